@@ -1,5 +1,21 @@
 """The one exception that Etude raises on purpose."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class EtudeError(Exception):
     """Something that a user can put right. The message gives the place, cause and next step."""
+
+
+@contextmanager
+def needing_extra(extra: str, feature: str) -> Iterator[None]:
+    """Around the imports that an extra brings, so that a missing one names the extra."""
+    try:
+        yield
+    except ImportError as error:
+        # A bare `pip install etude[...]` could fetch another project of the same name.
+        raise EtudeError(
+            f"{feature} needs the `{extra}` extra ({error}). Install Etude again with it: "
+            f"pip install '.[{extra}]' in its folder, or pip install 'etude[{extra}] @ git+URL'."
+        ) from None

@@ -6,7 +6,7 @@ import time
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
-from etude.errors import EtudeError
+from etude.errors import EtudeError, needing_extra
 
 if TYPE_CHECKING:
     from playwright.sync_api import Dialog, Page, Request
@@ -43,13 +43,8 @@ class Chromium:
     """A fresh profile, with no cookies or history. Only the thread that made it may use it."""
 
     def __init__(self, program: str | None, headless: bool, seconds: float) -> None:
-        try:
+        with needing_extra("browser", "Driving a browser"):
             from playwright.sync_api import sync_playwright
-        except ImportError:
-            raise EtudeError(
-                "The browser tools need the `browser` extra. "
-                "In Etude's folder, run: pip install '.[browser]'"
-            ) from None
         program = find_chromium(program)
         is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # root cannot have the sandbox
         with ExitStack() as stack:

@@ -197,15 +197,75 @@ def test_the_second_opinion_can_stop_a_write(library, tools, scripted, written):
     assert (prompts(scripted), written) == (["interpret", "compare", "act"], [])
 
 
-@pytest.mark.parametrize("joint", [" and ", ", then ", ". Also, ", "; ", "，然后"])
-def test_two_known_requests_in_one_need_no_model(library, tools, scripted, written, joint):
-    solution = library.solve(f"Cancel order {A}{joint}{REFUND}", tools)
+@pytest.mark.parametrize(
+    "joined",
+    [
+        *(f"{{}}{joint}{{}}" for joint in (" and ", ", then ", ". Also, ", "; ", "，然后")),
+        "Hi, two things: {}, and while you're at it, {}",
+        "First, {}. Second, {}.",
+        "{}. Oh and one more thing: {}",
+        "A couple of requests:\n1. {}.\n2. {}.",
+        "- {}\n- {}",
+        "有两件事：\n1、{}\n2、{}",
+    ],
+)
+def test_two_known_requests_in_one_need_no_model(library, tools, scripted, written, joined):
+    solution = library.solve(joined.format(f"Cancel order {A}", REFUND), tools)
     assert (solution.status, solution.model_calls) == ("done", 0)
     assert written == [("cancel_order", A), ("refund_item", ITEM["id"], ITEM["price"])]
     assert [goal.skill for goal in solution.episode.goal.children] == [
         "cancel-order",
         "refund-item",
     ]
+
+
+def test_only_the_part_that_is_a_paraphrase_is_put_to_the_model(library, tools, scripted, written):
+    scripted.on("interpret", use("cancel-order", order_id=str(A)))
+    scripted.on("compare", SAME)
+    part = f"Order {A} was a mistake. Scrap it"
+    solution = library.solve(f"{REFUND}. {part}", tools)
+    assert (solution.status, prompts(scripted)) == ("done", ["interpret", "compare"])
+    assert scripted.requests[0].data["request"] == part
+    assert written == [("refund_item", ITEM["id"], ITEM["price"]), ("cancel_order", A)]
+    assert [goal.paraphrased for goal in solution.episode.goal.children] == [False, True]
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        f"Cancel order {A}. Actually, make that {B}",
+        f"Cancel order {A}, and then scrap {B} if that worked",
+        f"Cancel order {A}. I really want {A} gone",
+        f"Things to leave alone:\n1. Cancel order {A}\n2. Cancel order {B}",
+        f"Cancel order {A}, second item",
+    ],
+)
+def test_no_part_runs_until_every_part_is_accounted_for(library, tools, scripted, written, task):
+    def only_what_it_says(request):
+        is_about_a = str(A) in request.data["request"]
+        return use("cancel-order", order_id=str(A)) if is_about_a else NO_FIT
+
+    scripted.on("interpret", only_what_it_says)
+    scripted.on("compare", lambda request: SAME | {"same": request.data["request"][0] == "I"})
+    scripted.on("plan", {"goals": goals(task)})
+    scripted.on("act", "I leave it.")
+    assert (library.solve(task, tools).episode.goal.children, written) == ((), [])
+
+
+@pytest.mark.parametrize(("is_vouched_for", "calls_then"), [(True, 0), (False, 2)])
+def test_a_paraphrase_that_someone_vouches_for_becomes_a_wording(
+    library, tools, scripted, written, cli, is_vouched_for, calls_then
+):
+    scripted.on("interpret", *(use("cancel-order", order_id=str(order)) for order in (A, B)))
+    scripted.on("compare", lambda request: SAME)
+    id = library.solve(f"Order {A} was a mistake, please scrap it", tools).episode.id
+    if is_vouched_for:
+        assert cli("episodes", "outcome", id, "success", "--library", "library").returncode == 0
+    etude.Library("library", "none").learn()
+    assert (
+        library.solve(f"Order {B} was a mistake, please scrap it", tools).model_calls == calls_then
+    )
+    assert written == [("cancel_order", A), ("cancel_order", B)]
 
 
 def test_one_request_said_twice_writes_once(library, tools, scripted, written):
@@ -287,7 +347,8 @@ def test_repairs_are_bounded(novice, tools, scripted):
 
 def test_a_plan_that_worked_is_used_again_with_no_model(library, tools, scripted, written):
     scripted.on("plan", {"goals": goals(f"Cancel order {A}", f"Track order #{B}")})
-    assert library.solve(f"Scrap {A}, then chase {B}", tools).model_calls == 1
+    library.solve(f"Scrap {A}, then chase {B}", tools)
+    assert prompts(scripted) == ["interpret", "plan"]
     etude.Library("library", "none").learn()
     solution = library.solve(f"Scrap {B}, then chase {C}", tools)
     assert (solution.status, solution.model_calls) == ("done", 0)

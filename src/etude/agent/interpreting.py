@@ -52,7 +52,7 @@ class Ruling(BaseModel):
 
 
 @dataclass(frozen=True)
-class _Option:
+class Option:
     """A pipeline or, where its wordings lead to different branches, one of those branches."""
 
     name: str
@@ -66,8 +66,12 @@ class _Option:
         return self.skill.pipeline.request.slots
 
 
-def interpret(request: str, skills: Sequence[Runnable], policy: Policy) -> Work[Match | None]:
-    options = {o.name: o for s in skills for o in _options(s, policy) if _may_mean(request, o)}
+def options_for(request: str, skills: Sequence[Runnable], policy: Policy) -> dict[str, Option]:
+    """What code cannot rule out, by name."""
+    return {o.name: o for s in skills for o in _options(s, policy) if _may_mean(request, o)}
+
+
+def interpret(request: str, options: dict[str, Option]) -> Work[Match | None]:
     if not options:
         return None
     shown = (f"{one.name}: {' / '.join(one.wordings[:WORDINGS_SHOWN])}" for one in options.values())
@@ -91,7 +95,7 @@ def interpret(request: str, skills: Sequence[Runnable], policy: Policy) -> Work[
     return Match(option.skill, bindings_for(values, _written(wording, {}), turns))
 
 
-def _options(skill: Runnable, policy: Policy) -> Iterator[_Option]:
+def _options(skill: Runnable, policy: Policy) -> Iterator[Option]:
     pipeline = skill.pipeline
     tests = list(dict.fromkeys(part for part in exprs_in(pipeline.steps) if part.op == "says"))
     branches: dict[tuple[Value, ...], list[str]] = {}
@@ -103,10 +107,10 @@ def _options(skill: Runnable, policy: Policy) -> Iterator[_Option]:
         branches.setdefault(said, []).append(wording)
     for number, wordings in enumerate(branches.values(), 1):
         name = skill.name if number == 1 else f"{skill.name}/{number}"
-        yield _Option(name, skill, wordings, any(map(policy.is_write, pipeline.tools)))
+        yield Option(name, skill, wordings, any(map(policy.is_write, pipeline.tools)))
 
 
-def _may_mean(request: str, option: _Option) -> bool:
+def _may_mean(request: str, option: Option) -> bool:
     known = [in_plain_words(_written(wording, {})) for wording in option.wordings]
     request = without_its_reason(in_plain_words(request), known)
     if option.writes and is_an_inquiry(request) and not any(map(is_an_inquiry, known)):
@@ -116,7 +120,7 @@ def _may_mean(request: str, option: _Option) -> bool:
     return not qualifiers(request, known)
 
 
-def _output(options: dict[str, _Option]) -> type[BaseModel]:
+def _output(options: dict[str, Option]) -> type[BaseModel]:
     """The pipelines as a choice, each with its own slots, so that one reply picks and fills."""
 
     def use(name: str, slots: dict[str, Slot]) -> type[BaseModel]:
@@ -135,7 +139,7 @@ def _key(slot: str) -> str:
     return "procedure_name" if slot == "procedure" else slot
 
 
-def _values(request: str, option: _Option, given: dict[str, Any]) -> dict[str, Value] | None:
+def _values(request: str, option: Option, given: dict[str, Any]) -> dict[str, Value] | None:
     vocabulary = {word for wording in option.wordings for word in words(_written(wording, {}))}
     values: dict[str, Value] = {}
     places: list[Place] = []

@@ -23,6 +23,7 @@ class Node:
     turns: tuple[int, int] | None = None
     note: str = ""
     skill: str | None = None
+    paraphrased: bool = False
 
     def frozen(self) -> Goal:
         return Goal(
@@ -33,6 +34,7 @@ class Node:
             turns=self.turns,
             note=self.note,
             skill=self.skill,
+            paraphrased=self.paraphrased,
         )
 
 

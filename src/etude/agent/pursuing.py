@@ -1,7 +1,7 @@
 """The agent's loop. Each goal is tried in the cheapest way that may reach it.
 
-That is a pipeline, then a plan that needs no model, then a pipeline that a model rules to fit,
-then a model's plan, and last the model alone. A goal that fails is repaired.
+That is a pipeline, then a plan that needs no model, then pipelines that a model rules to fit the
+goal or its parts, then a model's plan, and last the model alone. A goal that fails is repaired.
 """
 
 from collections.abc import Sequence
@@ -13,13 +13,12 @@ from etude.agent.approach import Approach
 from etude.agent.calling import offer_programs
 from etude.agent.effects import Work
 from etude.agent.following import follow
-from etude.agent.interpreting import interpret
+from etude.agent.matching import Matcher, slot_values
 from etude.agent.plans import Node, Repair, checking, planning, repairing
 from etude.agent.reacting import react
-from etude.agent.remembering import PIPELINES_OFFERED, Memory
-from etude.agent.shortlist import nearest, shortlist
+from etude.agent.remembering import Memory
 from etude.agent.splitting import needs_a_plan, parts_of
-from etude.episodes.episode import Episode, Turn, applies
+from etude.episodes.episode import Episode
 from etude.episodes.goals import drawn, successful_leaves
 from etude.language.requests import qualifiers
 from etude.language.tokens import counted
@@ -30,7 +29,6 @@ from etude.memory.dialogue import Dialogue
 from etude.run.checks import leaves
 from etude.run.dispatch import Dispatcher, Match, Runnable, lacking_tools
 from etude.run.functions import contains
-from etude.run.grammar import Grammar
 from etude.run.stepper import Done, HandBack
 from etude.run.tools import as_result
 
@@ -51,9 +49,11 @@ class Pursuit:
     repairs: int = 0
     was_planned: bool = False
     root: Node = field(init=False)
+    matcher: Matcher = field(init=False)
 
     def __post_init__(self) -> None:
         self.root = Node(self.actor.task, is_users_own=True)
+        self.matcher = Matcher(self.dispatcher, self.memory, self.actor)
 
     def run(self) -> Work[None]:
         yield from self._pursue(self.root)
@@ -69,7 +69,7 @@ class Pursuit:
 
     def _pursue(self, goal: Node) -> Work[None]:
         goal.status = "failed"  # until it is reached, since the task may be handed back before
-        match = self._match(goal.text)
+        match = self.matcher.by_wording(goal.text)
         if isinstance(match, HandBack) and not self.prompt_tokens:
             raise HandedBack(match.reason)
         if isinstance(match, HandBack) or not self._may_follow(match, goal):
@@ -86,14 +86,6 @@ class Pursuit:
         finally:
             goal.turns = (1 if goal is self.root else start, max(start, len(self.actor.turns)))
 
-    def _match(self, text: str) -> Match | HandBack:
-        if not self.approach.pipelines:
-            return HandBack("there is no model, and pipelines are not in use")
-        return self.dispatcher.match([Turn(role="user", text=text)], self.memory.scope)
-
-    def _understands(self, text: str) -> bool:
-        return isinstance(self._match(text), Match)
-
     def _may_follow(self, match: Match, goal: Node) -> bool:
         """A restated goal may have lost the user's "unless", or gained a value of its own."""
         if goal.is_users_own or not any(
@@ -101,29 +93,18 @@ class Pursuit:
         ):
             return True
         seen = [self.actor.task, *(call.result or "" for call in self.actor.made)]
-        values = [value for ref, value in match.known.items() if ref.op == "slot"]
         return not qualifiers(self.actor.task) and all(
-            any(contains(text, value) for text in seen) for _, value in leaves(values)
+            any(contains(text, value) for text in seen) for _, value in leaves(slot_values(match))
         )
 
     def _interpret(self, goal: Node) -> Work[Match | None]:
-        if not self._usable:
-            return None
         if not goal.is_users_own and qualifiers(self.actor.task):
             return None
-        near = shortlist(goal.text, self._usable, self.memory.pipelines(goal.text))
-        match = yield from interpret(goal.text, near, self.actor.policy)
-        return match if match and self._may_follow(match, goal) else None
-
-    @cached_property
-    def _usable(self) -> dict[Runnable, Grammar]:
-        """The pipelines for whole tasks that apply here, and whose tools are at hand."""
-        return {
-            skill: grammar
-            for skill, grammar in self.dispatcher.grammars.items()
-            if self.approach.pipelines and applies(skill.scope, self.memory.scope)
-            if not lacking_tools(skill, self.actor.toolbox.functions)
-        }
+        match = yield from self.matcher.by_ruling(goal.text)
+        if not (match and self._may_follow(match, goal)):
+            return None
+        goal.paraphrased = True
+        return match
 
     def _follow(self, match: Match, goal: Node) -> Work[bool]:
         skill, credits = match.skill, self.memory.credits
@@ -184,12 +165,13 @@ class Pursuit:
         return missed
 
     def _plan(self, goal: Node) -> Work[bool]:
-        goal.children = [Node(p, is_users_own=True) for p in parts_of(goal.text, self._understands)]
+        goal.children = _own(parts_of(goal.text, self.matcher.understands))
         for name, workflow in () if goal.children else self.memory.workflows(goal.text).items():
             if steps := workflow.instantiate(goal.text):
                 goal.skill, goal.children = name, [Node(step) for step in steps]
                 break
-        if not goal.children and needs_a_plan(goal.text, self._understands):
+        goal.children = goal.children or _own((yield from self.matcher.ruled_parts(goal.text)))
+        if not goal.children and needs_a_plan(goal.text, self.matcher.understands):
             return (yield from self._ask_for_plan(goal))
         return bool(goal.children)
 
@@ -251,11 +233,9 @@ class Pursuit:
         return goal.status == "done"
 
     def _background(self, text: str) -> dict[str, str]:
-        near = self._usable and nearest(text, self._usable, self.memory.pipelines(text))
-        requests = [skill.pipeline.request for skill in list(near)[:PIPELINES_OFFERED]]
         return {
             "tools": ", ".join(self.actor.toolbox.functions),
-            "known_goals": "\n".join(min(one.wordings[:4], key=len) for one in requests if one),
+            "known_goals": "\n".join(self.matcher.known_goals(text)),
             "lessons": self.memory.lessons(text),
             "earlier_tries": "\n".join(self.notes),
             **self.dialogue.background(text),
@@ -264,3 +244,7 @@ class Pursuit:
     def _told(self, start: int) -> str:
         turns = tuple(self.actor.conversation_so_far[start:])
         return transcript(Episode(turns=turns), self.prompt_tokens or 0) if turns else ""
+
+
+def _own(parts: Sequence[str]) -> list[Node]:
+    return [Node(part, is_users_own=True) for part in parts]

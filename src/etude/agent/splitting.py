@@ -1,33 +1,48 @@
-"""Cutting a request into parts that pipelines understand, which is a plan that costs no call."""
+"""Cutting a request into the user's own parts, a plan that needs no planner and drops no word."""
 
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
-from etude.language.requests import asks_in_turn, joints, values_in
+from etude.language.requests import asks_in_turn, first_request_at, joints, values_in
 
 MAX_JOINTS = 12
 
-Understands = Callable[[str], bool]
+Test = Callable[[str], bool]
 
 
-def parts_of(request: str, understands: Understands) -> list[str]:
-    """Two or more understood parts that make up the whole request, or else none."""
-    cuts = joints(request)
+class _Cutting(NamedTuple):
+    understood: int
+    """In characters."""
+    parts: tuple[str, ...]
+
+
+def parts_of(request: str, understands: Test, may_fit: Test = lambda part: False) -> list[str]:
+    """Two or more parts that make up the whole request, or else none.
+
+    A pipeline understands each, or may fit it. As much as possible is understood, in as few parts
+    as possible.
+    """
+    cuts = [*joints(request), (len(request), len(request))]
 
     @cache
-    def parts_from(start: int) -> list[str]:
-        if understands(request[start:]):
-            return [request[start:]]
+    def from_(start: int) -> _Cutting | None:
+        if start == len(request):
+            return _Cutting(0, ())
+        ways = []
         for end, onward in cuts:
-            if end > start and understands(request[start:end]) and (rest := parts_from(onward)):
-                return [request[start:end], *rest]
-        return []
+            if end > start and (rest := from_(onward)):
+                is_understood = understands(part := request[start:end])
+                if is_understood or (not asks_in_turn(part) and may_fit(part)):
+                    understood = rest.understood + is_understood * len(part)
+                    ways.append(_Cutting(understood, (part, *rest.parts)))
+        return max(ways, key=lambda way: (way.understood, -len(way.parts)), default=None)
 
-    parts = parts_from(0) if len(cuts) <= MAX_JOINTS else []
-    return parts if len(parts) > 1 else []
+    best = from_(first_request_at(request)) if 1 < len(cuts) <= MAX_JOINTS + 1 else None
+    return list(best.parts) if best and len(best.parts) > 1 else []
 
 
-def needs_a_plan(request: str, understands: Understands) -> bool:
+def needs_a_plan(request: str, understands: Test) -> bool:
     """It is put as several things to do, or a known task stands in it beside another value."""
     halves = [(request[:end], request[start:]) for end, start in joints(request)[:MAX_JOINTS]]
     return asks_in_turn(request) or any(

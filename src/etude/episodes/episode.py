@@ -74,6 +74,8 @@ class Goal(Frozen):
     """Why it failed, or its result."""
     skill: str | None = None
     """The pipeline that ran it, or the workflow that it was planned from."""
+    paraphrased: bool = False
+    """Whether it took a model to rule that the text asks for that pipeline."""
 
     @property
     def depth(self) -> int:

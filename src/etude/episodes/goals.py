@@ -43,7 +43,7 @@ def subepisodes(episode: Episode) -> list[Episode]:
         turns = [turn for turn in episode.turns[slice(*goal.turns)] if turn != asked]
         own = {
             "turns": (asked, *turns),
-            "goal": None,
+            "goal": goal.model_copy(update={"children": (), "turns": None}),
             "success": True,
             "judged_by": episode.judged_by if episode.success else "model",
             "task_id": episode.task_id and f"{episode.task_id}: {goal.text}",
@@ -75,7 +75,8 @@ def drawn(goal: Goal, limit: int | None = None) -> list[str]:
         text = " ".join(text.split())
         return f"{text[:limit]}…" if limit and len(text) > limit else text
 
-    skill = f"  [{goal.skill}]" if goal.skill else ""
+    ruled = ", by a model's ruling" if goal.paraphrased else ""
+    skill = f"  [{goal.skill}{ruled}]" if goal.skill else ""
     lines = [f"{MARKS[goal.status]} {short(goal.text)}{skill}"]
     remarks = [f"milestone: {milestone}" for milestone in goal.milestones] + [goal.note]
     lines += [f"{'│' if goal.children else ' '} {short(text)}" for text in remarks if text]

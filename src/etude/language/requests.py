@@ -10,16 +10,28 @@ from etude.language.values import to_number
 
 LONG_REQUEST = 60  # words
 
-_NEXT = r"then|also|after that|afterwards|next|finally|lastly|plus"
+_NEXT = (
+    r"then|also|after that|afterwards|next|finally|lastly|plus|additionally|separately|secondly"
+    r"|in addition(?=,)|second(?=[,:])|by the way|btw|on another note|(?:one more|another) thing"
+    r"|while you(?:['’]re| are) at it"
+)
 _NEXT_IN_CHINESE = "然后|接着|并且|另外|顺便|最后"
 _JOINT = re.compile(
     rf"(?:(?:[.;!]|(?<=\?))\s+|,?\s+(?=(?:and|then)\b)|,\s+(?=(?:{_NEXT})\b))"
-    rf"(?:and\b,?\s*)?(?:(?:{_NEXT})\b,?\s*)?"
+    rf"(?:(?:oh,? )?and\b,?\s*)?(?:(?:{_NEXT})\b[,:]?\s*)?"
     rf"|[。；，]?(?:{_NEXT_IN_CHINESE})再?，?|[。；]|，再",
     re.IGNORECASE,
 )
 _IN_TURN = re.compile(rf"\b(?:{_NEXT})\b|{_NEXT_IN_CHINESE}|[;；]|，再", re.IGNORECASE)
-_LISTED = re.compile(r"^\s*(?:\d+[.)、]|[-*•])\s", re.MULTILINE)
+_ITEM = re.compile(r"(?:\A|\n)\s*(?:\d+[.)]\s|\d+、|[-*•]\s)\s*")
+_ANNOUNCED = re.compile(
+    r"\W*(?:(?:hi|hello|hey)(?: there)?\W+|[你您]好\W*)?"
+    r"(?:(?:(?:i have|i['’]ve got|just) )?(?:two|three|four|[234]|a couple(?: of)?|a few) "
+    r"(?:quick |small )?(?:things|requests|questions)(?: for you| please)?\s*[:.,!—–-]\s*"
+    r"|(?:我?有)?[两三四几]件事[：:，。]\s*)?"
+    r"(?:first(?:ly)?[,:]\s*|首先，?)?",
+    re.IGNORECASE,
+)
 _SUPERLATIVE = re.compile(rf"\b(?:[a-z]{{3,}}est|best|worst|most|least)\b|最[{HAN}]", re.IGNORECASE)
 _NO_SUPERLATIVE = re.compile(r"(?i:(?:requ|inter|sugg|for|harv|inv|hon|manif|dig|ing|cont)est)")
 _INQUIRY = re.compile(
@@ -34,17 +46,24 @@ Place = tuple[int, int]
 
 
 def joints(text: str) -> list[Place]:
-    """Where one request may end and the next begin: "and then", a full stop, and the like."""
-    quoted = [match.span() for match in _QUOTED.finditer(text)]
+    """Where one request may end and the next begin: "and then", a full stop, a list's next item."""
+    items, quoted = _list_marks(text), [match.span() for match in _QUOTED.finditer(text)]
     found = (match.span() for match in _JOINT.finditer(text))
-    inside = [(a, b) for a, b in found if a > 0 and text[b:].strip()]
+    apart = [(a, b) for a, b in found if not any(a < end and start < b for start, end in items)]
+    inside = [(a, b) for a, b in sorted([*apart, *items]) if a > 0 and text[b:].strip()]
     return [(a, b) for a, b in inside if not any(start < a < end for start, end in quoted)]
+
+
+def first_request_at(text: str) -> int:
+    """Past the words that only announce several, as "Two things:" does, and a list's first mark."""
+    end = announced.end() if (announced := _ANNOUNCED.match(text)) else 0
+    return next((b for a, b in _list_marks(text) if a <= end <= b), end)
 
 
 def asks_in_turn(text: str) -> bool:
     """Whether it is put as several things to do, or is long enough to be."""
     in_turn = any(_IN_TURN.search(text[a:b]) for a, b in joints(text))
-    return in_turn or len(_LISTED.findall(text)) > 1 or len(words(text)) > LONG_REQUEST
+    return in_turn or bool(_list_marks(text)) or len(words(text)) > LONG_REQUEST
 
 
 def is_an_inquiry(text: str) -> bool:
@@ -100,6 +119,11 @@ def lacks_a_superlative(text: str, known: Collection[str]) -> bool:
     usual = [_superlatives_in(other) for other in known]
     stems = {re.sub(r"i?est$", "", word) for found in usual for word in found}
     return all(usual) and not any(stem in text.lower() for stem in stems)
+
+
+def _list_marks(text: str) -> list[Place]:
+    marks = [match.span() for match in _ITEM.finditer(text)]
+    return marks if len(marks) > 1 else []
 
 
 def _superlatives_in(text: str) -> list[str]:

@@ -101,7 +101,9 @@ def _flaw(episode: Episode, policy: Policy, trust_judge: bool) -> str | None:
     calls = episode.calls
     if not calls:
         return "no tool was called"
-    if all(turn.by_etude for turn in episode.turns if turn.calls):
+    # A pipeline's own run proves nothing, but a paraphrase that someone vouches for is a wording.
+    is_news = episode.goal and episode.goal.paraphrased and episode.judged_by not in (None, "model")
+    if not is_news and all(turn.by_etude for turn in episode.turns if turn.calls):
         return "Etude made every call itself"
     if episode.success is None and episode.in_session:
         return "a coding session has no outcome, so it teaches lessons and reads"

@@ -3,6 +3,7 @@
 import json
 import sys
 from dataclasses import asdict
+from pathlib import Path
 
 from benchmarks.errands import TRAINING, Jobs, errand, parser_for, run
 from benchmarks.model import served_model
@@ -67,6 +68,15 @@ def errands() -> list[Errand]:
     return [errand(kind, *parts) for kind, group in groups.items() for parts in group]
 
 
+def held_out() -> list[Errand]:
+    """Joined requests by a model that had seen no code. The agent was not changed for them."""
+    jobs, cases = Jobs("held out"), Path(__file__).with_name("joined_requests.json")
+    return [
+        errand("joined", wording, getattr(jobs, first)(), getattr(jobs, second)())
+        for wording, first, second in json.loads(cases.read_text("utf-8"))
+    ]
+
+
 def target_met(summaries: dict[str, Summary]) -> bool | None:
     """None unless both arms ran every task."""
     react, ice = summaries.get("react"), summaries.get("ice")
@@ -79,15 +89,19 @@ def target_met(summaries: dict[str, Summary]) -> bool | None:
 def main(arguments: list[str] | None = None) -> int:
     parser = parser_for("ice", __doc__, CALLS)
     parser.add_argument("--arms", default=",".join(BUILT_IN), help="any of %(default)s")
+    parser.add_argument("--held-out", action="store_true", help="ten other joined requests")
     options = parser.parse_args(arguments)
+    chosen, out = (
+        (held_out(), options.out / "held-out") if options.held_out else (errands(), options.out)
+    )
     if unknown := set(options.arms.split(",")) - BUILT_IN.keys():
         parser.error(f"there is no arm called {', '.join(unknown)}")
     print(f"{TRAINING}\nA task may take {options.calls} model calls.\n", flush=True)
     with served_model() as model:
-        tasks, arms = errands()[: options.tasks], options.arms.split(",")
-        results = run(tasks, arms, model, options.out, options.calls)
+        tasks, arms = chosen[: options.tasks], options.arms.split(",")
+        results = run(tasks, arms, model, out, options.calls)
     print()
-    report(results, options.out)
+    report(results, out)
     summaries = summarise(results)
     figures = {
         "model": model,

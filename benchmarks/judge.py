@@ -9,7 +9,6 @@ import json
 import random
 import sys
 from collections import Counter
-from statistics import NormalDist
 
 import etude
 from benchmarks.model import PROGRESS, SHARED, served_model
@@ -18,6 +17,7 @@ from etude.learn.judge import judge
 from etude.llm.errors import BadReply, ModelUnavailable
 from etude.llm.models import Models
 from etude.settings import save_settings
+from etude.statistics import intervals
 from etude.store.database import Store
 
 LOG = SHARED / "data" / "runs" / "sql.jsonl"
@@ -32,13 +32,7 @@ def balanced(episodes: list[Episode], size: int) -> list[Episode]:
 
 
 def wilson(hits: int, trials: int) -> list[float] | None:
-    """The 95% interval of a share."""
-    if not trials:
-        return None
-    z, share = NormalDist().inv_cdf(0.975), hits / trials
-    middle = share + z * z / (2 * trials)
-    spread = z * (share * (1 - share) / trials + z * z / (4 * trials * trials)) ** 0.5
-    return [round((middle + sign * spread) / (1 + z * z / trials), 3) for sign in (-1, 1)]
+    return [round(end, 3) for end in intervals.wilson(hits, trials)] if trials else None
 
 
 def verdicts(models: Models, sample: list[Episode]) -> Counter[tuple[str, str]]:

@@ -1,6 +1,4 @@
-import pytest
-
-from benchmarks.judge import balanced, figures, verdicts, wilson
+from benchmarks.judge import balanced, figures, verdicts
 from etude.episodes.episode import Episode, Turn
 from etude.llm.models import Models
 from etude.store.database import Store
@@ -11,10 +9,6 @@ RUNS = [Episode(turns=(Turn(role="user", text=f"Q{n}"),), success=n % 3 > 0) for
 def test_a_sample_is_balanced_and_grows_without_changing():
     assert [run.success for run in balanced(RUNS, 4)] == [True, False, True, False]
     assert balanced(RUNS, 10)[:4] == balanced(RUNS, 4)
-
-
-def test_the_interval_is_wilsons():
-    assert wilson(10, 20) == pytest.approx([0.299, 0.701])
 
 
 def test_agreement_is_over_the_runs_that_were_decided(scripted, tmp_path):

@@ -7,6 +7,7 @@ import pytest
 from recall.shelf import CHINESE, ENGLISH, library_of, names, write_skill
 
 from etude.episodes.episode import Turn
+from etude.store.skills import find_version
 from etude.store.uses import Use, at_turn, record_uses
 
 THINGS = ["kettle", "lamp", "scarf", "tent", "radio", "mug", "sofa", "kite"]
@@ -109,13 +110,17 @@ def test_chinese(triggers):
     assert "也适用于" in found["description"] and found["held_out"]["after"]["recalled"] == 4
 
 
-def test_a_skill_with_permissions_is_left_for_its_author_to_edit(triggers):
+def test_a_proposed_description_keeps_the_authors_permissions_and_commands(triggers):
     library = library_of({})
     main = write_skill("refund-order", ENGLISH["refund-order"]) / "SKILL.md"
-    main.write_text(main.read_text().replace("---\n", "---\nallowed-tools: Bash\n", 1))
+    main.write_text(
+        main.read_text().replace("---\n", "---\nallowed-tools: Bash\n", 1) + "!`date`\n"
+    )
     library.add(main)
     found = triggers(records("refund-order", MONEY))["refund-order"]
-    assert found["description"] and not found["proposal"] and "yourself" in found["note"]
+    with library._store.reading() as db:
+        text = find_version(db, "refund-order", found["proposal"]).files["SKILL.md"].decode()
+    assert "allowed-tools: Bash" in text and "!`date`" in text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

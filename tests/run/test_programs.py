@@ -9,7 +9,7 @@ from etude.run.stepper import HandBack
 from etude.run.tools import Toolbox
 from etude.run.typecheck import skill_stub, tool_stub, type_errors
 from etude.settings import Limits
-from etude.skills.calling import callers_of, cycle_through, program_of
+from etude.skills.calling import calls_among, cycle_through, program_of
 
 
 def get_order(order_id: str, full: bool = False):
@@ -92,7 +92,7 @@ def test_a_method_has_one_implementation_for_each_scope():
     assert run(buy, *sites, scope={"site": "b", "user": "1"})[0].result == "b"
     assert link(buy, Catalogue(sites), {"site": "c"}, ()).missing == ["search"]
     assert run(buy, *sites, site("general"), scope={"site": "c"})[0].result == "general"
-    assert callers_of("a", [buy, *sites]) == ["buy"]
+    assert "a" in calls_among([buy, *sites])["buy"]
     with pytest.raises(EtudeError, match="could mean a or twin"):
         run(buy, *sites, site("twin", site="a"), scope={"site": "a"})
 

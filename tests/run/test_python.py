@@ -16,11 +16,13 @@ from program_samples import program, write_program
 import etude
 from etude.episodes.episode import Turn
 from etude.run.dispatch import Match
+from etude.run.functions import FUNCTIONS
+from etude.run.guards import OUTSIDE
 from etude.run.linking import Catalogue, link
 from etude.run.policy import Policy
 from etude.run.programs import drive, steps_of
 from etude.run.python.function import as_python
-from etude.run.python.terms import IDIOMS, RENDERED
+from etude.run.python.terms import IDIOMS, REFERENCES
 from etude.run.read_ahead import Conversation, read_ahead
 from etude.run.stepper import Done, Make, step
 from etude.run.tools import Toolbox
@@ -196,7 +198,8 @@ def test_each_idiom_means_what_its_operator_does(term):
 
 
 def test_every_operator_has_a_rendering_and_every_idiom_an_example():
-    assert set(OPERATORS) - RENDERED == set()
+    imported = FUNCTIONS.keys() & OUTSIDE.keys()  # from `sandbox`
+    assert set(OPERATORS) - {*REFERENCES, *IDIOMS, *imported} == set()
     shown = {part.op for term in EXAMPLES for part in walk(term)}
     assert set(IDIOMS) - shown == {"earlier", "called", "just_after"}  # only in reading ahead
 

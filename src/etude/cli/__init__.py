@@ -3,34 +3,64 @@
 import io
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
+from etude.cli.usage import Command, Group
 from etude.errors import EtudeError
 
+HEADINGS = {
+    "Learn": ("learning", "creating", "practice"),
+    "Look": ("browsing", "review", "episodes", "recall"),
+    "Run": ("running",),
+    "Connect an agent": ("proxy", "mcp", "installing"),
+    "Tell and remember": ("strategies", "facts"),
+    "Decide": ("versions",),
+    "Measure": ("evidence", "feedback", "triggers", "experiment"),
+    "Keep the library": ("folders", "curating", "refactoring", "forget"),
+}
+
 app = typer.Typer(
+    cls=Group,
     help="Turn an agent's logs into skills that a person can read and a machine can run.",
+    epilog="Start with `etude learn LOG`. See also `etude COMMAND --help` and `etude --version`.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
 )
-HEADINGS = {
-    "Learn": ("learning", "creating", "practice"),
-    "Run": ("running",),
-    "Connect an agent": ("proxy", "mcp", "installing"),
-    "Look": ("browsing", "review", "episodes", "recall"),
-    "Tell and remember": ("strategies", "facts"),
-    "Measure": ("evidence", "feedback", "triggers", "experiment"),
-    "Keep the library": ("versions", "folders", "curating", "refactoring", "forget"),
-}
+
+
+def _say_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"etude {version('etude')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any(
+    version: Annotated[bool, typer.Option("--version", callback=_say_version)] = False,
+) -> None:
+    pass
+
+
+def _file_under(heading: str | None, commands: typer.Typer) -> typer.Typer:
+    for command in commands.registered_commands:
+        command.cls, command.rich_help_panel = Command, heading
+    for family in commands.registered_groups:
+        assert family.typer_instance
+        family.cls, family.rich_help_panel = Group, heading
+        _file_under(None, family.typer_instance)
+    return commands
+
+
 for _heading, _modules in HEADINGS.items():
     for _module in _modules:
-        _group: typer.Typer = import_module(f"etude.cli.{_module}").commands
-        for _command in _group.registered_commands:
-            _command.rich_help_panel = _heading
-        for _family in _group.registered_groups:
-            _family.rich_help_panel = _heading
-        app.add_typer(_group)
+        app.add_typer(_file_under(_heading, import_module(f"etude.cli.{_module}").commands))
 
 
 def main() -> None:

@@ -29,7 +29,7 @@ def skills(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """List the skills, with the state, form, support and precision of each."""
+    """List the skills, with the state and evidence of each."""
     from etude.store.skills import load_skills, pending_proposals
     from etude.store.watching import suspensions
     from etude.store.working_copy import problems
@@ -143,22 +143,19 @@ def _told(description: str, body: str) -> str:
 
 
 def _body(skill: "Skill", policy: "Policy") -> str:
-    """A pipeline is told from the file that runs, since a person may have edited either file."""
-    from etude.run.active import runnable
+    """Steps are told from the file that runs, since a person may have edited either file."""
     from etude.skills.calling import program_of
     from etude.skills.front_matter import parse_front_matter
-    from etude.skills.prose import explain
     from etude.skills.skill import PERSON
+    from etude.skills.telling import in_words
 
     written = parse_front_matter(skill.files["SKILL.md"], skill.name).body.strip()
     if skill.form == "program" and (source := program_of(skill).source.strip()) not in written:
         return f"{written}\n\n## What it runs\n\n{textwrap.indent(source, '    ')}".strip()
-    if skill.form != "pipeline":
-        return written
-    steps = explain(runnable(skill).pipeline, policy.is_write)
-    if skill.author != PERSON or written == steps:
-        return steps
-    return f"{written}\n\n# What pipeline.json does\n\n{steps}"
+    steps = in_words(skill, policy.is_write).strip()
+    if steps and skill.author == PERSON and written != steps:
+        return f"{written}\n\n# What {skill.form}.json does\n\n{steps}"
+    return steps or written
 
 
 def _evidence(skill: "Skill", sources: list[str], policy: "Policy") -> list[str]:

@@ -40,7 +40,7 @@ def create(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Have a model draft a skill from episodes, and review it."""
+    """Have a model draft a guide from episodes, for you to review."""
     from etude.learn.guides import GuideDraft
     from etude.store.episodes import find_episode, load_episodes
 

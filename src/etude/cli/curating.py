@@ -16,7 +16,7 @@ from etude.cli.options import (
     open_library,
 )
 from etude.cli.output import progress_bar, say, say_json, say_table
-from etude.errors import EtudeError
+from etude.cli.usage import goes_to_subcommand
 from etude.language.tokens import counted
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ commands = typer.Typer()
 group = typer.Typer()
 commands.add_typer(group, name="curate")
 
-Numbers = Annotated[list[int] | None, typer.Argument(metavar="[STEP]...", help="Their numbers.")]
+Numbers = Annotated[list[int] | None, typer.Argument(metavar="STEP", help="Their numbers.")]
 
 NAMED = 12  # skills in one line
 _NOT_DONE = {"merge": "merged", "generalise": "generalised", "trim": "trimmed", "retire": "retired"}
@@ -45,11 +45,11 @@ def curate(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Plan to merge, generalise, trim and retire skills; then apply, reject or undo its steps."""
-    if command := context.invoked_subcommand:
-        sources = map(context.get_parameter_source, context.params)
-        if any(source and source.name == "COMMANDLINE" for source in sources):
-            raise EtudeError(f"Put the options after `{command}`: etude curate {command} --help")
+    """Plan to merge, generalise, trim and retire skills.
+
+    Nothing in use changes until you apply the plan.
+    """
+    if goes_to_subcommand(context):
         return
     from etude.curate.upkeep.planning import make_plan
 
@@ -86,7 +86,7 @@ def show(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Show a step, with every change that it makes to a skill's files."""
+    """Show a step, with every change that it makes."""
     from dataclasses import replace
 
     from etude.curate.upkeep.deciding import find_step
@@ -118,7 +118,10 @@ def apply(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Apply the plan that was last shown, or some of its steps. To name a step is to accept it."""
+    """Apply the plan that was last shown, or some of its steps.
+
+    To name a step is to accept it.
+    """
     from etude.curate.upkeep import deciding
 
     store = open_library(library)._store
@@ -129,11 +132,14 @@ def apply(
 
 @group.command()
 def reject(
-    numbers: Annotated[list[int], typer.Argument(metavar="STEP...", help="Their numbers.")],
+    numbers: Annotated[list[int], typer.Argument(metavar="STEP", help="Their numbers.")],
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Take steps out of the plan. They are not planned again while their skills stay the same."""
+    """Take steps out of the plan.
+
+    They are not planned again while their skills stay the same.
+    """
     from etude.curate.upkeep import deciding
 
     _report(deciding.reject(open_library(library)._store, numbers), "Rejected", "", as_json)
@@ -154,7 +160,7 @@ def undo(
 
 @group.command()
 def log(library: LibraryOption = DEFAULT_LIBRARY, as_json: JsonOption = False) -> None:
-    """List the steps that are planned, and those that were applied, undone or rejected."""
+    """List the steps: planned, applied, undone and rejected."""
     from etude.store.curations import load_steps
 
     with open_library(library)._store.reading() as db:

@@ -19,6 +19,7 @@ from etude.cli.options import (
     parse_scope,
 )
 from etude.cli.output import progress_bar, say, say_json, say_table
+from etude.cli.usage import goes_to_subcommand
 from etude.errors import EtudeError
 from etude.language.tokens import counted
 
@@ -47,10 +48,18 @@ OUTCOMES = {success: outcome.value for outcome, success in SUCCESS.items()}
 JUDGES = {"model": "a model", "log": "the log", "check": "a check", "person": "a person"}
 
 IdArgument = Annotated[str, typer.Argument(help="An episode's id, or its first characters.")]
-OutcomeOption = Annotated[Outcome | None, typer.Option(help="Only those with this outcome.")]
-ToolOption = Annotated[str | None, typer.Option(help="Only those that call this tool; a glob.")]
-TaskOption = Annotated[str | None, typer.Option(help="Only those whose task holds these words.")]
-SkillOption = Annotated[str | None, typer.Option(help="Only those that this skill came from.")]
+OutcomeOption = Annotated[
+    Outcome | None, typer.Option(help="Only those that ended so: success, failure or unknown.")
+]
+ToolOption = Annotated[
+    str | None, typer.Option(metavar="GLOB", help="Only those that call this tool.")
+]
+TaskOption = Annotated[
+    str | None, typer.Option(metavar="WORDS", help="Only those whose task holds these words.")
+]
+SkillOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Only those that this skill came from.")
+]
 
 
 @dataclass(frozen=True)
@@ -93,11 +102,8 @@ def episodes(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """List the stored episodes, newest first; or show, judge or export them."""
-    if command := context.invoked_subcommand:
-        sources = map(context.get_parameter_source, context.params)
-        if any(source and source.name == "COMMANDLINE" for source in sources):
-            raise EtudeError(f"Put the options after `{command}`: etude episodes {command} --help")
+    """List the stored episodes, or show, judge or export them."""
+    if goes_to_subcommand(context):
         return
     filters = Filters(outcome, tool, task, skill, scope)
     with open_library(library)._store.reading() as db:
@@ -136,11 +142,14 @@ def show(
 @group.command("outcome")
 def set_outcome(
     ids: Annotated[list[str], typer.Argument(help="Episodes' ids, or their first characters.")],
-    outcome: Outcome,
+    outcome: Annotated[Outcome, typer.Argument(help="success, failure or unknown.")],
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Say how episodes ended, and derive the skills again. No log overrides your word."""
+    """Say how episodes ended, and derive the skills again.
+
+    No log or judge overrides your word.
+    """
     from etude.learn.loop import Report, learn
     from etude.store.episodes import find_episode, set_outcome
 
@@ -164,7 +173,7 @@ def set_outcome(
 def export(
     ids: Annotated[list[str] | None, typer.Argument(help="Without any, all that match.")] = None,
     to: Annotated[
-        Path | None, typer.Option(help="A folder, to hold ID.json for each. Otherwise they print.")
+        Path | None, typer.Option(metavar="FOLDER", help="To hold ID.json for each.")
     ] = None,
     outcome: OutcomeOption = None,
     tool: ToolOption = None,
@@ -174,7 +183,10 @@ def export(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Write episodes as ATIF trajectories: one a line, or one a file with --to."""
+    """Write episodes as ATIF trajectories.
+
+    They are printed one a line, or written one a file with --to.
+    """
     from etude.store.episodes import find_episode
 
     store = open_library(library)._store

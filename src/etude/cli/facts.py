@@ -15,6 +15,7 @@ from etude.cli.options import (
     parse_scope,
 )
 from etude.cli.output import progress_bar, say, say_json, say_table
+from etude.cli.usage import goes_to_subcommand
 from etude.errors import EtudeError
 from etude.language.tokens import counted
 
@@ -52,11 +53,8 @@ def facts(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """List the facts, newest first; or search, show, add, correct or forget them."""
-    if command := context.invoked_subcommand:
-        sources = map(context.get_parameter_source, context.params)
-        if any(source and source.name == "COMMANDLINE" for source in sources):
-            raise EtudeError(f"Put the options after `{command}`: etude facts {command} --help")
+    """List the facts, or search, add, correct or forget them."""
+    if goes_to_subcommand(context):
         return
     from etude.episodes.episode import applies
     from etude.store.facts import load_facts
@@ -83,7 +81,10 @@ def search(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Find the facts that bear on a text, among one user's and those for everyone."""
+    """Find the facts that bear on a text.
+
+    It looks among one user's facts and those for everyone.
+    """
     from etude.episodes.episode import applies
     from etude.memory.facts import Facts
     from etude.store.facts import EVERYONE, load_facts, owner_in
@@ -131,7 +132,10 @@ def add(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Store a fact as you type it. With no user, it is for everyone in the scope."""
+    """Store a fact as you type it.
+
+    With no user, it is for everyone in the scope.
+    """
     from etude.library import Library
     from etude.memory.facts import Facts
     from etude.memory.reconcile import fingerprint
@@ -154,7 +158,10 @@ def correct(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Supersede a fact with your own words. The old one stays in its history."""
+    """Supersede a fact with your own words.
+
+    The old one stays in its history.
+    """
     from etude.memory.facts import Facts
     from etude.store.facts import Fact
 

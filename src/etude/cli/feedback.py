@@ -32,14 +32,19 @@ def feedback(
         bool | None,
         typer.Option("--adopted/--rejected", help="With neither, a judge decides from the note."),
     ] = None,
-    note: Annotated[str, typer.Option(help="Why, or what the person did next.")] = "",
+    note: Annotated[
+        str, typer.Option(metavar="TEXT", help="Why, or what the person did next.")
+    ] = "",
     skill: Annotated[
         str | None, typer.Option(metavar="NAME", help="By default, those that the episode used.")
     ] = None,
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Record whether a person adopted an output. With nothing to record, list the feedback."""
+    """Record whether a person adopted an output.
+
+    With nothing to record, it lists the feedback.
+    """
     from etude.store.feedback import give_feedback
     from etude.store.usage import uses_in
     from etude.store.working_copy import sync
@@ -76,7 +81,10 @@ def revise(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Label unclear feedback, sum up what was rejected, and propose a tested edit."""
+    """Have a model propose a tested edit from what was rejected.
+
+    A judge first labels the unclear feedback. A skill needs five rejections.
+    """
     from etude.curate.feedback import revising
     from etude.curate.feedback.labelling import label_unclear
     from etude.llm.models import Models

@@ -37,7 +37,10 @@ def forget(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Remove episodes and their facts for good, and derive their skills again."""
+    """Erase a user's data, or some episodes, for good.
+
+    Their skills are derived again from the other episodes.
+    """
     from etude.curate import forgetting
 
     user = (user or "").strip()

@@ -16,18 +16,20 @@ DEFAULT_PORT = 8766
 def mcp(
     http: Annotated[bool, typer.Option("--http", help="Serve HTTP, in place of stdio.")] = False,
     port: Annotated[
-        int | None, typer.Option(help=f"Implies --http. {DEFAULT_PORT} by default; 0 for any.")
+        int | None,
+        typer.Option(metavar="N", help=f"Implies --http. {DEFAULT_PORT} by default; 0 for any."),
     ] = None,
     host: Annotated[
-        str | None, typer.Option(help="Implies --http. Any but loopback needs a token.")
-    ] = None,
-    token: Annotated[
-        str | None, typer.Option(envvar="ETUDE_TOKEN", help="What HTTP clients must send.")
+        str | None,
+        typer.Option(
+            metavar="ADDRESS", help="Implies --http. Any but loopback needs a token in ETUDE_TOKEN."
+        ),
     ] = None,
     scope: ScopeOption = None,
     library: LibraryOption = DEFAULT_LIBRARY,
 ) -> None:
-    """Serve skills, facts, teaching and feedback to an agent over MCP."""
+    """Serve skills, facts, teaching and feedback over MCP."""
+    import os
     import sys
 
     from etude.episodes.facts import project_label
@@ -46,7 +48,7 @@ def mcp(
     server = mcp_server(opened, project_among(known, Path.cwd()) | labels)
     if http or port is not None or host is not None:
         host = host or LOOPBACK
-        app = http_app(server, host, token)
+        app = http_app(server, host, os.environ.get("ETUDE_TOKEN", "").strip() or None)
         serve(app, bind(host, DEFAULT_PORT if port is None else port), "MCP is at {address}/mcp")
         return
     if sys.stdin.isatty():

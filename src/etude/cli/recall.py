@@ -1,7 +1,6 @@
 """`etude recall` and `etude lint`."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
@@ -41,10 +40,12 @@ def recall(
     from etude.recall.episodes import StoredEpisodes
     from etude.recall.index import Index
     from etude.recall.skills import ActiveSkills
+    from etude.store.finding import project_among
 
     labels = parse_scope(scope)
     index = Index(open_library(library)._store, StoredEpisodes() if episodes else ActiveSkills())
-    labels = _project_here(document.scope for document in index.documents()) | labels
+    projects = {document.scope.get("project") for document in index.documents()}
+    labels = project_among(projects, Path.cwd()) | labels
     with progress_bar() as progress:
         found = index.search(" ".join(text), k, labels, progress)
     kind, key, about = ("episode", "id", "task") if episodes else ("skill", "name", "description")
@@ -69,7 +70,11 @@ def lint(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Check skills: the standard, links, descriptions, length and near-duplicates."""
+    """Check skills for faults and near-duplicates.
+
+    It looks at the Agent Skills standard, links, descriptions and length, and exits with 1 if
+    there is an error.
+    """
     from etude.curate.lint import Finding, lint_folders, lint_skills
     from etude.store.skills import load_skills
     from etude.store.working_copy import problems
@@ -90,12 +95,6 @@ def lint(
         _say_report(report)
     if any(strict or finding.level == "error" for finding in report.findings):
         raise typer.Exit(1)
-
-
-def _project_here(scopes: Iterable[Mapping[str, str]]) -> dict[str, str]:
-    """The nearest of the known projects that the command is run in."""
-    known, here = {scope.get("project") for scope in scopes}, Path.cwd().resolve()
-    return next(({"project": str(p)} for p in (here, *here.parents) if str(p) in known), {})
 
 
 def _say_report(report: "LintReport") -> None:

@@ -30,7 +30,10 @@ def refactor(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Make skills of the code that programs share, and rewrite those programs to call them."""
+    """Make skills of the code that programs share.
+
+    Learned programs are rewritten to call them, and yours get a proposal.
+    """
     from etude.curate.refactoring.planning import carry_out, plan_refactoring
 
     opened = open_library(library, read_only, model=model)

@@ -28,7 +28,7 @@ def ui(
     browse: Annotated[bool, typer.Option("--open", help="Open it in a browser.")] = False,
     library: LibraryOption = DEFAULT_LIBRARY,
 ) -> None:
-    """Serve a page on which to read skills and their evidence, and to approve or reject them."""
+    """Serve a page on which to read, approve and edit skills."""
     import threading
     import webbrowser
 

@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 ToolsOption = Annotated[
-    str | None, typer.Option(help="A Python file or module. Its functions are the tools.")
+    str | None,
+    typer.Option(metavar="MODULE", help="A Python file or module. Its functions are the tools."),
 ]
 McpOption = Annotated[
     list[str] | None,
@@ -39,9 +40,12 @@ McpOption = Annotated[
         help="Take tools from MCP: a URL, a command line or a file like .mcp.json. Repeatable.",
     ),
 ]
-McpTimeoutOption = Annotated[float, typer.Option(help="The seconds that an MCP call may take.")]
+McpTimeoutOption = Annotated[
+    float, typer.Option(metavar="SECONDS", help="How long an MCP call may take.")
+]
 McpPrefixOption = Annotated[
-    str, typer.Option(help="Goes before each MCP tool's name, as in 'mcp__{server}__'.")
+    str,
+    typer.Option(metavar="TEXT", help="Goes before each MCP tool's name, as in 'mcp__{server}__'."),
 ]
 
 ENDINGS = {"done": ("Done", 0), "handed_back": ("Handed back", 3), "failed": ("Failed", 4)}
@@ -67,7 +71,10 @@ def solve(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Do a task by a pipeline, or with a model. Exits with 3 if handed back, and 4 if it fails."""
+    """Do a task, by a pipeline or with a model.
+
+    It exits with 3 if the task is handed back, and with 4 if it fails.
+    """
     import asyncio
     import inspect
 
@@ -104,7 +111,7 @@ def run(
     name: Annotated[str, typer.Argument(help="An active program or pipeline.")],
     arguments: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[NAME=VALUE]...", help="JSON, unless the skill takes text there."),
+        typer.Argument(metavar="NAME=VALUE", help="JSON, unless the skill takes text there."),
     ] = None,
     tools: ToolsOption = None,
     mcp: McpOption = None,
@@ -119,7 +126,7 @@ def run(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Run a program or a pipeline by name, and print its calls and its result."""
+    """Run a program or a pipeline by name."""
     import asyncio
     import inspect
 

@@ -31,7 +31,9 @@ commands = typer.Typer()
 
 CHAT = "chat"
 CHAT_HELP = "/teach SENTENCE adds a strategy, /why explains the last turn, and /quit ends."
-ConversationOption = Annotated[str, typer.Option("--conversation", help="The conversation's id.")]
+ConversationOption = Annotated[
+    str, typer.Option("--conversation", metavar="ID", help="The conversation's id.")
+]
 
 
 @commands.command()
@@ -44,14 +46,18 @@ def teach(
         Path | None, typer.Option(metavar="LOG", help="Learn from someone else's dialogues.")
     ] = None,
     priority: Annotated[
-        int | None, typer.Option(help="Of the goals that a message raises, the highest wins.")
+        int | None,
+        typer.Option(metavar="N", help="Of the goals that a message raises, the highest wins."),
     ] = None,
     scope: ScopeOption = None,
     model: ModelOption = None,
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Tell the agent when to do what. It holds at once, and needs no model."""
+    """Tell the agent when to do what.
+
+    It holds at once, and needs no model.
+    """
     from etude.learn.strategies import telling
     from etude.learn.strategies.normalising import checked_rules
     from etude.library import Library
@@ -77,23 +83,26 @@ def teach(
 def plan(
     goal: Annotated[list[str], typer.Argument(help='Such as "persuade this investor".')],
     parent: Annotated[
-        list[str] | None, typer.Option(help="A more general goal to inherit from. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="GOAL", help="A more general goal to inherit from. Repeatable."),
     ] = None,
     background: Annotated[
-        list[str] | None, typer.Option(help="Something that the plan should know. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="Something that the plan should know. Repeatable."),
     ] = None,
     parents_first: Annotated[
         bool, typer.Option("--parents-first", help="First plan each parent that has no strategy.")
     ] = False,
     motivation: Annotated[
-        Literal["low", "normal", "high"] | None, typer.Option(help="How much effort to spend.")
+        Literal["low", "normal", "high"] | None,
+        typer.Option(metavar="LEVEL", help="How much effort to spend: low, normal or high."),
     ] = None,
     scope: ScopeOption = None,
     model: ModelOption = None,
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Have a model work out how to reach a goal, and keep that as strategies."""
+    """Have a model work out strategies for a goal."""
     from etude.agent.driver.motivation import motivation_for
     from etude.agent.driver.planning import Planner
     from etude.library import Library
@@ -142,7 +151,7 @@ def why(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Show which strategies fired for a turn, which did not, and why."""
+    """Show which strategies fired for a turn, and why."""
     opened, labels = open_library(library, model=model), parse_scope(scope)
     if message:
         _index(opened)
@@ -173,7 +182,10 @@ def chat(
     model: ModelOption = None,
     library: LibraryOption = DEFAULT_LIBRARY,
 ) -> None:
-    """Talk with an agent, teach it, and see it change. With no model, see its advice."""
+    """Talk with an agent, teach it, and see it change.
+
+    With no model, you see the advice that one would get.
+    """
     from etude.agent.driver.chatting import Chat
     from etude.library import Library
 

@@ -33,7 +33,10 @@ def triggers(
         list[str] | None, typer.Argument(help="Skills. By default, all that have requests.")
     ] = None,
     requests: Annotated[
-        Path | None, typer.Option(help="JSON records with `skill`, `request` and `should_trigger`.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="JSON records with `skill`, `request` and `should_trigger`."
+        ),
     ] = None,
     k: Annotated[int, typer.Option("-k", min=1, help="How many matches count as recalled.")] = 3,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Store no proposal.")] = False,
@@ -42,7 +45,10 @@ def triggers(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure whether skills are recalled for the right requests, and propose descriptions."""
+    """Check that skills are recalled for the right requests.
+
+    Where one is not, it proposes a better description.
+    """
     from etude.curate.triggers.measuring import Triggers
     from etude.curate.triggers.requests import from_file
 

@@ -85,7 +85,10 @@ def diff(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Compare two versions. By default, show what is proposed, or else the last change."""
+    """Compare two versions of a skill.
+
+    By default it shows what is proposed, or else the last change.
+    """
     from etude.skills.difference import difference
     from etude.store.evaluations import evaluations_of
 
@@ -136,7 +139,10 @@ def approve(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Accept a proposed version, or make a candidate, suspended or retired skill active."""
+    """Accept a proposed version, or make a skill active.
+
+    The skill may be a candidate, suspended or retired.
+    """
     from etude.store import decisions
 
     _report(_decide(library, lambda db: decisions.approve(db, name, version)), as_json)
@@ -149,7 +155,10 @@ def reject(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Turn down a proposed version or a candidate. Learning does not bring it back."""
+    """Turn down a proposed version or a candidate.
+
+    Learning does not bring it back.
+    """
     from etude.store import decisions
 
     decision = _decide(library, lambda db: decisions.reject(db, name, version))
@@ -161,7 +170,10 @@ def reject(
 def retire(
     name: Name, library: LibraryOption = DEFAULT_LIBRARY, as_json: JsonOption = False
 ) -> None:
-    """End a skill's use, and keep its history. Learning does not bring it back."""
+    """End a skill's use, and keep its history.
+
+    Learning does not bring it back.
+    """
     from etude.store import decisions
 
     _report(_decide(library, lambda db: decisions.retire(db, name)), as_json)

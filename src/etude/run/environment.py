@@ -10,7 +10,7 @@ from numbers import Real
 from typing import Any, Protocol
 
 from etude.errors import EtudeError
-from etude.run.modules import load_module
+from etude.run.modules import load_member
 from etude.run.policy import Policy
 from etude.run.tools import Tool, Toolbox, Tools
 from etude.settings import split_globs
@@ -147,15 +147,7 @@ class World:
 
 def load_environment(name: str) -> World:
     """From `module:object` or `file.py:object`. A class or a function is called to make it."""
-    place, _, attribute = name.rpartition(":")
-    if not place or not attribute.isidentifier():
-        raise EtudeError(f"{name!r} names no environment. Write module:object, or file.py:object.")
-    module = load_module(place)
-    if not hasattr(module, attribute):
-        likely = [key for key, value in vars(module).items() if hasattr(value, "reset")]
-        advice = f"Did you mean {' or '.join(likely)}?" if likely else "Name your environment."
-        raise EtudeError(f"{place} has no {attribute}. {advice}")
-    found = getattr(module, attribute)
+    found = load_member(name, "environment", lambda value: hasattr(value, "reset"))
     if inspect.isclass(found) or inspect.isfunction(found):
         try:
             found = found()

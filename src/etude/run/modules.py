@@ -1,10 +1,12 @@
 """Importing the Python file or module that a person names on the command line."""
 
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from etude.errors import EtudeError
 
@@ -22,6 +24,19 @@ def load_module(name: str) -> ModuleType:
             f"{name} could not be imported: {type(error).__name__}: {error}. "
             "Correct it, or name another."
         ) from None
+
+
+def load_member(name: str, kind: str, is_likely: Callable[[object], bool] | None = None) -> Any:
+    """From `module:object` or `file.py:object`. A wrong name is answered with the likely ones."""
+    place, _, attribute = name.rpartition(":")
+    if not place or not attribute.isidentifier():
+        raise EtudeError(f"{name!r} names no {kind}. Write module:object, or file.py:object.")
+    module = load_module(place)
+    if not hasattr(module, attribute):
+        likely = [key for key, value in vars(module).items() if is_likely and is_likely(value)]
+        advice = f"Did you mean {' or '.join(likely)}?" if likely else f"Name your {kind}."
+        raise EtudeError(f"{place} has no {attribute}. {advice}")
+    return getattr(module, attribute)
 
 
 def _imported(path: Path) -> ModuleType:

@@ -62,8 +62,8 @@ def step(
     answers: Answers | None = None,
 ) -> Decision:
     """What the pipeline leaves open is a hand-back or, if there can be `answers`, a question."""
-    walk = _Walk(made, policy, answers)
-    line = _Line(dict(known))
+    walk = Walk(made, policy, answers)
+    line = Line(dict(known))
     try:
         walk.follow(pipeline.steps, line)
     except Unsure as doubt:
@@ -82,7 +82,7 @@ def step(
 
 
 @dataclass
-class _Line:
+class Line:
     """One line of work: the task as a whole, or one round of a loop."""
 
     known: dict[Expr, Value]
@@ -93,7 +93,7 @@ class _Line:
 
 
 @dataclass
-class _Walk:
+class Walk:
     made: Sequence[Call]
     policy: Policy
     answers: Answers | None
@@ -104,6 +104,8 @@ class _Walk:
     found: set[int] = field(default_factory=set)
     asked: dict[str, set[str]] = field(default_factory=dict)
     times: Counter[str] = field(default_factory=Counter)
+    rereads: int = 0
+    """Retries, further pages and polls."""
 
     def __post_init__(self) -> None:
         self.places: dict[str, list[int]] = {}
@@ -114,21 +116,23 @@ class _Walk:
         others = (call for index, call in enumerate(self.made) if index not in self.found)
         return [call for call in others if self.policy.is_write(call.name)]
 
-    def follow(self, nodes: Sequence[Step | Loop], line: _Line) -> None:
+    def follow(self, nodes: Sequence[Step | Loop], line: Line) -> None:
         for at, node in enumerate(nodes):
             try:
                 fork = None if self.answers is None else fork_at(nodes, at, line.known)
                 taken = self._answer(fork) == node.when if fork else evaluate(node.when, line.known)
-                if not taken:
-                    continue
-                if isinstance(node, Loop):
-                    self._loop(node, line)
-                    continue
-                if self.answers is not None:
-                    node = filled(node, line.known, self._answer)
-                (self._write if self.policy.is_write(node.tool) else self._read)(node, line)
+                if taken:
+                    self.enter(node, line)
             except Pending:
                 self._wait_for(node, line)
+
+    def enter(self, node: Step | Loop, line: Line) -> None:
+        """Past its guard. Raises Pending at a call that is still to be made."""
+        if isinstance(node, Loop):
+            return self._loop(node, line)
+        if self.answers is not None:
+            node = filled(node, line.known, self._answer)
+        return (self._write if self.policy.is_write(node.tool) else self._read)(node, line)
 
     def _answer(self, opening: Opening) -> Term:
         """It is asked once every call before it is made, since their results may decide it."""
@@ -138,7 +142,7 @@ class _Walk:
             self.question = opening
         raise Pending
 
-    def _wait_for(self, node: Step | Loop, line: _Line) -> None:
+    def _wait_for(self, node: Step | Loop, line: Line) -> None:
         for inner in steps_in([node]):
             line.known |= {expr(op, inner.name): PENDING for op in ("result", "error", "pages")}
             if self.policy.is_write(inner.tool):
@@ -146,11 +150,11 @@ class _Walk:
         if isinstance(node, Loop):
             line.known[expr("rounds", node.each)] = PENDING
 
-    def _loop(self, loop: Loop, line: _Line) -> None:
+    def _loop(self, loop: Loop, line: Line) -> None:
         rounds, results = [], []
         entered_at = line.written_at
         for item in as_list(evaluate(loop.of, line.known)):
-            inner = _Line({**line.known, expr("item", loop.each): item}, entered_at)
+            inner = Line({**line.known, expr("item", loop.each): item}, entered_at)
             try:
                 self.follow(loop.steps, inner)
             except Missing:
@@ -168,7 +172,7 @@ class _Walk:
         line.known[expr("rounds", loop.each)] = PENDING if waiting else rounds
         line.result = results
 
-    def _read(self, node: Step, line: _Line) -> None:
+    def _read(self, node: Step, line: Line) -> None:
         first = _arguments(node.arguments, line.known)
         call = Call(name=node.tool, arguments=first)
         # A round's reads need not wait for the writes of other rounds, unless it reads the same.
@@ -189,7 +193,7 @@ class _Walk:
                 line.unrecorded = True
                 return
             if made.failed and retries < node.retries and error_of(made) in node.retry_on:
-                retries += 1
+                retries, self.rereads = retries + 1, self.rereads + 1
                 continue
             pages.append(made)
             self._take(node, pages, line)
@@ -198,6 +202,7 @@ class _Walk:
             check_repeats(node.tool, len(pages) + 1, node.again.most_seen)
             changed = _arguments(node.again.arguments, line.known)
             call, retries = Call(name=node.tool, arguments=first | changed), 0
+            self.rereads += 1
 
     def _freshest(self, index: int) -> int:
         """If the same read was made again before the next write, the later answer counts."""
@@ -206,7 +211,7 @@ class _Walk:
         )
         return max(set(reads).intersection(self.places[self.made[index].key]))
 
-    def _write(self, node: Step, line: _Line) -> None:
+    def _write(self, node: Step, line: Line) -> None:
         if not self.policy.allows(node.tool):
             raise _Forbidden(f"{node.tool} is a write, and may_write does not name it")
         self.times[node.name] += 1
@@ -226,7 +231,7 @@ class _Walk:
         self.written_at = max(self.written_at, index)
         self._take(node, [self.made[index]], line)
 
-    def _take(self, node: Step, pages: list[Call], line: _Line) -> None:
+    def _take(self, node: Step, pages: list[Call], line: Line) -> None:
         last = pages[-1]
         if last.result is None:
             raise Unsure(f"{node.tool} was called, and whether it took effect is not known")

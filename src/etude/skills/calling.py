@@ -57,14 +57,6 @@ def calls_among(skills: Iterable[Skill]) -> dict[str, list[str]]:
     }
 
 
-def callers_of(name: str, skills: Iterable[Skill]) -> list[str]:
-    """The skills that call this one, directly or through others, nearest first."""
-    graph, found = calls_among(skills), [name]
-    for callee in found:
-        found += [one for one, callees in graph.items() if callee in callees and one not in found]
-    return found[1:]
-
-
 def cycle_through(skill: Skill, others: Iterable[Skill]) -> list[str]:
     """A chain of calls from this version of a skill back to it, or nothing."""
     return cycle_in(calls_among([*others, skill]), skill.name)

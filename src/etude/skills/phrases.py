@@ -73,7 +73,7 @@ def spoken(name: str) -> str:
 
 
 def subject_of(tool: str) -> str:
-    """What a read is about: `get_order_details` is about an order."""
+    """What a read is about: `fetch_invoice_by_id` is about an invoice."""
     parts = name_words(tool.rpartition("__")[2])
     parts = parts[: parts.index("by")] if "by" in parts else parts
     return " ".join(p for p in parts if p not in _VERBS + _FILLERS and not p.isdigit())

@@ -12,10 +12,13 @@ from etude.skills.standard import FIELDS, MAIN_FILE, MAX_LENGTHS, faults
 _HARMLESS_FIELDS = frozenset(FIELDS) - {"allowed-tools"}
 
 
-def strict(skill: Skill, name: str) -> tuple[Contents, list[str]]:
-    """The folder to export as `name`, and each way in which it differs from the skill."""
+def strict(skill: Skill, name: str, is_held: bool = False) -> tuple[Contents, list[str]]:
+    """The folder to export as `name`, and each way in which it differs from the skill.
+
+    In a skill that a person holds, whatever runs or grants is theirs: proposals are disarmed.
+    """
     notes = [] if name == skill.name else [f"written as {name}"]
-    if skill.author != PERSON:
+    if skill.author != PERSON and not is_held:
         skill, disarmed = disarm(skill)
         notes += disarmed
     files = dict(skill.files)
@@ -30,10 +33,11 @@ def strict(skill: Skill, name: str) -> tuple[Contents, list[str]]:
 def disarm(skill: Skill, current: Skill | None = None) -> tuple[Skill, list[str]]:
     """A learner's or agent's skill without what a client would run or grant, and what that was.
 
-    Fields and files that it only carries over from the `current` version stay.
+    The fields, files and body that it only carries over from the `current` version stay.
     """
     document = _document(skill)
-    old_fields, old_files = (_document(current).fields, current.files) if current else ({}, {})
+    old = _document(current) if current else None
+    old_fields, old_files = old.fields if old else {}, current.files if current else {}
     armed = [
         field
         for field, value in document.fields.items()
@@ -43,7 +47,7 @@ def disarm(skill: Skill, current: Skill | None = None) -> tuple[Skill, list[str]
     files = {path: content for path, content in skill.files.items() if path not in dropped}
     notes = [f"left out {what}, as no person wrote this version" for what in armed + dropped]
     fields = {k: _inert(value) for k, value in document.fields.items() if k not in armed}
-    body = inert(document.body)
+    body = document.body if old and old.body == document.body else inert(document.body)
     if (fields, body) != (document.fields, document.body):
         files[MAIN_FILE] = render(fields, body) if fields else body.encode()
     if body != document.body:

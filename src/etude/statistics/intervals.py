@@ -21,7 +21,7 @@ class Estimate:
 
 def share(outcomes: Sequence[bool]) -> Estimate:
     """Wilson's score interval."""
-    return Estimate(sum(outcomes) / len(outcomes), _wilson(sum(outcomes), len(outcomes)))
+    return Estimate(sum(outcomes) / len(outcomes), wilson(sum(outcomes), len(outcomes)))
 
 
 def gain(ours: Sequence[bool], theirs: Sequence[bool]) -> Estimate:
@@ -34,7 +34,7 @@ def gain(ours: Sequence[bool], theirs: Sequence[bool]) -> Estimate:
 def difference(ours: tuple[int, int], theirs: tuple[int, int]) -> Estimate:
     """Of separate groups, each as its successes and its size: Newcombe's score interval."""
     a, b = ours[0] / ours[1], theirs[0] / theirs[1]
-    (a_low, a_high), (b_low, b_high) = _wilson(*ours), _wilson(*theirs)
+    (a_low, a_high), (b_low, b_high) = wilson(*ours), wilson(*theirs)
     down, up = math.hypot(a - a_low, b_high - b), math.hypot(a_high - a, b - b_low)
     return Estimate(a - b, (a - b - down, a - b + up))
 
@@ -64,7 +64,7 @@ def _ratio(above: Sequence[float], below: Sequence[float]) -> Estimate | None:
     return Estimate(value, (float(low), float(high)))
 
 
-def _wilson(successes: int, count: int) -> tuple[float, float]:
+def wilson(successes: int, count: int) -> tuple[float, float]:
     rate, shrink = successes / count, 1 + Z**2 / count
     centre = (rate + Z**2 / (2 * count)) / shrink
     half = Z * math.sqrt(rate * (1 - rate) / count + (Z / (2 * count)) ** 2) / shrink

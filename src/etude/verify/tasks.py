@@ -1,5 +1,6 @@
 """The trial and the tasks that a person names on the command line."""
 
+import inspect
 import json
 from collections.abc import Iterable
 from itertools import islice
@@ -8,12 +9,12 @@ from typing import Any
 
 from etude.errors import EtudeError
 from etude.run.environment import MAX_TASKS
-from etude.run.modules import load_module
+from etude.run.modules import load_member
 from etude.verify.paired import Trial
 
 
 def load_trial(name: str) -> Trial:
-    trial: Trial = _member(name, "function")
+    trial: Trial = load_member(name, "function", inspect.isfunction)
     return trial
 
 
@@ -22,22 +23,13 @@ def load_tasks(source: str, limit: int | None) -> Any:
     path = Path(source).expanduser()
     if path.is_file() or not source.rpartition(":")[2].isidentifier() or ":" not in source:
         return _in_file(path)[:limit]
-    found = _member(source, "object")
+    found = load_member(source, "tasks")
     try:
         found = found() if callable(found) else found
         is_listed = isinstance(found, Iterable) and not isinstance(found, str | bytes | dict)
         return list(islice(found, limit or MAX_TASKS + 1)) if is_listed else found
     except Exception as error:
         raise EtudeError(f"{source} failed: {type(error).__name__}: {error}. Correct it.") from None
-
-
-def _member(name: str, kind: str) -> Any:
-    place, _, attribute = name.rpartition(":")
-    if not place or not attribute.isidentifier():
-        raise EtudeError(f"{name!r} names no {kind}. Write module:{kind}, or file.py:{kind}.")
-    if not hasattr(module := load_module(place), attribute):
-        raise EtudeError(f"{place} has no {attribute}. Name a {kind} of it.")
-    return getattr(module, attribute)
 
 
 def _in_file(path: Path) -> list[Any]:

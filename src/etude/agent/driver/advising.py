@@ -21,14 +21,14 @@ from etude.learn.strategies.reflecting import reflect
 from etude.learn.strategies.telling import notice, teach
 from etude.llm.models import ModelError, Models
 from etude.llm.questions import NextTurn, Question
-from etude.llm.shortening import estimate_tokens
 from etude.memory.facts import Facts
 from etude.memory.reconcile import fingerprint
+from etude.recall.crediting import put_to_use
 from etude.recall.strategies import StrategyIndex
 from etude.skills.strategy import Stored
 from etude.store.conversations import load_state, save_states
 from etude.store.database import Store
-from etude.store.uses import Occasion, Use, at_turn, drawn, may_withhold, record_uses
+from etude.store.uses import Occasion, at_turn
 
 MOST_CALLS = 3
 MOST_NOTICED = 10  # in one conversation
@@ -119,17 +119,12 @@ class Driver:
 
     def _used(self, steps: Sequence[Step], turn: Deliberation, occasion: Occasion) -> list[Step]:
         """Record each step as a use, and leave out those that this conversation goes without."""
-        uses = []
+        texts = [(step.entry, "\n".join(_lines(step))) for step in steps]
+        withheld = put_to_use(self.store, occasion, texts)
         for step in steps:
-            entry = step.entry
-            use = Use(entry.name, entry.version, estimate_tokens("\n".join(_lines(step))))
-            if may_withhold(entry.is_vouched_for, entry.scope):
-                use = drawn(self.store, occasion, use)
-            if use.withheld:
-                turn.rule(entry, "dropped", "it is withheld here, to measure its effect")
-            uses.append(use)
-        record_uses(self.store, occasion, uses)
-        return [step for step, use in zip(steps, uses, strict=True) if not use.withheld]
+            if step.entry.name in withheld:
+                turn.rule(step.entry, "dropped", "it is withheld here, to measure its effect")
+        return [step for step in steps if step.entry.name not in withheld]
 
     def _learn(
         self,

@@ -13,7 +13,6 @@ from etude.progress import Progress, silently
 from etude.recall.skills import TrialIndex
 from etude.skills.restrictions import is_person_only
 from etude.skills.skill import Evidence, Skill
-from etude.skills.strict import disarm
 from etude.store.admission import propose
 from etude.store.database import Store
 from etude.store.episodes import load_episodes, redactor_of
@@ -175,11 +174,6 @@ class Triggers:
     def _propose(self, finding: Finding, trial: Skill) -> str:
         assert finding.held_out
         skill, (before, after) = finding.skill, finding.held_out
-        if disarm(skill)[1]:
-            return (
-                "Put it into SKILL.md yourself: an export would drop this skill's commands and "
-                "permissions from a version that you did not write."
-            )
         summary = (
             "Only the description differs. On unseen requests it was recalled for "
             f"{after.recalled} of {after.fitting} (before: {before.recalled}), and wrongly for "

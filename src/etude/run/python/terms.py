@@ -3,14 +3,14 @@
 import ast
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from enum import IntEnum
 
 from etude.run.functions import FUNCTIONS
-from etude.run.guards import OUTSIDE
 from etude.run.python.layout import literal
-from etude.skills.expressions import Expr, Term, conjuncts, expr, is_op, negation, walk
-from etude.skills.program import function_name, is_plain_name
+from etude.run.python.variables import Variables
+from etude.skills.expressions import Expr, Term, expr, is_op, negation, walk
+from etude.skills.program import function_name
 
 
 class Binding(IntEnum):
@@ -44,56 +44,12 @@ _METHODS = {"lower case": "lower", "upper case": "upper", "title case": "title"}
 
 
 @dataclass(frozen=True)
-class Writer:
+class Writer(Variables):
     """Writes the terms at one place in a program."""
-
-    names: dict[Expr, str]
-    """The variable that holds each reference, and each term that was computed before."""
-    sure: set[Expr]
-    """The references that have a value here. Any other may be None."""
-    taken: frozenset[str]
-    lists: frozenset[Expr] = frozenset()
-    imports: set[str] = field(default_factory=set)
-    unsure: set[Expr] = field(default_factory=set)
-    """The references that were used where they may have no value."""
-
-    def inside(self, test: Term = True) -> "Writer":
-        """For a nested block, in which a test is known to hold."""
-        sure = set(self.sure)
-        for part in conjuncts(test):
-            match part:
-                case Expr("present", (Expr() as reference,)):
-                    sure.add(reference)
-                case Expr("not", (Expr("present", (Expr("error", step),)),)):
-                    if Expr("error", step) in sure:
-                        sure |= {Expr("result", step), Expr("pages", step)}
-        return replace(self, names=dict(self.names), sure=sure)
-
-    def fresh(self, wanted: str, also: Iterable[str] = ()) -> str:
-        base = function_name(wanted.strip("_") or "value")
-        used = {*self.taken, *self.names.values(), *also}
-        choices = (base, *(f"{base}_{n}" for n in range(2, len(used) + 3)))
-        return next(name for name in choices if name not in used and is_plain_name(name))
-
-    def item(self, name: Term) -> "Writer":
-        """For the inside of a loop or a comprehension."""
-        item, inner = expr("item", name), self.inside()
-        # What was computed for an outer item of this name does not hold for this one.
-        for known in [known for known in inner.names if item in walk(known)]:
-            del inner.names[known]
-        is_free = self.fresh(str(name)) == name
-        inner.names[item] = self.fresh(str(name) if is_free else f"each_{name}")
-        inner.sure.add(item)
-        return inner
 
     def write(self, term: Term, at_least: Binding = Binding.CHOICE) -> str:
         text, binding = self._code(term)
         return text if binding >= at_least else f"({text})"
-
-    def helper(self, name: str, *arguments: str) -> str:
-        is_hidden = name in self.names.values()  # by a parameter, which keeps its slot's name
-        self.imports.add(f"{name} as {name}_" if is_hidden else name)
-        return f"{name}{'_' * is_hidden}({', '.join(arguments)})"
 
     def maybe(self, term: Term) -> str:
         """Where None does no harm: it is tested for, or fails by itself."""
@@ -361,5 +317,3 @@ IDIOMS: dict[str, Callable[[Writer, Expr], Code | str]] = {
     "open": lambda w, term: w.helper("unknown", literal(term.name)),
     **dict.fromkeys(("earlier", "called", "just_after"), Writer._conversation),
 }
-RENDERED = frozenset({*REFERENCES, *IDIOMS, *(FUNCTIONS.keys() & OUTSIDE.keys())})
-"""The operators that have a rendering. A function with no idiom is imported from `sandbox`."""

@@ -10,21 +10,14 @@ from pathlib import Path
 from etude.episodes.harness import as_injected, split_injected
 from etude.errors import EtudeError
 from etude.llm.shortening import estimate_tokens
+from etude.recall.crediting import put_to_use
 from etude.recall.strategies import Entry
 from etude.serve.hooks.choosing import Lessons
 from etude.serve.hooks.desk import Desk, digest
 from etude.serve.hooks.preloading import noted_folders
 from etude.store.database import Store
 from etude.store.finding import project_among
-from etude.store.uses import (
-    Occasion,
-    Use,
-    at_prompt,
-    drawn,
-    may_withhold,
-    record_prompt,
-    record_uses,
-)
+from etude.store.uses import Occasion, at_prompt, record_prompt
 from etude.store.working_copy import sync
 
 HEADING = "Etude keeps lessons from earlier work here. These may apply; the first counts most."
@@ -45,23 +38,15 @@ def text_for(desk: Desk, prompt: str, conversation: str, folders: Sequence[Path]
     entries = lessons.for_prompt(words, scope, lambda entry: _mark(entry) not in settled)
     if not entries:
         return ""
-    text = _put_to_use(store, entries, at_prompt(conversation, words, scope))
+    text = _added(store, entries, at_prompt(conversation, words, scope))
     desk.settle(conversation, settled | set(map(_mark, entries)))
     return text
 
 
-def _put_to_use(store: Store, entries: Sequence[Entry], occasion: Occasion) -> str:
-    """Without those that this conversation goes without, for the holdout."""
-    uses, lines = [], []
-    for entry in entries:
-        line = f"- {' '.join(entry.strategy.words.split())}"
-        use = Use(entry.name, entry.version, estimate_tokens(line))
-        if may_withhold(entry.is_vouched_for, entry.scope):
-            use = drawn(store, occasion, use)
-        uses.append(use)
-        if not use.withheld:
-            lines.append(line)
-    record_uses(store, occasion, uses)
+def _added(store: Store, entries: Sequence[Entry], occasion: Occasion) -> str:
+    texts = [(entry, f"- {' '.join(entry.strategy.words.split())}") for entry in entries]
+    withheld = put_to_use(store, occasion, texts)
+    lines = [text for entry, text in texts if entry.name not in withheld]
     if lines:
         record_prompt(store, estimate_tokens(as_injected(HEADING)))
     with suppress(EtudeError):  # The lesson matters more than the record of it

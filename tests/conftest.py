@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from engines import empty, execute, new_database, server_url, share_folders
 from hypothesis import HealthCheck, settings
 from scripted_model import ScriptedModel
 
@@ -28,7 +29,9 @@ def pytest_runtest_makereport():
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):
     for name in list(os.environ):
-        if name in ("ETUDE_LIBRARY", "ETUDE_MODEL") or name.startswith(("OPENAI_", "ANTHROPIC_")):
+        if name in ("ETUDE_LIBRARY", "ETUDE_WORKDIR", "ETUDE_MODEL") or name.startswith(
+            ("OPENAI_", "ANTHROPIC_")
+        ):
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
 
@@ -53,6 +56,36 @@ def scripted(own_folder, monkeypatch):
             monkeypatch.setenv(name, value)
         yield server
     assert not server.problems, "\n".join(server.problems)
+
+
+@pytest.fixture(scope="session")
+def _database():
+    with new_database(server_url()) as url:
+        execute(url, "CREATE EXTENSION vector")
+        yield url
+
+
+@pytest.fixture
+def postgres(_database, tmp_path_factory, monkeypatch):
+    """The URL of an empty database."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+    yield _database
+    empty(_database)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def location(request, tmp_path):
+    """Where to make a library: first a folder, then a URL."""
+    is_folder = request.param == "sqlite"
+    return str(tmp_path / "lib") if is_folder else request.getfixturevalue("postgres")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def engine(request, monkeypatch):
+    """With "postgres", each folder that is opened as a library is a database's working copy."""
+    if request.param == "postgres":
+        share_folders(request.getfixturevalue("postgres"), monkeypatch)
+    return request.param
 
 
 @pytest.fixture(scope="session")

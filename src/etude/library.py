@@ -25,7 +25,7 @@ from etude.store.database import Store
 from etude.store.episodes import add_episodes
 from etude.store.exporting import ExportReport, export_skills
 from etude.store.feedback import give_feedback
-from etude.store.finding import default_library
+from etude.store.finding import default_library, default_workdir
 from etude.store.working_copy import sync
 from etude.verify.paired import Evaluation, Trial, evaluate
 
@@ -36,7 +36,10 @@ if TYPE_CHECKING:
 
 
 class Library:
-    """A folder of episodes, and of the skills learned from them.
+    """Episodes, and the skills learned from them, in a folder or at a `postgresql://` URL.
+
+    With a URL, `workdir` names a folder for this machine's working copy of the skills. By default
+    it is ETUDE_WORKDIR, or there is none.
 
     `read_only` and `may_write` hold globs, such as `["get_*"]`. Given here, they apply to this
     object alone; left out, they come from the library's `etude.toml`. So does `model`, which is
@@ -49,8 +52,11 @@ class Library:
         model: str | None = None,
         read_only: Iterable[str] | None = None,
         may_write: Iterable[str] | None = None,
+        *,
+        workdir: Location | None = None,
     ) -> None:
-        self._store = Store(Path(location or default_library()))
+        location = location or default_library()
+        self._store = Store(location, workdir=workdir or default_workdir(location))
         settings = self._store.settings
         self._policy = Policy(
             settings.read_only if read_only is None else split_globs(read_only),

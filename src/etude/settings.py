@@ -1,7 +1,7 @@
 """A library's settings, kept in `etude.toml`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -133,8 +133,11 @@ class Settings(_Table):
 
 
 def load_settings(folder: Path) -> Settings:
-    path = folder / FILE_NAME
-    values = _document(path).unwrap()
+    return parse_settings(settings_text(folder / FILE_NAME), str(folder / FILE_NAME))
+
+
+def parse_settings(text: str, path: str) -> Settings:
+    values = _document(text, path).unwrap()
     written_as = values.get("format", FORMAT)
     if isinstance(written_as, int) and written_as > FORMAT:
         raise EtudeError(
@@ -158,18 +161,31 @@ def load_settings(folder: Path) -> Settings:
 def save_settings(folder: Path, **changes: object) -> None:
     """Change some settings, keeping the person's comments and layout."""
     path = folder / FILE_NAME
-    document = _document(path)
+    write_settings(folder, changed_settings(settings_text(path), changes, str(path)))
+
+
+def changed_settings(text: str, changes: Mapping[str, object], path: str = FILE_NAME) -> str:
+    document = _document(text, path)
     document.update(changes)
-    folder.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(".toml.new")
-    draft.write_text(tomlkit.dumps(document), encoding="utf-8")
-    draft.replace(path)
+    return tomlkit.dumps(document)
 
 
-def _document(path: Path) -> tomlkit.TOMLDocument:
+def settings_text(path: Path) -> str:
     try:
-        return tomlkit.parse(path.read_text(encoding="utf-8-sig") if path.exists() else TEMPLATE)
+        return path.read_text(encoding="utf-8-sig") if path.exists() else TEMPLATE
     except UnicodeDecodeError:
         raise EtudeError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def write_settings(folder: Path, text: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = folder / f"{FILE_NAME}.new"
+    draft.write_text(text, encoding="utf-8")
+    draft.replace(folder / FILE_NAME)
+
+
+def _document(text: str, path: str) -> tomlkit.TOMLDocument:
+    try:
+        return tomlkit.parse(text)
     except TOMLKitError as error:
         raise EtudeError(f"{path} is not valid TOML: {error}. Correct that line.") from None

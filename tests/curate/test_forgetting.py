@@ -12,7 +12,6 @@ from sqlalchemy import insert, select
 from etude import EtudeError, Library
 from etude.episodes.episode import Call, Episode, Turn
 from etude.settings import save_settings
-from etude.store import erasure
 from etude.store.episodes import summaries
 from etude.store.journal import Journal
 from etude.store.schema import journal, vectors
@@ -199,7 +198,7 @@ def test_a_run_that_was_forgotten_cannot_be_resumed_or_started_again(cli):
 
 
 def test_an_erasure_that_a_reader_holds_up_is_reported_and_finished_later(cli, monkeypatch):
-    monkeypatch.setattr(erasure, "READERS_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr("etude.store.sqlite.READERS_WAIT_SECONDS", 0.05)
     library = Library()
     library.learn([talk(f"I am {ANN}")])
     with closing(sqlite3.connect(FOLDER / "etude.db")) as reader:

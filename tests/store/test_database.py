@@ -9,13 +9,12 @@ from pathlib import Path
 
 import pytest
 from skill_samples import current, draft, learn, look
-from sqlalchemy import create_engine, create_mock_engine, inspect
+from sqlalchemy import create_engine, inspect
 
 from etude import EtudeError, Library
 from etude.store.admission import submit
 from etude.store.database import Store
 from etude.store.migrations import migrate
-from etude.store.schema import metadata
 from etude.store.skills import load_skills
 from etude.store.versions import history
 
@@ -43,15 +42,6 @@ def test_the_migrations_make_the_same_schema_as_a_new_library(tmp_path):
     with create_engine("sqlite://").begin() as migrated, Store(tmp_path).reading() as fresh:
         migrate(migrated)
         assert described(migrated) == described(fresh)
-
-
-def test_the_schema_compiles_for_postgresql():
-    made = []
-    engine = create_mock_engine(
-        "postgresql://", lambda ddl, *_: made.append(str(ddl.compile(dialect=engine.dialect)))
-    )
-    metadata.create_all(engine, checkfirst=False)
-    assert sum("CREATE TABLE" in statement for statement in made) == len(metadata.tables)
 
 
 def test_alembic_is_not_imported_to_create_or_open():
@@ -108,17 +98,10 @@ def test_a_file_is_no_library(tmp_path):
         Library(tmp_path / "runs.jsonl")
 
 
-def test_a_postgresql_url_is_refused_without_showing_its_password(tmp_path):
-    with pytest.raises(EtudeError, match="not supported yet") as refused:
-        Library("postgresql://ann:hunter2@db.example/etude")
-    assert "hunter2" not in str(refused.value)
-    assert not list(tmp_path.iterdir())
-
-
 @pytest.mark.parametrize("exists", [False, True])
 def test_a_read_only_folder_is_refused(exists):
     with tempfile.TemporaryDirectory() as scratch:
-        Store(Path(scratch, "lib" if exists else "other"))._engine.dispose()
+        Store(Path(scratch, "lib" if exists else "other")).backend.close()
         for folder in (scratch, *Path(scratch).iterdir()):
             Path(folder).chmod(0o555)
         user = os.geteuid()
@@ -170,7 +153,7 @@ store = Store(Path("lib"))
 for turn in range(3):
     learn(store, draft(f"{n} {turn}"), draft(name=f"own-{n}"))
 """
-    env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     writers = [subprocess.Popen([sys.executable, "-c", code], env=env, **pipes) for _ in range(3)]
     for writer in writers:

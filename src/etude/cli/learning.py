@@ -80,8 +80,9 @@ def learn(
     from etude.library import Library
     from etude.llm.errors import ModelUnavailable
     from etude.run.environment import load_environment
-    from etude.settings import FILE_NAME, save_settings, split_globs
+    from etude.settings import FILE_NAME, changed_settings, split_globs
     from etude.store.copying import throwaway_copy
+    from etude.store.database import library_exists
     from etude.verify.postconditions import Bench
 
     labels, report = parse_scope(scope), loop.Report()
@@ -89,7 +90,7 @@ def learn(
         *(logs or []),
         *(find_transcripts(client, Path.cwd()) if client else []),
     ]
-    if not paths and not Path(library).expanduser().exists():
+    if not paths and not library_exists(library):
         raise EtudeError("Name a log to learn from, as in `etude learn runs.jsonl`, or use --from.")
     # What an environment prints must not spoil the JSON.
     with redirect_stdout(sys.stderr), progress_bar() as progress:
@@ -102,7 +103,7 @@ def learn(
         episodes = chain(list(islice(episodes, 1)), episodes)  # a bad log leaves no new library
         if outcome:
             episodes = with_outcome(episodes, outcome == Outcome.success)
-        with throwaway_copy(Path(library)) if dry_run else nullcontext(library) as folder:
+        with throwaway_copy(library) if dry_run else nullcontext(library) as folder:
             opened = Library(folder, model, read_only, may_write)
             models = opened._models.dry() if dry_run else opened._models
             store, episodes = opened._store, in_scope(episodes, labels)
@@ -117,8 +118,9 @@ def learn(
     changes = {name: list(split_globs(globs)) for name, globs in given.items() if globs is not None}
     changes = {k: v for k, v in changes.items() if v != list(getattr(opened._store.settings, k))}
     if changes:
-        save_settings(opened._store.folder, **changes)
-    notes = [f"Saved {' and '.join(changes)} in {Path(library, FILE_NAME)}."] if changes else []
+        store.change_settings(lambda text: changed_settings(text, changes))
+    place = "the team's settings" if store.url else Path(library, FILE_NAME)
+    notes = [f"Saved {' and '.join(changes)} in {place}."] if changes else []
     if new := [one.skill for one in report.admissions if one.change == "new"]:
         first = min(new, key=lambda skill: skill.state != "active")
         notes.append(f"Next: `etude skills`, or `etude show {first.name}`.")
@@ -145,9 +147,10 @@ def forecast(
     from etude.learn.forecast import MAX_EPISODES, forecast
     from etude.run.policy import Policy
     from etude.settings import split_globs
+    from etude.store.database import library_exists
 
     store, policy = None, Policy(split_globs(read_only or ()), split_globs(may_write or ()))
-    if Path(library).expanduser().exists():
+    if library_exists(library):
         opened = open_library(library, read_only, may_write)
         store, policy = opened._store, opened._policy
     read = ReadReport()

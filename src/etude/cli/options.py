@@ -1,12 +1,11 @@
 """Options that many commands share."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from etude.errors import EtudeError
-from etude.store.finding import DEFAULT, default_library
+from etude.store.finding import DEFAULT, default_library, shown
 
 if TYPE_CHECKING:
     from etude.library import Library
@@ -20,7 +19,10 @@ def _located(context: typer.Context, given: str) -> str:
 LibraryOption = Annotated[
     str,
     typer.Option(
-        "--library", envvar="ETUDE_LIBRARY", callback=_located, help="The library's folder."
+        "--library",
+        envvar="ETUDE_LIBRARY",
+        callback=_located,
+        help="The library's folder, or a postgresql:// URL.",
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -55,10 +57,11 @@ def open_library(
 ) -> "Library":
     """An existing library. A command that only looks should not leave a folder behind."""
     from etude.library import Library
+    from etude.store.database import library_exists
 
-    if "://" not in location and not Path(location).expanduser().exists():
+    if not library_exists(location):
         raise EtudeError(
-            f"There is no library at {location}. "
+            f"There is no library at {shown(location)}. "
             "Make one with `etude learn LOG` or `etude add FOLDER`, or name one with --library."
         )
     return Library(location, model, read_only=read_only, may_write=may_write)

@@ -1,7 +1,6 @@
 """`etude practise`."""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -48,7 +47,7 @@ def practise(
     # What an environment prints must not spoil the JSON.
     with redirect_stdout(sys.stderr), progress_bar() as progress:
         world = load_environment(environment)
-        with throwaway_copy(Path(library)) if dry_run else nullcontext(library) as folder:
+        with throwaway_copy(library) if dry_run else nullcontext(library) as folder:
             opened = Library(folder, model)
             budget = opened._store.settings.budget
             calls = budget.learning_calls if calls is None else calls

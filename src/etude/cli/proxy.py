@@ -8,6 +8,7 @@ import typer
 from etude.cli.options import DEFAULT_LIBRARY, LibraryOption, MayWriteOption, ReadOnlyOption
 from etude.cli.output import printable
 from etude.errors import EtudeError
+from etude.store.finding import shown
 
 commands = typer.Typer()
 
@@ -73,7 +74,7 @@ def proxy(
         path = "/v1" if target.url.path.rstrip("/").endswith("/v1") else ""
         lines = [
             f"Set the client's base URL to {{address}}{path}",
-            f"Mode: {mode}. Upstream: {target}. Library: {library}.",
+            f"Mode: {mode}. Upstream: {target}. Library: {shown(library)}.",
         ]
         if not opened._policy.read_only:
             lines.append("No tool is named read-only, so none is read ahead. Use --read-only.")

@@ -212,7 +212,7 @@ def _finish(store: Store, policy: Policy, journal_rows: int, progress: Progress)
             s for name in affected if name not in losses.removed for s in load_skills(db, name=name)
         ]
     stuck = discard(store, affected)
-    erasure.scrub(store)
+    store.backend.scrub()
     with store.writing() as db:
         erasure.set_unfinished(db, False)
     edited = [skill.name for skill in kept if skill.author == PERSON]

@@ -14,8 +14,9 @@ from sqlalchemy import Connection, delete, insert, select
 
 from etude.episodes.episode import Scope
 from etude.episodes.redaction import Redactor
+from etude.store.columns import batches
 from etude.store.database import Store
-from etude.store.episodes import batches, redactor_of
+from etude.store.episodes import redactor_of
 from etude.store.schema import conversations
 
 State = TypeVar("State", bound=BaseModel)
@@ -62,9 +63,12 @@ def save_states(
         for part, state in parts.items()
     ]
     c = conversations.c
-    with store.writing() as db:
+
+    def save(db: Connection) -> None:
         db.execute(delete(conversations).where(c.id == key, c.part.in_(list(parts))))
         db.execute(insert(conversations), rows)
+
+    store.alongside(save)
 
 
 def every_state(db: Connection) -> Iterator[tuple[str, Scope, JsonValue]]:

@@ -12,9 +12,9 @@ from etude.settings import FILE_NAME, load_settings
 
 
 @contextmanager
-def throwaway_copy(folder: Path) -> Iterator[Path]:
+def throwaway_copy(location: str | Path) -> Iterator[Path]:
     """It lies beside the library, so that it belongs to the same project."""
-    folder = folder.expanduser().resolve()
+    folder = Path(location).expanduser().resolve()
     if folder.is_file():
         raise EtudeError(f"{folder} is a file, and a library is a folder. Name a folder.")
     load_settings(folder)  # so that a mistake is reported in the file that has it

@@ -4,12 +4,13 @@ A step holds names, versions and states. The text that it would put to use is a 
 like any other, so it can be reviewed, and it goes when its episodes are forgotten.
 """
 
+import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from sqlalchemy import Connection, Executable, delete, func, insert, select, update
+from sqlalchemy import Connection, Executable, Text, cast, delete, func, insert, select, update
 
 from etude.episodes.episode import Frozen
 from etude.errors import EtudeError
@@ -109,11 +110,19 @@ def load_steps(db: Connection, *statuses: Status) -> list[Step]:
 
 def step_proposing(db: Connection, name: str, version: int) -> Step | None:
     """The planned step that this version is the text of."""
-    query = select(curations).where(curations.c.step["keeper"].as_string() == name)
+    query = steps_with("keeper", name)
     for step in _loaded(db, query):
-        if step.status == "planned" and step.rewrite and step.rewrite.after.version == version:
+        move = step.rewrite
+        if step.status == "planned" and move and (move.name, move.after.version) == (name, version):
             return step
     return None
+
+
+def steps_with(field: str, value: str) -> Executable:
+    """The query for the steps that have this field, oldest first."""
+    written = json.dumps({field: value}).strip("{}")
+    has_it = cast(curations.c.step, Text).contains(written, autoescape=True)
+    return select(curations).where(has_it).order_by(curations.c.id)
 
 
 def file_plan(db: Connection, intents: Sequence[Intent]) -> list[Step]:
@@ -177,7 +186,6 @@ def undo(db: Connection, step: Step) -> Step:
             )
     for move in changed:
         _put(db, move.name, move.before)
-    db.execute(update(curations).filter_by(id=step.number).values(undone_at=time.time()))
     return _drop(db, step, "undone")
 
 

@@ -1,40 +1,34 @@
 """Opening a library, and its transactions."""
 
+import hashlib
 import logging
 import os
-import re
-import sqlite3
+import platform
 import weakref
-from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from sqlalchemy import (
-    URL,
-    Column,
-    Connection,
-    Engine,
-    MetaData,
-    String,
-    Table,
-    create_engine,
-    event,
-    insert,
-    inspect,
-    select,
-)
-from sqlalchemy.exc import DatabaseError
+from sqlalchemy import Connection, delete, insert, select
 
 from etude.errors import EtudeError
-from etude.settings import FILE_NAME, load_settings, save_settings
-from etude.store.schema import REVISION, metadata
+from etude.settings import (
+    FILE_NAME,
+    Settings,
+    load_settings,
+    parse_settings,
+    save_settings,
+    settings_text,
+    write_settings,
+)
+from etude.store.backend import Backend, Result
+from etude.store.finding import DATABASE, SERVER_FILE, is_url, server_of, shown
+from etude.store.notes import Note, Notes
+from etude.store.schema import REVISION, keys
+from etude.store.sqlite import NOT_WRITABLE, Sqlite
 
 LOCK_WAIT_SECONDS = 60
 LAST_WAIT_SECONDS = 0.2
-MOST_NOTES_WAITING = 10_000
-
-Note = Callable[[Connection], object]
 
 GITIGNORE = """\
 # The database holds episodes and history, and stays on this machine.
@@ -43,56 +37,59 @@ etude.db*
 .scratch/
 """
 
-# Alembic's own table, declared here because Alembic is slow to import.
-_stamp = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
-
-_NOT_WRITABLE = "Make the library's folder and files writable, or name another library."
-_DAMAGED = (
-    "Restore it from a backup, or move it away: the skills are then read again from skills/, "
-    "without their history and episodes."
-)
-_ADVICE = {
-    sqlite3.SQLITE_BUSY: "Another program is writing to the library. Try again when it is done.",
-    sqlite3.SQLITE_CANTOPEN: _NOT_WRITABLE,
-    sqlite3.SQLITE_READONLY: _NOT_WRITABLE,
-    sqlite3.SQLITE_CORRUPT: _DAMAGED,
-    sqlite3.SQLITE_NOTADB: _DAMAGED,
-    sqlite3.SQLITE_FULL: "Free some space on that disk, and try again.",
-}
+_SETTINGS = keys.c.name == "settings"
 
 
 class Store:
-    """A library's folder: its settings and its database. Threads and processes may share one."""
+    """A library's settings and database. Threads and processes may share one.
 
-    def __init__(self, folder: Path, lock_wait: float = LOCK_WAIT_SECONDS) -> None:
-        # A path has already folded the two slashes of a URL into one. It may hold a password.
-        if re.match(r"postgres(ql)?(\+\w+)?:[/\\]", str(folder)):
-            raise EtudeError("PostgreSQL libraries are not supported yet. Name a folder instead.")
-        self.folder = folder.expanduser().absolute()
+    `location` is a folder, or the URL of a database on a server. Each machine may then have a
+    working copy, `workdir`, which remembers the server and from then on names the library too.
+    """
+
+    def __init__(
+        self,
+        location: str | os.PathLike[str],
+        lock_wait: float = LOCK_WAIT_SECONDS,
+        workdir: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self.url, folder = _place(location, workdir)
+        """It may hold a password."""
+        self.name = shown(self.url or location)
+        self.folder = folder or _state_folder(self.name)
+        """For what this machine keeps. Without a working copy it may not exist."""
+        self.working_copy = folder and folder / "skills"
         self.warned: set[str] = set()
-        self._path = self.folder / "etude.db"
-        self._process = os.getpid()
-        self._engine = _engine(self._path, lock_wait, "FULL")
         self._lock_wait = lock_wait
-        self._notes = _Notes(self._path)
-        weakref.finalize(self, self._notes.write, LAST_WAIT_SECONDS)
+        self.backend = backend_for(self.url or self.folder, lock_wait)
+        if self.url:
+            self.backend.label(copy=_digest(platform.node(), str(self.folder.resolve())))
+        self._notes = Notes(self.backend, (self.folder / DATABASE).exists if not self.url else _yes)
+        weakref.finalize(self, _close, self._notes, self.backend)
         try:
             if self.folder.exists() and not self.folder.is_dir():
-                raise EtudeError(f"{folder} is a file, and a library is a folder. Name a folder.")
-            self.settings = load_settings(self.folder)
-            if not (self._path.exists() and self._is_current()):
-                self._set_up()
+                raise EtudeError(
+                    f"{workdir or location} is a file, and a library is a folder. Name a folder."
+                )
+            self.settings = self._open_on_server() if self.url else self._open_in_folder()
         except OSError as error:
-            place = error.filename or folder
-            raise EtudeError(f"{place}: {error.strerror}. {_NOT_WRITABLE}") from None
+            place = error.filename or self.folder
+            raise EtudeError(f"{place}: {error.strerror}. {NOT_WRITABLE}") from None
 
     def reading(self) -> AbstractContextManager[Connection]:
         """One consistent view, which blocks nobody."""
-        return self._transaction("BEGIN")
+        return self.backend.transaction("read")
 
     def writing(self) -> AbstractContextManager[Connection]:
-        """All or nothing. The lock is taken first, so that a reader never has to upgrade."""
-        return self._transaction("BEGIN IMMEDIATE")
+        """All or nothing, and alone: every other writer, on any machine, waits."""
+        return self.backend.transaction("write", self._lock_wait)
+
+    def alongside(self, work: Callable[[Connection], Result]) -> Result:
+        """As if in `writing`, but on a server such writes do not wait for each other.
+
+        When two conflict, one is rolled back and run again alone, so `work` may run twice.
+        """
+        return self.backend.alongside(work, self._lock_wait)
 
     def note(self, *notes: Note) -> None:
         """Writes that are not worth a wait or an error. While the database is locked, they keep."""
@@ -102,105 +99,144 @@ class Store:
         """Wait for the lock, if any note is not yet written."""
         self._notes.write(self._lock_wait)
 
-    @contextmanager
-    def _transaction(self, opening: str) -> Iterator[Connection]:
-        if self._process != os.getpid():  # A forked child must not use its parent's connections.
-            self._engine.dispose(close=False)
-            self._process = os.getpid()
-        try:
-            with self._engine.begin() as db:
-                db.exec_driver_sql(opening)
-                yield db
-        except DatabaseError as error:
-            advice = _ADVICE.get(getattr(error.orig, "sqlite_errorcode", 0) & 0xFF, "")
-            raise EtudeError(f"{self._path}: {error.orig}. {advice}".strip()) from error
+    @property
+    def environment(self) -> dict[str, str]:
+        """With these variables a child opens this library. Anyone can read its arguments."""
+        workdir = str(self.folder) if self.url and self.working_copy else ""
+        return {"ETUDE_LIBRARY": self.url or str(self.folder), "ETUDE_WORKDIR": workdir}
+
+    def settings_text(self, db: Connection) -> str:
+        """As in `etude.toml`. A team's are in its database, so that every machine has the same."""
+        return stored_settings(db) if self.url else settings_text(self.folder / FILE_NAME)
+
+    def change_settings(self, change: Callable[[str], str]) -> None:
+        """For those who open the library from now on."""
+        with self.writing() as db:
+            text = change(self.settings_text(db))
+            if self.url:
+                store_settings(db, text)
+            else:
+                write_settings(self.folder, text)
+
+    def warn(self, message: str) -> None:
+        """Once."""
+        if message not in self.warned:
+            self.warned.add(message)
+            line = "".join(c if c.isprintable() else " " for c in message)
+            logging.getLogger("etude").warning("etude: %s", line)
 
     def _is_current(self) -> bool:
         with self.reading() as db:
-            return self._format(db) == REVISION
+            return self.backend.format(db) == REVISION
 
-    def _format(self, db: Connection) -> str | None:
-        """The database's revision, or None if it is empty. Raises EtudeError if it is unusable."""
-        tables = inspect(db).get_table_names()
-        if not tables:
-            return None
-        found = db.scalar(select(_stamp.c.version_num)) if _stamp.name in tables else None
-        if found is None or not re.fullmatch(r"\d{4}", found):
-            raise EtudeError(f"{self._path} is not an Etude database. Move it away.")
-        if found > REVISION:
-            raise EtudeError(
-                f"{self._path} has format {found}, and this Etude reads up to {REVISION}. "
-                "Upgrade Etude."
+    def _open_in_folder(self) -> Settings:
+        settings = load_settings(self.folder)
+        if not ((self.folder / DATABASE).exists() and self._is_current()):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with self.backend.setting_up(self._lock_wait):
+                _furnish(self.folder)
+                if not (self.folder / FILE_NAME).exists():
+                    save_settings(self.folder)
+        return settings
+
+    def _open_on_server(self) -> Settings:
+        own = self.folder / FILE_NAME
+        if not self._is_current():
+            load_settings(self.folder)
+            with self.backend.setting_up(self._lock_wait) as db:
+                if not stored_settings(db):
+                    store_settings(db, settings_text(own))
+        with self.reading() as db:
+            settings = parse_settings(stored_settings(db), f"The settings of {self.name}")
+        if self.working_copy and shown(server_of(self.folder) or "") != self.name:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            _furnish(self.folder)
+            draft = self.folder / f"{SERVER_FILE}.{os.urandom(4).hex()}"
+            draft.write_text(f"{self.name}\n", encoding="utf-8")
+            draft.replace(self.folder / SERVER_FILE)
+        if own.exists() and load_settings(self.folder) != settings:
+            self.warn(
+                f"{own} differs from the team's settings, and has no effect. "
+                f"`etude settings {own}` makes it the team's. Otherwise, delete it."
             )
-        return str(found)
-
-    def _set_up(self) -> None:
-        """Create or migrate. SQLite's own lock covers neither the files nor the journal mode."""
-        from filelock import FileLock
-
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{self._path}.lock"):
-            if not (self.folder / ".gitignore").exists():
-                (self.folder / ".gitignore").write_text(GITIGNORE, encoding="utf-8")
-            if not (self.folder / FILE_NAME).exists():
-                save_settings(self.folder)
-            (self.folder / "skills").mkdir(exist_ok=True)
-            with self._transaction("PRAGMA journal_mode=WAL"):
-                pass
-            with self.writing() as db:
-                found = self._format(db)
-                if found is None:
-                    metadata.create_all(db, checkfirst=False)
-                    _stamp.create(db)
-                    db.execute(insert(_stamp), {"version_num": REVISION})
-                elif found != REVISION:
-                    from etude.store.migrations import migrate
-
-                    migrate(db)
+        return settings
 
 
-class _Notes:
-    """They skip the wait for the disk, so a power cut may lose the last few."""
+def backend_for(location: str | Path, lock_wait: float = LOCK_WAIT_SECONDS) -> Backend:
+    """Of a URL, or of a folder. Nothing is opened yet."""
+    if isinstance(location, Path):
+        return Sqlite(location / DATABASE, lock_wait)
+    from etude.store.postgres import Postgres
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._engine = path, _engine(path, 0, "NORMAL")
-        self._process = os.getpid()
-        self._last_cause = ""
-        self._waiting: deque[Note] = deque(maxlen=MOST_NOTES_WAITING)
-
-    def write(self, wait: float, *notes: Note) -> None:
-        if self._process != os.getpid():  # The parent writes its own.
-            self._engine.dispose(close=False)
-            self._process = os.getpid()
-            self._waiting.clear()
-        self._waiting.extend(notes)
-        try:
-            while self._waiting and self._path.exists():
-                self._write_all(wait)
-        except Exception as error:
-            code = getattr(getattr(error, "orig", None), "sqlite_errorcode", 0) & 0xFF
-            cause = str(getattr(error, "orig", error))
-            if code != sqlite3.SQLITE_BUSY and cause != self._last_cause:
-                self._last_cause = cause
-                logging.getLogger("etude").warning("etude: A use was not recorded: %s", cause)
-
-    def _write_all(self, wait: float) -> None:
-        with self._engine.begin() as db:
-            db.exec_driver_sql(f"PRAGMA busy_timeout={wait * 1000:.0f}")
-            db.exec_driver_sql("BEGIN IMMEDIATE")  # which also keeps other threads out
-            for _ in range(len(self._waiting)):
-                self._waiting.popleft()(db)
+    return Postgres(location)
 
 
-def _engine(path: Path, wait: float, synchronous: str) -> Engine:
-    def configure(connection: sqlite3.Connection, _record: object) -> None:
-        for pragma in (f"synchronous={synchronous}", "foreign_keys=ON", "secure_delete=ON"):
-            connection.execute(f"PRAGMA {pragma}")
+def copy_of(db: Connection) -> str:
+    """Tells the working copy of whoever began a transaction from a teammate's."""
+    return str(db.get_execution_options().get("copy", ""))
 
-    engine = create_engine(
-        URL.create("sqlite", database=str(path)),
-        connect_args={"timeout": wait, "isolation_level": None},
-        max_overflow=-1,
-    )
-    event.listen(engine, "connect", configure)
-    return engine
+
+def library_exists(location: str) -> bool:
+    if not (url := server_of(location)):
+        return Path(location).expanduser().exists()
+    backend = backend_for(url)
+    try:
+        with backend.transaction("read") as db:
+            return backend.format(db) is not None
+    finally:
+        backend.close()
+
+
+def stored_settings(db: Connection) -> str:
+    return (db.scalar(select(keys.c.value).where(_SETTINGS)) or b"").decode()
+
+
+def store_settings(db: Connection, text: str) -> None:
+    db.execute(delete(keys).where(_SETTINGS))
+    db.execute(insert(keys).values(name="settings", value=text.encode()))
+
+
+def _place(
+    location: str | os.PathLike[str], workdir: str | os.PathLike[str] | None
+) -> tuple[str | None, Path | None]:
+    """The server, and the folder. There is at least one."""
+    url = server_of(location)
+    if not is_url(location):
+        if workdir:
+            raise EtudeError(f"{location} is a folder, and its own working copy. Drop `workdir`.")
+        return url, Path(location).expanduser().absolute()
+    if not workdir:
+        return url, None
+    if is_url(workdir):
+        raise EtudeError("The working copy is given as a URL. Name a folder.")
+    folder = Path(workdir).expanduser().absolute()
+    if (folder / DATABASE).exists():
+        raise EtudeError(
+            f"{workdir} is a library of its own. Name another folder as the working copy, or "
+            f"move this one's {DATABASE} away once `etude copy` has put it on the server."
+        )
+    return url, folder
+
+
+def _furnish(folder: Path) -> None:
+    if not (folder / ".gitignore").exists():
+        (folder / ".gitignore").write_text(GITIGNORE, encoding="utf-8")
+    (folder / "skills").mkdir(exist_ok=True)
+
+
+def _state_folder(name: str) -> Path:
+    home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
+    return Path(home, "etude", _digest(name)).absolute()
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+
+def _yes() -> bool:
+    return True
+
+
+def _close(notes: Notes, backend: Backend) -> None:
+    notes.write(LAST_WAIT_SECONDS)
+    backend.close()

@@ -13,8 +13,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from tempfile import SpooledTemporaryFile
-from typing import Literal, NamedTuple, get_args
+from typing import IO, Literal, NamedTuple, get_args
 
 import zstandard
 from sqlalchemy import (
@@ -32,6 +33,7 @@ from sqlalchemy import (
 from etude.episodes.episode import Episode, Judge, Scope, applies
 from etude.episodes.redaction import Redactor
 from etude.errors import EtudeError
+from etude.store.columns import batches, insert_each
 from etude.store.database import Store
 from etude.store.schema import (
     episode_prefixes,
@@ -48,7 +50,6 @@ from etude.store.watching import watch_episodes
 
 Arrival = Literal["new", "extended", "known", "forgotten", "expired"]
 
-BATCH = 500  # ids in one query
 SPOOL_IN_MEMORY = 8_000_000
 WHOLE = "="
 """Starts the mark of a whole episode. Any episode that passes through that moment extends it."""
@@ -101,7 +102,8 @@ def add_episodes(store: Store, incoming: Iterable[Episode]) -> Counter[Arrival]:
     store.write_notes()
     with store.reading() as db:
         is_traced = any_use(db)
-    with SpooledTemporaryFile(SPOOL_IN_MEMORY, dir=str(store.folder)) as spool:
+    beside = None if store.url else str(store.folder)
+    with SpooledTemporaryFile(SPOOL_IN_MEMORY, dir=beside) as spool:
         for episode in incoming:
             if cutoff and episode.started_at and _seconds(episode.started_at) < cutoff:
                 arrivals["expired"] += 1
@@ -109,15 +111,7 @@ def add_episodes(store: Store, incoming: Iterable[Episode]) -> Counter[Arrival]:
                 pickle.dump(_prepared(episode, redactor, is_traced), spool)
                 count += 1
         if count:
-            spool.seek(0)
-            with store.writing() as db:
-                any_forgotten = db.execute(select(forgotten).limit(1)).first() is not None
-                ids = []
-                for _ in range(count):
-                    new: _Prepared = pickle.load(spool)
-                    arrivals[_add(db, new, any_forgotten)] += 1
-                    ids += [new.id] * is_traced
-                watch_episodes(db, ids)
+            arrivals += store.alongside(partial(_add_all, spool, count))
     return arrivals
 
 
@@ -168,7 +162,8 @@ def stored_id(db: Connection, episode: Episode) -> str | None:
 def episode_at(db: Connection, mark: str) -> str | None:
     """The episode that ends at that moment, or else one that has passed through it."""
     c = episode_prefixes.c
-    queries = (select(c.episode).where(c.prefix == one).limit(1) for one in (WHOLE + mark, mark))
+    first = select(c.episode).order_by(c.episode).limit(1)
+    queries = (first.where(c.prefix == one) for one in (WHOLE + mark, mark))
     return next((id for query in queries if (id := db.scalar(query))), None)
 
 
@@ -203,12 +198,8 @@ def rescope(db: Connection, id: str, scope: Scope) -> None:
         old: Sequence[str] = db.scalars(select(c.prefix).where(c.episode == id)).all()
         *earlier, own = moved.prefix_ids()
         marks = {*old, *(mark.removeprefix(WHOLE) for mark in old), *earlier, WHOLE + own}
-        db.exec_driver_sql(_INSERT_MARKS, [(mark, moved.id) for mark in sorted(marks)])
+        insert_each(db, episode_prefixes, "prefix", sorted(marks), episode=moved.id)
     _replace(db, id, moved.id)
-
-
-def batches(ids: Sequence[str]) -> Iterator[Sequence[str]]:
-    return (ids[start : start + BATCH] for start in range(0, len(ids), BATCH))
 
 
 class _Prepared(NamedTuple):
@@ -241,7 +232,7 @@ def _columns(episode: Episode) -> dict[str, object]:
     body = json.dumps(values, default=datetime.isoformat).encode()
     return {
         "started_at": episode.started_at and _seconds(episode.started_at),
-        "task": episode.task.encode(errors="replace").decode(),
+        "task": episode.task,
         "scope": episode.scope,
         "tools": json.dumps(sorted({call.name for call in episode.calls})),
         "by_etude": {turn.by_etude for turn in episode.turns if turn.calls} == {True},
@@ -258,8 +249,18 @@ _ONE = episodes.c.id == bindparam("episode")
 _OUTCOME = select(episodes.c.success, episodes.c.judged_by).where(_ONE)
 _SET_OUTCOME = update(episodes).where(_ONE)
 _INSERT = insert(episodes)
-# There are millions of marks in a large log, and SQLAlchemy's work on each would hold the lock.
-_INSERT_MARKS = "INSERT INTO episode_prefixes (prefix, episode) VALUES (?, ?)"
+
+
+def _add_all(spool: IO[bytes], count: int, db: Connection) -> Counter[Arrival]:
+    spool.seek(0)
+    any_forgotten = db.execute(select(forgotten).limit(1)).first() is not None
+    arrivals, ids = Counter[Arrival](), []
+    for _ in range(count):
+        new: _Prepared = pickle.load(spool)
+        arrivals[_add(db, new, any_forgotten)] += 1
+        ids += [new.id] if new.traces else []
+    watch_episodes(db, ids)
+    return arrivals
 
 
 def _add(db: Connection, new: _Prepared, any_forgotten: bool) -> Arrival:
@@ -282,7 +283,7 @@ def _add(db: Connection, new: _Prepared, any_forgotten: bool) -> Arrival:
     replaced = sorted({id for _, id in found})
     outcome = _outcome(db, new, replaced, log_holds=bool(same))
     db.execute(_INSERT, {"id": new.id, "stored_at": time.time()} | new.columns | outcome)
-    db.exec_driver_sql(_INSERT_MARKS, [(mark, new.id) for mark in [*earlier, *itself]])
+    insert_each(db, episode_prefixes, "prefix", [*earlier, *itself], episode=new.id)
     for old in replaced:
         _replace(db, old, new.id)
     if new.traces:

@@ -1,14 +1,11 @@
 """Removing episodes, and all that was made of them, from the database and from its files."""
 
-import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 from pydantic import JsonValue
 from sqlalchemy import (
-    JSON,
     Connection,
     Table,
     Text,
@@ -22,10 +19,9 @@ from sqlalchemy import (
 )
 
 from etude.episodes.episode import Episode, Scope
-from etude.errors import EtudeError
 from etude.skills.skill import PERSON, Skill, skill_markdown
-from etude.store.database import Store
-from etude.store.episodes import WHOLE, batches
+from etude.store.columns import batches
+from etude.store.episodes import WHOLE
 from etude.store.model_calls import erase_orphaned_replies
 from etude.store.schema import (
     counters,
@@ -52,7 +48,6 @@ from etude.store.versions import (
     raise_revision,
 )
 
-READERS_WAIT_SECONDS = 10
 ERASED = "This skill was erased with the episodes that it came from."
 
 _UNFINISHED = counters.c.name == "erasing"
@@ -126,7 +121,7 @@ def erase_episodes(db: Connection, ids: Sequence[str], *, bar_sequels: bool) -> 
 
 def blank_runs(db: Connection, keys: Sequence[str]) -> int:
     """The rows stay: without them, a run under the same key would make its writes again."""
-    blank = update(journal).values(call=JSON.NULL, scope={}, task="").where(_NOT_BLANK)
+    blank = update(journal).values(call=None, scope={}, task="").where(_NOT_BLANK)
     return sum(db.execute(blank.where(journal.c.key.in_(part))).rowcount for part in batches(keys))
 
 
@@ -196,24 +191,6 @@ def erase_orphaned_versions(db: Connection, names: Sequence[str]) -> SkillLosses
     db.execute(delete(vectors) if losses.versions else delete(vectors).where(~of_skills))
     raise_revision(db)
     return losses
-
-
-def scrub(store: Store) -> None:
-    """Rewrite the database, and empty its log: both keep old copies of deleted rows."""
-    with store.reading() as db:
-        path = str(db.engine.url.database)
-    try:
-        with closing(sqlite3.connect(path, READERS_WAIT_SECONDS, isolation_level=None)) as raw:
-            raw.execute("VACUUM")
-            is_busy = raw.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-        cause = "another program is reading it" if is_busy else None
-    except sqlite3.Error as error:
-        cause = str(error)
-    if cause:
-        raise EtudeError(
-            f"{path}: the data is deleted, but old copies of it may remain in the file: {cause}. "
-            "Etude tries again whenever the library is opened."
-        )
 
 
 def _before_the_feedback(entries: Sequence[Entry], head: Head, lost: Sequence[int]) -> int | None:

@@ -10,8 +10,8 @@ from typing import Any, Literal
 from sqlalchemy import Column, Connection, delete, insert, select, update
 
 from etude.episodes.episode import Scope
+from etude.store.columns import batches
 from etude.store.conversations import key_of
-from etude.store.episodes import BATCH
 from etude.store.schema import facts, heard
 
 EVERYONE = ""
@@ -113,8 +113,7 @@ def erase_facts(db: Connection, ids: Collection[int]) -> None:
 def _where_in(
     db: Connection, wanted: Column[Any], by: Column[Any], values: Collection[Any]
 ) -> set[Any]:
-    listed = list(values)
-    parts = (listed[start : start + BATCH] for start in range(0, len(listed), BATCH))
+    parts = batches(list(values))
     return {found for part in parts for found in db.scalars(select(wanted).where(by.in_(part)))}
 
 

@@ -66,7 +66,7 @@ def give_feedback(
         output = episode_from(output, None, scope)
     if isinstance(output, Episode):
         add_episodes(store, [output])
-    note = redactor_of(store).text(note.strip()).encode(errors="replace").decode()
+    note = redactor_of(store).text(note.strip())
     store.write_notes()
     with store.writing() as db:
         episode = _episode_of(db, output)

@@ -1,10 +1,67 @@
-"""Which library, and which project, is meant when none is named."""
+"""Where a library is, and which library and project are meant when none is named."""
 
 import os
+import re
 from collections.abc import Container
 from pathlib import Path
+from urllib.parse import unquote
+
+from etude.errors import EtudeError
 
 DEFAULT = ".etude"
+DATABASE = "etude.db"
+SERVER_FILE = "etude.db.url"
+"""In a working copy, in the database's place. It holds the server's URL, without a password."""
+
+MALFORMED = (
+    "The library's URL is not of the form postgresql://USER:PASSWORD@HOST:PORT/DATABASE. "
+    "In a password, write @ as %40, / as %2F, ? as %3F, & as %26, % as %25 and a space as %20."
+)
+
+# A Path has folded the two slashes into one. The last kind is libpq's other way to name a server.
+_LIKE_A_URL = re.compile(r"\s*(\w[\w+]+://|postgres[\w+]*:[/\\]|(.* )?password=)", re.IGNORECASE)
+_URL = re.compile(
+    r"postgres(?:ql)?(?:\+\w+)?://(?:(?P<user>[^:@/?]*)(?::[^@/?]*)?@)?"
+    r"(?P<place>(?:(?:\[[^\]@]*\]|[^:@/?,\[]*)(?::\d*)?,?)*+(?:/[^@?]*)?)(?:\?(?P<query>[^@]*))?",
+    re.IGNORECASE,
+)
+
+
+def is_url(location: str | os.PathLike[str]) -> bool:
+    return bool(_LIKE_A_URL.match(os.fspath(location)))
+
+
+def server_of(location: str | os.PathLike[str]) -> str | None:
+    """The URL of the server that holds a library, or None if it is all in its folder."""
+    url = os.fspath(location)
+    if not is_url(url):
+        folder = Path(url).expanduser()
+        try:
+            url = (folder / SERVER_FILE).read_text(encoding="utf-8-sig", errors="replace")
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            return None
+        if (folder / DATABASE).exists() or not _URL.fullmatch(url.strip()):
+            raise EtudeError(
+                f"{folder / SERVER_FILE} should hold a server's URL, and have no {DATABASE} beside "
+                "it. Correct it, or delete it to use this folder as a library of its own."
+            )
+    return f"postgresql://{_parts(url).string.partition('://')[2]}"
+
+
+def shown(location: str | os.PathLike[str]) -> str:
+    """A location without its password, for a message or a file."""
+    if not is_url(location):
+        return os.fspath(location)
+    user, place, query = _parts(os.fspath(location)).group("user", "place", "query")
+    pairs = (pair.partition("=") for pair in (query or "").split("&"))
+    kept = [
+        "".join(p) for p in pairs if p[1] and not re.search("pass(?!file)|secret", unquote(p[0]))
+    ]
+    return f"postgresql://{f'{user}@' if user else ''}{place}{'?' * bool(kept)}{'&'.join(kept)}"
+
+
+def default_workdir(location: str | os.PathLike[str]) -> str | None:
+    return os.environ.get("ETUDE_WORKDIR") or None if is_url(location) else None
 
 
 def default_library() -> str:
@@ -27,3 +84,10 @@ def project_among(known: Container[str | None], *starts: Path) -> dict[str, str]
     """As a scope, the nearest known project that one of these folders is in."""
     folders = (str(folder) for start in starts for folder in up_to_root(start.resolve()))
     return next(({"project": folder} for folder in folders if folder in known), {})
+
+
+def _parts(url: str) -> re.Match[str]:
+    """One that could be read in two ways is refused, or part of its password might be shown."""
+    if found := _URL.fullmatch(url.strip()):
+        return found
+    raise EtudeError(MALFORMED)

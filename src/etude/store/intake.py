@@ -37,7 +37,7 @@ _TERMS = (("state", "state_set_by"), ("held",), ("learner", "key"))
 def take_in(db: Connection, folder: Path, seen: Checkout) -> Checkout:
     """Returns the folder as it is now seen. One that cannot be read changes nothing."""
     try:
-        contents, record = _read(folder)
+        contents, record = read_folder(folder)
         if not contents.files and not record:
             if seen.digest and seen.next_record is None and folder.parent.exists():
                 _retire(db, seen.name)
@@ -53,7 +53,7 @@ def take_in(db: Connection, folder: Path, seen: Checkout) -> Checkout:
         return replace(seen, problem=str(error).encode(errors="backslashreplace").decode())
 
 
-def _read(folder: Path) -> tuple[Contents, Record | None]:
+def read_folder(folder: Path) -> tuple[Contents, Record | None]:
     if folder.is_symlink():
         raise EtudeError(f"{folder} is a link. Remove it, and `etude add` the folder it leads to.")
     if not folder.is_dir():
@@ -80,7 +80,7 @@ def _merge(db: Connection, folder: Path, skill: Skill, now: Record | None, seen:
         skill = replace(skill, author=now.author, evidence=now.evidence)
     rewritten = skill.digest != seen.digest
     old = head_of(db, skill.name)
-    if not edited and _was_erased(db, skill):
+    if not edited and was_erased(db, skill):
         return
     if old is None:
         if rewritten:  # Otherwise it is the leftover of an erased skill.
@@ -98,7 +98,7 @@ def _merge(db: Connection, folder: Path, skill: Skill, now: Record | None, seen:
     skill = replace(skill if rewritten or reassigned else current, scope=scope)
     if (skill.digest, scope) != (current.digest, current.scope) or reassigned:
         if edited and rewritten:
-            _refuse_conflict(folder, skill, current)
+            refuse_conflict(folder, skill, current)
             head = replace(head, held=True)
         head = replace(head, version=_version_for(db, skill, edited))
         if skill.digest == current.digest:  # In a new scope, it still goes when its episodes do.
@@ -135,12 +135,12 @@ def _keep_as_proposal(db: Connection, unseen: Skill) -> None:
         set_mark(db, unseen.name, unseen.version, "proposed")
 
 
-def _refuse_conflict(folder: Path, skill: Skill, current: Skill) -> None:
+def refuse_conflict(folder: Path, skill: Skill, current: Skill) -> None:
     if _CONFLICT.search(skill.files[MAIN_FILE]) and not _CONFLICT.search(current.files[MAIN_FILE]):
         raise EtudeError(f"{folder / MAIN_FILE} has a merge conflict. Resolve it.")
 
 
-def _was_erased(db: Connection, skill: Skill) -> bool:
+def was_erased(db: Connection, skill: Skill) -> bool:
     return (
         skill.author != PERSON
         and db.scalar(select(learned_digests).filter_by(digest=skill.digest)) is not None

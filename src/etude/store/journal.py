@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from functools import cached_property
 
-from sqlalchemy import func, insert, select, update
+from sqlalchemy import Connection, func, insert, select, update
 
 from etude.episodes.episode import Call, Scope
 from etude.episodes.redaction import Redactor
@@ -56,18 +56,21 @@ class Journal:
             }
             for position, call in list(enumerate(calls))[self._entered :]
         ]
-        with self._store.writing() as db:
+
+        def enter(db: Connection) -> bool:
             if db.scalar(select(func.count()).where(journal.c.key == self._key)) != self._entered:
                 return False
             db.execute(insert(journal), rows)
-        self._entered = len(calls)
-        return True
+            return True
+
+        if is_first := self._store.alongside(enter):
+            self._entered = len(calls)
+        return is_first
 
     def finish(self, write: Call) -> None:
         place = (journal.c.key == self._key, journal.c.position == self._entered - 1)
         entry = self._kept(write)
-        with self._store.writing() as db:
-            db.execute(update(journal).where(*place).values(call=entry))
+        self._store.alongside(lambda db: db.execute(update(journal).where(*place), {"call": entry}))
 
     def _kept(self, call: Call) -> object:
         return self._redactor.call(call).model_dump(mode="json")

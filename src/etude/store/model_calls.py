@@ -31,8 +31,7 @@ def record_call(store: Store, call: ModelCall) -> None:
     """Called as the call ends."""
     row = {**vars(call), **call.usage.model_dump(), "seconds": time.time() - call.started_at}
     del row["usage"]
-    with store.writing() as db:
-        db.execute(insert(model_calls), row)
+    store.alongside(lambda db: db.execute(insert(model_calls), row))
 
 
 def kept_reply(store: Store, key: str) -> Kept | None:
@@ -42,12 +41,13 @@ def kept_reply(store: Store, key: str) -> Kept | None:
 
 
 def keep_reply(store: Store, key: str, sources: frozenset[str], reply: Kept) -> None:
-    text = reply.text.encode(errors="replace").decode()
-    with store.writing() as db:
+    def keep(db: Connection) -> None:
         db.execute(delete(replies).filter_by(key=key))
-        db.execute(insert(replies).values(key=key, text=text, failed=reply.failed))
+        db.execute(insert(replies).values(key=key, text=reply.text, failed=reply.failed))
         if sources:
             db.execute(insert(reply_sources), [{"reply": key, "episode": id} for id in sources])
+
+    store.alongside(keep)
 
 
 def erase_orphaned_replies(db: Connection) -> None:

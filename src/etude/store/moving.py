@@ -18,6 +18,8 @@ _HOME = keys.c.name == "home"
 
 
 def follow_move(store: Store) -> None:
+    if store.url:  # Its working copies are in many places.
+        return
     home = home_of(store.folder)
     with store.reading() as db:
         if _last_home(db) == home:

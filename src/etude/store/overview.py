@@ -4,16 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, Connection, Text, cast, func, literal, select, union_all
+from sqlalchemy import ColumnElement, Connection, func, literal, select, union_all
 
 from etude.episodes.episode import Scope
 from etude.language.tokens import fold
 from etude.skills.skill import Evidence, Form, State
 from etude.skills.standard import MAIN_FILE
-from etude.store.curations import Step
+from etude.store.curations import Step, steps_with
 from etude.store.episodes import Summary, summaries
 from etude.store.schema import (
-    curations,
     episodes,
     evidence,
     files,
@@ -47,9 +46,12 @@ def matching_skills(db: Connection, search: str = "") -> list[tuple[str, State, 
     words = search.split()[:MAX_WORDS]
     if not words:
         return [(name, state, form) for name, state, form in db.execute(query.order_by("name"))]
-    text = cast(files.c.content, Text)
-    in_text = query.where(of_version(files), files.c.path == MAIN_FILE)
-    mentions = set(db.scalars(in_text.where(*(_holds(text, word) for word in words))))
+    texts = query.with_only_columns(skills.c.name, files.c.content)
+    texts = texts.where(of_version(files), files.c.path == MAIN_FILE)
+    sought = [word.encode(errors="replace").lower() for word in words]
+    mentions = {
+        name for name, text in db.execute(texts) if all(map(text.lower().__contains__, sought))
+    }
     folded, ranked = [fold(word) for word in words], []
     for name, state, form, description in db.execute(query.add_columns(versions.c.description)):
         places = fold(name), fold(f"{name} {description}")
@@ -96,8 +98,7 @@ def waiting(db: Connection) -> list[tuple[str, int] | Step]:
         .where(IN_USE, skills.c.state == "candidate")
     )
     rows = db.execute(union_all(proposed, candidates).order_by("rank", "created_at", "skill"))
-    planned = select(curations).where(curations.c.step["status"].as_string() == "planned")
-    steps = (Step(**row.step, number=row.id) for row in db.execute(planned.order_by("id")))
+    steps = (Step(**row.step, number=row.id) for row in db.execute(steps_with("status", "planned")))
     return [*((row.skill, row.version) for row in rows), *(s for s in steps if not s.rewrite)]
 
 
@@ -135,4 +136,4 @@ def episodes_matching(
 
 
 def _holds(text: ColumnElement[str], word: str) -> ColumnElement[bool]:
-    return text.contains(word[:200], autoescape=True)  # SQLite's LIKE ignores the case of A to Z
+    return text.icontains(word[:200], autoescape=True)  # which ignores the case of A to Z alone

@@ -1,19 +1,18 @@
 """The tables. Any change here needs a migration."""
 
 from sqlalchemy import (
-    JSON,
     Boolean,
     Column,
     Float,
     ForeignKey,
     ForeignKeyConstraint,
     Index,
-    Integer,
     LargeBinary,
     MetaData,
     Table,
-    Text,
 )
+
+from etude.store.columns import Embedding, Integer, Json, Text
 
 REVISION = "0001"
 
@@ -45,7 +44,7 @@ episodes = Table(
     Column("stored_at", Float, nullable=False, index=True),
     Column("started_at", Float, index=True),
     Column("task", Text, nullable=False),
-    Column("scope", JSON, nullable=False),
+    Column("scope", Json, nullable=False),
     Column("success", Boolean),
     Column("judged_by", Text),
     Column("tools", Text, nullable=False),  # the names called, sorted, as a JSON list
@@ -97,9 +96,9 @@ versions = Table(
     Column("author", Text, nullable=False),
     Column("form", Text, nullable=False),
     Column("description", Text, nullable=False),
-    Column("scope", JSON, nullable=False),
+    Column("scope", Json, nullable=False),
     Column("digest", Text, nullable=False),
-    Column("executables", JSON, nullable=False, default=[]),
+    Column("executables", Json, nullable=False, default=[]),
     Column("via", Text, nullable=False, default="learning"),
     Column("person_only", Boolean, nullable=False, default=False),  # no model may start it
 )
@@ -124,7 +123,7 @@ evidence = Table(
     metadata,
     *_of_a_version(),
     Column("kind", Text, primary_key=True),
-    Column("body", JSON, nullable=False),
+    Column("body", Json, nullable=False),
 )
 
 provenance = Table(
@@ -134,11 +133,12 @@ provenance = Table(
     Column("episode", Text, primary_key=True, index=True),
 )
 
-# What each folder of the working copy held when it was last seen. A row outlives an erased skill,
+# What each folder of a working copy held when it was last seen. A row outlives an erased skill,
 # so that its folder is known for a leftover and not for a new skill.
 checkouts = Table(
     "checkouts",
     metadata,
+    Column("copy", Text, primary_key=True),  # empty in a library that is a folder
     Column("name", Text, primary_key=True),
     Column("stamp", Text),  # of its files' sizes and times; null if there was no folder
     Column("digest", Text),
@@ -162,8 +162,8 @@ journal = Table(
     Column("position", Integer, primary_key=True),
     Column("stored_at", Float, nullable=False, index=True),
     Column("task", Text, nullable=False),  # a digest
-    Column("scope", JSON, nullable=False),
-    Column("call", JSON, nullable=False),
+    Column("scope", Json, nullable=False),
+    Column("call", Json, nullable=False),
 )
 
 # What one part of Etude keeps between the turns of a conversation.
@@ -173,8 +173,8 @@ conversations = Table(
     Column("id", Text, primary_key=True),  # a digest of the conversation's id and its scope
     Column("part", Text, primary_key=True),
     Column("stored_at", Float, nullable=False, index=True),
-    Column("scope", JSON, nullable=False),
-    Column("state", JSON, nullable=False),
+    Column("scope", Json, nullable=False),
+    Column("state", Json, nullable=False),
 )
 
 facts = Table(
@@ -182,7 +182,7 @@ facts = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("owner", Text, nullable=False, index=True),  # a digest, or empty if it is for everyone
-    Column("scope", JSON, nullable=False),
+    Column("scope", Json, nullable=False),
     Column("text", Text, nullable=False),
     Column("author", Text, nullable=False),
     Column("said_at", Float, nullable=False, index=True),
@@ -206,7 +206,8 @@ vectors = Table(
     metadata,
     Column("model", Text, primary_key=True),
     Column("text_digest", Text, primary_key=True),
-    Column("vector", LargeBinary, nullable=False),
+    Column("vector", LargeBinary),  # of terms. A row has either this or an embedding
+    Column("embedding", Embedding),
 )
 
 model_calls = Table(
@@ -243,12 +244,13 @@ studies = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("learner", Text, nullable=False),
-    Column("scope_key", Text, nullable=False, index=True),
+    Column("scope_key", Text, nullable=False),
     Column("episode", ForeignKey("episodes.id", ondelete="CASCADE"), nullable=False, index=True),
     Column("contrast", ForeignKey("episodes.id", ondelete="CASCADE"), index=True),
     Column("task", Text, nullable=False),
     Column("success", Boolean, nullable=False),  # of `episode`, when it was studied
-    Column("findings", JSON, nullable=False),
+    Column("findings", Json, nullable=False),
+    Index("ix_studies_scope_key", "scope_key", postgresql_using="hash"),  # It may be of any length
 )
 
 # What `etude curate` did, so that each step can be undone.
@@ -258,8 +260,7 @@ curations = Table(
     Column("id", Integer, primary_key=True),
     Column("run", Integer, nullable=False),
     Column("applied_at", Float, nullable=False),
-    Column("undone_at", Float),
-    Column("step", JSON, nullable=False),
+    Column("step", Json, nullable=False),
 )
 
 # A version of a skill serving one request, or being withheld from it. It holds nobody's words.
@@ -271,14 +272,14 @@ uses = Table(
     Column("version", Integer, nullable=False),
     Column("at", Float, nullable=False, index=True),
     Column("way", Text, nullable=False),
-    Column("scope", JSON, nullable=False),
+    Column("scope", Json, nullable=False),
     Column("thread", Text, nullable=False),  # a digest of the conversation
     Column("anchor", Text, nullable=False),  # a digest of the request
     Column("position", Integer, nullable=False),  # in the conversation, of the last turn counted
     Column("episode", ForeignKey("episodes.id", ondelete="CASCADE")),
     Column("withheld", Boolean, nullable=False),
     Column("holdout", Float, nullable=False),  # the chance that it had of being withheld
-    Column("calls", JSON, nullable=False),  # their ids
+    Column("calls", Json, nullable=False),  # their ids
     Column("first_call", Text, index=True),
     Column("taken", Float, nullable=False, default=1),  # the share of them that the client made
     Column("wrote", Boolean, nullable=False),
@@ -315,7 +316,7 @@ feedback = Table(
     Column("episode", ForeignKey("episodes.id", ondelete="CASCADE"), index=True),
     Column("skill", ForeignKey("skills.name", ondelete="CASCADE"), index=True),
     Column("version", Integer),
-    Column("scope", JSON, nullable=False),
+    Column("scope", Json, nullable=False),
     Column("adopted", Boolean),
     Column("said_by", Text),
     Column("note", Text, nullable=False),

@@ -30,7 +30,9 @@ def _queries(*conditions: ColumnElement[bool]) -> tuple[Executable, Executable]:
     """For the versions that meet conditions on `skills` and `versions`, and for their files."""
     about = select(versions, skills.c.state, evidence.c.body).select_from(EVERY_VERSION)
     contents = select(files).select_from(skills.join(versions).join(files, of_version(files)))
-    return about.where(*conditions).order_by(skills.c.name), contents.where(*conditions)
+    return about.where(*conditions).order_by(skills.c.name), contents.where(*conditions).order_by(
+        files.c.path
+    )
 
 
 # This runs once for each of thousands of skills, and building it costs more than running it.

@@ -18,17 +18,21 @@ MOST_ALIKE = 50
 
 def with_key(db: Connection, pattern: str) -> list[Skill]:
     """The skills whose key is LIKE this."""
-    query = select(skills.c.name).where(skills.c.key.like(pattern)).limit(MOST_ALIKE)
+    query = select(skills.c.name).where(skills.c.key.like(pattern))
+    query = query.order_by(skills.c.name).limit(MOST_ALIKE)
     return [find_skill(db, name) for name in db.scalars(query).all()]
 
 
 def is_free(store: Store, db: Connection, name: str) -> bool:
-    return head_of(db, name) is None and not (store.folder / "skills" / name).exists()
+    root = store.working_copy
+    return head_of(db, name) is None and not (root and (root / name).exists())
 
 
 def write_new_folder(store: Store, head: Head, skill: Skill) -> None:
     """Call while writing. A sync looks at every folder; the next one finds this one in order."""
-    folder = store.folder / "skills" / skill.name
+    if not store.working_copy:
+        return
+    folder = store.working_copy / skill.name
     record = Record.model_validate(vars(skill) | vars(head) | {"hash": skill.digest})
     files = {**skill.files, RECORD_FILE: record.portable(folder).text.encode()}
     scratch = folder.with_name(".scratch")

@@ -10,8 +10,8 @@ from sqlalchemy import delete, func, select, update
 
 from etude.errors import EtudeError
 from etude.settings import FILE_NAME
+from etude.store.columns import batches
 from etude.store.database import Store
-from etude.store.episodes import batches
 from etude.store.schema import episodes, model_calls
 
 

@@ -3,16 +3,15 @@
 A use that made calls is known by their ids. Any other is known by the request that it served.
 """
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC
 from functools import partial
-from itertools import islice
 from typing import Any
 
 from sqlalchemy import BindParameter, Connection, Row, bindparam, select, update
 
 from etude.episodes.episode import OWN_CALL_PREFIX, Call, Episode, Scope, Turn
+from etude.store.columns import batches
 from etude.store.schema import episodes, uses
 from etude.store.uses import prompt_anchor, request_anchors, thread_of, view_anchor
 
@@ -39,7 +38,7 @@ _MAKERS = (
 _PROPOSED = select(uses.c.id, uses.c.anchor).where(
     uses.c.thread.in_(_ASKED), uses.c.first_call.is_not(None), uses.c.episode.is_(None)
 )
-_TIED = select(uses).where(uses.c.episode == bindparam("episode"))
+_TIED = select(uses).where(uses.c.episode == bindparam("episode")).order_by(uses.c.id)
 _UPDATE = update(uses).where(uses.c.id == bindparam("row"))
 
 
@@ -90,11 +89,12 @@ def traces_of(episode: Episode) -> Traces:
 def tie(db: Connection, episode: str, traces: Traces, is_news: bool) -> None:
     """An episode that was stored before may well be older than a use with the same request."""
     tied = _still_its_own(db, episode, traces, is_news)
-    for part in _parts(traces.calls):
+    for part in batches(list(traces.calls)):
         for row in db.execute(_MAKERS, {"asked": part}).all():
             if (is_news or not row.episode) and not _is_taken(row, tied):
                 tied.append(row)
-    awaited = [a for part in _parts(traces.anchors) for a in db.scalars(_AWAITED, {"asked": part})]
+    parts = batches(list(traces.anchors))
+    awaited = sorted(anchor for part in parts for anchor in db.scalars(_AWAITED, {"asked": part}))
     waiting = [row for anchor in awaited for row in db.execute(_WAITING, {"anchor": anchor})]
     # Of the conversations that said the same, the likeliest gives all of its uses.
     threads = {traces.thread, *(row.thread for row in tied)}
@@ -124,12 +124,6 @@ def tokens_asking(call: Call) -> int:
 
 def _is_the_models(turn: Turn) -> bool:
     return turn.role == "assistant" and not turn.by_etude
-
-
-def _parts(keys: Iterable[str]) -> Iterator[list[str]]:
-    rest = iter(keys)
-    while part := list(islice(rest, MOST_ALIKE)):
-        yield part
 
 
 def _still_its_own(db: Connection, episode: str, traces: Traces, is_news: bool) -> list[Row[Any]]:

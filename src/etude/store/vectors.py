@@ -6,33 +6,35 @@ the kind of text, such as `skill:`, so that each kind clears out only its own.
 
 from collections.abc import Collection, Mapping, Sequence
 
-from sqlalchemy import Connection, bindparam, delete, insert, select
+from sqlalchemy import Connection, bindparam, delete, select
 
+from etude.store.columns import batches, insert_new
 from etude.store.schema import vectors
-
-BATCH = 500  # digests in one query
 
 
 def load_vectors(db: Connection, model: str, kind: str, digests: Sequence[str]) -> dict[str, bytes]:
     """Those that are cached, by digest."""
     c = vectors.c
     found: dict[str, bytes] = {}
-    for start in range(0, len(digests), BATCH):
-        keys = [f"{kind}:{digest}" for digest in digests[start : start + BATCH]]
-        query = select(c.text_digest, c.vector).where(c.model == model, c.text_digest.in_(keys))
-        found |= {key.removeprefix(f"{kind}:"): vector for key, vector in db.execute(query)}
+    for part in batches(digests):
+        keys = [f"{kind}:{digest}" for digest in part]
+        query = select(c.text_digest, c.vector, c.embedding)
+        for key, terms, embedding in db.execute(
+            query.where(c.model == model, c.text_digest.in_(keys))
+        ):
+            found[key.removeprefix(f"{kind}:")] = embedding or terms
     return found
 
 
-def save_vectors(db: Connection, model: str, kind: str, made: Mapping[str, bytes]) -> None:
-    known = load_vectors(db, model, kind, list(made))  # another process may have been quicker
+def save_vectors(
+    db: Connection, model: str, kind: str, made: Mapping[str, bytes], is_embedding: bool = False
+) -> None:
+    column = "embedding" if is_embedding else "vector"
     rows = [
-        {"model": model, "text_digest": f"{kind}:{digest}", "vector": vector}
+        {"model": model, "text_digest": f"{kind}:{digest}", column: vector}
         for digest, vector in made.items()
-        if digest not in known
     ]
-    if rows:
-        db.execute(insert(vectors), rows)
+    insert_new(db, vectors, rows)  # Another process may have been quicker.
 
 
 def stale_vectors(db: Connection, kind: str, live: Collection[str]) -> list[tuple[str, str]]:

@@ -4,12 +4,12 @@ One transaction takes in the changed folders, and notes which folders are about 
 second writes them. After a crash at any point, those notes tell Etude's work from a person's.
 """
 
-import logging
 import os
 import shutil
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 from sqlalchemy import Connection, bindparam, delete, insert, select
@@ -18,11 +18,12 @@ from etude.errors import EtudeError
 from etude.progress import Progress, silently
 from etude.skills.folder import RECORD_FILE, Contents, check_name, replace_folder, stamp
 from etude.skills.skill import PERSON
-from etude.store.database import Store
+from etude.store.database import Store, copy_of
 from etude.store.intake import take_in
 from etude.store.moving import follow_move
 from etude.store.records import Checkout, Record, current_records
 from etude.store.schema import checkouts, counters
+from etude.store.sharing import take_in_shared
 from etude.store.skills import find_skill, revision
 from etude.store.versions import raise_revision
 
@@ -33,9 +34,8 @@ _REMOVE = ""
 """The next record of a folder whose skill was erased."""
 
 _SCRATCH = ".scratch"
-_SYNCED = counters.c.name == "synced"
-
-log = logging.getLogger("etude")
+SYNCED = "synced"
+"""Starts the name of the counter that holds the revision which a working copy has."""
 
 
 def sync(store: Store, progress: Progress = silently) -> None:
@@ -44,21 +44,23 @@ def sync(store: Store, progress: Progress = silently) -> None:
     When all agrees this opens no skill's file and takes no lock. A folder that cannot be read is
     left alone, and logged as a warning.
     """
+    if not (root := store.working_copy):
+        return
     follow_move(store)
-    root = store.folder / "skills"
     stamps = _stamps(store, root)
     with store.reading() as db:
         seen = _checkouts(db)
-        behind = revision(db) != (db.scalar(select(counters.c.value).where(_SYNCED)) or 0)
+        synced = db.scalar(select(counters.c.value).filter_by(name=SYNCED + copy_of(db)))
+        behind = revision(db) != (synced or 0)
     if behind or _changed(stamps, seen) or _unwritten(seen):
         with store.writing() as db:
-            seen = _take_in(db, root, stamps, progress)
+            seen = _take_in(store, db, root, stamps, progress)
         if _unwritten(seen):
             with store.writing() as db:
                 seen = _write_out(store, db, root, progress)
     for checkout in seen.values():
         if checkout.problem:
-            _warn(store, f"{checkout.problem} For now, Etude leaves that folder alone.")
+            store.warn(f"{checkout.problem} For now, Etude leaves that folder alone.")
 
 
 def discard(store: Store, names: Iterable[str]) -> list[str]:
@@ -69,6 +71,8 @@ def discard(store: Store, names: Iterable[str]) -> list[str]:
     """
     with store.writing() as db:
         raise_revision(db)
+        # A teammate's notes may describe what was erased. Without them, each folder is read again.
+        db.execute(delete(checkouts).where(checkouts.c.copy != copy_of(db)))
     sync(store)
     with store.reading() as db:
         stuck = {c.name for c in _checkouts(db).values() if c.problem or c.next_record is not None}
@@ -81,7 +85,7 @@ def problems(db: Connection) -> dict[str, str]:
 
 
 def _take_in(
-    db: Connection, root: Path, stamps: Mapping[str, str], progress: Progress
+    store: Store, db: Connection, root: Path, stamps: Mapping[str, str], progress: Progress
 ) -> dict[str, Checkout]:
     shutil.rmtree(root / _SCRATCH, ignore_errors=True)  # A crash may have left old files there.
     before = _checkouts(db)
@@ -89,20 +93,20 @@ def _take_in(
     fresh = {name: _stamp(root / name) for name in _changed(stamps, before)}
     if fresh:
         time.sleep(CLOCK_TICK)
-    seen = dict(before)
+    seen, take = dict(before), partial(take_in_shared, store) if store.url else take_in
     for done, (name, new_stamp) in enumerate(fresh.items()):
         progress("Reading skills/", done, len(fresh))
         checkout = before.get(name, Checkout(name))
         if new_stamp != checkout.stamp:
-            seen[name] = take_in(db, root / name, replace(checkout, stamp=new_stamp))
+            seen[name] = take(db, root / name, replace(checkout, stamp=new_stamp))
     records = current_records(db)
     for name in seen.keys() | records.keys():
         checkout = seen.get(name, Checkout(name))
         if not checkout.problem:
             seen[name] = replace(checkout, next_record=_next_record(checkout, records.get(name)))
     _save(db, [checkout for name, checkout in seen.items() if checkout != before.get(name)])
-    db.execute(delete(counters).where(_SYNCED))
-    db.execute(insert(counters), {"name": "synced", "value": revision(db)})
+    db.execute(delete(counters).filter_by(name=SYNCED + copy_of(db)))
+    db.execute(insert(counters), {"name": SYNCED + copy_of(db), "value": revision(db)})
     return seen
 
 
@@ -132,7 +136,7 @@ def _write_out(store: Store, db: Connection, root: Path, progress: Progress) -> 
             scratch.mkdir(parents=True, exist_ok=True)
             written.append(_write(db, folder, record, checkout, scratch))
         except OSError as error:
-            _warn(store, f"{folder} is out of date, and cannot be written: {error.strerror}.")
+            store.warn(f"{folder} is out of date, and cannot be written: {error.strerror}.")
             shutil.rmtree(scratch, ignore_errors=True)
     shutil.rmtree(scratch, ignore_errors=True)
     _save(db, written)
@@ -173,7 +177,7 @@ def _stamps(store: Store, root: Path) -> dict[str, str]:
             stamps[folder.name] = stamp(folder)
         except EtudeError as error:
             if folder.is_dir():
-                _warn(store, f"{root}: {error}")
+                store.warn(f"{root}: {error}")
     return stamps
 
 
@@ -191,18 +195,14 @@ def _unwritten(seen: Mapping[str, Checkout]) -> list[Checkout]:
 
 
 def _checkouts(db: Connection) -> dict[str, Checkout]:
-    return {row.name: Checkout(*row) for row in db.execute(select(checkouts))}
+    query = select(checkouts).filter_by(copy=copy_of(db)).order_by(checkouts.c.name)
+    return {row.name: Checkout(*row[1:]) for row in db.execute(query)}
 
 
 def _save(db: Connection, changed: list[Checkout]) -> None:
+    own = {"copy": copy_of(db)}
     if changed:
-        statement = delete(checkouts).where(checkouts.c.name == bindparam("old"))
+        statement = delete(checkouts).filter_by(**own).where(checkouts.c.name == bindparam("old"))
         db.execute(statement, [{"old": checkout.name} for checkout in changed])
-    if rows := [asdict(checkout) for checkout in changed if checkout != Checkout(checkout.name)]:
+    if rows := [own | asdict(one) for one in changed if one != Checkout(one.name)]:
         db.execute(insert(checkouts), rows)
-
-
-def _warn(store: Store, message: str) -> None:
-    if message not in store.warned:
-        store.warned.add(message)
-        log.warning("etude: %s", "".join(c if c.isprintable() else " " for c in message))

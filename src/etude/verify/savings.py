@@ -165,7 +165,7 @@ def _of_uses(
 def _of_model_calls(db: Connection, store: Store, since: float) -> Iterator[tuple[int, Balance]]:
     c = model_calls.c
     is_in_a_task = (c.role == "agent") & (c.purpose != "redo")  # which tests an edit
-    keys = cast(c.started_at / DAY, Integer), c.model, is_in_a_task
+    keys = cast(c.started_at // DAY, Integer), c.model, is_in_a_task
     query = select(*keys, func.count(), func.sum(c.input_tokens), func.sum(c.output_tokens))
     query = query.where(c.started_at >= since, c.purpose.not_in(THE_TASK_ITSELF)).group_by(*keys)
     for day, model, in_a_task, calls, sent, received in db.execute(query):

@@ -5,27 +5,29 @@ short is made at the next start, and the workers of one application share the ro
 """
 
 import json
+import os
 import subprocess
 import sys
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from etude.run.policy import Policy
 from etude.serve.proxy.tally import Tally, log
+from etude.store.database import Store
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 2.0, 600.0  # seconds
 REST = 4  # times as long as a round worked
 
 
 class Learning:
-    def __init__(self, folder: Path, policy: Policy, tally: Tally) -> None:
+    def __init__(self, store: Store, policy: Policy, tally: Tally) -> None:
+        folder, self._store = store.folder, store
         self._marker, self._tally = folder / "etude.db.unlearned", tally
         self._others = FileLock(folder / "etude.db.learning", timeout=0)
-        job = json.dumps([str(folder), policy.read_only, policy.may_write])
+        job = json.dumps([policy.read_only, policy.may_write])
         self._command = [sys.executable, "-P", "-m", "etude.serve.proxy.round", job]
         self._born = self._rested_at = time.monotonic()
         self._lock, self._stopping = threading.Lock(), threading.Event()
@@ -35,6 +37,8 @@ class Learning:
     def nudge(self) -> None:
         """There is something new to learn from."""
         with suppress(OSError):
+            if not self._store.working_copy:
+                self._marker.parent.mkdir(parents=True, exist_ok=True)
             self._marker.touch()
         self.resume()
 
@@ -77,6 +81,7 @@ class Learning:
                 return 0
             self._round = subprocess.Popen(
                 self._command,
+                env=os.environ | self._store.environment,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,

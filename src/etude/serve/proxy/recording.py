@@ -1,7 +1,6 @@
 """From finished exchanges to stored episodes. All of it runs on the backlog's thread."""
 
 import json
-import sqlite3
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -12,7 +11,6 @@ from etude.episodes.growing import GrowingEpisodes
 from etude.episodes.log import Log
 from etude.episodes.readers.chat import read_conversation, replies_in
 from etude.episodes.values import Malformed, at
-from etude.errors import EtudeError
 from etude.library import Library
 from etude.serve.proxy.chains import Chains
 from etude.serve.proxy.deciding import Decider
@@ -22,6 +20,7 @@ from etude.serve.proxy.learning import Learning
 from etude.serve.proxy.shadow import Shadow
 from etude.serve.proxy.tally import Tally
 from etude.serve.wire.responses import RESPONSES, items_of
+from etude.store.backend import Unavailable
 from etude.store.episodes import Arrival, add_episodes, episode_at, newest_in, set_outcome
 
 RETRY_SECONDS = 0.5
@@ -139,14 +138,11 @@ class Recorder:
             self._learning.nudge()
 
     def _add_when_free(self, episodes: Sequence[Episode]) -> Counter[Arrival]:
-        """While the library is locked this waits, and the backlog fills."""
+        """While the library is locked, or its server is away, this waits, and the backlog fills."""
         while True:
             try:
                 return add_episodes(self._store, episodes)
-            except EtudeError as error:
-                code = getattr(getattr(error.__cause__, "orig", None), "sqlite_errorcode", 0)
-                if code & 0xFF != sqlite3.SQLITE_BUSY:
-                    raise
+            except Unavailable as error:
                 self._tally.trouble("locked", "Recording waits", error)
                 time.sleep(RETRY_SECONDS)
 

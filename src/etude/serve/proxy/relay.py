@@ -55,7 +55,7 @@ class Relay:
         store, policy = library._store, library._policy
         self.mode, self.tally = mode, Tally()
         self.shadow = Shadow(store, policy.is_write, self.tally) if mode == "shadow" else None
-        self.learning = Learning(store.folder, policy, self.tally)
+        self.learning = Learning(store, policy, self.tally)
         self._decider, self._chains = Decider(library._solver.pipelines), chains.Chains(store)
         self.recorder = Recorder(
             library, self._decider, self._chains, self.learning, self.shadow, self.tally

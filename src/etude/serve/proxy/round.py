@@ -11,14 +11,14 @@ NICENESS = 10
 STANDING = {"active": "is active", "retired": "is retired"}
 
 
-def main(folder: str, read_only: list[str], may_write: list[str]) -> None:
+def main(read_only: list[str], may_write: list[str]) -> None:
     if hasattr(os, "nice"):
         os.nice(NICENESS)
     from etude.library import Library
     from etude.llm.models import NO_MODEL
 
     try:
-        report = Library(folder, NO_MODEL, read_only, may_write).learn()
+        report = Library(None, NO_MODEL, read_only, may_write).learn()
     except EtudeError as error:
         sys.exit(str(error))
     news = [

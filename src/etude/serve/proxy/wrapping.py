@@ -19,12 +19,12 @@ from etude.library import Library
 from etude.serve.proxy.deciding import Answer
 from etude.serve.proxy.exchange import Exchange
 from etude.serve.proxy.relay import Mode, Relay
-from etude.store.finding import default_library
+from etude.store.finding import default_library, is_url
 
 Client = TypeVar("Client")
 
 _relays: dict[object, Relay] = {}
-_libraries: dict[Path, Library] = {}
+_libraries: dict[Location, Library] = {}
 _lock = threading.Lock()
 
 
@@ -50,8 +50,9 @@ def wrap(
     if mode not in get_args(Mode):
         raise EtudeError(f"The mode is {mode!r}. Choose record, shadow or act.")
     if not isinstance(library, Library):
-        folder = Path(library or default_library()).expanduser().absolute()
-        library = _libraries.get(folder) or _libraries.setdefault(folder, Library(library))
+        named = library or default_library()
+        place = named if is_url(named) else Path(named).expanduser().absolute()
+        library = _libraries.get(place) or _libraries.setdefault(place, Library(named))
     kind = _SyncClient if isinstance(inner, httpx2.Client) else _AsyncClient
     copy: Client = client.copy(http_client=kind(inner, library, mode, checked_scope(scope)))
     return copy

@@ -5,8 +5,12 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
+from etude.store.columns import Embedding, Integer, Json, Text
+
 revision = "0001"
 down_revision = None
+
+Kind = type[sa.types.TypeEngine[Any]] | sa.types.TypeEngine[Any]
 
 
 def upgrade() -> None:
@@ -19,20 +23,24 @@ def upgrade() -> None:
     _feedback()
     _conversations()
     _facts()
-    op.create_table("counters", _key("name"), _required("value", sa.Integer))
+    op.create_table("counters", _key("name"), _required("value", Integer))
     op.create_table("keys", _key("name"), _required("value", sa.LargeBinary))
     op.create_table(
         "journal",
         _key("key"),
-        _key("position", sa.Integer),
+        _key("position", Integer),
         _required("stored_at", sa.Float),
         _required("task"),
-        _required("scope", sa.JSON),
-        _required("call", sa.JSON),
+        _required("scope", Json),
+        _required("call", Json),
     )
     op.create_index("ix_journal_stored_at", "journal", ["stored_at"])
     op.create_table(
-        "vectors", _key("model"), _key("text_digest"), _required("vector", sa.LargeBinary)
+        "vectors",
+        _key("model"),
+        _key("text_digest"),
+        sa.Column("vector", sa.LargeBinary),
+        sa.Column("embedding", Embedding),
     )
 
 
@@ -43,14 +51,14 @@ def _episodes() -> None:
         _required("stored_at", sa.Float),
         sa.Column("started_at", sa.Float),
         _required("task"),
-        _required("scope", sa.JSON),
+        _required("scope", Json),
         sa.Column("success", sa.Boolean),
-        sa.Column("judged_by", sa.Text),
+        sa.Column("judged_by", Text),
         _required("tools"),
-        _required("size", sa.Integer),
+        _required("size", Integer),
         _required("body", sa.LargeBinary),
         _required("by_etude", sa.Boolean),
-        sa.Column("conversation", sa.Text),
+        sa.Column("conversation", Text),
     )
     op.create_index("ix_episodes_conversation", "episodes", ["conversation"])
     op.create_index("ix_episodes_stored_at", "episodes", ["stored_at"])
@@ -70,43 +78,45 @@ def _skills() -> None:
     op.create_table(
         "skills",
         _key("name"),
-        _required("version", sa.Integer),
+        _required("version", Integer),
         _required("state"),
         _required("state_set_by"),
-        sa.Column("learner", sa.Text),
-        sa.Column("key", sa.Text),
+        sa.Column("learner", Text),
+        sa.Column("key", Text),
         _required("held", sa.Boolean),
     )
     op.create_table(
         "versions",
         _key("skill"),
-        _key("version", sa.Integer),
+        _key("version", Integer),
         _required("created_at", sa.Float),
         *map(_required, ("author", "form", "description")),
-        _required("scope", sa.JSON),
+        _required("scope", Json),
         _required("digest"),
-        _required("executables", sa.JSON),
+        _required("executables", Json),
         _required("via"),
         _required("person_only", sa.Boolean),
         sa.ForeignKeyConstraint(["skill"], ["skills.name"], ondelete="CASCADE"),
     )
     _of_a_version("marks", _required("mark"))
     _of_a_version("files", _key("path"), _required("content", sa.LargeBinary))
-    _of_a_version("evidence", _key("kind"), _required("body", sa.JSON))
+    _of_a_version("evidence", _key("kind"), _required("body", Json))
     _of_a_version("provenance", _key("episode"))
     op.create_index("ix_provenance_episode", "provenance", ["episode"])
     seen = ("stamp", "digest", "record", "next_record", "problem")
-    op.create_table("checkouts", _key("name"), *(sa.Column(name, sa.Text) for name in seen))
+    op.create_table(
+        "checkouts", _key("copy"), _key("name"), *(sa.Column(name, Text) for name in seen)
+    )
     op.create_table("learned_digests", _key("digest"))
 
 
 def _models() -> None:
     op.create_table(
         "model_calls",
-        _key("id", sa.Integer),
+        _key("id", Integer),
         *(_required(name, sa.Float) for name in ("started_at", "seconds")),
         *map(_required, ("purpose", "role", "model")),
-        *(_required(name, sa.Integer) for name in ("input_tokens", "output_tokens")),
+        *(_required(name, Integer) for name in ("input_tokens", "output_tokens")),
         _required("failed", sa.Boolean),
     )
     op.create_table("replies", _key("key"), _required("text"), _required("failed", sa.Boolean))
@@ -124,8 +134,8 @@ def _conversations() -> None:
         _key("id"),
         _key("part"),
         _required("stored_at", sa.Float),
-        _required("scope", sa.JSON),
-        _required("state", sa.JSON),
+        _required("scope", Json),
+        _required("state", Json),
     )
     op.create_index("ix_conversations_stored_at", "conversations", ["stored_at"])
 
@@ -133,13 +143,13 @@ def _conversations() -> None:
 def _facts() -> None:
     op.create_table(
         "facts",
-        _key("id", sa.Integer),
+        _key("id", Integer),
         _required("owner"),
-        _required("scope", sa.JSON),
+        _required("scope", Json),
         *map(_required, ("text", "author")),
         _required("said_at", sa.Float),
         *map(_required, ("quote", "source", "message")),
-        sa.Column("superseded_by", sa.Integer),
+        sa.Column("superseded_by", Integer),
         sqlite_autoincrement=True,
     )
     for column in ("owner", "said_at", "message", "superseded_by"):
@@ -150,27 +160,27 @@ def _facts() -> None:
 def _studies() -> None:
     op.create_table(
         "studies",
-        _key("id", sa.Integer),
+        _key("id", Integer),
         *map(_required, ("learner", "scope_key", "episode")),
-        sa.Column("contrast", sa.Text),
+        sa.Column("contrast", Text),
         _required("task"),
         _required("success", sa.Boolean),
-        _required("findings", sa.JSON),
+        _required("findings", Json),
         sa.ForeignKeyConstraint(["episode"], ["episodes.id"], ondelete="CASCADE"),
         sa.ForeignKeyConstraint(["contrast"], ["episodes.id"], ondelete="CASCADE"),
     )
-    for column in ("scope_key", "episode", "contrast"):
+    op.create_index("ix_studies_scope_key", "studies", ["scope_key"], postgresql_using="hash")
+    for column in ("episode", "contrast"):
         op.create_index(f"ix_studies_{column}", "studies", [column])
 
 
 def _curations() -> None:
     op.create_table(
         "curations",
-        _key("id", sa.Integer),
-        _required("run", sa.Integer),
+        _key("id", Integer),
+        _required("run", Integer),
         _required("applied_at", sa.Float),
-        sa.Column("undone_at", sa.Float),
-        _required("step", sa.JSON),
+        _required("step", Json),
     )
 
 
@@ -178,31 +188,31 @@ def _uses() -> None:
     tokens = ("input_tokens", "output_tokens", "added_tokens", "carried_tokens")
     op.create_table(
         "uses",
-        _key("id", sa.Integer),
+        _key("id", Integer),
         _required("skill"),
-        _required("version", sa.Integer),
+        _required("version", Integer),
         _required("at", sa.Float),
         _required("way"),
-        _required("scope", sa.JSON),
+        _required("scope", Json),
         *map(_required, ("thread", "anchor")),
-        _required("position", sa.Integer),
-        sa.Column("episode", sa.Text),
+        _required("position", Integer),
+        sa.Column("episode", Text),
         _required("withheld", sa.Boolean),
         _required("holdout", sa.Float),
-        _required("calls", sa.JSON),
-        sa.Column("first_call", sa.Text),
+        _required("calls", Json),
+        sa.Column("first_call", Text),
         _required("taken", sa.Float),
         _required("wrote", sa.Boolean),
-        sa.Column("ending", sa.Text),
+        sa.Column("ending", Text),
         *(_required(name, sa.Float) for name in ("odds", "turns")),
-        *(_required(name, sa.Integer) for name in tokens),
+        *(_required(name, Integer) for name in tokens),
         sa.ForeignKeyConstraint(
             ["skill", "version"], ["versions.skill", "versions.version"], ondelete="CASCADE"
         ),
         sa.ForeignKeyConstraint(["episode"], ["episodes.id"], ondelete="CASCADE"),
         sqlite_autoincrement=True,
     )
-    op.create_table("added_prompts", _key("day", sa.Integer), _required("tokens", sa.Integer))
+    op.create_table("added_prompts", _key("day", Integer), _required("tokens", Integer))
     op.create_index("ix_uses_at", "uses", ["at"])
     op.create_index("ix_uses_first_call", "uses", ["first_call"])
     op.create_index("ix_uses_version", "uses", ["skill", "version"])
@@ -213,14 +223,14 @@ def _uses() -> None:
 def _feedback() -> None:
     op.create_table(
         "feedback",
-        _key("id", sa.Integer),
+        _key("id", Integer),
         _required("at", sa.Float),
-        sa.Column("episode", sa.Text),
-        sa.Column("skill", sa.Text),
-        sa.Column("version", sa.Integer),
-        _required("scope", sa.JSON),
+        sa.Column("episode", Text),
+        sa.Column("skill", Text),
+        sa.Column("version", Integer),
+        _required("scope", Json),
         sa.Column("adopted", sa.Boolean),
-        sa.Column("said_by", sa.Text),
+        sa.Column("said_by", Text),
         _required("note"),
         sa.ForeignKeyConstraint(["episode"], ["episodes.id"], ondelete="CASCADE"),
         sa.ForeignKeyConstraint(["skill"], ["skills.name"], ondelete="CASCADE"),
@@ -234,12 +244,12 @@ def _of_a_version(table: str, *columns: sa.Column[Any]) -> None:
     version = sa.ForeignKeyConstraint(
         ["skill", "version"], ["versions.skill", "versions.version"], ondelete="CASCADE"
     )
-    op.create_table(table, _key("skill"), _key("version", sa.Integer), *columns, version)
+    op.create_table(table, _key("skill"), _key("version", Integer), *columns, version)
 
 
-def _key(name: str, kind: type[sa.types.TypeEngine[Any]] = sa.Text) -> sa.Column[Any]:
+def _key(name: str, kind: Kind = Text) -> sa.Column[Any]:
     return sa.Column(name, kind, primary_key=True)
 
 
-def _required(name: str, kind: type[sa.types.TypeEngine[Any]] = sa.Text) -> sa.Column[Any]:
+def _required(name: str, kind: Kind = Text) -> sa.Column[Any]:
     return sa.Column(name, kind, nullable=False)

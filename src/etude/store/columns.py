@@ -1,0 +1,102 @@
+"""The types of columns, and the few statements, that are made to mean the same on each engine."""
+
+import json
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import import_module
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy import Connection, Dialect, Table, TypeDecorator
+from sqlalchemy.types import TypeEngine, UserDefinedType
+
+Item = TypeVar("Item")
+
+BATCH = 500  # values in one query
+
+Integer = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+class Text(TypeDecorator[str]):
+    """In the order of its bytes, whatever the server's locale.
+
+    PostgreSQL cannot hold a NUL, and neither engine half an emoji, so these are replaced.
+    """
+
+    impl = sa.Text
+    cache_ok = True
+
+    def load_dialect_impl(self, dialect: Dialect) -> TypeEngine[Any]:
+        return sa.Text(collation="C" if dialect.name == "postgresql" else None)
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        if value is None or (value.isascii() and "\0" not in value):
+            return value
+        return value.replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
+class Json(TypeDecorator[Any]):
+    """As text, since PostgreSQL's own types refuse NaN. None is stored as JSON's null."""
+
+    impl = sa.Text
+    cache_ok = True
+    hashable = False
+    should_evaluate_none = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str:
+        return json.dumps(value)
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else json.loads(value)
+
+
+class _HalfVector(UserDefinedType[bytes]):
+    """pgvector's `halfvec`, of any length. It is read in its binary form, which is far quicker."""
+
+    cache_ok = True
+
+    def get_col_spec(self, **_: Any) -> str:
+        return "HALFVEC"
+
+    def bind_processor(self, dialect: Dialect) -> Any:
+        return lambda value: value and str([half for (half,) in struct.iter_unpack("<e", value)])
+
+    def column_expression(self, column: sa.ColumnElement[bytes]) -> sa.ColumnElement[bytes]:
+        return sa.func.halfvec_send(column, type_=self)
+
+    def result_processor(self, dialect: Dialect, coltype: object) -> Any:
+        def little_endian(sent: bytes) -> bytes:
+            halves = bytearray(sent[4:])  # after its length
+            halves[::2], halves[1::2] = halves[1::2], halves[::2]
+            return bytes(halves)
+
+        return lambda sent: sent and little_endian(sent)
+
+
+Embedding = sa.LargeBinary().with_variant(_HalfVector(), "postgresql")
+"""In Python, the bytes of little-endian 16-bit floats."""
+
+
+def batches(values: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    """Each is few enough for one query."""
+    return (values[start : start + BATCH] for start in range(0, len(values), BATCH))
+
+
+def insert_new(db: Connection, table: Table, rows: Sequence[Mapping[str, object]]) -> None:
+    """A row whose key is taken is passed over."""
+    if rows:
+        insert = import_module(f"sqlalchemy.dialects.{db.dialect.name}").insert
+        db.execute(insert(table).on_conflict_do_nothing(), rows)
+
+
+def insert_each(
+    db: Connection, table: Table, varying: str, texts: Sequence[str], **same: str
+) -> None:
+    """A row for each of many plain texts, without SQLAlchemy's work on each."""
+    into = f"INSERT INTO {table.name} ({', '.join([varying, *same])})"
+    if db.dialect.name == "postgresql":
+        statement = f"{into} SELECT unnest(%s::text[]){', %s' * len(same)}"
+        db.exec_driver_sql(statement, [(list(texts), *same.values())])
+    else:
+        statement = f"{into} VALUES (?{', ?' * len(same)})"
+        db.exec_driver_sql(statement, [(text, *same.values()) for text in texts])

@@ -1,0 +1,61 @@
+"""Taking in a folder of one of a team's many working copies.
+
+Any of them may be old, restored or half deleted, so here the database wins. All that a folder can
+do is to bring a new skill, or content that the library has not seen.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from etude.errors import EtudeError
+from etude.skills.folder import as_skill
+from etude.store.database import Store
+from etude.store.intake import read_folder, refuse_conflict, take_in, was_erased
+from etude.store.records import Checkout
+from etude.store.skills import find_skill
+from etude.store.versions import add_version, head_of, history, move_head, set_mark
+
+
+def take_in_shared(store: Store, db: Connection, folder: Path, seen: Checkout) -> Checkout:
+    """Returns the folder as it is now seen. If the database differs, it is then written again."""
+    if not (head := head_of(db, seen.name)):
+        return take_in(db, folder, seen)
+    current = find_skill(db, seen.name)
+    try:
+        contents, record = read_folder(folder)
+        if not contents.files and not record:
+            if seen.digest and seen.next_record is None and head.state != "retired":
+                store.warn(f"{folder} is the team's, so it is back. `etude retire` ends its use.")
+            return Checkout(seen.name, seen.stamp)
+        skill = replace(as_skill(seen.name, contents, folder)[0], scope=current.scope)
+        refuse_conflict(folder, skill, current)
+    except EtudeError as error:
+        return replace(seen, problem=str(error))
+    now = Checkout(seen.name, seen.stamp, skill.digest, record.text if record else None)
+    base = record.hash if record else seen.digest
+    known = next((e for e in history(db, seen.name) if e.digest == skill.digest), None)
+    if skill.digest == current.digest:
+        return now
+    if known:
+        if skill.digest != seen.digest:
+            store.warn(
+                f"{folder} held version {known.version}, and now has the one that the team uses. "
+                f"`etude rollback {seen.name} {known.version}` goes back to it."
+            )
+    elif base == current.digest:
+        move_head(
+            db, head, replace(head, version=add_version(db, skill, "edit").version, held=True)
+        )
+    else:
+        if record and record.hash == skill.digest:
+            skill = replace(skill, author=record.author, evidence=record.evidence)
+        if not was_erased(db, skill):
+            version = add_version(db, skill, "proposal").version
+            set_mark(db, seen.name, version, "proposed")
+            store.warn(
+                f"{folder} was not based on the version that the team uses, so it is kept as a "
+                f"proposal. `etude approve {seen.name} {version}` puts it to use."
+            )
+    return now

@@ -1,0 +1,78 @@
+"""Databases for tests and benchmarks, on the server that ETUDE_TEST_POSTGRES names."""
+
+import os
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+
+from etude.settings import FILE_NAME, settings_text
+from etude.store.database import LOCK_WAIT_SECONDS, Store
+from etude.store.finding import DATABASE, is_url, server_of
+
+# Many servers sort text as English does, and Etude's results must not depend on that.
+ENGLISH = "TEMPLATE template0 ENCODING 'UTF8' LOCALE_PROVIDER icu ICU_LOCALE 'en'"
+
+
+def server_url():
+    if not (url := os.environ.get("ETUDE_TEST_POSTGRES")):
+        pytest.skip("needs ETUDE_TEST_POSTGRES, a superuser's URL for a server with pgvector")
+    return url
+
+
+def execute(url, statement):
+    """The rows that a statement gives, outside any transaction."""
+    import psycopg
+
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(statement)
+        return cursor.fetchall() if cursor.description else None
+
+
+@contextmanager
+def new_database(server, options=ENGLISH):
+    name = f"etude_{uuid.uuid4().hex[:12]}"
+    execute(server, f"CREATE DATABASE {name} {options}")
+    try:
+        yield urlsplit(server)._replace(path=name).geturl()
+    finally:
+        execute(server, f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def empty(database):
+    """This is far quicker than making another database."""
+    others = "datname = current_database() AND pid != pg_backend_pid()"
+    execute(database, f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}")
+    drops = execute(
+        database,
+        "SELECT format('DROP SCHEMA %I CASCADE', nspname) FROM pg_namespace "
+        "WHERE nspname !~ '^(pg_|public$|information_schema$)' UNION ALL "
+        "SELECT format('DROP TABLE %I CASCADE', tablename) FROM pg_tables "
+        "WHERE schemaname = 'public'",
+    )
+    execute(database, ";".join(drop for (drop,) in drops))
+
+
+def new_schema(database):
+    """The URL for one more library in the same database."""
+    name = f"library_{uuid.uuid4().hex[:12]}"
+    execute(database, f"CREATE SCHEMA {name}")
+    return f"{database}{'&' if '?' in database else '?'}options=-csearch_path%3D{name},public"
+
+
+def share_folders(database, monkeypatch):
+    """Each new library's folder becomes a working copy, and its etude.toml the team's settings."""
+    opening = Store.__init__
+
+    def open_shared(store, location, lock_wait=LOCK_WAIT_SECONDS, workdir=None):
+        if not (is_url(location) or Path(location, DATABASE).exists()):
+            folder = Path(location).expanduser()
+            url = server_of(folder) or new_schema(database)
+            location, workdir = url, folder
+            if (folder / FILE_NAME).exists():
+                Store(url).change_settings(lambda _: settings_text(folder / FILE_NAME))
+        opening(store, location, lock_wait, workdir)
+
+    monkeypatch.setattr(Store, "__init__", open_shared)

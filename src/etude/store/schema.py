@@ -85,6 +85,7 @@ skills = Table(
     Column("learner", Text),
     Column("key", Text),
     Column("held", Boolean, nullable=False, default=False),  # by a person: learners only propose
+    Column("revision", Integer, nullable=False, default=0, index=True),  # of its last change
 )
 
 versions = Table(

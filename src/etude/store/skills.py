@@ -1,6 +1,7 @@
 """Reading skills from the database."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from difflib import get_close_matches
 
 from sqlalchemy import ColumnElement, Connection, Executable, Table, bindparam, select
@@ -11,6 +12,10 @@ from etude.store.schema import counters, evidence, files, marks, provenance, ski
 
 GATE = "gate"
 """The kind of evidence that admission rests on."""
+
+UPHEAVAL = "upheaval"
+"""Names the last revision whose changes no skill's row tells of, such as an erasure."""
+MOST_CHANGES = 5_000  # names, which must fit in one query
 
 _REVISION = select(counters.c.value).where(counters.c.name == "skills")
 
@@ -44,12 +49,33 @@ def revision(db: Connection) -> int:
     return db.scalar(_REVISION) or 0
 
 
+def changed_since(db: Connection, seen: int | None) -> list[str] | None:
+    """The skills that changed after a revision. With None, a reader has to load them all again."""
+    upheaval = db.scalar(select(counters.c.value).filter_by(name=UPHEAVAL)) or 0
+    if seen is None or not upheaval <= seen <= revision(db):
+        return None
+    query = select(skills.c.name).where(skills.c.revision > seen).limit(MOST_CHANGES)
+    names = list(db.scalars(query))
+    return names if len(names) < MOST_CHANGES else None
+
+
+def named(column: ColumnElement[str], names: Collection[str] | None) -> list[ColumnElement[bool]]:
+    """The conditions that keep to these names. None stands for all."""
+    return [] if names is None else [column.in_(names)]
+
+
 def load_skills(
-    db: Connection, *, name: str | None = None, state: State | None = None, form: Form | None = None
+    db: Connection,
+    *,
+    name: str | None = None,
+    state: State | None = None,
+    form: Form | None = None,
+    among: Collection[str] | None = None,
 ) -> list[Skill]:
     """The current version of each skill, by name."""
     asked = [(skills.c.name, name), (skills.c.state, state), (versions.c.form, form)]
-    return _load(db, _queries(IN_USE, *(column == to for column, to in asked if to is not None)))
+    wanted = [column == to for column, to in asked if to is not None]
+    return _load(db, _queries(IN_USE, *wanted, *named(skills.c.name, among)))
 
 
 def find_skill(db: Connection, name: str) -> Skill:

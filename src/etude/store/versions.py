@@ -19,7 +19,7 @@ from etude.store.schema import (
     skills,
     versions,
 )
-from etude.store.skills import EVERY_VERSION, GATE, of_version, sources_of
+from etude.store.skills import EVERY_VERSION, GATE, UPHEAVAL, of_version, sources_of
 
 Via = Literal["learning", "proposal", "add", "edit", "pull"]
 Mark = Literal["proposed", "superseded", "rejected", "rolled back"]
@@ -31,7 +31,10 @@ MONITOR = "monitor"
 
 # These run once for each of thousands of skills, and building one costs more than running it.
 _RISE = update(counters).where(counters.c.name == "skills").values(value=counters.c.value + 1)
-_HEAD = select(skills).where(skills.c.name == bindparam("name"))
+_REVISION = select(counters.c.value).where(counters.c.name == "skills").scalar_subquery()
+_STAMP = update(skills).where(skills.c.name == bindparam("skill")).values(revision=_REVISION)
+_HEADS = select(*(column for column in skills.c if column is not skills.c.revision))
+_HEAD = _HEADS.where(skills.c.name == bindparam("name"))
 _NEWEST = select(func.max(versions.c.version)).where(versions.c.skill == bindparam("name"))
 
 
@@ -71,6 +74,10 @@ def head_of(db: Connection, name: str) -> Head | None:
     return None if row is None else Head(**row._asdict())
 
 
+def heads(db: Connection) -> dict[str, Head]:
+    return {row.name: Head(**row._asdict()) for row in db.execute(_HEADS)}
+
+
 def history(db: Connection, name: str) -> list[Entry]:
     """Every version of a skill, newest first."""
     c = versions.c
@@ -87,9 +94,15 @@ def history(db: Connection, name: str) -> list[Entry]:
     ]
 
 
-def raise_revision(db: Connection) -> None:
+def raise_revision(db: Connection, name: str | None = None) -> None:
+    """For a change to one skill. With no name, any may have changed or gone."""
     if not db.execute(_RISE).rowcount:
         db.execute(insert(counters), {"name": "skills", "value": 1})
+    if name is None:
+        db.execute(delete(counters).filter_by(name=UPHEAVAL))
+        db.execute(insert(counters).values(name=UPHEAVAL, value=_REVISION))
+    else:
+        db.execute(_STAMP, {"skill": name})
 
 
 def create_skill(db: Connection, head: Head, skill: Skill, via: Via) -> Skill:
@@ -113,7 +126,7 @@ def set_mark(db: Connection, name: str, version: int, mark: Mark | None) -> None
     db.execute(delete(marks).filter_by(skill=name, version=version))
     if mark:
         db.execute(insert(marks), {"skill": name, "version": version, "mark": mark})
-    raise_revision(db)
+    raise_revision(db, name)
 
 
 def set_evidence(db: Connection, skill: Skill) -> None:
@@ -124,7 +137,7 @@ def set_evidence(db: Connection, skill: Skill) -> None:
         db.execute(delete(evidence).filter_by(**at))
         if body:
             db.execute(insert(evidence), at | {"body": body})
-        raise_revision(db)
+        raise_revision(db, skill.name)
 
 
 def finding(db: Connection, name: str, version: int, kind: str) -> Any:
@@ -144,7 +157,7 @@ def set_sources(db: Connection, skill: Skill, sources: frozenset[str]) -> None:
         db.execute(delete(provenance).filter_by(**at))
         if sources:
             db.execute(insert(provenance), [at | {"episode": source} for source in sources])
-        raise_revision(db)
+        raise_revision(db, skill.name)
 
 
 def _insert(db: Connection, skill: Skill, via: Via) -> Skill:
@@ -167,5 +180,5 @@ def _insert(db: Connection, skill: Skill, via: Via) -> Skill:
         db.execute(insert(learned_digests), {"digest": about["digest"]})
     if skill.evidence:
         db.execute(insert(evidence), at | {"kind": GATE, "body": skill.evidence.model_dump()})
-    raise_revision(db)
+    raise_revision(db, skill.name)
     return skill

@@ -16,10 +16,10 @@ from etude.skills.standard import MAIN_FILE
 from etude.skills.strategy import strategy_in
 from etude.skills.workflow import FILE_NAME, Workflow, parse_workflow
 from etude.store.curations import Kind, is_persons
-from etude.store.schema import provenance, skills
+from etude.store.schema import provenance
 from etude.store.skills import load_skills
 from etude.store.usage import tallies, ways_used
-from etude.store.versions import Head
+from etude.store.versions import Head, heads
 from etude.store.working_copy import problems
 
 APPENDIX = "<!-- Added by `etude curate`. -->"
@@ -108,7 +108,7 @@ def precedence(member: Member) -> tuple[bool, bool, int]:
 def load_members(db: Connection) -> list[Member]:
     """A skill whose folder holds an unfinished edit is left out."""
     present = [skill for skill in load_skills(db) if skill.state != "retired"]
-    heads = {row.name: Head(**row._asdict()) for row in db.execute(select(skills))}
+    head_of = heads(db)
     sources: defaultdict[tuple[str, int], set[str]] = defaultdict(set)
     for name, version, episode in db.execute(select(provenance)):
         sources[name, version].add(episode)
@@ -118,7 +118,7 @@ def load_members(db: Connection) -> list[Member]:
     return [
         Member(
             skill,
-            is_persons(heads[skill.name], skill.author),
+            is_persons(head_of[skill.name], skill.author),
             frozenset(sources[skill.name, skill.version]),
             needed.get(skill.name, ""),
             used[skill.name].uses if skill.name in used else 0,

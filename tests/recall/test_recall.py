@@ -8,7 +8,7 @@ from recall.shelf import CHINESE, ENGLISH, library_of, names, write_skill
 from sqlalchemy import delete, select
 
 import etude
-from etude.recall import index
+from etude.recall import features
 from etude.store.decisions import retire
 from etude.store.schema import vectors
 
@@ -100,8 +100,8 @@ def test_other_scopes_neither_appear_nor_change_the_scores(either):
 def test_an_index_follows_changes_and_reads_only_what_changed(either, monkeypatch):
     library = library_of(ENGLISH, either)
     library.recall("refund")
-    first, read, pack = cached(library), [], index.pack_terms
-    monkeypatch.setattr(index, "pack_terms", lambda text: read.append(text) or pack(text))
+    first, read, pack = cached(library), [], features.pack_terms
+    monkeypatch.setattr(features, "pack_terms", lambda text: read.append(text) or pack(text))
     other = etude.Library()
     other.add(write_skill("rotate-keys", "Renew TLS certificates before they expire."))
     with other._store.writing() as db:

@@ -61,7 +61,7 @@ class Archive:
 
         self._postings = self._postings or Postings()
         new = [pack_terms(text.partition("]")[2]) for _, text in self._passages[self._indexed :]]
-        self._postings.update(np.ones(self._indexed, np.bool_), new)
+        self._postings.add(new)
         self._indexed = len(self._passages)
         scores = self._postings.overlap(terms(query), np.ones(self._indexed, np.bool_)).bm25
         rows = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores)]

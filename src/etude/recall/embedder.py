@@ -1,5 +1,6 @@
 """A sentence embedder in ONNX form, from a folder or from the Hugging Face Hub."""
 
+import hashlib
 import logging
 import os
 import re
@@ -50,8 +51,8 @@ class Embedder:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # texts run side by side instead, which is quicker
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-        status = model.stat()
-        self.identity = f"{model.name}-{status.st_size}-{status.st_mtime_ns}-glossed"
+        with model.open("rb") as file:  # By content, so that a team's machines share their vectors
+            self.identity = f"{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}-glossed"
         # To a model without Chinese, all Chinese is the same unknown token, and so all alike.
         self._multilingual = len({tuple(self._tokenizer.encode(c).ids) for c in "搜索删"}) > 1
         probes = np.array([self._vector(text) for text in _UNRELATED])
@@ -65,7 +66,9 @@ class Embedder:
 
     def similarity(self, vectors: Vectors, text: str) -> Vectors:
         """Of each vector to a text: about 0 if unrelated, and 1 if the same."""
-        above = (vectors @ self._vector(text) - self._baseline) / (1 - self._baseline)
+        # Row by row. BLAS shares one large product among threads, which spin if a core is busy.
+        cosines = (vectors[:, np.newaxis] @ self._vector(text))[:, 0]
+        above = (cosines - self._baseline) / (1 - self._baseline)
         return above.clip(min=0).astype(np.float32)
 
     def legibility(self, text: str) -> float:

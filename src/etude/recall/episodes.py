@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from sqlalchemy import Connection, func, select
 
 from etude.episodes.episode import Episode
-from etude.recall.index import MAX_BODY, MAX_SUMMARY, Document
+from etude.recall.collection import MAX_BODY, MAX_SUMMARY, Collection, Document
 from etude.store.episodes import load_episodes
 from etude.store.schema import episodes
 
@@ -16,7 +16,7 @@ SUCCESS = "success"
 MAX_RESULT = 300  # characters: enough for an error, and too few for one result to drown the rest
 
 
-class StoredEpisodes:
+class StoredEpisodes(Collection):
     kind = "episode"
 
     def revision(self, db: Connection) -> tuple[object, ...]:
@@ -30,7 +30,7 @@ class StoredEpisodes:
         query = select(c.id, func.substr(c.task, 1, MAX_SUMMARY), c.scope, c.success)
         return [
             Document(id_, "", task, scope, digest=id_, form=SUCCESS if success else "other")
-            for id_, task, scope, success in db.execute(query.order_by(c.id))
+            for id_, task, scope, success in db.execute(query)
         ]
 
     def bodies(self, db: Connection, names: Sequence[str]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from sqlalchemy import Connection, func, select
 
-from etude.recall.index import Document
+from etude.recall.collection import Collection, Document
 from etude.recall.keywords import Mask
 from etude.recall.ranking import Signals, rank
 from etude.store.facts import load_facts
@@ -25,14 +25,13 @@ def without_subject(text: str) -> str:
 
 def rank_own(signals: Signals, among: Mask, k: int) -> list[tuple[int, float]]:
     """A user has few facts, and each has few words to share, so meaning alone may bring one in."""
-    found, meaning = dict(rank(signals, among, k)), signals.meaning * among
-    for row in map(int, np.argsort(-meaning, kind="stable")[:k]):
-        if meaning[row] >= ALIKE:
-            found.setdefault(row, float(meaning[row]) / 2)
+    found, alike = dict(rank(signals, among, k)), np.flatnonzero(among & (signals.meaning >= ALIKE))
+    for row, meaning in signals.best(alike, signals.meaning[alike], k):
+        found.setdefault(row, meaning / 2)
     return list(found.items())[:k]
 
 
-class OwnedFacts:
+class OwnedFacts(Collection):
     def __init__(self, owner: str) -> None:
         self.kind = f"fact-{owner}"
         self._owner = owner

@@ -1,65 +1,30 @@
 """The one retrieval path: an index in memory that follows a collection in the store."""
 
 import threading
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from itertools import compress
-from typing import Protocol
+from collections import Counter
+from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from numpy.typing import NDArray
 from sqlalchemy import Connection
 
-from etude.episodes.episode import Scope, applies
+from etude.episodes.episode import Scope
 from etude.errors import EtudeError
 from etude.progress import Progress, silently
-from etude.recall.embedder import Embedder, load_embedder
-from etude.recall.keywords import Mask, Postings, pack_terms
+from etude.recall.collection import Collection, Document
+from etude.recall.features import FeatureCache, Features
+from etude.recall.keywords import Mask, Scores
 from etude.recall.ranking import Signals, rank
-from etude.recall.terms import SCHEME, is_identifier, terms, words_in
+from etude.recall.table import Table
+from etude.recall.terms import is_identifier, terms, words_in
 from etude.store.database import Store
-from etude.store.vectors import drop_vectors, load_vectors, save_vectors, stale_vectors
 
-MAX_SUMMARY = 2_000  # characters
-MAX_BODY = 20_000
-MAX_QUERY = 50_000
+MAX_QUERY = 50_000  # characters
 BATCH = 200  # documents between saves, so that an interrupted first run loses little
-MERGE = 20_000  # documents between merges, which bounds the memory of a first load
+LOAD = 20_000  # documents added at once, which bounds the memory of a first load
+MANY = 20_000  # documents, from which a second thread repays its start
 
 Ranking = Callable[[Signals, Mask, int], list[tuple[int, float]]]
-
-
-@dataclass(frozen=True, slots=True)
-class Document:
-    name: str
-    title: str
-    description: str
-    scope: Scope
-    digest: str
-    """Changes whenever the summary or the body does."""
-    form: str = ""
-    """Which sort it is, in a collection that has several."""
-
-    @property
-    def summary(self) -> str:
-        """What it is about. Both keywords and vectors are taken from this."""
-        return ". ".join(filter(None, (self.title, self.description)))[:MAX_SUMMARY]
-
-
-class Collection(Protocol):
-    """Something to search: skills, episodes or facts."""
-
-    kind: str
-
-    def revision(self, db: Connection) -> Hashable:
-        """Cheap to ask, and different whenever the documents are."""
-
-    def documents(self, db: Connection) -> list[Document]: ...
-
-    def bodies(self, db: Connection, names: Sequence[str]) -> dict[str, str]:
-        """The longer texts, by name. They give keywords only, and are read only once."""
 
 
 class Index:
@@ -67,14 +32,13 @@ class Index:
         self._rank = rank
         self._store = store
         self._collection = collection
+        self._features = FeatureCache(store, collection)
         self._lock = threading.RLock()
-        self._listed: tuple[Hashable, list[Document]] = None, []
-        # What is indexed: each of these has one row for each document.
         self._revision: Hashable = None
-        self._documents: list[Document] = []
-        self._shelves: dict[tuple[frozenset[tuple[str, str]], str], NDArray[np.intp]] = {}
-        self._summaries, self._wholes = Postings(), Postings()
-        self._vectors = np.empty((0, 0), np.float32)
+        self._listed: dict[str, Document] = {}
+        self._in_order: list[Document] | None = None
+        self._behind: set[str] = set()  # the names of which the table is out of date
+        self._table: Table | None = None
 
     def search(
         self, text: str, k: int, scope: Scope, progress: Progress = silently, form: str = ""
@@ -86,116 +50,81 @@ class Index:
         if not (k and (query := terms(text))):
             return []
         with self._lock:
-            self.refresh(progress)
-            among = self._within(scope, form)
+            table = self._caught_up(progress)
+            among = table.within(scope, form)
             if not among.any():
                 return []
-            meaning, legibility = np.zeros(len(among), np.float32), 0.0
-            if self._embedder and (legibility := self._embedder.legibility(text)):
-                meaning = self._embedder.similarity(self._vectors, text)
-            summary, whole = (p.overlap(query, among) for p in (self._summaries, self._wholes))
-            words = sum(map(words_in, query))
-            signals = Signals(summary, whole, meaning, legibility, words, is_identifier(text))
-            found = self._rank(signals, among, k)
-            return [(self._documents[row], round(score, 3)) for row, score in found]
+            found = self._rank(self._signals(table, text, query, among), among, k)
+            return [(self._listed[table.names[row]], round(score, 3)) for row, score in found]
 
     def documents(self) -> list[Document]:
-        """Those of every scope. This needs no index and no embedder."""
+        """Those of every scope, by name. This needs no index and no embedder."""
         with self._lock, self._store.reading() as db:
-            return self._current(db)[1]
+            self._list(db)
+            if self._in_order is None:
+                self._in_order = [self._listed[name] for name in sorted(self._listed)]
+            return self._in_order
 
     def refresh(self, progress: Progress = silently) -> None:
         """Catch up with the store. Only documents that no one has indexed before are read."""
         with self._lock:
-            with self._store.reading() as db:
-                revision, documents = self._current(db)
-                if revision == self._revision:
-                    return
-                live = {document.digest: document for document in documents}
-                stale = stale_vectors(db, self._collection.kind, live)
-                self._follow(db, live, progress)
-            self._revision = revision
-            if stale:
-                self._write(lambda db: drop_vectors(db, stale))
+            self._caught_up(progress)
 
-    @property
-    def _embedder(self) -> Embedder | None:
-        return load_embedder(self._store.settings.embedder, self._store.folder)
+    def _signals(self, table: Table, text: str, query: Counter[str], among: Mask) -> Signals:
+        embedder = self._features.embedder
+        legibility = embedder.legibility(text) if embedder else 0.0
 
-    def _current(self, db: Connection) -> tuple[Hashable, list[Document]]:
-        if (revision := self._collection.revision(db)) != self._listed[0]:
-            self._listed = revision, self._collection.documents(db)
-        return self._listed
+        def meaning() -> Scores:
+            if embedder and legibility:
+                return embedder.similarity(table.vectors, text)
+            return np.zeros(len(among), np.float32)
 
-    def _within(self, scope: Scope, form: str) -> Mask:
-        among = np.zeros(len(self._documents), np.bool_)
-        for (labels, own_form), rows in self._shelves.items():
-            if applies(dict(labels), scope) and form in ("", own_form):
-                among[rows] = True
-        return among
+        with ThreadPoolExecutor(1) as beside:
+            finish = beside.submit(meaning).result if len(among) >= MANY else meaning
+            summary, whole = (p.overlap(query, among) for p in (table.summaries, table.wholes))
+            words = sum(map(words_in, query))
+            is_code = is_identifier(text)
+            return Signals(summary, whole, finish(), legibility, words, is_code, table.names)
 
-    def _follow(self, db: Connection, live: dict[str, Document], progress: Progress) -> None:
-        known = {document.digest for document in self._documents}
-        new = [document for digest, document in live.items() if digest not in known]
-        self._update(np.array([d.digest in live for d in self._documents], np.bool_), [], [])
-        for start in range(0, len(new), MERGE):
-            added, features = new[start : start + MERGE], list[tuple[bytes, ...]]()
+    def _list(self, db: Connection) -> None:
+        if (revision := self._collection.revision(db)) == self._revision:
+            return
+        changes = None if self._revision is None else self._collection.changes(db, self._revision)
+        if changes is None:
+            changes = dict.fromkeys(self._listed) | {
+                document.name: document for document in self._collection.documents(db)
+            }
+        for name, document in changes.items():
+            if document != self._listed.get(name):
+                self._behind.add(name)
+                self._in_order = None
+                if document:
+                    self._listed[name] = document
+                else:
+                    del self._listed[name]
+        self._revision = revision
+
+    def _caught_up(self, progress: Progress) -> Table:
+        with self._store.reading() as db:
+            self._list(db)
+            # Interrupted work leaves no table, and the next search makes one from the cache.
+            table, self._table = self._table, None
+            if table is None or table.is_mostly_empty:
+                table, self._behind = Table(len(self._listed)), set(self._listed)
+                self._features.keep_only(db, {d.digest for d in self._listed.values()})
+            if self._behind:
+                self._follow(db, table, progress)
+            self._table, self._behind = table, set()
+            return table
+
+    def _follow(self, db: Connection, table: Table, progress: Progress) -> None:
+        gone = set(filter(None, map(table.remove, self._behind)))
+        new = [self._listed[name] for name in self._behind if name in self._listed]
+        new.sort(key=lambda document: document.digest)  # as the cache has them
+        for start in range(0, len(new), LOAD):
+            added, features = new[start : start + LOAD], list[Features]()
             for at in range(0, len(added), BATCH):
                 progress(f"Indexing {self._collection.kind}s", start + at, len(new))
-                features += self._features(db, added[at : at + BATCH])
-            self._update(np.ones(len(self._documents), np.bool_), added, features)
-        self._documents = [live[document.digest] for document in self._documents]
-        shelves = defaultdict(list)
-        for row, document in enumerate(self._documents):
-            shelves[frozenset(document.scope.items()), document.form].append(row)
-        self._shelves = {shelf: np.array(rows) for shelf, rows in shelves.items()}
-
-    def _update(self, keep: Mask, added: list[Document], features: list[tuple[bytes, ...]]) -> None:
-        self._summaries.update(keep, [f[0] for f in features])
-        self._wholes.update(keep, [f[1] for f in features])
-        if len(self._vectors) and not keep.all():
-            self._vectors = self._vectors[keep]
-        if added and self._embedder:
-            new = np.frombuffer(b"".join(f[2] for f in features), "<f2").reshape(len(added), -1)
-            old = self._vectors.reshape(-1, new.shape[1])
-            self._vectors = np.concatenate([old, new], dtype=np.float32)
-        self._documents = [*compress(self._documents, keep), *added]
-
-    def _features(self, db: Connection, batch: list[Document]) -> Iterator[tuple[bytes, ...]]:
-        """For each document: the terms of its summary, those of its whole text, and its vector."""
-
-        def summary_terms(documents: list[Document]) -> list[bytes]:
-            return [pack_terms(d.summary) for d in documents]
-
-        def whole_terms(documents: list[Document]) -> list[bytes]:
-            bodies = self._collection.bodies(db, [d.name for d in documents])
-            texts = (f"{d.summary}\n{bodies.get(d.name, '')[:MAX_BODY]}" for d in documents)
-            return list(map(pack_terms, texts))
-
-        makers = {f"summary-{SCHEME}": summary_terms, f"whole-{SCHEME}": whole_terms}
-        if embedder := self._embedder:
-            makers[embedder.identity] = lambda documents: [
-                vector.astype("<f2").tobytes()
-                for vector in embedder.embed([d.summary for d in documents])
-            ]
-        return zip(*(self._cached(db, *maker, batch) for maker in makers.items()), strict=True)
-
-    def _cached(
-        self,
-        db: Connection,
-        model: str,
-        make: Callable[[list[Document]], list[bytes]],
-        batch: list[Document],
-    ) -> list[bytes]:
-        kind = self._collection.kind
-        found = load_vectors(db, model, kind, [d.digest for d in batch])
-        if missing := [d for d in batch if d.digest not in found]:
-            made = dict(zip((d.digest for d in missing), make(missing), strict=True))
-            self._write(lambda db: save_vectors(db, model, kind, made))
-            found |= made
-        return [found[d.digest] for d in batch]
-
-    def _write(self, change: Callable[[Connection], None]) -> None:
-        # It is only a cache: a full disk or a busy writer should not cost the caller an answer.
-        with suppress(EtudeError), self._store.writing() as db:
-            change(db)
+                features += self._features.of(db, added[at : at + BATCH])
+            table.add(added, features)
+        self._features.drop(gone.difference(document.digest for document in new))

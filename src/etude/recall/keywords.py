@@ -2,21 +2,26 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from etude.recall.terms import is_pair, terms, words_in
 
 Scores = NDArray[np.floating]
 Mask = NDArray[np.bool_]
+Whole = NDArray[np.integer]
 
 K1, B = 1.2, 0.75  # BM25's usual constants
 
 UNSEEN_DOCUMENTS = 20
 """Added to a collection's size, so that a word in one of three documents still counts as rare."""
+
+SEGMENT = 2**15  # documents at most, so that the number of a row takes two bytes
 
 _COUNT = np.dtype([("term", "<u4"), ("count", "u1")])
 
@@ -29,91 +34,143 @@ def pack_terms(text: str) -> bytes:
     return np.array([(term, min(n, 255)) for term, n in counts.items()], _COUNT).tobytes()
 
 
-@dataclass(frozen=True)
-class Overlap:
-    """What each document shares with a query."""
-
-    bm25: Scores
-    coverage: Scores
-    """BM25 as a share of the most that this query could score."""
-    cosine: Scores
-    """Of the two weighted term vectors (lnc.ltc, in SMART notation)."""
-    shared: Scores
-    """How many words."""
-
-
 class Postings:
     """Which documents hold each term. Documents are known by their row, counted from 0."""
 
     def __init__(self) -> None:
-        # One entry for each term of each document, in order of term.
-        self._terms = np.empty(0, np.uint32)
-        self._rows = np.empty(0, np.int32)
-        self._counts = np.empty(0, np.uint8)
-        # One entry for each document.
-        self._lengths = np.empty(0, np.float32)
-        self._norms = np.empty(0, np.float32)
+        self.segments: list[_Segment] = []
+        self.lengths = np.empty(0, np.float32)
+        self.norms = np.empty(0, np.float32)
 
-    def update(self, keep: Mask, added: Sequence[bytes]) -> None:
-        """Close up the rows that are kept, and put the added documents after them."""
-        if not keep.all():
-            kept = keep[self._rows]
-            self._terms, self._counts = self._terms[kept], self._counts[kept]
-            self._rows = (np.cumsum(keep, dtype=np.int32) - 1)[self._rows[kept]]
-            self._lengths, self._norms = self._lengths[keep], self._norms[keep]
-        if added:
-            self._append(added)
+    def add(self, documents: Sequence[bytes]) -> None:
+        """In the next rows. Only segments of a like size are merged, so adding few is quick."""
+        for start in range(0, len(documents), SEGMENT):
+            self.segments.append(self._segment(documents[start : start + SEGMENT]))
+            while len(self.segments) > 1:
+                older, newer = self.segments[-2:]
+                if older.size > min(2 * newer.size, SEGMENT - newer.size):
+                    break
+                self.segments[-2:] = [older.followed_by(newer)]
 
-    def _append(self, added: Sequence[bytes]) -> None:
-        new = np.frombuffer(b"".join(added), _COUNT)
-        sizes = [len(packed) // _COUNT.itemsize for packed in added]
-        rows = np.repeat(np.arange(len(added), dtype=np.int32), sizes)
-        lengths = np.bincount(rows, new["count"], len(added))
-        norms = np.sqrt(np.bincount(rows, _damped(new["count"]) ** 2, len(added)))
-        order = np.argsort(new["term"])
-        new, rows = new[order], rows[order] + len(self._lengths)
-        places = np.searchsorted(self._terms, new["term"])
-        self._terms = np.insert(self._terms, places, new["term"])
-        self._counts = np.insert(self._counts, places, new["count"])
-        self._rows = np.insert(self._rows, places, rows)
-        self._lengths = np.append(self._lengths, lengths.astype(np.float32))
-        self._norms = np.append(self._norms, norms.astype(np.float32))
-
-    def overlap(self, query: Counter[str], among: Mask) -> Overlap:
+    def overlap(self, query: Counter[str], among: Mask) -> "Overlap":
         """Only the documents in `among` count, so one scope's ranking never depends on another."""
-        size = int(among.sum())
-        hashes = np.array([_hash(term) for term in query], np.uint32)
-        starts, ends = (np.searchsorted(self._terms, hashes, side) for side in ("left", "right"))
-        bm25, dot, shared = (np.zeros(len(among), np.float32) for _ in range(3))
-        softening = K1 * (1 - B + B * self._lengths / max(self._lengths[among].mean(), 1))
-        weights = []
-        for (term, repeats), start, end in zip(query.items(), starts, ends, strict=True):
-            rows, counts = self._rows[start:end].astype(np.intp), self._counts[start:end]
-            holders = len(rows) if size == len(among) else int(among[rows].sum())
-            if not holders and is_pair(term):
-                continue  # most likely the end of one word and the start of the next
-            weight = np.float32(_damped(repeats) * rarity(holders, size))
-            weights.append(weight)
-            if holders:
-                bm25[rows] += weight * counts / (counts + softening[rows])
-                dot[rows] += weight * _damped(counts)
-                shared[rows] += words_in(term)
+        return Overlap(self, query, among)
+
+    def _segment(self, documents: Sequence[bytes]) -> "_Segment":
+        first, size = len(self.lengths), len(documents)
+        new = np.frombuffer(b"".join(documents), _COUNT)
+        rows = np.repeat(np.arange(size), [len(one) // _COUNT.itemsize for one in documents])
+        lengths = np.bincount(rows, new["count"], size)
+        norms = np.sqrt(np.bincount(rows, _damped(new["count"]) ** 2, size))
+        self.lengths = np.append(self.lengths, lengths.astype(np.float32))
+        self.norms = np.append(self.norms, norms.astype(np.float32))
+        return _Segment(first, size, new["term"], rows, new["count"])
+
+
+class Overlap:
+    """What each document shares with a query."""
+
+    def __init__(self, postings: Postings, query: Counter[str], among: Mask) -> None:
+        self._postings, self._query = postings, query
+        hashes, size = np.array([_hash(term) for term in query], np.uint32), int(among.sum())
+        self._hits = [s.hits(hashes) for s in postings.segments if among[s.span].any()]
+        holders = sum((hits.holders(among) for hits in self._hits), np.zeros(len(query), np.intp))
+        weights = _damped(list(query.values())) * _rarities(holders, size)
+        # A pair that no document holds is likely the end of one word and the start of another.
+        weights[(holders == 0) & np.array([is_pair(term) for term in query], np.bool_)] = 0
+        self._weights = weights.astype(np.float32)
         # A query of common words says little, so it counts as no less than one rare word.
-        least = rarity(0, size)
-        length = max(float(np.linalg.norm(weights)), least)
-        coverage = bm25 / max(float(sum(weights)), least)
-        return Overlap(bm25, coverage, dot / np.maximum(self._norms, 1) / length, shared)
+        self._least = rarity(0, size)
+        usual = max(float(postings.lengths[among].sum(dtype=np.float64)) / max(size, 1), 1)
+        softening = K1 * (1 - B) + K1 * B / usual * postings.lengths
+        self.bm25 = self._summed(
+            self._weights, lambda h: h.counts / (h.counts + softening[h.span][h.rows])
+        )
+
+    @cached_property
+    def coverage(self) -> Scores:
+        """BM25 as a share of the most that this query could score."""
+        return self.bm25 / max(float(self._weights.sum()), self._least)
+
+    @cached_property
+    def cosine(self) -> Scores:
+        """Of the two weighted term vectors (lnc.ltc, in SMART notation)."""
+        length = max(float(np.linalg.norm(self._weights)), self._least)
+        dot = self._summed(self._weights, lambda hits: _damped(hits.counts))
+        return dot / np.maximum(self._postings.norms, 1) / length
+
+    @cached_property
+    def shared(self) -> Scores:
+        """How many words."""
+        return self._summed(np.array([words_in(term) for term in self._query]), lambda _: 1)
+
+    def _summed(self, weights: Scores, share: "Callable[[_Hits], Scores | int]") -> Scores:
+        """For each document, over its terms: the term's weight, times the share of it earned."""
+        sums = np.zeros(len(self._postings.lengths), np.float32)
+        for hits in self._hits:
+            earned = np.repeat(weights, hits.sizes) * share(hits)
+            sums[hits.span] = np.bincount(hits.rows, earned, hits.span.stop - hits.span.start)
+        return sums
+
+
+@dataclass(frozen=True)
+class _Hits:
+    """A segment's entries for the terms of a query, term after term."""
+
+    span: slice
+    sizes: NDArray[np.intp]
+    """How many entries each term has."""
+    rows: NDArray[np.intp]
+    counts: NDArray[np.float32]
+
+    def holders(self, among: Mask) -> NDArray[np.intp]:
+        if among[self.span].all():
+            return self.sizes
+        counted, ends = among[self.span][self.rows], np.cumsum(self.sizes).tolist()
+        return np.array([np.count_nonzero(counted[a:b]) for a, b in pairwise([0, *ends])], np.intp)
+
+
+class _Segment:
+    """A span of rows. It has an entry for each term of each document, in order of term."""
+
+    def __init__(self, first: int, size: int, terms: Whole, rows: Whole, counts: Whole) -> None:
+        self.span, self.size = slice(first, first + size), size
+        # Sorting one number for each entry is several times quicker than sorting by a key.
+        entries = terms.astype(np.uint64) << 32 | rows.astype(np.uint64) << 8 | counts
+        entries.sort()
+        terms = (entries >> 32).astype(np.uint32)
+        starts = np.flatnonzero(np.diff(terms, prepend=~terms[:1]))
+        self._terms, self._starts = terms[starts], np.append(starts, len(terms))
+        self._rows, self._counts = (entries >> 8).astype(np.uint16), entries.astype(np.uint8)
+
+    def followed_by(self, other: "_Segment") -> "_Segment":
+        terms = np.concatenate([np.repeat(s._terms, np.diff(s._starts)) for s in (self, other)])
+        rows = np.append(self._rows, other._rows + self.size)
+        counts = np.append(self._counts, other._counts)
+        return _Segment(self.span.start, self.size + other.size, terms, rows, counts)
+
+    def hits(self, hashes: NDArray[np.uint32]) -> _Hits:
+        starts = self._starts[self._terms.searchsorted(hashes, "left")]
+        ends = self._starts[self._terms.searchsorted(hashes, "right")]
+        parts = [slice(0), *map(slice, starts.tolist(), ends.tolist())]
+        rows = np.concatenate([self._rows[part] for part in parts], dtype=np.intp)
+        counts = np.concatenate([self._counts[part] for part in parts], dtype=np.float32)
+        return _Hits(self.span, ends - starts, rows, counts)
 
 
 def _hash(term: str) -> int:
     return zlib.crc32(term.encode())
 
 
-def _damped(count: int | NDArray[np.uint8]) -> Scores:
+def _damped(count: ArrayLike) -> Scores:
     """Each repeat of a term adds less than the one before."""
     times = np.asarray(count, np.float32)
     return times * np.float32(K1 + 1) / (times + np.float32(K1))
 
 
 def rarity(holders: int, size: int) -> float:
-    return float(np.log((size + UNSEEN_DOCUMENTS) / (holders + 0.5)))
+    return float(_rarities(holders, size))
+
+
+def _rarities(holders: int | Whole, size: int) -> Scores:
+    return np.log((size + UNSEEN_DOCUMENTS) / (holders + 0.5))

@@ -4,12 +4,13 @@ The order compares documents with each other, so some document always comes firs
 worth showing is decided apart, on measures that mean the same in any collection.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
 
-from etude.recall.keywords import Mask, Overlap, Scores
+from etude.recall.keywords import Mask, Overlap, Scores, Whole
 
 SHORT_QUERY = 8
 """In words. A longer query has words enough to meet a summary, and meets any body by chance."""
@@ -32,6 +33,13 @@ class Signals:
     words: float
     """The distinct words of the query."""
     is_identifier: bool
+    names: Sequence[str]
+
+    def best(self, rows: Whole, scores: Scores, k: int) -> list[tuple[int, float]]:
+        """Ties go by name, since the order of the rows depends on the index's history."""
+        leading = scores >= (np.partition(scores, -k)[-k] if len(rows) > k else -np.inf)
+        pairs = zip(rows[leading].tolist(), scores[leading].tolist(), strict=True)
+        return sorted(pairs, key=lambda pair: (-pair[1], self.names[pair[0]]))[:k]
 
 
 def rank(signals: Signals, among: Mask, k: int) -> list[tuple[int, float]]:
@@ -43,20 +51,20 @@ def rank(signals: Signals, among: Mask, k: int) -> list[tuple[int, float]]:
     body_weight = min(1, SHORT_QUERY / max(signals.words, 1)) ** 2
     keywords = signals.summary.bm25[rows] + body_weight * signals.whole.bm25[rows]
     merit = _scaled(keywords) + signals.legibility * _scaled(signals.meaning[rows])
-    shares = _scaled(merit)
-    best = np.argsort(-shares, kind="stable")[:k]
-    top = min(float(relevance.max()), 1)
-    return [(int(rows[i]), top * float(shares[i])) for i in best if shares[i] >= SHARE_OF_BEST]
+    best, top = signals.best(rows, _scaled(merit), k), min(float(relevance.max()), 1)
+    return [(row, top * share) for row, share in best if share >= SHARE_OF_BEST]
 
 
 def _relevance(signals: Signals) -> Scores:
     # One shared word is often a coincidence, unless it is the whole query. Many seldom are.
-    corroboration = np.sqrt(signals.summary.shared.clip(1, 8) / np.clip(signals.words, 1, 2))
+    corroboration = np.sqrt(signals.summary.shared.clip(1, 8) / min(max(signals.words, 1), 2))
     keywords: Scores = corroboration * (signals.summary.cosine + signals.whole.coverage) / 2
     blend = signals.legibility * signals.meaning + (2 - signals.legibility) * keywords
+    if not signals.is_identifier:
+        return blend
     # An id or an error code means nothing to an embedder, so holding it is enough. Not so for
     # plain words: among thousands of bodies, some hold "sounds good".
-    complete = np.isclose(signals.whole.shared, signals.words) & signals.is_identifier
+    complete = np.isclose(signals.whole.shared, signals.words)
     return np.maximum(blend, 2 * signals.whole.coverage * complete)
 
 

@@ -4,15 +4,17 @@ import hashlib
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from sqlalchemy import Connection, select
 
 from etude.episodes.episode import Scope, applies
-from etude.recall.index import Document, Index
-from etude.skills.skill import Skill
+from etude.recall.collection import Collection, Document
+from etude.recall.index import Index
+from etude.skills.skill import Form, Skill
 from etude.store.database import Store
 from etude.store.schema import files, skills, versions
-from etude.store.skills import revision
+from etude.store.skills import changed_since, named, revision
 
 
 @dataclass(frozen=True)
@@ -23,21 +25,29 @@ class Match:
     description: str
 
 
-class ActiveSkills:
+class ActiveSkills(Collection):
     kind = "skill"
+    form: Form | None = None
+    """If given, only skills of this form."""
 
     def revision(self, db: Connection) -> Hashable:
         return revision(db)
 
-    def documents(self, db: Connection) -> list[Document]:
+    def documents(self, db: Connection, names: Sequence[str] | None = None) -> list[Document]:
         c = versions.c
         current = (c.skill == skills.c.name) & (c.version == skills.c.version)
         query = select(c.skill, c.description, c.scope, c.digest, c.form).join(skills, current)
-        rows = db.execute(query.where(skills.c.state == "active", ~c.person_only).order_by(c.skill))
+        query = query.where(skills.c.state == "active", ~c.person_only, *named(c.skill, names))
+        rows = db.execute(query.where(c.form == self.form) if self.form else query)
         return [
             Document(name, _title(name), text, scope, _digest(name, text, digest), form)
             for name, text, scope, digest, form in rows
         ]
+
+    def changes(self, db: Connection, since: Any) -> dict[str, Document | None] | None:
+        if (names := self._changed(db, since)) is None:
+            return None
+        return dict.fromkeys(names) | {one.name: one for one in self.documents(db, names)}
 
     def bodies(self, db: Connection, names: Sequence[str]) -> dict[str, str]:
         c = files.c
@@ -45,6 +55,9 @@ class ActiveSkills:
         query = select(c.skill, c.content).join(skills, current)
         rows = db.execute(query.where(c.skill.in_(names), c.path == "SKILL.md"))
         return {name: content.decode(errors="replace") for name, content in rows}
+
+    def _changed(self, db: Connection, since: Any) -> list[str] | None:
+        return changed_since(db, since)
 
 
 class SkillIndex:
@@ -66,8 +79,8 @@ class _WithTrial(ActiveSkills):
     def revision(self, db: Connection) -> Hashable:
         return revision(db), self.trial and (self.trial.name, self.trial.description)
 
-    def documents(self, db: Connection) -> list[Document]:
-        documents = super().documents(db)
+    def documents(self, db: Connection, names: Sequence[str] | None = None) -> list[Document]:
+        documents = super().documents(db, names)
         if not (trial := self.trial):
             return documents
         digest = _digest(trial.name, trial.description, trial.digest)
@@ -83,6 +96,11 @@ class _WithTrial(ActiveSkills):
         if self.trial and self.trial.name in bodies:
             bodies[self.trial.name] = self.trial.files["SKILL.md"].decode(errors="replace")
         return bodies
+
+    def _changed(self, db: Connection, since: Any) -> list[str] | None:
+        seen, last_trial = since
+        tried = [*(last_trial or ())[:1], *([self.trial.name] if self.trial else [])]
+        return None if (names := changed_since(db, seen)) is None else [*names, *tried]
 
 
 class TrialIndex:

@@ -4,7 +4,6 @@ import hashlib
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -17,7 +16,8 @@ from etude.language.clauses import is_negative, telling_words, without_speaker
 from etude.language.moods import MOODS, Mood
 from etude.language.tokens import fold, has_han
 from etude.progress import Progress
-from etude.recall.index import Document, Index
+from etude.recall.collection import Collection, Document
+from etude.recall.index import Index
 from etude.recall.keywords import Mask
 from etude.recall.ranking import Signals
 from etude.skills.skill import PERSON
@@ -100,7 +100,7 @@ class Catalogue:
     """Whether some are in Chinese, and whether some are not."""
 
 
-class ActiveStrategies:
+class ActiveStrategies(Collection):
     kind = "strategy"
 
     def __init__(self) -> None:
@@ -113,7 +113,7 @@ class ActiveStrategies:
     def documents(self, db: Connection) -> list[Document]:
         c, new, read = versions.c, Catalogue(), {}
         about = c.skill, c.created_at, c.author, skills.c.state_set_by, c.scope, files.c.content
-        query = select(*about, c.version)
+        query = select(*about, c.version).order_by(c.skill)
         query = query.select_from(skills.join(versions).join(files, of_version(files)))
         wanted = IN_USE, skills.c.state == "active", ~c.person_only, files.c.path == FILE_NAME
         for name, at, author, approver, scope, content, version in db.execute(query.where(*wanted)):
@@ -135,9 +135,6 @@ class ActiveStrategies:
                 new.about_itself += [entry] * fold(entry.strategy.when).startswith(("you ", "你"))
         self.catalogue, self._read = new, read
         return [document for _, document, _ in read.values()]
-
-    def bodies(self, db: Connection, names: Sequence[str]) -> dict[str, str]:
-        return {}
 
 
 class StrategyIndex:
@@ -205,4 +202,4 @@ def _rank(signals: Signals, among: Mask, k: int) -> list[tuple[int, float]]:
     keywords = signals.summary.cosine
     likeness = signals.meaning + KEYWORD_WEIGHT * keywords if signals.legibility else keywords
     rows = np.flatnonzero(among & (likeness > 0))
-    return [(int(row), float(likeness[row])) for row in rows[np.argsort(-likeness[rows])[:k]]]
+    return signals.best(rows, likeness[rows], k)

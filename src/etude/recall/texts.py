@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
-from etude.recall.index import Document, Index
+from etude.recall.collection import Collection, Document
+from etude.recall.index import Index
 from etude.store.database import Store
 
 
-class _Texts:
+class _Texts(Collection):
     kind = "note"
     texts: tuple[str, ...] = ()
 
@@ -18,9 +19,6 @@ class _Texts:
 
     def documents(self, db: Connection) -> list[Document]:
         return [Document(text, "", text, {}, _digest(text)) for text in self.texts]
-
-    def bodies(self, db: Connection, names: Sequence[str]) -> dict[str, str]:
-        return {}
 
 
 class TextIndex:

@@ -4,7 +4,7 @@ A vector belongs to the `model` that made it and to the digest of its text. The 
 the kind of text, such as `skill:`, so that each kind clears out only its own.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from sqlalchemy import Connection, bindparam, delete, select
 
@@ -37,14 +37,15 @@ def save_vectors(
     insert_new(db, vectors, rows)  # Another process may have been quicker.
 
 
-def stale_vectors(db: Connection, kind: str, live: Collection[str]) -> list[tuple[str, str]]:
-    """The keys of this kind's vectors whose texts are not among the live ones."""
+def stale_vectors(db: Connection, kind: str, live: Container[str]) -> list[tuple[str, str]]:
+    """The model and digest of this kind's vectors whose texts are not among the live ones."""
     c = vectors.c
     query = select(c.model, c.text_digest).where(c.text_digest.startswith(f"{kind}:"))
-    return [(m, key) for m, key in db.execute(query) if key.removeprefix(f"{kind}:") not in live]
+    found = ((model, key.removeprefix(f"{kind}:")) for model, key in db.execute(query))
+    return [(model, digest) for model, digest in found if digest not in live]
 
 
-def drop_vectors(db: Connection, keys: Sequence[tuple[str, str]]) -> None:
+def drop_vectors(db: Connection, kind: str, keys: Sequence[tuple[str, str]]) -> None:
     c = vectors.c
     one = delete(vectors).where(c.model == bindparam("m"), c.text_digest == bindparam("key"))
-    db.execute(one, [{"m": model, "key": key} for model, key in keys])
+    db.execute(one, [{"m": model, "key": f"{kind}:{digest}"} for model, digest in keys])

@@ -3,13 +3,11 @@
 import re
 from collections.abc import Callable
 
-from sqlalchemy import Connection
-
 from etude.episodes.episode import Scope, applies
 from etude.language.clauses import sentences
 from etude.progress import silently
 from etude.recall.embedder import load_embedder
-from etude.recall.index import Document, Index
+from etude.recall.index import Index
 from etude.recall.skills import ActiveSkills
 from etude.recall.strategies import Entry, StrategyIndex
 from etude.store.database import Store
@@ -31,9 +29,7 @@ class _ActiveLessons(ActiveSkills):
     """Without the other skills, which may be thousands."""
 
     kind = "lesson"
-
-    def documents(self, db: Connection) -> list[Document]:
-        return [one for one in super().documents(db) if one.form == "strategy"]
+    form = "strategy"
 
 
 class Lessons:

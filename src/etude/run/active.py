@@ -1,7 +1,10 @@
 """The library's active pipelines: what they would do in a turn, and the record of what they did."""
 
+import threading
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+from sqlalchemy import Connection
 
 from etude.episodes.episode import Call, Scope, Turn
 from etude.run.dispatch import Dispatcher, Move, Runnable, with_ids
@@ -12,7 +15,7 @@ from etude.run.tools import offered_tools
 from etude.skills.pipeline import FILE_NAME, parse_pipeline
 from etude.skills.skill import PERSON, Skill
 from etude.store.database import Store
-from etude.store.skills import load_skills, revision
+from etude.store.skills import changed_since, load_skills, revision
 from etude.store.tying import CHARACTERS_PER_TOKEN, tokens_asking, tokens_of
 from etude.store.uses import Ending, Use, Way, at_turn, drawn, record_misfit, record_uses
 
@@ -33,21 +36,41 @@ class Proposal:
     misfits: dict[Runnable, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class _Loaded:
+    revision: int | None
+    skills: Mapping[str, tuple[Skill, Runnable]]
+    dispatcher: Dispatcher
+
+
 class ActivePipelines:
-    """They are loaded once, and again whenever a skill changes."""
+    """Each is loaded once, and again when it changes."""
 
     def __init__(self, store: Store, policy: Policy) -> None:
         self._store = store
         self._policy = policy
-        self._loaded: tuple[int, Dispatcher] | None = None
+        self._loaded = _Loaded(None, {}, Dispatcher([], policy))
+        self._loading = threading.Lock()
 
     def dispatcher(self) -> Dispatcher:
         with self._store.reading() as db:
-            now = revision(db)
-            if self._loaded is None or self._loaded[0] != now:
-                skills = load_skills(db, state="active", form="pipeline")
-                self._loaded = now, Dispatcher(map(runnable, skills), self._policy)
-            return self._loaded[1]
+            is_current = revision(db) == self._loaded.revision
+        if not is_current:
+            with self._loading, self._store.reading() as db:
+                self._loaded = self._caught_up(db, self._loaded)
+        return self._loaded.dispatcher
+
+    def _caught_up(self, db: Connection, old: _Loaded) -> _Loaded:
+        changed = changed_since(db, old.revision)
+        kept = () if changed is None else old.skills.keys() - changed
+        skills = {name: old.skills[name] for name in kept}
+        for skill in load_skills(db, state="active", form="pipeline", among=changed):
+            known = old.skills.get(skill.name)
+            skills[skill.name] = known if known and known[0] == skill else (skill, runnable(skill))
+        if skills == old.skills:
+            return replace(old, revision=revision(db))
+        in_order = (skills[name][1] for name in sorted(skills))
+        return _Loaded(revision(db), skills, Dispatcher(in_order, self._policy))
 
     def propose(
         self,

@@ -1,18 +1,19 @@
 """From a conversation to the pipeline that answers it, and that pipeline's next move."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import dropwhile
 
 from etude.episodes.episode import OWN_CALL_PREFIX, Call, Scope, Turn, applies
 from etude.language.lexicon import CAUTION, words_among
 from etude.language.tokens import tokenize
+from etude.run.cues import Cue, Cues
 from etude.run.functions import Value
-from etude.run.grammar import BREAK, Grammar
+from etude.run.grammar import Grammar
 from etude.run.policy import Policy
-from etude.run.read_ahead import Conversation, read_ahead
+from etude.run.read_ahead import Conversation, cues_of, read_ahead
 from etude.run.stepper import Done, HandBack, Make, step
 from etude.run.understand import understand, unexplained
 from etude.skills.expressions import Expr, expr
@@ -31,6 +32,19 @@ class Runnable:
     is_learned: bool = True
     odds: float = 1
     """The share of its calls that the agent made too, when it was tested."""
+
+    @cached_property
+    def grammar(self) -> Grammar | None:
+        """None if it reads ahead."""
+        return self.pipeline.request and Grammar(self.pipeline.request)
+
+    @cached_property
+    def cues(self) -> Collection[Cue]:
+        return self.grammar.cues() if self.grammar else cues_of(self.pipeline)
+
+    @cached_property
+    def tools(self) -> list[str]:
+        return self.pipeline.tools
 
 
 @dataclass(frozen=True)
@@ -53,31 +67,28 @@ class Match:
 class Dispatcher:
     def __init__(self, skills: Iterable[Runnable], policy: Policy) -> None:
         self.policy = policy
-        self.fragments: list[Runnable] = []
-        self.grammars: dict[Runnable, Grammar] = {}
-        self._by_word: defaultdict[str, list[Runnable]] = defaultdict(list)
-        for skill in skills:
-            if skill.pipeline.request is None:
-                self.fragments.append(skill)
-                continue
-            grammar = self.grammars[skill] = Grammar(skill.pipeline.request)
-            for word in grammar.intents or [BREAK]:
-                self._by_word[word].append(skill)
-            if any(grammar.intents.isdisjoint(wording) for wording in grammar.wordings):
-                self._by_word[BREAK].append(skill)
+        skills = list(skills)
+        self.grammars = {skill: skill.grammar for skill in skills if skill.grammar}
+        self._whole_tasks = Cues((skill, skill.cues) for skill in self.grammars)
+        self._fragments = Cues((skill, skill.cues) for skill in skills if not skill.grammar)
 
     def match(self, turns: Sequence[Turn], scope: Scope) -> Match | HandBack:
-        request = sole_request(turns)
-        if request is None:
+        if (request := sole_request(turns)) is None:
             return HandBack("whole tasks are run only from a single request")
-        said = [BREAK, *(token.text for token in tokenize(request))]
-        near = dict.fromkeys(s for word in said for s in self._by_word.get(word, ()))
-        skills = [skill for skill in near if applies(skill.scope, scope)]
+        return self._match(turns, scope) or HandBack(self._why_not(request, scope))
+
+    def _match(self, turns: Sequence[Turn], scope: Scope) -> Match | HandBack | None:
+        """None if no pipeline understands, since saying why takes longer than finding that out."""
+        if (request := sole_request(turns)) is None:
+            return None
         readings = [
-            (skill, r) for skill in skills for r in understand(self.grammars[skill], request)
+            (skill, reading)
+            for skill in self._whole_tasks.given({token.text for token in tokenize(request)})
+            if applies(skill.scope, scope)
+            for reading in understand(self.grammars[skill], request)
         ]
         if not readings:
-            return HandBack(self._why_not(request, skills))
+            return None
         strongest = max((reading.strength, len(skill.scope)) for skill, reading in readings)
         best = [(s, r) for s, r in readings if (r.strength, len(s.scope)) == strongest]
         if len(best) > 1:
@@ -103,7 +114,7 @@ class Dispatcher:
         if not spoken or not _awaits_the_model(spoken[-1]):
             return []
         may_match = whole_tasks and self.grammars and not _is_qualified(turns)
-        match, moves = self.match(turns, scope) if may_match else None, []
+        match, moves = self._match(turns, scope) if may_match else None, []
         if isinstance(match, Match) and not lacking_tools(match.skill, offered):
             decision = step(match.skill.pipeline, match.known, made, self.policy)
             if isinstance(decision, Make):
@@ -115,15 +126,22 @@ class Dispatcher:
         conversation = Conversation().after(turns, self.policy)
         reads = {
             call.key: (skill, call)
-            for skill in self.fragments
+            for skill in self._fragments.given(conversation.known.keys())
             if applies(skill.scope, scope)
+            if offered is None or any(tool in offered for tool in skill.tools)
             for call in read_ahead(skill.pipeline, conversation)
             if not self.policy.is_write(call.name) and (offered is None or call.name in offered)
         }
         return moves + [Move(s, [call]) for s, call in list(reads.values())[:MAX_READS_AHEAD]]
 
-    def _why_not(self, request: str, skills: list[Runnable]) -> str:
+    def _why_not(self, request: str, scope: Scope) -> str:
         said = {token.text for token in tokenize(request)}
+        skills = [
+            skill
+            for skill, grammar in self.grammars.items()
+            if applies(skill.scope, scope)
+            if grammar.intents & said or any(map(grammar.intents.isdisjoint, grammar.wordings))
+        ]
 
         def nearness(skill: Runnable) -> float:
             wordings = self.grammars[skill].wordings
@@ -140,7 +158,7 @@ class Dispatcher:
 
 
 def lacking_tools(skill: Runnable, offered: Collection[str] | None) -> HandBack | None:
-    lacking = [tool for tool in skill.pipeline.tools if offered is not None and tool not in offered]
+    lacking = [tool for tool in skill.tools if offered is not None and tool not in offered]
     return (
         HandBack(f"{skill.name} needs {listed(lacking)}, which was not given") if lacking else None
     )

@@ -57,6 +57,16 @@ class Grammar:
             and all(self._is_whole(clause, content) for clause in _clauses(symbols))
         )
 
+    def cues(self) -> set[frozenset[str]]:
+        """Sets of words. Whatever `explains` accepts has all the words of one of them."""
+        asks = {c: frozenset(self._content(c) | self._needs.get(c, set())) for c in self._clauses}
+        # Some clause has content, and is whole only with the words that a known clause asks for.
+        cues = {words for clause, words in asks.items() if self._content(clause)}
+        if any(slot.required for slot in self.slots.values()):  # So is some clause with a slot.
+            slotted = {words for clause, words in asks.items() if _slots(clause)}
+            cues = (cues & slotted) | {a | b for a in cues for b in slotted - cues}
+        return cues | {frozenset(filter(str.isalnum, wording)) for wording in self.wordings}
+
     def _is_whole(self, clause: Symbols, said: set[str]) -> bool:
         if clause in self._clauses:
             return self._needs.get(clause, set()) <= said

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from etude.episodes.episode import Call, Turn
 from etude.episodes.results import data_in
 from etude.run.evaluate import Bindings, evaluate
-from etude.run.functions import Unsure, Value, as_list
+from etude.run.functions import FUNCTIONS, Unsure, Value, as_list
 from etude.run.policy import Policy
-from etude.skills.expressions import Expr, expr
+from etude.skills.expressions import PICKS, Expr, Term, expr
 from etude.skills.pipeline import Loop, Pipeline, Step
 
 
@@ -42,6 +42,44 @@ class Conversation:
 def read_ahead(pipeline: Pipeline, conversation: Conversation) -> list[Call]:
     calls = _follow(pipeline.steps, conversation.known)
     return list({call.key: call for call in calls if call.key not in conversation.made}.values())
+
+
+def cues_of(pipeline: Pipeline) -> set[frozenset[Expr]]:
+    """Sets of references. It reads nothing unless a conversation knows all those of one set."""
+    return {frozenset(_needed_by(node)) for node in pipeline.steps}
+
+
+def _needed_by(node: Step | Loop) -> set[Expr]:
+    if isinstance(node, Step):
+        return _to_hold(node.when).union(*map(_to_evaluate, node.arguments.values()))
+    inside = [_needed_by(step) for step in node.steps] or [set()]
+    return _to_hold(node.when) | _to_evaluate(node.of) | set.intersection(*inside)
+
+
+def _to_hold(term: Term) -> set[Expr]:
+    """What must be known for a condition to be true."""
+    match term:
+        case Expr("called" | "just_after" | "has_written"):
+            return {term}
+        case Expr("and", parts):
+            return set().union(*map(_to_hold, parts))
+        case Expr("or", parts) if parts:
+            return set.intersection(*map(_to_hold, parts))
+        case Expr("present", (value,)):
+            return _to_evaluate(value)
+    return _to_evaluate(term)
+
+
+def _to_evaluate(term: Term) -> set[Expr]:
+    """What must be known for a term to have a value."""
+    match term:
+        case Expr("earlier"):
+            return {term}
+        case Expr(op, parts) if op in FUNCTIONS or op == "agree":
+            return set().union(*map(_to_evaluate, parts))
+        case Expr(op, parts) if op in ("if", "each", "sorted", *PICKS):
+            return _to_evaluate(parts[0])
+    return set()
 
 
 def _follow(nodes: Sequence[Step | Loop], known: Bindings) -> Iterator[Call]:

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import statistics
 import sys
 import time
 from dataclasses import dataclass
@@ -53,6 +54,10 @@ def timed(work, *arguments, **options):
     started = time.perf_counter()
     work(*arguments, **options)
     return time.perf_counter() - started
+
+
+def median_ms(seconds):
+    return 1000 * statistics.median(seconds)
 
 
 def peak_mb():

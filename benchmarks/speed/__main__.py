@@ -12,6 +12,9 @@ from multiprocessing import get_context
 from benchmarks.speed import figures_of, say
 
 PARTS = {
+    "beside_mem0": "recall among 10,000 skills, beside mem0",
+    "recall": "recall among 100,000 skills",
+    "pipelines": "next_calls among 1,000 pipelines",
     "startup": "importing Etude, its help, and opening a library",
 }
 

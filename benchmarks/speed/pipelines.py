@@ -65,7 +65,7 @@ def skill_about(skill, number):
 
 def library_in(folder, size):
     """With the number of subjects that it knows."""
-    library = harness.learn(WORLD, harness.lessons(WORLD, 12, seed=0), folder)
+    library = harness.learn(WORLD, harness.lessons(WORLD, 30, seed=0), folder)
     with library._store.writing() as db:
         learned = load_skills(db, state="active", form="pipeline")
         subjects = math.ceil(size / len(learned))

@@ -21,6 +21,10 @@ class Cues(Generic[Item]):
                 places = [self._by_sign[sign] for sign in cue or [None]]
                 min(places, key=len).append((cue, number))
 
+    @property
+    def signs(self) -> Iterable[Hashable]:
+        return self._by_sign.keys()
+
     def given(self, signs: Set[Hashable]) -> list[Item]:
         """The items that have a cue among these signs, in their order."""
         filed = (one for sign in (None, *signs) for one in self._by_sign.get(sign, ()))

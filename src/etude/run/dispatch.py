@@ -10,10 +10,11 @@ from etude.episodes.episode import OWN_CALL_PREFIX, Call, Scope, Turn, applies
 from etude.language.lexicon import CAUTION, words_among
 from etude.language.tokens import tokenize
 from etude.run.cues import Cue, Cues
+from etude.run.evaluate import evaluate
 from etude.run.functions import Value
 from etude.run.grammar import Grammar
 from etude.run.policy import Policy
-from etude.run.read_ahead import Conversation, cues_of, read_ahead
+from etude.run.read_ahead import Conversation, cues_of, is_mention, read_ahead
 from etude.run.stepper import Done, HandBack, Make, step
 from etude.run.understand import understand, unexplained
 from etude.skills.expressions import Expr, expr
@@ -71,6 +72,7 @@ class Dispatcher:
         self.grammars = {skill: skill.grammar for skill in skills if skill.grammar}
         self._whole_tasks = Cues((skill, skill.cues) for skill in self.grammars)
         self._fragments = Cues((skill, skill.cues) for skill in skills if not skill.grammar)
+        self._mentions = [sign for sign in self._fragments.signs if is_mention(sign)]
 
     def match(self, turns: Sequence[Turn], scope: Scope) -> Match | HandBack:
         if (request := sole_request(turns)) is None:
@@ -81,10 +83,11 @@ class Dispatcher:
         """None if no pipeline understands, since saying why takes longer than finding that out."""
         if (request := sole_request(turns)) is None:
             return None
+        said = {token.text for token in tokenize(request)}
         readings = [
             (skill, reading)
-            for skill in self._whole_tasks.given({token.text for token in tokenize(request)})
-            if applies(skill.scope, scope)
+            for skill in self._whole_tasks.given(said)
+            if self.grammars[skill].may_explain(said) and applies(skill.scope, scope)
             for reading in understand(self.grammars[skill], request)
         ]
         if not readings:
@@ -124,9 +127,11 @@ class Dispatcher:
             if not isinstance(decision, HandBack):
                 return moves
         conversation = Conversation().after(turns, self.policy)
+        known = conversation.known
+        signs = {*known, *(mention for mention in self._mentions if evaluate(mention, known))}
         reads = {
             call.key: (skill, call)
-            for skill in self._fragments.given(conversation.known.keys())
+            for skill in self._fragments.given(signs)
             if applies(skill.scope, scope)
             if offered is None or any(tool in offered for tool in skill.tools)
             for call in read_ahead(skill.pipeline, conversation)

@@ -6,8 +6,8 @@ words stood side by side in some wording, and nothing that carried the meaning i
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from functools import reduce
+from collections.abc import Iterable, Mapping, Set
+from functools import cached_property, reduce
 from itertools import pairwise
 from operator import or_
 
@@ -67,6 +67,22 @@ class Grammar:
             cues = (cues & slotted) | {a | b for a in cues for b in slotted - cues}
         return cues | {frozenset(filter(str.isalnum, wording)) for wording in self.wordings}
 
+    def may_explain(self, said: Set[str]) -> bool:
+        """A quick test, which the words of whatever `explains` accepts all pass."""
+        return not any(map(said.isdisjoint, self._beside_slots))
+
+    @cached_property
+    def _beside_slots(self) -> list[set[str]]:
+        """For each side of each slot that must be filled, the words of which one stands there."""
+        follows, precedes = dict(self.follows), defaultdict(set)
+        for first, seconds in follows.items():
+            for second in seconds:
+                precedes[second].add(first)
+        required = {f"{{{name}}}" for name, slot in self.slots.items() if slot.required}
+        slots = required.intersection(*self.wordings)
+        sides = (_nearest_words(slot, pairs) for slot in slots for pairs in (follows, precedes))
+        return list(filter(None, sides))
+
     def _is_whole(self, clause: Symbols, said: set[str]) -> bool:
         if clause in self._clauses:
             return self._needs.get(clause, set()) <= said
@@ -105,6 +121,17 @@ def is_slot(symbol: str) -> bool:
 def statement(symbols: Symbols) -> Symbols:
     """Its clauses, with one plain break between each and the next."""
     return tuple(symbol for clause in _clauses(symbols) for symbol in (BREAK, *clause))[1:]
+
+
+def _nearest_words(slot: str, neighbours: Mapping[str, set[str]]) -> set[str]:
+    """Past any marks and small words. None at all, if a break or a slot may come first."""
+    reached = list(neighbours[slot])
+    for symbol in reached:
+        if symbol == BREAK or is_slot(symbol):
+            return set()
+        if not is_content(symbol):
+            reached += neighbours[symbol].difference(reached)
+    return set(filter(is_content, reached))
 
 
 def _symbols(wording: str) -> Symbols:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import TypeGuard
 
 from etude.episodes.episode import Call, Turn
 from etude.episodes.results import data_in
@@ -45,8 +46,16 @@ def read_ahead(pipeline: Pipeline, conversation: Conversation) -> list[Call]:
 
 
 def cues_of(pipeline: Pipeline) -> set[frozenset[Expr]]:
-    """Sets of references. It reads nothing unless a conversation knows all those of one set."""
+    """Sets of references and mentions. It reads nothing unless a conversation has a whole set."""
     return {frozenset(_needed_by(node)) for node in pipeline.steps}
+
+
+def is_mention(term: object) -> TypeGuard[Expr]:
+    """Whether it asks if the user said a given word, which many pipelines may ask alike."""
+    match term:
+        case Expr("mentioned", (str(), Expr("said"), 1 as share)):
+            return type(share) is int
+    return False
 
 
 def _needed_by(node: Step | Loop) -> set[Expr]:
@@ -57,9 +66,11 @@ def _needed_by(node: Step | Loop) -> set[Expr]:
 
 
 def _to_hold(term: Term) -> set[Expr]:
-    """What must be known for a condition to be true."""
+    """What a conversation must have for a condition to be true."""
     match term:
         case Expr("called" | "just_after" | "has_written"):
+            return {term}
+        case Expr() if is_mention(term):
             return {term}
         case Expr("and", parts):
             return set().union(*map(_to_hold, parts))

@@ -1,27 +1,16 @@
-"""Retrieval: the referee's score, then short and unrelated queries over the same skills.
+"""Retrieval: the referee's score, then short and unrelated queries over the same skills."""
 
-With `--scale N`, it measures speed and memory on N skills instead.
-"""
-
-import argparse
 import json
-import random
-import resource
 import runpy
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import etude
-from etude.recall.skills import SkillIndex
 from etude.settings import save_settings
-from etude.skills.skill import PERSON
-from etude.store.skills import load_skills
-from etude.store.versions import Head, create_skill
 
 REFEREE = Path(__file__).resolve().parents[2] / "shared" / "referee" / "recall.py"
 QUERIES = json.loads(Path(__file__).with_name("recall_queries.json").read_text(encoding="utf-8"))
@@ -66,42 +55,7 @@ def accuracy(library, folder, tasks):
     return figures | {"keywords_alone": quality(etude.Library(folder), tasks)}
 
 
-def scale(library, tasks, size):
-    """The added skills are copies of the real ones under new names, so only speed is reported."""
-    store, chance = library._store, random.Random(0)
-    with store.reading() as db:
-        real = load_skills(db)
-
-    def grow(numbers):
-        with store.writing() as db:
-            for number in numbers:
-                skill = chance.choice(real)
-                copy = replace(skill, name=f"{skill.name}-{number}")
-                create_skill(db, Head(copy.name, 1, "active", PERSON), copy, "add")
-
-    def median_ms(texts):
-        return round(1000 * statistics.median(timed(index.search, t, 5, {}) for t in texts), 1)
-
-    print(f"Storing and indexing {size:,} skills", file=sys.stderr)
-    grow(range(len(real), size))
-    first = timed(SkillIndex(store).search, "merge two PDFs", 5, {})
-    index = SkillIndex(store)
-    figures = {
-        "skills": size,
-        "first_index_seconds": round(first, 1),
-        "load_seconds": round(timed(index.search, "merge two PDFs", 5, {}), 1),
-        "task_median_ms": median_ms(task["instruction"] for task in tasks),
-        "short_median_ms": median_ms(QUERIES["paraphrases"]),
-    }
-    grow([size])
-    figures["after_a_change_seconds"] = round(timed(index.search, "merge two PDFs", 5, {}), 1)
-    return figures | {"peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024}
-
-
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=int, metavar="N")
-    size = parser.parse_args().scale
     if not REFEREE.exists():
         sys.exit(f"This benchmark needs {REFEREE} and the public data beside it.")
     referee = runpy.run_path(str(REFEREE))
@@ -110,7 +64,7 @@ def main():
         folder = Path(scratch, "library")
         library = etude.Library(folder)
         library.add(referee["write_folders"](Path(scratch, "skills")))
-        print(json.dumps(scale(library, tasks, size) if size else accuracy(library, folder, tasks)))
+        print(json.dumps(accuracy(library, folder, tasks)))
 
 
 if __name__ == "__main__":

@@ -26,9 +26,8 @@ def plain_bm25(query, documents):
     def score(document, term, repeats):
         weight = repeats * (K1 + 1) / (repeats + K1)
         weight *= rarity(sum(term in one for one in documents), len(documents))
-        return (
-            weight * document[term] / (document[term] + K1 * (1 - B + B * document.total() / usual))
-        )
+        softening = K1 * (1 - B + B * document.total() / usual)
+        return weight * document[term] / (document[term] + softening)
 
     return [math.fsum(score(one, *asked) for asked in query.items()) for one in documents]
 

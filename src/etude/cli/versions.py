@@ -190,7 +190,7 @@ def _decide(location: str, decide: Callable[["Connection"], "Decision"]) -> "Dec
     store = open_library(location)._store
     with store.writing() as db:
         decision = decide(db)
-    sync(store)
+    sync(store, only=())  # Opening the library has just looked at every folder.
     return decision
 
 

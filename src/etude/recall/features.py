@@ -72,11 +72,12 @@ class FeatureCache:
         found = load_vectors(db, model, kind, [d.digest for d in batch])
         if missing := [d for d in batch if d.digest not in found]:
             made = dict(zip((d.digest for d in missing), make(missing), strict=True))
-            self._write(lambda db: save_vectors(db, model, kind, made))
+            is_embedding = model not in (SUMMARY, WHOLE)
+            self._write(lambda db: save_vectors(db, model, kind, made, is_embedding))
             found |= made
         return [found[d.digest] for d in batch]
 
     def _write(self, change: Callable[[Connection], None]) -> None:
         # It is only a cache: a full disk or a busy writer should not cost the caller an answer.
-        with suppress(EtudeError), self._store.writing() as db:
-            change(db)
+        with suppress(EtudeError):
+            self._store.alongside(change)

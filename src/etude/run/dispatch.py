@@ -37,7 +37,7 @@ class Runnable:
     @cached_property
     def grammar(self) -> Grammar | None:
         """None if it reads ahead."""
-        return self.pipeline.request and Grammar(self.pipeline.request)
+        return Grammar(self.pipeline.request) if self.pipeline.request else None
 
     @cached_property
     def cues(self) -> Collection[Cue]:

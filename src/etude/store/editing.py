@@ -41,7 +41,9 @@ def view_of(db: Connection, name: str, version: int) -> str:
 @contextmanager
 def as_seen(store: Store, name: str, version: int, view: str) -> Iterator[Connection]:
     """A transaction in which the skill and its folder are still as in `view`. Sync after it."""
-    sync(store)
+    with store.reading() as db:
+        joins_others = step_proposing(db, name, version) is not None
+    sync(store, only=None if joins_others else [name])
     with store.writing() as db:
         if view_of(db, name, version) != view:
             find_skill(db, name)

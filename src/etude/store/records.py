@@ -1,6 +1,7 @@
 """What the working copy notes about each skill, so that a clone needs no database."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from etude.errors import EtudeError
 from etude.skills.folder import RECORD_FILE
 from etude.skills.skill import Evidence, State
 from etude.store.schema import evidence, skills, versions
-from etude.store.skills import EVERY_VERSION, IN_USE
+from etude.store.skills import EVERY_VERSION, IN_USE, named
 
 FORMAT = 1
 MAX_BYTES = 1_000_000
@@ -108,12 +109,13 @@ def read_record(folder: Path) -> Record | None:
         ) from None
 
 
-def current_records(db: Connection) -> dict[str, Record]:
+def current_records(db: Connection, names: Collection[str] | None = None) -> dict[str, Record]:
     """What each skill's folder should record."""
     v = versions.c
     about = (v.author, v.scope, v.digest.label("hash"), v.executables)
     query = select(skills, *about, evidence.c.body.label("evidence")).select_from(EVERY_VERSION)
-    return {row.name: Record(**row._asdict()) for row in db.execute(query.where(IN_USE))}
+    rows = db.execute(query.where(IN_USE, *named(skills.c.name, names)))
+    return {row.name: Record(**row._asdict()) for row in rows}
 
 
 def home_of(library: Path) -> Path:

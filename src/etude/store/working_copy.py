@@ -7,12 +7,12 @@ second writes them. After a crash at any point, those notes tell Etude's work fr
 import os
 import shutil
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
-from sqlalchemy import Connection, bindparam, delete, insert, select
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, select
 
 from etude.errors import EtudeError
 from etude.progress import Progress, silently
@@ -22,9 +22,9 @@ from etude.store.database import Store, copy_of
 from etude.store.intake import take_in
 from etude.store.moving import follow_move
 from etude.store.records import Checkout, Record, current_records
-from etude.store.schema import checkouts, counters
+from etude.store.schema import checkouts, counters, skills
 from etude.store.sharing import take_in_shared
-from etude.store.skills import find_skill, revision
+from etude.store.skills import MOST_CHANGES, changed_since, find_skill, named, revision
 from etude.store.versions import raise_revision
 
 CLOCK_TICK = 0.02
@@ -38,29 +38,35 @@ SYNCED = "synced"
 """Starts the name of the counter that holds the revision which a working copy has."""
 
 
-def sync(store: Store, progress: Progress = silently) -> None:
+def sync(store: Store, progress: Progress = silently, only: Collection[str] | None = None) -> None:
     """Take in people's edits, and write out what changed in the database.
 
     When all agrees this opens no skill's file and takes no lock. A folder that cannot be read is
     left alone, and logged as a warning.
+
+    Looking at thousands of folders is slow. With `only`, it looks at those of the skills named, and
+    at those that it has to write. Edits to the others wait, unharmed, for a later sync.
     """
     if not (root := store.working_copy):
         return
     follow_move(store)
-    stamps = _stamps(store, root)
     with store.reading() as db:
-        seen = _checkouts(db)
-        synced = db.scalar(select(counters.c.value).filter_by(name=SYNCED + copy_of(db)))
-        behind = revision(db) != (synced or 0)
-    if behind or _changed(stamps, seen) or _unwritten(seen):
+        # If skills/ itself has gone, writing a few folders would make the rest look deleted.
+        names = _concerned(db, only) if only is not None and root.is_dir() else None
+    stamps = _stamps(store, root, names)
+    with store.reading() as db:
+        seen, behind = _checkouts(db, names), revision(db) != (_synced(db) or 0)
+    if (due := _changed(stamps, seen)) or behind or any(map(_is_unwritten, seen.values())):
         with store.writing() as db:
-            seen = _take_in(store, db, root, stamps, progress)
-        if _unwritten(seen):
+            _take_in(store, db, root, due, progress)
+            _note_what_to_write(db, due)
+            is_done = not _unwritten(db)
+        if not is_done:
             with store.writing() as db:
-                seen = _write_out(store, db, root, progress)
-    for checkout in seen.values():
-        if checkout.problem:
-            store.warn(f"{checkout.problem} For now, Etude leaves that folder alone.")
+                _write_out(store, db, root, progress)
+    with store.reading() as db:
+        for problem in problems(db).values():
+            store.warn(f"{problem} For now, Etude leaves that folder alone.")
 
 
 def discard(store: Store, names: Iterable[str]) -> list[str]:
@@ -81,33 +87,51 @@ def discard(store: Store, names: Iterable[str]) -> list[str]:
 
 def problems(db: Connection) -> dict[str, str]:
     """By name, why a folder of the working copy could not be taken in."""
-    return {name: seen.problem for name, seen in _checkouts(db).items() if seen.problem}
+    return {c.name: c.problem for c in _where(db, checkouts.c.problem.is_not(None)) if c.problem}
 
 
-def _take_in(
-    store: Store, db: Connection, root: Path, stamps: Mapping[str, str], progress: Progress
-) -> dict[str, Checkout]:
+def _synced(db: Connection) -> int | None:
+    """The revision that this working copy has, unless it is new."""
+    found: int | None = db.scalar(select(counters.c.value).filter_by(name=SYNCED + copy_of(db)))
+    return found
+
+
+def _concerned(db: Connection, asked: Collection[str]) -> Collection[str] | None:
+    """The skills whose folders a sync of these has to look at. None stands for all."""
+    if (changed := changed_since(db, _synced(db))) is None:
+        return None
+    known = db.scalars(select(skills.c.name).where(skills.c.name.in_(asked)))
+    return _if_few({*known, *changed, *(checkout.name for checkout in _unwritten(db))})
+
+
+def _take_in(store: Store, db: Connection, root: Path, due: list[str], progress: Progress) -> None:
     shutil.rmtree(root / _SCRATCH, ignore_errors=True)  # A crash may have left old files there.
-    before = _checkouts(db)
+    before = _checkouts(db, _if_few(due))
     # Stamped again, since another process may have written them before this one got the lock.
-    fresh = {name: _stamp(root / name) for name in _changed(stamps, before)}
+    fresh = {name: _stamp(root / name) for name in due}
     if fresh:
         time.sleep(CLOCK_TICK)
-    seen, take = dict(before), partial(take_in_shared, store) if store.url else take_in
+    taken, take = [], partial(take_in_shared, store) if store.url else take_in
     for done, (name, new_stamp) in enumerate(fresh.items()):
         progress("Reading skills/", done, len(fresh))
         checkout = before.get(name, Checkout(name))
         if new_stamp != checkout.stamp:
-            seen[name] = take(db, root / name, replace(checkout, stamp=new_stamp))
-    records = current_records(db)
+            taken.append(take(db, root / name, replace(checkout, stamp=new_stamp)))
+    _save(db, taken)
+
+
+def _note_what_to_write(db: Connection, taken_in: list[str]) -> None:
+    changed = changed_since(db, _synced(db))
+    names = None if changed is None else _if_few({*changed, *taken_in})
+    seen, records, noted = _checkouts(db, names), current_records(db, names), []
     for name in seen.keys() | records.keys():
         checkout = seen.get(name, Checkout(name))
-        if not checkout.problem:
-            seen[name] = replace(checkout, next_record=_next_record(checkout, records.get(name)))
-    _save(db, [checkout for name, checkout in seen.items() if checkout != before.get(name)])
+        next_record = _next_record(checkout, records.get(name))
+        if next_record != checkout.next_record and not checkout.problem:
+            noted.append(replace(checkout, next_record=next_record))
+    _save(db, noted)
     db.execute(delete(counters).filter_by(name=SYNCED + copy_of(db)))
     db.execute(insert(counters), {"name": SYNCED + copy_of(db), "value": revision(db)})
-    return seen
 
 
 def _next_record(checkout: Checkout, record: Record | None) -> str | None:
@@ -120,9 +144,9 @@ def _next_record(checkout: Checkout, record: Record | None) -> str | None:
     return None if (checkout.digest, checkout.record) == (record.hash, text) else text
 
 
-def _write_out(store: Store, db: Connection, root: Path, progress: Progress) -> dict[str, Checkout]:
-    seen, records, scratch = _checkouts(db), current_records(db), root / _SCRATCH
-    pending, written = _unwritten(seen), []
+def _write_out(store: Store, db: Connection, root: Path, progress: Progress) -> None:
+    pending, written, scratch = _unwritten(db), [], root / _SCRATCH
+    records = current_records(db, _if_few([checkout.name for checkout in pending]))
     shutil.rmtree(scratch, ignore_errors=True)
     for done, checkout in enumerate(pending):
         progress("Writing skills/", done, len(pending))
@@ -141,7 +165,6 @@ def _write_out(store: Store, db: Connection, root: Path, progress: Progress) -> 
     shutil.rmtree(scratch, ignore_errors=True)
     _save(db, written)
     time.sleep(CLOCK_TICK)
-    return seen | {checkout.name: checkout for checkout in written}
 
 
 def _write(
@@ -163,9 +186,11 @@ def _write(
     return Checkout(old.name, stamp(folder), record.hash, record.text)
 
 
-def _stamps(store: Store, root: Path) -> dict[str, str]:
+def _stamps(store: Store, root: Path, names: Collection[str] | None) -> dict[str, str]:
     try:
-        folders = [path for path in root.iterdir() if not path.name.startswith(".")]
+        given = (root / name for name in names or () if os.path.lexists(root / name))
+        paths = root.iterdir() if names is None else given
+        folders = [path for path in paths if not path.name.startswith(".")]
     except FileNotFoundError:
         return {}
     except OSError as error:
@@ -190,13 +215,26 @@ def _changed(stamps: Mapping[str, str], seen: Mapping[str, Checkout]) -> list[st
     return sorted(n for n in stamps.keys() | last.keys() if stamps.get(n) != last.get(n))
 
 
-def _unwritten(seen: Mapping[str, Checkout]) -> list[Checkout]:
-    return [c for c in seen.values() if c.next_record is not None and not c.problem]
+def _if_few(names: Collection[str]) -> Collection[str] | None:
+    """Of many, it is quicker to read all, and their names might not fit in a query."""
+    return names if len(names) < MOST_CHANGES else None
 
 
-def _checkouts(db: Connection) -> dict[str, Checkout]:
-    query = select(checkouts).filter_by(copy=copy_of(db)).order_by(checkouts.c.name)
-    return {row.name: Checkout(*row[1:]) for row in db.execute(query)}
+def _is_unwritten(checkout: Checkout) -> bool:
+    return checkout.next_record is not None and not checkout.problem
+
+
+def _unwritten(db: Connection) -> list[Checkout]:
+    return list(filter(_is_unwritten, _where(db, checkouts.c.next_record.is_not(None))))
+
+
+def _checkouts(db: Connection, names: Collection[str] | None = None) -> dict[str, Checkout]:
+    return {checkout.name: checkout for checkout in _where(db, *named(checkouts.c.name, names))}
+
+
+def _where(db: Connection, *conditions: ColumnElement[bool]) -> list[Checkout]:
+    query = select(checkouts).filter_by(copy=copy_of(db)).where(*conditions)
+    return [Checkout(*row[1:]) for row in db.execute(query.order_by(checkouts.c.name))]
 
 
 def _save(db: Connection, changed: list[Checkout]) -> None:

@@ -156,6 +156,6 @@ def _place_left(asked: Asked) -> str:
 
 
 def _onwards(site: Site, target: str) -> Response:
-    sync(site.store)
+    sync(site.store, only=())
     retest_callers(site.store, site.policy)
     return RedirectResponse(target, 303)

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from engines import empty, execute, new_database, server_url, share_folders
+from engines import empty, execute, new_database, runs_on_both, server_url, share_folders
 from hypothesis import HealthCheck, settings
 from scripted_model import ScriptedModel
 
@@ -86,6 +86,18 @@ def engine(request, monkeypatch):
     if request.param == "postgres":
         share_folders(request.getfixturevalue("postgres"), monkeypatch)
     return request.param
+
+
+def pytest_generate_tests(metafunc):
+    if runs_on_both(metafunc.definition.nodeid):
+        metafunc.parametrize("listed_engine", ["sqlite", "postgres"], indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def listed_engine(request, monkeypatch):
+    """As `engine`, for the tests that engines.py lists."""
+    if getattr(request, "param", None) == "postgres":
+        share_folders(request.getfixturevalue("postgres"), monkeypatch)
 
 
 @pytest.fixture(scope="session")

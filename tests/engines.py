@@ -3,6 +3,7 @@
 import os
 import uuid
 from contextlib import contextmanager
+from fnmatch import fnmatch
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -14,6 +15,30 @@ from etude.store.finding import DATABASE, is_url, server_of
 
 # Many servers sort text as English does, and Etude's results must not depend on that.
 ENGLISH = "TEMPLATE template0 ENCODING 'UTF8' LOCALE_PROVIDER icu ICU_LOCALE 'en'"
+
+# By file, the tests that run a second time, on a working copy of a library in PostgreSQL.
+ON_BOTH = {
+    "store/test_admission.py": ["*"],
+    "store/test_episodes.py": ["*"],
+    "store/test_exchange.py": ["*"],
+    "store/test_uses.py": ["*"],
+    "store/test_working_copy.py": ["*"],
+    "recall/test_recall.py": ["*"],
+}
+# Those among them that open SQLite's file, rest on sharing through git, or take long.
+ONLY_IN_A_FOLDER = [
+    "a_locked_database_neither_delays*",
+    "next_calls_answers_when_a_use_cannot*",
+    "uses_and_feedback_go_with_their_user*",
+    "every_public_skill_goes_in*",
+    "a_large_real_library",
+]
+
+
+def runs_on_both(test_id):
+    file, _, name = test_id.removeprefix("tests/").partition("::test_")
+    is_listed = any(fnmatch(name, glob) for glob in ON_BOTH.get(file, ()))
+    return is_listed and not any(fnmatch(name, glob) for glob in ONLY_IN_A_FOLDER)
 
 
 def server_url():

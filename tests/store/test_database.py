@@ -1,5 +1,7 @@
+import math
 import os
 import sqlite3
+import struct
 import subprocess
 import sys
 import tempfile
@@ -9,13 +11,17 @@ from pathlib import Path
 
 import pytest
 from skill_samples import current, draft, learn, look
-from sqlalchemy import create_engine, inspect
+from sqlalchemy import func, insert, inspect, select, update
 
 from etude import EtudeError, Library
 from etude.store.admission import submit
+from etude.store.backend import Unavailable, stamp
 from etude.store.database import Store
+from etude.store.finding import is_url
 from etude.store.migrations import migrate
+from etude.store.schema import conversations, counters, metadata
 from etude.store.skills import load_skills
+from etude.store.vectors import load_vectors, save_vectors
 from etude.store.versions import history
 
 
@@ -23,9 +29,12 @@ def described(db):
     found = inspect(db)
     return {
         table: (
-            [(c["name"], str(c["type"]), c["nullable"]) for c in found.get_columns(table)],
+            [
+                (c["name"], repr(c["type"]), c["nullable"], c["default"])
+                for c in found.get_columns(table)
+            ],
             found.get_pk_constraint(table)["constrained_columns"],
-            found.get_foreign_keys(table),
+            sorted(found.get_foreign_keys(table), key=str),
             found.get_indexes(table),
             found.get_table_options(table),
         )
@@ -38,10 +47,15 @@ def run_sql(path, statement):
         raw.execute(statement)
 
 
-def test_the_migrations_make_the_same_schema_as_a_new_library(tmp_path):
-    with create_engine("sqlite://").begin() as migrated, Store(tmp_path).reading() as fresh:
-        migrate(migrated)
-        assert described(migrated) == described(fresh)
+@pytest.mark.filterwarnings("ignore:Did not recognize type")
+def test_the_migrations_make_the_same_schema_as_a_new_library(location):
+    store = Store(location)
+    with store.writing() as db:
+        fresh = described(db)
+        metadata.drop_all(db)
+        stamp.drop(db)
+        migrate(db)
+        assert described(db) == fresh
 
 
 def test_alembic_is_not_imported_to_create_or_open():
@@ -49,14 +63,13 @@ def test_alembic_is_not_imported_to_create_or_open():
     assert "alembic" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
 
 
-def test_opening_takes_no_write_lock(tmp_path, monkeypatch):
+def test_opening_takes_no_write_lock(tmp_path, engine):
     store = Store(tmp_path / "lib")
     learn(store, draft())
-    monkeypatch.setattr("etude.store.database.LOCK_WAIT_SECONDS", 0)
+    Library(store.folder)
     with store.writing():
-        other = Library(store.folder)._store
-        assert current(other).version == 1
-        with pytest.raises(EtudeError, match="Another program is writing"), other.writing():
+        assert current(Library(store.folder)._store).version == 1
+        with pytest.raises(Unavailable, match="Another program is"), Store("lib", 0).writing():
             pass
 
 
@@ -113,8 +126,8 @@ def test_a_read_only_folder_is_refused(exists):
             os.seteuid(user)
 
 
-def test_a_failed_transaction_changes_nothing(tmp_path):
-    store = Store(tmp_path)
+def test_a_failed_transaction_changes_nothing(location):
+    store = Store(location)
     with pytest.raises(EtudeError, match="leaves"), store.writing() as db:
         submit(db, [draft(), draft(name="../out")])
     assert look(store, load_skills) == []
@@ -129,9 +142,11 @@ def assert_all_written(store, writers):
     assert current(store).version == writers * 3
 
 
-def test_threads_create_and_write_at_once(tmp_path):
+def test_threads_create_and_write_at_once(tmp_path, location):
+    workdir = is_url(location) and tmp_path / "lib"
+
     def write(n):
-        store = Library(tmp_path / "lib")._store
+        store = Library(location, workdir=workdir)._store
         for turn in range(3):
             learn(store, draft(f"{n} {turn}"), draft(name=f"own-{n}"))
 
@@ -146,6 +161,7 @@ import sys
 from pathlib import Path
 from skill_samples import draft, learn
 from etude.store.admission import submit
+from etude.store.backend import Unavailable, stamp
 from etude.store.database import Store
 print(flush=True)
 n = input()
@@ -164,3 +180,56 @@ for turn in range(3):
         writer.communicate()
         assert writer.returncode == 0
     assert_all_written(Store(tmp_path / "lib"), 3)
+
+
+def test_a_reader_keeps_one_view(location):
+    store = Store(location)
+    with store.reading() as db:
+        assert load_skills(db) == []
+        learn(store, draft())
+        assert load_skills(db) == []
+
+
+def test_writes_alongside_each_other_lose_no_update(location):
+    store = Store(location)
+    with store.writing() as db:
+        db.execute(insert(counters).values(name="n", value=0))
+
+    def add_one(db):
+        now = db.scalar(select(counters.c.value).filter_by(name="n"))
+        db.execute(update(counters).filter_by(name="n").values(value=now + 1))
+        return now
+
+    def add(turn):
+        if turn % 5:
+            return store.alongside(add_one)
+        with store.writing() as db:
+            return add_one(db)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(pool.map(add, range(60))) == list(range(60))
+
+
+def test_values_mean_the_same_on_each_engine(location):
+    state = {"z": [math.inf, 10**30, 1.0, "\0 \ud83d 中"], "a": None}
+    row = {"id": "", "stored_at": 1766750000.123456, "scope": {}, "state": state}
+    with Store(location).writing() as db:
+        parts = ["b", "a-z", "ab", "B", "中", "nul\0", "half\ud83d"]
+        db.execute(insert(conversations), [row | {"part": part} for part in parts])
+        rows = db.execute(select(conversations).order_by(conversations.c.part)).all()
+        db.execute(insert(counters), [{"name": name, "value": 2**60 + 1} for name in "ab"])
+        total = db.scalar(select(func.sum(counters.c.value)))
+    assert [one.part for one in rows] == ["B", "a-z", "ab", "b", "half?", "nul\ufffd", "中"]
+    assert (repr(rows[0].state), rows[0].stored_at) == (repr(state), row["stored_at"])
+    assert (total, type(total)) == (2**61 + 2, int)
+
+
+def test_every_embedding_reads_back_exactly(location):
+    finite = [bits for bits in range(0, 2**16, 7) if bits & 0x7C00 != 0x7C00]
+    made = {"long": struct.pack(f"<{len(finite)}H", *finite), "short": struct.pack("<2e", 0, 1)}
+    with Store(location).writing() as db:
+        for _ in range(2):
+            save_vectors(db, "model", "skill", made, is_embedding=True)
+        save_vectors(db, "terms", "skill", {"none": b""})
+        assert load_vectors(db, "model", "skill", [*made, "absent"]) == made
+        assert load_vectors(db, "terms", "skill", ["none"]) == {"none": b""}

@@ -18,7 +18,7 @@ HEADINGS = {
     "Tell and remember": ("strategies", "facts"),
     "Decide": ("versions",),
     "Measure": ("evidence", "feedback", "triggers", "experiment"),
-    "Keep the library": ("folders", "curating", "refactoring", "forget"),
+    "Keep the library": ("folders", "curating", "refactoring", "forget", "keeping"),
 }
 
 app = typer.Typer(

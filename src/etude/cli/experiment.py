@@ -12,6 +12,7 @@ import typer
 
 from etude.cli.options import JsonOption, ModelOption, ScopeOption, parse_scope
 from etude.cli.output import printable, progress_bar, say, say_json, say_table
+from etude.store.finding import resolved
 
 if TYPE_CHECKING:
     from etude.agent.experiments.ledger import Results
@@ -40,7 +41,7 @@ def experiment(
         list[str] | None, typer.Option(metavar="PATH", help="Logs that each arm learns from first.")
     ] = None,
     library: Annotated[
-        Path | None, typer.Option(help="Start each arm from a copy of this library.")
+        str | None, typer.Option(help="Start each arm from a copy of this library.")
     ] = None,
     calls: Annotated[int | None, typer.Option(min=0, help="Model calls allowed a task.")] = None,
     seed: Annotated[int, typer.Option(help="For the mistakes of a simulated judge.")] = 0,
@@ -68,7 +69,7 @@ def experiment(
             model=model,
             every=every,
             logs=list(in_scope(_episodes_in(logs or []), labels)),
-            library=library and library.expanduser(),
+            library=library and resolved(library),
             calls=calls,
             seed=seed,
             scope=labels,

@@ -98,7 +98,7 @@ def export(
         _say_remarks("Changed on the way out", report.notes)
         _say_remarks("Left out, since a standard folder cannot keep their limits", report.withheld)
         if report.withheld:
-            say(f"Copy these by hand from {Path(library, 'skills')} to a client that obeys those.")
+            say("Copy these by hand from the working copy, skills/, to a client that obeys those.")
         if report.scoped and not scope:
             say()
             _say_names("Clients do not check the scope of", report.scoped)

@@ -13,6 +13,7 @@ from etude.cli.options import DEFAULT_LIBRARY, JsonOption, LibraryOption
 from etude.cli.output import printable, say, say_json
 from etude.cli.status import shown_path, status
 from etude.errors import EtudeError
+from etude.store.finding import is_url, working_folder
 
 if TYPE_CHECKING:
     from etude.serve.setup.planning import Plan
@@ -48,8 +49,9 @@ def install(
     from etude.serve.setup.places import places_for
 
     places, folder = places_for(client, user), _folder(context, library, user)
+    url = library if is_url(library) else None
     plan = _carry_out(
-        lambda: planning.plan_install(places, folder), planning.install, yes, dry_run, as_json
+        lambda: planning.plan_install(places, folder, url), planning.install, yes, dry_run, as_json
     )
     if as_json or (dry_run and plan.changes):
         return
@@ -143,8 +145,8 @@ def _say_changes(plan: "Plan") -> None:
 
 def _folder(context: typer.Context, library: str, user: bool) -> Path:
     source = context.get_parameter_source("library")
-    if "://" in library:
-        raise EtudeError("Hooks need a library that is a folder. Name one with --library.")
+    if is_url(library):  # Hooks name the working copy, so that no settings file holds a password.
+        return Path(working_folder(library, USER_LIBRARY if user else None)).expanduser().resolve()
     is_named = source and source.name != "DEFAULT"
     return Path(USER_LIBRARY if user and not is_named else library).expanduser().resolve()
 

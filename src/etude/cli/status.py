@@ -11,6 +11,7 @@ import typer
 from etude.cli.options import DEFAULT_LIBRARY, JsonOption, LibraryOption
 from etude.cli.output import say, say_json, say_table, shortened
 from etude.language.tokens import counted
+from etude.store.finding import is_url, working_folder
 
 if TYPE_CHECKING:
     from etude.serve.setup.status import Status
@@ -26,8 +27,8 @@ def status(
     from etude.serve.setup.status import status_of
 
     installed, source = installations(), context.get_parameter_source("library")
-    folder = Path(library).expanduser().resolve()
-    if source and source.name == "DEFAULT":
+    folder = Path(working_folder(library)).expanduser().resolve()
+    if is_url(library) or (source and source.name == "DEFAULT"):
         folder = next((i.library for i in installed if i.library and i.library.is_dir()), folder)
     found = status_of(folder, installed)
     if as_json:

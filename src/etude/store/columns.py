@@ -100,3 +100,27 @@ def insert_each(
     else:
         statement = f"{into} VALUES (?{', ?' * len(same)})"
         db.exec_driver_sql(statement, [(text, *same.values()) for text in texts])
+
+
+def last_id(db: Connection, table: Table) -> int:
+    """The highest number that the table has given to a row, even to one that is gone."""
+    assert table.autoincrement_column is not None
+    query = "SELECT seq FROM sqlite_sequence WHERE name = :table"
+    if db.dialect.name == "postgresql":
+        query = "SELECT pg_sequence_last_value(pg_get_serial_sequence(:table, :column))"
+    highest = db.scalar(sa.select(sa.func.max(table.autoincrement_column)))
+    return max(highest or 0, db.scalar(sa.text(query), _numbered(table)) or 0)
+
+
+def set_last_id(db: Connection, table: Table, last: int) -> None:
+    statements = ["SELECT setval(pg_get_serial_sequence(:table, :column), :last)"]
+    if db.dialect.name == "sqlite":
+        statements = ["DELETE FROM sqlite_sequence WHERE name = :table"]
+        if table.dialect_options["sqlite"]["autoincrement"]:
+            statements.append("INSERT INTO sqlite_sequence VALUES (:table, :last)")
+    for statement in statements:
+        db.execute(sa.text(statement), _numbered(table) | {"last": last})
+
+
+def _numbered(table: Table) -> dict[str, Any]:
+    return {"table": table.name, "column": table.primary_key.columns[0].name}

@@ -134,7 +134,7 @@ class Store:
         if not ((self.folder / DATABASE).exists() and self._is_current()):
             self.folder.mkdir(parents=True, exist_ok=True)
             with self.backend.setting_up(self._lock_wait):
-                _furnish(self.folder)
+                furnish(self.folder)
                 if not (self.folder / FILE_NAME).exists():
                     save_settings(self.folder)
         return settings
@@ -150,7 +150,7 @@ class Store:
             settings = parse_settings(stored_settings(db), f"The settings of {self.name}")
         if self.working_copy and shown(server_of(self.folder) or "") != self.name:
             self.folder.mkdir(parents=True, exist_ok=True)
-            _furnish(self.folder)
+            furnish(self.folder)
             draft = self.folder / f"{SERVER_FILE}.{os.urandom(4).hex()}"
             draft.write_text(f"{self.name}\n", encoding="utf-8")
             draft.replace(self.folder / SERVER_FILE)
@@ -187,6 +187,12 @@ def library_exists(location: str) -> bool:
         backend.close()
 
 
+def furnish(folder: Path) -> None:
+    if not (folder / ".gitignore").exists():
+        (folder / ".gitignore").write_text(GITIGNORE, encoding="utf-8")
+    (folder / "skills").mkdir(exist_ok=True)
+
+
 def stored_settings(db: Connection) -> str:
     return (db.scalar(select(keys.c.value).where(_SETTINGS)) or b"").decode()
 
@@ -216,12 +222,6 @@ def _place(
             f"move this one's {DATABASE} away once `etude copy` has put it on the server."
         )
     return url, folder
-
-
-def _furnish(folder: Path) -> None:
-    if not (folder / ".gitignore").exists():
-        (folder / ".gitignore").write_text(GITIGNORE, encoding="utf-8")
-    (folder / "skills").mkdir(exist_ok=True)
 
 
 def _state_folder(name: str) -> Path:

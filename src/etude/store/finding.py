@@ -20,9 +20,10 @@ MALFORMED = (
 
 # A Path has folded the two slashes into one. The last kind is libpq's other way to name a server.
 _LIKE_A_URL = re.compile(r"\s*(\w[\w+]+://|postgres[\w+]*:[/\\]|(.* )?password=)", re.IGNORECASE)
+_HOST = r"(?:\[[^\]@]*\]|[^:@/?,\[]*)(?::\d*)?"
 _URL = re.compile(
     r"postgres(?:ql)?(?:\+\w+)?://(?:(?P<user>[^:@/?]*)(?::[^@/?]*)?@)?"
-    r"(?P<place>(?:(?:\[[^\]@]*\]|[^:@/?,\[]*)(?::\d*)?,?)*+(?:/[^@?]*)?)(?:\?(?P<query>[^@]*))?",
+    rf"(?P<place>{_HOST}(?:,{_HOST})*(?:/[^@?]*)?)(?:\?(?P<query>[^@]*))?",
     re.IGNORECASE,
 )
 
@@ -45,6 +46,9 @@ def server_of(location: str | os.PathLike[str]) -> str | None:
                 f"{folder / SERVER_FILE} should hold a server's URL, and have no {DATABASE} beside "
                 "it. Correct it, or delete it to use this folder as a library of its own."
             )
+        named = os.environ.get("ETUDE_LIBRARY", "")
+        if _URL.fullmatch(named) and shown(named) == shown(url):  # It may add the password.
+            url = named
     return f"postgresql://{_parts(url).string.partition('://')[2]}"
 
 
@@ -60,14 +64,26 @@ def shown(location: str | os.PathLike[str]) -> str:
     return f"postgresql://{f'{user}@' if user else ''}{place}{'?' * bool(kept)}{'&'.join(kept)}"
 
 
+def resolved(location: str | os.PathLike[str]) -> str:
+    """The same from any current folder."""
+    return os.fspath(location if is_url(location) else Path(location).expanduser().resolve())
+
+
 def default_workdir(location: str | os.PathLike[str]) -> str | None:
     return os.environ.get("ETUDE_WORKDIR") or None if is_url(location) else None
 
 
+def working_folder(location: str, otherwise: str | None = None) -> str:
+    """A library's folder or, for a URL, that of the working copy. Hooks cannot do without one."""
+    return default_workdir(location) or otherwise or _nearest() if is_url(location) else location
+
+
 def default_library() -> str:
-    """The nearest one in this git repository, so that a project's subfolders share a library."""
-    if named := os.environ.get("ETUDE_LIBRARY"):
-        return named
+    return os.environ.get("ETUDE_LIBRARY") or _nearest()
+
+
+def _nearest() -> str:
+    """In this git repository, so that a project's subfolders share a library."""
     here = Path.cwd()
     nearest = next((one for one in up_to_root(here) if (one / DEFAULT).is_dir()), here)
     return os.path.relpath(nearest / DEFAULT)

@@ -35,6 +35,12 @@ def follow_move(store: Store) -> None:
         db.execute(insert(keys).values(name="home", value=os.fsencode(home)))
 
 
+def has_moved(store: Store) -> bool:
+    """Since it was last used."""
+    with store.reading() as db:
+        return _last_home(db) not in (None, home_of(store.folder))
+
+
 def _last_home(db: Connection) -> Path | None:
     stored = db.scalar(select(keys.c.value).where(_HOME))
     return None if stored is None else Path(os.fsdecode(stored))

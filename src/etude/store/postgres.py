@@ -61,7 +61,6 @@ _ADVICE: dict[str, tuple[type[EtudeError], str]] = {
     "53100": (EtudeError, "Free some space on the server's disk, and try again."),
     "53": (Overtaken, "The server is short of resources. Try again."),
     "42501": (EtudeError, "Connect as the owner of the database, or grant this role that right."),
-    "3F000": (EtudeError, "Create the schema that the URL's search_path names."),
     "42P01": (EtudeError, f"Part of the library is missing. {_DAMAGED}"),
     "42703": (EtudeError, f"Part of the library is missing. {_DAMAGED}"),
     "XX": (EtudeError, _DAMAGED),
@@ -143,10 +142,12 @@ class Postgres(Backend):
                 f"{self.name} has the encoding {encoding}, and Etude needs UTF8. "
                 "Make a database with `createdb --encoding UTF8 --template template0`."
             )
+        if not db.scalar(text("SELECT current_schema()")):
+            raise EtudeError(f"{self.name}: its search path has no schema. Create the schema.")
         try:
             db.exec_driver_sql("CREATE EXTENSION IF NOT EXISTS vector; SELECT NULL::halfvec")
         except DBAPIError as error:
-            if error.connection_invalidated or _code(error) == "3F000":
+            if error.connection_invalidated:
                 raise
             raise EtudeError(f"{self.name}: {_cause(error)}. {_NO_VECTOR}") from error
 

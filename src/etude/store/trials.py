@@ -1,9 +1,6 @@
 """What an experiment does to a library of its own, and to no other."""
 
-import shutil
-import sqlite3
 from collections.abc import Iterable
-from contextlib import closing
 from pathlib import Path
 
 from sqlalchemy import delete, func, select, update
@@ -11,27 +8,18 @@ from sqlalchemy import delete, func, select, update
 from etude.errors import EtudeError
 from etude.settings import FILE_NAME
 from etude.store.columns import batches
+from etude.store.copying import duplicate
 from etude.store.database import Store
+from etude.store.finding import server_of
 from etude.store.schema import episodes, model_calls
 
 
-def copy_library(source: Path, target: Path) -> None:
+def copy_library(source: str | Path, target: Path) -> None:
     """The source is only read, and may be in use."""
-    if not (source / FILE_NAME).is_file():
+    if not (server_of(source) or Path(source, FILE_NAME).is_file()):
         raise EtudeError(f"There is no library at {source}. Name a folder with {FILE_NAME} in it.")
     target.mkdir(parents=True)
-    shutil.copyfile(source / FILE_NAME, target / FILE_NAME)
-    if (source / "skills").is_dir():
-        shutil.copytree(source / "skills", target / "skills", symlinks=True)
-    if (database := source / "etude.db").exists():
-        try:
-            with (
-                closing(sqlite3.connect(database)) as original,
-                closing(sqlite3.connect(target / database.name)) as copy,
-            ):
-                original.backup(copy)
-        except sqlite3.Error as error:
-            raise EtudeError(f"{database} could not be copied: {error}.") from None
+    duplicate(source, target)
 
 
 def episode_ids(store: Store) -> set[str]:

@@ -29,6 +29,7 @@ from etude.settings import load_settings, save_settings
 from etude.store import trials as own_library
 from etude.store.database import Store
 from etude.store.episodes import add_episodes
+from etude.store.finding import resolved, shown
 from etude.store.working_copy import sync
 
 RESUME = "Nothing is lost: the same command goes on from here."
@@ -44,7 +45,8 @@ class Experiment:
     every: int = 10
     """Tasks between rounds of learning. With 0, only the logs are learned from."""
     logs: Sequence[Episode] = ()
-    library: Path | None = None
+    library: str | Path | None = None
+    """A folder, or a URL."""
     """Each arm starts from a copy of it."""
     calls: int | None = None
     """The budget of one task, if not the library's."""
@@ -205,7 +207,7 @@ class _ArmRun:
             "may_write": list(experiment.world.policy.may_write),
             "every": experiment.every,
             "logs": hashlib.sha256(ascii(logs).encode()).hexdigest()[:8] if logs else None,
-            "library": experiment.library and str(experiment.library.resolve()),
+            "library": experiment.library and shown(resolved(experiment.library)),
             "calls": experiment.calls,
             "seed": experiment.seed,
             "scope": dict(experiment.scope),

@@ -17,7 +17,7 @@ from typing import NoReturn
 
 from etude.errors import EtudeError
 from etude.serve.hooks.desk import Desk, Step, Waiting
-from etude.store.finding import default_library
+from etude.store.finding import default_library, working_folder
 
 COMMAND = ("-P", "-m", "etude")
 """Without -P, Python would import the project's own files in place of Etude's libraries."""
@@ -61,7 +61,8 @@ def options_in(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("--library", help="The library's folder.")
     parser.add_argument("--skills", default="", help="A folder of skills to keep up to date.")
     options, _ = parser.parse_known_args(arguments)
-    options.library = options.library or default_library()
+    location = options.library or default_library()
+    options.library = working_folder(location)
     return options
 
 

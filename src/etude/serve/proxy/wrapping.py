@@ -7,7 +7,6 @@ import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from datetime import timedelta
-from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import httpx2
@@ -19,12 +18,12 @@ from etude.library import Library
 from etude.serve.proxy.deciding import Answer
 from etude.serve.proxy.exchange import Exchange
 from etude.serve.proxy.relay import Mode, Relay
-from etude.store.finding import default_library, is_url
+from etude.store.finding import default_library, resolved
 
 Client = TypeVar("Client")
 
 _relays: dict[object, Relay] = {}
-_libraries: dict[Location, Library] = {}
+_libraries: dict[str, Library] = {}
 _lock = threading.Lock()
 
 
@@ -51,7 +50,7 @@ def wrap(
         raise EtudeError(f"The mode is {mode!r}. Choose record, shadow or act.")
     if not isinstance(library, Library):
         named = library or default_library()
-        place = named if is_url(named) else Path(named).expanduser().absolute()
+        place = resolved(named)
         library = _libraries.get(place) or _libraries.setdefault(place, Library(named))
     kind = _SyncClient if isinstance(inner, httpx2.Client) else _AsyncClient
     copy: Client = client.copy(http_client=kind(inner, library, mode, checked_scope(scope)))

@@ -64,6 +64,7 @@ class Paging:
 class Site:
     def __init__(self, store: Store, policy: Policy, experiments: Sequence[Path]) -> None:
         self.store, self.policy, self.experiments = store, policy, experiments
+        self._name = store.name if store.url else store.folder.as_posix()
         self._token = secrets.token_urlsafe()
         self._syncing = threading.Lock()
         self._sync_cost = 0.0
@@ -72,7 +73,7 @@ class Site:
     def page(self, template: str, status: int = 200, /, **values: object) -> Response:
         with self.store.reading() as db:
             count = len(waiting(db))
-        common = {"waiting": count, "token": self._token, "folder": self.store.folder}
+        common = {"waiting": count, "token": self._token, "library": self._name}
         # Episodes must not outlast `etude forget` in a browser's cache.
         headers = {"Cache-Control": "no-store"}
         return HTMLResponse(render(template, common | values), status, headers)
@@ -82,7 +83,7 @@ class Site:
     ) -> Response:
         """It reads nothing, since the library may be what is wrong."""
         values = {"message": message, "texts": texts or {}, "name": name}
-        common = {"waiting": 0, "folder": self.store.folder}
+        common = {"waiting": 0, "library": self._name}
         return HTMLResponse(render("problem.html", common | values), status)
 
     def check_token(self, asked: Asked) -> None:

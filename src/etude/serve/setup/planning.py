@@ -21,7 +21,9 @@ from etude.serve.setup.json_text import Place
 from etude.serve.setup.places import EVENTS, Places, hooks_in, library_in
 from etude.skills.standard import standard_name
 from etude.skills.strategy import FILE_NAME as STRATEGY_FILE
+from etude.store.database import Store
 from etude.store.exporting import exports_in, for_client, keep_exported
+from etude.store.finding import server_of, shown
 
 TIMEOUT = 30  # seconds, after which the client ends a hook that has failed to end itself
 
@@ -42,6 +44,8 @@ class Plan:
     servers: SettingsFile
     changes: list[Change] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    url: str | None = None
+    """Of the library, if its folder is a working copy."""
 
     @property
     def record(self) -> str:
@@ -53,15 +57,19 @@ class Plan:
         return any(hooks_in(self.hooks)) or is_etude(self.servers.get(*self.places.server_entry))
 
 
-def plan_install(places: Places, library: Path) -> Plan:
+def plan_install(places: Places, library: Path, url: str | None = None) -> Plan:
+    """With a `url`, the folder is to be a working copy of the library there."""
     if places.project == Path.home().resolve():
         raise EtudeError(
             "This is your home folder. Run this in a project, or add --user for all projects."
         )
     plan = _empty_plan(places, library)
-    if library.exists():
+    plan.url = url
+    if url and shown(url) != shown(server_of(library) or ""):
+        plan.changes.append(Change(library, "add", f"a working copy of {shown(url)}"))
+    elif library.exists():
         present = {path.name for path in exports_in(places.skills, library)}
-        for name in for_client(Library(library, NO_MODEL)._store, places.skills):
+        for name in for_client(_store_of(plan), places.skills):
             if standard_name(name) not in present and not (places.skills / name).exists():
                 plan.changes.append(Change(places.skills, "add", f"the skill {name}"))
     else:
@@ -75,7 +83,7 @@ def plan_install(places: Places, library: Path) -> Plan:
 def install(plan: Plan) -> None:
     """The library comes first, so that no hook is ever without one."""
     before, desk = _empty_plan(plan.places, plan.library), Desk(plan.library)
-    store = Library(plan.library, NO_MODEL)._store
+    store = _store_of(plan)
     if not before.is_installed:
         desk.write(plan.record, json.dumps(sorted(_present(before))))
     for file in (plan.hooks, plan.servers):
@@ -127,6 +135,10 @@ def uninstall(plan: Plan) -> None:
             with suppress(OSError):  # It is not empty
                 folder.rmdir()
     (Desk(plan.library).folder / plan.record).unlink(missing_ok=True)
+
+
+def _store_of(plan: Plan) -> Store:
+    return Library(plan.url or plan.library, NO_MODEL, workdir=plan.url and plan.library)._store
 
 
 def _empty_plan(places: Places, library: Path) -> Plan:

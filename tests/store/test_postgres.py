@@ -36,7 +36,7 @@ REPLY = {"role": "assistant", "content": "Done."}
 
 def at(url, port=None, password=None):
     parts = urlsplit(url)
-    password = parts.password or password
+    password = parts.password or (password and os.environ.get("PGPASSWORD", password))
     user = f"{parts.username}:{password}" if password else parts.username
     return parts._replace(netloc=f"{user}@{parts.hostname}:{port or parts.port or 5432}").geturl()
 
@@ -280,7 +280,9 @@ def test_the_password_reaches_no_output_and_no_file(postgres, cli, tmp_path, mon
     ]
     password = urlsplit(url).password
     for command in commands:
-        ended = cli(*command.split())
+        with pytest.MonkeyPatch.context() as patch:
+            patch.delenv("PGPASSWORD", raising=False)
+            ended = cli(*command.split())
         assert ended.returncode == 0, ended
         assert password not in ended.stdout + ended.stderr
     assert Path(".etude/skills/greet/SKILL.md").exists()

@@ -108,6 +108,14 @@ def test_an_old_record_undoes_no_decision(ann, bob):
     assert current(ann).state == "retired"
 
 
+def test_an_edited_record_is_written_again_with_a_word_on_scopes(bob, caplog):
+    path = bob.folder / REFUND / ".etude.json"
+    before = path.read_text()
+    path.write_text(json.dumps(json.loads(before) | {"scope": {"user": "7"}}))
+    assert (current(bob).scope, path.read_text()) == ({}, before)
+    assert "keeps the team's scope" in caplog.text
+
+
 def test_an_edit_that_was_rolled_back_stays_so(ann, bob):
     edit(bob)
     shutil.copytree(bob.folder / REFUND, "edited")

@@ -14,7 +14,8 @@ SERVER_FILE = "etude.db.url"
 """In a working copy, in the database's place. It holds the server's URL, without a password."""
 
 MALFORMED = (
-    "The library's URL is not of the form postgresql://USER:PASSWORD@HOST:PORT/DATABASE. "
+    "The library's URL is not of the form postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+    "with only libpq's options after it. "
     "In a password, write @ as %40, / as %2F, ? as %3F, & as %26, % as %25 and a space as %20."
 )
 

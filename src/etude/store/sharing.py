@@ -37,8 +37,9 @@ def take_in_shared(store: Store, db: Connection, folder: Path, seen: Checkout) -
     base = record.hash if record else seen.digest
     known = next((e for e in history(db, seen.name) if e.digest == skill.digest), None)
     if skill.digest == current.digest:
-        return now
-    if known:
+        if record and record.scope != current.scope and seen.record not in (None, record.text):
+            store.warn(f"{folder} keeps the team's scope. `etude add COPY --scope` changes it.")
+    elif known:
         if skill.digest != seen.digest:
             store.warn(
                 f"{folder} held version {known.version}, and now has the one that the team uses. "

@@ -1,0 +1,151 @@
+"""A library to try things on, on either engine, and the example shop's skills to put in it."""
+
+import io
+import logging
+import os
+import shutil
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.parse import urlsplit
+
+import etude
+from etude.cli import main
+from etude.store.schema import metadata
+from examples import teacher
+from examples.recording import Task, draw, record
+
+SETTINGS = f"""\
+format = 1
+read_only = {teacher.READ_ONLY}
+may_write = ["*"]
+embedder = "none"
+"""
+
+
+@dataclass(frozen=True)
+class Place:
+    root: Path
+    """A project's folder, which holds the library's."""
+    url: str | None = None
+    """Of a database in PostgreSQL. The library's folder is then its working copy."""
+
+    @property
+    def folder(self) -> Path:
+        return self.root / ".etude"
+
+    def open(self) -> etude.Library:
+        if self.url:
+            return etude.Library(self.url, "none", workdir=self.folder)
+        return etude.Library(self.folder, "none")
+
+    def command(self, *arguments: object) -> tuple[int, str]:
+        """Run `etude ARGUMENTS` in this process, for its exit code and all that it prints."""
+        os.environ["ETUDE_LIBRARY"] = self.url or str(self.folder)
+        os.environ["ETUDE_WORKDIR"] = str(self.folder) if self.url else ""
+        os.environ["ETUDE_MODEL"] = "none"
+        sys.argv, printed = ["etude", *map(str, arguments)], io.StringIO()
+        try:
+            with redirect_stdout(printed), redirect_stderr(printed):
+                main()
+        except SystemExit as end:
+            if isinstance(end.code, str):
+                return 1, printed.getvalue() + end.code
+            return end.code or 0, printed.getvalue()
+        return 0, printed.getvalue()
+
+    def do(self, *arguments: object) -> str:
+        """A command that must succeed."""
+        code, printed = self.command(*arguments)
+        if code:
+            raise etude.EtudeError(printed)
+        return printed
+
+    def save(self) -> None:
+        """Call it, and `restore`, while no process has the library open."""
+        shutil.copytree(self.root, self.root.with_name("saved"))
+        if self.url:
+            copies = (f'CREATE TABLE saved."{t}" AS TABLE "{t}"' for t in metadata.tables)
+            sql(self.url, ";".join(["CREATE SCHEMA saved", *copies]))
+
+    def restore(self) -> None:
+        shutil.rmtree(self.root)
+        shutil.copytree(self.root.with_name("saved"), self.root)
+        if self.url:
+            names = [table.name for table in metadata.sorted_tables]
+            emptied = (f'DELETE FROM "{name}"' for name in reversed(names))
+            filled = (f'INSERT INTO "{name}" TABLE saved."{name}"' for name in names)
+            sql(self.url, ";".join([*emptied, *filled]))
+
+
+@contextmanager
+def new_place(server: str | None, under: Path | None = None) -> Iterator[Place]:
+    """On SQLite, or in a new database of a server. The library is made when it is first opened."""
+    name = f"etude_faults_{uuid.uuid4().hex}"
+    with TemporaryDirectory(prefix="etude-faults-", dir=under) as scratch:
+        url = server and urlsplit(server)._replace(path=f"/{name}").geturl()
+        place = Place(Path(scratch).resolve() / "project", url)
+        place.folder.mkdir(parents=True)
+        (place.folder / "etude.toml").write_text(SETTINGS)
+        if server:
+            sql(server, f"CREATE DATABASE {name}")
+        try:
+            yield place
+        finally:
+            if server:
+                sql(server, f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def sql(url: str, statement: str) -> list[tuple]:
+    import psycopg
+
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(statement)
+        return cursor.fetchall() if cursor.description else []
+
+
+@cache
+def tasks(kind: str, count: int, seed: object = 0) -> list[Task]:
+    return draw(teacher.KINDS[kind], count, (kind, seed))
+
+
+@cache
+def runs(kind: str, count: int, seed: object = 0) -> list[dict]:
+    """The scripted teacher's conversations, as lines of a log."""
+    return [record(task) for task in tasks(kind, count, seed)]
+
+
+def teach(place: Place, *kinds: str) -> None:
+    """Give the library an active pipeline for each kind of task."""
+    library = place.open()
+    for kind in kinds:
+        for run in runs(kind, 30):
+            library.record(run["messages"], success=True)
+    learned = [one.skill for one in library.learn().admissions if "ahead" not in one.skill.name]
+    assert [skill.state for skill in learned] == ["active"] * len(kinds), learned
+
+
+def write_guide(folder: Path, body: str) -> Path:
+    (folder / "references").mkdir(parents=True, exist_ok=True)
+    text = f"---\nname: {folder.name}\ndescription: How the shop does it.\n---\n\n{body}\n"
+    (folder / "SKILL.md").write_text(text)
+    (folder / "references" / "notes.md").write_text(f"More about this: {body}\n")
+    return folder
+
+
+@contextmanager
+def complaints() -> Iterator[list[str]]:
+    """Collects the warnings that Etude logs."""
+    heard: list[str] = []
+    handler, log = logging.Handler(logging.WARNING), logging.getLogger("etude")
+    handler.emit = lambda entry: heard.append(entry.getMessage())
+    log.addHandler(handler)
+    try:
+        yield heard
+    finally:
+        log.removeHandler(handler)

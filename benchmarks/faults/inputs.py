@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from itertools import count
+from copy import deepcopy
 from random import Random
 from typing import Any
 
@@ -90,7 +90,8 @@ def logs(place: Place) -> Target:
 
 def learning(place: Place) -> Target:
     """A log of one kind of task, spoiled in the same way in some runs, and learned from."""
-    path, kinds = place.root / "log.jsonl", list(KINDS)
+    path = place.root / "log.jsonl"
+    samples = [*(runs(kind, 6) for kind in KINDS), sample_logs.SESSIONS, sample_logs.SESSIONS]
 
     def use(episodes: list[Episode]) -> None:
         (place.root / "own").mkdir(exist_ok=True)
@@ -106,7 +107,7 @@ def learning(place: Place) -> Target:
             shutil.rmtree(place.root / "own")
 
     def offer(rng: Random, number: int) -> Use:
-        log, alike = list(runs(kinds[number % len(kinds)], 6)), rng.random()
+        log, alike = list(samples[number % len(samples)]), rng.random()
         for at in range(rng.choice((1, 3, 6))):
             log[at] = log[at] | {"messages": spoiled(log[at]["messages"], Random(alike))}
         path.write_bytes(_as_log(log, rng))
@@ -150,11 +151,10 @@ def pipelines(place: Place) -> Target:
 
     def offer(rng: Random, number: int) -> Use:
         kind, sample = kinds[number % len(kinds)], samples[number % len(kinds)]
-        if rng.random() < 0.9:
-            extra = (*(_term(rng, 2) for _ in range(8)), _nest_of_loops(rng))
-            content = as_json(spoiled(sample, rng, extra)).encode()
-        else:
-            content = spoiled_bytes(as_json(sample).encode(), rng)
+        chance = rng.random()
+        changed = _rebound(sample, rng) if chance < 0.4 else sample
+        content = as_json(spoiled(sample, rng) if 0.4 <= chance < 0.9 else changed).encode()
+        content = spoiled_bytes(content, rng) if chance >= 0.9 else content
         _add(library, place, {"SKILL.md": SKILL.encode(), "pipeline.json": content})
         return partial(use, kind, sample, number)
 
@@ -219,7 +219,8 @@ def _pass_on(library: etude.Library, place: Place, number: int) -> None:
     with complaints() as heard:
         report = library.export(place.root / "out")
     assert not heard and not report.refused, (heard, report.refused)
-    assert not (faults := skills_ref.validate(place.root / "out" / "fuzzed")), faults
+    for name in report.written:
+        assert not (faults := skills_ref.validate(report.folder / name)), faults
     if number % 4 == 0:
         library.recall("refund an order")
         place.do("show", "fuzzed")
@@ -231,7 +232,7 @@ def _term(rng: Random, depth: int) -> Any:
     names = ["order_id", "name", "get_order", "find_customer", "item", "order", "items", "number"]
     if not depth:
         known = [{"result": ["get_order"]}, {"slot": ["order_id"]}, {"list": [1, "a", None]}]
-        return rng.choice([*known, {"omit": []}, {"object": []}, "a", 0, -1, 1e308, 10**400, None])
+        return rng.choice([*known, {"omit": []}, {"object": []}, "a", 0, -1, 1e308, -(10**300), None])
     operator, signature = rng.choice(list(OPERATORS.items()))
     if operator == "convert":
         return {operator: [_term(rng, depth - 1), rng.choice(CONVERSIONS)]}
@@ -240,14 +241,21 @@ def _term(rng: Random, depth: int) -> Any:
     return {operator: list(deeper)}
 
 
-def _nest_of_loops(rng: Random) -> Any:
-    """As a step or as an expression, it does a vast amount of work for its size."""
-    items, numbers = {"list": list(range(10))}, count()
-    step, term = {"name": "inner", "tool": "get_order", "arguments": {"order_id": 1042}}, 1
-    for _ in range(rng.choice((2, 12, 30))):
-        step = {"each": f"n{next(numbers)}", "of": items, "steps": [step]}
-        term = {"each": [items, "item", True, term]}
-    return rng.choice((step, term))
+def _rebound(sample: Any, rng: Random) -> Any:
+    """Still a valid pipeline: with another expression in one place, or with a nest of loops."""
+    pipeline, items = deepcopy(sample), {"list": list(range(10))}
+    at, term = rng.randrange(len(pipeline["steps"])), _term(rng, 2)
+    step, chance = pipeline["steps"][at], rng.random()
+    for level in range(rng.choice((2, 12, 30))):
+        if chance < 0.1:
+            pipeline["steps"][at] = {"each": f"n{level}", "of": items, "steps": [step]}
+            step = pipeline["steps"][at]
+        elif chance < 0.2:
+            term = {"each": [items, "item", True, term]}
+    places = [(step, "when"), (pipeline, "answer"), (step, "until" if "each" in step else "when")]
+    holder, key = rng.choice(places + [(step["arguments"], k) for k in step.get("arguments", ())])
+    holder[key] = term
+    return pipeline
 
 
 def _requests() -> list[tuple[str, Any, Any]]:

@@ -51,11 +51,11 @@ Slot = tuple[Any, Any]
 """A list or an object, and a place in it."""
 
 
-def spoiled(data: Any, rng: Random, extra: tuple[Any, ...] = ()) -> Any:
-    """A copy with a few changes. `extra` has values that mean something in this kind of input."""
+def spoiled(data: Any, rng: Random) -> Any:
+    """A copy with a few changes."""
     holder = [deepcopy(data)]
     for _ in range(rng.choice((1, 1, 1, 2, 3))):
-        if _change(holder, rng, extra) == "widened":
+        if _change(holder, rng) == "widened":
             break
     return holder[0]
 
@@ -116,7 +116,7 @@ def _bomb(filling: bytes, coding: str) -> bytes:
     return _compressed(filling * 2**22, coding) * 2**10
 
 
-def _change(holder: list[Any], rng: Random, extra: tuple[Any, ...]) -> str | None:
+def _change(holder: list[Any], rng: Random) -> str | None:
     slots = list(_slots(holder))
     parent, place = rng.choice(slots[1:] or slots)
     value, chance = parent[place], rng.random()
@@ -130,11 +130,11 @@ def _change(holder: list[Any], rng: Random, extra: tuple[Any, ...]) -> str | Non
     elif isinstance(value, int | float) and chance < 0.6:
         parent[place] = rng.choice([*NUMBERS, *list(LITERALS)[-6:]])
     else:
-        _reshape(parent, place, rng.choice(slots), rng, extra)
+        _reshape(parent, place, rng.choice(slots), rng)
     return None
 
 
-def _reshape(parent: Any, place: Any, other: Slot, rng: Random, extra: tuple[Any, ...]) -> None:
+def _reshape(parent: Any, place: Any, other: Slot, rng: Random) -> None:
     value, borrowed, chance = parent[place], deepcopy(other[0][other[1]]), rng.random()
     if chance < 0.12 and len(parent) > 1:
         del parent[place]
@@ -144,8 +144,6 @@ def _reshape(parent: Any, place: Any, other: Slot, rng: Random, extra: tuple[Any
         parent[str(other[1])] = borrowed
     elif chance < 0.3:
         parent.insert(place, borrowed)
-    elif chance < 0.6 and extra:
-        parent[place] = deepcopy(rng.choice(extra))
     else:
         odd = [None, True, False, [], {}, [None], [[]], [{}], [value], {"a": value}, borrowed]
         others = [as_json(value), *map(rng.choice, (NUMBERS, SCRAPS, list(LITERALS)))]

@@ -6,10 +6,10 @@ import os
 import shutil
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cache, wraps
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
@@ -18,7 +18,8 @@ import etude
 from etude.cli import main
 from etude.store.schema import metadata
 from examples import teacher
-from examples.recording import Task, draw, record
+from examples.recording import Task, Tools, draw, record
+from examples.stock import write_shop
 
 SETTINGS = f"""\
 format = 1
@@ -34,6 +35,8 @@ class Place:
     """A project's folder, which holds the library's."""
     url: str | None = None
     """Of a database in PostgreSQL. The library's folder is then its working copy."""
+    around_writes: list[Callable[[], None]] = field(default_factory=lambda: [bool, bool])
+    """What to call before a tool writes, and after."""
 
     @property
     def folder(self) -> Path:
@@ -66,17 +69,46 @@ class Place:
             raise etude.EtudeError(printed)
         return printed
 
+    def stock_shop(self) -> None:
+        write_shop(self.root / "shop.db", 0)
+
+    def tools(self) -> Tools:
+        """The shop's. They note each write that they are asked for, even one that they refuse."""
+        os.environ["SHOP_DB"] = str(self.root / "shop.db")
+        reads = tuple(glob.removesuffix("*") for glob in teacher.READ_ONLY)
+        tools = teacher.TOOLS.items()
+        return {name: tool if name.startswith(reads) else self._noted(tool) for name, tool in tools}
+
+    def writes(self) -> list[str]:
+        ledger = self.root / "writes.txt"
+        return ledger.read_text().splitlines() if ledger.exists() else []
+
+    def _noted(self, tool: Callable[..., object]) -> Callable[..., object]:
+        @wraps(tool)
+        def write(**arguments: object) -> object:
+            before, after = self.around_writes
+            before()
+            with (self.root / "writes.txt").open("a") as ledger:
+                ledger.write(f"{tool.__name__} {arguments}\n")
+            result = tool(**arguments)
+            after()
+            return result
+
+        return write
+
     def save(self) -> None:
         """Call it, and `restore`, while no process has the library open."""
         shutil.copytree(self.root, self.root.with_name("saved"))
-        if self.url:
+        if self.url and sql(self.url, "SELECT to_regclass('episodes')") != [(None,)]:
             copies = (f'CREATE TABLE saved."{t}" AS TABLE "{t}"' for t in metadata.tables)
             sql(self.url, ";".join(["CREATE SCHEMA saved", *copies]))
 
     def restore(self) -> None:
         shutil.rmtree(self.root)
         shutil.copytree(self.root.with_name("saved"), self.root)
-        if self.url:
+        if self.url and sql(self.url, "SELECT to_regnamespace('saved')") == [(None,)]:
+            sql(self.url, "DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        elif self.url:
             names = [table.name for table in metadata.sorted_tables]
             emptied = (f'DELETE FROM "{name}"' for name in reversed(names))
             filled = (f'INSERT INTO "{name}" TABLE saved."{name}"' for name in names)

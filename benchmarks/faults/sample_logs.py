@@ -202,6 +202,19 @@ def _langfuse() -> list[Any]:
     return [{"id": "t", "userId": "42", "input": TASK, "observations": observations}]
 
 
+def session(number: int) -> dict[str, Any]:
+    """A coding agent's, in which a command fails and is put right."""
+    messages: list[Any] = [{"role": "user", "content": f"Fix bug {number} in the cart"}]
+    steps = {"pytest -q": "Exit code 127\npytest: command not found", "uv run pytest -q": "3 passed"}
+    for id, (command, output) in enumerate(steps.items()):
+        call = {"id": id, "name": "Bash", "arguments": {"command": command}}
+        messages.append({"role": "assistant", "tool_calls": [call]})
+        messages.append({"role": "tool", "tool_call_id": id, "content": output})
+    return {"messages": [*messages, DONE], "cwd": "/srv/shop", "session_id": f"s{number}"}
+
+
+SESSIONS = [session(number) for number in range(6)]
+
 LOGS: dict[str, list[Any]] = {
     "openai-chat": _chat(),
     "anthropic-messages": [

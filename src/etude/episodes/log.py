@@ -13,6 +13,7 @@ from etude.episodes.transcript import Transcript
 from etude.episodes.values import storable
 
 MAX_LISTED = 100  # problems of one file
+MAX_CAUSE = 400  # characters, since a cause may quote the log
 
 
 @dataclass
@@ -41,7 +42,7 @@ class Log:
     def fault(self, line: int, cause: str) -> None:
         self.faults += 1
         if self.faults <= MAX_LISTED:
-            self.problems.append(storable(f"{self.file or self.path}:{line}: {cause}"))
+            self.problems.append(storable(f"{self.file or self.path}:{line}: {cause:.{MAX_CAUSE}}"))
 
     def episodes(self, transcript: Transcript, facts: dict[str, Any]) -> list[Episode]:
         """The transcript as one episode, or as none if the agent never answered."""

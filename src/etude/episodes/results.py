@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import sys
 import warnings
 from functools import lru_cache
 
@@ -46,7 +47,7 @@ def _parse(result: str) -> JsonValue:
     if text[:1] in ("[", "(", "{", "'") or text in ("True", "False", "None"):
         try:
             return _plain(_literal(text), 0)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        except (ValueError, SyntaxError, TypeError, OverflowError, RecursionError, MemoryError):
             pass
     return text
 
@@ -79,6 +80,16 @@ def reports_error(result: str) -> bool:
     )
 
 
+def whole_number(value: int) -> int | str:
+    """One that no float can hold becomes text, since arithmetic on it would overflow."""
+    if value.bit_length() < sys.float_info.max_exp:
+        return value
+    try:
+        return str(value)
+    except ValueError:  # Python refuses to write thousands of decimal digits
+        return hex(value)
+
+
 def _literal(text: str) -> object:
     if len(text) > MAX_LITERAL:
         raise ValueError("too long to be read as a Python literal")
@@ -103,6 +114,8 @@ def _plain(value: object, depth: int) -> JsonValue:
         return {str(key): _plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item, depth + 1) for item in value]
-    if value is None or isinstance(value, str | int | float):
+    if isinstance(value, int):
+        return whole_number(value)
+    if value is None or isinstance(value, str | float):
         return value
     raise ValueError("not plain data")

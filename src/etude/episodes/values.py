@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import JsonValue
 
 from etude.episodes.episode import Usage
-from etude.episodes.results import MAX_DEPTH, data_in
+from etude.episodes.results import MAX_DEPTH, data_in, whole_number
 
 Record = Mapping[str, Any]
 
@@ -147,8 +147,10 @@ def _count(value: Any) -> int:
 def _plain(value: Any, depth: int) -> JsonValue:
     if isinstance(value, str):
         return storable(value)
-    if value is None or isinstance(value, int):
+    if value is None:
         return value
+    if isinstance(value, int):
+        return whole_number(value)
     if isinstance(value, float):
         return value if math.isfinite(value) else json.dumps(value)
     if depth > MAX_DEPTH:

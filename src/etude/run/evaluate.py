@@ -13,6 +13,10 @@ Bindings = Mapping[Expr, Value]
 PENDING = object()
 """Bound to the result of a call that has not been made yet."""
 
+ROUNDS = expr("all_rounds")
+"""Bound to the product of the lengths of the loops around a term."""
+MAX_ROUNDS = 100_000
+
 # Their reasons for being unsure begin "is …" or "does …", and need a subject.
 _ABOUT_FIRST_ARGUMENT = ("one_of", "above", "says", "lookup")
 _ANSWERED_NO_IF_UNBOUND = ("called", "just_after", "has_written")
@@ -42,6 +46,13 @@ def evaluate(term: Term, known: Bindings) -> Value:
     if known[term] is PENDING:
         raise Pending
     return known[term]
+
+
+def rounds_within(items: list[Value], known: Bindings) -> int:
+    """What ROUNDS stands for inside a loop over these items."""
+    if (rounds := len(items) * int(known.get(ROUNDS, 1))) > MAX_ROUNDS:
+        raise Unsure(f"its loops would go round more than {MAX_ROUNDS:,} times, which is the limit")
+    return rounds
 
 
 def is_present(value: Value) -> bool:
@@ -91,8 +102,9 @@ def _agree(term: Expr, known: Bindings) -> Value:
 
 
 def _items(term: Expr, known: Bindings) -> list[tuple[Value, Bindings]]:
-    name = expr("item", term.args[1])
-    return [(item, {**known, name: item}) for item in as_list(evaluate(term.args[0], known))]
+    name, items = expr("item", term.args[1]), as_list(evaluate(term.args[0], known))
+    rounds = rounds_within(items, known)
+    return [(item, {**known, name: item, ROUNDS: rounds}) for item in items]
 
 
 def _each(term: Expr, known: Bindings) -> list[Value]:

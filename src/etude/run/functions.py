@@ -1,9 +1,9 @@
 """The operators that only compute: each is a function of its arguments' values."""
 
 import json
-import math
 import re
 import shlex
+import sys
 from collections.abc import Callable
 from datetime import date, timedelta
 from functools import lru_cache
@@ -78,7 +78,7 @@ def as_text(value: Value) -> str:
 
 def as_number(value: Value) -> int | float:
     number = to_number(value)
-    if number is None or not math.isfinite(number):
+    if number is None or not abs(number) <= sys.float_info.max:
         raise Missing(f"{show(value)} is not a number")
     return number
 
@@ -147,7 +147,7 @@ def above(value: Value, low: Value, high: Value) -> bool:
 def says(text: Value, yes: list[Value], no: list[Value]) -> bool:
     """With no words for no, the absence of the words for yes means no."""
     said = set(words(as_text(text)))
-    for_yes, for_no = (any(word in said for word in as_list(side)) for side in (yes, no))
+    for_yes, for_no = (any(str(word) in said for word in as_list(side)) for side in (yes, no))
     if for_yes == for_no and no:
         raise Unsure(f"does not choose between {show(yes)} and {show(no)}")
     return for_yes
@@ -199,6 +199,12 @@ def _add_days(start: Value, days: Value) -> str:
         return (date.fromisoformat(as_text(start)) + timedelta(as_number(days))).isoformat()
     except (ValueError, OverflowError):
         raise Missing(f"{show(start)} plus {show(days)} days is not a date") from None
+
+
+def _round(number: Value, digits: Value) -> int | float:
+    if abs(places := int(as_number(digits))) > sys.float_info.dig:
+        raise Missing(f"{show(number)} cannot be rounded to {show(digits)} places")
+    return round(as_number(number), places or None)
 
 
 def _word(text: str, index: int) -> str:
@@ -267,7 +273,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "flat": lambda lists: [item for inner in as_list(lists) for item in as_list(inner)],
     "tree": tree,
     "count": lambda items: len(as_list(items)),
-    "sum": lambda items: sum(map(as_number, as_list(items))),
+    "sum": lambda items: as_number(sum(map(as_number, as_list(items)))),
     "list": lambda *items: list(items),
     "object": lambda *parts: {
         as_text(key): value
@@ -282,12 +288,12 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "cells": lambda line: cells(as_text(line)),
     "find": _find,
     "gist": lambda text: gist(_NAMES.sub("", as_text(text))),
-    "add": lambda a, b: as_number(a) + as_number(b),
-    "subtract": lambda a, b: as_number(a) - as_number(b),
-    "multiply": lambda a, b: as_number(a) * as_number(b),
+    "add": lambda a, b: as_number(as_number(a) + as_number(b)),
+    "subtract": lambda a, b: as_number(as_number(a) - as_number(b)),
+    "multiply": lambda a, b: as_number(as_number(a) * as_number(b)),
     "smaller": lambda a, b: min(as_number(a), as_number(b)),
     "larger": lambda a, b: max(as_number(a), as_number(b)),
-    "round": lambda a, digits: round(as_number(a), int(as_number(digits)) or None),
+    "round": _round,
     "add_days": _add_days,
     "not": lambda condition: not condition,
     "equal": lambda a, b: meaning(a) == meaning(b),

@@ -75,7 +75,7 @@ def offered_tools(tools: Iterable[object]) -> dict[str, object]:
         if isinstance(tool, Mapping):
             tool = tool.get("function", tool)
             name = tool.get("name", "") if isinstance(tool, Mapping) else ""
-        found[name] = tool
+        found[str(name)] = tool
     return found
 
 

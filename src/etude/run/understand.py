@@ -13,6 +13,7 @@ from etude.run.grammar import BREAK, BREAKS, QUESTION, Grammar, Symbols, is_slot
 from etude.run.slots import slot_value
 
 MAX_TOKENS = 2000
+MAX_CHARACTERS = 20_000
 MAX_MOVES = 20_000
 MAX_WAYS = 100
 """Wordings that let a request be cut up in more ways than this say nothing about it."""
@@ -52,6 +53,8 @@ class _Path:
 
 def understand(grammar: Grammar, text: str) -> list[Reading]:
     """The best readings: none if a word is unexplained, and several if it is ambiguous."""
+    if len(text) > MAX_CHARACTERS:
+        return []
     found = list(_Reader(grammar, text).readings())
     best = max((reading.strength for reading in found), default=None)
     return list({repr(sorted(r.values.items())): r for r in found if r.strength == best}.values())
@@ -62,7 +65,9 @@ def unexplained(grammar: Grammar, text: str) -> list[str]:
     known = {word for word in CAUTION if set(words(word)) <= grammar.follows.keys()}
     if cautious := sorted(words_among(text, CAUTION) - known, key=fold(text).find):
         return [re.findall(r"\w*n't", fold(text))[0] if w == "t" else w for w in cautious]
-    for before, token in pairwise([Token(BREAK, 0, 0), *tokenize(text)[:MAX_BLAMED]]):
+    if len(tokens := tokenize(text)) > MAX_TOKENS:
+        return []
+    for before, token in pairwise([Token(BREAK, 0, 0), *tokens[:MAX_BLAMED]]):
         if token.text.isalpha() and token.text not in grammar.follows:
             usual = sorted(grammar.follows.get(before.text, set()) - {BREAK})[:3]
             mended = (text[: token.start] + word + text[token.end :] for word in ["", *usual])

@@ -30,4 +30,4 @@ def parse_body(form: type[Body], content: bytes, place: str, newest: int, needs:
     except ValidationError as error:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"])) or "the file"
-        raise EtudeError(f"{place}: {field}: {first['msg']}. Correct that field.") from None
+        raise EtudeError(f"{place}: {field:.200}: {first['msg']}. Correct that field.") from None

@@ -4,6 +4,7 @@ A term is a JSON scalar, which stands for itself, or an operator with terms as i
 In `pipeline.json` that is `{"get": [{"result": ["find_user"]}, "id"]}`.
 """
 
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
@@ -208,6 +209,8 @@ def to_json(term: Term) -> JsonValue:
 
 def from_json(data: object, depth: int = 0) -> Term:
     """Raises ValueError, with the cause, unless the data is a well-formed term."""
+    if isinstance(data, int | float) and not abs(data) <= sys.float_info.max:
+        raise ValueError("a number is too large, or is not a number")
     if data is None or isinstance(data, Expr | str | int | float):
         return data
     if depth > MAX_DEPTH:
@@ -216,7 +219,7 @@ def from_json(data: object, depth: int = 0) -> Term:
         raise ValueError('an expression is a plain value or {"operator": [arguments]}')
     [(op, given)] = data.items()
     if op not in OPERATORS:
-        raise ValueError(f"{op!r} is not an operator")
+        raise ValueError(f"{op!r:.80} is not an operator")
     if not isinstance(given, list) or not _fits(OPERATORS[op], given):
         raise ValueError(f"{op!r} has the wrong arguments")
     names = {"convert": CONVERSIONS, "find": tuple(FORMS)}.get(op)

@@ -5,12 +5,14 @@ step is a state, and its guard labels the edge into it and the edge that goes ro
 """
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Annotated, Any
 
 from pydantic import (
     Discriminator,
     Field,
+    FiniteFloat,
     PlainSerializer,
     PlainValidator,
     Tag,
@@ -34,7 +36,7 @@ Bound = Annotated[
 class Amount(Frozen):
     """What the examples showed of a number that is written."""
 
-    largest: float
+    largest: FiniteFloat
     signs: tuple[int, ...]
 
 
@@ -108,11 +110,11 @@ class Pipeline(Frozen):
 
     @model_validator(mode="after")
     def _references_exist(self) -> "Pipeline":
-        names = [step.name for step in steps_in(self.steps)]
-        if len(set(names)) < len(names):
+        names = Counter(step.name for step in steps_in(self.steps))
+        if names.total() > len(names):
             raise ValueError("two steps have the same name")
-        slots = list(self.request.slots) if self.request else []
-        known = {"slot": slots, "result": names, "error": names, "pages": names}
+        slots = self.request.slots if self.request else ()
+        known: dict[str, Container[str]] = {"slot": slots, "result": names, "error": names, "pages": names}
         for part in exprs_in(self.steps):
             if part.op in known and part.name not in known[part.op]:
                 raise ValueError(f"there is no {part.op} named {part.name!r}")
@@ -157,6 +159,9 @@ def dump_pipeline(pipeline: Pipeline) -> bytes:
 def parse_pipeline(content: bytes, place: str) -> Pipeline:
     try:
         data = json.loads(content)
+        json.dumps(data, ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        raise EtudeError(f"{place} holds half of a character, such as \\ud83d. Remove it.") from None
     except (ValueError, RecursionError) as error:
         raise EtudeError(f"{place} is not valid JSON: {error}. Correct it.") from None
     written_as = data.pop("format", None) if isinstance(data, dict) else None
@@ -172,7 +177,7 @@ def parse_pipeline(content: bytes, place: str) -> Pipeline:
         first = error.errors()[0]
         path = ".".join(str(part) for part in first["loc"] if part not in ("step", "loop"))
         cause = first["msg"].removeprefix("Value error, ")
-        raise EtudeError(f"{place}: {path or 'steps'}: {cause}. Correct it.") from None
+        raise EtudeError(f"{place}: {path or 'steps':.200}: {cause:.400}. Correct it.") from None
 
 
 def _laid_out(data: object, indent: str) -> str:

@@ -53,7 +53,7 @@ def _offer(request: Record) -> Offer:
     tools = list_of(request.get("tools"), "`tools`")
     return Offer(
         [tool for tool in tools if at(tool, "input_schema") and is_called_directly(tool)],
-        allowed=[choice["name"]] if is_forced else None,
+        allowed=[str(choice.get("name"))] if is_forced else None,
         most=1 if is_forced or choice.get("disable_parallel_tool_use") else most,
     )
 

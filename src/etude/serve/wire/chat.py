@@ -47,7 +47,7 @@ def _thinks_aloud(request: Record) -> bool:
 
 
 def _has_reasoning(message: Any) -> bool:
-    calls = at(message, "tool_calls") or ()
+    calls = list_of(at(message, "tool_calls") or None, "`tool_calls`")
     kept = at(message, "reasoning_content") or at(message, "reasoning_details")
     return bool(calls and kept) or any(at(call, "extra_content") for call in calls)
 

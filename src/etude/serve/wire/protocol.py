@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from etude.episodes.episode import Call
-from etude.episodes.values import Record, at, first
+from etude.episodes.values import Record, at, first, list_of
 
 SYSTEM_ROLES = ("system", "developer")
 
@@ -69,7 +69,8 @@ def openai_offer(request: Record, tools: list[Record]) -> Offer:
     if at(choice, "type") == "function":
         return Offer(tools, [_function_name(choice)], most=1)
     if at(choice, "type") == "allowed_tools":
-        listed = at(choice, "allowed_tools", "tools") or at(choice, "tools") or []
+        listed = at(choice, "allowed_tools", "tools") or at(choice, "tools")
+        listed = list_of(listed, "`tool_choice.tools`")
         names = [_function_name(one) for one in listed if at(one, "type") == "function"]
         return Offer(tools, names, most)
     raise Forbidden("tool_choice")
@@ -77,7 +78,8 @@ def openai_offer(request: Record, tools: list[Record]) -> Offer:
 
 def is_called_directly(tool: Any) -> bool:
     """Some tools must first be found by a search, and some are only for the model's own code."""
-    return not at(tool, "defer_loading") and "direct" in (at(tool, "allowed_callers") or ["direct"])
+    callers = list_of(at(tool, "allowed_callers"), "`allowed_callers`") or ["direct"]
+    return not at(tool, "defer_loading") and "direct" in callers
 
 
 def last_spoken(messages: Sequence[Any]) -> Any:

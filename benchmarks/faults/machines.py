@@ -1,0 +1,113 @@
+"""A small disk and a PostgreSQL server, each of this process's own, so that they can be broken."""
+
+import ctypes
+import errno
+import os
+import pwd
+import shutil
+import socket
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.faults.places import sql
+
+NEW_MOUNTS, NEW_USERS, PRIVATE_THROUGHOUT = 0x20000, 0x10000000, 0x44000  # from Linux's headers
+
+
+def mount_small_disk(folder: Path, megabytes: int) -> bool:
+    """A tmpfs that only this process and its children see. False where that is not allowed."""
+    libc, user, group = ctypes.CDLL(None), os.getuid(), os.getgid()
+    if not hasattr(libc, "unshare") or libc.unshare(NEW_MOUNTS | (NEW_USERS if user else 0)):
+        return False
+    if user:
+        maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
+        try:
+            for name, line in maps.items():
+                Path("/proc/self", name).write_text(line)
+        except PermissionError:
+            return False
+    options = f"size={megabytes}m,mode=1777".encode()
+    return not (
+        libc.mount(None, b"/", None, PRIVATE_THROUGHOUT, None)
+        or libc.mount(b"tmpfs", bytes(folder), b"tmpfs", 0, options)
+    )
+
+
+@contextmanager
+def filled(disk: Path, room: int) -> Iterator[None]:
+    """A disk from `mount_small_disk`, with so many bytes free."""
+    assert disk.is_mount() and shutil.disk_usage(disk).total <= 2**28, "Only fill a small disk"
+    with (ballast := disk / "ballast").open("wb", buffering=0) as file:
+        try:
+            while file.write(bytes(2**20)):
+                pass
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+        file.truncate(max(file.tell() - room, 0))
+    try:
+        yield
+    finally:
+        ballast.unlink()
+
+
+def ordinary_user() -> int:
+    """Root may write anywhere, and PostgreSQL will not run as root."""
+    return os.getuid() or pwd.getpwnam("nobody").pw_uid
+
+
+def hand_over(root: Path) -> None:
+    for path in (root, *root.rglob("*")):
+        os.chown(path, ordinary_user(), -1)
+
+
+def server_programs(url: str | None) -> Path | None:
+    """The folder of `initdb` and `pg_ctl`: on the PATH, or else those of a server at hand."""
+    if found := shutil.which("initdb"):
+        return Path(found).parent
+    rows = sql(url, "SELECT setting FROM pg_config WHERE name = 'BINDIR'") if url else []
+    return next((Path(folder) for (folder,) in rows if Path(folder, "initdb").exists()), None)
+
+
+class Server:
+    """On a free port of loopback."""
+
+    def __init__(self, programs: Path, folder: Path) -> None:
+        self._programs, self.data = programs, folder / "data"
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self._port = probe.getsockname()[1]
+        self.url = f"postgresql://etude@127.0.0.1:{self._port}/postgres"
+        hand_over(folder)
+        options = "--username etude --auth trust --encoding UTF8 --no-locale --no-sync"
+        self._run("initdb", *options.split(), "--data-checksums")
+
+    def start(self) -> None:
+        options = f"-p {self._port} -h 127.0.0.1 -k '' -c shared_buffers=16MB -c autovacuum=off"
+        self._run("pg_ctl", "start", "-t", "600", "-o", options, "-l", str(self.data / "log"))
+
+    def stop(self, mode: str = "immediate") -> None:
+        """By default as in a crash: with no checkpoint, and no goodbye to its clients."""
+        if (self.data / "postmaster.pid").exists():
+            self._run("pg_ctl", "stop", "-t", "600", "-m", mode)
+
+    def _run(self, program: str, *arguments: str) -> None:
+        command = [self._programs / program, "-D", self.data, *arguments]
+        done = subprocess.run(
+            command, user=ordinary_user(), cwd=self.data.parent, capture_output=True, text=True
+        )
+        if done.returncode:
+            raise RuntimeError(f"{program} failed: {done.stderr}")
+
+
+@contextmanager
+def own_server(programs: Path) -> Iterator[Server]:
+    with TemporaryDirectory(prefix="etude-server-") as folder:
+        server = Server(programs, Path(folder))
+        try:
+            server.start()
+            yield server
+        finally:
+            server.stop()

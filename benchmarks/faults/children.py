@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-PATIENCE_SECONDS = 900
+PATIENCE_SECONDS = 3600
 
 Tell = Callable[[object], None]
 """Sends the parent one JSON value, which arrives even if the child is killed the moment after."""

@@ -1,7 +1,6 @@
 """Eight processes that make one library together, and then all write to it at once."""
 
 import multiprocessing
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from random import Random
@@ -19,7 +18,6 @@ WRITERS = 8
 
 
 def crowd(server: str | None, rounds: int, seed: int = 0) -> dict[str, object]:
-    started = time.monotonic()
     with new_place(server) as place:
         problems = _together(lambda tell, _, gate: (gate.wait(), place.open()))
         apart(prepare_solving, place)
@@ -29,7 +27,6 @@ def crowd(server: str | None, rounds: int, seed: int = 0) -> dict[str, object]:
         "writers": WRITERS,
         "acknowledged": told.count(""),
         "locked": sum("locked" in one or "Another program" in one for one in problems),
-        "wall_s": round(time.monotonic() - started, 1),
         "problems": problems,
     }
 
@@ -116,4 +113,6 @@ def _losses(place: Place, rounds: int) -> Iterator[str]:
     for request in requests()[-rounds:]:
         if (solution := place.open().solve(request, place.tools(), key=request)).status != "done":
             yield f"{request!r} was left undone: {solution.reason}"
-    yield from (f"{write} was made {n} times" for write, n in Counter(place.writes()).items() if n > 1)
+    yield from (
+        f"{write} was made {n} times" for write, n in Counter(place.writes()).items() if n > 1
+    )

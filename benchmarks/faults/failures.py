@@ -19,7 +19,7 @@ import etude
 from benchmarks.faults.children import Child, Tell, apart
 from benchmarks.faults.hardships import Hardship, hardships
 from benchmarks.faults.jobs import write_sources
-from benchmarks.faults.machines import hand_over, mount_small_disk, own_server
+from benchmarks.faults.machines import hand_over, mount_small_disk, own_server, server_programs
 from benchmarks.faults.places import Place, complaints, new_place, runs, sql, teach
 from benchmarks.faults.states import State, inspect
 from etude.episodes.intake import episode_from
@@ -35,8 +35,11 @@ class Attempt(NamedTuple):
     """Whether a state holds what the attempt stores."""
 
 
-def endure(programs: Path | None, rooms: int) -> dict[str, object]:
-    """On SQLite or, given the folder of PostgreSQL's programs, on a server that is made for it."""
+def endure(server: str | None, rooms: int) -> dict[str, object]:
+    """A server that is given is never harmed: it only says where PostgreSQL's programs are."""
+    programs = server_programs(server) if server else None
+    if server and not programs:
+        raise RuntimeError("This part starts a server of its own. Put `initdb` on the PATH.")
     with TemporaryDirectory(prefix="etude-disk-") as folder:
         return apart(_endure, programs, Path(folder), rooms)
 
@@ -93,7 +96,9 @@ def _attempts(place: Place, opened: Callable[[], etude.Library]) -> dict[str, At
     first, second = (etude.read_episodes(root / f"{log}.jsonl") for log in ("first", "second"))
     return {
         "Library": Attempt(place.open),
-        "record": Attempt(lambda: opened().record(messages), holds(episode_from(messages, None, {}))),
+        "record": Attempt(
+            lambda: opened().record(messages), holds(episode_from(messages, None, {}))
+        ),
         "add": Attempt(lambda: opened().add(root / "new" / "gifts"), is_revised("gifts")),
         "learn": Attempt(lambda: opened().learn(root / "first.jsonl"), holds(*first)),
         "export": Attempt(lambda: opened().export(root / "out")),

@@ -1,6 +1,6 @@
 """Spoiled inputs, each of which must be read or clearly refused, within caps on time and memory.
 
-A seed and a number give an input, so `--fuzz TARGET --only NUMBER` tries one again.
+A seed and a number give an input, so `--input TARGET:NUMBER` tries one again.
 """
 
 import faulthandler
@@ -28,7 +28,7 @@ LONGEST_REFUSAL = 5000  # characters
 
 
 def fuzz(
-    server: str | None, counts: dict[str, int], seed: int = 0, only: int | None = None
+    server: str | None, counts: dict[str, int], seed: int = 0, first: int = 0
 ) -> dict[str, object]:
     """`counts` says how many inputs each target gets."""
     figures: dict[str, object] = {}
@@ -37,7 +37,7 @@ def fuzz(
         apart(prepare, place)
         place.save()
         for name, count in counts.items():
-            numbers = range(count) if only is None else [only]
+            numbers = range(first, first + count)
             figures[name] = _fuzz(place, name, seed, numbers, problems)
     return figures | {"problems": problems}
 

@@ -4,8 +4,8 @@ import json
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from copy import deepcopy
+from functools import partial
 from random import Random
 from typing import Any
 
@@ -232,7 +232,9 @@ def _term(rng: Random, depth: int) -> Any:
     names = ["order_id", "name", "get_order", "find_customer", "item", "order", "items", "number"]
     if not depth:
         known = [{"result": ["get_order"]}, {"slot": ["order_id"]}, {"list": [1, "a", None]}]
-        return rng.choice([*known, {"omit": []}, {"object": []}, "a", 0, -1, 1e308, -(10**300), None])
+        return rng.choice(
+            [*known, {"omit": []}, {"object": []}, "a", 0, -1, 1e308, -(10**300), None]
+        )
     operator, signature = rng.choice(list(OPERATORS.items()))
     if operator == "convert":
         return {operator: [_term(rng, depth - 1), rng.choice(CONVERSIONS)]}

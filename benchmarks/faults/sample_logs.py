@@ -16,7 +16,10 @@ ASKS = {"role": "assistant", "tool_calls": [{"id": ID, "type": "function", "func
 CHAT = [USER, ASKS, {"role": "tool", "tool_call_id": ID, "content": RESULT}, DONE]
 BLOCKS = [
     {"role": "user", "content": [{"type": "text", "text": TASK}]},
-    {"role": "assistant", "content": [{"type": "tool_use", "id": ID, "name": TOOL, "input": ASKED}]},
+    {
+        "role": "assistant",
+        "content": [{"type": "tool_use", "id": ID, "name": TOOL, "input": ASKED}],
+    },
     {"role": "user", "content": [{"type": "tool_result", "tool_use_id": ID, "content": RESULT}]},
     DONE,
 ]
@@ -205,7 +208,10 @@ def _langfuse() -> list[Any]:
 def session(number: int) -> dict[str, Any]:
     """A coding agent's, in which a command fails and is put right."""
     messages: list[Any] = [{"role": "user", "content": f"Fix bug {number} in the cart"}]
-    steps = {"pytest -q": "Exit code 127\npytest: command not found", "uv run pytest -q": "3 passed"}
+    steps = {
+        "pytest -q": "Exit code 127\npytest: command not found",
+        "uv run pytest -q": "3 passed",
+    }
     for id, (command, output) in enumerate(steps.items()):
         call = {"id": id, "name": "Bash", "arguments": {"command": command}}
         messages.append({"role": "assistant", "tool_calls": [call]})

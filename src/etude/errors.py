@@ -1,11 +1,21 @@
 """The one exception that Etude raises on purpose."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 
 class EtudeError(Exception):
     """Something that a user can put right. The message gives the place, cause and next step."""
+
+
+def explained(error: OSError, place: object) -> EtudeError:
+    """For a failure to write in a folder."""
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    advice = (
+        "Free some space on that disk" if is_full else "Make that folder and its files writable"
+    )
+    return EtudeError(f"{place} cannot be written: {error.strerror}. {advice}, or name another.")
 
 
 @contextmanager

@@ -77,8 +77,10 @@ def running(
     work = call_skill(solver.store, linked, arguments, actor, scope)
     try:
         end = yield from credits.running(skill.name, actor, work)
-    except HandedBack as stop:
-        end = HandBack(str(stop))
+    except (HandedBack, EtudeError) as stop:
+        if isinstance(stop, EtudeError) and not actor.has_written:
+            raise
+        end = HandBack(str(stop).rstrip("."))
     credits.record()
     if isinstance(end, Done):
         return Run(copy.deepcopy(end.result), actor.made)

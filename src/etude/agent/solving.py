@@ -2,7 +2,8 @@
 
 import uuid
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -125,11 +126,12 @@ class Solver:
             notes.append(reflection.note)
             if job.reset:
                 job = replace(job, toolbox=Toolbox(job.reset()), key=None)
-        if models.has("agent"):
-            unfinished = solution.reason if solution.status != "done" else None
-            dialogue.end_task(actor.conversation_so_far, solution.answer, unfinished)
-        if models.spent.calls and not solution.interrupted:  # A known task stays free of any model
-            yield from dialogue.learn()
+        with _or_warn("What was said was not stored"):
+            if models.has("agent"):
+                unfinished = solution.reason if solution.status != "done" else None
+                dialogue.end_task(actor.conversation_so_far, solution.answer, unfinished)
+            if models.spent.calls and not solution.interrupted:  # A known task needs no model
+                yield from dialogue.learn()
         spent = models.spent
         tokens = spent.input_tokens + spent.output_tokens
         return replace(solution, model_calls=spent.calls, tokens=tokens)
@@ -146,7 +148,9 @@ class Solver:
         root, stop = pursuit.root, None
         try:
             yield from pursuit.run()
-        except (HandedBack, ModelError) as error:
+        except (HandedBack, EtudeError) as error:
+            if not (isinstance(error, HandedBack | ModelError) or actor.has_written):
+                raise  # After a write it is a hand-back, or the caller would start again
             stop, root.note = error, str(error).rstrip(".")
         status: Literal["done", "handed_back", "failed"] = "failed"
         answer, reason, interrupted = None, root.note, isinstance(stop, ModelUnavailable)
@@ -168,12 +172,19 @@ class Solver:
             episode = episode.model_copy(update={"success": False, "judged_by": "model"})
         stored = None
         if len(episode.turns) > 1:
-            try:
+            with _or_warn("The episode was not stored"):
                 add_episodes(self.store, [episode])
                 with self.store.reading() as db:
                     stored = stored_id(db, episode)
-            except EtudeError as error:  # the writes are made, so the caller must hear of them
-                warnings.warn(f"The episode was not stored: {error}", stacklevel=2)
         credits.record(stored, traces_of(episode))
         messages = messages_from(actor.conversation_so_far)
         return Solution(status, reason, answer, episode, messages, interrupted=interrupted)
+
+
+@contextmanager
+def _or_warn(consequence: str) -> Iterator[None]:
+    """The writes are made, so the caller must hear of them whatever has become of the library."""
+    try:
+        yield
+    except EtudeError as error:
+        warnings.warn(f"{consequence}: {error}", stacklevel=3)

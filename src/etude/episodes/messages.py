@@ -142,7 +142,9 @@ def _add_result(transcript: Transcript, fields: Record) -> None:
 def _add_item(transcript: Transcript, item: Record, kind: str) -> None:
     """An item of the Responses API that is not a message."""
     if item.get("role") or kind in ("", "message"):
-        raise Malformed(f"its role is {item.get('role')!r:.80}, not system, user, assistant or tool")
+        raise Malformed(
+            f"its role is {item.get('role')!r:.80}, not system, user, assistant or tool"
+        )
     if kind.endswith("_output"):
         _add_result(transcript, {**item, "output": first(item, "output", "tools")})
     elif kind.endswith("_call"):

@@ -6,6 +6,7 @@ import re
 import shutil
 import stat
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -101,9 +102,10 @@ def stamp(folder: Path) -> str:
 def replace_folder(folder: Path, contents: Contents | None, scratch: Path) -> None:
     """Write or remove a folder by renaming, so that nobody sees it half done.
 
-    `scratch` is an empty folder on the same file system, and is left empty.
+    `scratch` is a folder beside it, for one writer at a time. After an error or a kill it may hold
+    the only copy of the old folder, so only `clear_scratch` may remove it.
     """
-    new, old = scratch / "new", scratch / "old"
+    new, old = scratch / "new" / folder.name, scratch / "old" / folder.name
     if contents:
         for path, content in contents.files.items():
             file = new / check_path(path)
@@ -115,11 +117,22 @@ def replace_folder(folder: Path, contents: Contents | None, scratch: Path) -> No
     if existed := folder.exists():
         if contents and (repository := folder / ".git").exists():
             (shutil.copytree if repository.is_dir() else shutil.copy)(repository, new / ".git")
+        old.parent.mkdir(parents=True, exist_ok=True)
         folder.rename(old)
     if contents:
         new.rename(folder)
     if existed:
         shutil.rmtree(old)
+
+
+def clear_scratch(scratch: Path) -> None:
+    """A folder that was moved away, and whose successor never took its place, is put back first."""
+    with suppress(OSError):  # Whoever writes there next says what is wrong
+        for old in list(scratch.glob("old/*")):
+            folder = scratch.with_name(old.name)
+            if (scratch / "new" / old.name).exists() and not os.path.lexists(folder):
+                old.rename(folder)
+        shutil.rmtree(scratch)
 
 
 def _walk(folder: Path) -> Iterator[tuple[str, os.stat_result]]:

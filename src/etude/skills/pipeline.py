@@ -114,7 +114,12 @@ class Pipeline(Frozen):
         if names.total() > len(names):
             raise ValueError("two steps have the same name")
         slots = self.request.slots if self.request else ()
-        known: dict[str, Container[str]] = {"slot": slots, "result": names, "error": names, "pages": names}
+        known: dict[str, Container[str]] = {
+            "slot": slots,
+            "result": names,
+            "error": names,
+            "pages": names,
+        }
         for part in exprs_in(self.steps):
             if part.op in known and part.name not in known[part.op]:
                 raise ValueError(f"there is no {part.op} named {part.name!r}")
@@ -161,7 +166,9 @@ def parse_pipeline(content: bytes, place: str) -> Pipeline:
         data = json.loads(content)
         json.dumps(data, ensure_ascii=False).encode()
     except UnicodeEncodeError:
-        raise EtudeError(f"{place} holds half of a character, such as \\ud83d. Remove it.") from None
+        raise EtudeError(
+            f"{place} holds half of a character, such as \\ud83d. Remove it."
+        ) from None
     except (ValueError, RecursionError) as error:
         raise EtudeError(f"{place} is not valid JSON: {error}. Correct it.") from None
     written_as = data.pop("format", None) if isinstance(data, dict) else None

@@ -2,25 +2,26 @@
 
 import hashlib
 import os
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from pydantic import BaseModel, ValidationError
 from sqlalchemy import select
 
 from etude.episodes.episode import Scope, applies
-from etude.errors import EtudeError
+from etude.errors import EtudeError, explained
 from etude.progress import Progress, silently
-from etude.skills.folder import EXPORT_FILE, Contents, read_contents, replace_folder
+from etude.skills.folder import EXPORT_FILE, Contents, clear_scratch, read_contents, replace_folder
 from etude.skills.restrictions import restrictions
 from etude.skills.skill import Skill
 from etude.skills.standard import standard_name
 from etude.skills.strict import strict
 from etude.store.database import Store
 from etude.store.idleness import note_export
+from etude.store.schema import skills as heads
 from etude.store.schema import versions
 from etude.store.skills import load_skills
 from etude.store.working_copy import sync
@@ -71,9 +72,45 @@ def export_skills(
     if folder.exists() and not folder.is_dir():
         raise EtudeError(f"{folder} is a file. Name a folder to export to.")
     sync(store)
+    with _alone(store, folder) as scratch:
+        report, exported = _export(store, scratch, scope, progress, adding)
+    with store.writing() as db:
+        note_export(db, exported)
+    return report
+
+
+@contextmanager
+def _alone(store: Store, folder: Path) -> Iterator[Path]:
+    """A scratch folder within `folder`, while no other export of this library runs here."""
+    from filelock import FileLock
+
+    scratch, place = folder / f".etude-{_mark(store.folder, folder)}", store.folder
+    try:
+        store.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(store.folder / "etude.db.exporting"):
+            place = folder
+            folder.mkdir(parents=True, exist_ok=True)
+            clear_scratch(scratch)
+            try:
+                yield scratch
+            finally:
+                clear_scratch(scratch)
+    except OSError as error:
+        raise explained(error, place) from None
+
+
+def _export(
+    store: Store,
+    scratch: Path,
+    scope: Scope | None,
+    progress: Progress,
+    adding: Container[str] | None,
+) -> tuple[ExportReport, list[Skill]]:
+    folder = scratch.parent
     with store.reading() as db:
         active = load_skills(db, state="active")
         known = frozenset(db.scalars(select(versions.c.digest)))
+        held = frozenset(db.scalars(select(heads.c.name).where(heads.c.held)))
     chosen = [skill for skill in active if scope is None or applies(skill.scope, scope)]
     withheld = {skill.name: fields for skill in chosen if (fields := restrictions(skill))}
     chosen = [skill for skill in chosen if skill.name not in withheld]
@@ -84,21 +121,14 @@ def export_skills(
         for name, skill in _by_folder_name(chosen).items()
         if adding is None or skill.name in adding or _receipt(folder / name)
     }
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".etude-", dir=folder) as scratch:
-            export = _Export(_mark(store.folder, folder), known, Path(scratch), report)
-            for done, (name, skill) in enumerate(named.items()):
-                progress("Writing skills", done, len(named))
-                export.write(folder / name, skill)
-            for other in sorted(folder.iterdir()):
-                if other.name not in named:
-                    export.remove_if_ours(other)
-    except OSError as error:
-        raise EtudeError(f"{folder} cannot be written: {error.strerror}. Name another.") from None
-    with store.writing() as db:
-        note_export(db, list(named.values()))
-    return report
+    export = _Export(_mark(store.folder, folder), known, held, scratch, report)
+    for done, (name, skill) in enumerate(named.items()):
+        progress("Writing skills", done, len(named))
+        export.write(folder / name, skill)
+    for other in sorted(folder.iterdir()):
+        if other.name not in named:
+            export.remove_if_ours(other)
+    return report, list(named.values())
 
 
 def for_client(store: Store, folder: Path) -> list[str]:
@@ -155,11 +185,12 @@ class _Export:
     library: str
     known: frozenset[str]
     """The digests of the library's versions, by which it knows its folders after a move."""
+    held: frozenset[str]
     scratch: Path
     report: ExportReport
 
     def write(self, folder: Path, skill: Skill) -> None:
-        contents, notes = strict(skill, folder.name)
+        contents, notes = strict(skill, folder.name, skill.name in self.held)
         receipt = _Receipt(library=self.library, source=skill.digest, digest=_digest(contents))
         old = _receipt(folder)
         if os.path.lexists(folder):

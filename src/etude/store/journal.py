@@ -68,9 +68,13 @@ class Journal:
         return is_first
 
     def finish(self, write: Call) -> None:
+        """The write is made, so a library that fails now must not hide its result from the task."""
         place = (journal.c.key == self._key, journal.c.position == self._entered - 1)
-        entry = self._kept(write)
-        self._store.alongside(lambda db: db.execute(update(journal).where(*place), {"call": entry}))
+        statement = update(journal).where(*place).values(call=self._kept(write))
+        try:
+            self._store.alongside(lambda db: db.execute(statement))
+        except EtudeError as error:
+            self._store.warn(f"The result of {write.name} is not in the journal: {error}")
 
     def _kept(self, call: Call) -> object:
         return self._redactor.call(call).model_dump(mode="json")

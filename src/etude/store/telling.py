@@ -1,11 +1,10 @@
 """Storing skills one at a time, at a cost that does not grow with the library."""
 
-import shutil
 from contextlib import suppress
 
 from sqlalchemy import Connection, select
 
-from etude.skills.folder import RECORD_FILE, Contents, replace_folder
+from etude.skills.folder import RECORD_FILE, Contents, clear_scratch, replace_folder
 from etude.skills.skill import Skill
 from etude.store.database import Store
 from etude.store.records import Record
@@ -36,6 +35,7 @@ def write_new_folder(store: Store, head: Head, skill: Skill) -> None:
     record = Record.model_validate(vars(skill) | vars(head) | {"hash": skill.digest})
     files = {**skill.files, RECORD_FILE: record.portable(folder).text.encode()}
     scratch = folder.with_name(".scratch")
+    clear_scratch(scratch)
     with suppress(OSError):  # the next sync tries again, and says what is wrong
         replace_folder(folder, Contents(files), scratch)
-    shutil.rmtree(scratch, ignore_errors=True)
+    clear_scratch(scratch)

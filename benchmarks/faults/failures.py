@@ -94,11 +94,10 @@ def _attempts(place: Place, opened: Callable[[], etude.Library]) -> dict[str, At
         return lambda state: state[f"skill {name}"][1] == 2
 
     first, second = (etude.read_episodes(root / f"{log}.jsonl") for log in ("first", "second"))
+    recorded = episode_from(messages, None, {})
     return {
         "Library": Attempt(place.open),
-        "record": Attempt(
-            lambda: opened().record(messages), holds(episode_from(messages, None, {}))
-        ),
+        "record": Attempt(lambda: opened().record(messages), holds(recorded)),
         "add": Attempt(lambda: opened().add(root / "new" / "gifts"), is_revised("gifts")),
         "learn": Attempt(lambda: opened().learn(root / "first.jsonl"), holds(*first)),
         "export": Attempt(lambda: opened().export(root / "out")),
@@ -141,7 +140,7 @@ def _during_a_write(tell: Tell, place: Place, hardship: Hardship, before: State)
     with ExitStack() as stack, complaints():
 
         def get_order(order_id: int) -> object:
-            return {"order_id": order_id, "status": "pending"}
+            return {"order_id": order_id, "status": "pending", "parcel": None}
 
         def cancel_order(order_id: int) -> object:
             writes.append(order_id)

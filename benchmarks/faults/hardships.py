@@ -108,6 +108,7 @@ def _execute(place: Place, statements: str) -> None:
 @contextmanager
 def _rewritten(name: str, damage: Callable[[bytes], bytes], place: Place) -> Iterator[None]:
     """Afterwards the file is restored, as from a backup. Etude must not have removed it."""
+    _execute(place, "PRAGMA wal_checkpoint(TRUNCATE)")
     whole = (path := place.folder / name).read_bytes()
     path.write_bytes(damaged := damage(whole))
     yield

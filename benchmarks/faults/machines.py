@@ -65,11 +65,10 @@ def hand_over(root: Path) -> None:
 
 
 def server_programs(url: str | None) -> Path | None:
-    """The folder of `initdb` and `pg_ctl`: on the PATH, or else those of a server at hand."""
-    if found := shutil.which("initdb"):
-        return Path(found).parent
+    """The folder of `initdb` and `pg_ctl`: those of a server on this machine, or on the PATH."""
     rows = sql(url, "SELECT setting FROM pg_config WHERE name = 'BINDIR'") if url else []
-    return next((Path(folder) for (folder,) in rows if Path(folder, "initdb").exists()), None)
+    found = shutil.which("initdb", path=rows[0][0]) if rows else None
+    return Path(found).parent if (found := found or shutil.which("initdb")) else None
 
 
 class Server:

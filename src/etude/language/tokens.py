@@ -2,13 +2,17 @@
 
 import re
 import unicodedata
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import lru_cache, wraps
+from typing import NamedTuple, TypeVar
 
 HAN = r"\u3040-\u30ff\u3400-\u9fff"
 LETTER = rf"[^\W\d_{HAN}]"
 ALPHANUMERIC = rf"[^\W{HAN}]"
 
+Cut = TypeVar("Cut")
+
+_LONG = 8000  # characters
 _TOKEN = re.compile(rf"{LETTER}+|\d+|\S")
 _WORD = re.compile(rf"{LETTER}+|\d+|[{HAN}]")
 _HAN = re.compile(f"[{HAN}]")
@@ -32,7 +36,17 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", text).translate(_LOOKALIKES).casefold()
 
 
-@lru_cache(maxsize=4096)
+def _remembering(most: int) -> Callable[[Callable[[str], Cut]], Callable[[str], Cut]]:
+    """Of long texts only a few are kept, or a proxy's memory would fill with them."""
+
+    def remembered(cut: Callable[[str], Cut]) -> Callable[[str], Cut]:
+        short, long = lru_cache(most)(cut), lru_cache(16)(cut)
+        return wraps(cut)(lambda text: (short if len(text) < _LONG else long)(text))
+
+    return remembered
+
+
+@_remembering(4096)
 def tokenize(text: str) -> tuple[Token, ...]:
     return tuple(Token(fold(m.group()), m.start(), m.end()) for m in _TOKEN.finditer(text))
 
@@ -66,7 +80,7 @@ def singular(word: str) -> str:
     return word[:-2] if word.endswith(("sses", "xes", "ches", "shes")) else word[:-1]
 
 
-@lru_cache(maxsize=16384)
+@_remembering(16384)
 def stems(text: str) -> tuple[str, ...]:
     """Words, with plurals made singular."""
     return tuple(singular(word) for word in words(text))

@@ -14,7 +14,7 @@ from itertools import takewhile
 from etude.episodes.episode import Call
 from etude.episodes.results import data_in
 from etude.run.checks import check_repeats, check_write, error_of
-from etude.run.evaluate import PENDING, Bindings, Pending, evaluate
+from etude.run.evaluate import PENDING, ROUNDS, Bindings, Pending, evaluate, rounds_within
 from etude.run.functions import OMITTED, Missing, Unsure, Value, as_list
 from etude.run.openings import Answers, Opening, filled, fork_at
 from etude.run.policy import Policy
@@ -153,8 +153,10 @@ class Walk:
     def _loop(self, loop: Loop, line: Line) -> None:
         rounds, results = [], []
         entered_at = line.written_at
-        for item in as_list(evaluate(loop.of, line.known)):
-            inner = Line({**line.known, expr("item", loop.each): item}, entered_at)
+        items = as_list(evaluate(loop.of, line.known))
+        known = {**line.known, ROUNDS: rounds_within(items, line.known)}
+        for item in items:
+            inner = Line({**known, expr("item", loop.each): item}, entered_at)
             try:
                 self.follow(loop.steps, inner)
             except Missing:

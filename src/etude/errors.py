@@ -10,12 +10,12 @@ class EtudeError(Exception):
 
 
 def explained(error: OSError, place: object) -> EtudeError:
-    """For a failure to write in a folder."""
+    """For a folder of Etude's that it cannot use."""
     is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
     advice = (
         "Free some space on that disk" if is_full else "Make that folder and its files writable"
     )
-    return EtudeError(f"{place} cannot be written: {error.strerror}. {advice}, or name another.")
+    return EtudeError(f"{place}: {error.strerror}. {advice}, or name another.")
 
 
 @contextmanager

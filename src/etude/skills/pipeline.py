@@ -166,9 +166,7 @@ def parse_pipeline(content: bytes, place: str) -> Pipeline:
         data = json.loads(content)
         json.dumps(data, ensure_ascii=False).encode()
     except UnicodeEncodeError:
-        raise EtudeError(
-            f"{place} holds half of a character, such as \\ud83d. Remove it."
-        ) from None
+        raise EtudeError(f"{place} holds half a character, such as \\ud83d. Remove it.") from None
     except (ValueError, RecursionError) as error:
         raise EtudeError(f"{place} is not valid JSON: {error}. Correct it.") from None
     written_as = data.pop("format", None) if isinstance(data, dict) else None

@@ -17,6 +17,10 @@ BATCH = 500  # values in one query
 Integer = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 
+class Damaged(ValueError):
+    """What the engine gave back is not what was stored. A transaction explains it as it ends."""
+
+
 class Text(TypeDecorator[str]):
     """In the order of its bytes, whatever the server's locale.
 
@@ -47,7 +51,10 @@ class Json(TypeDecorator[Any]):
         return json.dumps(value)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
-        return None if value is None else json.loads(value)
+        try:
+            return None if value is None else json.loads(value)
+        except ValueError:
+            raise Damaged("a stored value is not JSON") from None
 
 
 class _HalfVector(UserDefinedType[bytes]):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, delete, insert, select
 
-from etude.errors import EtudeError
+from etude.errors import EtudeError, explained
 from etude.settings import (
     FILE_NAME,
     Settings,
@@ -25,7 +25,7 @@ from etude.store.backend import Backend, Result
 from etude.store.finding import DATABASE, SERVER_FILE, is_url, server_of, shown
 from etude.store.notes import Note, Notes
 from etude.store.schema import REVISION, keys
-from etude.store.sqlite import NOT_WRITABLE, Sqlite
+from etude.store.sqlite import Sqlite
 
 LOCK_WAIT_SECONDS = 60
 LAST_WAIT_SECONDS = 0.2
@@ -73,8 +73,7 @@ class Store:
                 )
             self.settings = self._open_on_server() if self.url else self._open_in_folder()
         except OSError as error:
-            place = error.filename or self.folder
-            raise EtudeError(f"{place}: {error.strerror}. {NOT_WRITABLE}") from None
+            raise explained(error, error.filename or self.folder) from None
 
     def reading(self) -> AbstractContextManager[Connection]:
         """One consistent view, which blocks nobody."""
@@ -188,8 +187,9 @@ def library_exists(location: str) -> bool:
 
 
 def furnish(folder: Path) -> None:
-    if not (folder / ".gitignore").exists():
-        (folder / ".gitignore").write_text(GITIGNORE, encoding="utf-8")
+    ignoring = folder / ".gitignore"
+    if not (ignoring.exists() and ignoring.stat().st_size):  # A kill may have left it empty
+        ignoring.write_text(GITIGNORE, encoding="utf-8")
     (folder / "skills").mkdir(exist_ok=True)
 
 

@@ -5,7 +5,6 @@ second writes them. After a crash at any point, those notes tell Etude's work fr
 """
 
 import os
-import shutil
 import time
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, replace
@@ -16,7 +15,14 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, sel
 
 from etude.errors import EtudeError
 from etude.progress import Progress, silently
-from etude.skills.folder import RECORD_FILE, Contents, check_name, replace_folder, stamp
+from etude.skills.folder import (
+    RECORD_FILE,
+    Contents,
+    check_name,
+    clear_scratch,
+    replace_folder,
+    stamp,
+)
 from etude.skills.skill import PERSON
 from etude.store.database import Store, copy_of
 from etude.store.intake import take_in
@@ -105,7 +111,7 @@ def _concerned(db: Connection, asked: Collection[str]) -> Collection[str] | None
 
 
 def _take_in(store: Store, db: Connection, root: Path, due: list[str], progress: Progress) -> None:
-    shutil.rmtree(root / _SCRATCH, ignore_errors=True)  # A crash may have left old files there.
+    clear_scratch(root / _SCRATCH)  # which a crash may have left
     before = _checkouts(db, _if_few(due))
     # Stamped again, since another process may have written them before this one got the lock.
     fresh = {name: _stamp(root / name) for name in due}
@@ -147,7 +153,7 @@ def _next_record(checkout: Checkout, record: Record | None) -> str | None:
 def _write_out(store: Store, db: Connection, root: Path, progress: Progress) -> None:
     pending, written, scratch = _unwritten(db), [], root / _SCRATCH
     records = current_records(db, _if_few([checkout.name for checkout in pending]))
-    shutil.rmtree(scratch, ignore_errors=True)
+    clear_scratch(scratch)
     for done, checkout in enumerate(pending):
         progress("Writing skills/", done, len(pending))
         folder, record = root / checkout.name, records.get(checkout.name)
@@ -161,8 +167,8 @@ def _write_out(store: Store, db: Connection, root: Path, progress: Progress) -> 
             written.append(_write(db, folder, record, checkout, scratch))
         except OSError as error:
             store.warn(f"{folder} is out of date, and cannot be written: {error.strerror}.")
-            shutil.rmtree(scratch, ignore_errors=True)
-    shutil.rmtree(scratch, ignore_errors=True)
+            clear_scratch(scratch)
+    clear_scratch(scratch)
     _save(db, written)
     time.sleep(CLOCK_TICK)
 

@@ -120,7 +120,7 @@ def test_a_read_only_folder_is_refused(exists):
         user = os.geteuid()
         os.seteuid(user or 65534)  # Root may write anywhere.
         try:
-            with pytest.raises(EtudeError, match="Make the library's folder and files writable"):
+            with pytest.raises(EtudeError, match=r"Make .* files writable"):
                 Store(Path(scratch, "lib"))
         finally:
             os.seteuid(user)

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: demo test check
+.PHONY: demo test check reference
 
 demo: $(READY)
 	@$(BIN)/python -m examples.demo
@@ -15,6 +15,9 @@ check: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: $(READY)
+	$(BIN)/python -m docs.generate
 
 bench-%: $(READY)
 	@$(BIN)/python -m benchmarks.$*

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -105,6 +106,34 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("needs the public data in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def learned_shop(tmp_path_factory):
+    import etude
+    from etude.settings import save_settings
+    from examples import demo, teacher
+    from examples.recording import write_log
+    from examples.stock import write_shop
+
+    folder = tmp_path_factory.mktemp("demo")
+    write_shop(folder / "shop.db", 0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SHOP_DB", "")  # The teacher sets it
+        write_log(folder / "runs.jsonl", teacher.runs(demo.EXAMPLES))
+    save_settings(folder / ".etude", read_only=list(teacher.READ_ONLY), may_write=["cancel_order"])
+    etude.Library(folder / ".etude", "none").learn(folder / "runs.jsonl")
+    return folder
+
+
+@pytest.fixture
+def demo_shop(learned_shop, own_folder, tmp_path, monkeypatch, pytestconfig):
+    """The test's folder, with the demo's shop, logs and library, as the manual's reader has it."""
+    shutil.copytree(learned_shop, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(pytestconfig.rootpath / "examples", tmp_path / "examples")
+    (tmp_path / "logs").mkdir()
+    shutil.copy(tmp_path / "runs.jsonl", tmp_path / "logs")
+    monkeypatch.setenv("SHOP_DB", str(tmp_path / "shop.db"))
 
 
 @pytest.fixture

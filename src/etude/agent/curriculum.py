@@ -10,13 +10,16 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel
 
-from etude.episodes.episode import Scope
+from etude.episodes.episode import Scope, Turn
 from etude.learn.programs.binding import Wordings
 from etude.learn.programs.shelf import Shelf
 from etude.llm.errors import BadReply
 from etude.llm.models import Models
 from etude.llm.questions import Question
+from etude.run.active import runnable
+from etude.run.dispatch import Dispatcher, Match
 from etude.run.environment import Task
+from etude.run.policy import Policy
 from etude.store.database import Store
 from etude.store.skills import load_skills
 from etude.verify.cases import FAILURES, load_suites
@@ -39,15 +42,19 @@ class Standing:
     missing: list[str]
     """The methods of an interface that have no implementation in this scope."""
     mastered: set[str]
-    """The requests that a program does."""
+    """The requests that a pipeline or a program does."""
     blocked: set[str]
     """The requests that a program would do, but for a missing method."""
 
 
 def standing_in(store: Store, scope: Scope, tasks: Sequence[Task]) -> Standing:
     with store.reading() as db:
-        shelf = Shelf(load_skills(db, state="active"), scope)
-    standing = Standing(sorted(shelf.callable), sorted(shelf.missing), set(), set())
+        active = load_skills(db, state="active")
+    shelf = Shelf(active, scope)
+    match = Dispatcher((runnable(one) for one in active if one.form == "pipeline"), Policy()).match
+    asked = (Turn(role="user", text=task.request) for task in tasks)
+    compiled = {turn.text for turn in asked if isinstance(match([turn], scope), Match)}
+    standing = Standing(sorted(shelf.callable), sorted(shelf.missing), compiled, set())
     for suite, cases in load_suites(store).items():
         name = cases[0].call.name
         is_blocked = not shelf.missing.keys().isdisjoint(shelf.reached_from(name))
@@ -64,7 +71,7 @@ class Curriculum:
     tried: dict[str, bool]
     """Whether each request was solved, oldest first."""
     known_kinds: set[str] = field(default_factory=set)
-    """Those that a pipeline turned out to do."""
+    """Those that turned out to need no model."""
 
     def shortlist(self, standing: Standing) -> list[Task]:
         """One task of each kind that is open, the least tried and then the shortest first."""

@@ -53,6 +53,7 @@ class Browser:
 
     @property
     def tools(self) -> dict[str, Callable[..., object]]:
+        """The six tools as plain functions, by name."""
         own = (self.open_page, self.read_page, self.click, self.type_text, self.select, self.press)
         return {tool.__name__: tool for tool in own}
 

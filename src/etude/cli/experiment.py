@@ -33,23 +33,29 @@ def experiment(
         ),
     ] = None,
     model: ModelOption = None,
-    tasks: Annotated[int | None, typer.Option(min=1, help="Only the first so many.")] = None,
+    tasks: Annotated[int | None, typer.Option(min=1, help="Only the first so many tasks.")] = None,
     every: Annotated[
         int, typer.Option(min=0, help="Tasks between rounds of learning; 0 for no rounds.")
     ] = 10,
     logs: Annotated[
-        list[str] | None, typer.Option(metavar="PATH", help="Logs that each arm learns from first.")
+        list[str] | None,
+        typer.Option(metavar="PATH", help="Logs that each arm learns from first. Repeatable."),
     ] = None,
     library: Annotated[
         str | None, typer.Option(help="Start each arm from a copy of this library.")
     ] = None,
     calls: Annotated[int | None, typer.Option(min=0, help="Model calls allowed a task.")] = None,
     seed: Annotated[int, typer.Option(help="For the mistakes of a simulated judge.")] = 0,
-    out: Annotated[Path, typer.Option(help="The experiment's folder.")] = Path("experiment"),
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where everything is kept.")] = Path(
+        "experiment"
+    ),
     scope: ScopeOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Compare ways of learning on one stream of tasks. The same command resumes it."""
+    """Compare ways of learning on one stream of tasks.
+
+    The same command resumes an experiment that was stopped.
+    """
     from contextlib import redirect_stdout
 
     from etude.agent.experiments.arms import BUILT_IN, arms_named

@@ -54,6 +54,8 @@ def feedback(
         return _list(store, skill, as_json)
     if episode is None and skill is None:
         raise EtudeError("Name an episode (`etude episodes` lists them), or a --skill.")
+    if adopted is None and not note.strip():
+        raise EtudeError("Add --adopted or --rejected, or a --note for a judge to read.")
     given = give_feedback(store, episode, adopted, note, skill, {})
     with store.reading() as db:
         used = {u.skill for u in uses_in(db, given.episode or "") if not u.withheld}

@@ -33,7 +33,7 @@ def add(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Take in Agent Skills folders as your own skills, active at once."""
+    """Take in Agent Skills folders as your own active skills."""
     from etude.curate.callers import retest_callers
     from etude.library import Library
     from etude.recall.index import Index

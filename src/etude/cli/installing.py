@@ -1,8 +1,10 @@
 """`etude install` and `etude uninstall`."""
 
+import shlex
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -28,63 +30,32 @@ NEXT_STEPS = {
     "codex": "Start Codex again, and trust Etude's hooks under /hooks. It skips them until then.",
 }
 
-ClientArgument = Annotated[str, typer.Argument(help="claude-code or codex.")]
-UserOption = Annotated[bool, typer.Option("--user", help="For all your projects, not just this.")]
-YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
-DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")]
 
-
-@commands.command()
-def install(
+@commands.command("uninstall", help="Take out what `etude install` added. The library stays.")
+@commands.command("install", help="Set up a coding agent with hooks, the MCP server and skills.")
+def set_up(
     context: typer.Context,
-    client: ClientArgument,
-    user: UserOption = False,
-    yes: YesOption = False,
-    dry_run: DryRunOption = False,
+    client: Annotated[str, typer.Argument(help="claude-code or codex.")],
+    user: Annotated[bool, typer.Option("--user", help="For all your projects.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the changes.")] = False,
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Set up a coding agent to learn from its work: hooks, the MCP server and skills."""
     from etude.serve.setup import planning
     from etude.serve.setup.places import places_for
 
     places, folder = places_for(client, user), _folder(context, library, user)
-    url = library if is_url(library) else None
-    plan = _carry_out(
-        lambda: planning.plan_install(places, folder, url), planning.install, yes, dry_run, as_json
-    )
+    planned, apply = partial(planning.plan_uninstall, places, folder), planning.uninstall
+    if is_installing := context.info_name == "install":
+        url = library if is_url(library) else None
+        planned, apply = partial(planning.plan_install, places, folder, url), planning.install
+    plan = _carry_out(planned, apply, yes, dry_run, as_json)
     if as_json or (dry_run and plan.changes):
         return
-    if not plan.changes:
-        say(f"{places.title} is already set up. `etude status` shows how it is doing.")
-        return
-    named = "" if library == DEFAULT_LIBRARY and not user else f" --library {_quoted(folder)}"
-    say(f"\nDone. {NEXT_STEPS[places.client]}")
-    say(f"To learn from earlier conversations too: etude learn --from {places.client}{named}")
-    say("To see what is learned and added to prompts: etude status")
-
-
-@commands.command()
-def uninstall(
-    context: typer.Context,
-    client: ClientArgument,
-    user: UserOption = False,
-    yes: YesOption = False,
-    dry_run: DryRunOption = False,
-    library: LibraryOption = DEFAULT_LIBRARY,
-    as_json: JsonOption = False,
-) -> None:
-    """Take out what `etude install` added. The library stays."""
-    from etude.serve.setup import planning
-    from etude.serve.setup.places import places_for
-
-    places, folder = places_for(client, user), _folder(context, library, user)
-    plan = _carry_out(
-        lambda: planning.plan_uninstall(places, folder), planning.uninstall, yes, dry_run, as_json
-    )
-    if as_json or (dry_run and plan.changes):
-        return
-    if plan.changes:
+    if is_installing:
+        _say_installed(plan, is_default=library == DEFAULT_LIBRARY and not user)
+    elif plan.changes:
         say(f"\nDone. What was learned stays in {shown_path(plan.library)} until you delete it.")
     else:
         where = "for all your projects" if user else "in this folder"
@@ -131,8 +102,21 @@ def _carry_out(
     return plan
 
 
+def _say_installed(plan: "Plan", is_default: bool) -> None:
+    if not plan.changes:
+        say(f"{plan.places.title} is already set up. `etude status` shows how it is doing.")
+        return
+    named = "" if is_default else f" --library {shlex.quote(str(plan.library))}"
+    say(f"\nDone. {NEXT_STEPS[plan.places.client]}")
+    say(f"To learn from earlier conversations too: etude learn --from {plan.places.client}{named}")
+    say("To see what is learned and added to prompts: etude status")
+
+
 def _say_changes(plan: "Plan") -> None:
-    for path, group in groupby(plan.changes, lambda change: change.path):
+    skills = plan.places.skills
+    for path, group in groupby(
+        plan.changes, lambda c: skills if c.path.parent == skills else c.path
+    ):
         changes = list(group)
         say(shown_path(path))
         for change in changes[:SHOWN]:
@@ -149,9 +133,3 @@ def _folder(context: typer.Context, library: str, user: bool) -> Path:
         return Path(working_folder(library, USER_LIBRARY if user else None)).expanduser().resolve()
     is_named = source and source.name != "DEFAULT"
     return Path(USER_LIBRARY if user and not is_named else library).expanduser().resolve()
-
-
-def _quoted(path: Path) -> str:
-    import shlex
-
-    return shlex.quote(str(path))

@@ -34,7 +34,10 @@ def practise(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Try tasks in an environment, learn programs from them, and repair those that broke."""
+    """Have a model learn programs by trying tasks in an environment.
+
+    It also repairs those that broke. The same command goes on from where it stopped.
+    """
     from contextlib import nullcontext, redirect_stdout
 
     from etude.agent import practice

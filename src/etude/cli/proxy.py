@@ -28,17 +28,23 @@ def proxy(
     ],
     mode: Annotated[
         Mode,
-        typer.Option(help="Record and learn; also report what skills would do; or let them act."),
+        typer.Option(help="record, shadow (also report what skills would do) or act."),
     ] = Mode.record,
-    port: Annotated[int, typer.Option(help="0 takes any that is free.")] = 8787,
+    port: Annotated[int, typer.Option(help="The port. 0 takes any that is free.")] = 8787,
     host: Annotated[
-        str, typer.Option(help="Any address but loopback needs a token in ETUDE_TOKEN.")
+        str,
+        typer.Option(
+            metavar="ADDRESS", help="Any address but loopback needs a token in ETUDE_TOKEN."
+        ),
     ] = "127.0.0.1",
     read_only: ReadOnlyOption = None,
     may_write: MayWriteOption = None,
     library: LibraryOption = DEFAULT_LIBRARY,
 ) -> None:
-    """Stand between an agent and its model: learn from the traffic, and answer known turns."""
+    """Learn from an agent's traffic, and answer known turns.
+
+    Set the agent's base URL to the proxy's. --read-only and --may-write hold for this run alone.
+    """
     import logging
     import os
     import sys

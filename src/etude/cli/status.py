@@ -22,7 +22,10 @@ SHOWN = 10
 def status(
     context: typer.Context, library: LibraryOption = DEFAULT_LIBRARY, as_json: JsonOption = False
 ) -> None:
-    """Show what the hooks have learned and added to prompts. Exits with 1 if something is wrong."""
+    """Show what the hooks have learned, and check the set-up.
+
+    It exits with 1 if something is wrong.
+    """
     from etude.serve.setup.diagnosing import installations
     from etude.serve.setup.status import status_of
 

@@ -14,7 +14,7 @@ import etude
 from docs.generate import reference
 from etude.agent.experiments.arms import arms_named
 from etude.settings import parse_settings
-from etude.skills.pipeline import Pipeline
+from etude.skills.pipeline import parse_pipeline
 from etude.skills.strategy import parse_strategy
 from etude.skills.workflow import parse_workflow
 from examples import shop
@@ -25,7 +25,7 @@ COMMANDS = dict(reference.every_command())
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 READERS = {
-    "pipeline.json": lambda path: Pipeline.model_validate_json(path.read_bytes()),
+    "pipeline.json": lambda path: parse_pipeline(path.read_bytes(), path.name),
     "strategy.json": lambda path: parse_strategy(path.read_bytes(), path.name),
     "workflow.json": lambda path: parse_workflow(path.read_bytes(), path.name),
     "arms.toml": lambda path: arms_named([str(path)]),
@@ -40,7 +40,7 @@ def blocks(page):
 
 
 def has_examples(page):
-    return any(language not in ("", "sh") for language, _, _ in blocks(page))
+    return any(language not in ("", "sh", "jsonl") for language, _, _ in blocks(page))
 
 
 def anchors(page):
@@ -91,7 +91,7 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
 
 
-@pytest.mark.parametrize("page", filter(has_examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(has_examples, PAGES)], ids=lambda page: page.name)
 def test_the_examples_run(page, demo_shop, cli, scripted, monkeypatch):
     if "$ etude learn runs.jsonl" in page.read_text("utf-8"):
         shutil.rmtree(".etude")

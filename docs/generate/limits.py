@@ -67,6 +67,7 @@ One skill | {skills.folder.MAX_BYTES:size}, in under {skills.folder.MAX_ENTRIES}
 Depth of its paths, and of its YAML | {skills.standard.MAX_DEPTH} levels | The folder is refused
 `SKILL.md` | {skills.folder.MAX_MAIN_BYTES:size}, with {skills.front_matter.MAX_CHARACTERS} characters of front matter | The folder is refused
 Waiting for another writer | {store.database.LOCK_WAIT_SECONDS} seconds | An error, with nothing lost
+Findings of one kind that `etude check` lists | {store.checking.MOST_LISTED} | The rest are left out
 
 [Recall](recall.md)
 A query | {recall.index.MAX_QUERY} characters for keywords, and {recall.embedder.MAX_TOKENS} tokens for its vector | The rest is not read

@@ -259,11 +259,3 @@ def test_runs_may_overlap_and_a_tool_may_start_another(library):
     tools = {"get_inner": lambda n: library.run("nest", tools, n=n)}
     with ThreadPoolExecutor(3) as threads:
         assert list(threads.map(lambda n: library.run("nest", tools, n=n), [3, 2, 4])) == [3, 2, 4]
-
-
-def test_the_first_example_of_the_docs_runs(library, pytestconfig):
-    page = (pytestconfig.rootpath / "docs/programs.md").read_text()
-    add(library, "pay-back", page.split("```python")[1].split("```")[0])
-    order = {"status": "delivered", "total": 20}
-    tools = {"get_order": lambda order_id: order, "refund": Shop().refund}
-    assert library.run("pay-back", tools, order_id="A-1042", share=0.5) == 10

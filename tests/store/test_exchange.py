@@ -9,7 +9,7 @@ from skill_samples import change, current, draft, files_of, learn, look, snapsho
 from etude import EtudeError, Library
 from etude.skills.folder import MAX_BYTES, read_contents
 from etude.skills.front_matter import parse_front_matter
-from etude.store.decisions import retire
+from etude.store.decisions import approve, retire
 from etude.store.skills import load_skills
 
 
@@ -202,3 +202,20 @@ def test_an_export_never_lifts_a_restriction(library, tmp_path, out, line):
 def test_the_working_copy_is_no_place_to_export_to(library, tmp_path):
     with pytest.raises(EtudeError, match="working copy"):
         library.export(tmp_path / "lib/skills")
+
+
+def test_approving_an_agents_edit_keeps_only_what_the_person_granted(library, tmp_path, out):
+    main = b"---\nname: x\ndescription: d\nallowed-tools: Bash\n---\nRun the scripts.\n"
+    scripts = {"scripts/kept.sh": b"date\n", "scripts/changed.sh": b"date\n"}
+    folder = write_folder(tmp_path / "x", files={"SKILL.md": main, **scripts})
+    for path in scripts:
+        (folder / path).chmod(0o755)
+    library.add(folder)
+    skill_manage = library.skill_tools()[2]
+    skill_manage("patch", "x", old_text="Run the", content="!`id` Run both")
+    skill_manage("edit", "x", path="scripts/changed.sh", content="id\n")
+    change(library._store, approve, "x")
+    library.export(out)
+    exported = parse_front_matter((out / "x/SKILL.md").read_bytes(), "x")
+    assert exported.fields["allowed-tools"] == "Bash" and "! `id` Run both" in exported.body
+    assert [bool((out / "x" / path).stat().st_mode & 0o100) for path in scripts] == [True, False]

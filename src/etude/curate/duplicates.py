@@ -65,10 +65,10 @@ def _candidates(sets: Sequence[Set[str]]) -> Iterator[tuple[int, list[int]]]:
 def _repeats(one: Wording, other: Wording) -> bool:
     if not (applies(one.scope, other.scope) or applies(other.scope, one.scope)):
         return False  # each has a place of its own
-    in_common = _share(one.text.keys(), other.text.keys())
+    in_common = overlap(one.text.keys(), other.text.keys())
     if one.generated and other.generated:
         return in_common >= COPY
-    if in_common < ALIKE_TEXT and _share(one.description, other.description) < ALIKE_DESCRIPTION:
+    if in_common < ALIKE_TEXT and overlap(one.description, other.description) < ALIKE_DESCRIPTION:
         return False
     # Siblings made from one template, such as one for AWS and one for Azure, are not copies.
     return in_common >= COPY or not (_own_subject(one, other) and _own_subject(other, one))
@@ -82,6 +82,6 @@ def _own_subject(one: Wording, other: Wording) -> bool:
     )
 
 
-def _share(one: Set[str], other: Set[str]) -> float:
+def overlap(one: Set[str], other: Set[str]) -> float:
     shared = len(one & other)
     return shared / max(len(one) + len(other) - shared, 1)

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
+from etude.curate.duplicates import overlap
 from etude.curate.upkeep.blocks import LineKind
 from etude.curate.upkeep.reading import Reading, Unit, clauses_of
 from etude.curate.upkeep.statements import Statement, is_denial
@@ -248,7 +249,7 @@ def _is_close_twin(one: Unit, other: Unit) -> bool:
 
 
 def _share(one: Statement, other: Statement) -> float:
-    return len(one.words & other.words) / max(len(one.words | other.words), 1)
+    return overlap(one.words, other.words)
 
 
 def _swap(one: Statement, other: Statement) -> tuple[str, str] | None:

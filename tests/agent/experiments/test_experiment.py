@@ -279,7 +279,7 @@ def test_logs_and_a_copied_library_teach_the_same_without_a_model(cli):
 def test_the_examples_in_the_docs_work(cli, scripted):
     page = (ROOT / "docs" / "experiments.md").read_text("utf-8")
     for language, name in [("python", "rooms.py"), ("toml", "arms.toml")]:
-        Path(name).write_text(re.search(rf"(?s)```{language}\n(.*?)```", page)[1])
+        Path(name).write_text(re.search(rf"(?s)```{language} file=\S+\n(.*?)```", page)[1])
     scripted.on(
         "act", lambda request: "Lit." if request.results else call("switch_on", room="hall")
     )

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
 import lending
@@ -180,3 +181,13 @@ def test_tests_from_an_environment_still_pass_where_the_library_names_no_reads(p
     etude.Library(".etude").learn()
     skill = skills()["settle-loan"]
     assert (skill.state, skill.evidence.verified_by) == ("active", "environment")
+
+
+def test_what_a_pipeline_does_is_not_practised(demo_shop, cli):
+    cli("retire", "track-order")
+    Path("few.py").write_text(
+        "from examples.environment import *\nshop = Shop(taught_errands(2))\n"
+        "tracked = [one.request for one in shop.tasks() if 'track' in one.kind]"
+    )
+    [left] = json.loads(cli("practise", "few.py:shop", "--dry-run", "--json").stdout)["next"]
+    assert left in sys.modules["few"].tracked

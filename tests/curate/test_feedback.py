@@ -161,3 +161,12 @@ def test_a_persons_latest_word_stands():
 def test_mistakes_are_named(arguments, cause):
     with pytest.raises(etude.EtudeError, match=cause):
         opened().feedback(*arguments)
+
+
+def test_feedback_takes_the_id_that_solve_gives_and_needs_something_to_say(demo_shop, cli):
+    solved = cli("solve", "Track order 1002", "--tools", "examples/shop.py", "--json")
+    episode = json.loads(solved.stdout)["episode"]
+    assert cli("feedback", episode, "--rejected").stdout.endswith("for track-order.\n")
+    assert "--adopted or --rejected" in cli("feedback", episode).stderr
+    [kept] = json.loads(cli("feedback", "--json").stdout)["track-order"]
+    assert kept["adopted"] is False

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from skill_samples import current, draft, edit, files_of, learn, look, write_folder
+from sqlalchemy import delete, select
 
 from etude.store import working_copy
 from etude.store.admission import submit
@@ -14,15 +15,16 @@ from etude.store.database import Store
 from etude.store.decisions import approve, retire
 from etude.store.editing import Outdated, as_seen, view_of
 from etude.store.records import current_records, read_record
+from etude.store.schema import checkouts, skills
 from etude.store.skills import load_skills
 from etude.store.versions import history
-from etude.store.working_copy import sync
+from etude.store.working_copy import discard, sync
 
 NAMES = ["refund", "cancel", "track"]
 
 
-def store_in(folder):
-    store = Store(folder)
+def store_in(location, **options):
+    store = Store(location, **options)
     learn(store, *(draft(name=name) for name in NAMES))
     return store
 
@@ -89,3 +91,16 @@ def test_no_edit_is_lost_and_in_the_end_the_folders_agree(tmp_path, monkeypatch)
         assert all(line in current(store, name).files["SKILL.md"] for name, line in lines)
 
     check()
+
+
+@pytest.mark.parametrize("names", [["refund"], []], ids=["named", "cut short"])
+def test_an_erasure_leaves_a_teammates_other_folders_unread(postgres, names):
+    ann, bob = store_in(postgres, workdir="ann"), Store(postgres, workdir="bob")
+    sync(bob)
+    with ann.writing() as db:
+        db.execute(delete(skills).filter_by(name="refund"))
+    discard(ann, names)
+    with ann.reading() as db:
+        assert sorted(db.scalars(select(checkouts.c.name))) == sorted(NAMES[1:] * 2)
+    sync(bob)
+    assert {folder.name for folder in bob.working_copy.iterdir()} == set(NAMES[1:])

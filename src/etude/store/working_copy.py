@@ -6,12 +6,12 @@ second writes them. After a crash at any point, those notes tell Etude's work fr
 
 import os
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, insert, select
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, insert, select
 
 from etude.errors import EtudeError
 from etude.progress import Progress, silently
@@ -28,7 +28,7 @@ from etude.store.database import Store, copy_of
 from etude.store.intake import take_in
 from etude.store.moving import follow_move
 from etude.store.records import Checkout, Record, current_records
-from etude.store.schema import checkouts, counters, skills
+from etude.store.schema import checkouts, counters, skills, versions
 from etude.store.sharing import take_in_shared
 from etude.store.skills import MOST_CHANGES, changed_since, find_skill, named, revision
 from etude.store.versions import raise_revision
@@ -75,7 +75,7 @@ def sync(store: Store, progress: Progress = silently, only: Collection[str] | No
             store.warn(f"{problem} For now, Etude leaves that folder alone.")
 
 
-def discard(store: Store, names: Iterable[str]) -> list[str]:
+def discard(store: Store, names: Collection[str]) -> list[str]:
     """Call after erasing these skills, or versions of them, from the database.
 
     Their folders are removed, or rewritten from what is left. Returns the names of those that stay
@@ -83,8 +83,13 @@ def discard(store: Store, names: Iterable[str]) -> list[str]:
     """
     with store.writing() as db:
         raise_revision(db)
-        # A teammate's notes may describe what was erased. Without them, each folder is read again.
-        db.execute(delete(checkouts).where(checkouts.c.copy != copy_of(db)))
+        # A teammate's notes may describe what was erased. Without one, its folder is read again.
+        c = checkouts.c
+        theirs = delete(checkouts).where(c.copy != copy_of(db))
+        db.execute(theirs.where(*named(c.name, _if_few(names))))
+        # An erasure that was cut short no longer knows the names.
+        is_stored = exists().where(versions.c.skill == c.name, versions.c.digest == c.digest)
+        db.execute(theirs.where(~is_stored | c.next_record.is_not(None)))
     sync(store)
     with store.reading() as db:
         stuck = {c.name for c in _checkouts(db).values() if c.problem or c.next_record is not None}

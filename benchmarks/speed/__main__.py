@@ -16,6 +16,9 @@ PARTS = {
     "recall": "recall among 100,000 skills",
     "pipelines": "next_calls among 1,000 pipelines",
     "startup": "importing Etude, its help, and opening a library",
+    "learning": "learning from 500, 5,000 and 50,000 episodes",
+    "workers": "two workers against one",
+    "sizing": "storing in PostgreSQL, and a round on a million episodes",
 }
 
 

@@ -11,11 +11,9 @@ from etude.agent.solving import Job, Solution, Solver
 from etude.curate.callers import retest_callers
 from etude.curate.forgetting import apply_retention
 from etude.episodes.episode import Call, Episode, Scope, checked_scope
-from etude.episodes.intake import episode_from, episodes_from, in_scope
+from etude.episodes.intake import episode_from
 from etude.episodes.openai_chat import turns_from
 from etude.episodes.reading import Location
-from etude.learn.loop import learn
-from etude.learn.report import Report
 from etude.llm.models import Models
 from etude.run.policy import Policy
 from etude.run.tools import Toolbox, Tools
@@ -31,6 +29,7 @@ from etude.verify.paired import Evaluation, Trial, evaluate
 
 if TYPE_CHECKING:
     from etude.agent.driver.advising import Advice, Driver
+    from etude.learn.report import Report
     from etude.recall.skills import Match
     from etude.skills.strategy import Stored
 
@@ -73,11 +72,14 @@ class Library:
         path_or_episodes: Location | Iterable[Location] | Iterable[Episode] = (),
         *,
         scope: Scope | None = None,
-    ) -> Report:
+    ) -> "Report":
         """Store the episodes, and derive skills from all that the library holds."""
+        from etude.learn.intake import take_in  # The learners are slow to import
+        from etude.learn.loop import Report, learn
+
         report = Report()
-        episodes = in_scope(episodes_from(path_or_episodes, report.read), checked_scope(scope))
-        learn(self._store, episodes, self._policy, report, models=self._models)
+        take_in(self._store, path_or_episodes, checked_scope(scope), report)
+        learn(self._store, [], self._policy, report, models=self._models)
         retest_callers(self._store, self._policy)
         return report
 

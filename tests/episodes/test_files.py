@@ -197,7 +197,7 @@ def test_half_an_emoji_and_nan_can_be_stored():
     )
     library = etude.Library("library")
     assert library.learn(path).episodes == {"new": 1}
-    assert library.learn(path).episodes == {"known": 1}
+    assert library.learn(etude.read_episodes(path)).episodes == {"known": 1}
 
 
 JSON = st.recursive(

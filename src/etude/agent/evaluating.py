@@ -36,12 +36,16 @@ def evaluate_in(
         in_use = find_skill(db, name)
         ours = in_use if version is None else find_version(db, name, version)
     rival = None if ours.version == in_use.version else in_use
-    tasks, how = world.tasks(limit), f"Run in {world.name}."
-    if not Models(store, model).has("agent"):
-        how = f"Run in {world.name} with no model, so a task that no skill did counts as failed."
+    tasks, how = world.tasks(limit), how_run(world, store, model)
     with trial_in(world, store, model, ours, rival, scope) as trial:
         found = compare(trial, tasks, progress)
     return found, keep(store, name, ours.version, found, rival.version if rival else None, how)
+
+
+def how_run(world: World, store: Store, model: str | None) -> str:
+    if Models(store, model).has("agent"):
+        return f"Run in {world.name}."
+    return f"Run in {world.name} with no model, so a task that no skill did counts as failed."
 
 
 @contextmanager
@@ -73,7 +77,7 @@ def trial_in(
     with ExitStack() as stack:
         solvers = {}
         for with_skill, skill in ((True, ours), (False, rival)):
-            copy = Store(stack.enter_context(throwaway_copy(store.folder)))
+            copy = Store(stack.enter_context(throwaway_copy(store.url or store.folder)))
             _put_to_use(copy, ours.name, skill)
             solvers[with_skill] = _solver(copy, world, model)
         yield trial

@@ -11,7 +11,7 @@ from etude.cli.usage import Command, Group
 from etude.errors import EtudeError
 
 HEADINGS = {
-    "Learn": ("learning", "creating", "practice"),
+    "Learn": ("learning", "creating", "practice", "worker"),
     "Look": ("browsing", "review", "episodes", "recall"),
     "Run": ("running",),
     "Connect an agent": ("proxy", "mcp", "installing"),

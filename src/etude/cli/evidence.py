@@ -12,6 +12,7 @@ from etude.cli.options import (
     JsonOption,
     LibraryOption,
     ModelOption,
+    QueueOption,
     ScopeOption,
     open_library,
     parse_scope,
@@ -55,11 +56,12 @@ def evaluate(
         int | None, typer.Option(help="Test this version against the one in use.")
     ] = None,
     model: ModelOption = None,
+    queue: QueueOption = False,
     scope: ScopeOption = None,
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Try each task with a skill and without, and say whether it helps."""
+    """Test whether a skill helps, on tasks with it and without."""
     from etude.agent.evaluating import evaluate_in
     from etude.run.environment import load_environment
     from etude.verify import paired
@@ -69,10 +71,18 @@ def evaluate(
         raise EtudeError("Name either an environment, or both a --trial and its --tasks.")
     if trial and (version is not None or model or scope):
         raise EtudeError("--version, --model and --scope are for an environment. Leave them out.")
+    if queue and model:
+        raise EtudeError("With --queue, the workers' model is used. Leave out --model.")
     store, how, rival = open_library(library)._store, "", None
     # What a trial prints must not spoil the JSON.
     with redirect_stdout(sys.stderr), progress_bar() as progress:
-        if trial and tasks:
+        if queue:
+            from etude.serve.worker.evaluating import Evaluate, ask_to_evaluate
+
+            named = environment or "", trial or "", tasks or ""
+            order = Evaluate(name, *named, limit, version, parse_scope(scope))
+            found, how, rival = ask_to_evaluate(store, order, progress)
+        elif trial and tasks:
             found = paired.evaluate(
                 store, name, load_trial(trial), load_tasks(tasks, limit), progress
             )
@@ -99,7 +109,7 @@ def stats(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Show the turns, tokens and money saved, net of what the library cost."""
+    """Show the turns, tokens and money saved, net of costs."""
     from etude.store.usage import holdouts, tallies
     from etude.store.uses import DAY
     from etude.store.watching import suspensions

@@ -13,6 +13,7 @@ from etude.cli.options import (
     LibraryOption,
     MayWriteOption,
     ModelOption,
+    QueueOption,
     ReadOnlyOption,
     ScopeOption,
     open_library,
@@ -23,6 +24,7 @@ from etude.errors import EtudeError
 
 if TYPE_CHECKING:
     from etude.learn.forecast import Forecast
+    from etude.store.database import Store
 
 commands = typer.Typer()
 
@@ -50,10 +52,11 @@ def learn(
     read_only: ReadOnlyOption = None,
     may_write: MayWriteOption = None,
     outcome: Annotated[
-        Outcome | None, typer.Option(help="Vouch for the runs whose log gives no outcome.")
+        Outcome | None, typer.Option(help="Vouch for runs with no outcome: success or failure.")
     ] = None,
     client: Annotated[
-        Client | None, typer.Option("--from", help="Find this project's transcripts.")
+        Client | None,
+        typer.Option("--from", help="Find this project's transcripts: claude-code or codex."),
     ] = None,
     model: ModelOption = None,
     environment: Annotated[
@@ -63,72 +66,84 @@ def learn(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Store nothing, and say what a model would cost.")
     ] = False,
+    queue: QueueOption = False,
     format: FormatOption = None,
     scope: ScopeOption = None,
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Learn skills from an agent's logs. --read-only and --may-write are saved in etude.toml."""
+    """Learn skills from an agent's logs.
+
+    Only what is new in them is read. --read-only and --may-write are saved in the settings.
+    """
     import sys
     from contextlib import nullcontext, redirect_stdout
-    from itertools import chain
 
     from etude.episodes.discovery import find_transcripts
-    from etude.episodes.intake import in_scope, with_outcome
-    from etude.episodes.reading import Location, stream_episodes
+    from etude.episodes.reading import check_readable
     from etude.learn import loop
+    from etude.learn.intake import Reading, read_logs
+    from etude.learn.report import Learned
     from etude.library import Library
-    from etude.llm.errors import ModelUnavailable
     from etude.run.environment import load_environment
-    from etude.settings import FILE_NAME, changed_settings, split_globs
     from etude.store.copying import throwaway_copy
     from etude.store.database import library_exists
     from etude.verify.postconditions import Bench
 
-    labels, report = parse_scope(scope), loop.Report()
-    paths: list[Location] = [
-        *(logs or []),
-        *(find_transcripts(client, Path.cwd()) if client else []),
-    ]
-    if not paths and not library_exists(library):
-        raise EtudeError("Name a log to learn from, as in `etude learn runs.jsonl`, or use --from.")
+    if queue and (dry_run or environment or model):
+        raise EtudeError("--queue takes no --dry-run, --environment or --model. Leave one out.")
+    reading = Reading(format, parse_scope(scope), outcome == "success" if outcome else None)
+    paths = [*(logs or []), *map(str, find_transcripts(client, Path.cwd()) if client else [])]
+    if not library_exists(library):
+        if not paths:
+            raise EtudeError(
+                "Name a log to learn from, as in `etude learn runs.jsonl`, or use --from."
+            )
+        check_readable(paths, format)  # A bad log leaves no new library
+    lists = {"read_only": read_only, "may_write": may_write}
     # What an environment prints must not spoil the JSON.
     with redirect_stdout(sys.stderr), progress_bar() as progress:
         world = load_environment(environment) if environment else None
-        episodes = (
-            stream_episodes(paths, report.read, format=format, progress=progress)
-            if paths
-            else iter(())
-        )
-        episodes = chain(list(islice(episodes, 1)), episodes)  # a bad log leaves no new library
-        if outcome:
-            episodes = with_outcome(episodes, outcome == Outcome.success)
         with throwaway_copy(library) if dry_run else nullcontext(library) as folder:
             opened = Library(folder, model, read_only, may_write)
-            models = opened._models.dry() if dry_run else opened._models
-            store, episodes = opened._store, in_scope(episodes, labels)
-            bench = Bench(opened._policy, store.settings.programs, world, labels) if world else None
-            loop.learn(
-                store, episodes, opened._policy, report, progress, models=models, bench=bench
-            )
+            store, policy, report = opened._store, opened._policy, loop.Report()
+            if queue:
+                from etude.serve.worker.learning import ask_to_learn
+
+                notes = _save(store, library, lists)
+                learned = ask_to_learn(store, paths, reading, progress)
+            else:
+                if paths:
+                    read_logs(store, paths, reading, report, progress)
+                models = opened._models.dry() if dry_run else opened._models
+                limits = store.settings.programs
+                bench = Bench(policy, limits, world, reading.scope) if world else None
+                loop.learn(store, [], policy, report, progress, models=models, bench=bench)
+                learned, notes = Learned.of(report), [] if dry_run else _save(store, library, lists)
     if dry_run:
         heading = "A dry run: nothing is stored, and no model is asked."
-        return say_json(report.as_json()) if as_json else say(f"{heading}\n\n{report}")
-    given = {"read_only": read_only, "may_write": may_write}
-    changes = {name: list(split_globs(globs)) for name, globs in given.items() if globs is not None}
-    changes = {k: v for k, v in changes.items() if v != list(getattr(opened._store.settings, k))}
-    if changes:
-        store.change_settings(lambda text: changed_settings(text, changes))
-    place = "the team's settings" if store.url else Path(library, FILE_NAME)
-    notes = [f"Saved {' and '.join(changes)} in {place}."] if changes else []
-    if new := [one.skill for one in report.admissions if one.change == "new"]:
-        first = min(new, key=lambda skill: skill.state != "active")
-        notes.append(f"Next: `etude skills`, or `etude show {first.name}`.")
+        return say_json(learned.json) if as_json else say(f"{heading}\n\n{learned.text}")
+    if new := [skill for skill in learned.json["skills"] if skill["change"] == "new"]:
+        first = min(new, key=lambda skill: skill["state"] != "active")
+        notes.append(f"Next: `etude skills`, or `etude show {first['name']}`.")
     if as_json:
-        say_json(report.as_json())
+        say_json(learned.json)
     else:
-        say("\n".join([str(report), "", *notes]).rstrip())
-    raise typer.Exit(1 if isinstance(report.stopped_by, ModelUnavailable) else 0)
+        say("\n".join([learned.text, "", *notes]).rstrip())
+    raise typer.Exit(int(learned.has_failed))
+
+
+def _save(store: "Store", library: str, given: dict[str, list[str] | None]) -> list[str]:
+    """It returns a line that says what changed, if anything did."""
+    from etude.settings import FILE_NAME, changed_settings, split_globs
+
+    changes = {name: list(split_globs(globs)) for name, globs in given.items() if globs is not None}
+    changes = {k: v for k, v in changes.items() if v != list(getattr(store.settings, k))}
+    if not changes:
+        return []
+    store.change_settings(lambda text: changed_settings(text, changes))
+    place = "the team's settings" if store.url else Path(library, FILE_NAME)
+    return [f"Saved {' and '.join(changes)} in {place}."]
 
 
 @commands.command()
@@ -141,7 +156,7 @@ def forecast(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Replay logs to see the turns and tokens saved on tasks that were not learned from."""
+    """Replay logs to see the turns and tokens that skills would save."""
     from etude.episodes.intake import in_scope
     from etude.episodes.reading import ReadReport, stream_episodes
     from etude.learn.forecast import MAX_EPISODES, forecast

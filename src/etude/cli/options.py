@@ -46,6 +46,9 @@ ModelOption = Annotated[
         help="The model for every role, or 'none'. By default, ETUDE_MODEL or etude.toml's.",
     ),
 ]
+QueueOption = Annotated[
+    bool, typer.Option("--queue", help="Have the library's workers do it, and wait for them.")
+]
 DEFAULT_LIBRARY = DEFAULT
 
 

@@ -22,6 +22,7 @@ from etude.store.episodes import (
     retention_cutoff,
     summaries,
 )
+from etude.store.jobs import drop_jobs, labelled_jobs
 from etude.store.schema import feedback, uses
 from etude.store.skills import load_skills
 from etude.store.working_copy import discard, sync
@@ -47,6 +48,8 @@ class Selection:
     uses: set[int] = field(default_factory=set)
     """Those of the chosen episodes go with them, as does their feedback."""
     feedback: set[int] = field(default_factory=set)
+    jobs: set[str] = field(default_factory=set)
+    """In the workers' queue."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +125,9 @@ def select_user(
             for row, scope, note in erasure.feedback_notes(db)
             if user.tie_to_data(scope, note) >= least
         }
+        selection.jobs = {
+            job for job, scope in labelled_jobs(db) if user.tie_to_data(scope, None) >= least
+        }
         _add_traces(db, selection)
         about_them = filter(user.is_in_skill, erasure.sourceless_versions(db))
         selection.versions = [(skill.name, skill.version) for skill in about_them]
@@ -151,6 +157,7 @@ def forget(
         conversations.erase_conversations(db, selection.conversations)
         erasure.erase_rows(db, uses, selection.uses)
         erasure.erase_rows(db, feedback, selection.feedback)
+        drop_jobs(db, sorted(selection.jobs))
         erasure.set_unfinished(db, True)
     return _finish(store, policy, rows, progress)
 

@@ -17,6 +17,8 @@ OWN_CALL_PREFIX = "etude_"
 
 MAX_GOAL_DEPTH = 20
 
+_IN_ORDER = json.JSONEncoder(sort_keys=True).encode
+
 Judge = Literal["model", "log", "check", "person"]
 """Who said how an episode ended, from the least trusted to the most."""
 
@@ -139,7 +141,7 @@ class Episode(Frozen):
 
 
 def call_key(name: str, arguments: Mapping[str, JsonValue]) -> str:
-    return json.dumps([name, _without_fractions(dict(arguments))], sort_keys=True)
+    return _IN_ORDER([name, _without_fractions(dict(arguments))])
 
 
 def _without_fractions(value: JsonValue) -> JsonValue:
@@ -163,3 +165,8 @@ def checked_scope(scope: Mapping[str, object] | None) -> dict[str, str]:
 def applies(labels: Scope, scope: Scope) -> bool:
     """Whether something with these labels applies in a scope: all of them must hold."""
     return all(scope.get(label) == value for label, value in labels.items())
+
+
+def scope_key(scope: Scope) -> str:
+    """Equal for scopes that are learned from together. One user's runs teach about all users."""
+    return repr(sorted(pair for pair in scope.items() if pair[0] != "user"))

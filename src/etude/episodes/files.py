@@ -87,12 +87,16 @@ def _logs_under(root: Path, left_out: Counter[str]) -> Iterator[Path]:
 
 
 @contextmanager
-def reading_text(path: Path, advance: Callable[[int], None]) -> Iterator[Callable[[int], str]]:
+def reading_text(
+    path: Path, advance: Callable[[int], None], offset: int = 0
+) -> Iterator[Callable[[int], str]]:
     """A function that reads about so many characters, to the end of a line.
 
     `advance` is told how many bytes of the file have been taken.
     """
     with path.open("rb") as file:
+        if offset:
+            file.seek(offset)
         data = _expanded(file)
         expanded = 0
 

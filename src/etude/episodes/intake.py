@@ -11,18 +11,27 @@ from etude.errors import EtudeError
 
 
 def episodes_from(given: Location | Iterable[object], report: ReadReport) -> Iterator[Episode]:
+    for group in groups_in(given):
+        yield from stream_episodes([*group], report) if isinstance(group, list) else group
+
+
+def groups_in(given: Location | Iterable[object]) -> Iterator[list[str] | Iterator[Episode]]:
+    """Each stretch of paths, and each of episodes."""
     items = [given] if isinstance(given, str | os.PathLike | Episode) else given
     for are_paths, group in groupby(items, lambda item: isinstance(item, str | os.PathLike)):
         if are_paths:
-            yield from stream_episodes([str(path) for path in group], report)
-            continue
-        for item in group:
-            if not isinstance(item, Episode):
-                raise EtudeError(
-                    f"`learn` takes paths, or episodes from `read_episodes`, and was given a "
-                    f"{type(item).__name__}. To store chat messages, use `record`."
-                )
-            yield item
+            yield [str(path) for path in group]
+        else:
+            yield map(_checked, group)
+
+
+def _checked(item: object) -> Episode:
+    if not isinstance(item, Episode):
+        raise EtudeError(
+            f"`learn` takes paths, or episodes from `read_episodes`, and was given a "
+            f"{type(item).__name__}. To store chat messages, use `record`."
+        )
+    return item
 
 
 def episode_from(

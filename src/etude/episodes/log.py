@@ -28,12 +28,19 @@ class Log:
     file: Path | None = None
     histories: dict[str, list[Any]] = field(default_factory=dict)
     """The messages so far of recent runs, by the id that a later record may go on from."""
+    offset: int = 0
+    first_line: int = 1
+    """Where to start, if the lines before were read at another time."""
+    format: str = ""
+    """Of what has been read, then or now."""
+    is_run_by_run: bool = True
+    """Whether each record so far was read without regard to the others."""
 
     def entries(self, advance: Callable[[int], None]) -> Iterator[Entry]:
         for file in files_of(self.path):
             self.file = file
-            with reading_text(file, advance) as read:
-                yield from Scanner(read, self.fault)
+            with reading_text(file, advance, self.offset) as read:
+                yield from Scanner(read, self.fault, self.first_line)
 
     @property
     def source(self) -> str:

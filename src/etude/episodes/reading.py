@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -34,6 +34,8 @@ class ReadReport:
     """Bad lines and refused files, each with its place and cause."""
     left_out: Counter[str] = field(default_factory=Counter)
     """How many sound records held nothing to learn from, by reason."""
+    unchanged: int = 0
+    """How many files were passed over, since the library has read all that they hold."""
 
 
 def stream_episodes(
@@ -44,28 +46,74 @@ def stream_episodes(
     progress: Progress = silently,
 ) -> Iterator[Episode]:
     """Episodes one at a time. Raises EtudeError if the locations hold none at all."""
-    given = None if format is None else _format_named(format)
-    found = [path for location in locations for path in logs_at(location, report.left_out)]
-    sizes = {path: _size(path) for path in {os.path.realpath(p): p for p in found}.values()}
-    if not sizes:
-        raise EtudeError("No log was named. Give a file, a folder or a glob.")
-    done, total, read_whole = 0, sum(sizes.values()), 0
-    refusals = []
+    sizes = logs_among(locations, format, report)
+    done, total, refusals = 0, sum(sizes.values()), []
 
     def advance(before: int, taken: int) -> None:
         progress("Reading", min(before + taken, total), total)
 
     for path, size in sizes.items():
         try:
-            yield from _read_log(Log(path), given, report, partial(advance, done))
-            read_whole += 1
+            yield from read_log(Log(path), format, report, partial(advance, done))
         except EtudeError as refusal:
             refusals.append(str(refusal))
             report.problems.append(str(refusal))
         done += size
         advance(done, 0)
-    if not read_whole:
-        summary = f"None of the {len(sizes)} files could be read:\n" if len(sizes) > 1 else ""
+    check_any_read(len(sizes), refusals)
+
+
+def check_readable(locations: list[str], format: str | None) -> None:
+    """Raises EtudeError if they hold no episode. A pipe is trusted: looking would empty it."""
+    if not any(Path(one).is_fifo() or Path(one).is_char_device() for one in locations):
+        next(stream_episodes([*locations], ReadReport(), format=format), None)
+
+
+def logs_among(
+    locations: Sequence[Location], format: str | None, report: ReadReport
+) -> dict[Path, int]:
+    """Each log once, with its size. Raises EtudeError if there is none, or no such format."""
+    _format_named(format)
+    found = [path for location in locations for path in logs_at(location, report.left_out)]
+    if not found:
+        raise EtudeError("No log was named. Give a file, a folder or a glob.")
+    return {path: _size(path) for path in {os.path.realpath(p): p for p in found}.values()}
+
+
+def read_log(
+    log: Log, format: str | None, report: ReadReport, advance: Callable[[int], None]
+) -> Iterator[Episode]:
+    """Raises EtudeError if the file is refused, which may be after some of its episodes."""
+    recogniser, count = Recogniser(log, _format_named(format)), 0
+
+    def watch(taken: int) -> None:
+        if log.faults > MAX_OPENING_FAULTS and not log.entry.size:
+            raise EtudeError(_why_empty(log, None))
+        advance(taken)
+
+    try:
+        for episode in recogniser.episodes(log.entries(watch)):
+            count += 1
+            yield episode
+        if not (count or log.offset) or not recogniser.format:
+            raise EtudeError(_why_empty(log, recogniser.format))
+        log.format = recogniser.format.name
+        report.files[log.format] += 1
+    except (EtudeError, OSError) as error:
+        cause = f"{error.strerror}. Check the file" if isinstance(error, OSError) else error
+        place = f"{log.path}, after {count} episodes" if count else log.path
+        raise EtudeError(f"{place}: {cause}.") from None
+    finally:
+        report.left_out += log.left_out
+        if count or log.offset:
+            report.problems += log.problems
+            if log.faults > MAX_LISTED:
+                report.problems.append(f"{log.path}: {log.faults - MAX_LISTED} more bad lines")
+
+
+def check_any_read(files: int, refusals: list[str]) -> None:
+    if len(refusals) == files:
+        summary = f"None of the {files} files could be read:\n" if files > 1 else ""
         raise EtudeError(summary + _quoted(refusals))
 
 
@@ -78,35 +126,6 @@ def read_episodes(
     if report.problems:
         warnings.warn(f"Etude could not read:\n{_quoted(report.problems)}", stacklevel=2)
     return [e.model_copy(update={"scope": {**e.scope, **labels}}) for e in episodes]
-
-
-def _read_log(
-    log: Log, given: Format | None, report: ReadReport, advance: Callable[[int], None]
-) -> Iterator[Episode]:
-    recogniser, count = Recogniser(log, given), 0
-
-    def watch(taken: int) -> None:
-        if log.faults > MAX_OPENING_FAULTS and not log.entry.size:
-            raise EtudeError(_why_empty(log, None))
-        advance(taken)
-
-    try:
-        for episode in recogniser.episodes(log.entries(watch)):
-            count += 1
-            yield episode
-        if not count or not recogniser.format:
-            raise EtudeError(_why_empty(log, recogniser.format))
-        report.files[recogniser.format.name] += 1
-    except (EtudeError, OSError) as error:
-        cause = f"{error.strerror}. Check the file" if isinstance(error, OSError) else error
-        place = f"{log.path}, after {count} episodes" if count else log.path
-        raise EtudeError(f"{place}: {cause}.") from None
-    finally:
-        report.left_out += log.left_out
-        if count:
-            report.problems += log.problems
-            if log.faults > MAX_LISTED:
-                report.problems.append(f"{log.path}: {log.faults - MAX_LISTED} more bad lines")
 
 
 def _why_empty(log: Log, format: Format | None) -> str:
@@ -132,7 +151,9 @@ def _why_empty(log: Log, format: Format | None) -> str:
     )
 
 
-def _format_named(name: str) -> Format:
+def _format_named(name: str | None) -> Format | None:
+    if name is None:
+        return None
     for format in KNOWN:
         if format.name == name.lower().replace("_", "-"):
             return format

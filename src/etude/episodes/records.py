@@ -30,9 +30,11 @@ class Entry(NamedTuple):
 
 
 class Scanner:
-    def __init__(self, read: Callable[[int], str], fault: Callable[[int, str], None]) -> None:
+    def __init__(
+        self, read: Callable[[int], str], fault: Callable[[int, str], None], line: int = 1
+    ) -> None:
         self._read, self._fault = read, fault
-        self._text, self._at, self._line = "", 0, 1
+        self._text, self._at, self._line = "", 0, line
 
     def __iter__(self) -> Iterator[Entry]:
         arrays = items = opened_on = 0

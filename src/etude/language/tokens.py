@@ -33,6 +33,8 @@ class Token(NamedTuple):
 
 
 def fold(text: str) -> str:
+    if text.isascii():
+        return text.lower()
     return unicodedata.normalize("NFKC", text).translate(_LOOKALIKES).casefold()
 
 
@@ -52,7 +54,7 @@ def tokenize(text: str) -> tuple[Token, ...]:
 
 
 def has_han(text: str) -> bool:
-    return _HAN.search(text) is not None
+    return not text.isascii() and _HAN.search(text) is not None
 
 
 def words(text: str) -> list[str]:

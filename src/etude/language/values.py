@@ -45,9 +45,9 @@ _PIECE = re.compile(rf"[{HAN}]+|[^\s{HAN}]+")
 
 def to_number(value: object) -> int | float | None:
     """The number that a value is or spells."""
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return value
-    return _spelled(value) if isinstance(value, str) and len(value) <= 40 else None
+    if isinstance(value, str):
+        return _spelled(value) if len(value) <= 40 else None
+    return value if isinstance(value, (int, float)) and not isinstance(value, bool) else None
 
 
 @lru_cache(maxsize=16384)
@@ -107,6 +107,10 @@ def to_rank(value: object) -> int | float | str | None:
 
 def kinds_in(text: str) -> set[Kind]:
     """What a value is made of, piece by piece."""
+    return set((_remembered_kinds if len(text) < 200 else _kinds_in)(text))
+
+
+def _kinds_in(text: str) -> set[Kind]:
     if re.fullmatch(DATE, text):
         return {"date" if to_date(text) == text else "written date"}
     if re.fullmatch(TIME, text):
@@ -114,6 +118,9 @@ def kinds_in(text: str) -> set[Kind]:
     if to_number(text) is not None:
         return {"number"}
     return {part for part in layout_of(text) if part != ","}
+
+
+_remembered_kinds = lru_cache(maxsize=16384)(_kinds_in)
 
 
 def layout_of(text: str) -> list[Kind | Literal[","]]:
@@ -127,6 +134,7 @@ def layout_of(text: str) -> list[Kind | Literal[","]]:
     return [part for part, _ in groupby(parts)]
 
 
+@lru_cache(maxsize=4096)
 def _kind_of(piece: str) -> Kind:
     if has_han(piece):
         return "chinese"

@@ -28,10 +28,14 @@ def draft_pipeline(
     first, *others = learned_from or sources
     scope = {k: v for k, v in first.scope.items() if all(e.scope.get(k) == v for e in others)}
     shared = "".join(f" {k}={v}" for k, v in sorted(scope.items()) if k != "user")
-    name = material.name("-".join(wish)[:MAX_NAME].strip("-") or "task", key + shared, ids)
+    name = material.name(wish_from(wish), key + shared, ids)
     files = {
         "SKILL.md": skill_markdown(name, description, explain(pipeline, material.policy.is_write)),
         FILE_NAME: dump_pipeline(pipeline),
     }
     skill = Skill(name, description, "pipeline", files, author, scope, evidence=evidence)
     return Draft(skill, key + shared, ids)
+
+
+def wish_from(words: Sequence[str]) -> str:
+    return "-".join(words)[:MAX_NAME].strip("-") or "task"

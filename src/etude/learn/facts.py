@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from sqlalchemy import Text, cast, exists
+
 from etude.language.tokens import counted
 from etude.llm.asking import answered
 from etude.llm.errors import BadReply, ModelError, NotAsked
@@ -13,7 +15,13 @@ from etude.memory.reconcile import NEAREST, reconcile
 from etude.progress import Progress
 from etude.store.database import Store
 from etude.store.episodes import Summary, load_episodes, summaries
-from etude.store.facts import heard_among, mark_heard, owner_in
+from etude.store.facts import mark_heard, owner_in
+from etude.store.schema import episodes, heard
+
+_UNHEARD = (
+    cast(episodes.c.scope, Text).contains('"user"'),
+    ~exists().where(heard.c.digest == episodes.c.id),
+)
 
 
 @dataclass
@@ -38,9 +46,7 @@ class FactsFound:
 def learn_facts(store: Store, models: Models, progress: Progress) -> FactsFound:
     """Oldest first, so that what a user said last stands. Each message is paid for once."""
     with store.reading() as db:
-        labelled = [one for one in reversed(summaries(db)) if owner_in(one.scope)]
-        heard = heard_among(db, [one.id for one in labelled])
-    unheard = [one for one in labelled if one.id not in heard]
+        unheard = [one for one in reversed(summaries(db, *_UNHEARD)) if owner_in(one.scope)]
     facts, found = Facts(store), FactsFound()
     for done, summary in enumerate(unheard):
         progress("Looking for facts", done, len(unheard))

@@ -13,7 +13,7 @@ from etude.llm.questions import Question
 from etude.llm.shortening import transcript
 from etude.progress import Progress
 from etude.store.database import Store
-from etude.store.episodes import load_episodes, set_models_outcome, summaries
+from etude.store.episodes import load_episodes, set_models_outcome, unjudged_ids
 
 Verdict = Literal["success", "failure", "unsure"]
 
@@ -43,7 +43,7 @@ def judge(models: Models, episode: Episode) -> Ruling:
 def judge_stored(store: Store, models: Models, progress: Progress) -> Judging:
     """Newest first. Each label is stored as it comes, so an interruption loses none."""
     with store.reading() as db:
-        ids = [summary.id for summary in summaries(db) if summary.judged_by is None]
+        ids = unjudged_ids(db)
     judging = Judging()
     for done, id in enumerate(ids):
         progress("Judging episodes", done, len(ids))

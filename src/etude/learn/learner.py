@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from etude.episodes.episode import Episode, Scope
+from etude.episodes.episode import Episode, scope_key
 from etude.llm.models import Models
 from etude.progress import Progress
 from etude.run.policy import Policy
@@ -44,6 +44,8 @@ class Material:
     """What the learners before this one have handed in."""
     bench: Bench | None = None
     """An environment in which to test programs, if a person named one."""
+    scope: str = ""
+    """Its key, by which a learner finds what it stored."""
 
 
 @dataclass
@@ -63,8 +65,3 @@ class Learner:
     withdraws: bool
     """Whether a skill that it no longer derives is retired."""
     form: Form = "pipeline"
-
-
-def scope_key(scope: Scope) -> str:
-    """Equal for scopes that are learned from together. One user's runs teach about all users."""
-    return repr(sorted(pair for pair in scope.items() if pair[0] != "user"))

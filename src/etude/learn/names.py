@@ -1,7 +1,10 @@
 """Giving drafts their names. A skill that is learned again keeps the one that it has."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from etude.learn.learner import Namer
+from etude.skills.skill import Draft, skill_markdown
+from etude.skills.standard import MAIN_FILE
 from etude.store.admission import Learned
 
 
@@ -38,6 +41,23 @@ class Names:
             name = f"{wish}-{number}"
         self.taken.add(name)
         return name
+
+
+def as_wished(wish: str, key: str, sources: frozenset[str]) -> str:
+    """The namer of drafts that are made away from the library, and `named` later."""
+    return wish
+
+
+def named(draft: Draft, choose: Namer, wish: str | None = None) -> Draft:
+    """A draft's name stands in its front matter, and in the advice to approve it."""
+    skill = draft.skill
+    name = choose(wish or skill.name, draft.key, draft.sources)
+    old, new = (skill_markdown(one, "", "").splitlines()[1] for one in (skill.name, name))
+    files = {**skill.files, MAIN_FILE: skill.files[MAIN_FILE].replace(old, new, 1)}
+    if (evidence := skill.evidence) and evidence.lacks:
+        lacks = evidence.lacks.replace(f"`etude approve {skill.name}`", f"`etude approve {name}`")
+        evidence = evidence.model_copy(update={"lacks": lacks})
+    return replace(draft, skill=replace(skill, name=name, files=files, evidence=evidence))
 
 
 def _is_kin(old: Learned, key: str) -> bool:

@@ -4,14 +4,14 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from typing import get_args
+from typing import Any, get_args
 
 from etude.episodes.reading import ReadReport
 from etude.language.tokens import counted, sounds_like_a_read
 from etude.learn.facts import FactsFound
 from etude.learn.judge import Judging, Verdict
 from etude.llm.budget import Spent
-from etude.llm.errors import ModelError
+from etude.llm.errors import ModelError, ModelUnavailable
 from etude.run.policy import Policy
 from etude.skills.skill import Evidence
 from etude.store.admission import Admission
@@ -55,6 +55,7 @@ class Report:
     def as_json(self) -> dict[str, object]:
         return {
             "files": dict(self.read.files),
+            "unchanged_files": self.read.unchanged,
             "episodes": dict(self.episodes),
             "problems": self.read.problems,
             "left_out": dict(self.read.left_out),
@@ -94,6 +95,8 @@ class Report:
             kinds = ", ".join(f"{n:,} {_ARRIVALS[arrival]}" for arrival, n in self.episodes.items())
             total = counted(self.episodes.total(), "episode")
             yield f"Read {total}{files and ' from '}{files}: {kinds}."
+        if unchanged := self.read.unchanged:
+            yield f"Nothing new in {counted(unchanged, 'file')} that the library has read before."
         yield from (f"  Left out: {reason} ({n:,})" for reason, n in self.read.left_out.items())
         yield from _some([f"Could not read {problem}" for problem in self.read.problems])
 
@@ -167,6 +170,20 @@ class Report:
             yield "By their names, these tools only read. If that is so, run:"
             yield f"  etude learn --read-only {shlex.quote(','.join(suggested))}"
             yield "or set read_only in etude.toml, or pass it to Library()."
+
+
+@dataclass(frozen=True)
+class Learned:
+    """A report as it is shown, which can come from another process."""
+
+    text: str
+    json: dict[str, Any]
+    has_failed: bool = False
+    seconds: float = 0
+
+    @classmethod
+    def of(cls, report: Report) -> "Learned":
+        return cls(str(report), report.as_json(), isinstance(report.stopped_by, ModelUnavailable))
 
 
 def _amount(spent: Spent) -> str:

@@ -20,6 +20,7 @@ MAX_ROUNDS = 100_000
 # Their reasons for being unsure begin "is …" or "does …", and need a subject.
 _ABOUT_FIRST_ARGUMENT = ("one_of", "above", "says", "lookup")
 _ANSWERED_NO_IF_UNBOUND = ("called", "just_after", "has_written")
+_UNBOUND = object()
 
 
 class Pending(Exception):
@@ -30,7 +31,7 @@ def evaluate(term: Term, known: Bindings) -> Value:
     if not isinstance(term, Expr):
         return term
     if function := FUNCTIONS.get(term.op):
-        values = [evaluate(argument, known) for argument in term.args]
+        values = [evaluate(one, known) if isinstance(one, Expr) else one for one in term.args]
         try:
             return function(*values)
         except Unsure as doubt:
@@ -39,13 +40,13 @@ def evaluate(term: Term, known: Bindings) -> Value:
             raise
     if form := _FORMS.get(term.op):
         return form(term, known)
-    if term not in known:
+    if (value := known.get(term, _UNBOUND)) is _UNBOUND:
         if term.op in _ANSWERED_NO_IF_UNBOUND:
             return False
         raise Missing(f"{phrase(term)} is not available")
-    if known[term] is PENDING:
+    if value is PENDING:
         raise Pending
-    return known[term]
+    return value
 
 
 def rounds_within(items: list[Value], known: Bindings) -> int:

@@ -38,6 +38,8 @@ def show(value: Value) -> str:
 
 def same(a: Value, b: Value) -> bool:
     """Equal as arguments: exactly, but for the noise of floating point."""
+    if isinstance(a, str):
+        return bool(a == b)
     if isinstance(a, bool) or isinstance(b, bool):
         return a is b
     if isinstance(a, float | int) and isinstance(b, float | int):
@@ -71,6 +73,8 @@ def as_list(value: Value) -> list[Value]:
 
 
 def as_text(value: Value) -> str:
+    if type(value) is str:
+        return value
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise Missing(f"{show(value)} is not text")
     return str(value)
@@ -84,8 +88,8 @@ def as_number(value: Value) -> int | float:
 
 
 def get(data: Value, key: Value) -> Value:
-    if isinstance(data, dict) and as_text(key) in data:
-        return data[as_text(key)]
+    if isinstance(data, dict) and (name := as_text(key)) in data:
+        return data[name]
     if isinstance(data, list) and isinstance(key, int) and -len(data) <= key < len(data):
         return data[key]
     raise Missing(f"{show(data)} has no {show(key)}")

@@ -102,6 +102,21 @@ class Backend(ABC):
             engine.dispose(close=self._process == os.getpid())  # A parent's are not ours to close.
         self._process = os.getpid()
 
+    def session(self) -> Connection:
+        """A connection for the caller to keep, and to close."""
+        return self._engines[0].connect()
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except DBAPIError as error:
+            raise self._explained(error) from error
+
+    @abstractmethod
+    def for_queue(self) -> tuple[Engine, str | None]:
+        """Where DBOS keeps the workers' queues: an engine of its own, and a schema."""
+
     @abstractmethod
     def tables(self, db: Connection) -> Sequence[str]: ...
 
@@ -117,11 +132,8 @@ class Backend(ABC):
     def _connection(self, hasty: bool = False) -> Iterator[Connection]:
         if self._process != os.getpid():
             self.close()
-        try:
-            with self._engines[-1 if hasty else 0].begin() as db:
-                yield db
-        except DBAPIError as error:
-            raise self._explained(error) from error
+        with self.explaining(), self._engines[-1 if hasty else 0].begin() as db:
+            yield db
 
     @abstractmethod
     def _opening(self, access: Access, wait: float, hasty: bool) -> Sequence[str]:

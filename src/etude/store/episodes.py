@@ -14,14 +14,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+from itertools import groupby, starmap
 from tempfile import SpooledTemporaryFile
-from typing import IO, Literal, NamedTuple, get_args
+from typing import IO, Any, Literal, NamedTuple, get_args
 
 import zstandard
 from sqlalchemy import (
     BindParameter,
     ColumnElement,
     Connection,
+    Select,
     bindparam,
     delete,
     func,
@@ -30,11 +32,12 @@ from sqlalchemy import (
     update,
 )
 
-from etude.episodes.episode import Episode, Judge, Scope, applies
+from etude.episodes.episode import Episode, Judge, Scope, applies, scope_key
 from etude.episodes.redaction import Redactor
 from etude.errors import EtudeError
 from etude.store.columns import batches, insert_each
 from etude.store.database import Store
+from etude.store.rounds import note_news
 from etude.store.schema import (
     episode_prefixes,
     episodes,
@@ -49,8 +52,11 @@ from etude.store.uses import digest
 from etude.store.watching import watch_episodes
 
 Arrival = Literal["new", "extended", "known", "forgotten", "expired"]
+_Word = tuple[bool | None, Judge | None]
 
 SPOOL_IN_MEMORY = 8_000_000
+LOADED_TOGETHER = 100
+DIGESTS = 32  # characters of `alike`, before the standing
 WHOLE = "="
 """Starts the mark of a whole episode. Any episode that passes through that moment extends it."""
 
@@ -66,7 +72,7 @@ class Summary:
     size: int
     task: str
     """Its first words."""
-    judged_by: str | None
+    judged_by: Judge | None
     moment: float
     """When it started or, where its log does not say, when it was stored."""
     by_etude: bool
@@ -93,7 +99,12 @@ def retention_cutoff(store: Store) -> float | None:
 
 
 def add_episodes(store: Store, incoming: Iterable[Episode]) -> Counter[Arrival]:
-    """Redact and store all of the episodes or, after an error, none.
+    """Redact and store all of the episodes or, after an error, none."""
+    return add_timed(store, ((episode, time.time()) for episode in incoming))
+
+
+def add_timed(store: Store, incoming: Iterable[tuple[Episode, float]]) -> Counter[Arrival]:
+    """Each as if it were stored at its time, though some of a later time may be there already.
 
     Reading is the slow part, so it is done first, into a nameless file, and holds no lock.
     """
@@ -104,11 +115,11 @@ def add_episodes(store: Store, incoming: Iterable[Episode]) -> Counter[Arrival]:
         is_traced = any_use(db)
     beside = None if store.url else str(store.folder)
     with SpooledTemporaryFile(SPOOL_IN_MEMORY, dir=beside) as spool:
-        for episode in incoming:
+        for episode, at in incoming:
             if cutoff and episode.started_at and _seconds(episode.started_at) < cutoff:
                 arrivals["expired"] += 1
             else:
-                pickle.dump(_prepared(episode, redactor, is_traced), spool)
+                pickle.dump(_prepared(episode, at, redactor, is_traced), spool)
                 count += 1
         if count:
             arrivals += store.alongside(partial(_add_all, spool, count))
@@ -119,11 +130,36 @@ def summaries(
     db: Connection, *wanted: ColumnElement[bool], start: int = 0, count: int | None = None
 ) -> list[Summary]:
     """Of the stored episodes, newest first."""
+    query = _SUMMARIES.where(*wanted).order_by(episodes.c.moment.desc(), episodes.c.id)
+    return list(starmap(Summary, db.execute(query.offset(start).limit(count))))
+
+
+def newest_alike(db: Connection, most: int) -> Iterator[list[Summary]]:
+    """The newest of each group that has one scope, set of tools and standing; scope by scope.
+
+    It follows an index, so the time that it takes does not grow with the older episodes.
+    """
     c = episodes.c
-    moment = func.coalesce(c.started_at, c.stored_at)
-    columns = c.id, c.scope, c.success, c.tools, c.size, func.substr(c.task, 1, 200), c.judged_by
-    query = select(*columns, moment, c.by_etude).where(*wanted).order_by(moment.desc(), c.id)
-    return [Summary(*row) for row in db.execute(query.offset(start).limit(count))]
+    newest = _SUMMARIES.add_columns(c.alike).order_by(c.alike.desc(), c.moment.desc(), c.id)
+    page = db.execute(newest.limit(most)).all()
+    while page:
+        groups = [list(group) for _, group in groupby(page, lambda row: row[-1])]
+        if len(groups) > 1 and len(page) == most:
+            groups.pop()  # The page may have cut it short
+        yield from (list(starmap(Summary, (row[:-1] for row in group))) for group in groups)
+        page = db.execute(newest.where(c.alike < groups[-1][0][-1]).limit(most)).all()
+
+
+def unjudged_ids(db: Connection) -> Sequence[str]:
+    """Newest first."""
+    c = episodes.c
+    return db.scalars(
+        select(c.id).where(c.judged_by.is_(None)).order_by(c.moment.desc(), c.id)
+    ).all()
+
+
+def count_episodes(db: Connection) -> int:
+    return db.execute(select(func.count()).select_from(episodes)).scalar_one()
 
 
 def ids_with_task(db: Connection, words: str) -> set[str]:
@@ -133,12 +169,18 @@ def ids_with_task(db: Connection, words: str) -> set[str]:
 
 def load_episodes(db: Connection, ids: Sequence[str]) -> Iterator[Episode]:
     """In the order asked for. An id that is no longer stored is passed over."""
+    return (episode for _, episode in episodes_by_id(db, ids))
+
+
+def episodes_by_id(db: Connection, ids: Sequence[str]) -> Iterator[tuple[str, Episode]]:
     c = episodes.c
-    query = select(c.body, c.success, c.judged_by).where(c.id == bindparam("id"))
-    for id in ids:
-        for body, success, judged_by in db.execute(query, {"id": id}).all():
+    query = select(c.id, c.body, c.success, c.judged_by).where(c.id.in_(_ASKED))
+    for start in range(0, len(ids), LOADED_TOGETHER):
+        some = ids[start : start + LOADED_TOGETHER]
+        rows = {row.id: row for row in db.execute(query, {"marks": some})}
+        for id, body, success, judged_by in (rows[id] for id in some if id in rows):
             values = json.loads(zstandard.decompress(body))
-            yield Episode.model_validate(values | {"success": success, "judged_by": judged_by})
+            yield id, Episode.model_validate(values | {"success": success, "judged_by": judged_by})
 
 
 def find_episode(db: Connection, start: str) -> str:
@@ -177,14 +219,13 @@ def newest_in(db: Connection, conversation: str, labels: Scope) -> str | None:
 
 def set_outcome(db: Connection, id: str, success: bool | None) -> None:
     """A person's word, which no log overrides."""
-    db.execute(_SET_OUTCOME, {"episode": id, "success": success, "judged_by": "person"})
+    _set_outcome(db, id, success, "person")
     watch_episodes(db, [id])
 
 
 def set_models_outcome(db: Connection, id: str, success: bool) -> None:
     """A model's word, which counts only where there is no other."""
-    unjudged = _SET_OUTCOME.where(episodes.c.judged_by.is_(None))
-    db.execute(unjudged, {"episode": id, "success": success, "judged_by": "model"})
+    _set_outcome(db, id, success, "model", episodes.c.judged_by.is_(None))
     watch_episodes(db, [id])
 
 
@@ -194,20 +235,21 @@ def rescope(db: Connection, id: str, scope: Scope) -> None:
     moved, c = episode.model_copy(update={"scope": dict(scope)}), episode_prefixes.c
     if db.execute(_OUTCOME, {"episode": moved.id}).first() is None:
         row = db.execute(select(episodes).where(_ONE), {"episode": id}).one()._asdict()
-        db.execute(_INSERT, row | {"id": moved.id} | _columns(moved))
+        db.execute(_INSERT, _judged(row | {"id": moved.id} | _columns(moved)))
         old: Sequence[str] = db.scalars(select(c.prefix).where(c.episode == id)).all()
         *earlier, own = moved.prefix_ids()
         marks = {*old, *(mark.removeprefix(WHOLE) for mark in old), *earlier, WHOLE + own}
         insert_each(db, episode_prefixes, "prefix", sorted(marks), episode=moved.id)
     _replace(db, id, moved.id)
+    note_news(db)
 
 
 class _Prepared(NamedTuple):
     id: str
     marks: list[str]
     success: bool | None
-    judged_by: str | None
-    columns: dict[str, object]
+    judged_by: Judge | None
+    columns: dict[str, Any]
     traces: Traces | None
     """None in a library where no skill was ever used."""
 
@@ -216,38 +258,65 @@ def _seconds(moment: datetime) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _prepared(raw: Episode, redactor: Redactor, is_traced: bool) -> _Prepared:
+def _prepared(raw: Episode, at: float, redactor: Redactor, is_traced: bool) -> _Prepared:
     marks = raw.prefix_ids()
     episode = redactor.episode(raw)
     judged_by = raw.judged_by or (None if raw.success is None else "log")
     id = marks[-1] if episode is raw else episode.id
     traces = traces_of(raw) if is_traced else None
     columns = _columns(episode) | {"conversation": raw.conversation and digest(raw.conversation)}
+    columns |= {"stored_at": at, "moment": at if raw.started_at is None else columns["started_at"]}
     return _Prepared(id, marks, raw.success, judged_by, columns, traces)
 
 
-def _columns(episode: Episode) -> dict[str, object]:
+def _columns(episode: Episode) -> dict[str, Any]:
     # The standard library's JSON reads back whatever it wrote: NaN, half an emoji, any nesting.
     values = episode.model_dump(exclude_defaults=True, exclude={"success", "judged_by"})
     body = json.dumps(values, default=datetime.isoformat).encode()
+    tools = json.dumps(sorted({call.name for call in episode.calls}))
+    by_etude = {turn.by_etude for turn in episode.turns if turn.calls} == {True}
     return {
         "started_at": episode.started_at and _seconds(episode.started_at),
         "task": episode.task,
         "scope": episode.scope,
-        "tools": json.dumps(sorted({call.name for call in episode.calls})),
-        "by_etude": {turn.by_etude for turn in episode.turns if turn.calls} == {True},
+        "tools": tools,
+        "by_etude": by_etude,
+        "alike": digest(scope_key(episode.scope))[:16] + digest(f"{tools} {by_etude}")[:16],
         "size": len(body),
         "body": zstandard.compress(body),
     }
 
+
+def _standing(success: bool | None, judged_by: Judge | None) -> str:
+    return {True: "s", False: "f", None: "u"}[success] + "m" * (judged_by == "model")
+
+
+def _judged(row: dict[str, Any]) -> dict[str, Any]:
+    return row | {"alike": row["alike"] + _standing(row["success"], row["judged_by"])}
+
+
+def _set_outcome(
+    db: Connection, id: str, success: bool | None, by: Judge | None, *only: ColumnElement[bool]
+) -> None:
+    alike = func.substr(episodes.c.alike, 1, DIGESTS).concat(_standing(success, by))
+    change = _UPDATE.where(*only).values(success=success, judged_by=by, alike=alike)
+    if db.execute(change, {"episode": id}).rowcount:
+        note_news(db)
+
+
+_SUMMARIES: Select[Any] = select(
+    *episodes.c["id", "scope", "success", "tools", "size"],
+    func.substr(episodes.c.task, 1, 200),
+    *episodes.c["judged_by", "moment", "by_etude"],
+)
 
 # These run for each of a log's episodes, so they are built once.
 _ASKED: BindParameter[str] = bindparam("marks", expanding=True)
 _TOMBSTONES = select(forgotten.c.digest).where(forgotten.c.digest.in_(_ASKED))
 _MARKED = select(episode_prefixes).where(episode_prefixes.c.prefix.in_(_ASKED))
 _ONE = episodes.c.id == bindparam("episode")
-_OUTCOME = select(episodes.c.success, episodes.c.judged_by).where(_ONE)
-_SET_OUTCOME = update(episodes).where(_ONE)
+_OUTCOME = select(episodes.c.success, episodes.c.judged_by, episodes.c.stored_at).where(_ONE)
+_UPDATE = update(episodes).where(_ONE)
 _INSERT = insert(episodes)
 
 
@@ -260,6 +329,8 @@ def _add_all(spool: IO[bytes], count: int, db: Connection) -> Counter[Arrival]:
         arrivals[_add(db, new, any_forgotten)] += 1
         ids += [new.id] if new.traces else []
     watch_episodes(db, ids)
+    if arrivals["new"] or arrivals["extended"]:
+        note_news(db)
     return arrivals
 
 
@@ -272,8 +343,7 @@ def _add(db: Connection, new: _Prepared, any_forgotten: bool) -> Arrival:
     found = [row for part in asked for row in db.execute(_MARKED, {"marks": part})]
     same = {id for mark, id in found if mark in itself}
     if new.id in same:
-        if new.judged_by:
-            db.execute(_SET_OUTCOME, {"episode": new.id} | _outcome(db, new, [new.id]))
+        _meet_again(db, new)
         if new.traces:
             tie(db, new.id, new.traces, is_news=False)
         return "known"
@@ -281,8 +351,12 @@ def _add(db: Connection, new: _Prepared, any_forgotten: bool) -> Arrival:
         return "known"
     # What is left is a shorter form of this episode, or this one redacted by other patterns.
     replaced = sorted({id for _, id in found})
-    outcome = _outcome(db, new, replaced, log_holds=bool(same))
-    db.execute(_INSERT, {"id": new.id, "stored_at": time.time()} | new.columns | outcome)
+    said = [db.execute(_OUTCOME, {"episode": id}).one()[:2] for id in replaced]
+    said = [(success, by) for success, by in said if by == "person" or same]
+    success, judged_by = _most_trusted([(new.success, new.judged_by), *said])
+    db.execute(
+        _INSERT, _judged(new.columns | {"id": new.id, "success": success, "judged_by": judged_by})
+    )
     insert_each(db, episode_prefixes, "prefix", [*earlier, *itself], episode=new.id)
     for old in replaced:
         _replace(db, old, new.id)
@@ -291,17 +365,20 @@ def _add(db: Connection, new: _Prepared, any_forgotten: bool) -> Arrival:
     return "known" if same else "extended" if replaced else "new"
 
 
-def _outcome(
-    db: Connection, new: _Prepared, stored: Sequence[str], log_holds: bool = True
-) -> dict[str, object]:
-    """The most trusted word, and then the latest."""
-    said = [(new.success, new.judged_by)]
-    for id in stored:
-        success, judged_by = db.execute(_OUTCOME, {"episode": id}).one()
-        if judged_by == "person" or log_holds:
-            said.append((success, judged_by))
-    success, judged_by = max(said, key=lambda one: (None, *get_args(Judge)).index(one[1]))
-    return {"success": success, "judged_by": judged_by}
+def _meet_again(db: Connection, new: _Prepared) -> None:
+    """The first copy's details stand, and the latest copy's outcome, whichever came here first."""
+    success, judged_by, stored_at = db.execute(_OUTCOME, {"episode": new.id}).one()
+    said = [(new.success, new.judged_by), (success, judged_by)]
+    if new.columns["stored_at"] < stored_at:
+        said.reverse()
+        row = _judged(new.columns | {"success": success, "judged_by": judged_by})
+        db.execute(_UPDATE, row | {"episode": new.id})
+    if (outcome := _most_trusted(said)) != (success, judged_by):
+        _set_outcome(db, new.id, *outcome)
+
+
+def _most_trusted(latest_first: Sequence[_Word]) -> _Word:
+    return max(latest_first, key=lambda one: (None, *get_args(Judge)).index(one[1]))
 
 
 def _replace(db: Connection, old: str, new: str) -> None:

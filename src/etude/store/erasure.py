@@ -23,6 +23,7 @@ from etude.skills.skill import PERSON, Skill, skill_markdown
 from etude.store.columns import batches
 from etude.store.episodes import WHOLE
 from etude.store.model_calls import erase_orphaned_replies
+from etude.store.rounds import erase_derived
 from etude.store.schema import (
     counters,
     episode_prefixes,
@@ -117,6 +118,8 @@ def erase_episodes(db: Connection, ids: Sequence[str], *, bar_sequels: bool) -> 
             db.execute(insert(forgotten), [{"digest": digest} for digest in some])
         db.execute(delete(episodes).where(episodes.c.id.in_(part)))
     erase_orphaned_replies(db)
+    if ids:
+        erase_derived(db)
 
 
 def blank_runs(db: Connection, keys: Sequence[str]) -> int:

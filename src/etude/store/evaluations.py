@@ -44,10 +44,11 @@ class Tested:
 
 
 def add_evaluation(db: Connection, name: str, version: int, tested: Tested) -> None:
-    """Nothing happens if that version was erased while it was tested."""
+    """Nothing happens if that version was erased while it was tested, or if it has this result."""
     if db.scalar(select(versions.c.version).filter_by(skill=name, version=version)):
         earlier = finding(db, name, version, KIND) or []
-        set_finding(db, name, version, KIND, [*earlier, asdict(tested)][-MOST_KEPT:])
+        if all(one["at"] != tested.at for one in earlier):
+            set_finding(db, name, version, KIND, [*earlier, asdict(tested)][-MOST_KEPT:])
 
 
 def evaluations_of(db: Connection, name: str) -> dict[int, list[Tested]]:

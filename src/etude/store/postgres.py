@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import Connection, create_engine, text
+from sqlalchemy import Connection, Engine, create_engine, text
 from sqlalchemy.exc import DBAPIError
 
 from etude.errors import EtudeError, needing_extra
@@ -81,19 +81,32 @@ class Postgres(Backend):
     def __init__(self, url: str) -> None:
         self.name = shown(url)
         try:
-            connect = _Connector(_CLIENT | conninfo_to_dict(url))
+            self._connect = _Connector(_CLIENT | conninfo_to_dict(url))
         except (psycopg.Error, UnicodeError):  # Its message may quote the password.
             raise EtudeError(MALFORMED) from None
         super().__init__(
             create_engine(
                 "postgresql+psycopg://",
-                creator=connect,
+                creator=self._connect,
                 isolation_level="AUTOCOMMIT",  # `_opening` begins each transaction.
                 max_overflow=-1,
                 pool_pre_ping=True,
                 use_native_hstore=False,
             )
         )
+
+    def for_queue(self) -> tuple[Engine, str | None]:
+        """A schema beside the library's, since a database may hold several libraries."""
+        engine = create_engine(
+            "postgresql+psycopg://",
+            creator=self._connect,
+            isolation_level="READ COMMITTED",
+            max_overflow=-1,
+            pool_pre_ping=True,
+            use_native_hstore=False,
+        )
+        with self._connection() as db:
+            return engine, f"{db.scalar(text('SELECT current_schema()'))}_etude_queue"
 
     def tables(self, db: Connection) -> Sequence[str]:
         return db.scalars(_TABLES).all()

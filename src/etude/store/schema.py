@@ -52,6 +52,9 @@ episodes = Table(
     Column("body", LargeBinary, nullable=False),
     Column("by_etude", Boolean, nullable=False),
     Column("conversation", Text, index=True),  # a digest of its id
+    Column("moment", Float, nullable=False),  # when it started or else, when it was stored
+    Column("alike", Text, nullable=False),  # digests of its scope and its tools, and its standing
+    Index("ix_episodes_alike", "alike", "moment"),
 )
 
 episode_prefixes = Table(
@@ -322,4 +325,39 @@ feedback = Table(
     Column("said_by", Text),
     Column("note", Text, nullable=False),
     sqlite_autoincrement=True,  # A judge's late label must not land on newer feedback
+)
+
+# How far each log has been read.
+bookmarks = Table(
+    "bookmarks",
+    metadata,
+    Column("key", Text, primary_key=True),  # a digest of its path, and of how it was read
+    Column("mark", Json, nullable=False),
+)
+
+# What each part of the last round of learning found. Any row may be dropped at any time.
+derived = Table(
+    "derived",
+    metadata,
+    Column("key", Text, primary_key=True),  # a digest of all that it depends on
+    Column("learner", Text, nullable=False),
+    Column("stored_at", Float, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+    info={"copied": False},
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("root", Text, nullable=False, index=True),
+    Column("at", Float, nullable=False),
+    Column("work", Text, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+    Column("scope", Json, nullable=False),
+    Column("is_derived", Boolean, nullable=False),
+    Column("progress", Json, nullable=False),
+    Column("result", LargeBinary),
+    Column("error", Text),
+    info={"copied": False},
 )

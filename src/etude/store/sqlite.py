@@ -37,6 +37,21 @@ class Sqlite(Backend):
         super().__init__(_engine(path, wait, "FULL"), _engine(path, 0, "NORMAL"))
         self.name = str(path)
 
+    def for_queue(self) -> tuple[Engine, str | None]:
+        """A file beside the library's, so that polling never waits for learning's writes."""
+
+        def configure(connection: sqlite3.Connection, _record: object) -> None:
+            for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON"):
+                connection.execute(f"PRAGMA {pragma}")
+
+        engine = create_engine(
+            URL.create("sqlite", database=f"{self.name}.queue"),
+            connect_args={"timeout": 60, "isolation_level": "IMMEDIATE"},
+            max_overflow=-1,
+        )
+        event.listen(engine, "connect", configure)
+        return engine, None
+
     def tables(self, db: Connection) -> Sequence[str]:
         return inspect(db).get_table_names()
 

@@ -28,6 +28,7 @@ Trial = Callable[[Any, bool], bool | tuple[bool, float]]
 """Tries a task, with the skill or without. It gives the success, and may add a cost in any unit."""
 
 SIDES = ("with the skill", "without it")
+TRYING = "Trying each task both ways"
 LISTED = 10  # tasks
 
 
@@ -71,10 +72,14 @@ class Evaluation:
         return "\n".join(report(self))
 
 
-class _Run(NamedTuple):
+class Run(NamedTuple):
     success: bool
     cost: float | None
     seconds: float
+
+
+Outcomes = Mapping[tuple[int, bool], Run | Exception]
+"""By a task's place in the list, and whether the skill was used."""
 
 
 def evaluate(
@@ -91,22 +96,27 @@ def evaluate(
 
 def compare(trial: Trial, tasks: Iterable[Any], progress: Progress = silently) -> Evaluation:
     """Chance orders the tasks and each one's two runs, so that drift favours neither side."""
-    listed, chance = _checked(trial, tasks), random.Random()
-    runs: dict[int, dict[bool, _Run]] = {}
-    errors: list[tuple[int, TrialError]] = []
+    listed = checked(trial, tasks)
+    places = random.Random().sample(range(len(listed)), len(listed))
+    return summed_up(listed, tried(trial, listed, places, progress))
+
+
+def tried(
+    trial: Trial, tasks: Sequence[Any], places: Sequence[int], progress: Progress
+) -> Outcomes:
+    outcomes: dict[tuple[int, bool], Run | Exception] = {}
+    chance = random.Random()
     with off_the_record():
-        for done, at in enumerate(chance.sample(range(len(listed)), len(listed))):
-            progress("Trying each task both ways", done, len(listed))
-            runs[at] = {}
+        for done, at in enumerate(places):
+            progress(TRYING, done, len(places))
             for with_skill in chance.sample([True, False], 2):
                 try:
-                    runs[at][with_skill] = _run(trial, listed[at], with_skill)
+                    outcomes[at, with_skill] = _run(trial, tasks[at], with_skill)
                 except Stop:
                     raise
                 except Exception as error:
-                    errors.append((at, TrialError(listed[at], with_skill, error)))
-    whole = [(listed[at], r[True], r[False]) for at, r in sorted(runs.items()) if len(r) == 2]
-    return _summed_up(whole, [error for _, error in sorted(errors, key=lambda one: one[0])])
+                    outcomes[at, with_skill] = error
+    return outcomes
 
 
 def keep(
@@ -116,10 +126,11 @@ def keep(
     found: Evaluation,
     against: int | None = None,
     how: str = "",
+    at: float | None = None,
 ) -> Tested:
     counts = found.tasks, len(found.better), len(found.worse), len(found.errors)
     figures = found.verdict, found.effect, *found.interval, *counts, found.cost_change
-    tested = Tested(time.time(), *figures, against, how)
+    tested = Tested(at or time.time(), *figures, against, how)
     if found.tasks:
         with store.writing() as db:
             add_evaluation(db, name, version, tested)
@@ -169,10 +180,10 @@ def _figures(found: Evaluation, sides: tuple[str, str], unit: str) -> Iterable[s
         f"and {len(found.worse):,} worse."
     )
     cost = ""
-    if found.cost_change is not None:
+    if found.cost_change or any(found.cost_interval or ()):
         ends = " to ".join(map(_signed, found.cost_interval or ()))
-        cost = f"{_signed(found.cost_change)} {unit or 'in cost'}{ends and f' ({ends})'}, and "
-    yield f"Change for each task: {cost}{found.seconds_change:+.2f} seconds."
+        cost = f"{_signed(found.cost_change or 0)} {unit or 'in cost'}{ends and f' ({ends})'}, and "
+    yield f"Change for each task: {cost}{found.seconds_change:+z.2f} seconds."
     if found.more_tasks:
         sought = Pairs(found.tasks, len(found.better), len(found.worse)).effect_sought
         yield (
@@ -185,7 +196,7 @@ def _signed(number: float) -> str:
     return f"{number:+,.0f}" if abs(number) >= 100 else f"{number:+.3g}"
 
 
-def _checked(trial: Trial, tasks: Iterable[Any]) -> list[Any]:
+def checked(trial: Trial, tasks: Iterable[Any]) -> list[Any]:
     shape = "a plain function, trial(task, with_skill), that returns True or False"
     try:
         inspect.signature(trial).bind(None, True)
@@ -195,6 +206,10 @@ def _checked(trial: Trial, tasks: Iterable[Any]) -> list[Any]:
         pass
     if inspect.iscoroutinefunction(trial):
         raise EtudeError(f"The trial is async. It must be {shape}, which may call asyncio.run.")
+    return checked_tasks(tasks)
+
+
+def checked_tasks(tasks: Iterable[Any]) -> list[Any]:
     if isinstance(tasks, str | bytes | Mapping) or not isinstance(tasks, Iterable):
         raise EtudeError(f"The tasks are a {type(tasks).__name__}. Give a list of them.")
     listed = list(islice(tasks, MAX_TASKS + 1))
@@ -205,7 +220,7 @@ def _checked(trial: Trial, tasks: Iterable[Any]) -> list[Any]:
     return listed
 
 
-def _run(trial: Trial, task: Any, with_skill: bool) -> _Run:
+def _run(trial: Trial, task: Any, with_skill: bool) -> Run:
     start = time.perf_counter()
     given: Any = trial(task, with_skill)
     seconds = time.perf_counter() - start
@@ -213,14 +228,23 @@ def _run(trial: Trial, task: Any, with_skill: bool) -> _Run:
     # A score of 0.5 or a forgotten `return` would otherwise pass for a verdict.
     if success not in (True, False) or not (cost is None or _is_number(cost)):
         raise TypeError(f"the trial gave {given!r:.80}, not True, False or (success, cost)")
-    return _Run(bool(success), None if cost is None else float(cost), seconds)
+    return Run(bool(success), None if cost is None else float(cost), seconds)
 
 
 def _is_number(value: object) -> bool:
     return isinstance(value, Real | Decimal) and math.isfinite(value)
 
 
-def _summed_up(whole: Sequence[tuple[Any, _Run, _Run]], errors: list[TrialError]) -> Evaluation:
+def summed_up(tasks: Sequence[Any], outcomes: Outcomes) -> Evaluation:
+    both = (
+        (task, outcomes.get((n, True)), outcomes.get((n, False))) for n, task in enumerate(tasks)
+    )
+    whole = [(task, a, b) for task, a, b in both if isinstance(a, Run) and isinstance(b, Run)]
+    errors = [
+        TrialError(tasks[at], with_skill, error)
+        for at, with_skill in sorted(outcomes)
+        if isinstance(error := outcomes[at, with_skill], Exception)
+    ]
     better = [task for task, ours, theirs in whole if ours.success > theirs.success]
     worse = [task for task, ours, theirs in whole if ours.success < theirs.success]
     pairs = Pairs(len(whole), len(better), len(worse))

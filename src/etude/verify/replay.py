@@ -19,7 +19,12 @@ class Recording:
 
     def __init__(self, calls: Sequence[Call], policy: Policy) -> None:
         self._calls, self._policy = calls, policy
-        self._owed = Counter(c.key for c in calls if policy.is_write(c.name) and not c.failed)
+        self._keys = [call.key for call in calls]
+        self._owed = Counter(
+            key
+            for c, key in zip(calls, self._keys, strict=True)
+            if policy.is_write(c.name) and not c.failed
+        )
         self._taken: set[int] = set()
         self._written_at = -1
         self.is_in_order = True
@@ -27,17 +32,18 @@ class Recording:
     @property
     def owed(self) -> list[Call]:
         """The writes that took effect in the run, and have not been asked for."""
-        return [call for call in self._calls if self._owed[call.key] > 0]
+        return [c for c, key in zip(self._calls, self._keys, strict=True) if self._owed[key] > 0]
 
     def answer(self, call: Call) -> Call | None:
-        same = [index for index, other in enumerate(self._calls) if other.key == call.key]
+        key = call.key
+        same = [index for index, other in enumerate(self._keys) if other == key]
         fresh = [index for index in same if index not in self._taken]
         if self._policy.is_write(call.name):
             if not fresh:
                 return None
             self.is_in_order &= fresh[0] > self._written_at
             self._written_at = max(self._written_at, fresh[0])
-            self._owed[call.key] -= 1
+            self._owed[key] -= 1
         for place in [i for i in fresh if i >= self._written_at] or fresh or same[-1:]:
             self._taken.add(place)
             return self._calls[place].model_copy(update={"result": self._calls[place].result or ""})

@@ -508,7 +508,7 @@ def test_a_renamed_project_keeps_its_lessons_decisions_and_sources(tmp_path, cli
     monkeypatch.chdir(old.rename(new))
 
     library = Library()
-    assert library.learn(logs).episodes == {"known": 2}
+    assert library.learn([e for log in logs for e in read_episodes(log)]).episodes == {"known": 2}
     assert {name: (s.state, s.scope) for name, s in stored(library).items()} == {
         "test-with-uv-run-pytest": ("retired", {"project": str(new)}),
         "use-uv-run-pytest": ("active", {"project": str(new)}),

@@ -8,8 +8,9 @@ import pytest
 
 import etude
 from benchmarks.provider import Provider
+from etude.serve import background
 from etude.serve.listening import serving
-from etude.serve.proxy import learning, relay, wrapping
+from etude.serve.proxy import relay, wrapping
 from etude.serve.proxy.app import proxy_app
 from etude.serve.proxy.upstream import Upstream
 from etude.store.episodes import load_episodes, summaries
@@ -23,7 +24,7 @@ TAUGHT = [task for kind in (teacher.cancel, teacher.move) for task in draw(kind,
 def unhurried(monkeypatch):
     """A loaded machine must not miss the deadline, and only some tests want a learner."""
     monkeypatch.setattr(relay, "DEADLINE", 60)
-    monkeypatch.setattr(learning, "SHORTEST_PAUSE", 3600)
+    monkeypatch.setattr(background, "SHORTEST_PAUSE", 3600)
     monkeypatch.setattr(wrapping, "_relays", {})
     monkeypatch.setenv("SHOP_DB", "")
 

@@ -6,13 +6,17 @@ from pathlib import Path
 
 import pytest
 from starlette.responses import JSONResponse
+from workers import until_said, working
 
 import etude.library
 from benchmarks.provider import INPUT_TOKENS, OUTPUT_TOKENS
 from benchmarks.sdk_agents import AGENTS, INSTRUCTIONS, ChainedResponses, Chat, Responses
 from etude.episodes.episode import Usage
-from etude.serve.proxy import backlog, learning
+from etude.serve import background
+from etude.serve.proxy import backlog
+from etude.settings import changed_settings
 from etude.store.database import Store
+from etude.store.locks import is_held
 from examples import teacher
 from examples.recording import draw
 
@@ -153,7 +157,7 @@ def test_it_learns_in_the_background_and_asks_no_model(
         provider.tasks[task.request] = task
         Chat(task.request, task.fresh_tools(), saying(outcome="success")).run(client)
     server.stop()  # before any round, so the next proxy must make up for it
-    monkeypatch.setattr(learning, "SHORTEST_PAUSE", 0.5)
+    monkeypatch.setattr(background, "SHORTEST_PAUSE", 0.5)
     server = proxy(empty, "act")
     until(lambda: server.count("learning_rounds") or server.count("troubles", kind="learning"))
     task, provider.seen = new_task("get_order", "cancel_order"), []
@@ -186,3 +190,23 @@ def test_a_damaged_library_holds_up_neither_requests_nor_the_shutdown(proxy, ski
     )
     server.stop()
     assert server.count("troubles", kind="store") > server.count("troubles", kind="lost") == 0
+
+
+def test_a_running_proxy_uses_what_a_worker_learns_from_its_episodes(
+    location, proxy, provider, new_task, until, monkeypatch
+):
+    pytest.importorskip("dbos", reason="needs the worker extra")
+    monkeypatch.setattr(background, "SHORTEST_PAUSE", 0.5)
+    lists = {"read_only": teacher.READ_ONLY, "may_write": ["*"]}
+    Store(location).change_settings(lambda text: changed_settings(text, lists))
+    with working(location) as worker:
+        until(lambda: is_held(Store(location), background.WORKERS))
+        server = proxy(etude.Library(location), "act")
+        client = Chat.client(server.url)
+        for task in draw(teacher.cancel, 25, 0):
+            provider.tasks[task.request] = task
+            Chat(task.request, task.fresh_tools(), saying(outcome="success")).run(client)
+        until_said(worker, "cancel-order is active")
+    task, provider.seen = new_task("get_order", "cancel_order"), []
+    assert Chat(task.request, task.fresh_tools()).run(client).endswith("cancelled.")
+    assert (len(provider.seen), server.count("learning_rounds")) == (1, 0)

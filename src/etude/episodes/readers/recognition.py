@@ -56,19 +56,19 @@ class Recogniser:
     """Reads one log in the format given, or else in that of its first known record."""
 
     def __init__(self, log: Log, given: Format | None) -> None:
-        self.format = given
+        self.format = given or next((one for one in KNOWN if one.name == log.format), None)
         self._log, self._given = log, given
 
     def episodes(self, entries: Iterator[Entry]) -> Iterator[Episode]:
         entries = _unwrapped(entries)
         head = [] if self.format else self._recognise(entries)
         if isinstance(self.format, EventFormat):
-            reader = self.format.start(self._log)
+            reader, self._log.is_run_by_run = self.format.start(self._log), False
             yield from self._each(chain(head, entries), reader.add)
             yield from reader.finish()
         elif self.format:
             growing = GrowingEpisodes()
-            runs = _gathered(chain(head, entries))
+            runs = _gathered(chain(head, entries), self._log)
             yield from self._each(runs, lambda run: self._read_run(run, growing))
             yield from growing.finish()
 
@@ -106,6 +106,7 @@ class Recogniser:
         episodes = format.read(run, self._log)
         if response_of(run) is None or any(e.success is not None for e in episodes):
             return episodes
+        self._log.is_run_by_run = False
         return [closed for episode in episodes for closed in growing.add(episode)]
 
 
@@ -137,12 +138,14 @@ def _unwrapped(entries: Iterable[Entry]) -> Iterator[Entry]:
             yield Entry(item, entry.line, entry.size // len(items), entry.array, number)
 
 
-def _gathered(entries: Iterable[Entry]) -> Iterator[Entry]:
+def _gathered(entries: Iterable[Entry], log: Log) -> Iterator[Entry]:
     """Bare messages, in an array or one a line, as a run for each conversation."""
 
     def conversation(entry: Entry) -> tuple[int, Any] | None:
         id = at(entry.value, "conversation_id") or at(entry.value, "session_id")
-        return (entry.array, id) if _is_message(entry.value) else None
+        is_message = _is_message(entry.value)
+        log.is_run_by_run &= not (is_message or entry.array)
+        return (entry.array, id) if is_message else None
 
     for key, group in groupby(entries, conversation):
         if key is None:

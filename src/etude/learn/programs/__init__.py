@@ -16,9 +16,9 @@ from etude.verify.cases import FAILURES, load_suites
 
 
 def learn_programs(material: Material) -> Findings:
-    if material.store is None or not material.episodes:
+    if material.store is None:
         return Findings()
-    here = scope_key(material.episodes[0].scope)
+    here = material.scope
     suites = {
         suite: kept
         for suite, cases in load_suites(material.store).items()

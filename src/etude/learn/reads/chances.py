@@ -91,8 +91,10 @@ class Chances:
         of_the_moment = any(part.op in _FACTS for part in walk(term))
         holds = {True: 0, False: 0}
         for scope, rows in self._alike(depth, of_the_moment):
-            with suppress(Unsure):
+            try:
                 holds[bool(evaluate(term, scope))] |= rows
+            except Unsure:  # `suppress` is slow enough to show here
+                continue
         for rows, test in ((holds[True], term), (holds[False], negation(term))):
             if rows and rows != self.every:
                 yield Condition(test, rows, cost)

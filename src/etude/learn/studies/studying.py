@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from etude.episodes.episode import Episode, applies
 from etude.language.tokens import counted
-from etude.learn.learner import Findings, Learner, Material, scope_key
+from etude.learn.learner import Findings, Learner, Material
 from etude.learn.studies.choosing import chosen, contrast_to
 from etude.learn.studies.ledger import Entry, Ledger, Note, Vote, as_findings
 from etude.learn.text_skills import Text, as_skill, draft_text, source_of
@@ -41,7 +41,7 @@ class Subject:
     @property
     def learner(self) -> Learner:
         def learn(material: Material) -> Findings:
-            if material.store is None or not material.episodes:
+            if material.store is None:
                 return Findings()
             return _Course(self, material, material.store).run()
 
@@ -53,7 +53,7 @@ class _Course:
 
     def __init__(self, subject: Subject, material: Material, store: Store) -> None:
         self._subject, self._material, self._findings = subject, material, Findings()
-        self._store, self._scope = store, scope_key(material.episodes[0].scope)
+        self._store, self._scope = store, material.scope
         with store.reading() as db:
             self._ledger = Ledger(load_studies(db, subject.author, self._scope))
 

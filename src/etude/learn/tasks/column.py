@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from etude.language.lexicon import names_a_status, names_an_identity
+from etude.language.tokens import stems
 from etude.language.values import kinds_in, to_number, to_rank
 from etude.run.functions import Value, meaning
 from etude.skills.expressions import Expr, Term, constant, expr, field_name, is_op
@@ -13,6 +14,8 @@ from etude.skills.expressions import Expr, Term, constant, expr, field_name, is_
 MISSING: Value = type("Missing", (), {"__repr__": lambda self: "MISSING"})()
 
 MAX_CATEGORIES = 8
+
+_SCALARS = str | int | float
 
 
 @dataclass(eq=False)
@@ -29,6 +32,21 @@ class Column:
     @cached_property
     def distinct(self) -> Counter[Value]:
         return Counter(value for value in self.meanings if value is not MISSING)
+
+    @cached_property
+    def gaps(self) -> frozenset[int]:
+        """The rows that have no plain value."""
+        return frozenset(row for row, value in enumerate(self.meanings) if value is MISSING)
+
+    @cached_property
+    def wholes(self) -> list[str]:
+        """One value `contains` another exactly if the other's part is in its whole."""
+        return [_spaced(value) if isinstance(value, str) else "" for value in self.meanings]
+
+    @cached_property
+    def parts(self) -> list[str]:
+        texts = (_spaced(v) if type(v) in (str, int) else "" for v in self.meanings)
+        return [text if text.strip() else "\0" for text in texts]
 
     @cached_property
     def numbers(self) -> list[int | float | None]:
@@ -93,5 +111,9 @@ class Column:
         return field_name(self.term)
 
 
+def _spaced(value: Value) -> str:
+    return f" {' '.join(stems(str(value)))} "
+
+
 def is_scalar(value: Value) -> bool:
-    return value is None or isinstance(value, str | int | float)
+    return value is None or isinstance(value, _SCALARS)

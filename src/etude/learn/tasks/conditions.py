@@ -1,5 +1,6 @@
 """The simple tests that hold on every row where a step ran. Guards are made of these."""
 
+import operator
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from etude.language.values import kinds_in
 from etude.learn.tasks.column import MAX_CATEGORIES, MISSING, Column, is_scalar
 from etude.learn.tasks.table import Table, value_in
 from etude.run.evaluate import is_present
-from etude.run.functions import Value, contains, meaning
+from etude.run.functions import Value, meaning
 from etude.skills.expressions import Term, expr, is_op, negation
 
 Rows = Sequence[int]
@@ -43,7 +44,7 @@ def tests_for(table: Table, yes: Rows, no: Rows, own_only: bool = False) -> list
     for column in table.own_objects if own_only else table.objects:
         if not is_op(column.term, "result"):
             tests += _presence(column, yes, no)
-    tests += comparisons(table, yes, no, own_only)
+    tests += _comparisons(table, yes, no, own_only)
     if not own_only:
         tests += _wording(table, yes, no)
     return [test for test in tests if test.rules_out]
@@ -73,10 +74,9 @@ def _presence(column: Column, yes: Rows, no: Rows) -> Iterator[Test]:
 
 
 def _category(column: Column, yes: Rows, no: Rows) -> Iterator[Test]:
-    seen = {column.meanings[row] for row in yes}
-    if MISSING in seen or not column.is_category:
+    if not column.is_category or MISSING in (seen := {column.meanings[row] for row in yes}):
         return
-    others = [row for row in no if column.meanings[row] not in (*seen, MISSING)]
+    others = [row for row in no if column.meanings[row] not in seen and row not in column.gaps]
 
     def build(rows: Rows) -> Term:
         return expr("one_of", column.term, column.members(yes), column.members(others))
@@ -90,6 +90,8 @@ def _category(column: Column, yes: Rows, no: Rows) -> Iterator[Test]:
 
 def _threshold(column: Column, yes: Rows, no: Rows) -> Iterator[Test]:
     ranks = column.ranks
+    if ranks[yes[0]] is None:
+        return
     seen = [ranks[row] for row in yes]
     if None in seen or names_a_status(column.name):
         return
@@ -115,7 +117,7 @@ def _threshold(column: Column, yes: Rows, no: Rows) -> Iterator[Test]:
         yield Test(frozenset(rows), (1 if at_zero else 2) + column.cost, column, build)
 
 
-def comparisons(table: Table, yes: Rows, no: Rows, own_only: bool = False) -> Iterator[Test]:
+def _comparisons(table: Table, yes: Rows, no: Rows, own_only: bool = False) -> Iterator[Test]:
     """Tests between two values. Both `<` and `≤` are kept until the examples show a draw."""
     columns = sorted((c for c in table.columns if len(c.distinct) > 0), key=lambda c: c.cost)
     own = set(table.own if own_only else columns)
@@ -147,33 +149,25 @@ def _orders(
 
 
 def _matches(a: Column, b: Column, yes: Rows, no: Rows) -> Iterator[Test]:
+    """A relation that holds on no row can rule none out, and most are such."""
     asked = is_op(b.term, "slot")
     if not asked and (a.distinct.keys() | b.distinct.keys()) <= {"True", "False", None, 0, 1}:
         return
+    if any(gaps and not gaps.isdisjoint(yes) for gaps in (a.gaps, b.gaps)):
+        return
     cost = (0.8 if asked else 1.4) + a.cost + b.cost
-    relations: list[tuple[Term, float, Callable[[Value, Value], bool]]] = [
-        (expr("equal", a.term, b.term), cost, lambda x, y: x == y)
-    ]
-    if asked:
-        relations += [
-            (expr("contains", a.term, b.term), cost + 1.1, _has_words),
-            (expr("contains", b.term, a.term), cost + 1.2, lambda x, y: _has_words(y, x)),
-        ]
+    relations: list[tuple[Term, float, list[bool]]] = []
+    if not a.distinct.keys().isdisjoint(b.distinct):
+        equal = list(map(operator.eq, a.meanings, b.meanings))
+        relations.append((expr("equal", a.term, b.term), cost, equal))
+    for whole, part, extra in ((a, b, 1.1), (b, a, 1.2)) if asked else ():
+        if any(inside := list(map(operator.contains, whole.wholes, part.parts))):
+            relations.append((expr("contains", whole.term, part.term), cost + extra, inside))
     for term, price, holds in relations:
-        outcomes = (
-            None if MISSING in (x := a.meanings[row], y := b.meanings[row]) else holds(x, y)
-            for row in yes
-        )
-        wanted = next(outcomes)
-        if wanted is None or not all(outcome is wanted for outcome in outcomes):
-            continue
-        pairs = [(row, a.meanings[row], b.meanings[row]) for row in no]
-        others = [r for r, x, y in pairs if MISSING not in (x, y) and holds(x, y) != wanted]
-        yield _fixed(others, price + 0.3 * (not wanted), a, term if wanted else negation(term))
-
-
-def _has_words(whole: Value, part: Value) -> bool:
-    return isinstance(whole, str) and isinstance(part, str | int) and contains(whole, part)
+        wanted = holds[yes[0]]
+        if all(holds[row] is wanted for row in yes):
+            others = [r for r in no if holds[r] is not wanted and not (r in a.gaps or r in b.gaps)]
+            yield _fixed(others, price + 0.3 * (not wanted), a, term if wanted else negation(term))
 
 
 def _membership(table: Table, collection: Column, yes: Rows, no: Rows) -> Iterator[Test]:

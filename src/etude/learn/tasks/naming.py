@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from etude.language.lexicon import is_content
 from etude.language.tokens import has_han, name_words, singular, words
@@ -9,6 +10,20 @@ from etude.learn.tasks.examples import Example
 from etude.skills.phrases import listed
 from etude.skills.pipeline import Pipeline
 from etude.skills.wording import pieces_of
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What naming needs of a kind's examples."""
+
+    tool: str
+    writes: bool
+    words: frozenset[str]
+
+
+def profile_of(examples: Sequence[Example]) -> Profile:
+    said = frozenset(w for example in examples for w in words(example.request) if w.isalpha())
+    return Profile(main_tool(examples), any(example.writes for example in examples), said)
 
 
 def main_tool(examples: Sequence[Example]) -> str:
@@ -19,22 +34,19 @@ def main_tool(examples: Sequence[Example]) -> str:
     return max(counts, key=lambda tool: (said["".join(name_words(tool)[:1])], counts[tool]))
 
 
-def name_for(
-    pipeline: Pipeline, examples: Sequence[Example], others: Sequence[Sequence[Example]]
-) -> list[str]:
-    tool = main_tool(examples)
-    name = name_words(tool.rpartition("__")[2])
+def name_for(pipeline: Pipeline, kind: Profile, others: Sequence[Profile]) -> list[str]:
+    name = name_words(kind.tool.rpartition("__")[2])
     asked = _usual_words(pipeline)
     own = [word for word in asked if singular(word) not in map(singular, name)]
-    rivals = [other for other in others if main_tool(other) == tool]
-    if not any(example.writes for example in examples) and (question := _briefest(pipeline)):
+    rivals = [other for other in others if other.tool == kind.tool]
+    if not kind.writes and (question := _briefest(pipeline)):
         return question
     if not rivals:
         return name if len(name) > 1 else name + own[:1]
     if asked and (own == asked or len(rivals) > 2):  # one tool does many jobs, as a shell does
         wording = words(pipeline.request.wordings[0] if pipeline.request else "")
         return sorted(asked[:3], key=wording.index)
-    theirs = {word for other in rivals for example in other for word in words(example.request)}
+    theirs = {word for other in rivals for word in other.words}
     return name + [word for word in own if word not in theirs][:1]
 
 

@@ -16,7 +16,7 @@ from etude.learn.learner import Findings, Learner, Material
 from etude.learn.recorded import values_left
 from etude.learn.tasks.compiling import pipeline_of, replayed
 from etude.learn.tasks.examples import Example, Span, examples_in
-from etude.learn.tasks.naming import describe, main_tool, name_for
+from etude.learn.tasks.naming import describe, main_tool, name_for, profile_of
 from etude.learn.tasks.procedure import induce
 from etude.llm.errors import BadReply, ModelError
 from etude.llm.questions import Question
@@ -152,7 +152,7 @@ def _draft(
         material,
         pipeline,
         author=NAME,
-        wish=name_for(pipeline, [leaf], []),
+        wish=name_for(pipeline, profile_of([leaf]), []),
         key=f"sketch {main_tool([leaf])}",
         description=describe(pipeline, [leaf]),
         evidence=judge_tasks(verdicts),

@@ -157,6 +157,8 @@ class Table:
 
     def _values_of(self, part: Expr, whole: Column) -> list[Value]:
         """From the whole's values, which may have taken a long search to find."""
+        if part.op == "get" and part.args[0] == whole.term and isinstance(key := part.args[1], str):
+            return [v.get(key, MISSING) if isinstance(v, dict) else MISSING for v in whole.values]
         short = substitute(part, whole.term, _WHOLE)
         return [
             value if value is MISSING else value_in(short, Row(0, {**row.known, _WHOLE: value}))

@@ -3,13 +3,13 @@
 One works at a time. Any other ends at once, and leaves its transcript to the one that is at work.
 """
 
-import os
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
+from etude.serve.background import give_way, learn_quietly
 from etude.serve.hooks.desk import Desk, Waiting
 from etude.serve.hooks.entry import cause_of
 
@@ -54,10 +54,8 @@ def prepare(store: "Store") -> None:
 def _round(desk: Desk, taken: dict[Path, Waiting]) -> str:
     """Says what went wrong with a transcript. If the library fails, the entries stay queued."""
     started = time.monotonic()
-    if hasattr(os, "nice"):
-        os.setpriority(os.PRIO_PROCESS, 0, max(os.nice(0), 10))
+    give_way()
     from etude.episodes.reading import ReadReport, stream_episodes
-    from etude.learn.loop import Report, learn
     from etude.library import Library
     from etude.llm.models import NO_MODEL
     from etude.store.episodes import add_episodes
@@ -76,8 +74,7 @@ def _round(desk: Desk, taken: dict[Path, Waiting]) -> str:
         entry.unlink()
     # Nothing in a coding agent runs a pipeline, and compiling them is most of the cost.
     if "strategy" in store.settings.learning.forms:
-        only_lessons = store.settings.learning.model_copy(update={"forms": ("strategy",)})
-        learn(store, [], library._policy, Report(), learning=only_lessons)
+        learn_quietly(library, only=["strategy"])
     prepare(store)
     for folder in {waiting.skills for waiting in taken.values()} - {""}:
         keep_exported(store, Path(folder))

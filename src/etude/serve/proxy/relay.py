@@ -66,7 +66,7 @@ class Relay:
         self.tally.waiting.set_function(lambda: self._backlog.bytes)
         if mode == "act":
             library._solver.pipelines.dispatcher()  # so that the first request need not load it
-        self.learning.resume()
+        self.learning.nudge()  # The last proxy may have stopped before its round
 
     def open(
         self,

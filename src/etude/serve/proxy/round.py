@@ -1,31 +1,22 @@
-"""One round of background learning, run as a program. It asks no model."""
+"""One round of background learning, run as a program."""
 
 import json
-import os
 import sys
 import time
 
 from etude.errors import EtudeError
-
-NICENESS = 10
-STANDING = {"active": "is active", "retired": "is retired"}
+from etude.serve.background import give_way, learn_quietly
 
 
 def main(read_only: list[str], may_write: list[str]) -> None:
-    if hasattr(os, "nice"):
-        os.nice(NICENESS)
+    give_way()
     from etude.library import Library
     from etude.llm.models import NO_MODEL
 
     try:
-        report = Library(None, NO_MODEL, read_only, may_write).learn()
+        news = learn_quietly(Library(None, NO_MODEL, read_only, may_write))
     except EtudeError as error:
         sys.exit(str(error))
-    news = [
-        f"{one.skill.name} {STANDING[one.skill.state]} ({one.change})."
-        for one in report.admissions
-        if one.change != "unchanged" and one.skill.state in STANDING
-    ]
     print(json.dumps({"news": news, "seconds": time.process_time()}))
 
 

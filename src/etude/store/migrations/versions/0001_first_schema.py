@@ -23,6 +23,7 @@ def upgrade() -> None:
     _feedback()
     _conversations()
     _facts()
+    _work()
     op.create_table("counters", _key("name"), _required("value", Integer))
     op.create_table("keys", _key("name"), _required("value", sa.LargeBinary))
     op.create_table(
@@ -59,7 +60,10 @@ def _episodes() -> None:
         _required("body", sa.LargeBinary),
         _required("by_etude", sa.Boolean),
         sa.Column("conversation", Text),
+        _required("moment", sa.Float),
+        _required("alike"),
     )
+    op.create_index("ix_episodes_alike", "episodes", ["alike", "moment"])
     op.create_index("ix_episodes_conversation", "episodes", ["conversation"])
     op.create_index("ix_episodes_stored_at", "episodes", ["stored_at"])
     op.create_index("ix_episodes_started_at", "episodes", ["started_at"])
@@ -240,6 +244,31 @@ def _feedback() -> None:
     )
     for column in ("at", "episode", "skill"):
         op.create_index(f"ix_feedback_{column}", "feedback", [column])
+
+
+def _work() -> None:
+    op.create_table("bookmarks", _key("key"), _required("mark", Json))
+    op.create_table(
+        "derived",
+        _key("key"),
+        _required("learner"),
+        _required("stored_at", sa.Float),
+        _required("body", sa.LargeBinary),
+    )
+    op.create_table(
+        "jobs",
+        _key("id"),
+        _required("root"),
+        _required("at", sa.Float),
+        _required("work"),
+        _required("body", sa.LargeBinary),
+        _required("scope", Json),
+        _required("is_derived", sa.Boolean),
+        _required("progress", Json),
+        sa.Column("result", sa.LargeBinary),
+        sa.Column("error", Text),
+    )
+    op.create_index("ix_jobs_root", "jobs", ["root"])
 
 
 def _of_a_version(table: str, *columns: sa.Column[Any]) -> None:

@@ -1,0 +1,99 @@
+"""How far a log has been read, and what of it is new since."""
+
+import hashlib
+import json
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from etude.episodes.files import files_of
+from etude.episodes.log import Log
+from etude.episodes.records import MAX_RECORD
+
+CHUNK = 1 << 20
+SETTLED_SECONDS = 2  # Some file systems keep no finer times
+
+
+@dataclass(frozen=True)
+class Bookmark:
+    """A log as it was just before it was read. It holds none of its text."""
+
+    stamp: str
+    size: int
+    digest: str
+    offset: int = 0
+    """Where reading may go on if the log grows; 0 if it must start again."""
+    lines: int = 0
+    """Before the offset."""
+    format: str = ""
+
+    def after(self, log: Log) -> "Bookmark":
+        """Only reading shows whether a later line could need an earlier one."""
+        if log.is_run_by_run and not log.histories:
+            return replace(self, format=log.format)
+        return replace(self, offset=0, lines=0)
+
+
+def stamp_of(path: Path) -> str:
+    """It changes whenever the content does. It is empty where that cannot be promised."""
+    try:
+        stats = [file.stat() for file in files_of(path)]
+    except OSError:
+        return ""
+    if any(stat.st_mtime > time.time() - SETTLED_SECONDS for stat in stats):
+        return ""
+    facts = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino) for stat in stats]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
+
+
+def unread(path: Path, old: Bookmark | None) -> tuple[Log | None, Bookmark | None]:
+    """What is left to read, if anything is, and the bookmark to keep once that is stored.
+
+    The old bytes are hashed and not parsed, since only that tells appending from rewriting.
+    """
+    try:
+        if not (path.is_file() or path.is_dir()):  # A pipe can be read only once
+            return Log(path), None
+        new, is_kept = _surveyed(path, old)
+    except OSError:  # Reading reports the cause
+        return Log(path), None
+    if not (old and is_kept):
+        return Log(path), new
+    if new.size == old.size:
+        return None, replace(old, stamp=new.stamp)
+    return Log(path, offset=old.offset, first_line=old.lines + 1, format=old.format), new
+
+
+def _surveyed(path: Path, old: Bookmark | None) -> tuple[Bookmark, bool]:
+    """Also whether the log still starts with what it held."""
+    stamp, digest, is_kept = stamp_of(path), hashlib.sha256(), False
+    size = lines = last_start = last_end = 0
+    for file in files_of(path):
+        with file.open("rb") as stream:
+            # A chunk ends where the old log did.
+            while chunk := stream.read(
+                min(CHUNK, old.size - size) if old and size < old.size else CHUNK
+            ):
+                digest.update(chunk)
+                lines += chunk.count(b"\n")
+                if (end := chunk.rfind(b"\n")) >= 0:
+                    before = chunk.rfind(b"\n", 0, end)
+                    last_start = size + before + 1 if before >= 0 else last_end
+                    last_end = size + end + 1
+                size += len(chunk)
+                if old and size == old.size:
+                    is_kept = digest.hexdigest() == old.digest
+    mark = Bookmark(stamp, size, digest.hexdigest())
+    if path.is_file() and _is_a_record(path, last_start, last_end):
+        mark = replace(mark, offset=last_end, lines=lines)
+    return mark, is_kept
+
+
+def _is_a_record(path: Path, start: int, end: int) -> bool:
+    """The last whole line shows that the log is plain UTF-8, with a record a line."""
+    with path.open("rb") as stream, suppress(ValueError, RecursionError):
+        stream.seek(start)
+        line = stream.read(min(end - start, MAX_RECORD)).decode("utf-8-sig")
+        return line[:1] in "{[" and json.loads(line) is not None
+    return False

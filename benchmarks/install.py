@@ -2,6 +2,7 @@
 
 The wheel is installed with the pinned versions, and the git URL with the newest that fit. The git
 URL gives the last commit, so commit first. Each install has a new environment, with no extra.
+Sizes are what it adds to that environment, compiled files included.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import tempfile
 import urllib.request
 from pathlib import Path
 from shutil import copy
+from stat import S_ISREG
 
 from examples import shop, teacher
 from examples.recording import write_log
@@ -31,6 +33,7 @@ PROGRAM = '''def status_of(order_id: int) -> str:
 '''
 IMPORT_ALL = """
 import importlib, json, pkgutil, etude
+import pydantic_ai.models.anthropic, pydantic_ai.models.openai
 lacking = set()
 for module in pkgutil.walk_packages(etude.__path__, "etude.", onerror=lambda name: None):
     if not module.name.endswith("__main__") and ".migrations." not in module.name:
@@ -71,15 +74,19 @@ class Installed:
         return output
 
 
-def install(way: str, folder: Path) -> Installed:
-    subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
-    user = Installed(folder / "venv", folder)
+def install(way: str, user: Installed) -> None:
     if way == "git":
         user.run("pip", "install", f"git+{ROOT.as_uri()}")
     else:
         user.run("pip", "wheel", "--no-deps", "--wheel-dir", "dist", ROOT)
-        user.run("pip", "install", "-c", ROOT / "constraints.txt", *folder.glob("dist/*.whl"))
-    return user
+        user.run("pip", "install", "-c", ROOT / "constraints.txt", *user.folder.glob("dist/*.whl"))
+
+
+def size_of(folder: Path) -> tuple[int, int]:
+    """The megabytes in its files, and in the blocks that they take on this disk."""
+    stats = [path.lstat() for path in folder.rglob("*")]
+    held = sum(one.st_size for one in stats if S_ISREG(one.st_mode))
+    return round(held / 1e6), round(sum(one.st_blocks for one in stats) * 512 / 1e6)
 
 
 def main_job(user: Installed) -> None:
@@ -136,18 +143,20 @@ def extras_named(user: Installed) -> list[str]:
 
 def measure(way: str, folder: Path) -> dict[str, object]:
     print(f"Installing from the {way}", file=sys.stderr)
-    user = install(way, folder)
-    files = (path for path in user.environment.rglob("*") if not path.is_symlink())
-    megabytes = round(sum(path.stat().st_size for path in files if path.is_file()) / 1e6)
+    subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
+    user, empty = Installed(folder / "venv", folder), size_of(folder / "venv")
+    install(way, user)
+    megabytes, on_disk = (b - a for a, b in zip(empty, size_of(user.environment), strict=True))
     packages = json.loads(user.run("pip", "list", "--format=json", "--disable-pip-version-check"))
     has_torch = any(package["name"] == "torch" for package in packages)
-    print(f"{megabytes} MB in {len(packages)} packages. Running the main job", file=sys.stderr)
+    print(f"{on_disk} MB in {len(packages)} packages. Running the main job", file=sys.stderr)
     for job in (main_job, sandbox, page):
         job(user)
     lacking = json.loads(user.run("python", "-c", IMPORT_ALL).splitlines()[-1])
     if undeclared := set(lacking) - OF_EXTRAS:
         sys.exit(f"Etude imports what it does not depend on: {', '.join(sorted(undeclared))}")
-    figures = {"megabytes": megabytes, "packages": len(packages), "torch": has_torch}
+    figures = {"megabytes": megabytes, "on_disk": on_disk, "empty_on_disk": empty[1]}
+    figures |= {"packages": len(packages), "torch": has_torch}
     return figures | {"main_job": True, "extras_named": extras_named(user)}
 
 
@@ -162,7 +171,7 @@ def main() -> None:
             folder = Path(arguments.keep or scratch, way).resolve()
             folder.mkdir(parents=True)
             found[way] = measure(way, folder)
-    is_met = all(one["megabytes"] < TARGET_MB and not one["torch"] for one in found.values())
+    is_met = all(one["on_disk"] < TARGET_MB and not one["torch"] for one in found.values())
     print(json.dumps(found | {"target_megabytes": TARGET_MB, "met": is_met}))
 
 

@@ -22,6 +22,9 @@ reference: $(READY)
 bench-%: $(READY)
 	@$(BIN)/python -m benchmarks.$*
 
+bench-faults: $(READY)
+	@.ci/postgres $(BIN)/python -m benchmarks.faults
+
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'

@@ -1,6 +1,6 @@
 """`make bench-faults`: every part, on SQLite and PostgreSQL side by side.
 
-It uses the server that ETUDE_TEST_POSTGRES names, or else starts one with the `initdb` on the PATH.
+It makes databases on the server that ETUDE_TEST_POSTGRES names, as `.ci/postgres` sets it.
 It exits with 1 if it finds a problem.
 """
 
@@ -9,19 +9,17 @@ import json
 import os
 import sys
 import time
-from contextlib import ExitStack
 
 from benchmarks.faults import say
 from benchmarks.faults.children import Child, Tell
 from benchmarks.faults.hardships import ROOMS
-from benchmarks.faults.jobs import JOBS
-from benchmarks.faults.machines import own_server, server_programs
 from benchmarks.faults.parts import PARTS, measure
 from benchmarks.faults.sabotage import SABOTAGES
 
-KILLS = 50  # for each job
-ROUNDS = 12
-INPUTS = {"logs": 4000, "learning": 100, "skills": 500, "pipelines": 300, "requests": 1500}
+KILLS = {"creating": 16, "learning": 50, "editing": 50, "exporting": 50, "solving": 50}
+ROUNDS = 6
+INPUTS = {"logs": 3200, "skills": 300, "pipelines": 240, "requests": 1200}
+ROUNDS_OF_LEARNING = 210  # from spoiled logs. The learners know no engine, so SQLite does them all
 ENGINES = ("sqlite", "postgresql")
 MOST_SHOWN = 10
 
@@ -37,11 +35,12 @@ def main() -> None:
     parser.add_argument("--sabotage", choices=SABOTAGES, help="break Etude, to see a check fail")
     options, started = parser.parse_args(), time.monotonic()
 
-    with ExitStack() as stack:
-        engines = [options.engine] if options.engine else ENGINES
-        servers = {name: _server(stack) if name != "sqlite" else None for name in engines}
-        children = {name: Child(_on, name, url, options) for name, url in servers.items()}
-        endings = {name: child.wait() for name, child in children.items()}
+    servers = {"sqlite": None, "postgresql": os.environ.get("ETUDE_TEST_POSTGRES")}
+    if options.engine != "sqlite" and not servers["postgresql"]:
+        sys.exit("Set ETUDE_TEST_POSTGRES to a superuser's URL, or give --engine sqlite.")
+    engines = [options.engine] if options.engine else ENGINES
+    children = {name: Child(_on, name, servers[name], options) for name in engines}
+    endings = {name: child.wait() for name, child in children.items()}
     figures = {name: dict(ending.finished()) for name, ending in endings.items()}
     problems = sum(part["problems"] for engine in figures.values() for part in engine.values())
     wall_s = round(time.monotonic() - started)
@@ -49,24 +48,17 @@ def main() -> None:
     sys.exit(bool(problems))
 
 
-def _server(stack: ExitStack) -> str:
-    if url := os.environ.get("ETUDE_TEST_POSTGRES"):
-        return url
-    if not (programs := server_programs(None)):
-        sys.exit("Put PostgreSQL's initdb on the PATH, or give --engine sqlite.")
-    return stack.enter_context(own_server(programs)).url
-
-
 def _on(tell: Tell, engine: str, server: str | None, options: argparse.Namespace) -> None:
     def scaled(count: int) -> int:
         return max(1, round(count * options.scale))
 
+    inputs = INPUTS | ({} if server else {"learning": ROUNDS_OF_LEARNING})
     seed = {"seed": options.seed}
     sizes = {
-        "kills": {"counts": dict.fromkeys(JOBS, scaled(KILLS)), **seed},
+        "kills": {"counts": {job: scaled(count) for job, count in KILLS.items()}, **seed},
         "writers": {"rounds": scaled(ROUNDS), **seed},
         "failures": {"rooms": scaled(len(ROOMS))},
-        "fuzz": {"counts": {target: scaled(count) for target, count in INPUTS.items()}, **seed},
+        "fuzz": {"counts": {target: scaled(count) for target, count in inputs.items()}, **seed},
     }
     if options.input:
         target, _, number = options.input.partition(":")

@@ -9,8 +9,9 @@ import re
 import traceback
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -35,19 +36,23 @@ class Attempt(NamedTuple):
     """Whether a state holds what the attempt stores."""
 
 
-def endure(server: str | None, rooms: int) -> dict[str, object]:
-    """A server that is given is never harmed: it only says where PostgreSQL's programs are."""
+def endure(server: str | None, rooms: int, only: Container[str] | None = None) -> dict[str, object]:
+    """A server that is given is never harmed: it only says where PostgreSQL's programs are.
+
+    `rooms` is how many sizes of free space to try, and `only` names the attempts to make.
+    """
     programs = server_programs(server) if server else None
-    if server and not programs:
-        raise RuntimeError("This part starts a server of its own. Put `initdb` on the PATH.")
     with TemporaryDirectory(prefix="etude-disk-") as folder:
-        return apart(_endure, programs, Path(folder), rooms)
+        return apart(_endure, programs, Path(folder), rooms, only)
 
 
-def _endure(programs: Path | None, folder: Path, rooms: int) -> dict[str, object]:
+def _endure(
+    programs: Path | None, folder: Path, rooms: int, only: Container[str] | None
+) -> dict[str, object]:
     disk = folder if mount_small_disk(folder, DISK_MB) else None
     errors: Counter[str] = Counter()
     problems: list[str] = []
+    trials = partial(_throughout, only=only), _during_a_write
     with ExitStack() as stack:
         server = stack.enter_context(own_server(programs)) if programs else None
         place = stack.enter_context(new_place(server and server.url, disk))
@@ -56,7 +61,7 @@ def _endure(programs: Path | None, folder: Path, rooms: int) -> dict[str, object
         before = apart(_prepare, place)
         place.save()
         for hardship in hardships(server, disk, rooms):
-            for trial in (_throughout, *[_during_a_write] * (not hardship.needs_quiet)):
+            for trial in trials[: 1 if hardship.needs_quiet else None]:
                 place.restore()
                 ending = Child(trial, place, hardship, before).wait()
                 errors[hardship.name] += ending.told.count(EXPLAINED)
@@ -112,11 +117,14 @@ def _attempts(place: Place, opened: Callable[[], etude.Library]) -> dict[str, At
     }
 
 
-def _throughout(tell: Tell, place: Place, hardship: Hardship, before: State) -> None:
+def _throughout(
+    tell: Tell, place: Place, hardship: Hardship, before: State, only: Container[str] | None
+) -> None:
     """Where it can, Python uses a library that was opened beforehand, as a server's would be."""
     warnings.simplefilter("ignore")
     early = None if hardship.needs_quiet else place.open()
-    attempts, acknowledged = _attempts(place, lambda: early or place.open()), []
+    every, acknowledged = _attempts(place, lambda: early or place.open()), []
+    attempts = {name: one for name, one in every.items() if only is None or name in only}
     with hardship.during(place), complaints():
         for name, attempt in attempts.items():
             try:

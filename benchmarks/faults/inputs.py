@@ -96,7 +96,7 @@ def learning(place: Place) -> Target:
     def use(episodes: list[Episode]) -> None:
         (place.root / "own").mkdir(exist_ok=True)
         shutil.copy(place.folder / "etude.toml", place.root / "own")
-        try:  # The learners know no engine, and a new library keeps each round short
+        try:  # A new library keeps each round short
             library = etude.Library(place.root / "own", "none")
             with complaints() as heard:
                 str(library.learn(episodes))

@@ -64,11 +64,12 @@ def hand_over(root: Path) -> None:
         os.chown(path, ordinary_user(), -1)
 
 
-def server_programs(url: str | None) -> Path | None:
+def server_programs(url: str) -> Path:
     """The folder of `initdb` and `pg_ctl`: those of a server on this machine, or on the PATH."""
-    rows = sql(url, "SELECT setting FROM pg_config WHERE name = 'BINDIR'") if url else []
-    found = shutil.which("initdb", path=rows[0][0]) if rows else None
-    return Path(found).parent if (found := found or shutil.which("initdb")) else None
+    [(folder,)] = sql(url, "SELECT setting FROM pg_config WHERE name = 'BINDIR'")
+    if not (found := shutil.which("initdb", path=folder) or shutil.which("initdb")):
+        raise RuntimeError("This part starts a server of its own. Put `initdb` on the PATH.")
+    return Path(found).parent
 
 
 class Server:
@@ -78,10 +79,11 @@ class Server:
         self._programs, self.data = programs, folder / "data"
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self._port = probe.getsockname()[1]
-        self.url = f"postgresql://etude@127.0.0.1:{self._port}/postgres"
+        (folder / "password").write_text(password := os.urandom(16).hex())
+        self.url = f"postgresql://etude:{password}@127.0.0.1:{self._port}/postgres"
         hand_over(folder)
-        options = "--username etude --auth trust --encoding UTF8 --no-locale --no-sync"
-        self._run("initdb", *options.split(), "--data-checksums")
+        options = "--username etude --auth password --pwfile password --encoding UTF8 --no-locale"
+        self._run("initdb", *options.split(), "--no-sync", "--data-checksums")
 
     def start(self) -> None:
         options = f"-p {self._port} -h 127.0.0.1 -k '' -c shared_buffers=16MB -c autovacuum=off"

@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 
 import etude
 from etude.cli import main
+from etude.episodes.intake import episode_from
 from etude.store.schema import metadata
 from examples import teacher
 from examples.recording import Task, Tools, draw, record
@@ -154,11 +155,9 @@ def runs(kind: str, count: int, seed: object = 0) -> list[dict]:
 
 def teach(place: Place, *kinds: str) -> None:
     """Give the library an active pipeline for each kind of task."""
-    library = place.open()
-    for kind in kinds:
-        for run in runs(kind, 30):
-            library.record(run["messages"], success=True)
-    learned = [one.skill for one in library.learn().admissions if "ahead" not in one.skill.name]
+    log = [episode_from(run["messages"], True, {}) for kind in kinds for run in runs(kind, 30)]
+    admitted = [one.skill for one in place.open().learn(log).admissions]
+    learned = [skill for skill in admitted if not skill.name.endswith("-ahead")]
     assert [skill.state for skill in learned] == ["active"] * len(kinds), learned
 
 

@@ -54,7 +54,7 @@ def hardships(server: Server | None, disk: Path | None, rooms: int) -> Iterator[
         yield Hardship("server gone", AWAY, lambda _: _stopped(server))
         return
     yield Hardship("newer format", NEWER, partial(_rewritten, "etude.toml", _newer), True)
-    for damage in (_without_header, _cut_short, _with_torn_pages):
+    for damage in (_without_header, _emptied, _cut_short, _with_torn_pages):
         yield Hardship("corrupt database", DAMAGED, partial(_rewritten, "etude.db", damage), True)
 
 
@@ -122,6 +122,10 @@ def _newer(settings: bytes) -> bytes:
 
 def _without_header(database: bytes) -> bytes:
     return bytes(100) + database[100:]
+
+
+def _emptied(_database: bytes) -> bytes:
+    return b""
 
 
 def _cut_short(database: bytes) -> bytes:

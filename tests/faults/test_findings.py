@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from episodes.scripted_logs import ask, assistant, read, result, run, user, write
 from skill_samples import write_folder
+from sqlalchemy import select, update
 
 import etude
 from benchmarks.faults.sample_logs import LOGS
@@ -17,15 +18,16 @@ from etude.episodes.results import data_in
 from etude.episodes.values import Malformed
 from etude.serve.wire import CHAT, MESSAGES, RESPONSES
 from etude.store.backend import Unavailable
+from etude.store.schema import episodes
 
 TEN = {"list": list(range(10))}
 
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_the_fuzzer_starts_from_a_valid_log_of_every_format(format):
-    episodes, report = read(write(LOGS[format]))
+    found, report = read(write(LOGS[format]))
     assert (dict(report.files), report.problems) == ({format: 1}, [])
-    assert any(episode.calls for episode in episodes)
+    assert any(episode.calls for episode in found)
 
 
 def test_a_number_that_no_float_can_hold_is_text():
@@ -162,3 +164,21 @@ def test_a_library_that_fails_between_two_writes_tells_of_the_first(monkeypatch)
     with pytest.raises(EtudeError, match=r"^The server is away"):
         library.solve("Look", [pay])
     assert paid == [1]
+
+
+def test_a_flipped_bit_in_an_episode_is_noticed():
+    library = etude.Library("lib")
+    library.record([user("Go"), assistant("Gone")])
+    with library._store.writing() as db:
+        body = db.scalar(select(episodes.c.body))
+        db.execute(update(episodes).values(body=body.replace(b"Gone", b"Fone")))
+    with pytest.raises(EtudeError, match="damaged"):
+        library.learn()
+
+
+def test_an_emptied_database_is_not_taken_for_a_new_library():
+    etude.Library("lib")._store.backend.close()
+    Path("lib/etude.db").write_bytes(b"")
+    with pytest.raises(EtudeError, match=r"etude\.db has been emptied\. Restore"):
+        etude.Library("lib")
+    assert Path("lib/etude.db").read_bytes() == b""

@@ -7,7 +7,6 @@ from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
 
-import zstandard
 from sqlalchemy import ColumnElement, Connection, Table, and_, exists, func, inspect, select
 
 from etude.errors import EtudeError
@@ -144,7 +143,7 @@ def _episodes(checked: Checked, progress: Progress, db: Connection) -> Iterator[
             checked.episodes += 1
             try:
                 is_sound = [episode.id for episode in load_episodes(db, [id])] == [id]
-            except (zstandard.ZstdError, ValueError, TypeError, MemoryError):
+            except (ValueError, TypeError):
                 is_sound = False
             if not is_sound:
                 yield Damage(f"The episode {id} is not as it was stored")

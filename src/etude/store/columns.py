@@ -10,15 +10,18 @@ import sqlalchemy as sa
 from sqlalchemy import Connection, Dialect, Table, TypeDecorator
 from sqlalchemy.types import TypeEngine, UserDefinedType
 
+from etude.errors import EtudeError
+
 Item = TypeVar("Item")
 
 BATCH = 500  # values in one query
+GARBLED = "A value in the library's database is damaged. Run `etude check`, and restore a backup."
 
 Integer = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 
-class Damaged(ValueError):
-    """What the engine gave back is not what was stored. A transaction explains it as it ends."""
+class Damaged(EtudeError, ValueError):
+    """What the engine gave back is not what was stored."""
 
 
 class Text(TypeDecorator[str]):
@@ -54,7 +57,7 @@ class Json(TypeDecorator[Any]):
         try:
             return None if value is None else json.loads(value)
         except ValueError:
-            raise Damaged("a stored value is not JSON") from None
+            raise Damaged(GARBLED) from None
 
 
 class _HalfVector(UserDefinedType[bytes]):

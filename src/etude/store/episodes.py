@@ -18,7 +18,6 @@ from itertools import groupby, starmap
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, Literal, NamedTuple, get_args
 
-import zstandard
 from sqlalchemy import (
     BindParameter,
     ColumnElement,
@@ -37,6 +36,7 @@ from etude.episodes.redaction import Redactor
 from etude.errors import EtudeError
 from etude.store.columns import batches, insert_each
 from etude.store.database import Store
+from etude.store.packing import compressed, decompressed
 from etude.store.rounds import note_news
 from etude.store.schema import (
     episode_prefixes,
@@ -179,7 +179,7 @@ def episodes_by_id(db: Connection, ids: Sequence[str]) -> Iterator[tuple[str, Ep
         some = ids[start : start + LOADED_TOGETHER]
         rows = {row.id: row for row in db.execute(query, {"marks": some})}
         for id, body, success, judged_by in (rows[id] for id in some if id in rows):
-            values = json.loads(zstandard.decompress(body))
+            values = json.loads(decompressed(body))
             yield id, Episode.model_validate(values | {"success": success, "judged_by": judged_by})
 
 
@@ -283,7 +283,7 @@ def _columns(episode: Episode) -> dict[str, Any]:
         "by_etude": by_etude,
         "alike": digest(scope_key(episode.scope))[:16] + digest(f"{tools} {by_etude}")[:16],
         "size": len(body),
-        "body": zstandard.compress(body),
+        "body": compressed(body),
     }
 
 

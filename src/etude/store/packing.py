@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 import zstandard
 from pydantic import TypeAdapter
 
+from etude.store.columns import GARBLED, Damaged
+
 T = TypeVar("T")
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -24,11 +26,23 @@ def from_json(shape: type[T], text: str | bytes) -> T:
 
 
 def packed(shape: type[T], value: T) -> bytes:
-    return zstandard.compress(as_json(shape, value).encode())
+    return compressed(as_json(shape, value).encode())
 
 
 def unpacked(shape: type[T], data: bytes) -> T:
-    return from_json(shape, zstandard.decompress(data))
+    return from_json(shape, decompressed(data))
+
+
+def compressed(data: bytes) -> bytes:
+    """With a checksum, since SQLite has none, and a flipped bit would pass for other data."""
+    return zstandard.ZstdCompressor(write_checksum=True).compress(data)
+
+
+def decompressed(data: bytes) -> bytes:
+    try:
+        return zstandard.decompress(data)
+    except (zstandard.ZstdError, MemoryError):  # A damaged header may claim any size
+        raise Damaged(GARBLED) from None
 
 
 def _plain(value: bytes | frozenset[Any]) -> object:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, inspect
 from sqlalchemy.exc import DBAPIError
 
 from etude.errors import EtudeError
@@ -25,6 +25,8 @@ _ADVICE = {
     sqlite3.SQLITE_CORRUPT: _DAMAGED,
     sqlite3.SQLITE_NOTADB: _DAMAGED,
     sqlite3.SQLITE_FULL: "Free some space on that disk, and try again.",
+    # A quota gives this too, and so does a full disk under the database's shared memory.
+    sqlite3.SQLITE_IOERR: "Free some space on that disk, or check it for faults, and try again.",
 }
 
 
@@ -86,10 +88,23 @@ class Sqlite(Backend):
         from filelock import FileLock
 
         with FileLock(f"{self.name}.lock"):  # SQLite's own lock does not cover the journal mode.
+            if not (path := Path(self.name)).exists():
+                self._begin_file(path)
+            elif not path.stat().st_size:
+                raise EtudeError(f"{self.name} has been emptied. {_DAMAGED}")
             with self._connection() as db:
                 db.exec_driver_sql("PRAGMA journal_mode=WAL")
             with self.transaction("write", wait) as db:
                 yield db
+
+    def _begin_file(self, path: Path) -> None:
+        """It appears with its header, so that an empty file is never taken for a new library."""
+        draft = path.with_name(f"{path.name}.new")
+        draft.unlink(missing_ok=True)
+        engine = create_engine(URL.create("sqlite", database=str(draft)), poolclass=NullPool)
+        with self.explaining(), engine.connect() as db:
+            db.exec_driver_sql("PRAGMA journal_mode=WAL")
+        draft.replace(path)
 
     def _prepare(self, db: Connection) -> None:
         pass

@@ -166,14 +166,14 @@ def test_a_library_that_fails_between_two_writes_tells_of_the_first(monkeypatch)
     assert paid == [1]
 
 
-def test_a_flipped_bit_in_an_episode_is_noticed():
+def test_a_flipped_bit_in_an_episode_is_noticed(cli):
     library = etude.Library("lib")
-    library.record([user("Go"), assistant("Gone")])
+    library.record([user("Go"), assistant("Went")])
     with library._store.writing() as db:
         body = db.scalar(select(episodes.c.body))
-        db.execute(update(episodes).values(body=body.replace(b"Gone", b"Fone")))
-    with pytest.raises(EtudeError, match="damaged"):
-        library.learn()
+        db.execute(update(episodes).values(body=body.replace(b"Went", b"Vent")))
+    assert b"Went" in body
+    assert "is damaged" in cli("episodes", "export", "--library", "lib").stderr
 
 
 def test_an_emptied_database_is_not_taken_for_a_new_library():

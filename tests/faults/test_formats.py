@@ -84,7 +84,10 @@ def assert_skills(ask):
     skills = {one["name"]: one for one in ask("skills", "--all")}
     assert {name: skills[name]["form"] for name in FORMS} == FORMS
     assert Counter(one["state"] for one in skills.values()) == {"active": 14, "retired": 1}
-    assert (skills["cancel-order"]["author"], skills["cancel-order"]["support"]) == ("tasks", 30)
+    assert (skills["cancel-order"]["author"], skills["cancel-order"]["support"]) == (
+        "task-compiler",
+        30,
+    )
     assert skills["use-uv-run-pytest"]["scope"] == {"project": "/srv/shop"}
     assert len(ask("show", "cancel-order")["episodes"]) == 30
     statuses = [one["status"] for one in ask("history", "returns")["versions"]]
@@ -147,4 +150,7 @@ def test_its_working_copy_is_enough_for_a_clone(unpacked, ask):
     (unpacked.folder / "etude.db").unlink()
     skills = {one["name"]: one for one in ask("skills")}
     assert {name: skills[name]["form"] for name in FORMS} == FORMS
-    assert (skills["cancel-order"]["author"], skills["cancel-order"]["support"]) == ("tasks", 30)
+    assert (skills["cancel-order"]["author"], skills["cancel-order"]["support"]) == (
+        "task-compiler",
+        30,
+    )

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from recall.shelf import ENGLISH, library_of, names, write_skill
 
 import etude
-from etude.recall import index, keywords, table
+from etude.recall import embedder, index, keywords, table
 from etude.recall.keywords import K1, B, Postings, pack_terms, rarity
 from etude.recall.skills import ActiveSkills
 from etude.recall.terms import terms
@@ -67,6 +67,8 @@ def test_after_many_changes_and_with_two_threads_it_ranks_as_before(either, monk
     before = library.recall("refund an order")
     monkeypatch.setattr(table, "SPARE_ROWS", 0)
     monkeypatch.setattr(index, "MANY", 0)
+    monkeypatch.setattr(embedder, "THREADS", 2)
+    monkeypatch.setattr(embedder, "ROWS_FOR_A_THREAD", 1)
     for decide, expected in [(retire, []), (approve, before)] * 3 * len(ENGLISH):
         with library._store.writing() as db:
             decide(db, "refund-order")

@@ -23,6 +23,7 @@ MAX_CHARACTERS = 4000  # more than MAX_TOKENS can hold
 HUB_WAIT_SECONDS = 3
 TRUST_IN_GLOSS = 0.7
 THREADS = min(os.cpu_count() or 1, 8)
+ROWS_FOR_A_THREAD = 20_000
 
 _UNRELATED = (
     "Sort the invoices by date and send the oldest to the accountant",
@@ -66,9 +67,7 @@ class Embedder:
 
     def similarity(self, vectors: Vectors, text: str) -> Vectors:
         """Of each vector to a text: about 0 if unrelated, and 1 if the same."""
-        # Row by row. BLAS shares one large product among threads, which spin if a core is busy.
-        cosines = (vectors[:, np.newaxis] @ self._vector(text))[:, 0]
-        above = (cosines - self._baseline) / (1 - self._baseline)
+        above = (_products(vectors, self._vector(text)) - self._baseline) / (1 - self._baseline)
         return above.clip(min=0).astype(np.float32)
 
     def legibility(self, text: str) -> float:
@@ -150,6 +149,18 @@ def _pair(find: Callable[[str], object]) -> tuple[Path, Path] | None:
             if isinstance(model := find(file), str):
                 return Path(model), Path(tokenizer)
     return None
+
+
+def _products(rows: Vectors, vector: Vectors) -> Vectors:
+    """Row by row, since BLAS gives one large product to threads that spin when a core is busy."""
+
+    def of(part: Vectors) -> Vectors:
+        return (part[:, np.newaxis] @ vector)[:, 0]
+
+    if (parts := min(THREADS, len(rows) // ROWS_FOR_A_THREAD)) < 2:
+        return of(rows)
+    with ThreadPoolExecutor(parts) as threads:
+        return np.concatenate(list(threads.map(of, np.array_split(rows, parts))))
 
 
 def _letters(text: str) -> bytes:

@@ -24,14 +24,29 @@ ON_BOTH = {
     "store/test_uses.py": ["*"],
     "store/test_working_copy.py": ["*"],
     "recall/test_recall.py": ["*"],
+    "agent/test_solving.py": ["the_same_key_*", "a_process_killed_*", "two_threads_*"],
+    "cli/test_main_job.py": ["more_logs_revise_*", "recorded_conversations_*"],
+    "curate/test_forgetting.py": ["a_skill_that_can_be_*", "a_run_that_was_*", "retention_*"],
+    "curate/upkeep/test_steps.py": ["approving_or_rejecting_*", "undo_restores_*"],
+    "memory/test_facts.py": ["learning_keeps_each_*", "the_commands_list_*"],
+    "serve/proxy/test_recording.py": ["a_route_gives_*", "it_learns_in_the_background_*"],
+    "serve/review/test_pages.py": ["every_link_*", "episodes_are_searched_*", "searching"],
+    "verify/test_savings.py": ["savings_are_net_*"],
 }
-# Those among them that open SQLite's file, rest on sharing through git, or take long.
+# Those among them that open SQLite's file, take long, or have a twin in test_sharing.py.
 ONLY_IN_A_FOLDER = [
     "a_locked_database_neither_delays*",
     "next_calls_answers_when_a_use_cannot*",
     "uses_and_feedback_go_with_their_user*",
     "every_public_skill_goes_in*",
     "a_large_real_library",
+    "any_story_keeps_its_versions_and_can_be_cloned",
+    "a_clone_*",
+    "a_pull_brings_*",
+    "changing_branches_*",
+    "a_scope_can_be_edited_*",
+    "a_mended_edit_wins_*",
+    "deleting_a_folder_*",
 ]
 
 

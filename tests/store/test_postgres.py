@@ -1,7 +1,9 @@
 """What only a library on a server can meet."""
 
+import fnmatch
 import json
 import os
+import re
 import socket
 import socketserver
 import struct
@@ -11,11 +13,12 @@ import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from datetime import date
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from engines import execute, new_schema
+from engines import ON_BOTH, ONLY_IN_A_FOLDER, execute, new_schema
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from skill_samples import write_folder
@@ -26,9 +29,10 @@ from etude import EtudeError, Library
 from etude.store.backend import Unavailable
 from etude.store.database import Store
 from etude.store.finding import shown
-from etude.store.schema import heard
+from etude.store.schema import heard, metadata
 from etude.store.uses import Use, at_prompt, record_uses
 from etude.store.vectors import save_vectors
+from etude.verify.savings import savings
 
 PASSWORD = "hunter2"
 REPLY = {"role": "assistant", "content": "Done."}
@@ -240,6 +244,41 @@ def test_two_writes_that_each_missed_the_other_are_put_in_order(postgres):
 
     with ThreadPoolExecutor(2) as pool:
         assert sorted(pool.map(be_the_only_one, "ab")) == [False, True]
+
+
+def test_a_forgotten_user_is_in_no_table_and_no_statistic(postgres, cli):
+    library = desk(postgres)
+    for user in ("ann_lee_4471", "bo_park_9020"):
+        for number in (1, 2):
+            library.solve(f"Close ticket {number}", TOOLS, f"{user}{number}", scope={"user": user})
+
+    def stored():
+        rows = [execute(postgres, f"SELECT * FROM {table}") for table in metadata.tables]
+        return repr(rows), repr(execute(postgres, "SELECT most_common_vals::text FROM pg_stats"))
+
+    execute(postgres, "ANALYZE episodes, uses, journal")
+    assert all("ann_lee" in text for text in stored())
+    assert cli("forget", "--user", "ann_lee_4471", "--library", postgres).returncode == 0
+    assert all("ann_lee" not in text and "bo_park" in text for text in stored())
+
+
+def test_an_evenings_savings_belong_to_that_day(postgres):
+    library = desk(postgres)
+    library.solve("Close ticket 1", TOOLS)
+    execute(postgres, "UPDATE uses SET at = 86399")
+    assert list(savings(library._store).days) == [date(1970, 1, 1)]
+
+
+def test_each_test_that_is_listed_for_both_engines_exists(pytestconfig):
+    def names(file):
+        return re.findall(r"^def test_(\w+)", (root / file).read_text("utf-8"), re.M)
+
+    root = pytestconfig.rootpath / "tests"
+    every = [name for file in ON_BOTH for name in names(file)]
+    assert [
+        g for file in ON_BOTH for g in ON_BOTH[file] if not fnmatch.filter(names(file), g)
+    ] == []
+    assert [glob for glob in ONLY_IN_A_FOLDER if not fnmatch.filter(every, glob)] == []
 
 
 def test_the_server_can_search_the_embeddings(postgres):

@@ -148,6 +148,7 @@ def _tallied(key: ColumnElement[Any]) -> Select[*tuple[Any, ...]]:
         .select_from(WITH_OUTCOME)
         .where(~c.withheld)
         .group_by(key)
+        .order_by(key)
     )
 
 

@@ -89,7 +89,7 @@ def savings(store: Store, since: float = 0, *, by_skill: bool | list[str] = Fals
     """Also `by_skill` for every skill, or for those that are named."""
     store.write_notes()
     since = max(since, retention_cutoff(store) or 0)  # Older uses are gone, so their costs go too.
-    price, day = agents_price(store), cast(uses.c.at / DAY, Integer)
+    price, day = agents_price(store), cast(uses.c.at // DAY, Integer)
     days: defaultdict[int, Balance] = defaultdict(Balance)
     with store.reading() as db:
         days |= _of_uses(db, day, since, price)
@@ -151,7 +151,7 @@ def _of_uses(
         c.added_tokens + case((is_text, c.carried_tokens), else_=0),
     )
     query = select(key, *map(func.sum, sums)).select_from(WITH_OUTCOME)
-    rows = db.execute(query.where(c.at >= since, ~c.withheld, *only).group_by(key))
+    rows = db.execute(query.where(c.at >= since, ~c.withheld, *only).group_by(key).order_by(key))
     return {
         group: Balance(
             made=_priced(turns, sent, received, price),

@@ -84,9 +84,9 @@ def test_a_typed_reply_is_asked_for_counted_and_recorded(scripted, model):
     assert request.text == "<task>\nIs it so?\n</task>"
     assert '"yes"' in request.system or "['yes', 'no']" in str(request.body)
     assert models.spent == Spent(1, 100, 10)
-    assert rows(
-        "SELECT purpose, role, model, input_tokens, output_tokens, failed FROM model_calls"
-    ) == [("judge", "learner", model, 100, 10, 0)]
+    assert rows("SELECT purpose, role, model, input_tokens, output_tokens FROM model_calls") == [
+        ("judge", "learner", model, 100, 10)
+    ]
 
 
 def test_a_compatible_server_gets_the_schema_and_the_limits_that_it_knows(scripted):
@@ -132,7 +132,7 @@ def test_an_invalid_reply_is_sent_back_with_its_flaw(scripted):
     assert "choice: Input should be 'yes' or 'no'" in scripted.requests[1].text
     assert "Be positive." in scripted.requests[2].text
     assert models.spent == Spent(3, 300, 30)
-    assert rows("SELECT failed FROM model_calls") == [(1,), (1,), (0,)]
+    assert rows("SELECT count(*) FROM model_calls") == [(3,)]
 
 
 @pytest.mark.parametrize("model", PROTOCOLS[:2])
@@ -184,7 +184,7 @@ def test_an_unavailable_model_says_why_and_never_shows_the_key(scripted, model, 
     with pytest.raises(ModelUnavailable, match=cause) as raised:
         models_of(model).ask(question())
     assert KEY[:12] not in str(raised.value)
-    assert rows("SELECT failed FROM model_calls") == [(1,)]
+    assert rows("SELECT count(*) FROM model_calls") == [(1,)]
 
 
 def test_a_dead_server(scripted):

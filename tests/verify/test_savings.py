@@ -15,7 +15,7 @@ def stats(cli, *options):
 
 def spend(library, purpose, role, model="openai:gpt-4o", days_ago=0):
     usage, at = Usage(input_tokens=1000, output_tokens=100), time.time() - days_ago * 86400
-    record_call(library._store, ModelCall(purpose, role, model, usage, at, failed=False))
+    record_call(library._store, ModelCall(purpose, role, model, usage, at))
 
 
 def test_savings_are_net_of_detours_prompts_and_learning(cli):

@@ -173,7 +173,7 @@ class Models:
         timeout = self._store.settings.budget.timeout_seconds
         self._count_if_dry(asked, request)
         for _ in range(TRIES):
-            started, usage, failed = time.time(), Usage(), True
+            started, usage = time.time(), Usage()
             with self._meter.reserving(request.tokens):
                 from etude.llm.wire import send
 
@@ -181,9 +181,8 @@ class Models:
                     reply = await send(name, request, timeout, name in self._thinkers)
                     self._meter.charge(asked.prompt, usage := reply.usage)
                     answer = reply.failure or reply.flaw or read(reply.turn)
-                    failed = isinstance(answer, str)
                 finally:
-                    call = ModelCall(asked.prompt, asked.role, name, usage, started, failed)
+                    call = ModelCall(asked.prompt, asked.role, name, usage, started)
                     await asyncio.to_thread(record_call, self._store, call)
             spent += Spent(1, usage.input_tokens, usage.output_tokens)
             if not isinstance(answer, str):

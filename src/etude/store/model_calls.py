@@ -1,6 +1,5 @@
 """The record of model calls, and the replies that are kept so that none is paid for twice."""
 
-import time
 from dataclasses import dataclass
 
 from sqlalchemy import Connection, delete, exists, insert, select
@@ -17,7 +16,6 @@ class ModelCall:
     model: str
     usage: Usage
     started_at: float
-    failed: bool
 
 
 @dataclass(frozen=True)
@@ -28,8 +26,7 @@ class Kept:
 
 
 def record_call(store: Store, call: ModelCall) -> None:
-    """Called as the call ends."""
-    row = {**vars(call), **call.usage.model_dump(), "seconds": time.time() - call.started_at}
+    row = {**vars(call), **call.usage.model_dump()}
     del row["usage"]
     store.alongside(lambda db: db.execute(insert(model_calls), row))
 

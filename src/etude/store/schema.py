@@ -219,13 +219,11 @@ model_calls = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("started_at", Float, nullable=False),
-    Column("seconds", Float, nullable=False),
     Column("purpose", Text, nullable=False),
     Column("role", Text, nullable=False),
     Column("model", Text, nullable=False),
     Column("input_tokens", Integer, nullable=False),
     Column("output_tokens", Integer, nullable=False),
-    Column("failed", Boolean, nullable=False),
 )
 
 replies = Table(

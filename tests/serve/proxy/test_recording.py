@@ -165,7 +165,7 @@ def test_it_learns_in_the_background_and_asks_no_model(
         Chat(task.request, task.fresh_tools()).run(Chat.client(server.url)).endswith("cancelled.")
     )
     assert (len(provider.seen), scripted.requests) == (1, [])
-    assert "may_write = []" in Path("library/etude.toml").read_text()
+    assert Store("library").settings.may_write == ()
 
 
 def test_recording_outlasts_a_lock_that_is_held_for_long(proxy, stored, until, monkeypatch):

@@ -120,10 +120,9 @@ def _models() -> None:
     op.create_table(
         "model_calls",
         _key("id", Integer),
-        *(_required(name, sa.Float) for name in ("started_at", "seconds")),
+        _required("started_at", sa.Float),
         *map(_required, ("purpose", "role", "model")),
         *(_required(name, Integer) for name in ("input_tokens", "output_tokens")),
-        _required("failed", sa.Boolean),
     )
     op.create_table("replies", _key("key"), _required("text"), _required("failed", sa.Boolean))
     op.create_table(

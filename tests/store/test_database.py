@@ -39,7 +39,7 @@ def described(db):
             found.get_table_options(table),
         )
         for table in found.get_table_names()
-    }, db.exec_driver_sql("SELECT * FROM alembic_version").all()
+    } | {"revision": db.exec_driver_sql("SELECT * FROM alembic_version").all()}
 
 
 def run_sql(path, statement):
@@ -55,7 +55,10 @@ def test_the_migrations_make_the_same_schema_as_a_new_library(location):
         metadata.drop_all(db)
         stamp.drop(db)
         migrate(db)
-        assert described(db) == fresh
+        migrated = described(db)
+    assert migrated.keys() == fresh.keys()
+    for table in fresh:
+        assert migrated[table] == fresh[table], table
 
 
 def test_alembic_is_not_imported_to_create_or_open():

@@ -97,7 +97,7 @@ def _references(db: Connection) -> Iterator[Damage]:
         return db.scalar(select(func.count()).select_from(table).where(*conditions)) or 0
 
     for table in schema.metadata.sorted_tables:
-        for key in sorted(table.foreign_key_constraints, key=lambda key: key.column_keys):
+        for key in sorted(table.foreign_key_constraints, key=lambda key: list(key.column_keys)):
             is_there = exists().where(and_(*(one.parent == one.column for one in key.elements)))
             if lost := count(table, *(column.is_not(None) for column in key.columns), ~is_there):
                 missing = key.referred_table.name

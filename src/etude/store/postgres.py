@@ -71,7 +71,7 @@ _REFUSALS = {
         "Check the user's name and password. A password is read from the URL, from PGPASSWORD "
         "or from ~/.pgpass."
     ),
-    r"invalid|certificate|SSL was required": "Correct the URL.",
+    r"invalid .*value|certificate|SSL was required": "Correct the URL.",
 }
 
 
@@ -180,7 +180,7 @@ class _Connector:
     """A server that does not answer would otherwise hold up each of a proxy's requests."""
 
     def __init__(self, parameters: dict[str, Any]) -> None:
-        self._parameters = parameters | {"client_encoding": "UTF8"}
+        self._parameters: dict[str, Any] = parameters | {"client_encoding": "UTF8"}
         self._failure, self._rested_at = "", 0.0
 
     def __call__(self) -> psycopg.Connection[Any]:

@@ -88,7 +88,7 @@ def _skills() -> None:
         sa.Column("learner", Text),
         sa.Column("key", Text),
         _required("held", sa.Boolean),
-        _required("revision", sa.Integer),
+        _required("revision", Integer),
     )
     op.create_index("ix_skills_revision", "skills", ["revision"])
     op.create_table(

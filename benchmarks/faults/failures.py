@@ -113,7 +113,9 @@ def _attempts(place: Place, opened: Callable[[], etude.Library]) -> dict[str, At
         "etude retire": Attempt(
             lambda: place.do("retire", "delays"), lambda state: "retired" in state["skill delays"]
         ),
-        "etude export": Attempt(lambda: place.do("export", root / "out")),
+        "etude export": Attempt(
+            lambda: place.do("export", root / "out/more"), lambda state: "export out/more" in state
+        ),
     }
 
 

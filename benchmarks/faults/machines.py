@@ -12,13 +12,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.faults.children import apart
 from benchmarks.faults.places import sql
 
-NEW_MOUNTS, NEW_USERS, PRIVATE_THROUGHOUT = 0x20000, 0x10000000, 0x44000  # from Linux's headers
+# From Linux's headers.
+NEW_MOUNTS, NEW_USERS, PRIVATE_THROUGHOUT, CAPABILITIES = 0x20000, 0x10000000, 0x44000, 0x20080522
 
 
 def mount_small_disk(folder: Path, megabytes: int) -> bool:
     """A tmpfs that only this process and its children see. False where that is not allowed."""
+    # A child tries first, since there is no way back from an attempt that fails half-way.
+    return apart(_mount, folder, megabytes) and _mount(folder, megabytes)
+
+
+def _mount(folder: Path, megabytes: int) -> bool:
     libc, user, group = ctypes.CDLL(None), os.getuid(), os.getgid()
     if not hasattr(libc, "unshare") or libc.unshare(NEW_MOUNTS | (NEW_USERS if user else 0)):
         return False
@@ -33,6 +40,8 @@ def mount_small_disk(folder: Path, megabytes: int) -> bool:
     return not (
         libc.mount(None, b"/", None, PRIVATE_THROUGHOUT, None)
         or libc.mount(b"tmpfs", bytes(folder), b"tmpfs", 0, options)
+        # A new namespace grants the right to write in read-only folders too.
+        or (user and libc.capset((ctypes.c_uint32 * 2)(CAPABILITIES, 0), bytes(24)))
     )
 
 

@@ -1,6 +1,6 @@
 """Ways to break Etude on purpose, to show that the checks can fail.
 
-Each is a mistake that no ordinary test would notice. Apply one in a process of its own.
+Each is harmless until something goes wrong. Apply one in a process of its own.
 """
 
 import shutil

@@ -182,3 +182,10 @@ def test_an_emptied_database_is_not_taken_for_a_new_library():
     with pytest.raises(EtudeError, match=r"etude\.db has been emptied\. Restore"):
         etude.Library("lib")
     assert Path("lib/etude.db").read_bytes() == b""
+
+
+def test_what_a_kill_left_in_the_working_copy_goes_at_the_next_opening():
+    etude.Library("lib")
+    write_folder(Path("lib/skills/.scratch/new/refund"))
+    etude.Library("lib")
+    assert list(Path("lib/skills").iterdir()) == []

@@ -62,7 +62,8 @@ def sync(store: Store, progress: Progress = silently, only: Collection[str] | No
     stamps = _stamps(store, root, names)
     with store.reading() as db:
         seen, behind = _checkouts(db, names), revision(db) != (_synced(db) or 0)
-    if (due := _changed(stamps, seen)) or behind or any(map(_is_unwritten, seen.values())):
+    is_unfinished = any(map(_is_unwritten, seen.values())) or (root / _SCRATCH).exists()
+    if (due := _changed(stamps, seen)) or behind or is_unfinished:
         with store.writing() as db:
             _take_in(store, db, root, due, progress)
             _note_what_to_write(db, due)

@@ -147,9 +147,9 @@ def _screen(source: str, place: str) -> bool:
         if depth > MAX_NESTING:
             refusal = _TOO_DEEP
         elif isinstance(event, yaml.AliasEvent) and anchor in anchors:
-            refusal = f"uses the YAML alias *{anchor}, which is refused. Write the value out"
+            refusal = f"uses the YAML alias *{anchor:.80}, which is refused. Write the value out"
         elif tag and not tag.startswith("!"):
-            refusal = f"uses the YAML tag {tag}, which is refused. Write a plain value"
+            refusal = f"uses the YAML tag {tag:.80}, which is refused. Write a plain value"
         if refusal:
             raise EtudeError(f"{place}: the front matter {refusal}.")
         if tag:

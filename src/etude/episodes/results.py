@@ -9,6 +9,8 @@ from functools import lru_cache
 
 from pydantic import JsonValue
 
+from etude.language.python import expression_in
+
 MAX_DEPTH = 64
 MAX_LITERAL = 200_000  # Python's parser needs a hundred times a literal's size in memory
 
@@ -94,7 +96,7 @@ def _literal(text: str) -> object:
     if len(text) > MAX_LITERAL:
         raise ValueError("too long to be read as a Python literal")
     with warnings.catch_warnings(action="ignore"):
-        tree = ast.parse(text, mode="eval")
+        tree = expression_in(text)
     return ast.literal_eval(_ReprsAsText().visit(tree))
 
 

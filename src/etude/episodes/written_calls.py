@@ -6,6 +6,7 @@ from typing import Any
 
 from etude.episodes.results import MAX_LITERAL
 from etude.episodes.values import Record, at, decoded, first, positional, text_of
+from etude.language.python import expression_in
 
 Asked = tuple[Any, Any]
 """A tool's name and arguments."""
@@ -118,7 +119,7 @@ def _python_call(text: str) -> Asked | None:
         return None
     name, _, inside = text[:-1].partition("(")
     try:
-        call = ast.parse(text, mode="eval").body
+        call = expression_in(text).body
         if not isinstance(call, ast.Call):
             return None
         arguments = {str(word.arg): ast.literal_eval(word.value) for word in call.keywords}

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
+from etude.language.python import module_in
 from etude.run.guards import INSIDE, MODULE, PREFIX
 from etude.skills.program import Program
 
@@ -32,16 +33,16 @@ class Loaded:
 @lru_cache(maxsize=512)
 def loaded(program: Program, called: str) -> Loaded:
     """Code that defines `_load_CALLED()`. That runs the file in a scope of its own."""
-    body = _Enclosed().visit(ast.parse(program.source)).body
+    body = _Enclosed().visit(module_in(program.source)).body
     for node in body:
         if isinstance(node, ast.FunctionDef) and node.name == program.name:
-            node.body[:0] = ast.parse(f"{ENTERED}[{called!r}] = True").body
-    tree = ast.parse(f"def _load_{called}():\n    return {program.name}")
+            node.body[:0] = module_in(f"{ENTERED}[{called!r}] = True").body
+    tree = module_in(f"def _load_{called}():\n    return {program.name}")
     loader = tree.body[0]
     assert isinstance(loader, ast.FunctionDef)
     loader.body[:0] = body
     code = ast.unparse(ast.fix_missing_locations(tree))
-    pairs = list(zip(_statements(ast.parse(code)), _statements(tree), strict=True))
+    pairs = list(zip(_statements(module_in(code)), _statements(tree), strict=True))
     raises = frozenset(new.lineno for new, _ in pairs if isinstance(new, ast.Raise | ast.Assert))
     return Loaded(program.name, code, {new.lineno: old.lineno for new, old in pairs}, raises)
 

@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from etude.errors import EtudeError
+from etude.language.python import module_in
 
 FILE_NAME = "scripts/skill.py"
 MAX_BYTES = 200_000
@@ -145,7 +146,7 @@ def _decoded(content: bytes) -> str:
 
 def _tree(source: str) -> ast.Module:
     with warnings.catch_warnings(action="ignore"):
-        return ast.parse(source)
+        return module_in(source)
 
 
 def _functions(tree: ast.Module) -> dict[str, ast.FunctionDef]:

@@ -8,6 +8,7 @@ from pydantic import JsonValue, TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from etude.episodes.episode import OWN_CALL_PREFIX, Call, Episode, Frozen, Scope, Turn
+from etude.language.python import expression_in
 from etude.run.environment import Task
 from etude.run.programs import Failed
 from etude.skills.program import function_name
@@ -72,7 +73,7 @@ def written(call: Call) -> str:
 def parse_call(text: str, parameters: Mapping[str, Sequence[str]]) -> Call | str:
     """A call of one of these functions with plain values, or what is wrong with the text."""
     try:
-        node = ast.parse(text.strip(" \n`"), mode="eval").body
+        node = expression_in(text.strip(" \n`")).body
         if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name):
             raise ValueError
         values = list(map(ast.literal_eval, node.args))

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from etude.curate.refactoring.flow import Flow, names_in, own_names
 from etude.curate.refactoring.searching import MAX_HOLES, Place
+from etude.language.python import module_in
 from etude.skills.program import CALL_TOOL, Program, function_name, is_plain_name
 
 MAX_STATEMENTS = 12
@@ -192,8 +193,8 @@ class Fragment:
     @cached_property
     def saving(self) -> int:
         """In nodes of the syntax tree, net of the new function."""
-        calls = (size(use.nodes) - size(ast.parse(self.call(use, "f")).body) for use in self.uses)
-        return sum(calls) - size(ast.parse(self.function("f")).body)
+        calls = (size(use.nodes) - size(module_in(self.call(use, "f")).body) for use in self.uses)
+        return sum(calls) - size(module_in(self.function("f")).body)
 
     def function(self, name: str) -> str:
         first = self.uses[0]

@@ -20,6 +20,7 @@ from etude.episodes.results import MAX_LITERAL
 from etude.episodes.transcript import Transcript
 from etude.episodes.values import Malformed, Record, at, list_of, storable, text_of
 from etude.episodes.written_calls import action_of
+from etude.language.python import expression_in
 
 LINE = re.compile(r"(.*) at depth (\d{1,4})(?:, success: (True|False)| and logic \w+)", re.DOTALL)
 END_OF_LEAF = "\n>\n\n"
@@ -115,7 +116,7 @@ def _told(goal: Goal, traces: dict[int, str], transcript: Transcript) -> Goal:
 
 def _steps(text: str) -> list[str]:
     try:
-        steps = ast.literal_eval(text[:MAX_LITERAL])
+        steps = ast.literal_eval(expression_in(text[:MAX_LITERAL]))
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         steps = None
     return [storable(text_of(step)).strip() for step in list_of(steps or text, "a plan's steps")]

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from etude.errors import EtudeError
+from etude.language.python import module_in
 from etude.skills.program import Program, parse_program
 
 MAX_CODE = 20_000  # characters
@@ -23,7 +24,7 @@ def functions_in(code: str, tools: Mapping[str, Sequence[str]]) -> Functions:
         raise EtudeError(f"the code is over {MAX_CODE:,} characters")
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(_unfenced(code))
+            tree = module_in(_unfenced(code))
     except SyntaxError as error:
         raise EtudeError(f"line {error.lineno} is not Python: {error.msg}") from None
     except (ValueError, RecursionError, MemoryError):
@@ -50,7 +51,7 @@ def reachable(functions: Functions, names: Iterable[str]) -> Functions:
 
 def renamed(program: Program, name: str, callees: Mapping[str, str] | None = None) -> Program:
     """With a new name, and new names for some of the functions that it calls."""
-    tree, callees = ast.parse(program.source), callees or {}
+    tree, callees = module_in(program.source), callees or {}
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef) and node in tree.body and node.name == program.name:
             node.name = name
@@ -61,7 +62,7 @@ def renamed(program: Program, name: str, callees: Mapping[str, str] | None = Non
 
 def abstract(program: Program) -> Program:
     """Its signature and docstring alone: a method of an interface."""
-    function = ast.parse(ast.unparse(program.function)).body[0]
+    function = module_in(ast.unparse(program.function)).body[0]
     assert isinstance(function, ast.FunctionDef)
     function.body = [*function.body[: bool(program.docstring)], ast.Expr(ast.Constant(...))]
     return _program([function], program.name)

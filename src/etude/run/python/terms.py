@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 
+from etude.language.python import expression_in
 from etude.run.functions import FUNCTIONS
 from etude.run.python.layout import literal
 from etude.run.python.variables import Variables
@@ -182,7 +183,7 @@ class Writer(Variables):
         inserted = [
             literal(part.replace("{", "{{").replace("}", "}}"))[1:-1]
             if isinstance(part, str)
-            else f"{{{ast.unparse(ast.parse(code, mode='eval'))}}}"
+            else f"{{{ast.unparse(expression_in(code))}}}"
             for part, code in zip(term.args, parts, strict=True)
         ]
         holes = [text for text, part in zip(inserted, term.args, strict=True) if text != part]

@@ -190,11 +190,25 @@ def test_a_model_that_agrees_to_anything_cannot_change_a_request(
 
 
 def test_the_second_opinion_can_stop_a_write(library, tools, scripted, written):
-    scripted.on("interpret", use("cancel-order", order_id=str(A)))
+    scripted.on("interpret", use("cancel-order", order_id=str(A)), NO_FIT)
     scripted.on("compare", {"request": "reinstate", "command": "cancel", "same": False})
     scripted.on("act", "I cannot reinstate orders.")
     library.solve(f"Reinstate my cancelled order {A}", tools)
-    assert (prompts(scripted), written) == (["interpret", "compare", "act"], [])
+    assert (prompts(scripted), written) == (["interpret", "compare", "interpret", "act"], [])
+    assert "cancel-order" not in scripted.asked("interpret")[1].data["procedures"]
+
+
+@pytest.mark.parametrize("is_same", [True, False])
+def test_a_second_pick_is_the_last_and_is_confirmed_even_if_it_reads(
+    library, tools, scripted, written, is_same
+):
+    scripted.on("interpret", *(use(f"{job}-order", order_id=str(A)) for job in ("cancel", "track")))
+    scripted.on("compare", SAME | {"same": False}, SAME | {"same": is_same})
+    scripted.on("act", "I cannot tell.")
+    goal = library.solve(f"Chase up order {A}", tools).episode.goal
+    assert prompts(scripted)[:4] == ["interpret", "compare"] * 2
+    assert (goal.skill, written) == ("track-order" if is_same else None, [])
+    assert scripted.asked("compare")[0].data["command"] == f"Cancel order {A}"
 
 
 @pytest.mark.parametrize(
@@ -243,7 +257,8 @@ def test_only_the_part_that_is_a_paraphrase_is_put_to_the_model(library, tools, 
 def test_no_part_runs_until_every_part_is_accounted_for(library, tools, scripted, written, task):
     def only_what_it_says(request):
         is_about_a = str(A) in request.data["request"]
-        return use("cancel-order", order_id=str(A)) if is_about_a else NO_FIT
+        is_offered = "cancel-order" in request.data["procedures"]
+        return use("cancel-order", order_id=str(A)) if is_about_a and is_offered else NO_FIT
 
     scripted.on("interpret", only_what_it_says)
     scripted.on("compare", lambda request: SAME | {"same": request.data["request"][0] == "I"})

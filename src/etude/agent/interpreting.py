@@ -37,6 +37,8 @@ from etude.skills.pipeline import exprs_in
 from etude.skills.wording import Slot, pieces_of
 
 WORDINGS_SHOWN = 2
+USUAL = 4
+"""Of the commonest so many wordings, the shortest is taken for the plainest."""
 NONE = "none"
 
 _NAME_BEFORE = re.compile(r"(?<=[a-z,] )([A-Z]\w+)(?:,| and| &)? $")
@@ -72,27 +74,37 @@ def options_for(request: str, skills: Sequence[Runnable], policy: Policy) -> dic
 
 
 def interpret(request: str, options: dict[str, Option]) -> Work[Match | None]:
-    if not options:
-        return None
+    """If its pick is found to differ, the model picks once more, and that is always confirmed."""
+    try:
+        for is_second in (False, True):
+            if not options or not (picked := (yield from _pick(request, options))):
+                return None
+            option, wording, values = picked
+            if option.writes or is_second:
+                data = {"request": request, "command": _written(wording, values)}
+                if not (yield Question("compare", "agent", data, Ruling, max_tokens=200)).same:
+                    options = {name: one for name, one in options.items() if one is not option}
+                    continue
+            turns = [Turn(role="user", text=request)]
+            return Match(option.skill, bindings_for(values, _written(wording, {}), turns))
+    except BadReply:
+        pass
+    return None
+
+
+def _pick(
+    request: str, options: dict[str, Option]
+) -> Work[tuple[Option, str, dict[str, Value]] | None]:
+    """An option, its plainest wording, and the values that the request gives for that."""
     shown = (f"{one.name}: {' / '.join(one.wordings[:WORDINGS_SHOWN])}" for one in options.values())
     data = {"procedures": "\n".join(shown), "request": request}
-    try:
-        choice = (yield Question("interpret", "agent", data, _output(options), max_tokens=500)).use
-        if (option := options.get(choice.procedure)) is None:
-            return None
-        if (values := _values(request, option, choice.model_dump(by_alias=True))) is None:
-            return None
-        wording = next((w for w in option.wordings if _slots_in(w) == values.keys()), None)
-        if wording is None:
-            return None
-        if option.writes:
-            data = {"request": request, "command": _written(wording, values)}
-            if not (yield Question("compare", "agent", data, Ruling, max_tokens=200)).same:
-                return None
-    except BadReply:
+    choice = (yield Question("interpret", "agent", data, _output(options), max_tokens=500)).use
+    if (option := options.get(choice.procedure)) is None:
         return None
-    turns = [Turn(role="user", text=request)]
-    return Match(option.skill, bindings_for(values, _written(wording, {}), turns))
+    if (values := _values(request, option, choice.model_dump(by_alias=True))) is None:
+        return None
+    fitting = [wording for wording in option.wordings if _slots_in(wording) == values.keys()]
+    return (option, min(fitting[:USUAL], key=len), values) if fitting else None
 
 
 def _options(skill: Runnable, policy: Policy) -> Iterator[Option]:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from etude.agent.acting import Actor
 from etude.agent.effects import Work
-from etude.agent.interpreting import Option, interpret, options_for
+from etude.agent.interpreting import USUAL, Option, interpret, options_for
 from etude.agent.remembering import PIPELINES_OFFERED, Memory
 from etude.agent.shortlist import nearest, shortlist
 from etude.agent.splitting import parts_of
@@ -57,7 +57,7 @@ class Matcher:
         """A wording of each pipeline that a plan for this might use."""
         near = self._usable and nearest(text, self._usable, self.memory.pipelines(text))
         requests = [skill.pipeline.request for skill in list(near)[:PIPELINES_OFFERED]]
-        return [min(one.wordings[:4], key=len) for one in requests if one]
+        return [min(one.wordings[:USUAL], key=len) for one in requests if one]
 
     def _options(self, text: str) -> dict[str, Option]:
         if not self._usable:

@@ -147,6 +147,8 @@ def test_recorded_conversations_are_learned_later(report):
 def test_learning_the_same_file_twice_changes_nothing(in_shop, report, skills):
     before = skills(), files_in(".etude")
     again = report("learn", "runs.jsonl")
+    assert again["episodes"] == {"known": 100}, "the shop was copied, so the path is new"
+    again = report("learn", "runs.jsonl")
     assert (again["episodes"], again["unchanged_files"]) == ({}, 1)
     assert {skill["change"] for skill in again["skills"]} == {"unchanged"}
     assert (skills(), files_in(".etude")) == before

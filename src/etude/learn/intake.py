@@ -56,6 +56,8 @@ class LogFile:
     key: str
     stored_at: float
     reading: Reading
+    among: int
+    """How many files were named."""
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,7 @@ def _planned(store: Store, sizes: dict[Path, int], reading: Reading) -> Iterator
     tick = int(reading.at / TICK) - sum(ticks.values())
     for path, size in sizes.items():
         key = hashlib.sha256(ascii([os.path.realpath(path), terms]).encode()).hexdigest()[:32]
-        yield LogFile(str(path), size, key, tick * TICK, reading)
+        yield LogFile(str(path), size, key, tick * TICK, reading, len(sizes))
         tick += ticks[path]
 
 
@@ -141,6 +143,7 @@ def _read_files(store: Store, files: Sequence[LogFile], progress: Progress) -> l
             yield from ((one, file.stored_at + n * TICK) for n, one in enumerate(episodes))
             done += file.size
             advance(done, 0)
+        check_any_read(bundle[0].among, taken.refusals)  # before their first episodes are stored
 
     for bundle in bundles(files, STORED_TOGETHER):
         with store.reading() as db:

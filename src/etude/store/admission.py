@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from etude.errors import EtudeError
 from etude.skills.calling import cycle_message, cycle_through
@@ -34,6 +34,7 @@ from etude.store.versions import (
 Change = Literal["new", "revised", "unchanged", "proposed", "withdrawn"]
 
 DECLINED = ("rejected", "rolled back")
+RECENT_VERSIONS = 10  # In a busy library, each round may add one with a thousand sources
 
 
 @dataclass(frozen=True)
@@ -53,11 +54,14 @@ class Learned:
 
 
 def learned_by(db: Connection, learner: str) -> list[Learned]:
-    """With the sources of every version, since the one in use may be a person's edit."""
+    """With the sources of its latest versions too, since the one in use may be a person's edit."""
     own = (skills.c.learner == learner, skills.c.key.is_not(None))
     sources: defaultdict[str, set[str]] = defaultdict(set)
     query = select(skills.c.name, provenance.c.episode).where(provenance.c.skill == skills.c.name)
-    for name, episode in db.execute(query.where(*own)):
+    other, version = provenance.alias(), provenance.c.version
+    latest = select(func.max(other.c.version)).where(other.c.skill == skills.c.name)
+    is_recent = version > latest.correlate(skills).scalar_subquery() - RECENT_VERSIONS
+    for name, episode in db.execute(query.where(*own, is_recent | (version == skills.c.version))):
         sources[name].add(episode)
     rows = db.execute(select(skills.c.name, skills.c.key).where(*own).order_by(skills.c.name))
     return [Learned(name, key, frozenset(sources[name])) for name, key in rows]

@@ -521,4 +521,7 @@ def test_a_renamed_project_keeps_its_lessons_decisions_and_sources(tmp_path, cli
 
     cli("forget", *(one["id"] for one in json.loads(cli("episodes", "--json").stdout)))
     assert not (new / ".etude/skills/use-uv-run-pytest").exists()
-    assert Library().learn(logs).episodes == {"forgotten": 2}
+    assert Library().learn(logs).episodes == {}
+    assert Library().learn([e for log in logs for e in read_episodes(log)]).episodes == {
+        "forgotten": 2
+    }

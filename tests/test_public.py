@@ -53,6 +53,7 @@ def test_settings_variables_routes_and_headers_are_those_of_the_code():
 def test_help_is_whole_and_easy_to_scan(path):
     command = COMMANDS[path]
     rows = usage.parameters(command)
+    assert len(usage.summary(command)) <= 64, "`etude --help` has one line for it"
     assert [typed for typed, meaning in rows if not meaning] == []
     shared = {typed.split()[0] for typed, _ in rows}
     assert "--library" in shared or path == "copy"

@@ -1,4 +1,4 @@
-"""The page of limits. Each figure is read from the constant that enforces it."""
+"""The page of limits. A figure in braces is read from the constant that enforces it."""
 
 # ruff: noqa: E501
 
@@ -31,7 +31,7 @@ Conversations interleaved in a log of model calls | {episodes.growing.MAX_OPEN},
 [Pipelines](pipelines.md)
 A request; the calls of a run | {learn.tasks.examples.MAX_REQUEST} characters; {learn.tasks.examples.MAX_CALLS} | The run teaches reads only
 Steps; nested loops | {learn.tasks.procedure.MAX_STEPS}; {learn.tasks.procedure.MAX_LOOP_DEPTH} | The kind of task is not learned
-Runs learned from, in one scope | {learn.sampling.MAX_ALIKE} with the same tools and outcome, and {learn.sampling.MAX_BYTES:size} in all | The newest are taken, 100 at a time for each way of opening a request. The rest stay stored
+Runs learned from, in one scope | {learn.sampling.MAX_ALIKE} with the same tools and outcome, and {learn.sampling.MAX_BYTES:size} in all | The newest are taken from the last {learn.sampling.LOOKS_BACK}, 100 at a time for each way of opening a request. The rest stay stored
 Runs that teach reads | {learn.reads.MAX_EPISODES}, and {learn.reads.MAX_BYTES:size} | An even sample is taken
 Runs in a forecast | {learn.forecast.MAX_EPISODES} | The first are taken
 A request to match | {run.understand.MAX_CHARACTERS} characters | It is handed back
@@ -69,7 +69,13 @@ One skill | {skills.folder.MAX_BYTES:size}, in under {skills.folder.MAX_ENTRIES}
 Depth of its paths, and of its YAML | {skills.standard.MAX_DEPTH} levels | The folder is refused
 `SKILL.md` | {skills.folder.MAX_MAIN_BYTES:size}, with {skills.front_matter.MAX_CHARACTERS} characters of front matter | The folder is refused
 Waiting for another writer | {store.database.LOCK_WAIT_SECONDS} seconds | An error, with nothing lost
+Waiting for PostgreSQL | 10 seconds to connect, and 30 on an open connection | An error, with nothing lost
 Findings of one kind that `etude check` lists | {store.checking.MOST_LISTED} | The rest are left out
+
+[Workers](scale.md)
+Workers that die on one job | {serve.worker.queue.MAX_ATTEMPTS} | The job is given up
+The wait of `--queue` for a first worker | {serve.worker.queue.FIRST_WORKER_SECONDS} seconds | An error
+Keeping a report that nobody waited for | {serve.worker.working.KEPT_SECONDS} seconds | It is dropped
 
 [Recall](recall.md)
 A query | {recall.index.MAX_QUERY} characters for keywords, and {recall.embedder.MAX_TOKENS} tokens for its vector | The rest is not read

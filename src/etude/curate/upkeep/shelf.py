@@ -19,7 +19,7 @@ from etude.store.curations import Kind, is_persons
 from etude.store.schema import provenance
 from etude.store.skills import load_skills
 from etude.store.usage import tallies, ways_used
-from etude.store.versions import Head, heads
+from etude.store.versions import heads
 from etude.store.working_copy import problems
 
 APPENDIX = "<!-- Added by `etude curate`. -->"

@@ -54,6 +54,8 @@ class RoleModels(_Table):
     agent: str | None = None
     learner: str | None = None
     judge: str | None = None
+    writer: str | None = None
+    """A model from `etude train`, as `local:FOLDER`, to write programs in the learner's place."""
 
 
 class Budget(_Table):

@@ -11,7 +11,7 @@ from etude.cli.usage import Command, Group
 from etude.errors import EtudeError
 
 HEADINGS = {
-    "Learn": ("learning", "creating", "practice", "worker"),
+    "Learn": ("learning", "creating", "practice", "training", "worker"),
     "Look": ("browsing", "review", "episodes", "recall"),
     "Run": ("running",),
     "Connect an agent": ("proxy", "mcp", "installing"),

@@ -13,10 +13,11 @@ from typing import Any, TypeVar, get_args
 from pydantic import ValidationError
 
 from etude.episodes.episode import Turn, Usage
+from etude.llm import local
 from etude.llm.budget import Meter, Spent
 from etude.llm.errors import BadReply, ModelError, ModelUnavailable, NotAsked, OutOfBudget
-from etude.llm.prompting import Request, request_for
-from etude.llm.questions import NextTurn, Question, Role, T
+from etude.llm.prompting import Reply, Request, as_json, request_for
+from etude.llm.questions import NextTurn, Question, Role, T, Text
 from etude.store.database import Store
 from etude.store.model_calls import Kept, ModelCall, keep_reply, kept_reply, record_call
 
@@ -46,7 +47,9 @@ class Models:
         self._store = store
         self._names: dict[Role, str] = {}
         for role in get_args(Role):
-            name = (roles or {}).get(role) or model or getattr(settings.models, role) or general
+            own = getattr(settings.models, role)
+            usual = model or own or general if role != "writer" or model == NO_MODEL else own
+            name = (roles or {}).get(role) or usual
             if name and name.strip().lower() not in ("", NO_MODEL):
                 self._names[role] = name.strip()
         self._thinkers: set[str] = set()  # models that turned out to think before they answer
@@ -162,7 +165,7 @@ class Models:
         return self._names[role]
 
     def _key(self, role: Role, request: Request) -> str:
-        asked = f"{self._name(role)}\n{request.max_tokens}\n{request.text}"
+        asked = f"{local.identity(self._name(role))}\n{request.max_tokens}\n{request.text}"
         return hashlib.sha256(asked.encode(errors="replace")).hexdigest()
 
     async def _converse(
@@ -175,10 +178,8 @@ class Models:
         for _ in range(TRIES):
             started, usage = time.time(), Usage()
             with self._meter.reserving(request.tokens):
-                from etude.llm.wire import send
-
                 try:
-                    reply = await send(name, request, timeout, name in self._thinkers)
+                    reply = await _send(name, request, timeout, name in self._thinkers)
                     self._meter.charge(asked.prompt, usage := reply.usage)
                     answer = reply.failure or reply.flaw or read(reply.turn)
                 finally:
@@ -212,13 +213,22 @@ class Models:
         raise NotAsked("A dry run asks no model.")
 
 
+async def _send(name: str, request: Request, timeout: float, thinks: bool) -> Reply:
+    if name.startswith(local.PREFIX):
+        return await asyncio.to_thread(local.send, name, request)
+    from etude.llm.wire import send
+
+    return await send(name, request, timeout, thinks)
+
+
 def _answer(question: Question[T], reply: Turn) -> T | str:
     """A server that ignores the schema may put words or a code fence around the JSON."""
     start, end = reply.text.find("{"), reply.text.rfind("}")
-    if start < 0:
+    if start < 0 and question.output is not Text:
         return "it holds no JSON object"
+    said = as_json(reply.text) if question.output is Text else reply.text[start : end + 1]
     try:
-        answer = question.output.model_validate_json(reply.text[start : end + 1])
+        answer = question.output.model_validate_json(said)
     except ValidationError as error:
         flaws = [(".".join(map(str, flaw["loc"])), flaw["msg"]) for flaw in error.errors()[:5]]
         return "; ".join(f"{place}: {cause}" if place else cause for place, cause in flaws)

@@ -5,12 +5,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Literal, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 
 from etude.episodes.episode import Turn
 
-Role = Literal["agent", "learner", "judge"]
+Role = Literal["agent", "learner", "judge", "writer"]
+"""The writer is a model that was trained to write programs. No other model stands in for it."""
 T = TypeVar("T", bound=BaseModel)
+
+
+class Text(RootModel[str]):
+    """A reply that is not JSON."""
 
 
 @dataclass(frozen=True)

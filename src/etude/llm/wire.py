@@ -9,7 +9,7 @@ import re
 import uuid
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pydantic_ai import exceptions, messages
 from pydantic_ai.direct import model_request
@@ -20,7 +20,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from etude.episodes.episode import OWN_CALL_PREFIX, Call, Turn, Usage
 from etude.llm.errors import BadReply, ModelError, ModelUnavailable
-from etude.llm.prompting import Request, as_json, sendable, text_of
+from etude.llm.prompting import Reply, Request, as_json, sendable, text_of
 from etude.llm.shortening import estimate_tokens
 
 RETRIES = 3
@@ -67,18 +67,6 @@ _ADVICE: dict[type[Exception] | tuple[type[Exception], ...], tuple[type[ModelErr
     ),
     Exception: (ModelUnavailable, "failed", "Check the base URL and key, or try again later."),
 }
-
-
-@dataclass(frozen=True)
-class Reply:
-    turn: Turn
-    usage: Usage
-    failure: str | None = None
-    """Why asking again is of no use."""
-    flaw: str | None = None
-    """What the model could put right."""
-    needs_room: bool = False
-    """Whether thinking used up the limit on the reply."""
 
 
 async def send(name: str, request: Request, timeout: float, thinks: bool) -> Reply:

@@ -44,11 +44,11 @@ class Embedder:
         # ONNX Runtime reports to its maker unless this is set before it is imported.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
-        from tokenizers import Tokenizer, Truncation
+        from tokenizers import Tokenizer
 
-        editable = Tokenizer.from_file(str(tokenizer))
-        editable.padding, editable.truncation = None, Truncation(max_length=MAX_TOKENS)
-        self._tokenizer = editable.compile()
+        self._tokenizer = Tokenizer.from_file(str(tokenizer))
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(MAX_TOKENS)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # texts run side by side instead, which is quicker
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])

@@ -74,7 +74,7 @@ class Arm(BaseModel):
 
     @property
     def roles(self) -> dict[Role, str]:
-        return {role: name for role in get_args(Role) if (name := getattr(self, role))}
+        return {role: name for role in get_args(Role) if (name := getattr(self, role, None))}
 
 
 BUILT_IN = {

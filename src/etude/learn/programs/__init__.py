@@ -10,7 +10,7 @@ from etude.learn.programs.inducing import induce
 from etude.learn.programs.kinds import uncovered_kinds
 from etude.learn.programs.shelf import AUTHOR
 from etude.learn.programs.upkeep import keep_up
-from etude.learn.programs.workshop import Workshop
+from etude.learn.programs.workshop import Workshop, is_asked_for, writers_of
 from etude.llm.errors import BadReply, ModelError
 from etude.verify.cases import FAILURES, load_suites
 
@@ -26,8 +26,8 @@ def learn_programs(material: Material) -> Findings:
     }
     failures = suites.pop(FAILURES, [])
     bench = material.bench if material.bench and scope_key(material.bench.scope) == here else None
-    is_wanted = "program" in material.learning.forms or bench is not None
-    if not suites and not (is_wanted and material.models and material.models.has("learner")):
+    is_wanted = is_asked_for(material) or bench is not None
+    if not suites and not (is_wanted and writers_of(material)):
         return Findings()
     shop = Workshop(material, material.store, bench)
     kinds = uncovered_kinds(material, shop.tools_in(material.episodes), shop.active, shop.tasks)

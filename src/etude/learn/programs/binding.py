@@ -6,17 +6,20 @@ wording, and code then reads the other requests that are worded so.
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from pydantic import BaseModel, JsonValue
 
 from etude.episodes.episode import Call
 from etude.language.lexicon import CAUTION, words_among
 from etude.language.values import NUMBER, kinds_in, to_number
-from etude.learn.programs.code import abstract
+from etude.learn.programs import plain
+from etude.learn.programs.code import abstract, lacks_argument
+from etude.learn.programs.signatures import Signatures
 from etude.llm.errors import ModelError
 from etude.llm.models import Models
-from etude.llm.questions import Question
+from etude.llm.questions import Question, Text
 from etude.run.slots import place_of
 from etude.skills.program import Program
 from etude.verify.cases import Case, parse_call, written
@@ -56,10 +59,16 @@ class Binder:
     """The first case is the example. `source` is the id of the episode that it came from."""
 
     def __init__(
-        self, entry: Program, cases: Sequence[Case], models: Models | None, source: str
+        self,
+        entry: Program,
+        cases: Sequence[Case],
+        models: Models | None,
+        source: str,
+        tools: Signatures,
     ) -> None:
         self._wordings, self._example = Wordings(cases), (cases[0].request, cases[0].call)
         self._entry, self._models, self._source = entry, models, source
+        self._tools = tools
         self._asked: dict[str, Call | None] = {}
 
     def call_for(self, request: str, source: str | None = None) -> Call | None:
@@ -73,33 +82,34 @@ class Binder:
         return call
 
     def _ask(self, request: str, source: str | None) -> Call | None:
-        def check(reply: Binding) -> str | None:
+        def check(reply: Binding | Text) -> str | None:
             call = self._parsed(reply, request)
             return call if isinstance(call, str) else None
 
         if not self._models:
             return None
-        example, call = self._example
-        data = {
-            "function": abstract(self._entry).source.strip(),
-            "example": f"{example}\n{written(call)}",
-            "request": request,
-        }
         sources = frozenset({self._source, source or self._source})
         try:
-            reply = self._models.ask(
-                Question("bind", "learner", data, Binding, check, REPLY_TOKENS, sources)
-            )
+            question = self._question(request, self._models)
+            reply = self._models.ask(replace(question, check=check, sources=sources))
         except ModelError:  # One test fewer. The report says if the run stopped early
             return None
         parsed = self._parsed(reply, request)
         return None if isinstance(parsed, str) else parsed
 
-    def _parsed(self, reply: Binding, request: str) -> Call | str | None:
-        if reply.call is None:
+    def _question(self, request: str, models: Models) -> Question[Any]:
+        function, (example, call) = abstract(self._entry).source.strip(), self._example
+        if not models.has("learner"):
+            asked = [plain.only_asked(request)]
+            return plain.question(asked, self._tools, [function], models.prompt_tokens)
+        data = {"function": function, "example": f"{example}\n{written(call)}", "request": request}
+        return Question("bind", "learner", data, Binding, max_tokens=REPLY_TOKENS)
+
+    def _parsed(self, reply: Binding | Text, request: str) -> Call | str | None:
+        if (text := plain.call_in(reply.root) if isinstance(reply, Text) else reply.call) is None:
             return None
         example, known = self._example
-        call = parse_call(reply.call, {known.name: [p.name for p in self._entry.parameters]})
+        call = parse_call(text, {known.name: [p.name for p in self._entry.parameters]})
         if isinstance(call, str):
             return call
         if lacking := lacks_argument(call, self._entry):
@@ -109,11 +119,6 @@ class Binder:
             if was_copied and value == known.arguments[name] and not _place(value, request):
                 return f"{value!r} is from the example, and is not in the new request"
         return call
-
-
-def lacks_argument(call: Call, program: Program) -> str | None:
-    needed = (p.name for p in program.parameters if p.default is None)
-    return next((f"the call lacks {name}" for name in needed if name not in call.arguments), None)
 
 
 def _place(value: JsonValue, text: str, *taken: tuple[int, int]) -> tuple[int, int] | None:

@@ -4,6 +4,7 @@ import ast
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from etude.episodes.episode import Call
 from etude.errors import EtudeError
 from etude.language.python import module_in
 from etude.skills.program import Program, parse_program
@@ -24,7 +25,7 @@ def functions_in(code: str, tools: Mapping[str, Sequence[str]]) -> Functions:
         raise EtudeError(f"the code is over {MAX_CODE:,} characters")
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = module_in(_unfenced(code))
+            tree = module_in(unfenced(code))
     except SyntaxError as error:
         raise EtudeError(f"line {error.lineno} is not Python: {error.msg}") from None
     except (ValueError, RecursionError, MemoryError):
@@ -72,6 +73,11 @@ def text_of(programs: Collection[Program]) -> str:
     return "\n".join(program.source for program in programs).strip()
 
 
+def lacks_argument(call: Call, program: Program) -> str | None:
+    needed = (p.name for p in program.parameters if p.default is None)
+    return next((f"the call lacks {name}" for name in needed if name not in call.arguments), None)
+
+
 def _program(body: list[ast.stmt], name: str) -> Program:
     source = ast.unparse(ast.Module(body, [])) + "\n"
     return parse_program(source.encode(errors="replace"), name, name)
@@ -93,5 +99,5 @@ def _bound_by(statement: ast.stmt) -> set[str]:
     return {node.id for node in names if isinstance(node.ctx, ast.Store)}
 
 
-def _unfenced(code: str) -> str:
+def unfenced(code: str) -> str:
     return "\n".join(line for line in code.split("\n") if not line.startswith("```"))

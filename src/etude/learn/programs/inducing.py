@@ -41,7 +41,7 @@ def induce(shop: Workshop, models: Models, kind: Sequence[Episode]) -> None:
         return
     if functions:  # If not, a skill that is in use does this task already
         first = Case(call, source, is_seen=True)
-        binder = Binder(honing.entry(functions, call), [first], models, source.id)
+        binder = Binder(honing.entry(functions, call), [first], models, source.id, tools)
         tests = Tests(first, grounds, binder, seen)
         version = honing.honed(honing.tested(functions, tests), tests, writer)
         shop.hand_in(honing.bundle, version, version.skills, [run.id for run in shown])

@@ -59,14 +59,19 @@ def to_show(kind: Sequence[Episode]) -> list[Episode]:
 def tasks_like(request: str, tasks: Sequence[Task]) -> list[Task]:
     """Those of the same kind. Where an environment names no kinds, the most alike come first."""
 
-    def likeness(task: Task) -> tuple[bool, float]:
-        ours, theirs = set(stems(request)), set(stems(task.request))
-        return task.request == request, len(ours & theirs) / len(ours | theirs or {""})
+    def nearness(task: Task) -> tuple[bool, float]:
+        return task.request == request, likeness(request, task.request)
 
     distinct = list({task.request: task for task in reversed(tasks)}.values())[::-1]
-    if not distinct or not (kind := max(distinct, key=likeness).kind):
-        return sorted(distinct, key=likeness, reverse=True)
+    if not distinct or not (kind := max(distinct, key=nearness).kind):
+        return sorted(distinct, key=nearness, reverse=True)
     return [task for task in distinct if task.kind == kind]
+
+
+def likeness(request: str, other: str) -> float:
+    """The share of their words that two requests have in common."""
+    ours, theirs = set(stems(request)), set(stems(other))
+    return len(ours & theirs) / len(ours | theirs or {""})
 
 
 def _acts(run: Episode, tools: Collection[str]) -> bool:

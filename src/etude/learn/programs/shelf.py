@@ -109,11 +109,11 @@ class Bundle:
         skills = []
         for called, program in functions.items():
             if called in self.interface:
-                skills.append(_skill(self.interface[called], abstract(program), anywhere))
+                skills.append(program_skill(self.interface[called], abstract(program), anywhere))
             name = self.names[called]
             method = "" if function_name(name) == called else called
             scope = anywhere if not method and holds_anywhere(called) else self.scope
-            skills.append(_skill(name, renamed(program, function_name(name)), scope, method))
+            skills.append(program_skill(name, renamed(program, function_name(name)), scope, method))
         return skills
 
     def _claim(self, program: Program, shelf: Shelf, tools: Collection[str]) -> str:
@@ -146,7 +146,7 @@ def _slug(name: str) -> str:
     return slug[:MAX_NAME].strip("-") or "local"
 
 
-def _skill(name: str, program: Program, scope: Scope, method: str = "") -> Skill:
+def program_skill(name: str, program: Program, scope: Scope, method: str = "") -> Skill:
     description = " ".join(re.split(r"\n\s*\n", program.docstring)[0].split())
     lines = [program.docstring]
     if program.is_abstract:

@@ -41,7 +41,7 @@ def keep_up(
     tests = Tests(
         first,
         grounds,
-        Binder(honing.entry(functions, first.call), cases, shop.models, first.run.id),
+        Binder(honing.entry(functions, first.call), cases, shop.models, first.run.id, tools),
         seen={key for case in cases if case.is_seen for key in (case.task, case.request)},
         failures=[case for case in failures if case.call.name in names],
     )

@@ -12,6 +12,7 @@ from etude.learn.programs.kinds import tasks_like
 from etude.learn.programs.shelf import AUTHOR, Bundle, Shelf
 from etude.learn.programs.signatures import Signatures, of_calls, of_functions
 from etude.learn.studies.choosing import chosen
+from etude.llm.models import Models
 from etude.run.environment import Task
 from etude.run.linking import Catalogue
 from etude.skills.calling import implements, program_of
@@ -29,11 +30,21 @@ MOST_REPLAYED = 60
 MOST_TASKS = 2000
 
 
+def writers_of(material: Material) -> Models | None:
+    models = material.models
+    return models if models and (models.has("learner") or models.has("writer")) else None
+
+
+def is_asked_for(material: Material) -> bool:
+    """Whether programs are wanted from logs alone. To name a writer is to want them."""
+    has_writer = bool(material.models and material.models.has("writer"))
+    return has_writer or "program" in material.learning.forms
+
+
 class Workshop:
     def __init__(self, material: Material, store: Store, bench: Bench | None) -> None:
         self._material, self._store, self.findings = material, store, Findings()
-        models, self.may_replay = material.models, "program" in material.learning.forms
-        self.models = models if models and models.has("learner") else None
+        self.models, self.may_replay = writers_of(material), is_asked_for(material)
         self._bench = bench or Bench(material.policy, store.settings.programs)
         world = self._bench.world
         self.tasks = world.tasks(MOST_TASKS) if world else []

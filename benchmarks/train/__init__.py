@@ -1,0 +1,1 @@
+"""Training the skill writer, on record offices that are made up for it."""

@@ -1,0 +1,1 @@
+"""Training a small model to write skills that later tasks can use."""

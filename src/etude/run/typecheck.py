@@ -6,6 +6,7 @@ import keyword
 import os
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from etude.run.guards import MODULE, NAMES
 from etude.run.sandbox import pool
@@ -26,10 +27,15 @@ _PLAIN_TYPE = re.compile(r"(?:str|int|float|bool|list|dict|None|Any|[\[\],| ])+"
 
 def type_errors(program: Program, stubs: Iterable[str]) -> list[str]:
     """Each as `line 3: what is wrong`. A callee that has no stub is an error too."""
+    return list(_errors_in(program, "\n".join(stubs)))
+
+
+@lru_cache(maxsize=256)
+def _errors_in(program: Program, stubs: str) -> list[str]:
     from pydantic_monty import MontyError, MontyTypingError
 
     checkout = pool(os.getpid()).checkout(
-        type_check=True, type_check_stubs=_ALWAYS + "\n".join(stubs), type_check_format="concise"
+        type_check=True, type_check_stubs=_ALWAYS + stubs, type_check_format="concise"
     )
     with checkout as session:
         try:

@@ -164,8 +164,9 @@ def _train(trainer: Any, stage: str, folder: Path, progress: Progress) -> None:
     trainer.save_model(str(checkpoints / "last"))
     if trainer.accelerator.is_main_process:
         save_history(folder, trainer.state.log_history)
-        for name in ("adapter_model.safetensors", ADAPTER_FILE):  # The last marks it as finished
-            (checkpoints / "last" / name).replace(folder / name)
+        saved = (file for file in (checkpoints / "last").iterdir() if file.suffix != ".bin")
+        for file in sorted(saved, key=lambda file: file.name == ADAPTER_FILE):  # which ends a stage
+            file.replace(folder / file.name)
         shutil.rmtree(checkpoints)
     trainer.accelerator.wait_for_everyone()
 

@@ -8,7 +8,7 @@ from functools import cache
 from random import Random
 from typing import Any
 
-import zstandard
+import pyzstd
 
 LONG = 60_000  # characters. Work that grows with their square takes minutes
 WIDE = 1500  # items
@@ -107,7 +107,7 @@ def packed(content: bytes, rng: Random) -> tuple[bytes, str]:
 
 
 def _compressed(content: bytes, coding: str) -> bytes:
-    return gzip.compress(content, mtime=0) if coding == "gzip" else zstandard.compress(content)
+    return gzip.compress(content, mtime=0) if coding == "gzip" else pyzstd.compress(content)
 
 
 @cache

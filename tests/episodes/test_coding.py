@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-import zstandard
+import pyzstd
 from episodes.scripted_logs import (
     calls_of,
     read,
@@ -273,7 +273,7 @@ def test_finding_codex_rollouts(project):
     plain = write([meta(str(project))], day / "rollout-a.jsonl")
     write([meta("/elsewhere")], day / "rollout-c.jsonl")
     for name in "ab":
-        (day / f"rollout-{name}.jsonl.zst").write_bytes(zstandard.compress(plain.read_bytes()))
+        (day / f"rollout-{name}.jsonl.zst").write_bytes(pyzstd.compress(plain.read_bytes()))
     assert find_transcripts("codex", project) == [plain, day / "rollout-b.jsonl.zst"]
 
 

@@ -8,7 +8,7 @@ import threading
 from pathlib import Path
 
 import pytest
-import zstandard
+import pyzstd
 from episodes.scripted_logs import (
     ask,
     read,
@@ -45,8 +45,8 @@ SAVED_AS = {
     "array of message lists": json.dumps([r["messages"] for r in RUNS]).encode(),
     "gzip": gzip.compress(CLEAN.encode("utf-8-sig")),
     "gzip members": b"".join(gzip.compress((line + "\n").encode()) for line in LINES),
-    "zstd": zstandard.compress(CLEAN.encode()),
-    "zstd frames": b"".join(zstandard.compress((line + "\n").encode()) for line in LINES),
+    "zstd": pyzstd.compress(CLEAN.encode()),
+    "zstd frames": b"".join(pyzstd.compress((line + "\n").encode()) for line in LINES),
 }
 
 
@@ -122,7 +122,7 @@ REFUSED = {
     "requests only": (json.dumps({"messages": [user("Hi")]}).encode(), "no reply from an agent"),
     "nested": (b"[" * 200_000, "nested more than 64"),
     "gzip bomb": (gzip.compress(CLEAN.encode() + b"\n" * 20_000_000), "compression bomb"),
-    "zstd bomb": (zstandard.compress(b'{"a": "' + b"x" * 50_000_000), "compression bomb"),
+    "zstd bomb": (pyzstd.compress(b'{"a": "' + b"x" * 50_000_000), "compression bomb"),
     "cut gzip": (SAVED_AS["gzip"][:-20], "damaged"),
     "cut zstd": (SAVED_AS["zstd"][:-20], "damaged"),
 }

@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-import zstandard
+import pyzstd
 from engines import execute, new_schema
 from skill_samples import current, draft, edit, files_of, learn, write_folder
 from sqlalchemy import select, update
@@ -179,7 +179,7 @@ def test_each_kind_of_damage_is_found(location, cli):
 def test_an_episode_that_says_something_else_is_found(location, cli):
     with filled(location).writing() as db:
         id, body = db.execute(select(schema.episodes.c["id", "body"])).first()
-        other = zstandard.compress(zstandard.decompress(body).replace(b"Close", b"Open"))
+        other = pyzstd.compress(pyzstd.decompress(body).replace(b"Close", b"Open"))
         db.execute(update(schema.episodes).filter_by(id=id).values(body=other))
     found = json.loads(cli("check", "--library", location, "--json").stdout)
     assert [one["what"] for one in found["damage"]] == [f"The episode {id} is not as it was stored"]

@@ -13,14 +13,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import zstandard
+import pyzstd
 
 from etude.errors import EtudeError
 
 MAX_EXPANSION = 500
 FREE_EXPANSION = 8_000_000  # a small file may expand by any factor
 MAX_LOOKAHEAD = 1_000_000
-ZSTD_BITE = 512  # expands to 17 MB at most
 
 LOG_NAME = re.compile(r"\.(jsonl?|ndjson|traj|log|gz|zstd?)([.-][\d-]+)?$", re.IGNORECASE)
 EVENT_NAME = re.compile(r"event-(\d+)-.*\.json")
@@ -121,7 +120,7 @@ def reading_text(
             encoding = json.detect_encoding(opening[:4])
             text = io.TextIOWrapper(data, encoding, errors="surrogateescape")
             yield read
-        except (EOFError, zlib.error, gzip.BadGzipFile, zstandard.ZstdError) as error:
+        except (EOFError, zlib.error, gzip.BadGzipFile, pyzstd.ZstdError) as error:
             raise EtudeError(f"its compressed data is damaged ({error}). Copy it again") from None
         except UnicodeError:
             raise EtudeError("it is not text. Give a log in JSON or JSON Lines") from None
@@ -132,30 +131,5 @@ def _expanded(file: io.BufferedReader) -> Any:
     if magic.startswith(GZIP):
         return gzip.GzipFile(fileobj=file)
     if magic.startswith((ZSTD, SKIPPABLE_ZSTD)):
-        return io.BufferedReader(_ZstdFrames(file))
+        return pyzstd.ZstdFile(file)
     return file
-
-
-class _ZstdFrames(io.RawIOBase):
-    """zstandard's own stream reader takes a file that was cut short for a whole one."""
-
-    def __init__(self, file: io.BufferedReader) -> None:
-        self._file = file
-        self._decompressor = zstandard.ZstdDecompressor()
-        self._frame = self._decompressor.decompressobj()
-        self._ready = io.BytesIO()
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while not (count := self._ready.readinto(buffer)):
-            packed = self._frame.unused_data or self._file.read(ZSTD_BITE)
-            if not packed:
-                if self._frame.eof:
-                    break
-                raise EOFError("it ends in mid-frame")
-            if self._frame.eof:
-                self._frame = self._decompressor.decompressobj()
-            self._ready = io.BytesIO(self._frame.decompress(packed))
-        return count

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
-import zstandard
+import pyzstd
 from pydantic import TypeAdapter
 
 from etude.store.columns import GARBLED, Damaged
@@ -35,13 +35,13 @@ def unpacked(shape: type[T], data: bytes) -> T:
 
 def compressed(data: bytes) -> bytes:
     """With a checksum, since SQLite has none, and a flipped bit would pass for other data."""
-    return zstandard.ZstdCompressor(write_checksum=True).compress(data)
+    return pyzstd.compress(data, {pyzstd.CParameter.checksumFlag: 1})
 
 
 def decompressed(data: bytes) -> bytes:
     try:
-        return zstandard.decompress(data)
-    except (zstandard.ZstdError, MemoryError):  # A damaged header may claim any size
+        return pyzstd.decompress(data)
+    except pyzstd.ZstdError:
         raise Damaged(GARBLED) from None
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx2
 import openai
 import pytest
-import zstandard
+import pyzstd
 from starlette.responses import Response, StreamingResponse
 
 from benchmarks.sdk_agents import KEY, Chat
@@ -23,7 +23,7 @@ ASKED = (
     '{ "model":"m", "novel": [1.0, 1e3],\n"messages":[{"role":"user","content":"你好"}]}'.encode()
 )
 SAID = b'{"choices": [{"message": {"role": "assistant", "content": "Hi"}}],  "novel": 1.50}'
-COMPRESSORS = {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstandard.compress}
+COMPRESSORS = {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": pyzstd.compress}
 
 
 def replying(*args, **options):

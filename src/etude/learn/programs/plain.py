@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from etude.episodes.episode import Call, Episode, Turn
+from etude.language.python import module_in
 from etude.learn.programs.code import Functions, text_of, unfenced
 from etude.learn.programs.signatures import Signatures
 from etude.llm.questions import Question, Text
@@ -44,7 +45,7 @@ def call_in(reply: str) -> str:
     """Its last statement."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return ast.unparse(ast.parse(unfenced(reply)).body[-1])
+            return ast.unparse(module_in(unfenced(reply)).body[-1])
     except (SyntaxError, ValueError, IndexError, RecursionError, MemoryError):
         return ""
 

@@ -1,11 +1,12 @@
 """From the bytes of a request or a reply to its JSON."""
 
+import io
 import json
 import zlib
 from collections.abc import Iterator
 
 import httpx2
-import zstandard
+import pyzstd
 
 from etude.episodes.values import Malformed, Record, record_of
 
@@ -18,13 +19,12 @@ def decompressed(body: bytes, coding: str) -> bytes:
     coding = coding.strip().lower()
     try:
         if coding == "zstd":
-            reader = zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True)
-            body = reader.read(MAX_BODY + 1)
+            body = pyzstd.ZstdFile(io.BytesIO(body)).read(MAX_BODY + 1)
         elif coding in ("gzip", "deflate"):
             body = zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(body, MAX_BODY + 1)
         elif coding not in ("", "identity"):
             raise Malformed(f"a body is compressed as {coding!r}")
-    except (zlib.error, zstandard.ZstdError):
+    except (EOFError, zlib.error, pyzstd.ZstdError):
         raise Malformed(f"a body is not valid {coding}") from None
     if len(body) > MAX_BODY:
         raise Malformed(f"a body is larger than {MAX_BODY >> 20} MB")

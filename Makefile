@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
+WITH_TORCH := .venv/installed-train
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
 
 .PHONY: demo test check reference
 
@@ -22,10 +24,17 @@ reference: $(READY)
 bench-%: $(READY)
 	@$(BIN)/python -m benchmarks.$*
 
-bench-faults: $(READY)
-	@.ci/postgres $(BIN)/python -m benchmarks.faults
+bench-faults bench-speed: bench-%: $(READY)
+	@.ci/postgres $(BIN)/python -m benchmarks.$*
+
+bench-train: $(WITH_TORCH)
+	@$(BIN)/python -m benchmarks.train
+
+$(WITH_TORCH): $(READY)
+	$(INSTALL) -e '.[train]'
+	touch $@
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	$(INSTALL) -e '.[dev]'
 	touch $@

@@ -134,6 +134,7 @@ def extras_named(user: Installed) -> list[str]:
         features = {
             "browser": ("python", "-c", browsing),
             "postgres": ("etude", "skills", "--library", url),
+            "train": ("etude", "train", "--base", "none", "--steps", 0),
             "worker": ("etude", "worker"),
         }
         for extra, command in features.items():

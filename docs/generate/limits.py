@@ -45,6 +45,10 @@ Tests of a learned program | {learn.programs.workshop.MOST_REPLAYED} recorded ru
 Tasks that `etude practise` chooses among | {agent.practice.MOST_TASKS} | The first are taken
 Fragments that one `etude refactor` takes out | {curate.refactoring.planning.MAX_FRAGMENTS}, of {curate.refactoring.extracting.MAX_STATEMENTS} statements each | Run it again for more
 
+[Training](training.md)
+Runs of one skill that become examples | {train.pairs.RUNS_OF_A_SKILL} | A sample is taken
+Tasks with no kind, from which chains are drawn | {train.chains.MOST_UNNAMED} | The first are taken
+
 [Lessons](lessons.md)
 A shell command | {learn.lessons.shell.MAX_LENGTH} characters | It teaches nothing, and counts as an edit
 A workflow | {learn.workflows.drafting.MAX_STEPS} steps, of {learn.workflows.consolidating.MAX_TEXT} characters each | It is not learned

@@ -151,6 +151,7 @@ SETTINGS = {
     "models.agent": "The model that solves tasks",
     "models.learner": "The model that writes skills",
     "models.judge": "The model that says how episodes ended",
+    "models.writer": "A [trained](training.md#using-the-writer) model that writes programs",
     "budget.task_calls": "Model calls for one `solve`",
     "budget.task_tokens": "Tokens for one `solve`",
     "budget.learning_calls": "Model calls for one `learn`",

@@ -59,6 +59,10 @@ def learn(
         typer.Option("--from", help="Find this project's transcripts: claude-code or codex."),
     ] = None,
     model: ModelOption = None,
+    writer: Annotated[
+        str | None,
+        typer.Option(metavar="local:FOLDER", help="A model from `etude train`, to write programs."),
+    ] = None,
     environment: Annotated[
         str | None,
         typer.Option(metavar="MODULE:OBJECT", help="An environment in which to test programs."),
@@ -90,8 +94,10 @@ def learn(
     from etude.store.database import library_exists
     from etude.verify.postconditions import Bench
 
-    if queue and (dry_run or environment or model):
-        raise EtudeError("--queue takes no --dry-run, --environment or --model. Leave one out.")
+    if queue and (dry_run or environment or model or writer):
+        raise EtudeError(
+            "--queue takes no --dry-run, --environment, --model or --writer. Leave one out."
+        )
     reading = Reading(format, parse_scope(scope), outcome == "success" if outcome else None)
     paths = [*(logs or []), *map(str, find_transcripts(client, Path.cwd()) if client else [])]
     if not library_exists(library):
@@ -115,7 +121,8 @@ def learn(
             else:
                 if paths:
                     read_logs(store, paths, reading, report, progress)
-                models = opened._models.dry() if dry_run else opened._models
+                models = opened._models.with_writer(writer)
+                models = models.dry() if dry_run else models
                 limits = store.settings.programs
                 bench = Bench(policy, limits, world, reading.scope) if world else None
                 loop.learn(store, [], policy, report, progress, models=models, bench=bench)

@@ -94,6 +94,11 @@ class Models:
         view._steering = steering
         return view
 
+    def with_writer(self, name: str | None) -> "Models":
+        view = copy(self)
+        view._names = {**self._names, "writer": name} if name else self._names
+        return view
+
     def for_learning(self) -> "Models":
         """With a learning run's budget. Once a model is unavailable, nothing more is sent."""
         budget = self._store.settings.budget

@@ -4,10 +4,11 @@ A paraphrase may share no word with its pipeline, so recall alone misses it. But
 values of the same shapes.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 
+from etude.language.idioms import in_plain_words
 from etude.language.requests import values_in
-from etude.language.tokens import Token, tokenize
+from etude.language.tokens import Token, tokenize, words
 from etude.run.dispatch import Runnable
 from etude.run.grammar import Grammar
 from etude.run.slots import slot_value
@@ -40,8 +41,11 @@ def shortlist(
     values = {t for a, b in values_in(request) for t in tokens if a <= t.start < b}
     names = {token for token in tokens[1:] if request[token.start : token.end].istitle()}
     left_over: dict[Runnable, int] = {}
-    for skill in nearest(request, grammars, recalled):
+    near, said = nearest(request, grammars, recalled), set(words(in_plain_words(request)))
+    for skill in near:
         grammar = grammars[skill]
+        if any(_asks_for(grammars[rival], grammar, said) for rival in near):
+            continue
         fitting = {name: _fitting(request, tokens, grammar, name) for name in grammar.slots}
         explained = {t for t in tokens if t.text in grammar.follows}.union(*fitting.values())
         has_all = all(fitting[name] or not slot.required for name, slot in grammar.slots.items())
@@ -49,6 +53,15 @@ def shortlist(
         if has_all and values <= explained and (skill.name in recalled or (values | names)):
             left_over[skill] = sum(len(name.text) > 1 for name in names - explained)
     return sorted(left_over, key=left_over.__getitem__)[:OFFERED]
+
+
+def _asks_for(rival: Grammar, instead_of: Grammar, said: Set[str]) -> bool:
+    """With all the keywords that set the rival apart, and none of the other's.
+
+    A weak model will agree that "refund" means "cancel".
+    """
+    theirs, ours = rival.keywords - instead_of.intents, instead_of.keywords - rival.intents
+    return bool(theirs) and theirs <= said and ours.isdisjoint(said)
 
 
 def _fitting(request: str, tokens: Sequence[Token], grammar: Grammar, name: str) -> set[Token]:

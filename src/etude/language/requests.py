@@ -35,8 +35,13 @@ _ANNOUNCED = re.compile(
 _SUPERLATIVE = re.compile(rf"\b(?:[a-z]{{3,}}est|best|worst|most|least)\b|最[{HAN}]", re.IGNORECASE)
 _NO_SUPERLATIVE = re.compile(r"(?i:(?:requ|inter|sugg|for|harv|inv|hon|manif|dig|ing|cont)est)")
 _INQUIRY = re.compile(
-    r"\W*(?:is|are|was|were|has|have|had|did|does|why|what|who|where|which)\b[^.!]*\?\s*",
-    re.IGNORECASE,
+    r"""(?:\W*+(?:hi|hello|hey|你好|您好)\b)?\W*+
+    (?:(?:is|are|was|were|has|had|did|does|why|what|who|where|which|how|any)\b
+      |have\b(?=.*\?)  # or it is an order, as in "Have it cancelled"
+      |(?:(?:can|could|would)\ you\ )?(?:please\ )?(?:tell\ me|let\ me\ know|check\ on)\b
+      |(?=[^。！]*?(?:哪|什么|啥|怎[么样]|为何|多[少久]|是否|是不是|有没有|了[吗没]))
+    )[^.!。！]*+[.。]?\s*""",
+    re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
 _DENIAL = r"\b(?:do not|don['’]?t|never|not to|no need to|no longer want to|hold off on)"
 _TERMS = re.compile(r"\b(?:if|unless|until|before|without|except|when|twice|again|all)\b", re.I)

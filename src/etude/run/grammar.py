@@ -43,6 +43,12 @@ class Grammar:
         self._most = reduce(or_, (Counter(filter(is_slot, one)) for one in self.wordings))
         self._needs = self._companions()
 
+    @cached_property
+    def keywords(self) -> set[str]:
+        """The words that carry meaning in most of the wordings."""
+        counts = Counter(word for wording in self.wordings for word in self._content(wording))
+        return {word for word, count in counts.items() if 2 * count > len(self.wordings)}
+
     def explains(self, symbols: Symbols) -> bool:
         """Given that each of its pairs is known."""
         # "Bo takes it?" asks what "Bo takes it" orders.

@@ -23,6 +23,7 @@ from examples.stock import PRODUCTS, address, stock
 
 SHOP = 100  # The teacher's shops are 1 to 8
 EXAMPLES = 40
+REPLY_TOKENS = 500  # The small model may repeat itself for longer than a call may take
 TRAINING = (
     f"Training: {EXAMPLES} episodes of each of {len(teacher.KINDS)} kinds from the shop's "
     "scripted teacher, compiled with no model. Nothing is learned during the run."
@@ -124,6 +125,7 @@ def run(
         every=0,
         logs=[episode_from(one["messages"], True, {}) for one in teacher.runs(EXAMPLES)],
         calls=calls,
+        reply_tokens=REPLY_TOKENS,
     )
     if earlier := [name for name in arms if (folder / "arms" / name).exists()]:
         print(f"Resuming {', '.join(earlier)}. To run one anew, delete it from {folder / 'arms'}.")

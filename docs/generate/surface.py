@@ -158,6 +158,7 @@ SETTINGS = {
     "budget.learning_tokens": "Tokens for one `learn`",
     "budget.prompt_tokens": "Episodes are shortened to this, in each question",
     "budget.window_tokens": "The agent's prompt. More is [paged](memory.md#long-conversations)",
+    "budget.reply_tokens": "One turn of the agent. A longer reply is cut off, and not used",
     "budget.timeout_seconds": "For one model call, with its retries",
     "learning.forms": 'What is learned. `"program"` may be added',
     "learning.from_failures": "Whether a model draws lessons from failures too",

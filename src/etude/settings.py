@@ -67,6 +67,8 @@ class Budget(_Table):
     """Episodes are shortened to this, in each question."""
     window_tokens: int = Field(default=64_000, ge=1500)
     """The most that the agent's prompt may hold. A longer conversation is paged."""
+    reply_tokens: int = Field(default=4096, gt=0)
+    """For one turn of the agent. A weak model may repeat itself until it is stopped."""
     timeout_seconds: float = Field(default=600, gt=0)
 
 

@@ -104,6 +104,14 @@ def test_a_simple_new_task_pays_for_no_planning(novice, tools, scripted):
     assert second.messages[: len(first.messages)] == first.messages  # so a cache stays valid
 
 
+def test_a_turn_is_limited_to_the_budgets_tokens(scripted, tools):
+    Path("short").mkdir()
+    Path("short/etude.toml").write_text("[budget]\nreply_tokens = 300")
+    scripted.on("act", "Three do.")
+    etude.Library("short", scripted.name).solve(NOVEL, tools)
+    assert [request.body["max_tokens"] for request in scripted.requests] == [300]
+
+
 def test_asolve_takes_the_same_path(novice, scripted):
     async def get_time():
         return "noon"

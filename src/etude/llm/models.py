@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar, get_args
 
@@ -159,7 +160,10 @@ class Models:
         return (await self._converse(asked, self._request(asked), partial(_turn, asked)))[1]
 
     def _request(self, asked: Question[Any] | NextTurn) -> Request:
-        return request_for(asked, self._steering(asked) if self._steering else ())
+        request = request_for(asked, self._steering(asked) if self._steering else ())
+        if isinstance(asked, NextTurn):
+            return replace(request, max_tokens=self._store.settings.budget.reply_tokens)
+        return request
 
     def _name(self, role: Role) -> str:
         if role not in self._names:

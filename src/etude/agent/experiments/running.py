@@ -46,10 +46,11 @@ class Experiment:
     """Tasks between rounds of learning. With 0, only the logs are learned from."""
     logs: Sequence[Episode] = ()
     library: str | Path | None = None
-    """A folder, or a URL."""
-    """Each arm starts from a copy of it."""
+    """A folder, or a URL. Each arm starts from a copy of it."""
     calls: int | None = None
     """The budget of one task, if not the library's."""
+    reply_tokens: int | None = None
+    """The most in one turn of the agent, if not the library's."""
     seed: int = 0
     scope: Scope = field(default_factory=dict)
 
@@ -173,7 +174,8 @@ class _ArmRun:
         if experiment.library:
             own_library.copy_library(experiment.library, folder)
         policy, copied = experiment.world.policy, load_settings(folder)
-        budget = {} if experiment.calls is None else {"task_calls": experiment.calls}
+        limits = {"task_calls": experiment.calls, "reply_tokens": experiment.reply_tokens}
+        budget = {name: most for name, most in limits.items() if most is not None}
         save_settings(
             folder,
             holdout=0,
@@ -209,6 +211,7 @@ class _ArmRun:
             "logs": hashlib.sha256(ascii(logs).encode()).hexdigest()[:8] if logs else None,
             "library": experiment.library and shown(resolved(experiment.library)),
             "calls": experiment.calls,
+            "reply_tokens": experiment.reply_tokens,
             "seed": experiment.seed,
             "scope": dict(experiment.scope),
         }

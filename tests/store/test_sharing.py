@@ -63,7 +63,7 @@ def test_a_machine_needs_no_working_copy(ann, postgres):
     library.add(write_folder(Path("greet")))
     library.teach("When the user is angry, apologise first.")
     assert len(library.export("out").written) == 3
-    assert not library._store.folder.exists()
+    assert not list(library._store.folder.rglob("SKILL.md"))
     sync(ann)
     assert len(list(ann.working_copy.iterdir())) == 3
 

@@ -273,7 +273,7 @@ def test_logs_and_a_copied_library_teach_the_same_without_a_model(cli):
     assert {path: path.read_bytes() for path in Path(".etude/skills").rglob("*.*")} == before
     with Store(Path(".etude")).reading() as db:
         assert len(summaries(db)) == 125
-    assert "no library at gone" in cli(*shop, "--library", "gone").stderr
+    assert f"no library at {Path.cwd() / 'gone'}." in cli(*shop, "--library", "gone").stderr
 
 
 def test_the_examples_in_the_docs_work(cli, scripted):

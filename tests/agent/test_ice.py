@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from scripted_model import call, calls, outage, refusal
+from scripted_model import call, calls, cut_off, outage, refusal
 
 import etude
 from benchmarks.worlds.harness import World, learn, lessons
@@ -107,8 +107,8 @@ def test_a_simple_new_task_pays_for_no_planning(novice, tools, scripted):
 def test_a_turn_is_limited_to_the_budgets_tokens(scripted, tools):
     Path("short").mkdir()
     Path("short/etude.toml").write_text("[budget]\nreply_tokens = 300")
-    scripted.on("act", "Three do.")
-    etude.Library("short", scripted.name).solve(NOVEL, tools)
+    scripted.on("act", cut_off(""))
+    assert "cut off" in etude.Library("short", scripted.name).solve(NOVEL, tools).reason
     assert [request.body["max_tokens"] for request in scripted.requests] == [300]
 
 

@@ -87,7 +87,8 @@ async def send(name: str, request: Request, timeout: float, thinks: bool) -> Rep
         kind, cause, advice = next(v for k, v in _ADVICE.items() if isinstance(error, k))
         raise kind(f"The model {name} {cause} ({_detail(error)}). {advice}") from None
     reply = _reply(response, request)
-    thought = bool(response.thinking or not text_of(reply.turn))
+    # With tools, an empty reply may be a call that never ended, which more room would prolong.
+    thought = bool(response.thinking or not (text_of(reply.turn) or request.tools))
     return replace(reply, needs_room=response.finish_reason == "length" and thought and not thinks)
 
 

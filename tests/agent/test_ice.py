@@ -108,8 +108,9 @@ def test_a_turn_is_limited_to_the_budgets_tokens(scripted, tools):
     Path("short").mkdir()
     Path("short/etude.toml").write_text("[budget]\nreply_tokens = 300")
     scripted.on("act", cut_off(""))
-    assert "cut off" in etude.Library("short", scripted.name).solve(NOVEL, tools).reason
-    assert [request.body["max_tokens"] for request in scripted.requests] == [300]
+    scripted.on("repair", GIVE_UP)
+    assert etude.Library("short", scripted.name).solve(NOVEL, tools).status == "failed"
+    assert [request.body["max_tokens"] for request in scripted.asked("act")] == [300]
 
 
 def test_asolve_takes_the_same_path(novice, scripted):

@@ -4,7 +4,16 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from etude.language.tokens import ALPHANUMERIC, HAN, LETTER, name_words, singular, stems, words
+from etude.language.tokens import (
+    ALPHANUMERIC,
+    HAN,
+    LETTER,
+    has_han,
+    name_words,
+    singular,
+    stems,
+    words,
+)
 from etude.language.values import CHUNK, DATE, EMAIL, NUMBER
 
 _NAME = r"[A-ZÀ-Þ][a-zß-ÿ]+(?:[-']?[A-Z][a-zß-ÿ]+)?"
@@ -46,7 +55,7 @@ _NOISE = re.compile(r"\w*(?:error|exception)s?|false|true|null|none|ok|success|m
 def find(text: str, form: str, before: str, after: str, prefix: str, length: int) -> list[str]:
     """Every value of a form, in order. A `length` of 0 allows any; a newline is a line's edge."""
     search = _remembered if len(text) <= LONGEST_REMEMBERED else _matches
-    matches = search(_pattern(form, before, after, prefix), text)
+    matches = search(_pattern(form, before, after, prefix, has_han(text)), text)
     return [match for match in matches if not length or len(match) == length]
 
 
@@ -59,7 +68,7 @@ _remembered = lru_cache(maxsize=4096)(_matches)
 
 
 @lru_cache(maxsize=4096)
-def _pattern(form: str, before: str, after: str, prefix: str) -> re.Pattern[str]:
+def _pattern(form: str, before: str, after: str, prefix: str, for_han: bool) -> re.Pattern[str]:
     left = "^" * before.startswith("\n") + f"(?i:{re.escape(before.lstrip(chr(10)))})"
     right = "$" if after == "\n" else f"(?i:{re.escape(after)})"
     if not before or re.match(LETTER, before):
@@ -69,7 +78,9 @@ def _pattern(form: str, before: str, after: str, prefix: str) -> re.Pattern[str]
     value = f"{re.escape(prefix)}(?:{FORMS[form]})"
     if form == LIKE:
         value = "".join(_MASKS.get(c, re.escape(c)) for c in prefix) or "(?!)"
-    return re.compile(f"{left}({value}){right}", re.MULTILINE)
+    pattern = f"{left}({value}){right}"
+    # Compiling a range visits each of its characters, and learning compiles hundreds of patterns.
+    return re.compile(pattern if for_han else pattern.replace(HAN, "字"), re.MULTILINE)
 
 
 def mask_of(value: str) -> str:

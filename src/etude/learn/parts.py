@@ -94,7 +94,8 @@ class Parts:
         with self.store.reading() as db:
             kept = load_derived(db, keys)
         if due := {key: part for key, part in zip(keys, parts, strict=True) if key not in kept}:
-            results = self.crew.do(COMPILING, list(due.values()))
+            work = replace(COMPILING, activity=_activity_of(parts[0]))
+            results = self.crew.do(work, list(due.values()))
             kept |= {key: packed(Derived, one) for key, one in zip(due, results, strict=True)}
             with self.store.writing() as db:
                 check_no_erasure(db, self.erasures)
@@ -106,6 +107,10 @@ def _key_of(part: Part) -> str:
     return hashlib.sha256(f"{build_id(*_CODE)} {as_json(Part, part)}".encode()).hexdigest()[:32]
 
 
+def _activity_of(part: Part) -> str:
+    return "Compiling tasks" if part.kind else "Sorting through the episodes"
+
+
 def _kinds_of(whole: Part, result: Derived) -> Iterator[Part]:
     runs = {run.id: run for run in whole.runs} if result.kinds else {}
     for kind in result.kinds:
@@ -115,7 +120,7 @@ def _kinds_of(whole: Part, result: Derived) -> Iterator[Part]:
 def _do_parts(store: Store, parts: Sequence[Part], progress: Progress) -> list[Derived]:
     shelf, results, done, total = Shelf(store), [], 0, sum(part.size for part in parts)
     for part in parts:
-        progress("Compiling tasks" if part.kind else "Sorting through the episodes", done, total)
+        progress(_activity_of(part), done, total)
         episodes = shelf.load(part.runs)
         learning = Learning(trust_judge=part.trust_judge)
         material = Material(

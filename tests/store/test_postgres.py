@@ -227,6 +227,19 @@ def test_recording_waits_for_no_other_recorder(postgres):
             pass
 
 
+def test_a_batch_that_fails_and_runs_again_prints_nothing(postgres, caplog):
+    store, batches = Store(postgres), []
+
+    for attempt in range(20):  # since psycopg warns only if the error arrives in mid-batch
+        rows = [{"digest": f"{attempt} {n}"} for n in range(300)]
+        batches += [rows, rows[:1] + rows]
+        store.alongside(lambda db: db.execute(insert(heard), batches.pop()))
+
+    assert not batches
+    assert execute(postgres, "SELECT count(*) FROM heard") == [(6000,)]
+    assert caplog.messages == []
+
+
 def test_two_writes_that_each_missed_the_other_are_put_in_order(postgres):
     store, both_have_read, runs = Store(postgres), threading.Barrier(2), []
 

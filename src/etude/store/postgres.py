@@ -5,6 +5,7 @@ taken before the transaction's snapshot, so a write sees all that was committed 
 Writes that run alongside each other share the lock, and the server keeps them serializable.
 """
 
+import logging
 import re
 import time
 from collections.abc import Iterator, Sequence
@@ -73,6 +74,14 @@ _REFUSALS = {
     ),
     r"invalid .*value|certificate|SSL was required": "Correct the URL.",
 }
+
+# When a row of a batch fails, psycopg raises its error, and also warns that the rest were skipped.
+# Writers that conflict run again, so that warning would only alarm.
+logging.getLogger("psycopg").addFilter(
+    lambda record: (
+        not any(isinstance(one, psycopg.errors.PipelineAborted) for one in record.args or ())
+    )
+)
 
 
 class Postgres(Backend):

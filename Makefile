@@ -27,8 +27,9 @@ bench-%: $(READY)
 bench-faults bench-speed: bench-%: $(READY)
 	@.ci/postgres $(BIN)/python -m benchmarks.$*
 
+# By default glibc gives large blocks back at once, and each step pays to map them again.
 bench-train: $(WITH_TORCH)
-	@$(BIN)/python -m benchmarks.train
+	@MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000 $(BIN)/python -m benchmarks.train
 
 $(WITH_TORCH): $(READY)
 	$(INSTALL) -e '.[train]'

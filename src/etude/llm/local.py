@@ -1,7 +1,8 @@
 """A model that runs in this process: a folder or a hub name, and perhaps a PEFT adapter on it."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -39,7 +40,7 @@ class LocalModel:
         prompts = [self.prompt_ids(request) for request in requests]
         batch = tokenizer.pad({"input_ids": prompts}, padding_side="left", return_tensors="pt")
         chance = {"temperature": temperature, "top_k": 0, "top_p": 1.0} if temperature else {}
-        with torch.no_grad():
+        with torch.no_grad(), self._quickly() as options:
             rows = self.network.generate(
                 **batch.to(self.network.device),
                 max_new_tokens=most,
@@ -49,6 +50,7 @@ class LocalModel:
                 pad_token_id=tokenizer.pad_token_id,
                 use_cache=True,
                 **chance,
+                **options,
             )
         samples = []
         for prompt, row in zip(prompts, rows[:, max(map(len, prompts)) :].tolist(), strict=True):
@@ -60,6 +62,23 @@ class LocalModel:
     def prompt_ids(self, request: Request) -> list[int]:
         made = self.tokenizer.apply_chat_template(request.chat, add_generation_prompt=True)
         return list(made["input_ids"])
+
+    @contextmanager
+    def _quickly(self) -> Iterator[dict[str, int]]:
+        """In 16 bits on a CPU, fused attention is several times slower than plain for one token.
+
+        Plain attention's memory grows with the square of a prompt, so that is read in pieces.
+        """
+        network = self.network
+        if network.device.type != "cpu" or not has_bfloat16():
+            yield {}
+            return
+        usual = network.config._attn_implementation
+        network.set_attn_implementation("eager")
+        try:
+            yield {"prefill_chunk_size": 256}
+        finally:
+            network.set_attn_implementation(usual)
 
     def _ends(self) -> list[int]:
         own = self.network.generation_config.eos_token_id or []
@@ -77,8 +96,7 @@ def load(source: str, to_train: bool = False) -> LocalModel:
     folder, on_gpu = Path(source).expanduser(), torch.cuda.is_available()
     is_adapter = (folder / ADAPTER_FILE).is_file()
     source = str(folder.absolute()) if folder.exists() else source
-    # Most CPUs only imitate 16-bit arithmetic, several times more slowly.
-    dtype = torch.bfloat16 if on_gpu and torch.cuda.is_bf16_supported() else torch.float32
+    dtype = torch.bfloat16 if has_bfloat16() else torch.float32
     try:
         base = (
             peft.PeftConfig.from_pretrained(source).base_model_name_or_path
@@ -100,10 +118,21 @@ def load(source: str, to_train: bool = False) -> LocalModel:
     if not tokenizer.chat_template:
         raise EtudeError(f"The model {source} has no chat template. Name an instruction-tuned one.")
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    # Given a slice of a batch, PyTorch would copy the whole output layer for each of its rows.
+    network.get_output_embeddings().register_forward_pre_hook(lambda _, x: x[0].contiguous())
     if not to_train:
         network = network.merge_and_unload() if is_adapter else network
         network = network.to("cuda" if on_gpu else "cpu").eval()
     return LocalModel(network, tokenizer)
+
+
+def has_bfloat16() -> bool:
+    """Where it is only imitated, 16-bit arithmetic is several times slower than 32."""
+    import torch
+
+    if torch.cuda.is_available():
+        return bool(torch.cuda.is_bf16_supported())
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def identity(name: str) -> str:

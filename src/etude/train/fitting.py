@@ -19,7 +19,7 @@ import transformers
 import trl
 from trl.models import unwrap_model_for_generation
 
-from etude.llm.local import ADAPTER_FILE, LocalModel
+from etude.llm.local import ADAPTER_FILE, LocalModel, has_bfloat16
 from etude.progress import Progress
 from etude.train.history import save_history
 from etude.train.pairs import Pair
@@ -90,9 +90,15 @@ def reinforce(
             for task in range(recipe.chain)
             for n in range(recipe.group)
         ]
+
+        def kept(ids: list[int], task: int, n: int) -> list[int]:
+            """Tries that all earn the same give no gradient, so one token stands in for each."""
+            peers = earned[n - n % recipe.group :][: recipe.group]
+            return ids if len({one[task] for one in peers}) > 1 else ids[-1:]
+
         return {
-            "prompt_ids": [sampled[task][n].prompt_ids for task, n in rows],
-            "completion_ids": [sampled[task][n].ids for task, n in rows],
+            "prompt_ids": [kept(sampled[task][n].prompt_ids, task, n) for task, n in rows],
+            "completion_ids": [kept(sampled[task][n].ids, task, n) for task, n in rows],
             "logprobs": None,  # type: ignore[dict-item]  # The samples are on-policy
             "earned": [earned[n][task] for task, n in rows],
             "solved": [tries[n].attempts[task].solved for task, n in rows],
@@ -129,7 +135,7 @@ def _arguments(recipe: Recipe, folder: Path) -> dict[str, Any]:
         "warmup_steps": 5,
         "seed": recipe.seed,
         "use_cpu": not on_gpu,
-        "bf16": on_gpu and torch.cuda.is_bf16_supported(),
+        "bf16": has_bfloat16(),
         "activation_checkpointing": on_gpu,  # On a CPU, time is scarcer than memory
         "dataloader_pin_memory": on_gpu,
         "save_strategy": "no",  # _Watch asks for checkpoints, by the clock

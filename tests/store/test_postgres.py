@@ -232,7 +232,7 @@ def test_a_batch_that_fails_and_runs_again_prints_nothing(postgres, caplog):
 
     for attempt in range(20):  # since psycopg warns only if the error arrives in mid-batch
         rows = [{"digest": f"{attempt} {n}"} for n in range(300)]
-        batches += [rows, rows[:1] + rows]
+        batches.extend([rows, rows[:1] + rows])
         store.alongside(lambda db: db.execute(insert(heard), batches.pop()))
 
     assert not batches

@@ -53,12 +53,14 @@ def scored(source: str, tasks: list[Errand], path: Path, progress: Progress) -> 
     model = local.load(source) if len(done) < len(chains) else None
     while batch := [Rollout(one, world, Settings()) for one in chains[len(done) :][:AT_ONCE]]:
         progress(f"Scoring {path.stem}", len(done), len(chains))
-        replies = []
+        replies = [[] for _ in batch]
         for _ in range(2):
-            samples = model.sample([one.request() for one in batch], MAX_TOKENS, temperature=0)
-            replies.append([sample.text for sample in samples])
-            for one, reply in zip(batch, replies[-1], strict=True):
-                one.take(reply)
+            # A chain that has failed a task cannot count, so it is not taken further.
+            if going := [n for n, one in enumerate(batch) if all(a.solved for a in one.attempts)]:
+                samples = model.sample([batch[n].request() for n in going], MAX_TOKENS, 0)
+                for n, sample in zip(going, samples, strict=True):
+                    replies[n].append(sample.text)
+                    batch[n].take(sample.text)
         done += [
             {
                 "shape": one.chain.tasks[0].original.shape,
@@ -67,7 +69,7 @@ def scored(source: str, tasks: list[Errand], path: Path, progress: Progress) -> 
                 "remarks": one.remarks,
                 "by_reuse": is_solved_by_reuse(one.attempts),
             }
-            for one, *said in zip(batch, *replies, strict=True)
+            for one, said in zip(batch, replies, strict=True)
         ]
         path.with_suffix(".new").write_text(json.dumps(done, indent=1), encoding="utf-8")
         path.with_suffix(".new").replace(path)
@@ -85,7 +87,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--kinds", type=int, default=240, help="to train on")
     parser.add_argument("--tested", type=int, default=120, help="kinds to score")
     parser.add_argument("--warm-steps", type=int, default=120)
-    parser.add_argument("--steps", type=int, default=40)
+    parser.add_argument("--steps", type=int, default=24)
     parser.add_argument("--out", type=Path, default=PROGRESS / "train")
     options, started = parser.parse_args(arguments), time.monotonic()
     out, taught = options.out, list(errands(TRAINED, options.kinds, RUNS_OF_A_KIND, "trained"))

@@ -28,8 +28,8 @@ from etude.train.reward import is_solved_by_reuse, rewards
 from etude.train.rollouts import Rollout
 
 PAIRS_A_STEP = 8
-AT_ONCE = 4
-"""Sequences in one pass through the network, which is what bounds memory."""
+AT_ONCE = 4 if torch.cuda.is_available() else 1
+"""Sequences in one pass through the network. One keeps a CPU busy, and needs no padding."""
 SECONDS_BETWEEN_CHECKPOINTS = 60
 
 huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True  # or TRL reports each run to its makers
@@ -50,7 +50,6 @@ def supervise(
         max_steps=recipe.warm_steps,
         learning_rate=recipe.warm_rate,
         gradient_accumulation_steps=PAIRS_A_STEP // AT_ONCE,
-        train_sampling_strategy="group_by_length",  # Padding costs as much as text does
         max_length=None,
     )
     rows = [asdict(pair) for pair in random.Random(recipe.seed).sample(pairs, len(pairs))]

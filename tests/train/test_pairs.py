@@ -93,3 +93,11 @@ def test_what_a_writer_writes_meets_the_gate(scripted, cli, is_right, state):
     assert {request.prompt for request in scripted.requests} == {"write"}
     if is_right:
         assert len(exported(cli)[1]) == 40
+
+
+def test_a_writer_with_too_few_tasks_to_test_on_is_not_asked_and_says_why(scripted, cli):
+    save_settings(Path(".etude"), read_only=READ_ONLY, learning={"forms": []})
+    etude.Library(model="none").learn(runs_of(list(errands(TRAINED, 2, 12, "tests"))))
+    printed = " ".join(cli("learn", "--writer", scripted.name).stdout.split())
+    assert printed.count("testing one takes 15 other tasks") == 1
+    assert not scripted.requests

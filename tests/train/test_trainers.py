@@ -127,4 +127,6 @@ def test_a_model_that_cannot_be_loaded_is_refused_first(offices, cli):
     Path("empty").mkdir()
     done = cli("train", "world.py:offices", "--base", "empty")
     assert (done.returncode, "cannot be loaded" in done.stderr) == (1, True)
+    mistyped = cli("train", "world.py:offices", "--base", "./empyt")
+    assert "there is no such folder" in mistyped.stderr
     assert not Path("writer").exists()

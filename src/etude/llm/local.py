@@ -98,6 +98,8 @@ def load(source: str, to_train: bool = False) -> LocalModel:
     source = str(folder.absolute()) if folder.exists() else source
     dtype = torch.bfloat16 if has_bfloat16() else torch.float32
     try:
+        if (folder.is_absolute() or source.startswith(".")) and not folder.exists():
+            raise FileNotFoundError("there is no such folder")
         base = (
             peft.PeftConfig.from_pretrained(source).base_model_name_or_path
             if is_adapter

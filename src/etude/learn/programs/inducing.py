@@ -30,6 +30,11 @@ def induce(shop: Workshop, models: Models, kind: Sequence[Episode]) -> None:
                 f"No program for tasks such as {source.task[:60]!r}: testing one takes "
                 f"{ENOUGH_TASKS} other tasks of its kind, and the environment has fewer."
             )
+        elif shop.may_replay:  # It names no kind, so that a log of many rare ones gets one line
+            shop.findings.refusals.append(
+                f"No program for the rarer kinds of task: testing one takes {ENOUGH_TASKS} other "
+                "tasks of its kind. Learn from more logs, or name an --environment."
+            )
         return
     honing = shop.honing(kind[0].id, kind, tools)
     writer = Writer(models, honing.shelf, tools, shown)

@@ -22,7 +22,8 @@ from etude.episodes.openai_chat import messages_from
 from etude.episodes.values import Malformed
 from etude.serve.proxy import relay
 from etude.skills.expressions import CONVERSIONS, OPERATORS
-from etude.store.episodes import add_episodes, load_episodes, stored_id
+from etude.store.episodes import load_episodes, stored_id
+from etude.store.recording import add_episodes
 from examples.teacher import KINDS
 
 Use = Callable[[], None]

@@ -15,7 +15,7 @@ from benchmarks.speed import Figure, peak_mb, say, timed
 from benchmarks.speed.learning import READ_ONLY, logs_of
 from etude.learn.sampling import samples_of
 from etude.store.database import Store
-from etude.store.episodes import add_episodes
+from etude.store.recording import add_episodes
 from etude.store.schema import episodes
 from tests.engines import execute, new_database
 

@@ -20,10 +20,10 @@ from etude.run.tools import Toolbox, Tools
 from etude.settings import split_globs
 from etude.store.adding import AddReport, add_folders
 from etude.store.database import Store
-from etude.store.episodes import add_episodes
 from etude.store.exporting import ExportReport, export_skills
 from etude.store.feedback import give_feedback
 from etude.store.finding import default_library, default_workdir
+from etude.store.recording import add_episodes
 from etude.store.working_copy import sync
 from etude.verify.paired import Evaluation, Trial, evaluate
 

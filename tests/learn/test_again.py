@@ -19,7 +19,8 @@ from etude.learn.crew import Alone
 from etude.learn.intake import Reading, read_logs
 from etude.learn.loop import Report, learn
 from etude.progress import silently
-from etude.store.episodes import load_episodes, set_outcome, summaries
+from etude.store.episodes import load_episodes, summaries
+from etude.store.recording import set_outcome
 from etude.store.rounds import has_news
 from etude.store.schema import derived
 from etude.store.skills import load_skills

@@ -13,7 +13,8 @@ from etude.learn.judge import judge
 from etude.learn.learner import Findings, Learner
 from etude.learn.tasks import TASKS
 from etude.llm.errors import ModelUnavailable
-from etude.store.episodes import set_outcome, summaries
+from etude.store.episodes import summaries
+from etude.store.recording import set_outcome
 
 
 def ruling(verdict):

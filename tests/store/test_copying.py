@@ -17,9 +17,9 @@ from etude import EtudeError, Library
 from etude.store import copying, schema
 from etude.store.copying import copy_library
 from etude.store.database import Store, library_exists
-from etude.store.episodes import redactor_of
 from etude.store.facts import Fact, add_fact, erase_facts
 from etude.store.finding import is_url
+from etude.store.redacting import redactor_of
 from etude.store.vectors import save_vectors
 
 SETTINGS = "# Ours\nread_only = 'get_*'\nmay_write = 'close_*'\nembedder = ''\n"

@@ -13,7 +13,9 @@ from etude.settings import save_settings
 from etude.skills.skill import Draft, Evidence, Skill, skill_markdown
 from etude.store.admission import submit
 from etude.store.database import Store
-from etude.store.episodes import add_episodes, load_episodes, redactor_of, summaries
+from etude.store.episodes import load_episodes, summaries
+from etude.store.recording import add_episodes
+from etude.store.redacting import redactor_of
 from etude.store.skills import find_skill, sources_of
 
 

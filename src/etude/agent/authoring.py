@@ -16,7 +16,7 @@ from etude.skills.skill import Skill
 from etude.skills.standard import MAIN_FILE, MAX_LENGTHS, standard_name
 from etude.store.admission import propose
 from etude.store.database import Store
-from etude.store.episodes import redactor_of
+from etude.store.redacting import redactor_of
 from etude.store.skills import find_version, load_skills
 from etude.store.versions import history
 from etude.store.working_copy import sync

@@ -11,9 +11,9 @@ from etude.errors import EtudeError
 from etude.learn.strategies.keeping import Origin
 from etude.learn.strategies.normalising import checked_rules, normalise
 from etude.memory.reconcile import fingerprint
-from etude.store.episodes import redactor_of
 from etude.store.facts import Fact, owner_in
 from etude.store.feedback import give_feedback
+from etude.store.redacting import redactor_of
 
 CHANNEL = "mcp"
 """Where no user is named, the agents of a scope share facts as one conversation would.

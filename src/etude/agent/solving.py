@@ -26,8 +26,9 @@ from etude.run.active import ActivePipelines
 from etude.run.policy import Policy
 from etude.run.tools import Toolbox, Tools
 from etude.store.database import Store
-from etude.store.episodes import add_episodes, stored_id
+from etude.store.episodes import stored_id
 from etude.store.journal import Journal
+from etude.store.recording import add_episodes
 from etude.store.tying import traces_of
 from etude.store.uses import at_task
 

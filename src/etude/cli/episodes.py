@@ -151,7 +151,8 @@ def set_outcome(
     No log or judge overrides your word.
     """
     from etude.learn.loop import Report, learn
-    from etude.store.episodes import find_episode, set_outcome
+    from etude.store.episodes import find_episode
+    from etude.store.recording import set_outcome
 
     opened = open_library(library)
     with opened._store.writing() as db:

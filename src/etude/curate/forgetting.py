@@ -15,14 +15,9 @@ from etude.run.policy import Policy
 from etude.skills.skill import PERSON
 from etude.store import conversations, erasure, facts
 from etude.store.database import Store
-from etude.store.episodes import (
-    find_episode,
-    load_episodes,
-    redactor_of,
-    retention_cutoff,
-    summaries,
-)
+from etude.store.episodes import find_episode, load_episodes, retention_cutoff, summaries
 from etude.store.jobs import drop_jobs, labelled_jobs
+from etude.store.redacting import redactor_of
 from etude.store.schema import feedback, uses
 from etude.store.skills import load_skills
 from etude.store.working_copy import discard, sync

@@ -20,7 +20,7 @@ from etude.learn.report import Report
 from etude.progress import Progress, silently
 from etude.store.bookmarks import load_bookmarks, save_bookmarks
 from etude.store.database import Store
-from etude.store.episodes import Arrival, add_episodes, add_timed
+from etude.store.recording import Arrival, add_episodes, add_timed
 
 STORED_TOGETHER = 8_000_000  # bytes of logs
 

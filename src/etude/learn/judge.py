@@ -13,7 +13,8 @@ from etude.llm.questions import Question
 from etude.llm.shortening import transcript
 from etude.progress import Progress
 from etude.store.database import Store
-from etude.store.episodes import load_episodes, set_models_outcome, unjudged_ids
+from etude.store.episodes import load_episodes, unjudged_ids
+from etude.store.recording import set_models_outcome
 
 Verdict = Literal["success", "failure", "unsure"]
 

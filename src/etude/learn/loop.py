@@ -28,7 +28,8 @@ from etude.settings import Learning
 from etude.store import rounds
 from etude.store.admission import learned_by, names_in_use, submit, withdraw
 from etude.store.database import Store
-from etude.store.episodes import add_episodes, count_episodes
+from etude.store.episodes import count_episodes
+from etude.store.recording import add_episodes
 from etude.store.working_copy import sync
 from etude.verify.postconditions import Bench
 

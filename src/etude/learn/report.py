@@ -15,7 +15,7 @@ from etude.llm.errors import ModelError, ModelUnavailable
 from etude.run.policy import Policy
 from etude.skills.skill import Evidence
 from etude.store.admission import Admission
-from etude.store.episodes import Arrival
+from etude.store.recording import Arrival
 
 MOST_LISTED = 20
 

@@ -19,8 +19,8 @@ from etude.llm.shortening import transcript
 from etude.memory.facts import PROMPT_TOKENS, Facts
 from etude.memory.paging import Paging, Window, is_paging
 from etude.store.conversations import load_series, load_state, save_states
-from etude.store.episodes import redactor_of
 from etude.store.facts import Fact, owner_in
+from etude.store.redacting import redactor_of
 
 CONTEXT_TURNS = 20  # that a message may be echoing or referring to
 STOPPED = (

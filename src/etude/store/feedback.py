@@ -11,14 +11,9 @@ from etude.episodes.episode import Episode, Scope
 from etude.episodes.intake import episode_from
 from etude.errors import EtudeError
 from etude.store.database import Store
-from etude.store.episodes import (
-    add_episodes,
-    find_episode,
-    redactor_of,
-    set_models_outcome,
-    set_outcome,
-    stored_id,
-)
+from etude.store.episodes import find_episode, stored_id
+from etude.store.recording import add_episodes, set_models_outcome, set_outcome
+from etude.store.redacting import redactor_of
 from etude.store.schema import episodes, feedback, uses
 from etude.store.skills import find_skill
 

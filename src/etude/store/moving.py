@@ -10,7 +10,8 @@ from pathlib import Path
 from sqlalchemy import Connection, delete, insert, select, update
 
 from etude.store.database import Store
-from etude.store.episodes import rescope, summaries
+from etude.store.episodes import summaries
+from etude.store.recording import rescope
 from etude.store.records import home_of
 from etude.store.schema import checkouts, keys
 

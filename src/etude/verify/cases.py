@@ -15,7 +15,9 @@ from etude.skills.program import function_name
 from etude.skills.skill import PERSON, Skill
 from etude.store.cases import add_test, drop_tests, load_tests
 from etude.store.database import Store
-from etude.store.episodes import add_episodes, load_episodes, redactor_of
+from etude.store.episodes import load_episodes
+from etude.store.recording import add_episodes
+from etude.store.redacting import redactor_of
 from etude.verify.gate import task_of
 
 FAILURES = "failures"

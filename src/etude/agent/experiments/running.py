@@ -28,8 +28,8 @@ from etude.run.environment import Task, World
 from etude.settings import load_settings, save_settings
 from etude.store import trials as own_library
 from etude.store.database import Store
-from etude.store.episodes import add_episodes
 from etude.store.finding import resolved, shown
+from etude.store.recording import add_episodes
 from etude.store.working_copy import sync
 
 RESUME = "Nothing is lost: the same command goes on from here."

@@ -11,9 +11,9 @@ from etude.progress import Progress
 from etude.skills.skill import Evidence, Skill
 from etude.store.admission import propose
 from etude.store.database import Store
-from etude.store.episodes import redactor_of
 from etude.store.evaluations import evaluations_of
 from etude.store.feedback import feedback_by_skill
+from etude.store.redacting import redactor_of
 from etude.store.skills import find_skill, find_version
 from etude.store.versions import FEEDBACK, head_of, history, set_evidence, set_sources
 from etude.store.working_copy import sync

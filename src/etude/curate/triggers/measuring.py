@@ -15,7 +15,8 @@ from etude.skills.restrictions import is_person_only
 from etude.skills.skill import Evidence, Skill
 from etude.store.admission import propose
 from etude.store.database import Store
-from etude.store.episodes import load_episodes, redactor_of
+from etude.store.episodes import load_episodes
+from etude.store.redacting import redactor_of
 from etude.store.skills import find_skill, load_skills, sources_of
 from etude.store.versions import history, set_sources
 from etude.store.working_copy import sync

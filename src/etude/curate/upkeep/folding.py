@@ -34,7 +34,7 @@ from etude.skills.skill import PERSON, Evidence, Skill
 from etude.skills.standard import MAIN_FILE, standard_name
 from etude.skills.strict import disarm, is_loaded
 from etude.store.curations import CURATION
-from etude.store.episodes import redactor_of
+from etude.store.redacting import redactor_of
 
 FOLDER = "references/merged"
 INLINE = 600  # characters

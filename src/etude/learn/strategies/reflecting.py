@@ -12,7 +12,7 @@ from etude.llm.models import Models
 from etude.llm.questions import Question
 from etude.llm.shortening import transcript
 from etude.skills.strategy import Stored
-from etude.store.episodes import redactor_of
+from etude.store.redacting import redactor_of
 
 
 class Review(BaseModel):

@@ -10,7 +10,7 @@ from etude.learn.strategies.normalising import MAX_RULE, checked_rules, normalis
 from etude.learn.strategies.splitting import as_strategy, split
 from etude.progress import Progress, silently
 from etude.skills.strategy import Stored
-from etude.store.episodes import redactor_of
+from etude.store.redacting import redactor_of
 
 NOTICED = Origin("conversation", "Said in a conversation.", is_candidate=True)
 

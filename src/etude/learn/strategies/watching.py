@@ -17,7 +17,8 @@ from etude.progress import Progress, silently
 from etude.recall.texts import TextIndex
 from etude.skills.body import Phrase
 from etude.skills.strategy import Stored
-from etude.store.episodes import add_episodes, redactor_of
+from etude.store.recording import add_episodes
+from etude.store.redacting import redactor_of
 
 MAX_DIALOGUES = 200
 MOST_CASES = 6  # shown for one generalisation

@@ -58,8 +58,8 @@ def _round(desk: Desk, taken: dict[Path, Waiting]) -> str:
     from etude.episodes.reading import ReadReport, stream_episodes
     from etude.library import Library
     from etude.llm.models import NO_MODEL
-    from etude.store.episodes import add_episodes
     from etude.store.exporting import keep_exported
+    from etude.store.recording import add_episodes
 
     library, problem = Library(desk.library, NO_MODEL), ""
     store = library._store

@@ -21,7 +21,8 @@ from etude.serve.proxy.shadow import Shadow
 from etude.serve.proxy.tally import Tally
 from etude.serve.wire.responses import RESPONSES, items_of
 from etude.store.backend import Unavailable
-from etude.store.episodes import Arrival, add_episodes, episode_at, newest_in, set_outcome
+from etude.store.episodes import episode_at, newest_in
+from etude.store.recording import Arrival, add_episodes, set_outcome
 
 RETRY_SECONDS = 0.5
 MAX_MARKS = 8 * 1024 * 1024

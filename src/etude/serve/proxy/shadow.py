@@ -13,7 +13,7 @@ from etude.run.tools import written
 from etude.serve.proxy.deciding import Decision
 from etude.serve.proxy.tally import Tally, log
 from etude.store.database import Store
-from etude.store.episodes import redactor_of
+from etude.store.redacting import redactor_of
 
 MOST_KEPT = 100
 MOST_SHOWN = 300  # characters of a call

@@ -17,8 +17,8 @@ from etude.progress import Progress
 from etude.run.environment import load_environment
 from etude.serve.worker.queue import Queue
 from etude.store.database import Store
-from etude.store.episodes import redactor_of
 from etude.store.packing import packed, unpacked
+from etude.store.redacting import redactor_of
 from etude.store.skills import find_skill, find_version
 from etude.store.working_copy import sync
 from etude.verify import paired

@@ -28,10 +28,10 @@ from etude.serve.worker.learning import LEARN, Learn, ask_to_learn, do_learning
 from etude.serve.worker.queue import Queue, Workers
 from etude.store.backend import Unavailable
 from etude.store.database import Store
-from etude.store.episodes import redactor_of
 from etude.store.jobs import Job, change_job, drop_parts
 from etude.store.locks import lock_on
 from etude.store.packing import packed, unpacked
+from etude.store.redacting import redactor_of
 
 with needing_extra("worker", "A worker"):
     from dbos import DBOS

@@ -18,7 +18,10 @@ from etude.learn import sampling
 from etude.learn.crew import Alone
 from etude.learn.intake import Reading, read_logs
 from etude.learn.loop import Report, learn
+from etude.learn.parts import Parts
+from etude.learn.tasks import TASKS
 from etude.progress import silently
+from etude.store.admission import learned_by
 from etude.store.episodes import load_episodes, summaries
 from etude.store.recording import set_outcome
 from etude.store.rounds import has_news
@@ -193,6 +196,26 @@ def test_nothing_is_kept_of_an_episode_that_is_forgotten_during_a_round(location
     report = learn(store, [], library._policy, Report(), crew=Forgetful(store, silently))
     assert not victims
     assert max(one.skill.evidence.support for one in report.admissions) == 3
+
+
+def test_rounds_that_overlap_do_not_learn_a_task_under_two_names(location, monkeypatch):
+    runs = list(map(record, draw(teacher.track, 30, 0)))
+    # From these alone, the skill would get another name than from all.
+    few = [run for run in runs if "Any news" in json.dumps(run)]
+    later = [write_log(Path("all.jsonl"), runs)]
+    findings = Parts.findings
+
+    def overtaken(*arguments):
+        if later:
+            etude.Library(location, read_only=["get_*"]).learn(later.pop())
+        return findings(*arguments)
+
+    monkeypatch.setattr(Parts, "findings", overtaken)
+    library = etude.Library(location, read_only=["get_*"])
+    library.learn(write_log(Path("few.jsonl"), few))
+    with library._store.reading() as db:
+        (only,) = learned_by(db, TASKS.name)
+    assert len(only.sources) == len(stored(library))
 
 
 def test_the_library_knows_whether_it_has_news(location):

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from sqlalchemy import Connection
+
 from etude.episodes.episode import Episode
 from etude.learn.crew import Alone, Crew
 from etude.learn.facts import learn_facts
@@ -67,7 +69,7 @@ def learn(
         report.judging = judge_stored(store, share, progress)
     this = _Round(store, policy, learning, models, bench, progress, crew or Alone(store, progress))
     while True:
-        with suppress(rounds.Erased):
+        with suppress(rounds.Erased, _Overtaken):
             this.run(report)
             break
     sync(store)
@@ -77,6 +79,10 @@ def learn(
         report.spent, report.stopped_by = models.spent_by_purpose, models.stopped_by
         report.is_dry = models.is_dry
     return report
+
+
+class _Overtaken(Exception):
+    """Another round made skills after this one chose its names, so they may be the same skills."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,7 @@ class _Round:
     crew: Crew
 
     def run(self, report: Report) -> None:
-        """Raises Erased, having changed neither the skills nor the report."""
+        """Raises Erased or _Overtaken, having changed neither the skills nor the report."""
         store, started, number = self.store, time.time(), 0
         # Programs that are in use are looked after, whether or not new ones are wanted.
         learners = [one for one in LEARNERS if one.form in self.learning.forms or one is PROGRAMS]
@@ -105,13 +111,16 @@ class _Round:
             parts = Parts(store, self.crew, rounds.erasures(db))
         parts.derive(samples, divided, self.policy, self.learning.trust_judge)
         with store.reading() as db:
-            taken = names_in_use(db)
+            known = names_in_use(db)
+            taken = set(known)
             names = {one: Names(learned_by(db, one.name), taken, sampled) for one in learners}
         for sample in samples:
             self._gather(sample, names, parts, found)
         gone = [old.name for one in learners if one.withdraws for old in names[one].unclaimed]
         with store.writing() as db:
             rounds.check_no_erasure(db, parts.erasures)
+            if taken != known and _any_learned_since(db, learners, known):
+                raise _Overtaken
             report.admissions = submit(db, found.drafts) + withdraw(db, gone)
             rounds.drop_derived(db, [one.name for one in divided], parts.used, started)
             rounds.end_round(db, number)
@@ -160,6 +169,13 @@ class _Round:
                 "The environment was not used, since no episode has its scope. "
                 "Give that with --scope."
             )
+
+
+def _any_learned_since(db: Connection, learners: Sequence[Learner], known: set[str]) -> bool:
+    new = names_in_use(db) - known
+    return bool(new) and any(
+        old.name in new for one in learners for old in learned_by(db, one.name)
+    )
 
 
 def _as_if_passed(sample: Sample, ids: set[str]) -> Sample:

@@ -69,7 +69,7 @@ def learn(
         report.judging = judge_stored(store, share, progress)
     this = _Round(store, policy, learning, models, bench, progress, crew or Alone(store, progress))
     while True:
-        with suppress(rounds.Erased, _Overtaken):
+        with suppress(rounds.Outdated):
             this.run(report)
             break
     sync(store)
@@ -79,10 +79,6 @@ def learn(
         report.spent, report.stopped_by = models.spent_by_purpose, models.stopped_by
         report.is_dry = models.is_dry
     return report
-
-
-class _Overtaken(Exception):
-    """Another round made skills after this one chose its names, so they may be the same skills."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +92,7 @@ class _Round:
     crew: Crew
 
     def run(self, report: Report) -> None:
-        """Raises Erased or _Overtaken, having changed neither the skills nor the report."""
+        """Raises Outdated, having changed neither the skills nor the report."""
         store, started, number = self.store, time.time(), 0
         # Programs that are in use are looked after, whether or not new ones are wanted.
         learners = [one for one in LEARNERS if one.form in self.learning.forms or one is PROGRAMS]
@@ -120,7 +116,7 @@ class _Round:
         with store.writing() as db:
             rounds.check_no_erasure(db, parts.erasures)
             if taken != known and _any_learned_since(db, learners, known):
-                raise _Overtaken
+                raise rounds.Outdated  # A name that is new here may be for the same skill
             report.admissions = submit(db, found.drafts) + withdraw(db, gone)
             rounds.drop_derived(db, [one.name for one in divided], parts.used, started)
             rounds.end_round(db, number)

@@ -13,8 +13,8 @@ UNLEARNED, BEGUN, ENDED, ERASURES = "unlearned", "rounds begun", "rounds ended",
 _VALUE = select(counters.c.value).where(counters.c.name == bindparam("name"))
 
 
-class Erased(Exception):
-    """Episodes were erased while a round ran, so nothing that it made may be kept."""
+class Outdated(Exception):
+    """Episodes were erased or skills learned while a round ran, so it must start again."""
 
 
 def note_news(db: Connection) -> None:
@@ -45,7 +45,7 @@ def erasures(db: Connection) -> int:
 
 def check_no_erasure(db: Connection, erasures_at_start: int) -> None:
     if erasures(db) != erasures_at_start:
-        raise Erased
+        raise Outdated
 
 
 def erase_derived(db: Connection) -> None:

@@ -158,7 +158,7 @@ class Workers:
         results: list[Result] = []
         for part in parts:
             if (done := self.queue.find(part.id)) is None:
-                raise rounds.Erased
+                raise rounds.Outdated
             results += unpacked(work.results, result_of(done))
         return results
 

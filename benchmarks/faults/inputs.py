@@ -16,12 +16,12 @@ import etude
 from benchmarks.faults import sample_logs
 from benchmarks.faults.mutations import as_json, packed, spoiled, spoiled_bytes, spoiled_text
 from benchmarks.faults.places import Place, complaints, runs, tasks, teach
+from etude.dsl.terms import CONVERSIONS, OPERATORS
 from etude.episodes.atif_export import atif_from
 from etude.episodes.episode import Episode
 from etude.episodes.openai_chat import messages_from
 from etude.episodes.values import Malformed
 from etude.serve.proxy import relay
-from etude.skills.expressions import CONVERSIONS, OPERATORS
 from etude.store.episodes import load_episodes, stored_id
 from etude.store.recording import add_episodes
 from examples.teacher import KINDS

@@ -20,7 +20,7 @@ import etude
 from benchmarks.speed import ROOT, Figure, median_ms, timed
 from benchmarks.worlds import harness
 from benchmarks.worlds.shop import WORLD
-from etude.skills.expressions import conjuncts, expr, joined
+from etude.dsl.terms import conjuncts, expr, joined
 from etude.skills.pipeline import FILE_NAME, dump_pipeline, parse_pipeline
 from etude.store.decisions import approve, retire
 from etude.store.skills import load_skills

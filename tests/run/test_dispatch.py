@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import etude
+from etude.dsl.terms import expr
 from etude.episodes.episode import Call, Turn
 from etude.language.tokens import tokenize
 from etude.run import active
@@ -14,7 +15,6 @@ from etude.run.dispatch import Dispatcher, Runnable
 from etude.run.policy import Policy
 from etude.run.read_ahead import Conversation, read_ahead
 from etude.run.understand import understand
-from etude.skills.expressions import expr
 from etude.skills.pipeline import FILE_NAME, Loop, Pipeline, Step, dump_pipeline
 from etude.skills.skill import PERSON, Skill, skill_markdown
 from etude.skills.wording import Request, Slot

@@ -14,9 +14,10 @@ from procedures import Procedure, World
 from program_samples import program, write_program
 
 import etude
+from etude.dsl.functions import FUNCTIONS
+from etude.dsl.terms import OPERATORS, expr, walk
 from etude.episodes.episode import Turn
 from etude.run.dispatch import Match
-from etude.run.functions import FUNCTIONS
 from etude.run.guards import OUTSIDE
 from etude.run.linking import Catalogue, link
 from etude.run.policy import Policy
@@ -29,7 +30,6 @@ from etude.run.tools import Toolbox
 from etude.run.typecheck import stub, type_errors
 from etude.settings import Limits
 from etude.skills.calling import pipeline_of, program_of
-from etude.skills.expressions import OPERATORS, expr, walk
 from etude.skills.pipeline import Loop, Pipeline, Step, dump_pipeline
 from etude.skills.skill import PERSON, Skill
 from etude.skills.wording import Request, Slot

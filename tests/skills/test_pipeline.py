@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import etude
-from etude.run.evaluate import evaluate
-from etude.run.functions import Unsure
-from etude.skills.expressions import CONVERSIONS, OPERATORS, expr, from_json, to_json
-from etude.skills.phrases import condition, phrase
+from etude.dsl.evaluate import evaluate
+from etude.dsl.functions import Unsure
+from etude.dsl.phrases import condition, phrase
+from etude.dsl.terms import CONVERSIONS, OPERATORS, expr, from_json, to_json
 from etude.skills.pipeline import dump_pipeline, parse_pipeline
 
 GREETING = {

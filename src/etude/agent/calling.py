@@ -10,11 +10,11 @@ from etude.agent.acting import Actor, HandedBack
 from etude.agent.effects import Work
 from etude.agent.remembering import Memory
 from etude.agent.scrutiny import objection_to, repeated_by
+from etude.dsl.functions import Value
 from etude.episodes.episode import Call, Scope
 from etude.llm.questions import ToolSpec
 from etude.llm.shortening import estimate_tokens
 from etude.run.dispatch import with_ids
-from etude.run.functions import Value
 from etude.run.linking import Linked
 from etude.run.policy import Policy
 from etude.run.programs import Ending, Failed, steps_of

@@ -6,19 +6,19 @@ from pydantic import BaseModel, create_model
 
 from etude.agent.acting import Actor, HandedBack
 from etude.agent.effects import Work
+from etude.dsl.functions import Unsure
+from etude.dsl.phrases import listed
+from etude.dsl.terms import Term
 from etude.episodes.episode import Call, Episode, Turn
 from etude.language.values import to_number
 from etude.llm.errors import BadReply
 from etude.llm.questions import Question
 from etude.llm.shortening import transcript
 from etude.run.dispatch import Match, with_ids
-from etude.run.functions import Unsure
 from etude.run.openings import Blank, Fork, Opening
 from etude.run.policy import Policy
 from etude.run.slots import place_of
 from etude.run.stepper import Done, HandBack, Make, step
-from etude.skills.expressions import Term
-from etude.skills.phrases import listed
 
 UNSURE = "cannot tell"
 NO_EDGE = "none"

@@ -14,6 +14,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, create_model
 
 from etude.agent.effects import Work
+from etude.dsl.evaluate import evaluate
+from etude.dsl.functions import Unsure, Value
+from etude.dsl.terms import expr
 from etude.episodes.episode import Turn
 from etude.language.idioms import in_plain_words, without_its_reason
 from etude.language.requests import (
@@ -28,11 +31,8 @@ from etude.language.tokens import fold, tokenize, words
 from etude.llm.errors import BadReply
 from etude.llm.questions import Question
 from etude.run.dispatch import Match, Runnable, bindings_for
-from etude.run.evaluate import evaluate
-from etude.run.functions import Unsure, Value
 from etude.run.policy import Policy
 from etude.run.slots import place_of, slot_value
-from etude.skills.expressions import expr
 from etude.skills.pipeline import exprs_in
 from etude.skills.wording import Slot, pieces_of
 

@@ -9,9 +9,9 @@ from etude.agent.interpreting import USUAL, Option, interpret, options_for
 from etude.agent.remembering import PIPELINES_OFFERED, Memory
 from etude.agent.shortlist import nearest, shortlist
 from etude.agent.splitting import parts_of
+from etude.dsl.functions import Value
 from etude.episodes.episode import Turn, applies
 from etude.run.dispatch import Dispatcher, Match, Runnable, lacking_tools
-from etude.run.functions import Value
 from etude.run.grammar import Grammar
 from etude.run.stepper import HandBack
 

@@ -18,6 +18,7 @@ from etude.agent.plans import Node, Repair, checking, planning, repairing
 from etude.agent.reacting import react
 from etude.agent.remembering import Memory
 from etude.agent.splitting import needs_a_plan, parts_of
+from etude.dsl.functions import contains
 from etude.episodes.episode import Episode
 from etude.episodes.goals import drawn, successful_leaves
 from etude.language.requests import qualifiers
@@ -28,7 +29,6 @@ from etude.llm.shortening import transcript
 from etude.memory.dialogue import Dialogue
 from etude.run.checks import leaves
 from etude.run.dispatch import Dispatcher, Match, Runnable, lacking_tools
-from etude.run.functions import contains
 from etude.run.stepper import Done, HandBack
 from etude.run.tools import as_result
 

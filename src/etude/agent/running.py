@@ -9,15 +9,15 @@ from etude.agent.calling import call_skill
 from etude.agent.crediting import Credits
 from etude.agent.effects import Confirm, Work, perform
 from etude.agent.solving import Solver
+from etude.dsl.functions import Value
+from etude.dsl.phrases import listed
 from etude.episodes.episode import Call, Scope, applies, checked_scope
 from etude.errors import EtudeError
 from etude.run.arguments import check_arguments, parameters_of
-from etude.run.functions import Value
 from etude.run.linking import Catalogue, Linked, link
 from etude.run.stepper import Done, HandBack
 from etude.run.tools import Toolbox, written
 from etude.skills.calling import pipeline_of
-from etude.skills.phrases import listed
 from etude.skills.program import function_name
 from etude.skills.skill import Skill
 from etude.store.database import Store

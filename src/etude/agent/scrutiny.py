@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from etude.dsl.functions import Value, contains, meaning, show
 from etude.episodes.episode import OWN_CALL_PREFIX, Call, Turn
 from etude.language.lexicon import names_an_identity
 from etude.language.requests import forbidding
 from etude.language.tokens import name_words
 from etude.language.values import kinds_in
 from etude.run.checks import leaves
-from etude.run.functions import Value, contains, meaning, show
 from etude.run.policy import Policy
 from etude.run.programs import MAY_HAVE_WORKED
 

@@ -4,12 +4,12 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 
+from etude.dsl.functions import Value
+from etude.dsl.phrases import listed
+from etude.dsl.terms import Expr, Term, expr, joined, walk
 from etude.errors import EtudeError
 from etude.language.tokens import fold
-from etude.run.functions import Value
 from etude.skills.calling import pipeline_of, program_of
-from etude.skills.expressions import Expr, Term, expr, joined, walk
-from etude.skills.phrases import listed
 from etude.skills.pipeline import Pipeline, rewritten
 from etude.skills.skill import Skill
 from etude.skills.wording import Slot

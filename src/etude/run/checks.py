@@ -5,15 +5,15 @@ import math
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
+from etude.dsl.evaluate import Bindings, Pending, evaluate
+from etude.dsl.functions import OMITTED, Unsure, Value, show
+from etude.dsl.phrases import condition
+from etude.dsl.terms import Expr, expr, negation
 from etude.episodes.episode import Call
 from etude.episodes.redaction import MARKER
 from etude.episodes.results import data_in
 from etude.language.finding import gist
 from etude.language.values import to_number
-from etude.run.evaluate import Bindings, Pending, evaluate
-from etude.run.functions import OMITTED, Unsure, Value, show
-from etude.skills.expressions import Expr, expr, negation
-from etude.skills.phrases import condition
 from etude.skills.pipeline import Step
 
 HEADROOM = 10

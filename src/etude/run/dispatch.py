@@ -6,19 +6,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import dropwhile
 
+from etude.dsl.evaluate import evaluate
+from etude.dsl.functions import Value
+from etude.dsl.phrases import listed
+from etude.dsl.terms import Expr, expr
 from etude.episodes.episode import OWN_CALL_PREFIX, Call, Scope, Turn, applies
 from etude.language.lexicon import CAUTION, words_among
 from etude.language.tokens import tokenize
 from etude.run.cues import Cue, Cues
-from etude.run.evaluate import evaluate
-from etude.run.functions import Value
 from etude.run.grammar import Grammar
 from etude.run.policy import Policy
 from etude.run.read_ahead import Conversation, cues_of, is_mention, read_ahead
 from etude.run.stepper import Done, HandBack, Make, step
 from etude.run.understand import understand, unexplained
-from etude.skills.expressions import Expr, expr
-from etude.skills.phrases import listed
 from etude.skills.pipeline import Pipeline
 
 MAX_READS_AHEAD = 20

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from etude.skills.phrases import listed
+from etude.dsl.phrases import listed
 from etude.skills.pipeline import Pipeline, steps_in
 
 

@@ -7,10 +7,8 @@ and a program that does not catch them hands back.
 from collections.abc import Callable
 from functools import partial
 
-from etude.language.values import to_rank
-from etude.run.checks import check_write
-from etude.run.evaluate import is_present
-from etude.run.functions import (
+from etude.dsl.evaluate import is_present
+from etude.dsl.functions import (
     FUNCTIONS,
     Missing,
     Unsure,
@@ -22,7 +20,9 @@ from etude.run.functions import (
     same,
     show,
 )
-from etude.skills.expressions import expr
+from etude.dsl.terms import expr
+from etude.language.values import to_rank
+from etude.run.checks import check_write
 from etude.skills.pipeline import Amount, Step
 
 MODULE = "sandbox"

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 
+from etude.dsl.phrases import listed
 from etude.episodes.episode import Scope, applies
 from etude.errors import EtudeError
 from etude.skills.calling import cycle_message, implements, pipeline_of, program_of
-from etude.skills.phrases import listed
 from etude.skills.program import function_name
 from etude.skills.skill import PERSON, Skill
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from etude.run.evaluate import Bindings
-from etude.skills.expressions import Expr, Term, is_op
+from etude.dsl.evaluate import Bindings
+from etude.dsl.terms import Expr, Term, is_op
 from etude.skills.pipeline import Loop, Step, steps_in
 
 

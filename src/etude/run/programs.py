@@ -13,13 +13,14 @@ from functools import partial
 from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from etude.dsl.functions import Missing, Unsure, Value
+from etude.dsl.phrases import listed
 from etude.episodes.episode import Call
 from etude.episodes.redaction import is_redacted
 from etude.episodes.results import data_in
 from etude.errors import EtudeError
 from etude.run.arguments import called_by_name, check_arguments, parameters_of, slot_bindings
 from etude.run.checks import error_of, leaves
-from etude.run.functions import Missing, Unsure, Value
 from etude.run.guards import MODULE, OUTSIDE, PREFIX
 from etude.run.linking import Linked
 from etude.run.policy import Policy
@@ -28,7 +29,6 @@ from etude.run.stepper import Done, HandBack, Make, step
 from etude.run.tools import ProgramCall
 from etude.settings import Limits
 from etude.skills.calling import pipeline_of, program_of
-from etude.skills.phrases import listed
 from etude.skills.program import CALL_TOOL, HAND_BACK
 from etude.skills.skill import Skill
 

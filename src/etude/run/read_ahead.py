@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeGuard
 
+from etude.dsl.evaluate import Bindings, evaluate
+from etude.dsl.functions import FUNCTIONS, Unsure, Value, as_list
+from etude.dsl.terms import PICKS, Expr, Term, expr
 from etude.episodes.episode import Call, Turn
 from etude.episodes.results import data_in
-from etude.run.evaluate import Bindings, evaluate
-from etude.run.functions import FUNCTIONS, Unsure, Value, as_list
 from etude.run.policy import Policy
-from etude.skills.expressions import PICKS, Expr, Term, expr
 from etude.skills.pipeline import Loop, Pipeline, Step
 
 

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Collection
 
+from etude.dsl.functions import Value
 from etude.language.lexicon import CAUTION, COURTESY, GRAMMAR, LIST_SEPARATOR, words_among
 from etude.language.tokens import ALPHANUMERIC, HAN, fold
 from etude.language.values import kinds_in, layout_of, to_number
-from etude.run.functions import Value
 from etude.skills.wording import Slot
 
 # Most of the small words of Chinese are also parts of names.

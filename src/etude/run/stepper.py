@@ -11,15 +11,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
 
+from etude.dsl.evaluate import PENDING, ROUNDS, Bindings, Pending, evaluate, rounds_within
+from etude.dsl.functions import OMITTED, Missing, Unsure, Value, as_list
+from etude.dsl.phrases import condition, spoken
+from etude.dsl.terms import Expr, Term, expr
 from etude.episodes.episode import Call
 from etude.episodes.results import data_in
 from etude.run.checks import check_repeats, check_write, error_of
-from etude.run.evaluate import PENDING, ROUNDS, Bindings, Pending, evaluate, rounds_within
-from etude.run.functions import OMITTED, Missing, Unsure, Value, as_list
 from etude.run.openings import Answers, Opening, filled, fork_at
 from etude.run.policy import Policy
-from etude.skills.expressions import Expr, Term, expr
-from etude.skills.phrases import condition, spoken
 from etude.skills.pipeline import Loop, Pipeline, Step, steps_in
 
 UNRECORDED = "\0unrecorded"

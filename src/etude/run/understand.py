@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
 
+from etude.dsl.functions import Value
 from etude.language.lexicon import CAUTION, words_among
 from etude.language.tokens import Token, fold, tokenize, words
-from etude.run.functions import Value
 from etude.run.grammar import BREAK, BREAKS, QUESTION, Grammar, Symbols, is_slot, statement
 from etude.run.slots import slot_value
 

@@ -3,8 +3,8 @@
 import textwrap
 from collections.abc import Callable, Sequence
 
+from etude.dsl.phrases import condition, phrase, spoken
 from etude.skills.outline import Branch, Entry, outline
-from etude.skills.phrases import condition, phrase, spoken
 from etude.skills.pipeline import Loop, Pipeline, Step
 
 Exit = tuple[str, str]

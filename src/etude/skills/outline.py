@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, takewhile
 
-from etude.skills.expressions import Term, conjuncts, joined, negation
+from etude.dsl.terms import Term, conjuncts, joined, negation
 from etude.skills.pipeline import Loop, Step
 
 Guarded = tuple[tuple[Term, ...], Step | Loop]

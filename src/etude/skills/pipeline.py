@@ -20,9 +20,9 @@ from pydantic import (
     model_validator,
 )
 
+from etude.dsl.terms import Expr, Scalar, Term, from_json, to_json, walk
 from etude.episodes.episode import Frozen
 from etude.errors import EtudeError
-from etude.skills.expressions import Expr, Scalar, Term, from_json, to_json, walk
 from etude.skills.wording import Request
 
 FORMAT = 1

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from etude.skills.expressions import (
+from etude.dsl.phrases import condition, listed, phrase, spoken
+from etude.dsl.terms import (
     PICKS,
     Expr,
     Term,
@@ -15,7 +16,6 @@ from etude.skills.expressions import (
     walk,
 )
 from etude.skills.outline import Branch, Entry, outline
-from etude.skills.phrases import condition, listed, phrase, spoken
 from etude.skills.pipeline import Loop, Pipeline, Step
 
 WORDINGS_SHOWN = 5

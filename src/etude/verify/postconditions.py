@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 
+from etude.dsl.functions import Value
 from etude.episodes.episode import Call, Episode, Scope
 from etude.episodes.results import data_in
 from etude.language.templates import pieces
 from etude.language.values import to_number
 from etude.run.checks import leaves
 from etude.run.environment import Task, World
-from etude.run.functions import Value
 from etude.run.linking import Linked
 from etude.run.policy import Policy
 from etude.run.programs import Ending, Failed, Parameters, Returned, drive, steps_of

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from etude.dsl.evaluate import Bindings
 from etude.episodes.episode import Call, Episode, Turn
-from etude.run.evaluate import Bindings
 from etude.run.policy import Policy
 from etude.run.stepper import UNRECORDED, Done, Make, step
 from etude.skills.pipeline import Pipeline

@@ -9,16 +9,16 @@ from typing import Literal
 
 from sqlalchemy import Connection
 
+from etude.dsl.evaluate import Bindings, Pending, evaluate
+from etude.dsl.functions import Unsure
+from etude.dsl.terms import Term
 from etude.episodes.episode import Call, Episode
 from etude.episodes.goals import subepisodes
 from etude.run.dispatch import Dispatcher, Match, Runnable
-from etude.run.evaluate import Bindings, Pending, evaluate
-from etude.run.functions import Unsure
 from etude.run.policy import Policy
 from etude.run.read_ahead import Conversation, read_ahead
 from etude.run.stepper import Line, Walk
 from etude.skills.calling import pipeline_of
-from etude.skills.expressions import Term
 from etude.skills.outline import Branch, Entry, Place, outline
 from etude.skills.pipeline import Loop, Pipeline, Step
 from etude.skills.skill import Skill

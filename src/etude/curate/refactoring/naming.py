@@ -7,13 +7,13 @@ from sqlalchemy import Connection
 
 from etude.curate.refactoring.extracting import Fragment
 from etude.curate.refactoring.flow import names_in
+from etude.dsl.phrases import listed
 from etude.language.tokens import name_words
 from etude.learn.text_skills import name_from
 from etude.llm.errors import ModelError
 from etude.llm.models import Models
 from etude.llm.questions import Question
 from etude.skills.calling import program_of
-from etude.skills.phrases import listed
 from etude.skills.program import function_name, is_plain_name
 from etude.skills.skill import Skill
 from etude.store.admission import learned_by, names_in_use

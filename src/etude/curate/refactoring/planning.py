@@ -8,6 +8,7 @@ from etude.curate.refactoring.extracting import Fragment, fragments_in, size
 from etude.curate.refactoring.naming import Namer
 from etude.curate.refactoring.rewriting import fragment_source, user_source
 from etude.curate.refactoring.searching import shared_places
+from etude.dsl.phrases import listed
 from etude.errors import EtudeError
 from etude.language.tokens import counted
 from etude.llm.models import Models
@@ -15,7 +16,6 @@ from etude.progress import Progress, silently
 from etude.run.linking import Catalogue, link
 from etude.run.policy import Policy
 from etude.skills.calling import program_of
-from etude.skills.phrases import listed
 from etude.skills.program import FILE_NAME, function_name
 from etude.skills.skill import PERSON, Draft, Evidence, Skill, skill_markdown
 from etude.store.admission import propose, submit

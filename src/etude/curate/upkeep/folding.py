@@ -20,6 +20,7 @@ from etude.curate.upkeep.plan import Plan
 from etude.curate.upkeep.reading import Reading
 from etude.curate.upkeep.shelf import APPENDIX, Member
 from etude.curate.upkeep.statements import missing_from, specifics_in
+from etude.dsl.phrases import listed
 from etude.language.tokens import has_han
 from etude.learn.prose_risks import risks_in_prose
 from etude.llm.models import Models
@@ -29,7 +30,6 @@ from etude.recall.terms import terms
 from etude.skills.body import Phrase
 from etude.skills.folder import Contents, as_skill
 from etude.skills.inert import inert
-from etude.skills.phrases import listed
 from etude.skills.skill import PERSON, Evidence, Skill
 from etude.skills.standard import MAIN_FILE, standard_name
 from etude.skills.strict import disarm, is_loaded

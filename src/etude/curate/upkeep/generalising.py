@@ -17,6 +17,7 @@ from etude.curate.upkeep.folding import fits
 from etude.curate.upkeep.plan import Plan
 from etude.curate.upkeep.shelf import APPENDIX, Member, precedence
 from etude.curate.upkeep.statements import amounts_in, gist
+from etude.dsl.phrases import listed
 from etude.language.lexicon import is_content, names_an_identity
 from etude.language.templates import is_value
 from etude.language.tokens import counted, has_han
@@ -25,7 +26,6 @@ from etude.llm.questions import Question
 from etude.skills.body import Phrase
 from etude.skills.front_matter import render
 from etude.skills.inert import inert
-from etude.skills.phrases import listed
 from etude.skills.skill import Evidence, Skill, skill_markdown
 from etude.skills.standard import MAIN_FILE, standard_name
 from etude.skills.strict import disarm

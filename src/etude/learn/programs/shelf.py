@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
+from etude.dsl.phrases import listed
 from etude.episodes.episode import Scope, applies
 from etude.language.tokens import name_words, stems
 from etude.learn.learner import Namer
@@ -15,7 +16,6 @@ from etude.learn.programs.code import Functions, abstract, renamed
 from etude.run.linking import Catalogue
 from etude.run.typecheck import skill_stub
 from etude.skills.calling import implements, program_of
-from etude.skills.phrases import listed
 from etude.skills.program import FILE_NAME, RESERVED, Program, function_name
 from etude.skills.skill import Skill, skill_markdown
 

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from etude.dsl.terms import conjuncts, expr, free_items, joined
 from etude.language.tokens import name_words
 from etude.learn.drafting import draft_pipeline
 from etude.learn.learner import Findings, Learner, Material
@@ -10,7 +11,6 @@ from etude.learn.reads.chances import Chances, Row
 from etude.learn.reads.moments import Moment, intent_words, moments_of
 from etude.learn.reads.rules import PRICES, Rule, learn_rules, proposals, worth_of
 from etude.learn.reads.sources import FEWEST_TASKS, sources_for
-from etude.skills.expressions import conjuncts, expr, free_items, joined
 from etude.skills.pipeline import Loop, Pipeline, Step
 from etude.skills.prose import summary_of_reads
 from etude.skills.skill import Evidence

@@ -10,14 +10,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from etude.episodes.episode import call_key
-from etude.language.lexicon import names_a_status
-from etude.language.values import is_plain
-from etude.learn.reads.moments import Moment
-from etude.learn.reads.sources import Loops, Path, Source, is_keyed_by_data
-from etude.run.evaluate import Bindings, evaluate
-from etude.run.functions import Unsure, Value, as_list
-from etude.skills.expressions import (
+from etude.dsl.evaluate import Bindings, evaluate
+from etude.dsl.functions import Unsure, Value, as_list
+from etude.dsl.terms import (
     Term,
     constant,
     expr,
@@ -27,6 +22,11 @@ from etude.skills.expressions import (
     negation,
     walk,
 )
+from etude.episodes.episode import call_key
+from etude.language.lexicon import names_a_status
+from etude.language.values import is_plain
+from etude.learn.reads.moments import Moment
+from etude.learn.reads.sources import Loops, Path, Source, is_keyed_by_data
 
 MAX_ITEMS = 100
 MAX_ROWS = 20_000

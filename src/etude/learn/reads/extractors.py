@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from etude.dsl.evaluate import evaluate
+from etude.dsl.functions import Unsure, Value, same
+from etude.dsl.terms import Expr, Term, expr
 from etude.language.finding import FORMS, LIKE, mask_of, surroundings
-from etude.run.evaluate import evaluate
-from etude.run.functions import Unsure, Value, same
-from etude.skills.expressions import Expr, Term, expr
 
 Sample = tuple[list[str], Value]
 """The texts so far, and the value that was taken from them."""

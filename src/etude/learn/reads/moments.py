@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
+from etude.dsl.terms import expr
 from etude.episodes.episode import Call, Episode
 from etude.language.lexicon import is_content
 from etude.language.tokens import name_words, singular, stems
 from etude.run.policy import Policy
 from etude.run.read_ahead import Conversation
-from etude.skills.expressions import expr
 from etude.verify.gate import task_of
 
 MAX_TURNS = 80

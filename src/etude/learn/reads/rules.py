@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+from etude.dsl.terms import Term, joined
 from etude.learn.reads.chances import Chances, Condition, Row
-from etude.skills.expressions import Term, joined
 
 DETOUR = 1.5
 """What a wasted read costs, against a saved turn. A read is then made at odds of 3 to 2."""

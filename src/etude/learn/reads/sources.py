@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice, product
 
+from etude.dsl.functions import Value
+from etude.dsl.phrases import noun_for
+from etude.dsl.terms import Expr, Term, constant, expr, substitute
 from etude.episodes.episode import Call
 from etude.episodes.redaction import is_redacted
 from etude.language.values import is_distinctive
 from etude.learn.reads.extractors import FOUND, learn_extractor
 from etude.learn.reads.moments import Moment
-from etude.run.functions import Value
-from etude.skills.expressions import Expr, Term, constant, expr, substitute
-from etude.skills.phrases import noun_for
 
 FEWEST_TASKS = 3
 MAX_SOURCES = 5

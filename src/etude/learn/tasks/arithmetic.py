@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from datetime import date
 from itertools import combinations, product
 
+from etude.dsl.terms import EXACT, Term, expr, is_op, negation
 from etude.language.values import to_date
 from etude.learn.tasks.column import Column
 from etude.learn.tasks.fitting import Targets, fits
 from etude.learn.tasks.guards import Guard, simplest
 from etude.learn.tasks.table import Table
-from etude.skills.expressions import EXACT, Term, expr, is_op, negation
 
 MAX_OPERANDS = 16
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from etude.dsl.terms import Term, conjuncts, expr, joined, negation, substitute, walk
 from etude.episodes.episode import Call
 from etude.learn.tasks.column import MISSING
 from etude.learn.tasks.conditions import Rows
@@ -10,7 +11,6 @@ from etude.learn.tasks.guards import Guard, learn_guard
 from etude.learn.tasks.origins import remember_choices
 from etude.learn.tasks.table import Table, value_in
 from etude.run.stepper import outcome_of, round_of
-from etude.skills.expressions import Term, conjuncts, expr, joined, negation, substitute, walk
 from etude.skills.pipeline import Loop, Step
 
 CASES_TRIED = 4

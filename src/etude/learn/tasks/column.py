@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from etude.dsl.functions import Value, meaning
+from etude.dsl.terms import Expr, Term, constant, expr, field_name, is_op
 from etude.language.lexicon import names_a_status, names_an_identity
 from etude.language.tokens import stems
 from etude.language.values import kinds_in, to_number, to_rank
-from etude.run.functions import Value, meaning
-from etude.skills.expressions import Expr, Term, constant, expr, field_name, is_op
 
 MISSING: Value = type("Missing", (), {"__repr__": lambda self: "MISSING"})()
 

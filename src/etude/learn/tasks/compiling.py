@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from etude.dsl.evaluate import Bindings
+from etude.dsl.terms import walk
 from etude.episodes.redaction import MARKER
 from etude.learn.tasks.examples import Example
 from etude.learn.tasks.kinds import splits_of
@@ -11,9 +13,7 @@ from etude.learn.tasks.procedure import Procedure, bindings_of, induce
 from etude.learn.tasks.wordings import request_of
 from etude.run.checks import STAND_INS
 from etude.run.dispatch import Dispatcher, Match, Runnable
-from etude.run.evaluate import Bindings
 from etude.run.policy import Policy
-from etude.skills.expressions import walk
 from etude.skills.pipeline import Pipeline, exprs_in
 from etude.skills.skill import Evidence
 from etude.verify.gate import ENOUGH_TASKS, Verdict, folds, judge_tasks, more_tasks, task_of

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
+from etude.dsl.evaluate import is_present
+from etude.dsl.functions import Value, meaning
+from etude.dsl.terms import Term, expr, is_op, negation
 from etude.language.lexicon import GRAMMAR, names_a_status
 from etude.language.tokens import words
 from etude.language.values import kinds_in
 from etude.learn.tasks.column import MAX_CATEGORIES, MISSING, Column, is_scalar
 from etude.learn.tasks.table import Table, value_in
-from etude.run.evaluate import is_present
-from etude.run.functions import Value, meaning
-from etude.skills.expressions import Term, expr, is_op, negation
 
 Rows = Sequence[int]
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
+from etude.dsl.functions import Value
 from etude.episodes.episode import Call, Episode
 from etude.episodes.goals import subepisodes
 from etude.run.checks import error_of, leaves
 from etude.run.dispatch import sole_request
-from etude.run.functions import Value
 from etude.run.policy import LIBRARY_TOOLS, Policy
 
 MAX_REQUEST = 4000

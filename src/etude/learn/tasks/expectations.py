@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from etude.dsl.evaluate import is_present
+from etude.dsl.terms import Expr, Term, expr, is_op, negation, substitute, walk
 from etude.episodes.episode import Call
 from etude.language.lexicon import names_a_status, names_an_identity
 from etude.language.tokens import words
@@ -10,8 +12,6 @@ from etude.learn.tasks.column import MISSING, Column
 from etude.learn.tasks.conditions import Rows
 from etude.learn.tasks.table import Table, value_in
 from etude.run.checks import HEADROOM, leaves, sign_of
-from etude.run.evaluate import is_present
-from etude.skills.expressions import Expr, Term, expr, is_op, negation, substitute, walk
 from etude.skills.pipeline import Amount
 
 ENOUGH_ROWS = 12

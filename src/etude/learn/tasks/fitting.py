@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
+from etude.dsl.functions import CONVERTERS, Unsure, Value, as_text, same
+from etude.dsl.terms import Term, expr
 from etude.learn.tasks.column import MISSING, Column, is_scalar
 from etude.learn.tasks.table import Table, value_in
-from etude.run.functions import CONVERTERS, Unsure, Value, as_text, same
-from etude.skills.expressions import Term, expr
 
 Targets = Mapping[int, Value]
 """The value to explain, by row."""

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from itertools import combinations
 from typing import NamedTuple
 
+from etude.dsl.terms import Term, conjuncts, joined, negation
 from etude.learn.tasks.column import MISSING
 from etude.learn.tasks.conditions import Rows, Test, tests_for
 from etude.learn.tasks.table import Table, value_in
-from etude.skills.expressions import Term, conjuncts, joined, negation
 
 MARGIN = 0.9
 """An explanation this much less simple than the best is still kept, and must agree with it."""

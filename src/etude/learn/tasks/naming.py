@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from etude.dsl.phrases import listed
 from etude.language.lexicon import is_content
 from etude.language.tokens import has_han, name_words, singular, words
 from etude.learn.tasks.examples import Example
-from etude.skills.phrases import listed
 from etude.skills.pipeline import Pipeline
 from etude.skills.wording import pieces_of
 

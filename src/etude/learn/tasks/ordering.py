@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
 
+from etude.dsl.functions import Value
+from etude.dsl.terms import Term
 from etude.language.values import to_rank
 from etude.learn.tasks.table import Table
-from etude.run.functions import Value
-from etude.skills.expressions import Term
 
 Positions = Mapping[int, Iterable[int]]
 """For each row of a loop, where its writes stand in the example."""

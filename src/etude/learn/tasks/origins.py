@@ -8,6 +8,18 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 
+from etude.dsl.functions import OMITTED, Value, same
+from etude.dsl.terms import (
+    PICKS,
+    Expr,
+    Term,
+    constant,
+    expr,
+    free_items,
+    is_op,
+    joined,
+    walk,
+)
 from etude.episodes.redaction import is_redacted
 from etude.language.tokens import name_words, words
 from etude.language.values import is_caption, is_distinctive
@@ -21,18 +33,6 @@ from etude.learn.tasks.selections import select, select_by_name
 from etude.learn.tasks.table import Table
 from etude.learn.tasks.texts import extract, template
 from etude.run.checks import leaves
-from etude.run.functions import OMITTED, Value, same
-from etude.skills.expressions import (
-    PICKS,
-    Expr,
-    Term,
-    constant,
-    expr,
-    free_items,
-    is_op,
-    joined,
-    walk,
-)
 
 UNEXPLAINED = expr("open", "nothing in the request or the results explains it")
 

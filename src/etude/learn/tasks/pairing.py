@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
+from etude.dsl.functions import Value, contains, meaning
 from etude.learn.tasks.column import MISSING
 from etude.learn.tasks.table import Table
 from etude.run.checks import leaves
-from etude.run.functions import Value, contains, meaning
 
 MAX_PAIRS = 400_000
 

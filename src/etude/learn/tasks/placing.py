@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from etude.dsl.functions import OMITTED
+from etude.dsl.terms import Term, expr
 from etude.episodes.episode import call_key
 from etude.learn.tasks.blocks import Block
 from etude.learn.tasks.column import MISSING
@@ -14,8 +16,6 @@ from etude.learn.tasks.origins import UNEXPLAINED, best_guess, explain, remember
 from etude.learn.tasks.pairing import pair_up
 from etude.learn.tasks.repeats import learn_again
 from etude.learn.tasks.table import value_in
-from etude.run.functions import OMITTED
-from etude.skills.expressions import Term, expr
 from etude.skills.pipeline import Again
 
 Waiting = Mapping[int, Sequence[Move]]

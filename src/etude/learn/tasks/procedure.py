@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from etude.dsl.terms import PICKS, Expr, Term, expr, walk
 from etude.learn.tasks.blocks import Block
 from etude.learn.tasks.examples import Example, Move, purpose_of
 from etude.learn.tasks.expectations import amounts, expectations
@@ -27,7 +28,6 @@ from etude.learn.tasks.replies import learn_reply
 from etude.learn.tasks.table import Row, Table
 from etude.run.checks import error_of
 from etude.run.dispatch import bindings_for, without_slots
-from etude.skills.expressions import PICKS, Expr, Term, expr, walk
 from etude.skills.pipeline import Loop, Step, steps_in
 
 MAX_STEPS = 60

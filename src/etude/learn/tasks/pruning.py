@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from etude.skills.expressions import walk
+from etude.dsl.terms import walk
 from etude.skills.pipeline import Loop, Step
 
 

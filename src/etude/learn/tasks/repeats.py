@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
+from etude.dsl.functions import OMITTED, Value, same
+from etude.dsl.terms import Term, expr, walk
 from etude.episodes.episode import Call
 from etude.learn.tasks.guards import learn_guard
 from etude.learn.tasks.origins import UNEXPLAINED, explain
 from etude.learn.tasks.table import Row, Table
-from etude.run.functions import OMITTED, Value, same
 from etude.run.stepper import outcome_of
-from etude.skills.expressions import Term, expr, walk
 from etude.skills.pipeline import Again
 
 MAX_COST = 4.5

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
+from etude.dsl.functions import contains
+from etude.dsl.terms import PICKS, Term, expr, walk
 from etude.learn.tasks.blocks import Block
 from etude.learn.tasks.examples import Example
 from etude.learn.tasks.origins import remember_choices
 from etude.learn.tasks.selections import select
 from etude.learn.tasks.table import Table
 from etude.learn.tasks.texts import template
-from etude.run.functions import contains
-from etude.skills.expressions import PICKS, Term, expr, walk
 
 FEWEST_REPLIES = 5
 _READINGS = ("result", "pages", "rounds", "error")

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
 
+from etude.dsl.functions import Value, same
+from etude.dsl.terms import Expr, Term, expr, substitute, walk
 from etude.language.values import to_rank
 from etude.learn.tasks.column import MISSING, Column
 from etude.learn.tasks.fitting import Targets, conversion, converted, covered, fits
 from etude.learn.tasks.guards import Guard, learn_guard, simplest
 from etude.learn.tasks.table import Table, value_in
-from etude.run.functions import Value, same
-from etude.skills.expressions import Expr, Term, expr, substitute, walk
 
 MAX_COST = 7.5
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from pydantic import BaseModel, Field
 
+from etude.dsl.terms import expr
 from etude.learn.drafting import draft_pipeline
 from etude.learn.learner import Findings, Learner, Material
 from etude.learn.recorded import values_left
@@ -25,7 +26,6 @@ from etude.run.grammar import Grammar
 from etude.run.policy import Policy
 from etude.run.slots import place_of
 from etude.run.understand import understand
-from etude.skills.expressions import expr
 from etude.skills.pipeline import FILE_NAME, Pipeline, exprs_in, parse_pipeline, steps_in
 from etude.skills.skill import Draft
 from etude.verify.gate import judge_tasks, task_of

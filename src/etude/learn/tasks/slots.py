@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
+from etude.dsl.phrases import subject_of
 from etude.language.lexicon import names_an_identity
 from etude.language.tokens import fold, name_words, words
 from etude.language.values import is_caption, is_plain, kinds_in, to_ordinal
 from etude.learn.tasks.examples import Example, Label, Span
 from etude.run.checks import leaves
 from etude.run.slots import items_of
-from etude.skills.phrases import subject_of
 
 FEWEST_ALIKE = 5
 """Fewer requests of one wording may share a value by chance."""

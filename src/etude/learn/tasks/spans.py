@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from etude.dsl.functions import Value, meaning, same
 from etude.episodes.results import data_in
 from etude.language.lexicon import LIST_SEPARATOR, is_content
 from etude.language.tokens import (
@@ -32,7 +33,6 @@ from etude.language.values import (
 )
 from etude.learn.tasks.examples import Example, Label, Span
 from etude.run.checks import leaves
-from etude.run.functions import Value, meaning, same
 from etude.run.slots import cuts_a_value
 
 MAX_LEAF = 20_000

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from etude.dsl.evaluate import evaluate
+from etude.dsl.functions import Unsure, Value, contains
+from etude.dsl.phrases import noun_for
+from etude.dsl.terms import Expr, Term, expr, is_op, substitute
 from etude.language.values import CHUNK, to_ordinal
 from etude.learn.tasks.column import MISSING, Column, is_scalar
 from etude.learn.tasks.text_parts import text_parts
-from etude.run.evaluate import evaluate
-from etude.run.functions import Unsure, Value, contains
-from etude.skills.expressions import Expr, Term, expr, is_op, substitute
-from etude.skills.phrases import noun_for
 
 MAX_COLUMNS = 300
 MAX_ITEMS = 50_000

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from etude.dsl.terms import Expr, expr, is_op, walk
 from etude.language.finding import cells, labels_in
 from etude.language.values import NUMBER, is_plain
-from etude.skills.expressions import Expr, expr, is_op, walk
 
 
 def text_parts(term: Expr, texts: list[str]) -> Iterator[tuple[Expr, float]]:

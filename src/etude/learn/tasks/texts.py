@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 
+from etude.dsl.functions import CONVERTERS, as_text
+from etude.dsl.terms import Term, expr, is_op
 from etude.language.finding import FORMS, surroundings
 from etude.language.tokens import ALPHANUMERIC
 from etude.language.values import is_distinctive
 from etude.learn.tasks.column import MISSING, Column
 from etude.learn.tasks.fitting import Targets, conversion, converted, fits
 from etude.learn.tasks.table import Table, value_in
-from etude.run.functions import CONVERTERS, as_text
-from etude.skills.expressions import Term, expr, is_op
 
 MAX_TEXT = 10_000
 _HOLE = "\0"

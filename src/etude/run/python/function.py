@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Callable, Collection, Sequence
 
+from etude.dsl.terms import Expr, Term, constant, expr, walk
 from etude.language.tokens import has_han
 from etude.run.arguments import called_by_name
 from etude.run.checks import HEADROOM
@@ -11,7 +12,6 @@ from etude.run.python.layout import WIDTH, docstring, fitted, indented
 from etude.run.python.steps import Body, expecting, too_often, variables_of
 from etude.run.python.terms import Writer
 from etude.skills.calling import pipeline_of
-from etude.skills.expressions import Expr, Term, constant, expr, walk
 from etude.skills.outline import Branch, Entry, outline
 from etude.skills.pipeline import Loop, Pipeline, Step, exprs_in, nodes_in, rewritten, steps_in
 from etude.skills.program import function_name, is_plain_name

@@ -5,10 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from etude.run.checks import HEADROOM
-from etude.run.python.layout import indented, literal
-from etude.run.python.terms import REFERENCES, Binding, Writer
-from etude.skills.expressions import (
+from etude.dsl.phrases import condition, phrase, spoken, subject_of
+from etude.dsl.terms import (
     PICKS,
     Expr,
     Term,
@@ -20,8 +18,10 @@ from etude.skills.expressions import (
     substitute,
     walk,
 )
+from etude.run.checks import HEADROOM
+from etude.run.python.layout import indented, literal
+from etude.run.python.terms import REFERENCES, Binding, Writer
 from etude.skills.outline import Branch, Entry, outline
-from etude.skills.phrases import condition, phrase, spoken, subject_of
 from etude.skills.pipeline import Loop, Pipeline, Step, exprs_in, nodes_in, steps_in
 from etude.skills.program import CALL_TOOL
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 
+from etude.dsl.functions import FUNCTIONS
+from etude.dsl.terms import Expr, Term, expr, is_op, negation, walk
 from etude.language.python import expression_in
-from etude.run.functions import FUNCTIONS
 from etude.run.python.layout import literal
 from etude.run.python.variables import Variables
-from etude.skills.expressions import Expr, Term, expr, is_op, negation, walk
 from etude.skills.program import function_name
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from etude.skills.expressions import Expr, Term, conjuncts, expr, walk
+from etude.dsl.terms import Expr, Term, conjuncts, expr, walk
 from etude.skills.program import function_name, is_plain_name
 
 

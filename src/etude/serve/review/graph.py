@@ -11,10 +11,10 @@ from dataclasses import dataclass, field, replace
 
 from rich.cells import cell_len, chop_cells
 
+from etude.dsl.phrases import condition, phrase, spoken
+from etude.dsl.terms import PICKS, Expr, Term, is_op, walk
 from etude.language.tokens import HAN
-from etude.skills.expressions import PICKS, Expr, Term, is_op, walk
 from etude.skills.outline import Branch, Entry, Place, outline
-from etude.skills.phrases import condition, phrase, spoken
 from etude.skills.pipeline import Loop, Pipeline, Step
 from etude.verify.traffic import START, Traffic, Way
 

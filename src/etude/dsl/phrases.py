@@ -3,9 +3,9 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 
+from etude.dsl.terms import EXACT, PICKS, Expr, Term, conjuncts, expr, field_name, is_op
 from etude.language.finding import LIKE
 from etude.language.tokens import name_words, singular
-from etude.skills.expressions import EXACT, PICKS, Expr, Term, conjuncts, expr, field_name, is_op
 
 Names = Mapping[Expr, str]
 """Short names for terms that were introduced earlier, such as "the chosen flight"."""

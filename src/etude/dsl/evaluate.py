@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping
 
+from etude.dsl.functions import FUNCTIONS, Missing, Unsure, Value, as_list, less, same, show
+from etude.dsl.phrases import phrase
+from etude.dsl.terms import Expr, Term, expr
 from etude.language.values import to_rank
-from etude.run.functions import FUNCTIONS, Missing, Unsure, Value, as_list, less, same, show
-from etude.skills.expressions import Expr, Term, expr
-from etude.skills.phrases import phrase
 
 Bindings = Mapping[Expr, Value]
 """What each reference, such as `slot("id")` or `result("find_user")`, stands for."""

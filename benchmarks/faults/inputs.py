@@ -16,7 +16,7 @@ import etude
 from benchmarks.faults import sample_logs
 from benchmarks.faults.mutations import as_json, packed, spoiled, spoiled_bytes, spoiled_text
 from benchmarks.faults.places import Place, complaints, runs, tasks, teach
-from etude.dsl.terms import CONVERSIONS, OPERATORS
+from etude.dsl.operators import OPERATORS
 from etude.episodes.atif_export import atif_from
 from etude.episodes.episode import Episode
 from etude.episodes.openai_chat import messages_from
@@ -236,10 +236,10 @@ def _term(rng: Random, depth: int) -> Any:
         return rng.choice(
             [*known, {"omit": []}, {"object": []}, "a", 0, -1, 1e308, -(10**300), None]
         )
-    operator, signature = rng.choice(list(OPERATORS.items()))
+    operator, record = rng.choice(list(OPERATORS.items()))
     if operator == "convert":
-        return {operator: [_term(rng, depth - 1), rng.choice(CONVERSIONS)]}
-    kinds = signature.replace("t*", "t" * rng.randint(0, 3))
+        return {operator: [_term(rng, depth - 1), rng.choice(record.variants)]}
+    kinds = record.signature.replace("t*", "t" * rng.randint(0, 3))
     deeper = (rng.choice(names) if k == "s" else _term(rng, rng.randrange(depth)) for k in kinds)
     return {operator: list(deeper)}
 

@@ -37,7 +37,7 @@ Runs in a forecast | {learn.forecast.MAX_EPISODES} | The first are taken
 A request to match | {run.understand.MAX_CHARACTERS} characters | It is handed back
 Rounds of nested loops | {dsl.evaluate.MAX_ROUNDS} | It is handed back
 Reads proposed at once | {run.dispatch.MAX_READS_AHEAD} | The rest are left out of that turn
-Nesting of a term in `pipeline.json` | {dsl.terms.MAX_DEPTH} levels | The file is refused
+Nesting of a term in `pipeline.json` | {dsl.syntax.MAX_DEPTH} levels | The file is refused
 
 [Programs](programs.md)
 A program's file | {skills.program.MAX_BYTES:size} | It is refused

@@ -14,8 +14,8 @@ from procedures import Procedure, World
 from program_samples import program, write_program
 
 import etude
-from etude.dsl.functions import FUNCTIONS
-from etude.dsl.terms import OPERATORS, expr, walk
+from etude.dsl.operators import FUNCTIONS, OPERATORS
+from etude.dsl.terms import expr, walk
 from etude.episodes.episode import Turn
 from etude.run.dispatch import Match
 from etude.run.guards import OUTSIDE
@@ -185,6 +185,9 @@ EXAMPLES = [
     expr("above", at("n"), 2, 5),
     expr("one_of", at("key"), expr("list", "N"), expr("list")),
     expr("open", "nothing explains it"),
+    expr("composed", "a model wrote it"),
+    expr("date_from", "last week", "first day", "2026-03-04"),
+    expr("add_minutes", "2026-03-04 23:30:00", expr("convert", "1.5 hours", "minutes")),
 ]
 
 
@@ -201,7 +204,12 @@ def test_every_operator_has_a_rendering_and_every_idiom_an_example():
     imported = FUNCTIONS.keys() & OUTSIDE.keys()  # from `sandbox`
     assert set(OPERATORS) - {*REFERENCES, *IDIOMS, *imported} == set()
     shown = {part.op for term in EXAMPLES for part in walk(term)}
-    assert set(IDIOMS) - shown == {"earlier", "called", "just_after"}  # only in reading ahead
+    assert set(IDIOMS) - shown == {
+        "earlier",
+        "called",
+        "just_after",
+        "shows",
+    }  # only in reading ahead
 
 
 AWKWARD = [

@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 import etude
 from etude.dsl.evaluate import evaluate
 from etude.dsl.functions import Unsure
+from etude.dsl.operators import OPERATORS
 from etude.dsl.phrases import condition, phrase
-from etude.dsl.terms import CONVERSIONS, OPERATORS, expr, from_json, to_json
+from etude.dsl.syntax import from_json, to_json
+from etude.dsl.terms import expr
 from etude.skills.pipeline import dump_pipeline, parse_pipeline
 
 GREETING = {
@@ -25,10 +27,10 @@ scalars = st.none() | st.booleans() | st.integers(-3, 30) | st.sampled_from(["a"
 
 def applications(terms):
     def of(op):
-        kinds = OPERATORS[op].replace("*", "t")
+        kinds = OPERATORS[op].signature.replace("*", "t")
         parts = [st.just("a") if kind == "s" else terms for kind in kinds]
-        if op in ("convert", "find"):
-            parts[1] = st.sampled_from(CONVERSIONS if op == "convert" else ["word", "number"])
+        if variants := OPERATORS[op].variants:
+            parts[1] = st.sampled_from(variants)
         return st.tuples(*parts).map(lambda arguments: expr(op, *arguments))
 
     return st.sampled_from(list(OPERATORS)).flatmap(of)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
-from etude.dsl.functions import FUNCTIONS, Missing, Unsure, Value, as_list, less, same, show
+from etude.dsl.functions import Missing, Unsure, Value, as_list, less, same, show
+from etude.dsl.operators import FUNCTIONS
 from etude.dsl.phrases import phrase
 from etude.dsl.terms import Expr, Term, expr
 from etude.language.values import to_rank
@@ -19,7 +20,7 @@ MAX_ROUNDS = 100_000
 
 # Their reasons for being unsure begin "is …" or "does …", and need a subject.
 _ABOUT_FIRST_ARGUMENT = ("one_of", "above", "says", "lookup")
-_ANSWERED_NO_IF_UNBOUND = ("called", "just_after", "has_written")
+_ANSWERED_NO_IF_UNBOUND = ("called", "just_after", "has_written", "shows")
 _UNBOUND = object()
 
 

@@ -1,18 +1,19 @@
-"""The operators that only compute: each is a function of its arguments' values."""
+"""What the operators compute. Each function gives a value or raises `Unsure`."""
 
 import json
 import re
 import shlex
 import sys
 from collections.abc import Callable
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from etude.language.finding import cells, find, gist, share_mentioned
+from etude.language.dates import to_daytime, to_minutes, to_relative_date
+from etude.language.finding import find, gist, share_mentioned
 from etude.language.tokens import fold, has_han, stems, words
-from etude.language.values import CHUNK, to_date, to_number, to_ordinal, to_rank, to_time
+from etude.language.values import to_date, to_number, to_ordinal, to_rank, to_time
 
 Value = Any
 """JSON data from a request or a result. Its shape is only known when it is looked at."""
@@ -192,20 +193,74 @@ def _time(text: str) -> str:
     return clock
 
 
+def _daytime(text: str) -> str:
+    if (clock := to_daytime(text)) is None:
+        raise Missing(f"{show(text)} is not a time of day")
+    return clock
+
+
+def _minutes(text: str) -> int:
+    if (minutes := to_minutes(text)) is None:
+        raise Missing(f"{show(text)} is not a length of time")
+    return minutes
+
+
+def date_from(text: Value, reading: str, today: Value) -> str:
+    """Return the day that words such as "Friday" or "last week" name, as `YYYY-MM-DD`."""
+    try:
+        found = to_relative_date(as_text(text), reading, date.fromisoformat(as_text(today)))
+    except (ValueError, OverflowError):
+        found = None
+    if found is None:
+        raise Missing(f"{show(text)} does not name one day")
+    return found.isoformat()
+
+
+def add_minutes(start: Value, minutes: Value) -> str:
+    """Return a later moment, written as the first was."""
+    text = as_text(start)
+    try:
+        moment = datetime.fromisoformat(text[:16]) + timedelta(minutes=as_number(minutes))
+        return moment.isoformat(text[10], "minutes") + text[16:]
+    except (ValueError, OverflowError, IndexError):
+        raise Missing(f"{show(start)} plus {show(minutes)} minutes is not a time") from None
+
+
+def day_of(moment: Value) -> str:
+    """Return the day of an ISO date or time."""
+    text = as_text(moment)
+    if to_date(text[:10]) != text[:10]:
+        raise Missing(f"{show(moment)} is not a date")
+    return text[:10]
+
+
+def days_between(start: Value, end: Value) -> int:
+    return (date.fromisoformat(day_of(end)) - date.fromisoformat(day_of(start))).days
+
+
+def object_of(*parts: Value) -> dict[str, Value]:
+    pairs = zip(parts[::2], parts[1::2], strict=False)
+    return {as_text(key): value for key, value in pairs if value is not OMITTED}
+
+
+def without_names(text: Value) -> str:
+    return gist(_NAMES.sub("", as_text(text)))
+
+
 def _ordinal(text: str) -> int:
     if (place := to_ordinal(text)) is None:
         raise Missing(f"{show(text)} is not a place in an order")
     return place
 
 
-def _add_days(start: Value, days: Value) -> str:
+def add_days(start: Value, days: Value) -> str:
     try:
         return (date.fromisoformat(as_text(start)) + timedelta(as_number(days))).isoformat()
     except (ValueError, OverflowError):
         raise Missing(f"{show(start)} plus {show(days)} days is not a date") from None
 
 
-def _round(number: Value, digits: Value) -> int | float:
+def rounded(number: Value, digits: Value) -> int | float:
     if abs(places := int(as_number(digits))) > sys.float_info.dig:
         raise Missing(f"{show(number)} cannot be rounded to {show(digits)} places")
     return round(as_number(number), places or None)
@@ -244,6 +299,8 @@ CONVERTERS: dict[str, Callable[[str], Value]] = {
     "date": lambda text: _date(text, day_first=False),
     "date, day first": lambda text: _date(text, day_first=True),
     "24-hour time": _time,
+    "daytime": _daytime,
+    "minutes": _minutes,
     "shell word": _shell_word,
     "SQL text": _sql_text,
     "URL part": lambda text: quote(text, safe=""),
@@ -251,14 +308,14 @@ CONVERTERS: dict[str, Callable[[str], Value]] = {
 }
 
 
-def _lookup(key: Value, table: Value) -> Value:
+def lookup(key: Value, table: Value) -> Value:
     for entry in entries(table):
         if meaning(entry["key"]) == meaning(key):
             return entry["value"]
     raise Unsure(f"is {show(key)}, which the examples never showed")
 
 
-def _find(text: Value, form: str, before: str, after: str, prefix: str, length: Value) -> Value:
+def find_in(text: Value, form: str, before: str, after: str, prefix: str, length: Value) -> Value:
     """Of several texts, the latest that has any."""
     texts = [one for one in text if isinstance(one, str)] if isinstance(text, list) else [text]
     size = int(as_number(length))
@@ -266,50 +323,5 @@ def _find(text: Value, form: str, before: str, after: str, prefix: str, length: 
     return next(filter(None, found), [])
 
 
-def _open(reason: str) -> Value:
+def left_open(reason: str) -> Value:
     raise Unsure(reason)
-
-
-FUNCTIONS: dict[str, Callable[..., Value]] = {
-    "get": get,
-    "nth": nth,
-    "entries": entries,
-    "flat": lambda lists: [item for inner in as_list(lists) for item in as_list(inner)],
-    "tree": tree,
-    "count": lambda items: len(as_list(items)),
-    "sum": lambda items: as_number(sum(map(as_number, as_list(items)))),
-    "list": lambda *items: list(items),
-    "object": lambda *parts: {
-        as_text(key): value
-        for key, value in zip(parts[::2], parts[1::2], strict=False)
-        if value is not OMITTED
-    },
-    "text": lambda *parts: "".join(map(as_text, parts)),
-    "one_value": one_value,
-    "convert": lambda value, to: CONVERTERS[to](as_text(value)),
-    "lines": lambda text: [line.strip() for line in as_text(text).splitlines() if line.strip()],
-    "words": lambda text: re.findall(CHUNK, as_text(text)),
-    "cells": lambda line: cells(as_text(line)),
-    "find": _find,
-    "gist": lambda text: gist(_NAMES.sub("", as_text(text))),
-    "add": lambda a, b: as_number(as_number(a) + as_number(b)),
-    "subtract": lambda a, b: as_number(as_number(a) - as_number(b)),
-    "multiply": lambda a, b: as_number(as_number(a) * as_number(b)),
-    "smaller": lambda a, b: min(as_number(a), as_number(b)),
-    "larger": lambda a, b: max(as_number(a), as_number(b)),
-    "round": _round,
-    "add_days": _add_days,
-    "not": lambda condition: not condition,
-    "equal": lambda a, b: meaning(a) == meaning(b),
-    "identical": same,
-    "less": less,
-    "contains": contains,
-    "one_of": one_of,
-    "above": above,
-    "says": says,
-    "mentioned": mentioned,
-    "mentioned_within": mentioned_within,
-    "lookup": _lookup,
-    "omit": lambda: OMITTED,
-    "open": _open,
-}

@@ -3,61 +3,16 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 
+from etude.dsl.operators import OPERATORS
 from etude.dsl.terms import EXACT, PICKS, Expr, Term, conjuncts, expr, field_name, is_op
 from etude.language.finding import LIKE
-from etude.language.tokens import name_words, singular
+from etude.language.tokens import counted, name_words, singular
 
 Names = Mapping[Expr, str]
 """Short names for terms that were introduced earlier, such as "the chosen flight"."""
 
 _VERBS = ("get", "find", "list", "search", "read", "fetch", "lookup", "look", "up", "show", "check")
 _FILLERS = ("details", "detail", "info", "all")
-
-_PATTERNS = {
-    "slot": "the {name} in the request",
-    "result": "the result of {raw}",
-    "error": "the error from {raw}",
-    "pages": "the pages of {raw}",
-    "item": "that {name}",
-    "rounds": "what was read for each {name}",
-    "request": "the request",
-    "instructions": "the system prompt",
-    "said": "what the user said",
-    "earlier": "the results of {raw}",
-    "nth": "the one at {1}, among {0}",
-    "entries": "the entries of {0}",
-    "flat": "{0}",
-    "tree": "{0} at any depth",
-    "count": "the number of {0}",
-    "sum": "the sum of {0}",
-    "one_value": "{0}",
-    "lines": "the lines of {0}",
-    "words": "the words of {0}",
-    "cells": "the columns of {0}",
-    "gist": "the message in {0}",
-    "add": "{0} plus {1}",
-    "add_days": "{0} plus {1} days",
-    "subtract": "{0} minus {1}",
-    "multiply": "{0} times {1}",
-    "smaller": "the smaller of {0} and {1}",
-    "larger": "the larger of {0} and {1}",
-    "if": "{1} if {0}, otherwise {2}",
-    "omit": "left out",
-    "open": "not known ({raw})",
-}
-_CONDITIONS = {
-    "called": ("{raw} has been called", "{raw} has not been called"),
-    "has_written": ("something has been written", "nothing has been written yet"),
-    "equal": ("{0} is {1}", "{0} is not {1}"),
-    "identical": ("{0} is exactly {1}", "{0} is not exactly {1}"),
-    "less": ("{0} is less than {1}", "{0} is at least {1}"),
-    "contains": ("{0} includes {1}", "{0} does not include {1}"),
-    "mentioned_within": (
-        "{0} is part of a longer one that the user mentions",
-        "{0} is not just part of a longer one that the user mentions",
-    ),
-    "above": ("{0} is {2} or more", "{0} is {1} or less"),
-}
 
 
 def phrase(term: Term, names: Names | None = None) -> str:
@@ -101,8 +56,9 @@ class _Speaker:
             return json.dumps(term, ensure_ascii=False)
         if term in self.names:
             return self.names[term]
-        if term.op in _PATTERNS:
-            return self._fill(_PATTERNS[term.op], term)
+        operator = OPERATORS.get(term.op)
+        if operator and operator.phrase and not operator.negated:
+            return self._fill(operator.phrase, term)
         method: Callable[[Expr], str] | None = getattr(self, f"_{term.op}", None)
         if term.op in PICKS:
             method = self._pick
@@ -117,8 +73,8 @@ class _Speaker:
             return "always" if bool(term) == holds else "never"
         if term.op == "less" and not isinstance(term.args[0], Expr):
             return f"{self.say(term.args[1])} is {'over' if holds else 'at most'} {term.args[0]}"
-        if term.op in _CONDITIONS:
-            return self._fill(_CONDITIONS[term.op][not holds], term)
+        if (operator := OPERATORS.get(term.op)) and operator.negated:
+            return self._fill(operator.phrase if holds else operator.negated, term)
         if term.op == "open":
             return f"(not known: {term.name})"
         if term.op in ("not", "agree"):
@@ -248,9 +204,27 @@ class _Speaker:
             return value
         if to == "ordinal":
             return f"the place that {value} names"
+        if to == "minutes":
+            return f"{value}, in minutes"
+        if to == "daytime":
+            return f"{value}, as a time of the working day"
         if to in ("first word", "last word"):
             return f"the {to} of {value}"
         return f"{value}, in {to}" if to.endswith("case") else f"{value}, as a {to}"
+
+    def _date_from(self, term: Expr) -> str:
+        named, reading = self.say(term.args[0]), str(term.args[1])
+        if reading in ("first day", "last day"):
+            return f"the {reading} of {named}"
+        return f"{named} ({reading})"
+
+    def _add_days(self, term: Expr) -> str:
+        start, days = term.args
+        if isinstance(days, Expr) and days.op == "multiply" and days.args[1] == -1:
+            return f"{self.say(start)} minus {self.say(days.args[0])}, in days"
+        if isinstance(days, int) and days < 0:
+            return f"{self.say(start)} minus {counted(-days, 'day')}"
+        return f"{self.say(start)} plus {self.say(days)} days"
 
     def _agree(self, term: Expr) -> str:
         exact = [one for one in term.args if isinstance(one, Expr) and one.args[1:] == (EXACT,)]

@@ -1,118 +1,20 @@
-"""The one small language in which a pipeline writes its arguments and its guards.
+"""Terms, and plain functions that build and inspect them.
 
 A term is a JSON scalar, which stands for itself, or an operator with terms as its arguments.
 In `pipeline.json` that is `{"get": [{"result": ["find_user"]}, "id"]}`.
 """
 
-import sys
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
 from pydantic import JsonValue
 
-from etude.language.finding import FORMS
-
 Scalar: TypeAlias = str | int | float | bool | None
 
-MAX_DEPTH = 40
 EXACT = 9
 """Rounding to this many places only removes the noise of floating point."""
 
-# The arguments of each operator: `t` is any term, `s` a literal text, and `*` repeats the last.
-OPERATORS = {
-    # What is known: from the request, from steps, and from the conversation.
-    "slot": "s",
-    "result": "s",
-    "error": "s",
-    "pages": "s",
-    "item": "s",
-    "rounds": "s",
-    "request": "",
-    "instructions": "",
-    "said": "",
-    "earlier": "s",
-    "called": "s",
-    "just_after": "s",
-    "has_written": "",
-    # Data.
-    "get": "tt",
-    "nth": "tt",
-    "entries": "t",
-    "flat": "t",
-    "tree": "ts",
-    "count": "t",
-    "sum": "t",
-    "list": "t*",
-    "object": "t*",
-    # Over a list: the list, a name for its item, a filter, and a value or a key.
-    # `sorted` has a key, and then whether the greatest comes first.
-    "each": "tstt",
-    "sorted": "tstt",
-    "only": "tst",
-    "first": "tst",
-    "last": "tst",
-    "least": "tstt",
-    "greatest": "tstt",
-    # Text.
-    "text": "t*",
-    "one_value": "ts",
-    "convert": "ts",
-    "lines": "t",
-    "words": "t",
-    "cells": "t",
-    "find": "tsssst",
-    "gist": "t",
-    # Numbers.
-    "add": "tt",
-    "subtract": "tt",
-    "multiply": "tt",
-    "smaller": "tt",
-    "larger": "tt",
-    "round": "tt",
-    "add_days": "tt",
-    # Conditions.
-    "not": "t",
-    "and": "t*",
-    "or": "t*",
-    "present": "t",
-    "equal": "tt",
-    "identical": "tt",
-    "less": "tt",
-    "contains": "tt",
-    "one_of": "ttt",
-    "above": "ttt",
-    "says": "ttt",
-    "mentioned": "ttt",
-    "mentioned_within": "ttt",
-    # Choices.
-    "if": "ttt",
-    "lookup": "tt",
-    "agree": "tt*",
-    "omit": "",
-    "open": "s",
-}
 PICKS = ("only", "first", "last", "least", "greatest")
-
-CONVERSIONS = (
-    "number",
-    "ordinal",
-    "string",
-    "two decimals",
-    "lower case",
-    "upper case",
-    "title case",
-    "kebab-case",
-    "snake_case",
-    "first word",
-    "last word",
-    "date",
-    "date, day first",
-    "24-hour time",
-    "shell word",
-    "SQL text",
-    "URL part",
-    "URL query",
-)
 
 
 class Expr(NamedTuple):
@@ -201,37 +103,3 @@ def field_name(term: Term) -> str:
     if term.op == "each":
         return field_name(term.args[3])
     return field_name(term.args[0]) if isinstance(term.args[0], Expr) else term.name
-
-
-def to_json(term: Term) -> JsonValue:
-    return {term.op: [to_json(arg) for arg in term.args]} if isinstance(term, Expr) else term
-
-
-def from_json(data: object, depth: int = 0) -> Term:
-    """Raises ValueError, with the cause, unless the data is a well-formed term."""
-    if isinstance(data, int | float) and not abs(data) <= sys.float_info.max:
-        raise ValueError("a number is too large, or is not a number")
-    if data is None or isinstance(data, Expr | str | int | float):
-        return data
-    if depth > MAX_DEPTH:
-        raise ValueError(f"an expression is nested more than {MAX_DEPTH} deep")
-    if not isinstance(data, dict) or len(data) != 1:
-        raise ValueError('an expression is a plain value or {"operator": [arguments]}')
-    [(op, given)] = data.items()
-    if op not in OPERATORS:
-        raise ValueError(f"{op!r:.80} is not an operator")
-    if not isinstance(given, list) or not _fits(OPERATORS[op], given):
-        raise ValueError(f"{op!r} has the wrong arguments")
-    names = {"convert": CONVERSIONS, "find": tuple(FORMS)}.get(op)
-    if names and given[1] not in names:
-        raise ValueError(f"{op!r} takes one of: {', '.join(names)}")
-    return Expr(op, tuple(from_json(argument, depth + 1) for argument in given))
-
-
-def _fits(signature: str, given: list[object]) -> bool:
-    if signature.endswith("*"):
-        return len(given) >= len(signature) - 2
-    return len(given) == len(signature) and all(
-        kind == "t" or isinstance(argument, str)
-        for kind, argument in zip(signature, given, strict=True)
-    )

@@ -118,6 +118,11 @@ class Episode(Frozen):
         return [call for turn in self.turns for call in turn.calls]
 
     @property
+    def day(self) -> str | None:
+        """The date on which it began, where it took place, if the log says."""
+        return self.started_at.date().isoformat() if self.started_at else None
+
+    @property
     def id(self) -> str:
         return self.prefix_ids()[-1]
 

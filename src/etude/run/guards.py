@@ -9,7 +9,6 @@ from functools import partial
 
 from etude.dsl.evaluate import is_present
 from etude.dsl.functions import (
-    FUNCTIONS,
     Missing,
     Unsure,
     Value,
@@ -20,6 +19,7 @@ from etude.dsl.functions import (
     same,
     show,
 )
+from etude.dsl.operators import FUNCTIONS
 from etude.dsl.terms import expr
 from etude.language.values import to_rank
 from etude.run.checks import check_write
@@ -138,7 +138,7 @@ def _about(function: Callable[..., Value], value: Value, *more: Value, **named: 
         raise Unsure(f"a value {doubt}") from None
 
 
-_WRITTEN_IN_PYTHON = ("list", "object", "not", "omit", "open", "sum", "round", "text")
+_WRITTEN_IN_PYTHON = ("list", "object", "not", "omit", "open", "composed", "sum", "round", "text")
 
 OUTSIDE: dict[str, Callable[..., Value]] = {
     **{name: function for name, function in FUNCTIONS.items() if name not in _WRITTEN_IN_PYTHON},

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import TypeGuard
 
 from etude.dsl.evaluate import Bindings, evaluate
-from etude.dsl.functions import FUNCTIONS, Unsure, Value, as_list
+from etude.dsl.functions import Unsure, Value, as_list
+from etude.dsl.operators import FUNCTIONS
 from etude.dsl.terms import PICKS, Expr, Term, expr
 from etude.episodes.episode import Call, Turn
 from etude.episodes.results import data_in

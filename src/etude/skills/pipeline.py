@@ -20,9 +20,11 @@ from pydantic import (
     model_validator,
 )
 
-from etude.dsl.terms import Expr, Scalar, Term, from_json, to_json, walk
+from etude.dsl.syntax import from_json, to_json
+from etude.dsl.terms import Expr, Scalar, Term, walk
 from etude.episodes.episode import Frozen
 from etude.errors import EtudeError
+from etude.skills.odds import Odds
 from etude.skills.wording import Request
 
 FORMAT = 1
@@ -64,7 +66,11 @@ class Step(Frozen):
     """What held whenever this write was made. If one fails, that is a hand-back."""
     amounts: dict[str, Amount] = {}
     most_seen: int = Field(default=1, gt=0)
-    """How often one task made this write."""
+    """How often one task made this call."""
+    odds: Odds | None = None
+    """For a read that is made by its chances, which then give its arguments too."""
+    templates: dict[str, str] = {}
+    """A person's text for a `composed` argument. `{name}` is a slot or another argument."""
 
     @property
     def terms(self) -> list[Term]:

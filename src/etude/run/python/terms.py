@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 
-from etude.dsl.functions import FUNCTIONS
+from etude.dsl.operators import FUNCTIONS
 from etude.dsl.terms import Expr, Term, expr, is_op, negation, walk
 from etude.language.python import expression_in
 from etude.run.python.layout import literal
@@ -24,7 +24,7 @@ Code = tuple[str, Binding]
 
 REFERENCES = (
     *("slot", "result", "error", "pages", "item", "rounds"),
-    *("request", "instructions", "said", "has_written"),
+    *("request", "instructions", "today", "said", "has_written"),
 )
 _ARITHMETIC = {"add": "+", "subtract": "-", "multiply": "*"}
 _NUMBERS = (*_ARITHMETIC, "count", "sum", "smaller", "larger", "round")
@@ -272,7 +272,7 @@ class Writer(Variables):
         name = literal(term.name)
         if term.op == "earlier":
             return f"{self.names[expr('earlier')]}[{name}]"
-        among = self.names[expr("earlier" if term.op == "called" else "just_after")]
+        among = self.names[expr("earlier" if term.op == "called" else term.op)]
         return f"{name} in {among}", Binding.COMPARISON
 
 
@@ -315,6 +315,10 @@ IDIOMS: dict[str, Callable[[Writer, Expr], Code | str]] = {
     "if": Writer._if,
     "agree": lambda w, term: w.helper("agreed", *map(w.write, term.args)),
     "omit": lambda w, term: w.helper("unknown", '"a value is left out where one is needed"'),
-    "open": lambda w, term: w.helper("unknown", literal(term.name)),
-    **dict.fromkeys(("earlier", "called", "just_after"), Writer._conversation),
+    **dict.fromkeys(("open", "composed"), lambda w, term: w.helper("unknown", literal(term.name))),
+    "shows": lambda w, term: (
+        f"{literal(term.name)} in {w.names[expr('shows')]}",
+        Binding.COMPARISON,
+    ),
+    **dict.fromkeys(("earlier", "called", "just_after", "shows"), Writer._conversation),
 }

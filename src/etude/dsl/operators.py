@@ -1,0 +1,139 @@
+"""Every operator of the language: its signature, what it computes, and how it is said."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from etude.dsl import functions as f
+from etude.dsl.functions import Value, as_list, as_number, as_text
+from etude.language.dates import READINGS
+from etude.language.finding import FORMS, cells
+from etude.language.values import CHUNK
+
+
+@dataclass(frozen=True)
+class Operator:
+    signature: str
+    """A letter for each argument: `t` is any term, `s` a literal text, and `*` repeats the last."""
+    function: Callable[..., Value] | None = None
+    """Of its arguments' values. A reference has none, since its value is bound from outside.
+    Nor has a form such as `if`, which `evaluate` works out without evaluating every argument."""
+    phrase: str = ""
+    """`{0}` is the first argument in words, `{raw}` as written, and `{name}` as spoken.
+    It is empty where the words depend on the arguments, and `phrases` chooses them."""
+    negated: str = ""
+    """For a condition: the phrase for when it does not hold."""
+    variants: tuple[str, ...] = ()
+    """The values that its second argument may have."""
+
+
+def _arithmetic(compute: Callable[[float, float], float], phrase: str) -> Operator:
+    return Operator("tt", lambda a, b: as_number(compute(as_number(a), as_number(b))), phrase)
+
+
+def _lines(text: Value) -> list[str]:
+    return [line.strip() for line in as_text(text).splitlines() if line.strip()]
+
+
+def _flat(lists: Value) -> list[Value]:
+    return [item for inner in as_list(lists) for item in as_list(inner)]
+
+
+def _sum(items: Value) -> Value:
+    return as_number(sum(map(as_number, as_list(items))))
+
+
+OPERATORS = {
+    # References: to the request, to steps, and to the conversation.
+    "slot": Operator("s", None, "the {name} in the request"),
+    "result": Operator("s", None, "the result of {raw}"),
+    "error": Operator("s", None, "the error from {raw}"),
+    "pages": Operator("s", None, "the pages of {raw}"),
+    "item": Operator("s", None, "that {name}"),
+    "rounds": Operator("s", None, "what was read for each {name}"),
+    "request": Operator("", None, "the request"),
+    "instructions": Operator("", None, "the system prompt"),
+    "today": Operator("", None, "today"),
+    "said": Operator("", None, "what the user said"),
+    "earlier": Operator("s", None, "the results of {raw}"),
+    "called": Operator("s", None, "{raw} has been called", "{raw} has not been called"),
+    "just_after": Operator("s"),
+    "has_written": Operator("", None, "something has been written", "nothing has been written yet"),
+    "shows": Operator(
+        "s", None, "the latest result shows {0}", "the latest result does not show {0}"
+    ),
+    # Data.
+    "get": Operator("tt", f.get),
+    "nth": Operator("tt", f.nth, "the one at {1}, among {0}"),
+    "entries": Operator("t", f.entries, "the entries of {0}"),
+    "flat": Operator("t", _flat, "{0}"),
+    "tree": Operator("ts", f.tree, "{0} at any depth"),
+    "count": Operator("t", lambda items: len(as_list(items)), "the number of {0}"),
+    "sum": Operator("t", _sum, "the sum of {0}"),
+    "list": Operator("t*", lambda *items: list(items)),
+    "object": Operator("t*", f.object_of),
+    # Over a list: the list, a name for its item, a filter, and a value or a key.
+    # `sorted` has a key, and then whether the greatest comes first.
+    "each": Operator("tstt"),
+    "sorted": Operator("tstt"),
+    "only": Operator("tst"),
+    "first": Operator("tst"),
+    "last": Operator("tst"),
+    "least": Operator("tstt"),
+    "greatest": Operator("tstt"),
+    # Text.
+    "text": Operator("t*", lambda *parts: "".join(map(as_text, parts))),
+    "one_value": Operator("ts", f.one_value, "{0}"),
+    "convert": Operator(
+        "ts", lambda value, to: f.CONVERTERS[to](as_text(value)), variants=tuple(f.CONVERTERS)
+    ),
+    "lines": Operator("t", _lines, "the lines of {0}"),
+    "words": Operator("t", lambda text: re.findall(CHUNK, as_text(text)), "the words of {0}"),
+    "cells": Operator("t", lambda line: cells(as_text(line)), "the columns of {0}"),
+    "find": Operator("tsssst", f.find_in, variants=tuple(FORMS)),
+    "gist": Operator("t", f.without_names, "the message in {0}"),
+    # Numbers.
+    "add": _arithmetic(lambda a, b: a + b, "{0} plus {1}"),
+    "subtract": _arithmetic(lambda a, b: a - b, "{0} minus {1}"),
+    "multiply": _arithmetic(lambda a, b: a * b, "{0} times {1}"),
+    "smaller": _arithmetic(min, "the smaller of {0} and {1}"),
+    "larger": _arithmetic(max, "the larger of {0} and {1}"),
+    "round": Operator("tt", f.rounded),
+    # Time.
+    "date_from": Operator("tst", f.date_from, variants=READINGS),
+    "day_of": Operator("t", f.day_of, "the day of {0}"),
+    "add_days": Operator("tt", f.add_days),
+    "add_minutes": Operator("tt", f.add_minutes, "{0} plus {1}"),
+    "days_between": Operator("tt", f.days_between, "the days from {0} to {1}"),
+    # Conditions.
+    "not": Operator("t", lambda condition: not condition),
+    "and": Operator("t*"),
+    "or": Operator("t*"),
+    "present": Operator("t"),
+    "equal": Operator(
+        "tt", lambda a, b: f.meaning(a) == f.meaning(b), "{0} is {1}", "{0} is not {1}"
+    ),
+    "identical": Operator("tt", f.same, "{0} is exactly {1}", "{0} is not exactly {1}"),
+    "less": Operator("tt", f.less, "{0} is less than {1}", "{0} is at least {1}"),
+    "contains": Operator("tt", f.contains, "{0} includes {1}", "{0} does not include {1}"),
+    "one_of": Operator("ttt", f.one_of),
+    "above": Operator("ttt", f.above, "{0} is {2} or more", "{0} is {1} or less"),
+    "says": Operator("ttt", f.says),
+    "mentioned": Operator("ttt", f.mentioned),
+    "mentioned_within": Operator(
+        "ttt",
+        f.mentioned_within,
+        "{0} is part of a longer one that the user mentions",
+        "{0} is not just part of a longer one that the user mentions",
+    ),
+    # Choices.
+    "if": Operator("ttt", None, "{1} if {0}, otherwise {2}"),
+    "lookup": Operator("tt", f.lookup),
+    "agree": Operator("tt*"),
+    "omit": Operator("", lambda: f.OMITTED, "left out"),
+    # Holes: what only a model or a person can supply.
+    "open": Operator("s", f.left_open, "not known ({raw})"),
+    "composed": Operator("s", f.left_open, "a text that a model writes, or a template of yours"),
+}
+
+FUNCTIONS = {name: operator.function for name, operator in OPERATORS.items() if operator.function}

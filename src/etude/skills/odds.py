@@ -1,0 +1,61 @@
+"""The odds of a read, as scorecards: a logistic model in which each sign is a line of words."""
+
+import math
+from collections.abc import Set
+from typing import Literal
+
+from pydantic import Field, FiniteFloat, JsonValue
+
+from etude.episodes.episode import Frozen
+
+Source = Literal["user", "agent", "instructions", "today", "result", "argument", "fixed", "omitted"]
+
+
+class Scorecard(Frozen):
+    """Points, in log-odds: the base, plus those of each sign that is there."""
+
+    base: FiniteFloat = 0
+    signs: dict[str, FiniteFloat] = {}
+
+    def score(self, present: Set[str]) -> float:
+        return self.base + math.fsum(map(self.signs.__getitem__, self.signs.keys() & present))
+
+
+class Origin(Frozen):
+    """A place where the values of an argument are found."""
+
+    source: Source
+    tool: str = ""
+    path: str = ""
+    """In a result or among a call's arguments, as in `.items[].id`."""
+    form: str = ""
+    """In a text: `quoted`, `name`, `date`, or a pattern such as `#A9` for `#W1042`."""
+    written: Literal["as it is", "title case", "lower case", "number", "string"] = "as it is"
+    prefix: str = ""
+    suffix: str = ""
+
+
+class Choice(Frozen):
+    """One origin of an argument, and the odds that a value from there is the one to pass."""
+
+    origin: Origin
+    value: JsonValue = None
+    """If it is `fixed`."""
+    odds: Scorecard = Scorecard()
+
+
+class Odds(Frozen):
+    when: Scorecard
+    """Over the signs of the conversation."""
+    arguments: dict[str, tuple[Choice, ...]] = {}
+    argument_weight: FiniteFloat = Field(default=0, ge=0)
+    """How much the log-odds that the arguments are right add to `when`."""
+    least_chance: float = Field(default=0.5, gt=0, lt=1)
+
+
+def chance(score: float) -> float:
+    return 1 / (1 + math.exp(-max(score, -30)))
+
+
+def log_odds(probability: float) -> float:
+    return math.log(probability / (1 - probability))

@@ -9,12 +9,12 @@ import etude
 from etude.dsl.terms import expr
 from etude.episodes.episode import Call, Turn
 from etude.language.tokens import tokenize
+from etude.match.cues import Cues
+from etude.match.parser import understand
 from etude.run import active
-from etude.run.cues import Cues
 from etude.run.dispatch import Dispatcher, Runnable
 from etude.run.policy import Policy
 from etude.run.read_ahead import Conversation, read_ahead
-from etude.run.understand import understand
 from etude.skills.pipeline import FILE_NAME, Loop, Pipeline, Step, dump_pipeline
 from etude.skills.skill import PERSON, Skill, skill_markdown
 from etude.skills.wording import Request, Slot

@@ -14,10 +14,10 @@ from etude.language.values import to_number
 from etude.llm.errors import BadReply
 from etude.llm.questions import Question
 from etude.llm.shortening import transcript
+from etude.match.slots import place_of
 from etude.run.dispatch import Match, with_ids
 from etude.run.openings import Blank, Fork, Opening
 from etude.run.policy import Policy
-from etude.run.slots import place_of
 from etude.run.stepper import Done, HandBack, Make, step
 
 UNSURE = "cannot tell"

@@ -30,9 +30,9 @@ from etude.language.requests import (
 from etude.language.tokens import fold, tokenize, words
 from etude.llm.errors import BadReply
 from etude.llm.questions import Question
+from etude.match.slots import place_of, slot_value
 from etude.run.dispatch import Match, Runnable, bindings_for
 from etude.run.policy import Policy
-from etude.run.slots import place_of, slot_value
 from etude.skills.pipeline import exprs_in
 from etude.skills.wording import Slot, pieces_of
 

@@ -11,8 +11,8 @@ from etude.agent.shortlist import nearest, shortlist
 from etude.agent.splitting import parts_of
 from etude.dsl.functions import Value
 from etude.episodes.episode import Turn, applies
+from etude.match.templates import Grammar
 from etude.run.dispatch import Dispatcher, Match, Runnable, lacking_tools
-from etude.run.grammar import Grammar
 from etude.run.stepper import HandBack
 
 

@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence, Set
 from etude.language.idioms import in_plain_words
 from etude.language.requests import values_in
 from etude.language.tokens import Token, tokenize, words
+from etude.match.slots import slot_value
+from etude.match.templates import Grammar
 from etude.run.dispatch import Runnable
-from etude.run.grammar import Grammar
-from etude.run.slots import slot_value
 
 EXAMINED = 20
 OFFERED = 4

@@ -19,9 +19,9 @@ from etude.learn.parts import SELF_CONTAINED, Parts
 from etude.learn.programs import PROGRAMS
 from etude.learn.report import Report
 from etude.learn.sampling import Run, Sample, Shelf, samples_of
+from etude.learn.sketches import SKETCHES
 from etude.learn.studies.lessons import MODEL_LESSONS
 from etude.learn.studies.workflows import MODEL_WORKFLOWS
-from etude.learn.tasks.sketching import SKETCHES
 from etude.llm.errors import ModelError
 from etude.llm.models import Models
 from etude.progress import Progress, silently

@@ -27,7 +27,18 @@ from etude.store.rounds import check_no_erasure, load_derived, save_derived
 SELF_CONTAINED = (TASKS, READS, LESSONS, PLANS)
 
 _BY_NAME = {learner.name: learner for learner in SELF_CONTAINED}
-_CODE = ("episodes", "language", "learn", "run", "skills", "statistics", "verify")
+_CODE = (
+    "episodes",
+    "language",
+    "dsl",
+    "learn",
+    "match",
+    "run",
+    "skills",
+    "statistics",
+    "synth",
+    "verify",
+)
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ from etude.dsl.terms import Expr, expr
 from etude.episodes.episode import OWN_CALL_PREFIX, Call, Scope, Turn, applies
 from etude.language.lexicon import CAUTION, words_among
 from etude.language.tokens import tokenize
-from etude.run.cues import Cue, Cues
-from etude.run.grammar import Grammar
+from etude.match.cues import Cue, Cues
+from etude.match.parser import understand, unexplained
+from etude.match.templates import Grammar
 from etude.run.policy import Policy
 from etude.run.read_ahead import Conversation, cues_of, is_mention, read_ahead
 from etude.run.stepper import Done, HandBack, Make, step
-from etude.run.understand import understand, unexplained
 from etude.skills.pipeline import Pipeline
 
 MAX_READS_AHEAD = 20

@@ -20,7 +20,7 @@ from etude.learn.programs.signatures import Signatures
 from etude.llm.errors import ModelError
 from etude.llm.models import Models
 from etude.llm.questions import Question, Text
-from etude.run.slots import place_of
+from etude.match.slots import place_of
 from etude.skills.program import Program
 from etude.verify.cases import Case, parse_call, written
 

@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterable, Sequence
 from etude.episodes.episode import OWN_CALL_PREFIX, Episode
 from etude.language.tokens import stems
 from etude.learn.learner import Material
-from etude.learn.tasks.compiling import replayed
-from etude.learn.tasks.examples import Example, examples_in
-from etude.learn.tasks.kinds import kinds_of
-from etude.learn.tasks.spans import mark_spans
 from etude.run.environment import Task
 from etude.skills.calling import pipeline_of
 from etude.skills.skill import Skill
+from etude.synth.examples import Example, examples_in
+from etude.synth.kinds import kinds_of
+from etude.synth.spans import mark_spans
+from etude.synth.tasks import replayed
 
 MOST_SHOWN = 3
 

@@ -13,14 +13,14 @@ from itertools import combinations, permutations
 
 from etude.language.lexicon import CAUTION, is_content
 from etude.language.tokens import name_words, words
-from etude.learn.tasks.examples import Example, Span
-from etude.learn.tasks.jobs import jobs_among
-from etude.learn.tasks.procedure import induce
-from etude.learn.tasks.slots import name_slots
-from etude.learn.tasks.wordings import request_of
+from etude.match.parser import Reading, understand
+from etude.match.templates import Grammar
 from etude.run.dispatch import without_slots
-from etude.run.grammar import Grammar
-from etude.run.understand import Reading, understand
+from etude.synth.examples import Example, Span
+from etude.synth.jobs import jobs_among
+from etude.synth.procedure import induce
+from etude.synth.slots import name_slots
+from etude.synth.wordings import request_of
 from etude.verify.gate import ENOUGH_TASKS
 
 SAMPLE = 30

@@ -15,19 +15,19 @@ from etude.dsl.terms import expr
 from etude.learn.drafting import draft_pipeline
 from etude.learn.learner import Findings, Learner, Material
 from etude.learn.recorded import values_left
-from etude.learn.tasks.compiling import pipeline_of, replayed
-from etude.learn.tasks.examples import Example, Span, examples_in
-from etude.learn.tasks.naming import describe, main_tool, name_for, profile_of
-from etude.learn.tasks.procedure import induce
 from etude.llm.errors import BadReply, ModelError
 from etude.llm.questions import Question
 from etude.llm.shortening import transcript
-from etude.run.grammar import Grammar
+from etude.match.parser import understand
+from etude.match.slots import place_of
+from etude.match.templates import Grammar
 from etude.run.policy import Policy
-from etude.run.slots import place_of
-from etude.run.understand import understand
 from etude.skills.pipeline import FILE_NAME, Pipeline, exprs_in, parse_pipeline, steps_in
 from etude.skills.skill import Draft
+from etude.synth.examples import Example, Span, examples_in
+from etude.synth.names import describe, main_tool, name_for, profile_of
+from etude.synth.procedure import induce
+from etude.synth.tasks import pipeline_of, replayed
 from etude.verify.gate import judge_tasks, task_of
 
 NAME = "pipeline-writer"

@@ -8,9 +8,9 @@ from collections.abc import Collection, Sequence
 from etude.language.lexicon import GRAMMAR, names_an_identity, words_among
 from etude.language.tokens import fold, has_han
 from etude.language.values import is_plain, kinds_in, layout_of
-from etude.learn.tasks.examples import Example
-from etude.run.slots import ENDINGS, SMALL_WORDS, items_of, length_of, marks_in
+from etude.match.slots import ENDINGS, SMALL_WORDS, items_of, length_of, marks_in
 from etude.skills.wording import Request, Slot, escape
+from etude.synth.examples import Example
 
 MAX_WORDINGS = 300
 FEW = 3

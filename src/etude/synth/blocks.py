@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 from etude.dsl.terms import Term, conjuncts, expr, joined, negation, substitute, walk
 from etude.episodes.episode import Call
-from etude.learn.tasks.column import MISSING
-from etude.learn.tasks.conditions import Rows
-from etude.learn.tasks.guards import Guard, learn_guard
-from etude.learn.tasks.origins import remember_choices
-from etude.learn.tasks.table import Table, value_in
 from etude.run.stepper import outcome_of, round_of
 from etude.skills.pipeline import Loop, Step
+from etude.synth.arguments import remember_choices
+from etude.synth.column import MISSING
+from etude.synth.guards import Guard, learn_guard
+from etude.synth.predicates import Rows
+from etude.synth.table import Table, value_in
 
 CASES_TRIED = 4
 MAX_UNTIL_COST = 3

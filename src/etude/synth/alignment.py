@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from etude.dsl.functions import Value, contains, meaning
-from etude.learn.tasks.column import MISSING
-from etude.learn.tasks.table import Table
 from etude.run.checks import leaves
+from etude.synth.column import MISSING
+from etude.synth.table import Table
 
 MAX_PAIRS = 400_000
 

@@ -23,16 +23,16 @@ from etude.dsl.terms import (
 from etude.episodes.redaction import is_redacted
 from etude.language.tokens import name_words, words
 from etude.language.values import is_caption, is_distinctive
-from etude.learn.tasks.arithmetic import calculate, shift_date
-from etude.learn.tasks.column import MAX_CATEGORIES, Column, is_scalar
-from etude.learn.tasks.conditions import words_of
-from etude.learn.tasks.fitting import Targets, conversion, conversions, covered, fits
-from etude.learn.tasks.guards import Guard, learn_guard, simplest
-from etude.learn.tasks.pairing import pair_up
-from etude.learn.tasks.selections import select, select_by_name
-from etude.learn.tasks.table import Table
-from etude.learn.tasks.texts import extract, template
 from etude.run.checks import leaves
+from etude.synth.alignment import pair_up
+from etude.synth.arithmetic import calculate, shift_date
+from etude.synth.column import MAX_CATEGORIES, Column, is_scalar
+from etude.synth.guards import Guard, learn_guard, simplest
+from etude.synth.predicates import words_of
+from etude.synth.selections import select, select_by_name
+from etude.synth.table import Table
+from etude.synth.targets import Targets, conversion, conversions, covered, fits
+from etude.synth.texts import extract, template
 
 UNEXPLAINED = expr("open", "nothing in the request or the results explains it")
 

@@ -7,10 +7,10 @@ from itertools import chain
 from etude.dsl.functions import Value, same
 from etude.dsl.terms import Expr, Term, expr, substitute, walk
 from etude.language.values import to_rank
-from etude.learn.tasks.column import MISSING, Column
-from etude.learn.tasks.fitting import Targets, conversion, converted, covered, fits
-from etude.learn.tasks.guards import Guard, learn_guard, simplest
-from etude.learn.tasks.table import Table, value_in
+from etude.synth.column import MISSING, Column
+from etude.synth.guards import Guard, learn_guard, simplest
+from etude.synth.table import Table, value_in
+from etude.synth.targets import Targets, conversion, converted, covered, fits
 
 MAX_COST = 7.5
 

@@ -13,14 +13,14 @@ from etude.episodes.episode import Episode
 from etude.learn.drafting import draft_pipeline, wish_from
 from etude.learn.learner import Findings, Learner, Material, Namer
 from etude.learn.names import TASK_KEY, as_wished, named
-from etude.learn.tasks.compiling import Compiled, compile_kind
-from etude.learn.tasks.examples import Example, Span, examples_in
-from etude.learn.tasks.kinds import kinds_of
-from etude.learn.tasks.naming import Profile, describe, name_for, profile_of
-from etude.learn.tasks.spans import mark_spans
 from etude.skills.calling import pipeline_of
 from etude.skills.skill import Draft
 from etude.store.packing import as_json, from_json
+from etude.synth.examples import Example, Span, examples_in
+from etude.synth.kinds import kinds_of
+from etude.synth.names import Profile, describe, name_for, profile_of
+from etude.synth.spans import mark_spans
+from etude.synth.tasks import Compiled, compile_kind
 
 NAME = "task-compiler"
 

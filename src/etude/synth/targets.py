@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from etude.dsl.functions import CONVERTERS, Unsure, Value, as_text, same
 from etude.dsl.terms import Term, expr
-from etude.learn.tasks.column import MISSING, Column, is_scalar
-from etude.learn.tasks.table import Table, value_in
+from etude.synth.column import MISSING, Column, is_scalar
+from etude.synth.table import Table, value_in
 
 Targets = Mapping[int, Value]
 """The value to explain, by row."""

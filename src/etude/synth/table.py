@@ -11,8 +11,8 @@ from etude.dsl.functions import Unsure, Value, contains
 from etude.dsl.phrases import noun_for
 from etude.dsl.terms import Expr, Term, expr, is_op, substitute
 from etude.language.values import CHUNK, to_ordinal
-from etude.learn.tasks.column import MISSING, Column, is_scalar
-from etude.learn.tasks.text_parts import text_parts
+from etude.synth.column import MISSING, Column, is_scalar
+from etude.synth.text_parts import text_parts
 
 MAX_COLUMNS = 300
 MAX_ITEMS = 50_000

@@ -5,12 +5,12 @@ from collections.abc import Collection, Mapping, Sequence
 
 from etude.dsl.functions import contains
 from etude.dsl.terms import PICKS, Term, expr, walk
-from etude.learn.tasks.blocks import Block
-from etude.learn.tasks.examples import Example
-from etude.learn.tasks.origins import remember_choices
-from etude.learn.tasks.selections import select
-from etude.learn.tasks.table import Table
-from etude.learn.tasks.texts import template
+from etude.synth.arguments import remember_choices
+from etude.synth.blocks import Block
+from etude.synth.examples import Example
+from etude.synth.selections import select
+from etude.synth.table import Table
+from etude.synth.texts import template
 
 FEWEST_REPLIES = 5
 _READINGS = ("result", "pages", "rounds", "error")

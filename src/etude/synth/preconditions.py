@@ -8,11 +8,11 @@ from etude.episodes.episode import Call
 from etude.language.lexicon import names_a_status, names_an_identity
 from etude.language.tokens import words
 from etude.language.values import is_plain, to_number
-from etude.learn.tasks.column import MISSING, Column
-from etude.learn.tasks.conditions import Rows
-from etude.learn.tasks.table import Table, value_in
 from etude.run.checks import HEADROOM, leaves, sign_of
 from etude.skills.pipeline import Amount
+from etude.synth.column import MISSING, Column
+from etude.synth.predicates import Rows
+from etude.synth.table import Table, value_in
 
 ENOUGH_ROWS = 12
 FEW_VALUES = 3

@@ -6,10 +6,10 @@ from itertools import combinations, product
 
 from etude.dsl.terms import EXACT, Term, expr, is_op, negation
 from etude.language.values import to_date
-from etude.learn.tasks.column import Column
-from etude.learn.tasks.fitting import Targets, fits
-from etude.learn.tasks.guards import Guard, simplest
-from etude.learn.tasks.table import Table
+from etude.synth.column import Column
+from etude.synth.guards import Guard, simplest
+from etude.synth.table import Table
+from etude.synth.targets import Targets, fits
 
 MAX_OPERANDS = 16
 

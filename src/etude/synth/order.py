@@ -7,7 +7,7 @@ from itertools import pairwise
 from etude.dsl.functions import Value
 from etude.dsl.terms import Term
 from etude.language.values import to_rank
-from etude.learn.tasks.table import Table
+from etude.synth.table import Table
 
 Positions = Mapping[int, Iterable[int]]
 """For each row of a loop, where its writes stand in the example."""

@@ -31,9 +31,9 @@ from etude.language.values import (
     to_ordinal,
     to_time,
 )
-from etude.learn.tasks.examples import Example, Label, Span
+from etude.match.slots import cuts_a_value
 from etude.run.checks import leaves
-from etude.run.slots import cuts_a_value
+from etude.synth.examples import Example, Label, Span
 
 MAX_LEAF = 20_000
 MAX_LEAVES = 5000

@@ -12,8 +12,8 @@ from etude.dsl.terms import Term, expr, is_op, negation
 from etude.language.lexicon import GRAMMAR, names_a_status
 from etude.language.tokens import words
 from etude.language.values import kinds_in
-from etude.learn.tasks.column import MAX_CATEGORIES, MISSING, Column, is_scalar
-from etude.learn.tasks.table import Table, value_in
+from etude.synth.column import MAX_CATEGORIES, MISSING, Column, is_scalar
+from etude.synth.table import Table, value_in
 
 Rows = Sequence[int]
 

@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 from etude.dsl.functions import OMITTED
 from etude.dsl.terms import Term, expr
 from etude.episodes.episode import call_key
-from etude.learn.tasks.blocks import Block
-from etude.learn.tasks.column import MISSING
-from etude.learn.tasks.examples import Move
-from etude.learn.tasks.guards import Guard
-from etude.learn.tasks.ordering import in_order, sort_key
-from etude.learn.tasks.origins import UNEXPLAINED, best_guess, explain, remember_choices
-from etude.learn.tasks.pairing import pair_up
-from etude.learn.tasks.repeats import learn_again
-from etude.learn.tasks.table import value_in
 from etude.skills.pipeline import Again
+from etude.synth.alignment import pair_up
+from etude.synth.arguments import UNEXPLAINED, best_guess, explain, remember_choices
+from etude.synth.blocks import Block
+from etude.synth.column import MISSING
+from etude.synth.examples import Move
+from etude.synth.guards import Guard
+from etude.synth.order import in_order, sort_key
+from etude.synth.repeats import learn_again
+from etude.synth.table import value_in
 
 Waiting = Mapping[int, Sequence[Move]]
 """The calls of one tool that no step accounts for yet, by example."""

@@ -9,8 +9,8 @@ from itertools import pairwise
 from etude.dsl.functions import Value
 from etude.language.lexicon import CAUTION, words_among
 from etude.language.tokens import Token, fold, tokenize, words
-from etude.run.grammar import BREAK, BREAKS, QUESTION, Grammar, Symbols, is_slot, statement
-from etude.run.slots import slot_value
+from etude.match.slots import slot_value
+from etude.match.templates import BREAK, BREAKS, QUESTION, Grammar, Symbols, is_slot, statement
 
 MAX_TOKENS = 2000
 MAX_CHARACTERS = 20_000

@@ -5,9 +5,9 @@ from itertools import combinations
 from typing import NamedTuple
 
 from etude.dsl.terms import Term, conjuncts, joined, negation
-from etude.learn.tasks.column import MISSING
-from etude.learn.tasks.conditions import Rows, Test, tests_for
-from etude.learn.tasks.table import Table, value_in
+from etude.synth.column import MISSING
+from etude.synth.predicates import Rows, Test, tests_for
+from etude.synth.table import Table, value_in
 
 MARGIN = 0.9
 """An explanation this much less simple than the best is still kept, and must agree with it."""

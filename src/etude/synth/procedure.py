@@ -11,11 +11,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from etude.dsl.terms import PICKS, Expr, Term, expr, walk
-from etude.learn.tasks.blocks import Block
-from etude.learn.tasks.examples import Example, Move, purpose_of
-from etude.learn.tasks.expectations import amounts, expectations
-from etude.learn.tasks.origins import UNEXPLAINED, remember_choices
-from etude.learn.tasks.placing import (
+from etude.run.checks import error_of
+from etude.run.dispatch import bindings_for, without_slots
+from etude.skills.pipeline import Loop, Step, steps_in
+from etude.synth.arguments import UNEXPLAINED, remember_choices
+from etude.synth.blocks import Block
+from etude.synth.dead_steps import without_strays
+from etude.synth.examples import Example, Move, purpose_of
+from etude.synth.placement import (
     Placement,
     Waiting,
     loop_guard,
@@ -23,12 +26,9 @@ from etude.learn.tasks.placing import (
     place_read,
     place_write,
 )
-from etude.learn.tasks.pruning import without_strays
-from etude.learn.tasks.replies import learn_reply
-from etude.learn.tasks.table import Row, Table
-from etude.run.checks import error_of
-from etude.run.dispatch import bindings_for, without_slots
-from etude.skills.pipeline import Loop, Step, steps_in
+from etude.synth.preconditions import amounts, expectations
+from etude.synth.replies import learn_reply
+from etude.synth.table import Row, Table
 
 MAX_STEPS = 60
 MAX_LOOP_DEPTH = 3

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from etude.dsl.evaluate import Bindings
 from etude.dsl.terms import walk
 from etude.episodes.redaction import MARKER
-from etude.learn.tasks.examples import Example
-from etude.learn.tasks.kinds import splits_of
-from etude.learn.tasks.procedure import Procedure, bindings_of, induce
-from etude.learn.tasks.wordings import request_of
 from etude.run.checks import STAND_INS
 from etude.run.dispatch import Dispatcher, Match, Runnable
 from etude.run.policy import Policy
 from etude.skills.pipeline import Pipeline, exprs_in
 from etude.skills.skill import Evidence
+from etude.synth.examples import Example
+from etude.synth.kinds import splits_of
+from etude.synth.procedure import Procedure, bindings_of, induce
+from etude.synth.wordings import request_of
 from etude.verify.gate import ENOUGH_TASKS, Verdict, folds, judge_tasks, more_tasks, task_of
 from etude.verify.replay import replay_task
 

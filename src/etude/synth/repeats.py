@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from etude.dsl.functions import OMITTED, Value, same
 from etude.dsl.terms import Term, expr, walk
 from etude.episodes.episode import Call
-from etude.learn.tasks.guards import learn_guard
-from etude.learn.tasks.origins import UNEXPLAINED, explain
-from etude.learn.tasks.table import Row, Table
 from etude.run.stepper import outcome_of
 from etude.skills.pipeline import Again
+from etude.synth.arguments import UNEXPLAINED, explain
+from etude.synth.guards import learn_guard
+from etude.synth.table import Row, Table
 
 MAX_COST = 4.5
 

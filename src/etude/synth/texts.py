@@ -8,9 +8,9 @@ from etude.dsl.terms import Term, expr, is_op
 from etude.language.finding import FORMS, surroundings
 from etude.language.tokens import ALPHANUMERIC
 from etude.language.values import is_distinctive
-from etude.learn.tasks.column import MISSING, Column
-from etude.learn.tasks.fitting import Targets, conversion, converted, fits
-from etude.learn.tasks.table import Table, value_in
+from etude.synth.column import MISSING, Column
+from etude.synth.table import Table, value_in
+from etude.synth.targets import Targets, conversion, converted, fits
 
 MAX_TEXT = 10_000
 _HOLE = "\0"

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from etude.dsl.phrases import listed
 from etude.language.lexicon import is_content
 from etude.language.tokens import has_han, name_words, singular, words
-from etude.learn.tasks.examples import Example
 from etude.skills.pipeline import Pipeline
 from etude.skills.wording import pieces_of
+from etude.synth.examples import Example
 
 
 @dataclass(frozen=True)

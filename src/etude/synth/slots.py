@@ -10,9 +10,9 @@ from etude.dsl.phrases import subject_of
 from etude.language.lexicon import names_an_identity
 from etude.language.tokens import fold, name_words, words
 from etude.language.values import is_caption, is_plain, kinds_in, to_ordinal
-from etude.learn.tasks.examples import Example, Label, Span
+from etude.match.slots import items_of
 from etude.run.checks import leaves
-from etude.run.slots import items_of
+from etude.synth.examples import Example, Label, Span
 
 FEWEST_ALIKE = 5
 """Fewer requests of one wording may share a value by chance."""

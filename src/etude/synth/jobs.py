@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from etude.language.tokens import fold, words
-from etude.learn.tasks.examples import Example
-from etude.learn.tasks.slots import FEWEST_ALIKE, gaps_in
 from etude.run.checks import leaves
+from etude.synth.examples import Example
+from etude.synth.slots import FEWEST_ALIKE, gaps_in
 from etude.verify.gate import ENOUGH_TASKS
 
 ALWAYS = 0.9

@@ -1,0 +1,1 @@
+"""From a request to the skill that answers it, and the values in its slots."""

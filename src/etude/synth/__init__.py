@@ -1,0 +1,1 @@
+"""The compiler: from recorded runs to pipelines. It performs no I/O."""

@@ -32,7 +32,7 @@ Conversations interleaved in a log of model calls | {episodes.growing.MAX_OPEN},
 A request; the calls of a run | {synth.examples.MAX_REQUEST} characters; {synth.examples.MAX_CALLS} | The run teaches reads only
 Steps; nested loops | {synth.procedure.MAX_STEPS}; {synth.procedure.MAX_LOOP_DEPTH} | The kind of task is not learned
 Runs learned from, in one scope | {learn.sampling.MAX_ALIKE} with the same tools and outcome, and {learn.sampling.MAX_BYTES:size} in all | The newest are taken from the last {learn.sampling.LOOKS_BACK}, 100 at a time for each way of opening a request. The rest stay stored
-Runs that teach reads | {learn.reads.MAX_EPISODES}, and {learn.reads.MAX_BYTES:size} | An even sample is taken
+Model turns that teach reads and steps | {learn.fragments.MAX_TURNS}, and {learn.fragments.MAX_BYTES:size} of results | An even sample is taken
 Runs in a forecast | {learn.forecast.MAX_EPISODES} | The first are taken
 A request to match | {match.parser.MAX_CHARACTERS} characters | It is handed back
 Rounds of nested loops | {dsl.evaluate.MAX_ROUNDS} | It is handed back

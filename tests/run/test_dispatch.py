@@ -12,9 +12,10 @@ from etude.language.tokens import tokenize
 from etude.match.cues import Cues
 from etude.match.parser import understand
 from etude.run import active
+from etude.run.decision_point import DecisionPoint
 from etude.run.dispatch import Dispatcher, Runnable
 from etude.run.policy import Policy
-from etude.run.read_ahead import Conversation, read_ahead
+from etude.run.read_ahead import read_ahead
 from etude.skills.pipeline import FILE_NAME, Loop, Pipeline, Step, dump_pipeline
 from etude.skills.skill import PERSON, Skill, skill_markdown
 from etude.skills.wording import Request, Slot
@@ -62,9 +63,9 @@ def test_no_pipeline_that_understands_a_request_is_ruled_out():
         cues = Cues((skill, skill.cues) for skill in runnables)
         for text in (text for _, texts in drawn for text in texts):
             said = {token.text for token in tokenize(text)}
-            tried = [skill for skill in cues.given(said) if skill.grammar.may_explain(said)]
+            tried = [skill for skill in cues.given(said) if skill.templates.may_explain(said)]
             for skill in runnables:
-                if understand(skill.grammar, text):
+                if understand(skill.templates, text):
                     assert skill in tried
                     next(understood)
                 elif skill not in tried:
@@ -133,14 +134,14 @@ def test_the_reads_ahead_are_those_of_trying_each_pipeline(pipelines, turns, off
     runnables = [Runnable(str(n), pipeline, {}) for n, pipeline in enumerate(pipelines)]
     dispatcher = Dispatcher(runnables, POLICY)
     for so_far in (turns[:end] for end in range(1, len(turns) + 1)):
-        conversation = Conversation().after(so_far, POLICY)
+        conversation = DecisionPoint(so_far, POLICY)
         expected = {
             call.key: (skill, [call])
             for skill in runnables
-            for call in read_ahead(skill.pipeline, conversation)
+            for call, _ in read_ahead(skill.pipeline, conversation)
             if offered is None or call.name in offered
         }
-        moves = dispatcher.moves(so_far, {}, offered)
+        moves = dispatcher.moves(so_far, {}, None, offered)
         assert [(move.skill, move.calls) for move in moves] == list(expected.values())[:20]
 
 

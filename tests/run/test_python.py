@@ -17,6 +17,7 @@ import etude
 from etude.dsl.operators import FUNCTIONS, OPERATORS
 from etude.dsl.terms import expr, walk
 from etude.episodes.episode import Turn
+from etude.run.decision_point import DecisionPoint
 from etude.run.dispatch import Match
 from etude.run.guards import OUTSIDE
 from etude.run.linking import Catalogue, link
@@ -24,7 +25,7 @@ from etude.run.policy import Policy
 from etude.run.programs import drive, steps_of
 from etude.run.python.function import as_python
 from etude.run.python.terms import IDIOMS, REFERENCES
-from etude.run.read_ahead import Conversation, read_ahead
+from etude.run.read_ahead import read_ahead
 from etude.run.stepper import Done, Make, step
 from etude.run.tools import Toolbox
 from etude.run.typecheck import stub, type_errors
@@ -55,7 +56,7 @@ def by_program(skill, given, tools):
 def assert_alike(skill, known, tools):
     """A pipeline makes its reads in batches, so only the writes have a set order."""
     first, calls = by_pipeline(skill, known, tools())
-    names = {"request": "wording", "said": "said"}
+    names = {"request": "wording", "said": "said", "today": "today"}
     given = {names.get(ref.op) or ref.name: value for ref, value in known.items()}
     second, others = by_program(skill, given, tools())
     story = f"{first}\n{second}\n{as_python(skill, POLICY.is_write)}"
@@ -103,7 +104,7 @@ def test_each_small_kind_of_task_and_its_program_make_the_same_calls(small_tasks
 
 def test_every_program_passes_the_type_check_and_those_that_read_ahead_read_the_same(small_tasks):
     said = [drawn(name, "new", 0)[0] for name in KINDS]
-    conversation = Conversation().after([Turn(role="user", text=" ".join(said))], POLICY)
+    conversation = DecisionPoint([Turn(role="user", text=" ".join(said))], POLICY)
     reads = 0
     for skill in small_tasks._solver.shelves.catalogue(POLICY).skills.values():
         pipeline, source = pipeline_of(skill), as_python(skill, POLICY.is_write)
@@ -113,8 +114,10 @@ def test_every_program_passes_the_type_check_and_those_that_read_ahead_read_the_
         )
         if pipeline.request is None:
             tools = dict.fromkeys(pipeline.tools, lambda **given: 1)
-            _, made = by_program(skill, {"said": [" ".join(said)]}, tools)
-            assert {c.key for c in made} == {c.key for c in read_ahead(pipeline, conversation)}
+            _, made = by_program(
+                skill, {"messages": [{"role": "user", "content": " ".join(said)}]}, tools
+            )
+            assert {c.key for c in made} == {c.key for c, _ in read_ahead(pipeline, conversation)}
             reads += len(made)
     assert reads > 5
 
@@ -259,6 +262,7 @@ def test_every_part_of_a_step_and_of_a_loop_is_known_to_the_writer():
     assert {*Step.model_fields, *Loop.model_fields} == {
         *("name", "tool", "when", "arguments", "again", "retries", "retry_on", "errors"),
         *("expects", "amounts", "most_seen", "each", "of", "steps", "until"),
+        *("odds", "templates"),
     }
 
 

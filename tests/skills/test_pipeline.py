@@ -17,7 +17,7 @@ from etude.dsl.terms import expr
 from etude.skills.pipeline import dump_pipeline, parse_pipeline
 
 GREETING = {
-    "format": 1,
+    "format": 2,
     "request": {"wordings": ["Greet {name}"], "slots": {"name": {"kinds": ["name"]}}},
     "steps": [{"name": "say", "tool": "say", "arguments": {"to": {"slot": ["name"]}}}],
 }
@@ -60,7 +60,7 @@ def test_a_pipeline_written_by_a_person_runs(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format": 2}, "has format 2.*Upgrade Etude"),
+        ({"format": 3}, "has format 3.*Upgrade Etude"),
         ({"steps": []}, "steps"),
         (
             {"steps": [{"name": "a", "tool": "a", "when": {"exec": []}}]},

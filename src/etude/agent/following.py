@@ -75,13 +75,13 @@ def _chosen(fork: Fork, data: dict[str, str]) -> Work[Term]:
 
 def _filled(blank: Blank, data: dict[str, str], actor: Actor) -> Work[Term]:
     wanted = f"{blank.argument} for {blank.tool}"
-    is_write = actor.policy.is_write(blank.tool)
-    rule = "Copy it word for word from the user's request." if is_write else "Work it out."
+    must_be_copied = actor.policy.is_write(blank.tool) and not blank.is_composed
+    rule = "Copy it word for word from the user's request." if must_be_copied else "Work it out."
     data = data | {"wanted": f"The {wanted}: {blank.hint}. {rule}"}
     value: str | None = (yield Question("fill", "agent", data, Filling)).value
     if not value:
         raise Unsure(f"the model found no {wanted}")
-    if is_write:
+    if must_be_copied:
         if not (place := place_of(value, actor.task)):
             raise Unsure(f"the {wanted} is not in the request, and a write takes no invented value")
         value = actor.task[slice(*place)]

@@ -31,7 +31,7 @@ from etude.language.tokens import fold, tokenize, words
 from etude.llm.errors import BadReply
 from etude.llm.questions import Question
 from etude.match.slots import place_of, slot_value
-from etude.run.dispatch import Match, Runnable, bindings_for
+from etude.run.dispatch import Match, Runnable, bindings_for, clock
 from etude.run.policy import Policy
 from etude.skills.pipeline import exprs_in
 from etude.skills.wording import Slot, pieces_of
@@ -86,7 +86,7 @@ def interpret(request: str, options: dict[str, Option]) -> Work[Match | None]:
                     options = {name: one for name, one in options.items() if one is not option}
                     continue
             turns = [Turn(role="user", text=request)]
-            return Match(option.skill, bindings_for(values, _written(wording, {}), turns))
+            return Match(option.skill, bindings_for(values, _written(wording, {}), turns, clock()))
     except BadReply:
         pass
     return None

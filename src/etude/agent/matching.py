@@ -8,10 +8,10 @@ from etude.agent.effects import Work
 from etude.agent.interpreting import USUAL, Option, interpret, options_for
 from etude.agent.remembering import PIPELINES_OFFERED, Memory
 from etude.agent.shortlist import nearest, shortlist
-from etude.agent.splitting import parts_of
 from etude.dsl.functions import Value
 from etude.episodes.episode import Turn, applies
-from etude.match.templates import Grammar
+from etude.match.parts import parts_of
+from etude.match.templates import Templates
 from etude.run.dispatch import Dispatcher, Match, Runnable, lacking_tools
 from etude.run.stepper import HandBack
 
@@ -31,7 +31,9 @@ class Matcher:
         return self.dispatcher.match([Turn(role="user", text=text)], self.memory.scope)
 
     def understands(self, text: str) -> bool:
-        return isinstance(self.by_wording(text), Match)
+        return self.memory.approach.pipelines and self.dispatcher.understands(
+            text, self.memory.scope
+        )
 
     def by_ruling(self, text: str) -> Work[Match | None]:
         if text not in self._rulings:
@@ -66,12 +68,13 @@ class Matcher:
         return options_for(text, near, self.actor.policy)
 
     @cached_property
-    def _usable(self) -> dict[Runnable, Grammar]:
+    def _usable(self) -> dict[Runnable, Templates]:
         """The pipelines for whole tasks that apply here, and whose tools are at hand."""
         return {
-            skill: grammar
-            for skill, grammar in self.dispatcher.grammars.items()
+            skill: templates
+            for skill, templates in self.dispatcher.templates.items()
             if self.memory.approach.pipelines and applies(skill.scope, self.memory.scope)
+            if not templates.request.is_json
             if not lacking_tools(skill, self.actor.toolbox.functions)
         }
 

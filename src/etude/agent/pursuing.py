@@ -17,7 +17,6 @@ from etude.agent.matching import Matcher, slot_values
 from etude.agent.plans import Node, Repair, checking, planning, repairing
 from etude.agent.reacting import react
 from etude.agent.remembering import Memory
-from etude.agent.splitting import needs_a_plan, parts_of
 from etude.dsl.functions import contains
 from etude.episodes.episode import Episode
 from etude.episodes.goals import drawn, successful_leaves
@@ -26,6 +25,7 @@ from etude.language.tokens import counted
 from etude.llm.errors import BadReply
 from etude.llm.questions import ToolSpec, spec_of
 from etude.llm.shortening import transcript
+from etude.match.parts import needs_a_plan, parts_of
 from etude.memory.dialogue import Dialogue
 from etude.run.checks import leaves
 from etude.run.dispatch import Dispatcher, Match, Runnable, lacking_tools
@@ -71,7 +71,10 @@ class Pursuit:
         goal.status = "failed"  # until it is reached, since the task may be handed back before
         match = self.matcher.by_wording(goal.text)
         if isinstance(match, HandBack) and not self.prompt_tokens:
-            raise HandedBack(match.reason)
+            goal.children = _own(parts_of(goal.text, self.matcher.understands))
+            if not goal.children:
+                raise HandedBack(match.reason)
+            return (yield from self._through_children(goal))
         if isinstance(match, HandBack) or not self._may_follow(match, goal):
             if goal is self.root and self.approach.plans and (yield from self._plan(goal)):
                 return (yield from self._through_children(goal))

@@ -10,7 +10,7 @@ from etude.language.idioms import in_plain_words
 from etude.language.requests import values_in
 from etude.language.tokens import Token, tokenize, words
 from etude.match.slots import slot_value
-from etude.match.templates import Grammar
+from etude.match.templates import Templates
 from etude.run.dispatch import Runnable
 
 EXAMINED = 20
@@ -19,20 +19,20 @@ MAX_TOKENS = 120
 
 
 def nearest(
-    text: str, grammars: Mapping[Runnable, Grammar], recalled: Sequence[str]
+    text: str, templates: Mapping[Runnable, Templates], recalled: Sequence[str]
 ) -> list[Runnable]:
     """By recall, and then by the words that they share with the text."""
     said = {token.text for token in tokenize(text)}
     place = {name: at for at, name in enumerate(recalled)}
 
     def distance(skill: Runnable) -> tuple[int, int]:
-        return place.get(skill.name, len(place)), -len(said & grammars[skill].intents)
+        return place.get(skill.name, len(place)), -len(said & templates[skill].intents)
 
-    return sorted(grammars, key=distance)[:EXAMINED]
+    return sorted(templates, key=distance)[:EXAMINED]
 
 
 def shortlist(
-    request: str, grammars: Mapping[Runnable, Grammar], recalled: Sequence[str]
+    request: str, templates: Mapping[Runnable, Templates], recalled: Sequence[str]
 ) -> list[Runnable]:
     """Those with a value for each slot, and a slot for each value. Spare names count against."""
     tokens = [token for token in tokenize(request) if token.text.isalnum()]
@@ -41,21 +41,21 @@ def shortlist(
     values = {t for a, b in values_in(request) for t in tokens if a <= t.start < b}
     names = {token for token in tokens[1:] if request[token.start : token.end].istitle()}
     left_over: dict[Runnable, int] = {}
-    near, said = nearest(request, grammars, recalled), set(words(in_plain_words(request)))
+    near, said = nearest(request, templates, recalled), set(words(in_plain_words(request)))
     for skill in near:
-        grammar = grammars[skill]
-        if any(_asks_for(grammars[rival], grammar, said) for rival in near):
+        own = templates[skill]
+        if any(_asks_for(templates[rival], own, said) for rival in near):
             continue
-        fitting = {name: _fitting(request, tokens, grammar, name) for name in grammar.slots}
-        explained = {t for t in tokens if t.text in grammar.follows}.union(*fitting.values())
-        has_all = all(fitting[name] or not slot.required for name, slot in grammar.slots.items())
+        fitting = {name: _fitting(request, tokens, own, name) for name in own.slots}
+        explained = {t for t in tokens if t.text in own.follows}.union(*fitting.values())
+        has_all = all(fitting[name] or not slot.required for name, slot in own.slots.items())
         # With no value to go by, only recall says that the two are related.
         if has_all and values <= explained and (skill.name in recalled or (values | names)):
             left_over[skill] = sum(len(name.text) > 1 for name in names - explained)
     return sorted(left_over, key=left_over.__getitem__)[:OFFERED]
 
 
-def _asks_for(rival: Grammar, instead_of: Grammar, said: Set[str]) -> bool:
+def _asks_for(rival: Templates, instead_of: Templates, said: Set[str]) -> bool:
     """With all the keywords that set the rival apart, and none of the other's.
 
     A weak model will agree that "refund" means "cancel".
@@ -64,9 +64,9 @@ def _asks_for(rival: Grammar, instead_of: Grammar, said: Set[str]) -> bool:
     return bool(theirs) and theirs <= said and ours.isdisjoint(said)
 
 
-def _fitting(request: str, tokens: Sequence[Token], grammar: Grammar, name: str) -> set[Token]:
+def _fitting(request: str, tokens: Sequence[Token], own: Templates, name: str) -> set[Token]:
     """The tokens that could be part of this slot's value."""
-    slot, found = grammar.slots[name], set[Token]()
+    slot, found = own.slots[name], set[Token]()
     for at, first in enumerate(tokens):
         start = first.start - len(slot.prefix) * request[: first.start].endswith(slot.prefix)
         longest = len(tokens) if slot.many or slot.is_prose else 6 * slot.longest

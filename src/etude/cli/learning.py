@@ -185,6 +185,8 @@ def forecast(
         notes.append(f"Only the first {MAX_EPISODES:,} runs were used.")
     if not policy.read_only:
         notes.append("No tool is named read-only, so nothing can be read ahead. Use --read-only.")
+    elif not policy.may_write:
+        notes.append("No write is allowed, so only reads are counted. Try --may-write '*'.")
     if as_json:
         return say_json(_figures(found) | {"notes": notes})
     return say("\n".join([*_told(found), *notes]))
@@ -203,7 +205,9 @@ def _figures(found: "Forecast") -> dict[str, object]:
         "tokens_estimated": savings.estimated,
         "precision": round(savings.used / savings.made, 3) if savings.made else None,
         "detours": savings.detours,
+        "writes": savings.writes,
         "wrong_writes": savings.wrong_writes,
+        "whole_tasks": {one.replace(" ", "_"): count for one, count in found.whole_tasks.items()},
     }
 
 
@@ -212,6 +216,7 @@ def _told(found: "Forecast") -> list[str]:
     how = "against the library's skills, which were learned from other tasks"
     if found.folds:
         how = f"in {found.folds} parts, each against skills learned from the other parts"
+    whole = ", ".join(f"{count:,} {verdict}" for verdict, count in found.whole_tasks.most_common())
     lines = [
         f"Replayed {found.runs:,} runs {how}.",
         "",
@@ -221,7 +226,9 @@ def _told(found: "Forecast") -> list[str]:
         f"({savings.saved_tokens / max(savings.tokens, 1):.0%}), net of detours",
         f"  Calls made         {savings.made:,}, of which the agent needed {savings.used:,} "
         f"({savings.used / max(savings.made, 1):.0%})",
+        f"  Writes made        {savings.writes:,}",
         f"  Wrong writes       {savings.wrong_writes:,}",
+        *([f"  Whole tasks        {whole}"] if whole else []),
         "",
         "A replay assumes that the agent does not repeat a call whose result it can see.",
     ]

@@ -1,6 +1,7 @@
 """Evaluating terms. A term gives a value or raises `Unsure`; it never guesses."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from etude.dsl.functions import Missing, Unsure, Value, as_list, less, same, show
 from etude.dsl.operators import FUNCTIONS
@@ -44,7 +45,7 @@ def evaluate(term: Term, known: Bindings) -> Value:
     if (value := known.get(term, _UNBOUND)) is _UNBOUND:
         if term.op in _ANSWERED_NO_IF_UNBOUND:
             return False
-        raise Missing(f"{phrase(term)} is not available")
+        raise Missing(lambda: f"{phrase(term)} is not available")
     if value is PENDING:
         raise Pending
     return value
@@ -96,11 +97,15 @@ def _agree(term: Expr, known: Bindings) -> Value:
     value = evaluate(first, known)
     for other in others:
         if not same(value, evaluate(other, known)):
-            raise Unsure(
-                f"the examples do not say whether to go by {phrase(first)} "
-                f"or by {phrase(other)}, and here they differ"
-            )
+            raise Unsure(partial(_disagreement, first, other))
     return value
+
+
+def _disagreement(first: Term, other: Term) -> str:
+    return (
+        f"the examples do not say whether to go by {phrase(first)} "
+        f"or by {phrase(other)}, and here they differ"
+    )
 
 
 def _items(term: Expr, known: Bindings) -> list[tuple[Value, Bindings]]:
@@ -124,11 +129,15 @@ def _pick(term: Expr, known: Bindings) -> Value:
     """Items are tried from the best down, so doubt about one that cannot win does not matter."""
     for rank in _ranks(term, _items(term, known)):
         best = [item for item, inner in rank if evaluate(term.args[2], inner)]
-        if any(not same(item, best[0]) for item in best):
-            raise Unsure(f"there is a tie for {phrase(term)}: {show(best[0])} and {show(best[-1])}")
+        if any(not same(item, best[0]) for item in best[1:]):
+            raise Unsure(partial(_tie, term, best))
         if best:
             return best[0]
-    raise Missing(f"nothing fits {phrase(term)}")
+    raise Missing(lambda: f"nothing fits {phrase(term)}")
+
+
+def _tie(term: Expr, best: list[Value]) -> str:
+    return f"there is a tie for {phrase(term)}: {show(best[0])} and {show(best[-1])}"
 
 
 def _ranks(term: Expr, items: list[tuple[Value, Bindings]]) -> list[list[tuple[Value, Bindings]]]:

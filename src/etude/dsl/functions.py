@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from etude.episodes.results import yaml_in
 from etude.language.dates import to_daytime, to_minutes, to_relative_date
 from etude.language.finding import find, gist, share_mentioned
 from etude.language.tokens import fold, has_han, stems, words
@@ -25,7 +26,14 @@ _NAMES = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+(?: [A-Z][a-z]+)*")
 
 
 class Unsure(Exception):
-    """The examples do not say what to do here. The message says why."""
+    """The examples do not say what to do here. The message says why.
+
+    A search meets many of these and reads none, so a message may be a function that makes it.
+    """
+
+    def __str__(self) -> str:
+        reason = self.args[0] if self.args else ""
+        return str(reason() if callable(reason) else reason)
 
 
 class Missing(Unsure):
@@ -69,7 +77,7 @@ _remembered_meaning = lru_cache(maxsize=8192)(_meaning_of_text)
 
 def as_list(value: Value) -> list[Value]:
     if not isinstance(value, list):
-        raise Missing(f"{show(value)} is not a list")
+        raise Missing(lambda: f"{show(value)} is not a list")
     return value
 
 
@@ -77,14 +85,14 @@ def as_text(value: Value) -> str:
     if type(value) is str:
         return value
     if isinstance(value, bool) or not isinstance(value, str | int | float):
-        raise Missing(f"{show(value)} is not text")
+        raise Missing(lambda: f"{show(value)} is not text")
     return str(value)
 
 
 def as_number(value: Value) -> int | float:
     number = to_number(value)
     if number is None or not abs(number) <= sys.float_info.max:
-        raise Missing(f"{show(value)} is not a number")
+        raise Missing(lambda: f"{show(value)} is not a number")
     return number
 
 
@@ -93,19 +101,19 @@ def get(data: Value, key: Value) -> Value:
         return data[name]
     if isinstance(data, list) and isinstance(key, int) and -len(data) <= key < len(data):
         return data[key]
-    raise Missing(f"{show(data)} has no {show(key)}")
+    raise Missing(lambda: f"{show(data)} has no {show(key)}")
 
 
 def nth(items: Value, place: Value) -> Value:
     """Counted from 1, as people do."""
     if type(place) is not int or not 1 <= place <= len(as_list(items)):
-        raise Missing(f"{show(items)} has nothing at place {show(place)}")
+        raise Missing(lambda: f"{show(items)} has nothing at place {show(place)}")
     return items[place - 1]
 
 
 def entries(data: Value) -> list[Value]:
     if not isinstance(data, dict):
-        raise Missing(f"{show(data)} has no entries")
+        raise Missing(lambda: f"{show(data)} has no entries")
     return [{"key": key, "value": value} for key, value in data.items()]
 
 
@@ -122,7 +130,7 @@ def less(a: Value, b: Value) -> bool:
     first: Value = to_rank(a)
     second: Value = to_rank(b)
     if first is None or second is None or isinstance(first, str) != isinstance(second, str):
-        raise Missing(f"{show(a)} and {show(b)} cannot be compared")
+        raise Missing(lambda: f"{show(a)} and {show(b)} cannot be compared")
     return bool(first < second)
 
 
@@ -183,25 +191,25 @@ def one_value(value: Value, marks: str) -> str:
 
 def _date(text: str, day_first: bool) -> str:
     if (iso := to_date(text, day_first)) is None:
-        raise Missing(f"{show(text)} is not a date")
+        raise Missing(lambda: f"{show(text)} is not a date")
     return iso
 
 
 def _time(text: str) -> str:
     if (clock := to_time(text)) is None:
-        raise Missing(f"{show(text)} is not a time of day")
+        raise Missing(lambda: f"{show(text)} is not a time of day")
     return clock
 
 
 def _daytime(text: str) -> str:
     if (clock := to_daytime(text)) is None:
-        raise Missing(f"{show(text)} is not a time of day")
+        raise Missing(lambda: f"{show(text)} is not a time of day")
     return clock
 
 
 def _minutes(text: str) -> int:
     if (minutes := to_minutes(text)) is None:
-        raise Missing(f"{show(text)} is not a length of time")
+        raise Missing(lambda: f"{show(text)} is not a length of time")
     return minutes
 
 
@@ -212,7 +220,7 @@ def date_from(text: Value, reading: str, today: Value) -> str:
     except (ValueError, OverflowError):
         found = None
     if found is None:
-        raise Missing(f"{show(text)} does not name one day")
+        raise Missing(lambda: f"{show(text)} does not name one day")
     return found.isoformat()
 
 
@@ -223,15 +231,15 @@ def add_minutes(start: Value, minutes: Value) -> str:
         moment = datetime.fromisoformat(text[:16]) + timedelta(minutes=as_number(minutes))
         return moment.isoformat(text[10], "minutes") + text[16:]
     except (ValueError, OverflowError, IndexError):
-        raise Missing(f"{show(start)} plus {show(minutes)} minutes is not a time") from None
+        raise Missing(lambda: f"{show(start)} plus {show(minutes)} minutes is not a time") from None
 
 
 def day_of(moment: Value) -> str:
     """Return the day of an ISO date or time."""
-    text = as_text(moment)
-    if to_date(text[:10]) != text[:10]:
-        raise Missing(f"{show(moment)} is not a date")
-    return text[:10]
+    day = as_text(moment)[:10]
+    if to_date(day) != day:
+        raise Missing(lambda: f"{show(moment)} is not a date")
+    return day
 
 
 def days_between(start: Value, end: Value) -> int:
@@ -243,13 +251,20 @@ def object_of(*parts: Value) -> dict[str, Value]:
     return {as_text(key): value for key, value in pairs if value is not OMITTED}
 
 
+def from_yaml(text: Value) -> Value:
+    data = text if isinstance(text, list) and not text else yaml_in(as_text(text))
+    if data is None:
+        raise Missing(lambda: f"{show(text)} is not YAML")
+    return data
+
+
 def without_names(text: Value) -> str:
     return gist(_NAMES.sub("", as_text(text)))
 
 
 def _ordinal(text: str) -> int:
     if (place := to_ordinal(text)) is None:
-        raise Missing(f"{show(text)} is not a place in an order")
+        raise Missing(lambda: f"{show(text)} is not a place in an order")
     return place
 
 
@@ -257,18 +272,18 @@ def add_days(start: Value, days: Value) -> str:
     try:
         return (date.fromisoformat(as_text(start)) + timedelta(as_number(days))).isoformat()
     except (ValueError, OverflowError):
-        raise Missing(f"{show(start)} plus {show(days)} days is not a date") from None
+        raise Missing(lambda: f"{show(start)} plus {show(days)} days is not a date") from None
 
 
 def rounded(number: Value, digits: Value) -> int | float:
     if abs(places := int(as_number(digits))) > sys.float_info.dig:
-        raise Missing(f"{show(number)} cannot be rounded to {show(digits)} places")
+        raise Missing(lambda: f"{show(number)} cannot be rounded to {show(digits)} places")
     return round(as_number(number), places or None)
 
 
 def _word(text: str, index: int) -> str:
     if len(text.split()) != 2 or has_han(text):
-        raise Missing(f"{show(text)} is not two words")
+        raise Missing(lambda: f"{show(text)} is not two words")
     return text.split()[index]
 
 

@@ -62,6 +62,7 @@ OPERATORS = {
     "shows": Operator(
         "s", None, "the latest result shows {0}", "the latest result does not show {0}"
     ),
+    "shown": Operator("", None, "what the latest result shows"),
     # Data.
     "get": Operator("tt", f.get),
     "nth": Operator("tt", f.nth, "the one at {1}, among {0}"),
@@ -91,6 +92,7 @@ OPERATORS = {
     "words": Operator("t", lambda text: re.findall(CHUNK, as_text(text)), "the words of {0}"),
     "cells": Operator("t", lambda line: cells(as_text(line)), "the columns of {0}"),
     "find": Operator("tsssst", f.find_in, variants=tuple(FORMS)),
+    "yaml": Operator("t", f.from_yaml, "{0}"),
     "gist": Operator("t", f.without_names, "the message in {0}"),
     # Numbers.
     "add": _arithmetic(lambda a, b: a + b, "{0} plus {1}"),
@@ -116,6 +118,12 @@ OPERATORS = {
     "identical": Operator("tt", f.same, "{0} is exactly {1}", "{0} is not exactly {1}"),
     "less": Operator("tt", f.less, "{0} is less than {1}", "{0} is at least {1}"),
     "contains": Operator("tt", f.contains, "{0} includes {1}", "{0} does not include {1}"),
+    "among": Operator(
+        "tt",
+        lambda items, known: all(item in as_list(known) for item in as_list(items)),
+        "{0} is all among {1}",
+        "{0} has anything but {1}",
+    ),
     "one_of": Operator("ttt", f.one_of),
     "above": Operator("ttt", f.above, "{0} is {2} or more", "{0} is {1} or less"),
     "says": Operator("ttt", f.says),

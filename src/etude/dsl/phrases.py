@@ -40,6 +40,8 @@ def noun_for(collection: Term) -> str:
     if is_op(collection, "lines"):
         return "line"
     noun = subject_of(name).split() if name.isascii() else [name]
+    if is_op(collection, "result") and set(_VERBS) & set(name_words(name)[1:-1]):
+        noun = noun[-1:]  # what comes before the verb names the service
     return "_".join([*noun[:-1], singular(noun[-1])]) if noun else "item"
 
 

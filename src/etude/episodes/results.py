@@ -30,6 +30,7 @@ ERROR_TEXT = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
+_NESTED_YAML = re.compile(r"^(?:- \w+: .*\n  \w+:|\w+:\n(?: +\w+:| *- ))", re.MULTILINE)
 
 
 def data_in(result: str) -> JsonValue:
@@ -56,6 +57,30 @@ def _parse(result: str) -> JsonValue:
 
 _short_data = lru_cache(maxsize=2048)(_parse)
 _long_data = lru_cache(maxsize=16)(_parse)
+
+
+@lru_cache(maxsize=256)
+def yaml_in(text: str) -> JsonValue:
+    """Return the records or the nested data of a YAML text, and None for any other text.
+
+    Every plain value stays text, so `no` is not false and `007` is not 7. Aliases are refused,
+    since a few can expand without bound.
+    """
+    if len(text) > MAX_LITERAL or not _NESTED_YAML.search(text):
+        return None
+    import yaml  # Few logs have any
+
+    try:
+        depth = 0
+        for event in yaml.parse(text, yaml.CBaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_DEPTH or isinstance(event, yaml.AliasEvent):
+                return None
+        data = _plain(yaml.load(text, yaml.CBaseLoader), 0)
+    except (yaml.YAMLError, ValueError):
+        return None
+    return data if isinstance(data, dict | list) else None
 
 
 def reports_error(result: str) -> bool:

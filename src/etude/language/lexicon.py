@@ -22,6 +22,8 @@ CAUTION = _set("""
 """)
 """They negate, restrict or put off a request. The `t` is what is left of `don't`."""
 
+CONDITIONS = _set("if unless whether provided assuming 如果 假如 要是")
+
 HEDGES = _set("""
     skip skipping omit omitting leave leaving keep keeping ignore ignoring minus avoid avoiding
     refrain hold forget sparing save against refuse decline withdraw retract reverse pretend

@@ -8,7 +8,21 @@ from typing import Literal
 
 from etude.language.tokens import ALPHANUMERIC, HAN, LETTER, fold, has_han
 
-Kind = Literal["number", "date", "written date", "time", "email", "code", "name", "word", "chinese"]
+Kind = Literal[
+    "number",
+    "date",
+    "written date",
+    "relative date",
+    "time",
+    "duration",
+    "email",
+    "code",
+    "name",
+    "word",
+    "chinese",
+]
+
+MAX_DATE = 40  # characters
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 _MONTH = rf"(?i:{'|'.join(_MONTHS)})[a-z]*\.?"
@@ -71,6 +85,11 @@ def to_ordinal(text: str) -> int | None:
 
 def to_date(text: str, day_first: bool = False) -> str | None:
     """A written date as `YYYY-MM-DD`. `day_first` settles `01/02/2026`."""
+    return _written_date(text[:MAX_DATE], day_first)
+
+
+@lru_cache(maxsize=16384)
+def _written_date(text: str, day_first: bool) -> str | None:
     if not re.fullmatch(DATE, text) and not re.match(r"\d{4}-\d\d-\d\d[T ]", text):
         return None
     numbers = [int(digits) for digits in re.findall(r"\d+", text)]

@@ -1,14 +1,14 @@
 """What a library's pipelines would save, measured on tasks that they were not learned from."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from etude.episodes.episode import Episode
 from etude.errors import EtudeError
+from etude.learn.fragments import FRAGMENTS
 from etude.learn.learner import Material, scope_key
 from etude.learn.names import Names
-from etude.learn.reads import READS
 from etude.learn.tasks import TASKS
 from etude.progress import Progress, silently
 from etude.run.active import runnable
@@ -17,17 +17,19 @@ from etude.run.policy import Policy
 from etude.store.database import Store
 from etude.store.episodes import summaries
 from etude.store.skills import load_skills
-from etude.verify.gate import FOLDS, folds, task_of
-from etude.verify.replay import Savings, replay_conversation
+from etude.verify.gate import FOLDS, Verdict, folds, tasks_of
+from etude.verify.replay import Savings, recorded_reads, replay_conversation, replay_task
 
 MAX_EPISODES = 2000
 
 
-@dataclass(frozen=True)
+@dataclass
 class Forecast:
     runs: int
-    savings: Savings
-    folds: int
+    savings: Savings = field(default_factory=Savings)
+    whole_tasks: Counter[Verdict] = field(default_factory=Counter)
+    """The gate's verdicts on the runs that a pipeline took up as a whole."""
+    folds: int = 0
     """Into how many parts the log was split; 0 if the library's own skills were replayed."""
 
 
@@ -35,21 +37,26 @@ def forecast(
     store: Store | None, episodes: Sequence[Episode], policy: Policy, progress: Progress = silently
 ) -> Forecast:
     """A log that the library has not seen tests its skills. Any other is split and learned anew."""
-    savings = Savings()
+    found = Forecast(len(episodes))
     skills, seen = _library(store)
     unseen = [episode for episode in episodes if episode.task[:200] not in seen]
+    results = recorded_reads(episodes, policy)
     if skills and len(unseen) >= 0.9 * len(episodes):
-        _replay(Dispatcher(skills, policy), unseen, savings)
-        return Forecast(len(unseen), savings, 0)
-    splits = list(folds(sorted(episodes, key=lambda episode: episode.id), task_of))
+        found.runs = len(unseen)
+        _replay(Dispatcher(skills, policy), unseen, results, found)
+        return found
+    runs = sorted(zip(tasks_of(episodes, policy), episodes, strict=True), key=lambda run: run[0])
+    splits = list(folds(runs, lambda run: run[0]))
     if not splits:
         raise EtudeError(
             "The log holds a single task, and a forecast needs unseen ones. Give more runs."
         )
     for done, (known, held_out) in enumerate(splits):
         progress("Learning from part of the log, and replaying the rest", done, FOLDS)
-        _replay(Dispatcher(_learned(known, policy), policy), held_out, savings)
-    return Forecast(len(episodes), savings, len(splits))
+        dispatcher = Dispatcher(_learned([run for _, run in known], policy), policy)
+        _replay(dispatcher, [run for _, run in held_out], results, found)
+    found.folds = len(splits)
+    return found
 
 
 def _library(store: Store | None) -> tuple[list[Runnable], set[str]]:
@@ -66,11 +73,21 @@ def _learned(episodes: Sequence[Episode], policy: Policy) -> list[Runnable]:
     for key in {scope_key(episode.scope) for episode in episodes}:
         alike = [episode for episode in episodes if scope_key(episode.scope) == key]
         material = Material(alike, policy, names.choose, silently)
-        skills += [draft.skill for one in (TASKS, READS) for draft in one.learn(material).drafts]
+        skills += [
+            draft.skill for one in (TASKS, FRAGMENTS) for draft in one.learn(material).drafts
+        ]
     return [runnable(skill) for skill in skills if skill.evidence and not skill.evidence.lacks]
 
 
-def _replay(dispatcher: Dispatcher, episodes: Sequence[Episode], savings: Savings) -> None:
+def _replay(
+    dispatcher: Dispatcher, episodes: Sequence[Episode], results: Mapping[str, str], found: Forecast
+) -> None:
     for episode in episodes:
-        propose = partial(dispatcher.next_calls, scope=episode.scope)
-        replay_conversation(episode, propose, dispatcher.policy, savings)
+        replay_conversation(dispatcher, episode, results, found.savings)
+        trial = replay_task(dispatcher, episode)
+        if (
+            trial.match
+            and trial.verdict
+            and all(map(dispatcher.policy.allows, trial.match.skill.tools))
+        ):
+            found.whole_tasks[trial.verdict] += 1

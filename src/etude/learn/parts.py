@@ -10,10 +10,10 @@ from dataclasses import dataclass, field, replace
 
 from etude.learn.build import build_id
 from etude.learn.crew import Crew, Work
+from etude.learn.fragments import FRAGMENTS
 from etude.learn.learner import Findings, Learner, Material, Namer
 from etude.learn.lessons import LESSONS
 from etude.learn.names import as_wished, named
-from etude.learn.reads import READS
 from etude.learn.sampling import Run, Sample, Shelf
 from etude.learn.tasks import TASKS, Kind, Piece, assemble, compile_pieces, divide
 from etude.learn.workflows.consolidating import PLANS
@@ -24,7 +24,7 @@ from etude.store.database import Store
 from etude.store.packing import as_json, packed, unpacked
 from etude.store.rounds import check_no_erasure, load_derived, save_derived
 
-SELF_CONTAINED = (TASKS, READS, LESSONS, PLANS)
+SELF_CONTAINED = (TASKS, FRAGMENTS, LESSONS, PLANS)
 
 _BY_NAME = {learner.name: learner for learner in SELF_CONTAINED}
 _CODE = (

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any, get_args
 
+from etude.dsl.phrases import listed
 from etude.episodes.reading import ReadReport
 from etude.language.tokens import counted, sounds_like_a_read
 from etude.learn.facts import FactsFound
@@ -13,11 +14,15 @@ from etude.learn.judge import Judging, Verdict
 from etude.llm.budget import Spent
 from etude.llm.errors import ModelError, ModelUnavailable
 from etude.run.policy import Policy
+from etude.skills.calling import pipeline_of
 from etude.skills.skill import Evidence
 from etude.store.admission import Admission
 from etude.store.recording import Arrival
+from etude.synth.examples import NO_OUTCOME
+from etude.verify.gate import ENOUGH_TASKS, more_tasks
 
 MOST_LISTED = 20
+MOST_UNLOCKS = 3
 
 _ARRIVALS = {
     "new": "new",
@@ -69,6 +74,7 @@ class Report:
                 for one in self.admissions
             ],
             "refused": self._reasons(),
+            "unlocks": self._unlocks(),
             "suggested_read_only": self.suggested_read_only,
             "judged": {
                 **{verdict: self.judging.verdicts[verdict] for verdict in get_args(Verdict)},
@@ -164,7 +170,34 @@ class Report:
             yield f"Stopped early. {self.stopped_by}"
             yield "What was learned is stored. The next `etude learn` goes on from here."
 
+    def _unlocks(self) -> list[str]:
+        """Return what would save more, the likeliest gain first. Gains are counted in runs."""
+        found = []
+        if unknown := self.no_task[NO_OUTCOME]:
+            runs = counted(unknown, "run")
+            advice = (
+                f"Outcomes for {runs}, which then teach writes too. Log them, or use --outcome."
+            )
+            found.append((unknown, advice))
+        for skill in (one.skill for one in self.admissions if one.skill.form == "pipeline"):
+            evidence, pipeline = skill.evidence or Evidence(), pipeline_of(skill)
+            tasks, barred = (
+                evidence.support,
+                [t for t in pipeline.tools if not self.policy.allows(t)],
+            )
+            if skill.state == "active" and barred:
+                advice = f"Allowing {listed(barred)} in may_write, for {skill.name}. Read it first."
+                found.append((tasks, advice))
+            elif skill.state == "candidate" and pipeline.request and 0 < tasks < ENOUGH_TASKS:
+                more = counted(ENOUGH_TASKS - tasks, "more task")
+                advice = f"{more} like those of {skill.name}, or `etude approve {skill.name}`."
+                found += [(tasks, advice)] if evidence.lacks == more_tasks(tasks) else []
+        return [advice for _, advice in sorted(found, key=lambda one: -one[0])[:MOST_UNLOCKS]]
+
     def _advice(self) -> Iterator[str]:
+        if not self.suggested_read_only and (unlocks := self._unlocks()):
+            yield "What would save more:"
+            yield from _some(unlocks)
         if suggested := self.suggested_read_only:
             yield "Every tool counts as a write until read_only names it, so nothing is read ahead."
             yield "By their names, these tools only read. If that is so, run:"

@@ -20,15 +20,16 @@ from etude.llm.questions import Question
 from etude.llm.shortening import transcript
 from etude.match.parser import understand
 from etude.match.slots import place_of
-from etude.match.templates import Grammar
+from etude.match.templates import Templates
 from etude.run.policy import Policy
 from etude.skills.pipeline import FILE_NAME, Pipeline, exprs_in, parse_pipeline, steps_in
 from etude.skills.skill import Draft
 from etude.synth.examples import Example, Span, examples_in
+from etude.synth.fit import dispatcher_of, pipeline_of
 from etude.synth.names import describe, main_tool, name_for, profile_of
 from etude.synth.procedure import induce
-from etude.synth.tasks import pipeline_of, replayed
 from etude.verify.gate import judge_tasks, task_of
+from etude.verify.replay import replay_task
 
 NAME = "pipeline-writer"
 
@@ -56,7 +57,7 @@ def learn_sketches(material: Material) -> Findings:
     runs = (run for run in reversed(material.newest_first) if run.goal)
     leaves = [e for run in runs for e in examples_in(run, policy, True) if isinstance(e, Example)]
     for compiled in filter(None, map(_pipeline_in, material.drafted)):
-        leaves = [leaf for leaf in leaves if replayed(compiled, [leaf], policy)[leaf] != "right"]
+        leaves = [leaf for leaf in leaves if not _replays(compiled, leaf, policy)]
     for _ in range(material.learning.episodes):
         if not leaves:
             break
@@ -71,11 +72,15 @@ def learn_sketches(material: Material) -> Findings:
             findings.no_task[f"a model's pipeline was refused, since {pipeline}"] += 1
             continue
         assert pipeline.request
-        grammar = Grammar(pipeline.request)
-        alike = [other for other in leaves if understand(grammar, other.request)]
+        templates = Templates(pipeline.request)
+        alike = [other for other in leaves if understand(templates, other.request)]
         leaves = [other for other in leaves if other not in alike]
         findings.drafts.append(_draft(material, _with_rules(pipeline, sketch, policy), leaf, alike))
     return findings
+
+
+def _replays(pipeline: Pipeline, leaf: Example, policy: Policy) -> bool:
+    return replay_task(dispatcher_of(pipeline, policy), leaf.episode).verdict == "right"
 
 
 def _pipeline_in(draft: Draft) -> Pipeline | None:
@@ -115,7 +120,7 @@ def _built(leaf: Example, sketch: Sketch, policy: Policy) -> Pipeline | str:
     if procedure.flaw:
         return procedure.flaw
     pipeline = pipeline_of(procedure, [marked])
-    if replayed(pipeline, [marked], policy)[marked] != "right":
+    if not _replays(pipeline, marked, policy):
         return "it does not replay the run that it came from"
     if values_left("\n".join(_constants(pipeline)), [leaf.episode]):
         return "it keeps a value of the run that it came from"
@@ -145,8 +150,10 @@ def _draft(
 ) -> Draft:
     trusted = [e for e in alike if e.episode.judged_by != "model" or material.learning.trust_judge]
     verdicts = defaultdict(list)
-    for example, verdict in replayed(pipeline, trusted, material.policy).items():
-        if task_of(example.episode) != task_of(leaf.episode):
+    dispatcher = dispatcher_of(pipeline, material.policy)
+    for example in trusted:
+        verdict = replay_task(dispatcher, example.episode).verdict
+        if verdict and task_of(example.episode) != task_of(leaf.episode):
             verdicts[task_of(example.episode)].append(verdict)
     return draft_pipeline(
         material,

@@ -4,6 +4,7 @@ It divides a scope's runs into kinds, compiles each kind by itself, and then nam
 What passes between those steps is plain data, so that each can be done in another process.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -16,28 +17,36 @@ from etude.learn.names import TASK_KEY, as_wished, named
 from etude.skills.calling import pipeline_of
 from etude.skills.skill import Draft
 from etude.store.packing import as_json, from_json
+from etude.synth.asides import small_talk
 from etude.synth.examples import Example, Span, examples_in
-from etude.synth.kinds import kinds_of
+from etude.synth.fit import Context
+from etude.synth.kinds import kinds_of, rivals_of
+from etude.synth.marks import UNEXPECTED, marked
 from etude.synth.names import Profile, describe, name_for, profile_of
-from etude.synth.spans import mark_spans
 from etude.synth.tasks import Compiled, compile_kind
+from etude.verify.gate import tasks_of
 
 NAME = "task-compiler"
+MIN_FLAWED_TASKS = 5
 
 
 @dataclass(frozen=True)
 class Kind:
     episodes: tuple[str, ...]
+    """Those of its examples and of its rivals."""
     examples: str
     """A list of `_Marked`, as JSON, in which form a large library's kinds take little memory."""
+    rivals: tuple[tuple[str, str], ...]
+    """Each other episode that its pipeline might take up, with its task."""
+    small_talk: tuple[str, ...]
 
 
 class _Marked(NamedTuple):
     episode: str
     leaf: int
-    spans: tuple[Span, ...]
-    slots: dict[str, str | list[str]]
-    ambiguous: bool
+    task: str
+    candidates: tuple[Span, ...]
+    asides: tuple[tuple[int, int], ...]
 
 
 @dataclass(frozen=True)
@@ -66,18 +75,34 @@ def divide(episodes: Mapping[str, Episode], material: Material) -> tuple[Finding
             else:
                 examples.append(one)
                 places[one.moves[0]] = key, leaf  # Marking copies an example, and not its moves
+    examples, unreadable = marked(examples, material.policy)
+    findings.refusals += unreadable
+    found, talk = kinds_of(examples), tuple(small_talk(examples))
+    tasks = dict(zip(episodes, tasks_of(list(episodes.values()), material.policy), strict=True))
     kinds = []
-    for kind in kinds_of(mark_spans(examples)):
-        marked = [_Marked(*places[e.moves[0]], e.spans, e.slots, e.ambiguous) for e in kind]
-        keys = tuple(dict.fromkeys(one.episode for one in marked))
-        kinds.append(Kind(keys, as_json(list[_Marked], marked)))
+    for kind, rivals in zip(found, rivals_of(found, episodes), strict=True):
+        own = [_Marked(*places[e.moves[0]], e.task, e.candidates, e.asides) for e in kind]
+        keys = tuple(dict.fromkeys([*(one.episode for one in own), *rivals]))
+        others = tuple((key, tasks[key]) for key in rivals)
+        kinds.append(Kind(keys, as_json(list[_Marked], own), others, talk))
     return findings, kinds
 
 
 def compile_pieces(kind: Kind, episodes: Mapping[str, Episode], material: Material) -> list[Piece]:
     examples = list(_examples_of(kind, episodes, material))
-    compiled = compile_kind(examples, material.policy) if examples else ()
-    return [_piece_of(one, replace(material, name=as_wished)) for one in compiled]
+    rivals: defaultdict[str, list[Episode]] = defaultdict(list)
+    for key, task in kind.rivals:
+        rivals[task] += [episodes[key]] if key in episodes else []
+    if not examples:
+        return []
+    try:
+        compiled = compile_kind(examples, rivals, Context(material.policy, kind.small_talk))
+        return [_piece_of(one, replace(material, name=as_wished)) for one in compiled]
+    except UNEXPECTED as error:
+        # One kind that the compiler cannot cope with must not cost the rest.
+        run = examples[0].stored
+        lacks = f"Etude could not compile runs like {run.source or run.id} ({error!r:.120})"
+        return [Piece(profile_of(examples), len(examples), lacks)]
 
 
 def assemble(findings: Findings, pieces: Sequence[Piece], name: Namer) -> Findings:
@@ -101,9 +126,9 @@ def _examples_of(
 ) -> Iterator[Example]:
     """Without those whose episode has been replaced by a longer one meanwhile."""
     leaves = cache(lambda key: _examples_in(episodes[key], material))
-    for key, leaf, spans, slots, ambiguous in from_json(list[_Marked], kind.examples):
+    for key, leaf, task, candidates, asides in from_json(list[_Marked], kind.examples):
         if key in episodes and isinstance(bare := leaves(key)[leaf], Example):
-            yield replace(bare, spans=spans, slots=slots, ambiguous=ambiguous)
+            yield replace(bare, task=task, candidates=candidates, asides=asides)
 
 
 def _piece_of(one: Compiled, material: Material) -> Piece:
@@ -126,7 +151,8 @@ def _piece_of(one: Compiled, material: Material) -> Piece:
 def _is_worth_keeping(one: Compiled) -> bool:
     """A flawed procedure is shown as a candidate if it at least answers a recurring request."""
     assert one.pipeline and one.pipeline.request
-    recurs = len(one.pipeline.request.wordings) <= 0.8 * len(one.examples)
+    tasks = one.evidence.support
+    recurs = tasks >= MIN_FLAWED_TASKS and len(one.pipeline.request.wordings) <= 0.8 * tasks
     return recurs or not one.flawed
 
 

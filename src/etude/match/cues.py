@@ -21,6 +21,9 @@ class Cues(Generic[Item]):
                 places = [self._by_sign[sign] for sign in cue or [None]]
                 min(places, key=len).append((cue, number))
 
+    def __len__(self) -> int:
+        return len(self._items)
+
     @property
     def signs(self) -> Iterable[Hashable]:
         return self._by_sign.keys()

@@ -4,16 +4,18 @@ import re
 from collections.abc import Collection
 
 from etude.dsl.functions import Value
+from etude.language.dates import DURATION, RELATIVE_DATE
 from etude.language.lexicon import CAUTION, COURTESY, GRAMMAR, LIST_SEPARATOR, words_among
-from etude.language.tokens import ALPHANUMERIC, HAN, fold
-from etude.language.values import kinds_in, layout_of, to_number
+from etude.language.tokens import ALPHANUMERIC, HAN, fold, has_han
+from etude.language.values import Kind, kinds_in, layout_of, to_number
 from etude.skills.wording import Slot
 
 # Most of the small words of Chinese are also parts of names.
 SMALL_WORDS = (CAUTION | GRAMMAR | COURTESY) - set("的了也再把给是在都从到那这")
 ENDINGS = ".,;:!?"
 
-_QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "「": "」", "`": "`", "《": "》"}
+_DATES = {"date", "written date", "relative date"}
+QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "「": "」", "`": "`", "《": "》"}
 _UNIT = re.compile(rf"[{HAN}]|[^\s{HAN}]+")
 _PART_OF_A_WORD = re.compile(r"(?<=[^\W\d])[-'’&](?=[^\W\d])|\b[A-Z][a-z]?(\.)(?= [A-Z])")
 _PARTICLES = re.compile(r"\b(?:(?:van|von|der|den|de|del|da|di|du|la|le|al|am|bin) )+(?=[A-Z])")
@@ -31,11 +33,16 @@ def slot_value(slot: Slot, text: str, start: int, end: int) -> Value:
     if slot.many:
         items = items_of(value, slot.only_commas)
         return items if all(item and _fits(slot, item) for item in items) else None
-    closing = _QUOTES.get(text[start - 1 : start])
+    closing = QUOTES.get(text[start - 1 : start])
     if closing and text[end : end + 1] == closing and not slot.choices:
         closes_early = re.search(rf"{closing}(?!{ALPHANUMERIC})", value)
         return None if closes_early else value
     return value if _fits(slot, value) else None
+
+
+def most_words(slot: Slot) -> int | None:
+    """Return a number of words that no unquoted value of the slot exceeds, if there is one."""
+    return None if slot.many else 4 * slot.longest + 4
 
 
 def place_of(
@@ -60,6 +67,18 @@ def length_of(value: str) -> int:
     return len(_UNIT.findall(value))
 
 
+def kinds_of_value(value: str) -> set[Kind]:
+    if RELATIVE_DATE.fullmatch(value):
+        return {"relative date"}
+    return {"duration"} if DURATION.fullmatch(value) else kinds_in(value)
+
+
+def is_prose(value: str) -> bool:
+    if has_han(value):
+        return length_of(value) >= 6 and bool(words_among(value, GRAMMAR))
+    return length_of(value) > 3 and sum(word.islower() for word in value.split()) >= 3
+
+
 def marks_in(value: str) -> set[str]:
     """Punctuation, but for what is simply part of a word, a name or an email address."""
     if kinds_in(value) == {"email"} and length_of(value) == 1:
@@ -76,6 +95,13 @@ def cuts_a_value(text: str, at: int) -> bool:
 def _fits(slot: Slot, value: str) -> bool:
     if slot.choices:
         return fold(value) in slot.choices
+    if slot.kinds == ("duration",):
+        return kinds_of_value(value) == {"duration"}
+    if "relative date" in slot.kinds:
+        if kinds_of_value(value) <= set(slot.kinds) & _DATES and kinds_in(value):
+            return True
+        if set(slot.kinds) <= _DATES:
+            return False
     ending = fold(value[-1])
     if not value.startswith(slot.prefix) or (ending in ENDINGS and ending not in slot.endings):
         return False
@@ -105,6 +131,11 @@ def _fits_prose(slot: Slot, value: str) -> bool:
 def _fits_words(slot: Slot, value: str) -> bool:
     kinds, seen, length = kinds_in(value), set(slot.kinds), length_of(value)
     small = words_among(value, SMALL_WORDS).difference(slot.small_words)
+    if "word" in seen or ("name" in seen and slot.longest > 2 and length > 1):
+        seen |= {"name", "word"}  # titles are typed with capitals and without
+    if slot.longest > 2 and length > 2:
+        small -= {word.lower() for word in value.split()[1:-1] if word == "of"}
+        small -= {word.lower() for word in value.split() if word.isupper()} & GRAMMAR
     if kinds == {"name"} and length > 1:
         small -= _ALSO_NAMES
     elif length == 1 and kinds <= {"code", "email"}:

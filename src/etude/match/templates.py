@@ -1,4 +1,4 @@
-"""Which sequences of words and slots a pipeline's wordings explain.
+"""The clauses that a pipeline's wordings explain, as a bigram automaton over words and slots.
 
 They explain themselves, and whatever is safely put together from them: each pair of neighbouring
 words stood side by side in some wording, and nothing that carried the meaning is left out.
@@ -12,26 +12,26 @@ from itertools import pairwise
 from operator import or_
 
 from etude.language.lexicon import CAUTION, is_content, names_an_identity, words_among
-from etude.language.tokens import HAN, name_words, tokenize
-from etude.skills.wording import Request, pieces_of
+from etude.language.tokens import name_words, tokenize, words
+from etude.match.clauses import ASKING, BREAKS, POLITE
+from etude.skills.wording import Request, escape, pieces_of
 
 BREAK = "{}"
 """Between clauses, and at both ends. Slots are `{name}`; a token is never so written."""
 QUESTION = "{?}"
 
-BREAKS = re.compile(
-    rf"[.,;!?](?=\s|$|[.!?{HAN}])|(?<=[{HAN}])[,;!?]|[。，；！？]|(?<=\s)[-–—](?=\s)|—"
-)
 _LEADING_COLON = re.compile(r"(?:: +|：)(?=[^\W\d])")  # before words, and not before a value
 
 Symbols = tuple[str, ...]
 
 
-class Grammar:
+class Templates:
     def __init__(self, request: Request) -> None:
+        self.request = request
         self.slots = request.slots
         self._labels = {word for slot in self.slots for word in name_words(slot)}
-        marked = {_symbols(wording) for wording in request.wordings}
+        written = () if request.is_json else request.wordings
+        marked = {_symbols(one) for wording in written for one in (wording, _bare(wording))}
         self._openers = {clause[0] for wording in marked for clause in _questions(wording)}
         self.wordings = set(map(statement, marked))
         self.follows: defaultdict[str, set[str]] = defaultdict(set)
@@ -40,7 +40,8 @@ class Grammar:
                 self.follows[first].add(second)
         self.intents = self._content(self.follows)
         self._clauses = {clause for wording in self.wordings for clause in _clauses(wording)}
-        self._most = reduce(or_, (Counter(filter(is_slot, one)) for one in self.wordings))
+        counts = (Counter(filter(is_slot, one)) for one in self.wordings)
+        self._most = reduce(or_, counts, Counter[str]())
         self._needs = self._companions()
 
     @cached_property
@@ -65,6 +66,8 @@ class Grammar:
 
     def cues(self) -> set[frozenset[str]]:
         """Sets of words. Whatever `explains` accepts has all the words of one of them."""
+        if self.request.is_json:
+            return {frozenset()}
         asks = {c: frozenset(self._content(c) | self._needs.get(c, set())) for c in self._clauses}
         # Some clause has content, and is whole only with the words that a known clause asks for.
         cues = {words for clause, words in asks.items() if self._content(clause)}
@@ -85,9 +88,18 @@ class Grammar:
             for second in seconds:
                 precedes[second].add(first)
         required = {f"{{{name}}}" for name, slot in self.slots.items() if slot.required}
-        slots = required.intersection(*self.wordings)
+        slots = required.intersection(*self.wordings) if self.wordings else ()
         sides = (_nearest_words(slot, pairs) for slot in slots for pairs in (follows, precedes))
         return list(filter(None, sides))
+
+    def may_be_a_clause(self, clause: Symbols) -> bool:
+        """Whether some other clauses could make it part of a request that is explained."""
+        return clause in self._clauses or self._is_whole(clause, self.intents)
+
+    @cached_property
+    def _asks(self) -> list[tuple[set[str], set[str], set[str]]]:
+        """For each known clause that needs company: its content, its slots and that company."""
+        return [(self._content(seen), _slots(seen), needs) for seen, needs in self._needs.items()]
 
     def _is_whole(self, clause: Symbols, said: set[str]) -> bool:
         if clause in self._clauses:
@@ -97,9 +109,9 @@ class Grammar:
             return False
         slots, content = _slots(clause), self._content(clause)
         return any(
-            self._content(seen) <= content and needs <= said
-            for seen, needs in self._needs.items()
-            if (_slots(seen) & slots or not slots) and bool(self._content(seen)) == bool(content)
+            its_content <= content and needs <= said
+            for its_content, its_slots, needs in self._asks
+            if (its_slots & slots or not slots) and bool(its_content) == bool(content)
         )
 
     def _companions(self) -> dict[Symbols, set[str]]:
@@ -140,15 +152,30 @@ def _nearest_words(slot: str, neighbours: Mapping[str, set[str]]) -> set[str]:
     return set(filter(is_content, reached))
 
 
+def _bare(wording: str) -> str:
+    """Return a wording without its "please" and "can you", which a request need not have."""
+    bare = "".join(
+        escape(POLITE.sub("", text)) + (f"{{{slot}}}" if slot else "")
+        for text, slot in pieces_of(wording)
+    )
+    if bare == wording or not any(map(is_content, words(re.sub(r"{\w+}", "", bare)))):
+        return wording
+    return bare.replace("?", ".").replace("？", "。") if ASKING.search(wording) else bare
+
+
 def _symbols(wording: str) -> Symbols:
     symbols: list[str] = []
     for literal, slot in pieces_of(wording):
         # The stand-ins keep a mark that touches a slot from looking like the end of a clause.
         text = f"{'0' if symbols else ' '}{literal}{'0' if slot else ' '}"
         breaks = {m.start() - 1 for marks in (BREAKS, _LEADING_COLON) for m in marks.finditer(text)}
+        previous = 0
         for token in tokenize(literal):
+            symbols += [BREAK] if "\n" in literal[previous : token.start] else []
+            previous = token.end
             ending = QUESTION if token.text == "?" else BREAK
             symbols.append(ending if token.start in breaks else token.text)
+        symbols += [BREAK] if "\n" in literal[previous:] else []
         symbols += [f"{{{slot}}}"] if slot else []
     return tuple(symbols)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from sqlalchemy import Connection
 
 from etude.episodes.episode import Call, Scope, Turn
-from etude.run.dispatch import Dispatcher, Move, Runnable, with_ids
+from etude.run.dispatch import Dispatcher, Move, Runnable, clock, with_ids
 from etude.run.fit import misfit
 from etude.run.policy import Policy
 from etude.run.stepper import Done, HandBack
@@ -86,10 +86,10 @@ class ActivePipelines:
             Proposal(turns, scope, conversation, offered or {}),
             self.dispatcher(),
         )
-        moves = dispatcher.moves(turns, scope, offered)
+        moves = dispatcher.moves(turns, scope, clock(), offered)
         allowed = self._allowed(moves, proposal, holdout)
         if not allowed and any(move.calls and move.skill.pipeline.request for move in moves):
-            moves = dispatcher.moves(turns, scope, offered, whole_tasks=False)
+            moves = dispatcher.moves(turns, scope, clock(), offered, whole_tasks=False)
             allowed = self._allowed(moves, proposal, holdout)
         for move in moves:
             if move.end:

@@ -88,6 +88,8 @@ def _slots(skill: Skill) -> Mapping[str, Slot]:
 
 def _slot_value(skill: str, name: str, slot: Slot, value: Value) -> Value:
     """As text, which is how a request would have given it."""
+    if slot.field and not slot.choices:  # a field of JSON keeps its type
+        return value
     values = list(value) if slot.many and isinstance(value, list | tuple) else [value]
     for one in values:
         if isinstance(one, bool) or not isinstance(one, str | int | float):
@@ -96,4 +98,6 @@ def _slot_value(skill: str, name: str, slot: Slot, value: Value) -> Value:
             raise EtudeError(
                 f"{skill}: {name} must be {listed(slot.choices, 'or')}, and is {one!r}."
             )
+    if slot.field:
+        return value
     return list(map(str, values)) if slot.many else str(value)

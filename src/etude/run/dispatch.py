@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from itertools import dropwhile
 
@@ -13,15 +14,21 @@ from etude.dsl.terms import Expr, expr
 from etude.episodes.episode import OWN_CALL_PREFIX, Call, Scope, Turn, applies
 from etude.language.lexicon import CAUTION, words_among
 from etude.language.tokens import tokenize
+from etude.match.clauses import clauses_of, courtesies, is_like_asides
 from etude.match.cues import Cue, Cues
-from etude.match.parser import understand, unexplained
-from etude.match.templates import Grammar
+from etude.match.parser import MAX_CHARACTERS, Reading, parse, unexplained
+from etude.match.parts import parts_of
+from etude.match.templates import Templates
+from etude.run.decision_point import DecisionPoint, today_of
 from etude.run.policy import Policy
-from etude.run.read_ahead import Conversation, cues_of, is_mention, read_ahead
-from etude.run.stepper import Done, HandBack, Make, step
+from etude.run.read_ahead import cues_of, is_mention, read_ahead
+from etude.run.stepper import Decision, Done, HandBack, Make, step
 from etude.skills.pipeline import Pipeline
+from etude.skills.wording import Asides
 
 MAX_READS_AHEAD = 20
+
+_UNEXPLAINED = "which the examples of {} do not explain"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +42,13 @@ class Runnable:
     """The share of its calls that the agent made too, when it was tested."""
 
     @cached_property
-    def grammar(self) -> Grammar | None:
-        """None if it reads ahead."""
-        return Grammar(self.pipeline.request) if self.pipeline.request else None
+    def templates(self) -> Templates | None:
+        """None if it starts in the middle of a conversation."""
+        return Templates(self.pipeline.request) if self.pipeline.request else None
 
     @cached_property
     def cues(self) -> Collection[Cue]:
-        return self.grammar.cues() if self.grammar else cues_of(self.pipeline)
+        return self.templates.cues() if self.templates else cues_of(self.pipeline)
 
     @cached_property
     def tools(self) -> list[str]:
@@ -55,111 +62,194 @@ class Move:
     skill: Runnable
     calls: Sequence[Call] = ()
     end: Done | HandBack | None = None
+    chance: float = 1
+    """That the agent would have made the call too, where odds say."""
 
 
 @dataclass(frozen=True)
 class Match:
-    """A pipeline that understood a request, and what it read from it."""
+    """A pipeline that fits a request, and what it read from it."""
 
     skill: Runnable
     known: dict[Expr, Value]
+    doubt: str | None = None
+    """Why it may only read."""
+
+
+def clock() -> str:
+    return date.today().isoformat()
 
 
 class Dispatcher:
+    """Where a method takes `today`, it is the date by the clock. A replay gives its run's."""
+
     def __init__(self, skills: Iterable[Runnable], policy: Policy) -> None:
         self.policy = policy
         skills = list(skills)
-        self.grammars = {skill: skill.grammar for skill in skills if skill.grammar}
-        self._whole_tasks = Cues((skill, skill.cues) for skill in self.grammars)
-        self._fragments = Cues((skill, skill.cues) for skill in skills if not skill.grammar)
+        self.templates = {skill: skill.templates for skill in skills if skill.templates}
+        self._whole_tasks = Cues((skill, skill.cues) for skill in self.templates)
+        self._fragments = Cues((skill, skill.cues) for skill in skills if not skill.templates)
         self._mentions = [sign for sign in self._fragments.signs if is_mention(sign)]
 
     def match(self, turns: Sequence[Turn], scope: Scope) -> Match | HandBack:
+        """Return the one pipeline that explains the whole request, or why there is none."""
         if (request := sole_request(turns)) is None:
             return HandBack("whole tasks are run only from a single request")
-        return self._match(turns, scope) or HandBack(self._why_not(request, scope))
+        match = self._match(request, turns, scope, clock())
+        if isinstance(match, Match) and match.doubt:
+            return HandBack(match.doubt)
+        return match or HandBack(self._why_not(request, scope))
 
-    def _match(self, turns: Sequence[Turn], scope: Scope) -> Match | HandBack | None:
-        """None if no pipeline understands, since saying why takes longer than finding that out."""
-        if (request := sole_request(turns)) is None:
-            return None
-        said = {token.text for token in tokenize(request)}
-        readings = [
-            (skill, reading)
-            for skill in self._whole_tasks.given(said)
-            if self.grammars[skill].may_explain(said) and applies(skill.scope, scope)
-            for reading in understand(self.grammars[skill], request)
-        ]
-        if not readings:
-            return None
-        strongest = max((reading.strength, len(skill.scope)) for skill, reading in readings)
-        best = [(s, r) for s, r in readings if (r.strength, len(s.scope)) == strongest]
-        if len(best) > 1:
-            names = list(dict.fromkeys(skill.name for skill, _ in best))
-            return HandBack(f"the request can be read in more than one way, by {listed(names)}")
-        skill, reading = best[0]
-        wording = without_slots(request, [place[1:] for place in reading.places])
-        return Match(skill, bindings_for(reading.values, wording, turns))
+    def clear_match(self, turns: Sequence[Turn], scope: Scope, today: str | None) -> Match | None:
+        """Return what `match` does, but spend no time on saying why there is none."""
+        request = sole_request(turns)
+        match = self._match(request, turns, scope, today) if request else None
+        return match if isinstance(match, Match) and not match.doubt else None
 
-    def next_calls(self, turns: Sequence[Turn], scope: Scope) -> list[Call]:
-        return [call for move in self.moves(turns, scope) for call in move.calls]
+    def understands(self, request: str, scope: Scope) -> bool:
+        best = self._best_readings(request, scope)
+        return len(best) == 1 and not best[0][1].doubts
 
     def moves(
         self,
         turns: Sequence[Turn],
         scope: Scope,
+        today: str | None,
         offered: Collection[str] | None = None,
         whole_tasks: bool = True,
     ) -> list[Move]:
-        """That of the pipeline for the whole task or, if it has none, those that read ahead."""
-        made = [call for turn in turns for call in turn.calls]
+        """Return that of the pipeline for the whole task or, if it has none, those of the rest."""
         spoken = [turn for turn in turns if turn.role != "system"]
         if not spoken or not _awaits_the_model(spoken[-1]):
             return []
-        may_match = whole_tasks and self.grammars and not _is_qualified(turns)
-        match, moves = self._match(turns, scope) if may_match else None, []
-        if isinstance(match, Match) and not lacking_tools(match.skill, offered):
-            decision = step(match.skill.pipeline, match.known, made, self.policy)
+        point = DecisionPoint(turns, self.policy, today)
+        request = None if _is_qualified(turns) else sole_request(turns)
+        matches = self._matches(request, point, scope) if request and whole_tasks else []
+        moves = []
+        if matches and not any(lacking_tools(match.skill, offered) for match in matches):
+            skill, decision = self._step_through(matches, point.calls)
             if isinstance(decision, Make):
-                return [Move(match.skill, decision.calls)]
+                return [Move(skill, decision.calls)]
             if spoken[-1].by_etude and isinstance(decision, Done | HandBack):
-                moves.append(Move(match.skill, end=decision))
+                moves.append(Move(skill, end=decision))
             if not isinstance(decision, HandBack):
                 return moves
-        conversation = Conversation().after(turns, self.policy)
-        known = conversation.known
+        # Where a whole task was doubted, a single step must not make its write after all.
+        may_write = request if whole_tasks and not matches else None
+        return moves + self._moves_of_fragments(point, scope, offered, may_write)
+
+    def _best_readings(self, request: str, scope: Scope) -> list[tuple[Runnable, Reading]]:
+        if len(request) > MAX_CHARACTERS or not self.templates:
+            return []
+        said = {token.text for token in tokenize(request)}
+        ranked = [
+            ((-len(reading.doubts), reading.strength, len(skill.scope)), skill, reading)
+            for skill in self._whole_tasks.given(said)
+            if self.templates[skill].may_explain(said) and applies(skill.scope, scope)
+            for reading in parse(self.templates[skill], request)
+        ]
+        best = max((rank for rank, _, _ in ranked), default=None)
+        return [(skill, reading) for rank, skill, reading in ranked if rank == best]
+
+    def _match(
+        self, request: str, turns: Sequence[Turn], scope: Scope, today: str | None
+    ) -> Match | HandBack | None:
+        """None if no pipeline fits, since saying why takes longer than finding that out."""
+        best = self._best_readings(request, scope)
+        if not best:
+            return None
+        skill, reading = best[0]
+        doubt = None
+        if reading.doubts:
+            doubt = f"the request {listed(reading.doubts[:3])}, {_UNEXPLAINED.format(skill.name)}"
+        if len(best) > 1:
+            names = listed(list(dict.fromkeys(skill.name for skill, _ in best)))
+            return HandBack(doubt or f"the request can be read in more than one way, by {names}")
+        wording = without_slots(request, [place[1:] for place in reading.places])
+        known = bindings_for(reading.values, wording, turns, today)
+        return Match(skill, known | {expr("said"): [request]}, doubt)
+
+    def _matches(self, request: str, point: DecisionPoint, scope: Scope) -> list[Match]:
+        """Return one match for the request, or one for each of the requests that it joins."""
+        whole = self._match(request, point.turns, scope, point.clock)
+        is_clear = isinstance(whole, Match) and not whole.doubt
+        if not is_clear and self.templates and len(request) <= MAX_CHARACTERS:
+            parts = parts_of(request, lambda part: self.understands(part, scope))
+            if found := [self._match(part, point.turns, scope, point.clock) for part in parts]:
+                return [match for match in found if isinstance(match, Match)]
+        return [whole] if isinstance(whole, Match) else []
+
+    def _step_through(
+        self, matches: Sequence[Match], made: Sequence[Call]
+    ) -> tuple[Runnable, Decision]:
+        """Each part of a request begins where the calls of the part before it end."""
+        start = 0
+        for match in matches:
+            pipeline = match.skill.pipeline
+            policy = Policy(self.policy.read_only) if match.doubt else self.policy
+            first_end = len(made) if match is matches[-1] else start
+            for end in range(first_end, len(made) + 1):
+                decision = step(pipeline, match.known, made[start:end], policy)
+                if not isinstance(decision, Make):
+                    break
+            if match.doubt and not isinstance(decision, Make):
+                decision = HandBack(match.doubt)
+            written = {call.key for call in made[:start] if policy.is_write(call.name)}
+            if isinstance(decision, Make) and decision.calls[0].key in written:
+                decision = HandBack(f"{decision.calls[0].name} would be repeated")
+            if not isinstance(decision, Done):
+                break
+            start = end
+        return match.skill, decision
+
+    def _moves_of_fragments(
+        self,
+        point: DecisionPoint,
+        scope: Scope,
+        offered: Collection[str] | None,
+        request: str | None,
+    ) -> list[Move]:
+        """Return one write, if a step is sure of it under this request, or else the reads."""
+        if not self._fragments:
+            return []
+        known = point.references
         signs = {*known, *(mention for mention in self._mentions if evaluate(mention, known))}
-        reads = {
-            call.key: (skill, call)
-            for skill in self._fragments.given(signs)
-            if applies(skill.scope, scope)
-            if offered is None or any(tool in offered for tool in skill.tools)
-            for call in read_ahead(skill.pipeline, conversation)
-            if not self.policy.is_write(call.name) and (offered is None or call.name in offered)
-        }
-        return moves + [Move(s, [call]) for s, call in list(reads.values())[:MAX_READS_AHEAD]]
+        reads: dict[str, Move] = {}
+        for skill in self._fragments.given(signs):
+            if not applies(skill.scope, scope):
+                continue
+            for call, chance in read_ahead(skill.pipeline, point):
+                if offered is not None and call.name not in offered:
+                    continue
+                if not self.policy.is_write(call.name):
+                    reads[call.key] = Move(skill, [call], chance=chance)
+                elif self.policy.allows(call.name) and is_at_home(request, skill.pipeline.setting):
+                    return [Move(skill, [call])]
+        return list(reads.values())[:MAX_READS_AHEAD]
 
     def _why_not(self, request: str, scope: Scope) -> str:
+        if len(request) > MAX_CHARACTERS:
+            return f"the request has more than {MAX_CHARACTERS:,} characters, which is the limit"
         said = {token.text for token in tokenize(request)}
         skills = [
             skill
-            for skill, grammar in self.grammars.items()
+            for skill, own in self.templates.items()
             if applies(skill.scope, scope)
-            if grammar.intents & said or any(map(grammar.intents.isdisjoint, grammar.wordings))
+            if own.intents & said or any(map(own.intents.isdisjoint, own.wordings))
         ]
 
         def nearness(skill: Runnable) -> float:
-            wordings = self.grammars[skill].wordings
+            wordings = self.templates[skill].wordings
             parts = ({s for s in wording if s.isalnum()} for wording in wordings)
             return max(len(said & part) / max(len(part), 1) for part in parts)
 
         nearest = max(skills, key=nearness, default=None)
         if nearest is None or nearness(nearest) <= 0.5:
             return "no active pipeline handles requests like this"
-        if not (strange := unexplained(self.grammars[nearest], request)):
+        if not (strange := unexplained(self.templates[nearest], request)):
             return f"the request is not worded like any example of {nearest.name}"
         quoted = listed([f'"{word}"' for word in strange[:5]])
-        return f"the request says {quoted}, which the examples of {nearest.name} do not explain"
+        return f"the request says {quoted}, {_UNEXPLAINED.format(nearest.name)}"
 
 
 def lacking_tools(skill: Runnable, offered: Collection[str] | None) -> HandBack | None:
@@ -185,13 +275,15 @@ def without_slots(request: str, places: Iterable[tuple[int, int]]) -> str:
 
 
 def bindings_for(
-    slots: Mapping[str, Value], wording: str, turns: Sequence[Turn]
+    slots: Mapping[str, Value], wording: str, turns: Sequence[Turn], today: str | None
 ) -> dict[Expr, Value]:
     known = {expr("slot", name): value for name, value in slots.items()}
     known[expr("request")] = wording
     known[expr("said")] = [turn.text for turn in turns if turn.role == "user"][:1]
     if instructions := [turn.text for turn in turns if turn.role == "system"]:
         known[expr("instructions")] = instructions[0]
+    if today := today_of(turns, today):
+        known[expr("today")] = today
     return known
 
 
@@ -205,6 +297,15 @@ def with_ids(calls: Sequence[Call], turns: Sequence[Turn], conversation: str | N
         call.model_copy(update={"id": OWN_CALL_PREFIX + digest[:24]})
         for call, digest in zip(calls, digests, strict=True)
     ]
+
+
+def is_at_home(request: str | None, setting: Asides | None) -> bool:
+    """Whether a request is like those under which a step's examples made its write."""
+    if request is None or setting is None or len(request) > MAX_CHARACTERS:
+        return False
+    clauses = clauses_of(request)
+    said = set(clauses) - courtesies(request, clauses)
+    return bool(said) and all(is_like_asides(request, place, setting) for place in said)
 
 
 def _is_qualified(turns: Sequence[Turn]) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from etude.dsl.phrases import listed
+from etude.dsl.terms import expr
 from etude.skills.pipeline import Pipeline, steps_in
 
 
@@ -19,10 +20,11 @@ def misfit(pipeline: Pipeline, tools: Mapping[str, object]) -> str | None:
     """What has changed, if anything. `tools` has functions or schemas, and may lack some."""
     for step in steps_in(pipeline.steps):
         takes = _parameters(tools.get(step.tool))
-        given = [*step.arguments, *(step.again.arguments if step.again else ())]
+        passed = [name for name in step.argument_names if step.arguments.get(name) != expr("omit")]
+        given = [*passed, *(step.again.arguments if step.again else ())]
         if gone := [one for one in given if takes.known is not None and one not in takes.known]:
             return f"{step.tool} no longer takes {listed(list(dict.fromkeys(gone)))}"
-        if new := [one for one in takes.required if one not in step.arguments]:
+        if new := [one for one in takes.required if one not in passed]:
             return f"{step.tool} now requires {listed(new)}"
     return None
 

@@ -4,6 +4,7 @@ None of it guesses. A value that is missing raises LookupError and any other dou
 and a program that does not catch them hands back.
 """
 
+import glob
 from collections.abc import Callable
 from functools import partial
 
@@ -21,8 +22,14 @@ from etude.dsl.functions import (
 )
 from etude.dsl.operators import FUNCTIONS
 from etude.dsl.terms import expr
+from etude.episodes.openai_chat import turns_from
 from etude.language.values import to_rank
 from etude.run.checks import check_write
+from etude.run.decision_point import DecisionPoint
+from etude.run.dispatch import clock
+from etude.run.policy import Policy
+from etude.run.ranking import likely_calls
+from etude.skills.odds import Odds
 from etude.skills.pipeline import Amount, Step
 
 MODULE = "sandbox"
@@ -138,6 +145,14 @@ def _about(function: Callable[..., Value], value: Value, *more: Value, **named: 
         raise Unsure(f"a value {doubt}") from None
 
 
+def _likely_arguments(tool: str, odds: Value, messages: Value, writes: Value) -> list[Value]:
+    turns = turns_from(messages)
+    reads = {call.name for turn in turns for call in turn.calls}.difference(as_list(writes))
+    point = DecisionPoint(turns, Policy(tuple(map(glob.escape, reads))), clock())
+    likely = likely_calls(tool, Odds.model_validate_json(as_text(odds)), point)
+    return [call.arguments for call, _ in likely]
+
+
 _WRITTEN_IN_PYTHON = ("list", "object", "not", "omit", "open", "composed", "sum", "round", "text")
 
 OUTSIDE: dict[str, Callable[..., Value]] = {
@@ -153,6 +168,7 @@ OUTSIDE: dict[str, Callable[..., Value]] = {
     "rank": _rank,
     "only": _only,
     "agreed": _agreed,
+    "likely_arguments": _likely_arguments,
     "check_among": _check_among,
     "check_amount": _check_amount,
 }

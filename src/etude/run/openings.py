@@ -18,6 +18,8 @@ class Blank:
     is_amount: bool
     items: str
     """The items of the loops that it is in, since each round has its own answer."""
+    is_composed: bool = False
+    """Whether the examples' agent wrote it in its own words, as a note is."""
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,16 @@ def fork_at(nodes: Sequence[Step | Loop], at: int, known: Bindings) -> Fork | No
 
 def filled(step: Step, known: Bindings, answer: Callable[[Opening], Term]) -> Step:
     answered = {
-        name: answer(
-            Blank(step.name, step.tool, name, term.name, name in step.amounts, _items(known))
-        )
+        name: answer(_blank(step, name, term, known))
         for name, term in step.arguments.items()
-        if isinstance(term, Expr) and term.op == "open"
+        if isinstance(term, Expr) and term.op in ("open", "composed")
     }
     return step.model_copy(update={"arguments": step.arguments | answered}) if answered else step
+
+
+def _blank(step: Step, name: str, term: Expr, known: Bindings) -> Blank:
+    is_amount, is_composed = name in step.amounts, term.op == "composed"
+    return Blank(step.name, step.tool, name, term.name, is_amount, _items(known), is_composed)
 
 
 def _items(known: Bindings) -> str:

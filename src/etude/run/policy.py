@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 LIBRARY_TOOLS = ("skill_view", "skill_search", "skill_manage")
 """As Etude's own, they touch only its library, where all that they write is a candidate."""
@@ -13,7 +14,12 @@ class Policy:
     may_write: tuple[str, ...] = ()
 
     def is_write(self, tool: str) -> bool:
-        return not any(fnmatchcase(tool, glob) for glob in self.read_only)
+        return not _names(self.read_only, tool)
 
     def allows(self, tool: str) -> bool:
-        return not self.is_write(tool) or any(fnmatchcase(tool, glob) for glob in self.may_write)
+        return not self.is_write(tool) or _names(self.may_write, tool)
+
+
+@lru_cache(maxsize=4096)
+def _names(globs: tuple[str, ...], tool: str) -> bool:
+    return any(fnmatchcase(tool, glob) for glob in globs)

@@ -15,12 +15,14 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from etude.dsl.functions import Missing, Unsure, Value
 from etude.dsl.phrases import listed
+from etude.dsl.terms import expr
 from etude.episodes.episode import Call
 from etude.episodes.redaction import is_redacted
 from etude.episodes.results import data_in
 from etude.errors import EtudeError
 from etude.run.arguments import called_by_name, check_arguments, parameters_of, slot_bindings
 from etude.run.checks import error_of, leaves
+from etude.run.dispatch import clock
 from etude.run.guards import MODULE, OUTSIDE, PREFIX
 from etude.run.linking import Linked
 from etude.run.policy import Policy
@@ -130,7 +132,7 @@ class _Run:
         pipeline = called_by_name(pipeline_of(skill))
         self.entered.append(skill.name)
         _check(skill, given)
-        known = slot_bindings(skill, given)
+        known = slot_bindings(skill, given) | {expr("today"): clock()}
         made: list[Call] = []
         while True:
             decision = self.clock.timed(partial(step, pipeline, known, made, self.policy))

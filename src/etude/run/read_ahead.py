@@ -1,49 +1,29 @@
-"""Running a pipeline that starts in mid-conversation. It only reads, so doubt just skips a read."""
+"""Running a pipeline that starts in the middle of a conversation. Doubt just skips a call."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import TypeGuard
 
 from etude.dsl.evaluate import Bindings, evaluate
-from etude.dsl.functions import Unsure, Value, as_list
+from etude.dsl.functions import Unsure, as_list
 from etude.dsl.operators import FUNCTIONS
 from etude.dsl.terms import PICKS, Expr, Term, expr
-from etude.episodes.episode import Call, Turn
-from etude.episodes.results import data_in
-from etude.run.policy import Policy
+from etude.episodes.episode import Call
+from etude.run.checks import check_write
+from etude.run.decision_point import DecisionPoint, references_to
+from etude.run.mentions import parts_of
+from etude.run.ranking import likely_calls
 from etude.skills.pipeline import Loop, Pipeline, Step
 
 
-@dataclass(frozen=True)
-class Conversation:
-    """What has been said and done so far, as such a pipeline sees it."""
-
-    known: Bindings = field(default_factory=lambda: {expr("said"): []})
-    made: frozenset[str] = frozenset()
-
-    def after(self, turns: Sequence[Turn], policy: Policy) -> "Conversation":
-        known: dict[Expr, Value] = {
-            ref: list(v) if isinstance(v, list) else v for ref, v in self.known.items()
-        }
-        known[expr("said")] += [turn.text for turn in turns if turn.role == "user"]
-        calls = [call for turn in turns for call in turn.calls]
-        for call in calls:
-            if policy.is_write(call.name):
-                known[expr("has_written")] = True
-            if call.result is not None and not call.failed:
-                known[expr("called", call.name)] = True
-                known.setdefault(expr("earlier", call.name), []).append(data_in(call.result))
-        if spoken := [turn for turn in turns if turn.role != "system"]:
-            known = {ref: value for ref, value in known.items() if ref.op != "just_after"}
-            for name in [call.name for call in spoken[-1].calls] or [""]:
-                known[expr("just_after", name)] = True
-        return Conversation(known, self.made | {call.key for call in calls})
-
-
-def read_ahead(pipeline: Pipeline, conversation: Conversation) -> list[Call]:
-    calls = _follow(pipeline.steps, conversation.known)
-    return list({call.key: call for call in calls if call.key not in conversation.made}.values())
+def read_ahead(pipeline: Pipeline, point: DecisionPoint) -> list[tuple[Call, float]]:
+    """Return the calls that are due and not yet made, each with its chance."""
+    views = [point.references]
+    if pipeline.setting is not None and len(point.latest) > 1:  # a step answers to one result
+        rest = {ref: value for ref, value in point.references.items() if ref.op != "shows"}
+        views = [rest | references_to(parts_of(call.result or "")) for call in point.latest]
+    found = (one for known in views for one in _follow(pipeline.steps, known, point))
+    return list({call.key: (call, chance) for call, chance in found}.values())
 
 
 def cues_of(pipeline: Pipeline) -> set[frozenset[Expr]]:
@@ -69,7 +49,7 @@ def _needed_by(node: Step | Loop) -> set[Expr]:
 def _to_hold(term: Term) -> set[Expr]:
     """What a conversation must have for a condition to be true."""
     match term:
-        case Expr("called" | "just_after" | "has_written"):
+        case Expr("called" | "just_after" | "has_written" | "shows"):
             return {term}
         case Expr() if is_mention(term):
             return {term}
@@ -94,14 +74,21 @@ def _to_evaluate(term: Term) -> set[Expr]:
     return set()
 
 
-def _follow(nodes: Sequence[Step | Loop], known: Bindings) -> Iterator[Call]:
+def _follow(
+    nodes: Sequence[Step | Loop], known: Bindings, point: DecisionPoint
+) -> Iterator[tuple[Call, float]]:
     for node in nodes:
         with suppress(Unsure):
             if not evaluate(node.when, known):
                 continue
-            if isinstance(node, Step):
+            if isinstance(node, Loop):
+                for item in as_list(evaluate(node.of, known)):
+                    yield from _follow(node.steps, {**known, expr("item", node.each): item}, point)
+            elif node.odds:
+                yield from likely_calls(node.tool, node.odds, point)
+            else:
+                check_write(node, known)
                 arguments = {name: evaluate(term, known) for name, term in node.arguments.items()}
-                yield Call(name=node.tool, arguments=arguments)
-                continue
-            for item in as_list(evaluate(node.of, known)):
-                yield from _follow(node.steps, {**known, expr("item", node.each): item})
+                call = Call(name=node.tool, arguments=arguments)
+                if all(call.key != made.key for made in point.calls if made.name == call.name):
+                    yield call, 1

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
+from typing import NamedTuple
 
 from etude.dsl.evaluate import PENDING, ROUNDS, Bindings, Pending, evaluate, rounds_within
 from etude.dsl.functions import OMITTED, Missing, Unsure, Value, as_list
@@ -20,7 +21,7 @@ from etude.episodes.results import data_in
 from etude.run.checks import check_repeats, check_write, error_of
 from etude.run.openings import Answers, Opening, filled, fork_at
 from etude.run.policy import Policy
-from etude.skills.pipeline import Loop, Pipeline, Step, steps_in
+from etude.skills.pipeline import Loop, Pipeline, Step, steps_in, with_templates
 
 UNRECORDED = "\0unrecorded"
 """In a replay, the result of a read that the recorded agent did not make."""
@@ -45,6 +46,11 @@ class HandBack:
     reason: str
     is_final: bool = False
     """Whether a model would be stopped at the same place."""
+
+
+class Situation(NamedTuple):
+    step: Step
+    known: dict[Expr, Value]
 
 
 class _Forbidden(Unsure):
@@ -81,6 +87,16 @@ def step(
     return Done(line.result, answer)
 
 
+def before_writes(
+    pipeline: Pipeline, known: Bindings, made: Sequence[Call], policy: Policy
+) -> list[Situation]:
+    """Return what was known before each write that was made, and before the next one."""
+    walk = Walk(made, Policy(policy.read_only, ("*",)), None)
+    with suppress(Unsure):
+        walk.follow(pipeline.steps, Line(dict(known)))
+    return walk.situations[: len(walk.found) + 1]
+
+
 @dataclass
 class Line:
     """One line of work: the task as a whole, or one round of a loop."""
@@ -104,6 +120,7 @@ class Walk:
     found: set[int] = field(default_factory=set)
     asked: dict[str, set[str]] = field(default_factory=dict)
     times: Counter[str] = field(default_factory=Counter)
+    situations: list[Situation] = field(default_factory=list)
     rereads: int = 0
     """Retries, further pages and polls."""
 
@@ -130,6 +147,7 @@ class Walk:
         """Past its guard. Raises Pending at a call that is still to be made."""
         if isinstance(node, Loop):
             return self._loop(node, line)
+        node = with_templates(node) if node.templates else node
         if self.answers is not None:
             node = filled(node, line.known, self._answer)
         return (self._write if self.policy.is_write(node.tool) else self._read)(node, line)
@@ -216,6 +234,7 @@ class Walk:
     def _write(self, node: Step, line: Line) -> None:
         if not self.policy.allows(node.tool):
             raise _Forbidden(f"{node.tool} is a write, and may_write does not name it")
+        self.situations.append(Situation(node, dict(line.known)))
         self.times[node.name] += 1
         check_repeats(node.tool, self.times[node.name], node.most_seen)
         check_write(node, line.known)

@@ -30,6 +30,8 @@ class Origin(Frozen):
     """In a result or among a call's arguments, as in `.items[].id`."""
     form: str = ""
     """In a text: `quoted`, `name`, `date`, or a pattern such as `#A9` for `#W1042`."""
+    between: tuple[str, str] | None = None
+    """In place of a form: the words before and after it. An empty one is the edge of a sentence."""
     written: Literal["as it is", "title case", "lower case", "number", "string"] = "as it is"
     prefix: str = ""
     suffix: str = ""

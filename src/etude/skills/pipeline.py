@@ -21,13 +21,14 @@ from pydantic import (
 )
 
 from etude.dsl.syntax import from_json, to_json
-from etude.dsl.terms import Expr, Scalar, Term, walk
+from etude.dsl.terms import Expr, Scalar, Term, expr, walk
 from etude.episodes.episode import Frozen
 from etude.errors import EtudeError
 from etude.skills.odds import Odds
-from etude.skills.wording import Request
+from etude.skills.thresholds import BadThreshold, expanded, named
+from etude.skills.wording import Asides, Request, pieces_of
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "pipeline.json"
 
 Bound = Annotated[
@@ -73,6 +74,11 @@ class Step(Frozen):
     """A person's text for a `composed` argument. `{name}` is a slot or another argument."""
 
     @property
+    def argument_names(self) -> list[str]:
+        """Those that it may pass."""
+        return [*self.arguments, *(self.odds.arguments if self.odds else ())]
+
+    @property
     def terms(self) -> list[Term]:
         again = [self.again.when, *self.again.arguments.values()] if self.again else []
         return [self.when, *self.arguments.values(), *again, *self.expects]
@@ -104,9 +110,11 @@ Loop.model_rebuild()
 
 
 class Pipeline(Frozen):
-    """With a `request` it covers a whole task. Without, it reads ahead in any conversation."""
+    """With a `request` it covers a whole task. Without, it starts in the middle of one."""
 
     request: Request | None = None
+    setting: Asides | None = None
+    """Without a `request`, it writes only under a request whose clauses are all like these."""
     steps: tuple[Node, ...] = Field(min_length=1)
     answer: Bound = None
 
@@ -129,6 +137,11 @@ class Pipeline(Frozen):
         for part in exprs_in(self.steps):
             if part.op in known and part.name not in known[part.op]:
                 raise ValueError(f"there is no {part.op} named {part.name!r}")
+        for step in steps_in(self.steps):
+            given = step.arguments.keys() - step.templates.keys()
+            for _, name in (piece for t in step.templates.values() for piece in pieces_of(t)):
+                if name is not None and name not in given and name not in slots:
+                    raise ValueError(f"a template has {{{name}}}, which is no slot or argument")
         return self
 
 
@@ -162,8 +175,32 @@ def rewritten(pipeline: Pipeline, change: Callable[[Expr], Term]) -> Pipeline:
     return pipeline.model_copy(update={"steps": each(pipeline.steps)})
 
 
+def with_steps(pipeline: Pipeline, change: Callable[[Step], Step]) -> Pipeline:
+    """With a change made to every step."""
+
+    def each(node: Step | Loop) -> Step | Loop:
+        if isinstance(node, Step):
+            return change(node)
+        return node.model_copy(update={"steps": tuple(map(each, node.steps))})
+
+    return pipeline.model_copy(update={"steps": tuple(map(each, pipeline.steps))})
+
+
+def with_templates(step: Step) -> Step:
+    """Return the step with a person's template in place of each argument that has one."""
+
+    def term_for(template: str) -> Term:
+        parts: list[Term] = []
+        for text, name in pieces_of(template):
+            parts += [text, step.arguments.get(name, expr("slot", name))] if name else [text]
+        return expr("text", *parts)
+
+    written = {name: term_for(template) for name, template in step.templates.items()}
+    return step.model_copy(update={"arguments": step.arguments | written, "templates": {}})
+
+
 def dump_pipeline(pipeline: Pipeline) -> bytes:
-    data = {"format": FORMAT, **pipeline.model_dump(mode="json", exclude_defaults=True)}
+    data = {"format": FORMAT, **named(pipeline.model_dump(mode="json", exclude_defaults=True))}
     return (_laid_out(data, "") + "\n").encode()
 
 
@@ -177,13 +214,15 @@ def parse_pipeline(content: bytes, place: str) -> Pipeline:
         raise EtudeError(f"{place} is not valid JSON: {error}. Correct it.") from None
     written_as = data.pop("format", None) if isinstance(data, dict) else None
     if not isinstance(written_as, int):
-        raise EtudeError(f'{place} is not a pipeline: it must be an object with "format": 1.')
+        raise EtudeError(f'{place} is not a pipeline: it must be an object with "format": 2.')
     if written_as > FORMAT:
         raise EtudeError(
             f"{place} has format {written_as}, and this Etude reads up to {FORMAT}. Upgrade Etude."
         )
     try:
-        return Pipeline.model_validate(data)
+        return Pipeline.model_validate(expanded(data))
+    except (BadThreshold, RecursionError) as error:
+        raise EtudeError(f"{place}: thresholds: {error!s:.400}. Correct it.") from None
     except ValidationError as error:
         first = error.errors()[0]
         path = ".".join(str(part) for part in first["loc"] if part not in ("step", "loop"))

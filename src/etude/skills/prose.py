@@ -15,8 +15,10 @@ from etude.dsl.terms import (
     negation,
     walk,
 )
+from etude.skills.odds_prose import lines_of_odds, summary_of_odds
 from etude.skills.outline import Branch, Entry, outline
-from etude.skills.pipeline import Loop, Pipeline, Step
+from etude.skills.pipeline import Loop, Pipeline, Step, steps_in, with_templates
+from etude.skills.wording import Request
 
 WORDINGS_SHOWN = 5
 
@@ -25,7 +27,9 @@ def explain(pipeline: Pipeline, is_write: Callable[[str], bool]) -> str:
     writer = _Writer(is_write)
     names: dict[Expr, str] = {}
     lines = [*writer.entries(outline(pipeline.steps), names), *writer.reply(pipeline.answer, names)]
-    if pipeline.request is None:
+    if pipeline.setting is not None:
+        opening = ["In the middle of a task that began with one request:"]
+    elif pipeline.request is None:
         opening = [
             "At any point in a conversation, make these reads, unless they were made already."
         ]
@@ -40,37 +44,31 @@ def explain(pipeline: Pipeline, is_write: Callable[[str], bool]) -> str:
             opening.append(f"- and {len(wordings) - WORDINGS_SHOWN} more wordings")
         opening += ["", "## Steps"]
     closing = []
+    if pipeline.setting is not None:
+        doubts = [*writer.doubts("the request has a clause that the examples' requests did not")]
+        doubts[-1] = "the same call was made earlier in the conversation"
+        closing = ["", "## Leave it to the model if", "", *(f"- {doubt}" for doubt in doubts)]
     if pipeline.request is not None:
-        closing = ["", "## Stop and hand back if", "", *(f"- {doubt}" for doubt in writer.doubts())]
+        doubts = writer.doubts(_unlike(pipeline.request))
+        closing = ["", "## Stop and hand back if", "", *(f"- {doubt}" for doubt in doubts)]
     return "\n".join([*opening, "", *lines, *closing])
 
 
-def summary_of_reads(pipeline: Pipeline) -> str:
-    occasions = []
-    for node in pipeline.steps:
-        loops = []
-        while isinstance(node, Loop):
-            loops.append(node)
-            node = node.steps[0]
-        sources = [p for t in [*(one.of for one in loops), *node.terms] for p in walk(t)]
-        tool = next((part.name for part in sources if part.op == "earlier"), None)
-        taken = listed(
-            [spoken(name) for name, term in node.arguments.items() if isinstance(term, Expr)]
-        )
-        if len(loops) > 1:
-            each = "the" if any(is_op(t, "mentioned") for t in conjuncts(node.when)) else "each"
-            mention = " that the user mentions" if each == "the" else ""
-            occasions.append(f"for each {spoken(loops[-1].each)} from {tool}{mention}")
-        elif taken:
-            occasions.append(
-                f"with the {taken} " + (f"from {tool}" if tool else "that the user gives")
-            )
-        else:
-            occasions.append(
-                "at the start" if node.when is True else f"when {condition(node.when)}"
-            )
-    when = listed(list(dict.fromkeys(occasions)), "or")
-    return f"Calls {pipeline.tools[0]} before the agent asks, {when}."
+def _unlike(request: Request) -> str:
+    if request.is_json:
+        return "the request has a field, or a fixed field has a value, that the examples did not"
+    reserved = listed([f'"{word}"' for word in request.reserved], "or")
+    return "the request has words that the wordings do not explain" + (
+        f", or a value in it says {reserved}" if reserved else ""
+    )
+
+
+def summary_of_fragment(pipeline: Pipeline) -> str:
+    """Return the description of a learned read ahead, or of a learned step."""
+    step = next(steps_in(pipeline.steps))
+    if step.odds:
+        return summary_of_odds(step.tool, step.odds)
+    return f"Calls {step.tool} when {condition(conjuncts(step.when)[0])}."
 
 
 class _Writer:
@@ -83,9 +81,9 @@ class _Writer:
     def block(self, nodes: Sequence[Step | Loop], names: dict[Expr, str]) -> Iterator[str]:
         return self.entries(outline(nodes), dict(names))
 
-    def doubts(self) -> list[str]:
+    def doubts(self, about_the_request: str) -> list[str]:
         return [
-            "the request has words that the wordings do not explain",
+            about_the_request,
             *dict.fromkeys(self.limits),
             *(
                 f"{listed(list(dict.fromkeys(tools)), 'or')} is due, and {surprise}"
@@ -122,7 +120,10 @@ class _Writer:
                 yield from _indented(self.entries(branch.otherwise, dict(names)))
 
     def _node(self, node: Step | Loop, names: dict[Expr, str]) -> Iterator[str]:
-        if isinstance(node, Step):
+        if isinstance(node, Step) and node.odds:
+            yield from lines_of_odds(node.tool, node.odds)
+        elif isinstance(node, Step):
+            node = with_templates(node)
             yield from self._choices(list(node.arguments.values()), names)
             yield from self._step(node, names)
         elif isinstance(node.of, Expr) and node.of.op == "earlier":
@@ -162,9 +163,12 @@ class _Writer:
                     name = f"the chosen {spoken(str(pick.args[1]))}"
                     count = sum(other.startswith(name) for other in names.values())
                     names[pick] = f"{name} (choice {count + 1})" if count else name
-                    self.limits.append(
-                        f"there is a tie for the {spoken(str(pick.args[1]))} to choose"
-                    )
+                    noun = spoken(str(pick.args[1]))
+                    self.limits.append(f"no {noun} fits")
+                    if pick.op not in ("first", "last"):
+                        self.limits.append(f"there is a tie for the {noun} to choose")
+                elif plain and not is_op(pick.args[0], "find"):
+                    self.limits.append(f"{phrase(pick.args[0], names)} is not exactly one item")
 
     def _step(self, step: Step, names: dict[Expr, str]) -> Iterator[str]:
         verb = "**Write:** call" if self.is_write(step.tool) else "Call"
@@ -201,11 +205,17 @@ class _Writer:
                 both = [m for side in part.args[1:] if isinstance(side, Expr) for m in side.args]
                 known = listed(sorted(map(phrase, both)), "or")
                 self.limits.append(f"{phrase(part.args[0], names)} is not {known}")
+            elif part.op == "composed":
+                self.limits.append(f"{step.tool} needs a text, and there is no model or template")
+            elif part.op == "date_from":
+                self.limits.append(f"{phrase(part.args[0], names)} could mean more than one day")
             elif part.op == "lookup":
                 self.limits.append(f"{phrase(part.args[0], names)} is not a value named above")
         for part in (part for part in _spoken_parts(step.when) if part.op == "agree"):
             first, second = (condition(test, names) for test in part.args[:2])
             self.limits.append(f"only one of these holds, which went together: {first}; {second}")
+        for name in (name for name, term in step.arguments.items() if _has_rivals(term)):
+            self.limits.append(f"the examples fit several origins of `{name}`, and they differ")
         for expected in step.expects:
             if isinstance(expected, Expr) and expected.op == "open":
                 self.limits.append(f"{step.tool} is due ({expected.name})")
@@ -217,6 +227,13 @@ class _Writer:
                     f"the `{path}` for {step.tool} is over {10 * seen.largest:,.10g}, "
                     "or has a sign that no example had"
                 )
+
+
+def _has_rivals(term: Term) -> bool:
+    """Readings of a date, and ways to round, are spoken of by themselves."""
+    return is_op(term, "agree") and not any(
+        part.op in ("date_from", "round") for part in walk(term)
+    )
 
 
 def _spoken_parts(term: Term) -> Iterator[Expr]:

@@ -2,7 +2,7 @@
 
 import re
 
-from pydantic import Field, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from etude.episodes.episode import Frozen
 from etude.language.values import Kind
@@ -34,12 +34,40 @@ class Slot(Frozen):
     only_commas: bool = False
     """Whether "and" is part of an item, as in "Chad, Trinidad and Tobago"."""
     required: bool = True
+    field: tuple[str, ...] = ()
+    """In a JSON request, the keys that lead to it."""
+
+
+class Asides(Frozen):
+    """What requests carried without effect, such as small talk. Each entry is from many tasks."""
+
+    words: tuple[str, ...] = ()
+    clauses: tuple[str, ...] = ()
+    """Whole clauses, with names and numbers masked. Only these may deny, ask or hold a value."""
+    novelty: float = Field(default=0, ge=0, le=1)
+    """The share of a clause's words that may be new."""
+
+
+class FixedField(Frozen):
+    """A field of a JSON request that no step uses, and the few values that it had."""
+
+    field: tuple[str, ...]
+    values: tuple[JsonValue, ...]
+    required: bool = True
 
 
 class Request(Frozen):
     wordings: tuple[str, ...] = Field(min_length=1)
     """As in `Cancel order {order_id}`, the commonest first. A literal brace is doubled."""
     slots: dict[str, Slot] = {}
+    asides: Asides = Asides()
+    reserved: tuple[str, ...] = ()
+    """Words that ask for another task, so that no slot may hold them."""
+    fixed: tuple[FixedField, ...] = ()
+
+    @property
+    def is_json(self) -> bool:
+        return bool(self.fixed) or any(slot.field for slot in self.slots.values())
 
     @model_validator(mode="after")
     def _slots_are_declared(self) -> "Request":

@@ -4,7 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from etude.dsl.functions import Value, contains, meaning
+from etude.language.tokens import stems
 from etude.run.checks import leaves
+from etude.synth.choices import is_member_name
 from etude.synth.column import MISSING
 from etude.synth.table import Table
 
@@ -69,6 +71,8 @@ def _links(
 
 
 def _is_within(held: Value, text: Value) -> bool:
+    if isinstance(held, str) and is_member_name(text):
+        return 2 * len(set(stems(held)) & set(stems(text))) > len(stems(text))
     return (
         isinstance(text, str) and held is not MISSING and held is not None and contains(text, held)
     )

@@ -1,12 +1,16 @@
-"""Explaining an argument by where it came from.
+"""Explaining an argument by where it came from: one best-first search over families of terms.
 
-Simple origins are tried before intricate ones. Of one kind, every explanation that fits is kept,
-and at run time they must agree, so a coincidence can cause a hand-back but not a wrong write.
+Each family proposes the terms that fit every example, and one cost model ranks them all. A family
+is tried unless even its cheapest term would lose. Terms that are about as cheap as the best are all
+kept, and at run time they must agree, so a coincidence can cause a hand-back but no wrong write.
 """
 
 import json
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
 
 from etude.dsl.functions import OMITTED, Value, same
 from etude.dsl.terms import (
@@ -21,43 +25,105 @@ from etude.dsl.terms import (
     walk,
 )
 from etude.episodes.redaction import is_redacted
-from etude.language.tokens import name_words, words
-from etude.language.values import is_caption, is_distinctive
+from etude.language.tokens import name_words, stems, words
+from etude.language.values import DATE, is_caption, is_distinctive, is_plain
+from etude.match.slots import is_prose
 from etude.run.checks import leaves
+from etude.synth import costs
 from etude.synth.alignment import pair_up
-from etude.synth.arithmetic import calculate, shift_date
+from etude.synth.arithmetic import calculations
+from etude.synth.choices import is_member_name
 from etude.synth.column import MAX_CATEGORIES, Column, is_scalar
-from etude.synth.guards import Guard, learn_guard, simplest
+from etude.synth.costs import Explanation, simplest
+from etude.synth.guards import learn_guard
 from etude.synth.predicates import words_of
-from etude.synth.selections import select, select_by_name
+from etude.synth.selections import select, select_by_name, selections
 from etude.synth.table import Table
 from etude.synth.targets import Targets, conversion, conversions, covered, fits
 from etude.synth.texts import extract, template
+from etude.synth.times import shifts
 
 UNEXPLAINED = expr("open", "nothing in the request or the results explains it")
 
 MAX_CASES = 4
 MAX_GUESSES = 30
+MAX_QUICK_GUESSES = 4
 MAX_GUARD_COST = 5
+ROWS_A_UNIT = 5
+"""With few rows, some intricate guard tells any two sets of them apart."""
+
+
+class _Family(NamedTuple):
+    cost: float
+    """What any of its terms costs at least."""
+    propose: Callable[[Table, Targets, str], Iterable[Explanation]]
 
 
 def explain(table: Table, targets: Targets, name: str, cases: int = MAX_CASES) -> Term:
-    """A term that gives every target, or UNEXPLAINED."""
+    """Return a term that gives every target, or UNEXPLAINED."""
     values = list(targets.values())
     if all(same(value, values[0]) for value in values):
         return _unvarying(table, targets, name)
-    term = UNEXPLAINED if OMITTED in values else _computed(table, targets, name)
-    if term is UNEXPLAINED and cases > 1:
-        term = _by_table(table, targets) or _by_cases(table, targets, name, cases)
-    return term
+    families = [] if OMITTED in values else _formulas(values)
+    if cases > 1:
+        families.append(_Family(costs.LOOKUP, lambda *given: _plain(_by_table(*given[:2]))))
+        families.append(_Family(costs.CASES, lambda a, b, c: _plain(_by_cases(a, b, c, cases))))
+    return _search(families, table, targets, name)
 
 
-def best_guess(table: Table, targets: Targets, name: str) -> tuple[Term, list[int]]:
-    """The explanation that gives the most targets, and their rows."""
+def _search(families: Sequence[_Family], table: Table, targets: Targets, name: str) -> Term:
+    found: list[Explanation] = []
+    for family in sorted(families, key=lambda one: one.cost):
+        if found and family.cost > min(one.cost for one in found) + costs.MARGIN:
+            break
+        proposed = family.propose(table, targets, name)
+        found += [Explanation(term, family.cost + cost) for term, cost in proposed]
+    best = simplest(found)
+    return best.term if best else UNEXPLAINED
+
+
+def _formulas(values: Sequence[Value]) -> list[_Family]:
+    """Return the families that work a value out, as opposed to listing cases."""
+    copies = _Family(costs.COPY, lambda table, targets, _: (e for e, _ in _copied(table, targets)))
+    if all(isinstance(value, dict) for value in values):
+        return [copies, _Family(costs.STRUCTURE, lambda *given: _plain(_object(*given[:2])))]
+    if all(isinstance(value, list) for value in values):
+        return [copies, _Family(costs.STRUCTURE, lambda *given: _plain(_list(*given)))]
+    if not all(map(is_scalar, values)):
+        return [copies]
+    return [
+        copies,
+        _Family(costs.SELECTION, lambda *given: selections(*given[:2])),
+        _Family(costs.RENAMING, lambda *given: _plain(_renamed(*given[:2]))),
+        _Family(costs.ARITHMETIC, lambda *given: calculations(*given[:2])),
+        _Family(costs.ARITHMETIC, lambda *given: shifts(*given[:2])),
+        _Family(costs.EXTRACTION, lambda *given: _plain(extract(*given[:2]))),
+        _Family(costs.TEMPLATE, lambda *given: _plain(template(*given[:2]))),
+    ]
+
+
+def _plain(term: Term) -> list[Explanation]:
+    """For a family whose terms all cost the same, and which gives its first that fits."""
+    return [] if term is None or term is UNEXPLAINED else [Explanation(term, 0)]
+
+
+def best_guess(
+    table: Table, targets: Targets, name: str, quickly: bool = False
+) -> tuple[Term, list[int]]:
+    """Return the explanation that gives the most targets, and their rows, as RANSAC would."""
     best: tuple[Term, list[int]] = (UNEXPLAINED, [])
-    for rows in _subsets(table, targets):
+    # Where texts are long and all differ, a few guesses show whether any has a pattern.
+    texts = {value for value in targets.values() if isinstance(value, str) and is_prose(value)}
+    subsets = chain(_alike(table, targets), _neighbours(targets))
+    if quickly or 2 * len(texts) > len(targets):
+        subsets = chain(islice(_neighbours(targets), MAX_QUICK_GUESSES))
+    for rows in subsets:
+        if 2 * len(best[1]) > len(targets) + 2 and len(rows) < len(best[1]):
+            break
         if set(rows) <= set(best[1]):
             continue
+        if not table.effort.allows_a_guess():
+            break
         guess = explain(table, {row: targets[row] for row in rows}, name, cases=1)
         for term in guess.args if isinstance(guess, Expr) and guess.op == "agree" else [guess]:
             if term is not UNEXPLAINED and len(right := covered(term, table, targets)) > len(
@@ -87,39 +153,17 @@ def remember_choices(table: Table, term: Term) -> None:
                 table.add(part, cost=0.1)
 
 
-def _copied(table: Table, targets: Targets) -> list[tuple[Guard, str]]:
+def _copied(table: Table, targets: Targets) -> list[tuple[Explanation, str]]:
     first = next(iter(targets.values()))
     columns = table.columns if is_scalar(first) else table.lists + table.objects
     return [
         (
-            Guard(conversion(column.term, to), column.cost + 0.1 * is_op(column.term, "get")),
+            Explanation(conversion(column.term, to), column.cost + 0.1 * is_op(column.term, "get")),
             column.name,
         )
         for column in columns
         for to in conversions(column, targets)
     ]
-
-
-def _computed(table: Table, targets: Targets, name: str) -> Term:
-    if copied := simplest([guard for guard, _ in _copied(table, targets)]):
-        return copied.term
-    values = list(targets.values())
-    if all(isinstance(value, dict) for value in values):
-        return _object(table, targets)
-    if all(isinstance(value, list) for value in values):
-        return _list(table, targets, name)
-    if not all(map(is_scalar, values)):
-        return UNEXPLAINED
-    numeric = all(isinstance(v, int | float) and not isinstance(v, bool) for v in values)
-    for origin in (
-        _renamed,
-        select,
-        extract,
-        *([calculate] if numeric else [shift_date, template]),
-    ):
-        if (term := origin(table, targets)) is not None:
-            return term
-    return UNEXPLAINED
 
 
 def _unvarying(table: Table, targets: Targets, name: str) -> Term:
@@ -128,7 +172,7 @@ def _unvarying(table: Table, targets: Targets, name: str) -> Term:
     if value is OMITTED:
         return expr("omit")
     if not is_scalar(value):
-        return _computed(table, targets, name) if value else constant(value)
+        return _search(_formulas([value]), table, targets, name) if value else constant(value)
     copies = _copied(table, targets)
     related = [
         guard
@@ -145,6 +189,9 @@ def _unvarying(table: Table, targets: Targets, name: str) -> Term:
         return best.term
     if isinstance(value, str) and (term := template(table, targets)):
         return term
+    if isinstance(value, str) and re.search(DATE, value):  # it may have come from the clock
+        found = simplest(list(shifts(table, targets)))
+        return found.term if found else _found_again(table, targets, name)
     if is_distinctive(value) and _turns_up(table, targets):
         return _found_again(table, targets, name)
     if isinstance(value, str) and (is_redacted(value) or _is_someones(table, name, value)):
@@ -262,7 +309,11 @@ def _by_table(table: Table, targets: Targets) -> Term | None:
 
 def _renamed(table: Table, targets: Targets) -> Term | None:
     """One of the request's few words, most of which are passed on as they are."""
-    for column in (column for column in table.columns if is_op(column.term, "slot")):
+    for column in (column for column in table.columns if is_op(column.term, "slot", "item")):
+        pairs = [(column.values[row], value) for row, value in targets.items()]
+        are_names = len(column.distinct) <= MAX_CATEGORIES and all(_is_named(*p) for p in pairs)
+        if are_names and (found := _looked_up(column, table, targets, uses=1)):
+            return found.term
         kept = {column.meanings[row] for row, v in targets.items() if column.values[row] == v}
         is_few = len(column.distinct) <= min(2 * len(kept) - 1, MAX_CATEGORIES)
         if is_few and (found := _looked_up(column, table, targets)):
@@ -270,17 +321,27 @@ def _renamed(table: Table, targets: Targets) -> Term | None:
     return None
 
 
-def _looked_up(column: Column, table: Table, targets: Targets) -> Guard | None:
+def _is_named(phrase: Value, value: Value) -> bool:
+    """Whether words name a member of a closed set, as "engaged users" names `user_engaged`."""
+    if not isinstance(phrase, str) or not isinstance(value, str) or not is_member_name(value):
+        return False
+    return is_plain(phrase) and not set(stems(phrase)).isdisjoint(stems(value))
+
+
+def _looked_up(column: Column, table: Table, targets: Targets, uses: int = 3) -> Explanation | None:
+    """A table is believed if its entries were each used that often, on average."""
     keys, values = [column.values[row] for row in targets], list(targets.values())
     if not all(isinstance(key, str) for key in keys) or not all(map(is_scalar, values)):
         return None
     pairs = dict(zip(keys, values, strict=True))
     term = expr("lookup", column.term, constant(dict(sorted(pairs.items()))))
-    is_shown = 3 * len(pairs) <= len(targets) and fits(term, table, targets)
-    return Guard(term, column.cost + len(pairs) / 2) if is_shown else None
+    is_shown = uses * len(pairs) <= len(targets) and fits(term, table, targets)
+    return Explanation(term, column.cost + len(pairs) / 2) if is_shown else None
 
 
 def _by_cases(table: Table, targets: Targets, name: str, cases: int) -> Term:
+    if len(targets) < 2 * ROWS_A_UNIT:
+        return UNEXPLAINED
     first, right = best_guess(table, targets, name)
     rest = {row: value for row, value in targets.items() if row not in right}
     if len(right) < max(3, len(targets) / (cases + 1)) or len(rest) < 2:
@@ -290,12 +351,16 @@ def _by_cases(table: Table, targets: Targets, name: str, cases: int) -> Term:
         return second
     either = set(covered(second, table, targets))
     guard = learn_guard(table, [row for row in right if row not in either], list(rest))
-    if not guard or guard.cost > MAX_GUARD_COST or guard.term is False:
+    if (
+        not guard
+        or guard.cost > min(MAX_GUARD_COST, len(targets) / ROWS_A_UNIT)
+        or guard.term is False
+    ):
         return UNEXPLAINED
     return expr("if", guard.term, first, second)
 
 
-def _subsets(table: Table, targets: Targets) -> Iterator[list[int]]:
+def _alike(table: Table, targets: Targets) -> Iterator[list[int]]:
     """Rows that may well share an explanation: alike in value, category, wording or size."""
     groups: defaultdict[Value, list[int]] = defaultdict(list)
     categories = [column for column in table.columns if column.is_category]
@@ -309,4 +374,8 @@ def _subsets(table: Table, targets: Targets) -> Iterator[list[int]]:
         groups["least", column], groups["greatest", column] = ordered[:4], ordered[-4:]
     subsets = list(dict.fromkeys(tuple(g) for g in groups.values() if 3 <= len(g) < len(rows)))
     yield from map(list, sorted(subsets, key=len, reverse=True)[:MAX_GUESSES])
-    yield from (rows[start : start + 3] for start in range(0, min(len(rows) - 2, 30), 3))
+
+
+def _neighbours(targets: Targets) -> Iterator[list[int]]:
+    rows = list(targets)
+    return (rows[start : start + 3] for start in range(0, min(len(rows) - 2, MAX_GUESSES), 3))

@@ -1,22 +1,21 @@
 """Explaining a number as a sum, a difference, a product or a share of other numbers."""
 
 from collections.abc import Iterator
-from datetime import date
 from itertools import combinations, product
 
 from etude.dsl.terms import EXACT, Term, expr, is_op, negation
-from etude.language.values import to_date
 from etude.synth.column import Column
-from etude.synth.guards import Guard, simplest
+from etude.synth.costs import Explanation
 from etude.synth.table import Table
 from etude.synth.targets import Targets, fits
 
 MAX_OPERANDS = 16
 
 
-def calculate(table: Table, targets: Targets) -> Term | None:
-    if len(set(targets.values())) < 2:
-        return None
+def calculations(table: Table, targets: Targets) -> list[Explanation]:
+    """Return the formulas of the shortest sort that has any which fit."""
+    if len(set(targets.values())) < 2 or not all(type(v) in (int, float) for v in targets.values()):
+        return []
     usable = [
         c for c in table.columns if c.is_amount and all(c.numbers[r] is not None for r in targets)
     ]
@@ -28,25 +27,10 @@ def calculate(table: Table, targets: Targets) -> Term | None:
             fitting = [term for term in _roundings(formula, places) if fits(term, table, targets)]
             # With rounding, many a wrong formula fits a few small numbers.
             is_rough = len(fitting) == 1 and places == 0
-            found += [Guard(term, cost + is_rough) for term in fitting]
-        if best := simplest(found):
-            return best.term
-    return None
-
-
-def shift_date(table: Table, targets: Targets) -> Term | None:
-    row, target = next(iter(targets.items()))
-    if to_date(str(target)) != target:
-        return None
-    amounts = [column.term for column in table.columns if column.is_amount]
-    for start in table.columns:
-        if (given := to_date(str(start.values[row]))) is not None:
-            gap = (date.fromisoformat(target) - date.fromisoformat(given)).days
-            shifts: list[Term] = [*amounts, gap]
-            terms = (expr("add_days", expr("convert", start.term, "date"), n) for n in shifts)
-            if term := next((term for term in terms if fits(term, table, targets)), None):
-                return term
-    return None
+            found += [Explanation(term, cost + is_rough) for term in fitting]
+        if found:
+            return found
+    return []
 
 
 def _roundings(formula: Term, places: int) -> list[Term]:

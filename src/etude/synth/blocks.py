@@ -9,7 +9,8 @@ from etude.run.stepper import outcome_of, round_of
 from etude.skills.pipeline import Loop, Step
 from etude.synth.arguments import remember_choices
 from etude.synth.column import MISSING
-from etude.synth.guards import Guard, learn_guard
+from etude.synth.costs import Explanation
+from etude.synth.guards import learn_guard
 from etude.synth.predicates import Rows
 from etude.synth.table import Table, value_in
 
@@ -36,12 +37,12 @@ class Block:
     """If the loop stops once it has found something, the rows that come after that."""
     until: Term = None
 
-    def guard_for(self, yes: Rows, no: Rows | None = None) -> Guard | None:
+    def guard_for(self, yes: Rows, no: Rows | None = None) -> Explanation | None:
         wanted = set(yes)
         reached = set(range(len(self.table.rows))) - self.unreached
         unwanted = reached - wanted if no is None else set(no)
         if not unwanted:
-            return Guard(True, 0)
+            return Explanation(True, 0)
         holding = sorted((t for t in self.cases if wanted <= self.cases[t]), key=self._narrowness)
         best = None
         for base in [*holding[:CASES_TRIED], True]:
@@ -49,10 +50,10 @@ class Block:
             if rest := learn_guard(self.table, yes, sorted(left)):
                 cost = rest.cost + 0.2 * len(conjuncts(base))
                 if not best or cost < best.cost:
-                    best = Guard(joined("and", conjuncts(base) + conjuncts(rest.term)), cost)
+                    best = Explanation(joined("and", conjuncts(base) + conjuncts(rest.term)), cost)
                 if not left:
                     break
-        return best and Guard(self._with_rival(best.term, wanted, unwanted), best.cost)
+        return best and Explanation(self._with_rival(best.term, wanted, unwanted), best.cost)
 
     def _with_rival(self, guard: Term, yes: set[int], no: set[int]) -> Term:
         """The cheapest "if it is free" and the cheapest "that is free" can look the same."""

@@ -14,6 +14,7 @@ from etude.language.values import kinds_in, to_number, to_rank
 MISSING: Value = type("Missing", (), {"__repr__": lambda self: "MISSING"})()
 
 MAX_CATEGORIES = 8
+MAX_LABEL = 60
 
 _SCALARS = str | int | float
 
@@ -83,6 +84,7 @@ class Column:
         is_data = any(
             kinds_in(text) & {"email", "number", "date"} or "://" in text for text in texts
         )
+        is_data = is_data or self.is_dated or any(len(text) > MAX_LABEL for text in texts)
         return not is_data and not self.is_identity and counts.total() >= 2 * len(counts)
 
     @cached_property
@@ -94,6 +96,17 @@ class Column:
         if not isinstance(to_rank(first), str):
             return [None] * len(self.values)
         return [rank if isinstance(rank := to_rank(v), str) else None for v in self.values]
+
+    @cached_property
+    def orders(self) -> list[Value]:
+        """What each value is sorted by, ids included; None throughout if they are of two sorts."""
+        ranks = [to_rank(value) for value in self.values]
+        is_mixed = len({type(rank) is str for rank in ranks if rank is not None}) > 1
+        return [None] * len(ranks) if is_mixed else ranks
+
+    @cached_property
+    def is_dated(self) -> bool:
+        return any(isinstance(rank, str) and rank[4:5] == "-" for rank in self.ranks)
 
     def members(self, rows: Iterable[int]) -> Term:
         distinct = {self.meanings[row]: self.values[row] for row in rows}

@@ -1,17 +1,26 @@
 """Episodes as the compiler sees them: one request, and the calls that answered it."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from etude.dsl.functions import Value
 from etude.episodes.episode import Call, Episode
 from etude.episodes.goals import subepisodes
+from etude.language.tokens import words
 from etude.run.checks import error_of, leaves
+from etude.run.decision_point import today_of
 from etude.run.dispatch import sole_request
 from etude.run.policy import LIBRARY_TOOLS, Policy
 
 MAX_REQUEST = 4000
 MAX_CALLS = 500
+
+PART = "part"
+"""The detail of a label for words that are only part of a value in a result."""
+
+NO_OUTCOME = "with no known outcome, a run teaches reads only; --outcome success vouches for it"
+_PUNCTUATION = " \n.,;!?-–—。，；！？"
 
 
 class Label(NamedTuple):
@@ -53,18 +62,49 @@ class Example:
     stored: Episode
     """The episode that it is, or is a leaf of."""
     moves: tuple[Move, ...]
+    task: str = ""
+    """Equal for attempts at one task."""
+    candidates: tuple[Span, ...] = ()
+    """The stretches of its request that may be values. A kind of task decides which are."""
+    asides: tuple[tuple[int, int], ...] = ()
+    """The clauses of its request that seem to have no effect."""
     spans: tuple[Span, ...] = ()
     slots: dict[str, Value] = field(default_factory=dict)
     ambiguous: bool = False
     """Two slots had one value, so the request cannot show which stands where."""
 
-    @property
+    @cached_property
     def request(self) -> str:
         return self.episode.task
 
+    @cached_property
+    def core(self) -> str:
+        """Its request with blanks in place of the asides and their punctuation."""
+        text = self.request
+        for start, end in self.asides:
+            end += len(text[end:]) - len(text[end:].lstrip(_PUNCTUATION))
+            text = text[:start] + " " * (end - start) + text[end:]
+        return text
+
     @property
+    def today(self) -> str | None:
+        return today_of(self.episode.turns, self.episode.day)
+
+    @cached_property
     def writes(self) -> frozenset[str]:
         return frozenset(move.call.name for move in self.moves if move.is_write)
+
+    @property
+    def purpose(self) -> frozenset[str]:
+        """The tools that it writes with or, if there are none, the one that it ends on."""
+        return self.writes or frozenset([self.moves[-1].call.name])
+
+    @cached_property
+    def vocabulary(self) -> frozenset[str]:
+        """Every word of its instructions, its request and its results."""
+        texts = [turn.text for turn in self.episode.turns if turn.role != "assistant"]
+        texts += [move.call.result or "" for move in self.moves]
+        return frozenset(word for text in texts for word in words(text))
 
     def text_of(self, span: Span) -> str:
         return self.request[span.start : span.end]
@@ -108,7 +148,7 @@ def _flaw(episode: Episode, policy: Policy, trust_judge: bool) -> str | None:
     if episode.success is None and episode.in_session:
         return "a coding session has no outcome, so it teaches lessons and reads"
     if episode.success is None:
-        return "with no known outcome, a run teaches reads only; --outcome success vouches for it"
+        return NO_OUTCOME
     if not episode.success:
         return "a failed run teaches reads only"
     writes = any(policy.is_write(call.name) for call in calls)

@@ -2,36 +2,31 @@
 
 from collections.abc import Iterator
 from itertools import combinations
-from typing import NamedTuple
 
 from etude.dsl.terms import Term, conjuncts, joined, negation
+from etude.synth import costs
 from etude.synth.column import MISSING
+from etude.synth.costs import Explanation, simplest
 from etude.synth.predicates import Rows, Test, tests_for
 from etude.synth.table import Table, value_in
 
-MARGIN = 0.9
-"""An explanation this much less simple than the best is still kept, and must agree with it."""
-MAX_KEPT = 4
 MAX_TESTS = 40
 
 
-class Guard(NamedTuple):
-    term: Term
-    cost: float
-
-
-def learn_guard(table: Table, yes: Rows, no: Rows, own_only: bool = False) -> Guard | None:
+def learn_guard(table: Table, yes: Rows, no: Rows, own_only: bool = False) -> Explanation | None:
     if not no or not yes:
-        return Guard(bool(yes), 0)
+        return Explanation(bool(yes), 0)
     found = list(_conjunctions(table, yes, no, own_only))
     if not found or min(guard.cost for guard in found) > 2:
         # "A or B" is "not (not A and not B)".
         opposite = _conjunctions(table, no, yes, own_only)
-        found += [Guard(negation(guard.term), guard.cost + 0.1) for guard in opposite]
+        found += [
+            Explanation(negation(guard.term), guard.cost + costs.NEGATION) for guard in opposite
+        ]
     return simplest(found) or _by_category(table, yes, no, own_only)
 
 
-def _by_category(table: Table, yes: Rows, no: Rows, own_only: bool) -> Guard | None:
+def _by_category(table: Table, yes: Rows, no: Rows, own_only: bool) -> Explanation | None:
     """A test of its own for each of a few categories, such as a limit for each tier."""
     for column in table.own if own_only else table.columns:
         tests = list(column.sorts()) if len(column.distinct) <= 3 and not column.cost else []
@@ -40,7 +35,7 @@ def _by_category(table: Table, yes: Rows, no: Rows, own_only: bool) -> Guard | N
             inside = [
                 [r for r in rows if value_in(test, table.rows[r]) is True] for rows in (yes, no)
             ]
-            parts = [Guard(bool(inside[0]), 0)]
+            parts = [Explanation(bool(inside[0]), 0)]
             if all(inside):
                 parts = list(_conjunctions(table, inside[0], inside[1], own_only))
             guard = simplest([part for part in parts if part.cost <= 2])
@@ -49,23 +44,14 @@ def _by_category(table: Table, yes: Rows, no: Rows, own_only: bool) -> Guard | N
             clauses += [joined("and", [test, *conjuncts(guard.term)])] if guard.term else []
         else:
             if clauses and MISSING not in (column.values[row] for row in (*yes, *no)):
-                return Guard(joined("or", clauses), 2 * len(tests) + 1)
+                return Explanation(joined("or", clauses), 2 * len(tests) + 1)
     return None
 
 
-def simplest(found: list[Guard]) -> Guard | None:
-    """The explanations that are about as simple as the best, as one that needs them to agree."""
-    if not found:
-        return None
-    ranked = sorted(found, key=lambda guard: guard.cost)
-    close = [guard.term for guard in ranked if guard.cost <= ranked[0].cost + MARGIN]
-    return Guard(joined("agree", list(dict.fromkeys(close))[:MAX_KEPT]), ranked[0].cost)
-
-
-def _conjunctions(table: Table, yes: Rows, no: Rows, own_only: bool) -> Iterator[Guard]:
+def _conjunctions(table: Table, yes: Rows, no: Rows, own_only: bool) -> Iterator[Explanation]:
     tests = sorted(tests_for(table, yes, no, own_only), key=lambda test: test.cost)
     whole = [test for test in tests if len(test.rules_out) == len(no)]
-    yield from (Guard(test.build(no), test.cost) for test in whole)
+    yield from (Explanation(test.build(no), test.cost) for test in whole)
     partial = [test for test in tests if len(test.rules_out) < len(no)]
     partial.sort(key=lambda test: test.cost / len(test.rules_out))
     best = whole[0].cost if whole else float("inf")
@@ -73,9 +59,11 @@ def _conjunctions(table: Table, yes: Rows, no: Rows, own_only: bool) -> Iterator
         if best <= 1.5 * size:
             return
         for parts in _covers(partial[: MAX_TESTS if size == 2 else MAX_TESTS // 2], size, len(no)):
-            cost = sum(part.cost for part in parts) + 0.5 * (size - 1)
+            cost = sum(part.cost for part in parts) + costs.CONJUNCT * (size - 1)
             best = min(best, cost)
-            yield Guard(joined("and", [part.build(_alone(part, parts)) for part in parts]), cost)
+            yield Explanation(
+                joined("and", [part.build(_alone(part, parts)) for part in parts]), cost
+            )
 
 
 def _covers(tests: list[Test], size: int, rows: int) -> Iterator[tuple[Test, ...]]:

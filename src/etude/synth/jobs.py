@@ -12,7 +12,7 @@ from functools import cached_property
 from etude.language.tokens import fold, words
 from etude.run.checks import leaves
 from etude.synth.examples import Example
-from etude.synth.slots import FEWEST_ALIKE, gaps_in
+from etude.synth.slots import FEWEST_ALIKE, wording_key
 from etude.verify.gate import ENOUGH_TASKS
 
 ALWAYS = 0.9
@@ -45,7 +45,7 @@ class _Wording:
 def jobs_among(examples: Sequence[Example]) -> list[list[Example]]:
     alike = defaultdict(list)
     for example in examples:
-        alike[gaps_in(example)].append(example)
+        alike[wording_key(example)].append(example)
     jobs: list[list[_Wording]] = []
     others: list[_Wording] = []
     for wording in map(_Wording, sorted(alike.values(), key=len, reverse=True)):
@@ -65,7 +65,7 @@ def jobs_among(examples: Sequence[Example]) -> list[list[Example]]:
 
 
 def _likeness(one: _Wording, other: _Wording) -> int:
-    first, second = (set(words(w.examples[0].request)) for w in (one, other))
+    first, second = (set(words(w.examples[0].core)) for w in (one, other))
     return len(first & second)
 
 

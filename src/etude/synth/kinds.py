@@ -6,17 +6,20 @@ joined.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import combinations, permutations
 
+from etude.episodes.episode import Episode
 from etude.language.lexicon import CAUTION, is_content
-from etude.language.tokens import name_words, words
+from etude.language.tokens import name_words, tokenize, words
+from etude.match.cues import Cues
+from etude.match.fields import fields_of
 from etude.match.parser import Reading, understand
-from etude.match.templates import Grammar
+from etude.match.templates import Templates
 from etude.run.dispatch import without_slots
-from etude.synth.examples import Example, Span
+from etude.synth.examples import MAX_REQUEST, Example, Span
 from etude.synth.jobs import jobs_among
 from etude.synth.procedure import induce
 from etude.synth.slots import name_slots
@@ -24,7 +27,6 @@ from etude.synth.wordings import request_of
 from etude.verify.gate import ENOUGH_TASKS
 
 SAMPLE = 30
-MAX_SPLITS = 5
 
 
 @dataclass(eq=False)
@@ -32,8 +34,24 @@ class _Group:
     examples: list[Example]
 
     @cached_property
-    def grammar(self) -> Grammar:
-        return Grammar(request_of(self.examples))
+    def templates(self) -> Templates:
+        return Templates(request_of(self.examples))
+
+    @cached_property
+    def readings(self) -> Callable[[str], list[Reading]]:
+        """Of any request. One task's wording is too little to go by, unless it is repeated."""
+        if len({example.task for example in self.examples}) < 2:
+            own = self.examples[0].request
+            return lambda request: understand(self.templates, request) if request == own else []
+        cues = self.templates.cues()
+
+        @cache
+        def read(request: str) -> list[Reading]:
+            said = {token.text for token in tokenize(request)}
+            may_fit = self.templates.may_explain(said) and any(cue <= said for cue in cues)
+            return understand(self.templates, request) if may_fit else []
+
+        return read
 
     @cached_property
     def vocabulary(self) -> set[str]:
@@ -49,7 +67,7 @@ class _Group:
 def kinds_of(examples: Sequence[Example]) -> list[list[Example]]:
     by_writes = defaultdict(list)
     for example in examples:
-        by_writes[example.writes or frozenset([example.moves[-1].call.name])].append(example)
+        by_writes[example.purpose, bool(fields_of(example.request))].append(example)
     groups = [_Group(name_slots(alike)) for same in by_writes.values() for alike in _by_job(same)]
     shared = _shared_branches(groups)
     groups.sort(key=lambda one: (one in shared, not one.examples[0].writes, -len(one.examples)))
@@ -66,57 +84,55 @@ def kinds_of(examples: Sequence[Example]) -> list[list[Example]]:
     return [part for kind in kinds for part in _by_slots(kind.examples)]
 
 
+def rivals_of(kinds: Sequence[Sequence[Example]], runs: Mapping[str, Episode]) -> list[list[str]]:
+    """Return for each kind the keys of the other runs whose requests its wordings may fit.
+
+    Whatever their outcome, and whichever kind holds them, they are possible counter-examples.
+    Etude's own runs are not among them: the monitor counts those, successes and failures alike.
+    """
+    own = [{id(example.stored) for example in kind} for kind in kinds]
+    templates = {
+        at: Templates(request_of(kind))
+        for at, kind in enumerate(kinds)
+        if len({example.task for example in kind}) > 1
+    }
+    cues = Cues((at, one.cues()) for at, one in templates.items())
+    rivals: list[list[str]] = [[] for _ in kinds]
+    for key, run in runs.items():
+        by_etude = [turn.by_etude for turn in run.turns if turn.calls]
+        if len(run.task) > MAX_REQUEST or (by_etude and all(by_etude)):
+            continue
+        said = {token.text for token in tokenize(run.task)}
+        for at in cues.given(said):
+            is_json = templates[at].request.is_json
+            may_fit = is_json == bool(fields_of(run.task)) and templates[at].may_explain(said)
+            if may_fit and id(run) not in own[at]:
+                rivals[at].append(key)
+    return rivals
+
+
 def _by_job(examples: list[Example]) -> list[list[Example]]:
     """Jobs stay together where they read alike or need the company, if one procedure does all."""
-    jobs = jobs_among(examples)
+    if fields_of(examples[0].request):
+        return [examples]
+    jobs = jobs_among([replace(example, spans=example.candidates) for example in examples])
     if sum(len(job) >= ENOUGH_TASKS for job in jobs) < 2:
         return [examples]
-    first, *others = (_Group(name_slots(job[:SAMPLE])).grammar.intents for job in jobs)
+    first, *others = (_Group(name_slots(job[:SAMPLE])).templates.intents for job in jobs)
     differ_in_a_word = all(len(first - o) == len(o - first) <= 1 < len(first & o) for o in others)
     if min(map(len, jobs)) >= ENOUGH_TASKS and not differ_in_a_word:
         return jobs
     sample = name_slots([example for job in jobs for example in job[:ENOUGH_TASKS]])
-    return jobs if induce(sample).flaw else [examples]
-
-
-def splits_of(
-    examples: Sequence[Example], misfits: Collection[Example]
-) -> Iterator[list[list[Example]]]:
-    """Ways to part a kind by wording: first by the words of the examples that did not fit."""
-    marks = {example: _marks(example) for example in examples}
-    used = Counter(word for example in examples for word in sorted(marks[example]))
-    theirs = Counter(word for example in misfits for word in marks[example])
-    common = [word for word in used if 5 <= used[word] <= len(examples) - 5]
-    common.sort(key=lambda word: -abs(theirs[word] - used[word] * len(misfits) / len(examples)))
-    tellings = [
-        {word for word in theirs if theirs[word] >= 0.7 * used[word]},
-        *({w} for w in common),
-    ]
-    parts = dict.fromkeys(
-        frozenset(e for e in examples if telling & marks[e]) for telling in tellings
-    )
-    for apart in [part for part in parts if 0 < len(part) < len(examples)][:MAX_SPLITS]:
-        first, second = (
-            _Group(name_slots([e for e in examples if (e in apart) is side]))
-            for side in (False, True)
-        )
-        if not any(understand(first.grammar, example.request) for example in apart):
-            yield [first.examples, second.examples]
+    return jobs if induce(sample, with_reply=False).flaw else [examples]
 
 
 def wording_words(example: Example) -> set[str]:
-    return set(words(without_slots(example.request, [(s.start, s.end) for s in example.spans])))
-
-
-def _marks(example: Example) -> set[str]:
-    return wording_words(example) | {f"{{{slot}}}" for slot in example.slots}
+    return set(words(without_slots(example.core, [(s.start, s.end) for s in example.spans])))
 
 
 def _reading(example: Example, own: _Group, other: _Group) -> Reading | None:
     """The other group's reading, unless it takes for a value some words that are wording here."""
-    if other.vocabulary.isdisjoint(words(example.request)):
-        return None
-    for reading in understand(other.grammar, example.request):
+    for reading in other.readings(example.request):
         inside = {word for _, a, b in reading.places for word in words(example.request[a:b])}
         if inside.isdisjoint(own.habits):
             return reading
@@ -137,7 +153,7 @@ def _shared_branches(groups: list[_Group]) -> set[_Group]:
         group
         for group in large
         for a, b in combinations([other for other in large if (group, other) in links], 2)
-        if (a, b) not in links and _are_worded_apart(a.grammar.intents, b.grammar.intents)
+        if (a, b) not in links and _are_worded_apart(a.templates.intents, b.templates.intents)
     }
 
 
@@ -169,6 +185,8 @@ def _share_out(group: _Group, kinds: list[_Group]) -> _Group | None:
 
 def _sounds_like(example: Example, kind: _Group, strangers: int) -> bool:
     """Strict, since a wording that joins the wrong kind would set off that kind's writes."""
+    if fields_of(example.request) or kind.templates.request.is_json:
+        return False
     said = wording_words(example)
     content = set(filter(is_content, said)) - {w for s in example.slots for w in name_words(s)}
     if not content or not CAUTION.intersection(said) <= kind.vocabulary:
@@ -182,7 +200,8 @@ def _read_as(example: Example, reading: Reading) -> Example:
     """The example with the reading's slots, which it may not have passed to any call."""
     own = {(span.start, span.end): span for span in example.spans}
     spans = [replace(own.get((a, b), Span(a, b)), slot=name) for name, a, b in reading.places]
-    return replace(example, spans=tuple(spans))
+    asides = [p for p in example.asides if not any(p[0] < s.end and s.start < p[1] for s in spans)]
+    return replace(example, candidates=tuple(spans), asides=tuple(asides))
 
 
 def _by_slots(kind: list[Example]) -> list[list[Example]]:

@@ -22,7 +22,7 @@ class Profile:
 
 
 def profile_of(examples: Sequence[Example]) -> Profile:
-    said = frozenset(w for example in examples for w in words(example.request) if w.isalpha())
+    said = frozenset(w for example in examples for w in words(example.core) if w.isalpha())
     return Profile(main_tool(examples), any(example.writes for example in examples), said)
 
 
@@ -30,7 +30,7 @@ def main_tool(examples: Sequence[Example]) -> str:
     """The write that the requests speak of, or else the commonest, or else the last read."""
     counts = Counter(tool for example in examples for tool in sorted(example.writes))
     counts = counts or Counter(example.moves[-1].call.name for example in examples)
-    said = Counter(singular(w) for example in examples for w in set(words(example.request)))
+    said = Counter(singular(w) for example in examples for w in set(words(example.core)))
     return max(counts, key=lambda tool: (said["".join(name_words(tool)[:1])], counts[tool]))
 
 

@@ -4,24 +4,27 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from etude.dsl.functions import OMITTED
-from etude.dsl.terms import Term, expr
-from etude.episodes.episode import call_key
+from etude.dsl.functions import OMITTED, Value
+from etude.dsl.terms import Term, expr, is_op
+from etude.episodes.episode import Call
+from etude.language.tokens import fold
+from etude.match.slots import is_prose
 from etude.skills.pipeline import Again
 from etude.synth.alignment import pair_up
 from etude.synth.arguments import UNEXPLAINED, best_guess, explain, remember_choices
 from etude.synth.blocks import Block
 from etude.synth.column import MISSING
+from etude.synth.costs import Explanation
 from etude.synth.examples import Move
-from etude.synth.guards import Guard
 from etude.synth.order import in_order, sort_key
 from etude.synth.repeats import learn_again
 from etude.synth.table import value_in
+from etude.verify.replay import folded_key
 
 Waiting = Mapping[int, Sequence[Move]]
 """The calls of one tool that no step accounts for yet, by example."""
 
-MOST = 0.75
+COMPOSED = expr("composed", "a model wrote it in its own words, and it has no template")
 
 
 @dataclass
@@ -30,7 +33,7 @@ class Placement:
     moves: dict[int, list[Move]]
     """By row: the call, and any further pages."""
     arguments: dict[str, Term]
-    guard: Guard | None = None
+    guard: Explanation | None = None
     again: Again | None = None
     misfits: set[int] = field(default_factory=set)
     """The rows that the best explanation of an argument does not fit."""
@@ -74,12 +77,26 @@ def place_write(block: Block, first: Mapping[int, Move]) -> Placement:
     with block.table.provisionally():
         for name in _argument_names(first):
             targets = {row: move.call.arguments.get(name, OMITTED) for row, move in first.items()}
+            targets = _in_one_case(block, targets)
             placement.arguments[name] = explain(block.table, targets, name)
+            if placement.arguments[name] is UNEXPLAINED:
+                placement.arguments[name] = _left_to_a_model(list(targets.values()))
             remember_choices(block.table, placement.arguments[name])
             if placement.arguments[name] is UNEXPLAINED and not placement.misfits:
-                placement.misfits = first.keys() - best_guess(block.table, targets, name)[1]
+                placement.misfits = first.keys() - best_guess(block.table, targets, name, True)[1]
         placement.guard = block.guard_for(list(first))
     return placement
+
+
+def _left_to_a_model(values: Sequence[Value]) -> Term:
+    """Return how to do without an argument that the agent wrote in its own words, if it is one."""
+    given = [value for value in values if value is not OMITTED]
+    texts = [value for value in given if isinstance(value, str)]
+    is_composed = len(texts) == len(given) and 2 * len(set(texts)) > len(texts)
+    is_composed = is_composed and 2 * sum(map(is_prose, texts)) > len(texts)
+    if len(given) < len(values) and (is_composed or not any(given)):
+        return expr("omit")
+    return COMPOSED if is_composed else UNEXPLAINED
 
 
 def place_read(
@@ -178,6 +195,7 @@ def _read_arguments(
     arguments = {}
     for name in _argument_names(first):
         targets = {row: first[row].call.arguments.get(name, OMITTED) for row in rows}
+        targets = _in_one_case(block, targets)
         term = (
             explain(block.table, targets, name)
             if strict
@@ -192,6 +210,16 @@ def _read_arguments(
     return arguments
 
 
+def _in_one_case(block: Block, targets: dict[int, Value]) -> dict[int, Value]:
+    """A tool that was sometimes given a slot as it stood does not mind its case."""
+    for slot in (column for column in block.table.columns if is_op(column.term, "slot")):
+        pairs = {row: (str(slot.values[row]), value) for row, value in targets.items()}
+        alike = [row for row, (a, b) in pairs.items() if isinstance(b, str) and fold(a) == fold(b)]
+        if any(a == b and a != a.title() for a, b in pairs.values()):
+            targets = targets | {row: slot.values[row] for row in alike}
+    return targets
+
+
 def _matching(block: Block, arguments: dict[str, Term], waiting: Waiting) -> dict[int, Move]:
     """The rows in which the agent made the very call that these arguments give."""
     found = {}
@@ -201,8 +229,11 @@ def _matching(block: Block, arguments: dict[str, Term], waiting: Waiting) -> dic
         values = {name: value_in(term, row) for name, term in arguments.items()}
         if not moves or any(value is MISSING for value in values.values()):
             continue
-        key = call_key(moves[0].call.name, {n: v for n, v in values.items() if v is not OMITTED})
-        if same := [move for move in moves if move.call.key == key]:
+        given = {name: value for name, value in values.items() if value is not OMITTED}
+        call = Call.model_construct(name=moves[0].call.name, arguments=given)
+        key = call.key
+        same = [move for move in moves if move.call.key == key]
+        if same := same or [move for move in moves if folded_key(move.call) == folded_key(call)]:
             # Two items that need the same read may share one call.
             found[index] = same[min(taken[row.example, key], len(same) - 1)]
             taken[row.example, key] += 1

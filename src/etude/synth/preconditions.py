@@ -7,7 +7,7 @@ from etude.dsl.terms import Expr, Term, expr, is_op, negation, substitute, walk
 from etude.episodes.episode import Call
 from etude.language.lexicon import names_a_status, names_an_identity
 from etude.language.tokens import words
-from etude.language.values import is_plain, to_number
+from etude.language.values import is_plain, to_date, to_number
 from etude.run.checks import HEADROOM, leaves, sign_of
 from etude.skills.pipeline import Amount
 from etude.synth.column import MISSING, Column
@@ -31,7 +31,7 @@ def expectations(
     ]
     compared = {frozenset(part.args) for part in parts if len(part.args) == 2}
     found += [test for test, pair in _relations(table, rows) if pair not in compared]
-    return (*found, *_bounds(table, rows, arguments))
+    return (*found, *_bounds(table, rows, arguments), *_sides_of_today(table, rows))
 
 
 def amounts(calls: Sequence[Call]) -> dict[str, Amount]:
@@ -68,6 +68,17 @@ def _bounds(table: Table, rows: Rows, arguments: Sequence[Term]) -> Iterator[Ter
             )
 
 
+def _sides_of_today(table: Table, rows: Rows) -> Iterator[Term]:
+    """A date in a result that was never in the past must not be."""
+    todays = [value_in(expr("today"), table.rows[row]) for row in rows]
+    for column in table.columns if MISSING not in todays else ():
+        days = [column.ranks[row] for row in rows]
+        is_read = column.cost <= 0.5 and is_op(column.term, "get")
+        are_dates = is_read and all(isinstance(day, str) and to_date(day[:10]) for day in days)
+        if are_dates and all(day >= today for day, today in zip(days, todays, strict=True)):
+            yield negation(expr("less", column.term, expr("today")))
+
+
 def _is_observed(column: Column, rows: Rows) -> bool:
     """Read from a result, rather than given in the request or worked out."""
     computed = is_op(
@@ -75,7 +86,7 @@ def _is_observed(column: Column, rows: Rows) -> bool:
     )
     return (
         not computed
-        and expr("said") not in column.term.args
+        and any(part.op in ("result", "item", "rounds", "pages") for part in walk(column.term))
         and all(column.values[row] is not MISSING for row in rows)
     )
 
@@ -139,8 +150,18 @@ def _relations(table: Table, rows: Rows) -> Iterator[tuple[Term, frozenset[Term]
                 chosen_by_it = slot.term in walk(column.term)
                 if not chosen_by_it and (len(slot.distinct) > 1 or not slot.is_amount):
                     yield expr("equal", column.term, slot.term), pair
+            elif _always_includes(column, slot, rows):
+                yield expr("contains", column.term, slot.term), pair
             elif slot.is_amount and column.is_amount and len(rows) >= ENOUGH_ROWS:
                 yield from ((test, pair) for test in _limits(slot, column, rows))
+
+
+def _always_includes(column: Column, slot: Column, rows: Rows) -> bool:
+    """As a sender's address holds the name in the request."""
+    if slot.is_amount or not is_op(column.term, "get") or len({slot.parts[r] for r in rows}) < 2:
+        return False
+    is_whole_request = expr("said") in column.term.args
+    return not is_whole_request and all(slot.parts[row] in column.wholes[row] for row in rows)
 
 
 def _limits(slot: Column, column: Column, rows: Rows) -> Iterator[Expr]:

@@ -12,6 +12,7 @@ from etude.dsl.terms import Term, expr, is_op, negation
 from etude.language.lexicon import GRAMMAR, names_a_status
 from etude.language.tokens import words
 from etude.language.values import kinds_in
+from etude.synth import costs
 from etude.synth.column import MAX_CATEGORIES, MISSING, Column, is_scalar
 from etude.synth.table import Table, value_in
 
@@ -68,7 +69,9 @@ def _presence(column: Column, yes: Rows, no: Rows) -> Iterator[Test]:
         others = [row for row in no if there(row) != wanted]
         # What is missing because its step did not run is better told by that step's guard.
         borrowed = any(column.values[row] is MISSING for row in (others if wanted else yes))
-        cost = 0.6 if is_op(term, "error") and not borrowed else 1.4 if borrowed else 1
+        cost = costs.FAILURE if is_op(term, "error") else costs.PRESENCE
+        if borrowed:
+            cost = costs.PRESENCE_BY_ANOTHER_GUARD
         test = expr("present", term)
         yield _fixed(others, cost + column.cost, column, test if wanted else negation(test))
 
@@ -82,15 +85,21 @@ def _category(column: Column, yes: Rows, no: Rows) -> Iterator[Test]:
         return expr("one_of", column.term, column.members(yes), column.members(others))
 
     variety = len(seen) + len({column.meanings[row] for row in others}) - 2
-    weight = 0.1 if names_a_status(column.name) or is_op(column.term, "error") else 0.5
-    extra = 0.7 if is_op(column.term, "error") else 0.4 if column.is_amount else 0
-    extra -= 0.2 * names_a_status(column.name)  # likelier than a field that it leaves empty
-    yield Test(frozenset(others), 1 + extra + weight * variety + column.cost, column, build)
+    is_error, is_status = is_op(column.term, "error"), names_a_status(column.name)
+    cost = costs.CATEGORY + column.cost
+    cost += variety * (costs.FURTHER_STATUS if is_error or is_status else costs.FURTHER_LABEL)
+    if is_error:
+        cost += costs.ERROR_TEXT
+    elif column.is_amount:
+        cost += costs.NUMBER_AS_LABEL
+    if is_status:
+        cost -= costs.STATUS_DISCOUNT
+    yield Test(frozenset(others), cost, column, build)
 
 
 def _threshold(column: Column, yes: Rows, no: Rows) -> Iterator[Test]:
     ranks = column.ranks
-    if ranks[yes[0]] is None:
+    if ranks[yes[0]] is None or column.is_dated:  # a date is old or new only beside today's
         return
     seen = [ranks[row] for row in yes]
     if None in seen or names_a_status(column.name):
@@ -114,7 +123,9 @@ def _threshold(column: Column, yes: Rows, no: Rows) -> Iterator[Test]:
     for rows, build in ((under, at_least), (over, at_most)):
         # None against some is a likelier line to draw than any other.
         at_zero = high == 0 if build is at_most else all(ranks[row] == 0 for row in rows)
-        yield Test(frozenset(rows), (1 if at_zero else 2) + column.cost, column, build)
+        at_zero = at_zero and not is_op(column.term, "days_between")
+        cost = costs.THRESHOLD_AT_ZERO if at_zero else costs.THRESHOLD
+        yield Test(frozenset(rows), cost + column.cost, column, build)
 
 
 def _comparisons(table: Table, yes: Rows, no: Rows, own_only: bool = False) -> Iterator[Test]:
@@ -140,10 +151,12 @@ def _orders(
     if any(left[row] is None or right[row] is None or left[row] > right[row] for row in yes):
         return
     both = [row for row in no if left[row] is not None and right[row] is not None]
-    asked = is_op(a.term, "slot") or is_op(b.term, "slot")
-    cost = 1.2 + (a.cost + b.cost) / 2 if asked else 1.7 + a.cost + b.cost
+    is_given = any(is_op(one.term, "slot", "today", "date_from", "agree") for one in (a, b))
+    cost = costs.ORDER + (a.cost + b.cost) / 2
+    if not is_given:
+        cost += costs.NOT_ASKED_FOR + (a.cost + b.cost) / 2
     strictly, at_most = expr("less", a.term, b.term), negation(expr("less", b.term, a.term))
-    if all(left[row] < right[row] for row in yes):
+    if all(left[row] < right[row] for row in yes) and not is_op(a.term, "today"):
         yield _fixed([row for row in both if left[row] >= right[row]], cost, a, strictly)
     yield _fixed([row for row in both if left[row] > right[row]], cost, a, at_most)
 
@@ -155,19 +168,21 @@ def _matches(a: Column, b: Column, yes: Rows, no: Rows) -> Iterator[Test]:
         return
     if any(gaps and not gaps.isdisjoint(yes) for gaps in (a.gaps, b.gaps)):
         return
-    cost = (0.8 if asked else 1.4) + a.cost + b.cost
+    cost = (costs.MATCH_TO_REQUEST if asked else costs.MATCH) + a.cost + b.cost
     relations: list[tuple[Term, float, list[bool]]] = []
     if not a.distinct.keys().isdisjoint(b.distinct):
         equal = list(map(operator.eq, a.meanings, b.meanings))
         relations.append((expr("equal", a.term, b.term), cost, equal))
-    for whole, part, extra in ((a, b, 1.1), (b, a, 1.2)) if asked else ():
+    for whole, part, extra in ((a, b, costs.INCLUDES), (b, a, costs.IS_INCLUDED)) if asked else ():
         if any(inside := list(map(operator.contains, whole.wholes, part.parts))):
             relations.append((expr("contains", whole.term, part.term), cost + extra, inside))
     for term, price, holds in relations:
         wanted = holds[yes[0]]
         if all(holds[row] is wanted for row in yes):
             others = [r for r in no if holds[r] is not wanted and not (r in a.gaps or r in b.gaps)]
-            yield _fixed(others, price + 0.3 * (not wanted), a, term if wanted else negation(term))
+            yield _fixed(
+                others, price + costs.MISMATCH * (not wanted), a, term if wanted else negation(term)
+            )
 
 
 def _membership(table: Table, collection: Column, yes: Rows, no: Rows) -> Iterator[Test]:
@@ -182,7 +197,7 @@ def _membership(table: Table, collection: Column, yes: Rows, no: Rows) -> Iterat
     if not everything or any(sets[row] is None for row in yes):
         return
     parts: list[tuple[Term, list[Value], float]] = [
-        (c.term, c.meanings, 1.2 + c.cost)
+        (c.term, c.meanings, costs.MEMBERSHIP + c.cost)
         for c in table.columns
         if everything.keys() & c.distinct.keys()
     ]
@@ -190,7 +205,7 @@ def _membership(table: Table, collection: Column, yes: Rows, no: Rows) -> Iterat
         tags = sorted(
             t for t in everything if isinstance(t, str) and kinds_in(t) <= {"word", "chinese"}
         )
-        parts += [(tag, [tag] * len(sets), 1.5) for tag in tags]
+        parts += [(tag, [tag] * len(sets), costs.TAG) for tag in tags]
     for part, values, cost in parts:
         inside = [
             None if one is None or v is MISSING else v in one
@@ -223,7 +238,9 @@ def _wording(table: Table, yes: Rows, no: Rows) -> Iterator[Test]:
     term = expr(
         "says", expr("request"), expr("list", *for_yes or for_no), expr("list", *for_yes and for_no)
     )
-    yield _fixed(no, 1.5 + 0.3 * count, None, term if for_yes else negation(term))
+    yield _fixed(
+        no, costs.WORDING + costs.FURTHER_WORD * count, None, term if for_yes else negation(term)
+    )
 
 
 def _telling(these: list[set[str]], those: list[set[str]]) -> list[str]:

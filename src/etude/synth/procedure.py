@@ -7,13 +7,16 @@ can be explained. A read that nothing explains is a stray, and is passed over.
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
+from functools import cache
 
 from etude.dsl.terms import PICKS, Expr, Term, expr, walk
+from etude.match.fields import fields_of
 from etude.run.checks import error_of
 from etude.run.dispatch import bindings_for, without_slots
 from etude.skills.pipeline import Loop, Step, steps_in
+from etude.synth import costs
 from etude.synth.arguments import UNEXPLAINED, remember_choices
 from etude.synth.blocks import Block
 from etude.synth.dead_steps import without_strays
@@ -42,14 +45,17 @@ class Procedure:
     answer: Term = None
     flaw: str | None = None
     """What could not be explained, if anything."""
-    misfits: list[Example] = field(default_factory=list)
+    is_hopeless: bool = False
+    """Whether the work was in reads that nothing explains, which more examples would not mend."""
+    outliers: set[Example] = field(default_factory=set)
+    """The examples that a read or an argument does not fit. Without them there may be no flaw."""
 
 
-def induce(examples: Sequence[Example]) -> Procedure:
+def induce(examples: Sequence[Example], with_reply: bool = True) -> Procedure:
     """Where a write is repeated there are two readings, and the likelier is tried first."""
     writes = [[move for move in example.moves if move.is_write] for example in examples]
     if all(len(made) == len(one.writes) for one, made in zip(examples, writes, strict=True)):
-        return _Induction(examples, loosely=False).run()
+        return _Induction(examples, loosely=False).run(with_reply)
     # Taking two uses of a tool for one is a long search, and is usually in vain.
     has_several_uses = any(
         len({(move.call.name, *sorted(move.call.arguments)) for move in made}) > len(one.writes)
@@ -57,15 +63,16 @@ def induce(examples: Sequence[Example]) -> Procedure:
     )
     readings = {}
     for loosely in (has_several_uses, not has_several_uses):
-        readings[loosely] = _Induction(examples, loosely).run()
+        readings[loosely] = _Induction(examples, loosely).run(with_reply)
         if not readings[loosely].flaw:
             return readings[loosely]
     return readings[False]
 
 
 def bindings_of(example: Example) -> dict[Expr, object]:
-    wording = without_slots(example.request, [(span.start, span.end) for span in example.spans])
-    return bindings_for(example.slots, wording, example.episode.turns)
+    places = [(span.start, span.end) for span in example.spans]
+    wording = "" if fields_of(example.request) else without_slots(example.request, places)
+    return bindings_for(example.slots, wording, example.episode.turns, example.today)
 
 
 class _Induction:
@@ -80,7 +87,8 @@ class _Induction:
         table = Table([Row(index, bindings_of(e)) for index, e in enumerate(examples)])
         for slot in dict.fromkeys(name for example in examples for name in example.slots):
             table.add(expr("slot", slot))
-        table.add(expr("get", expr("said"), 0), cost=0.3)
+        table.add(expr("get", expr("said"), 0), cost=costs.CONTEXT)
+        table.add(expr("today"), cost=costs.CONTEXT)
         self.open = [Block(table)]
         """The task, and the loops that a next step could still join, from the outside in."""
         self.left = {index: list(example.moves) for index, example in enumerate(examples)}
@@ -92,7 +100,7 @@ class _Induction:
         self.writes_are_fixed = len(written) <= len({tool for e in examples for tool in e.writes})
         self.procedure = Procedure()
 
-    def run(self) -> Procedure:
+    def run(self, with_reply: bool) -> Procedure:
         while any(self.left.values()) and not self.procedure.flaw:
             if len(self.names) >= MAX_STEPS:
                 self.procedure.flaw = f"its runs do not fit in {MAX_STEPS} steps"
@@ -103,7 +111,7 @@ class _Induction:
         self.procedure.steps = without_strays(root.nodes, self.writes | self.usual)
         if not self.procedure.steps:
             self.procedure.flaw = self.procedure.flaw or "its runs have no step in common"
-        if not self.procedure.flaw:
+        if with_reply and not self.procedure.flaw:
             kept = {n.name if isinstance(n, Step) else n.each for n in self.procedure.steps}
             self.procedure.answer = learn_reply(root, self.examples, kept)
         return self.procedure
@@ -143,22 +151,24 @@ class _Induction:
             self.strays.setdefault(tool, set()).add(index)
         if self.writes_are_fixed and len(self.strays[tool]) >= len(self.examples) / 2:
             # With no write that depends on the task, the unexplained reads were the real work.
+            self.procedure.is_hopeless = True
             self.procedure.flaw = (
                 f"nothing in the request or the results explains the arguments of {tool}"
             )
 
     def _writes(self, name: str, heads: dict[int, Move], waiting: Waiting) -> Placement:
-        def looped() -> Iterator[Placement]:
+        @cache
+        def looped(depth: int) -> list[Placement]:
+            """With this many blocks open."""
             repeated = any(len(moves) > 1 for moves in waiting.values())
             # A write that no task makes twice is for one chosen item, unless it has company.
             goes_on = any(s.name in self.writes for b in self.open[1:] for s in steps_in(b.nodes))
-            for one in self._loops(name, waiting, new=repeated) if repeated or goes_on else ():
-                if (goes_on or one.repeats) and one.takes(heads):
-                    yield one
+            tried = self._loops(name, waiting, new=repeated) if repeated or goes_on else ()
+            return [one for one in tried if (goes_on or one.repeats) and one.takes(heads)]
 
         # A fixed number of calls, on some of a list's items, is likelier a step for each.
         is_fixed = len(waiting) == len(self.examples) and len(set(map(len, waiting.values()))) == 1
-        whole = [one for one in looped() if one.is_whole and one.keeps_order]
+        whole = [one for one in looped(len(self.open)) if one.is_whole and one.keeps_order]
         best = max(whole, key=lambda one: one.size, default=None)
         never_varies = len({tuple(m.call.key for m in moves) for moves in waiting.values()}) == 1
         if best and not (
@@ -176,7 +186,9 @@ class _Induction:
         whole = [one for one in singles if one.is_whole and not self._unrolls(one, waiting)]
         if whole:
             return min(whole, key=lambda one: one.guard.cost if one.guard else 0)
-        if loop := max(looped(), key=lambda one: (one.is_whole, one.size), default=None):
+        if loop := max(
+            looped(len(self.open)), key=lambda one: (one.is_whole, one.size), default=None
+        ):
             return loop
         return singles[0]
 
@@ -276,6 +288,9 @@ class _Induction:
             guard and (guard.term is True or (guard.cost <= 2.5 and len(placement.moves) >= 5))
         ) or (not guard and len(placement.moves) >= 0.85 * len(block.table.rows)):
             self.usual.add(name)
+        if not guard and block.over is None:
+            skipped = self.left.keys() - placement.moves.keys()
+            self.procedure.outliers.update(self.examples[index] for index in skipped)
         if not guard and block.over is not None:
             block.table.cut_short.add(expr("rounds", block.table.item))
         return step.model_copy(
@@ -294,23 +309,31 @@ class _Induction:
         for term in step.arguments.values():
             remember_choices(table, term)
         expects = expectations(table, rows, step.when, list(step.arguments.values()))
+        if placement.guard and placement.block.over is None and self._is_a_fluke(times.keys()):
+            placement.guard = None
         if not placement.guard:
             reason = f"nothing in the request or the results explains when {step.tool} is called"
             step = step.model_copy(update={"when": expr("open", reason)})
-            self._give_up(reason, min(set(times), set(self.left) - set(times), key=len))
+            self.procedure.flaw = reason
         elif self._is_out_of_turn(placement):
-            self._give_up(f"nothing explains the order in which {step.tool} is called", set())
+            self.procedure.flaw = f"nothing explains the order in which {step.tool} is called"
         elif len(times) < THIN <= len(self.examples) - len(times):
             expects = (expr("open", f"fewer than {THIN} examples called {step.tool}"),)
         elif unexplained:
-            reason = (
+            self.procedure.flaw = (
                 f"nothing in the request or the results explains {step.tool}'s {unexplained[0]}"
             )
-            self._give_up(reason, {table.rows[row].example for row in placement.misfits})
+            misfits = {self.examples[table.rows[row].example] for row in placement.misfits}
+            self.procedure.outliers = self.procedure.outliers or misfits
         placement.block.written = placement.written
         calls = [moves[0].call for moves in placement.moves.values()]
         limits = {"expects": expects, "amounts": amounts(calls), "most_seen": max(times.values())}
         return step.model_copy(update=limits)
+
+    def _is_a_fluke(self, writers: Set[int]) -> bool:
+        """Whether one task alone went without a write. Some guard would set any one task apart."""
+        tasks = [(example.task, at in writers) for at, example in enumerate(self.examples)]
+        return len({task for task, wrote in tasks if not wrote}) == 1 and bool(tasks[0][0])
 
     def _is_out_of_turn(self, placement: Placement) -> bool:
         """Order may be ignored only where the examples themselves show that it varies."""
@@ -330,17 +353,12 @@ class _Induction:
             placement, waiting
         )
 
-    def _give_up(self, reason: str, misfits: set[int]) -> None:
-        self.procedure.flaw = reason
-        self.procedure.misfits = [self.examples[index] for index in sorted(misfits)]
-
     def _close_down_to(self, depth: int) -> None:
         while len(self.open) > depth:
             body = self.open.pop()
             if body.unreached and not body.learn_until():
-                self._give_up(
-                    f"nothing explains when the loop over each {body.table.item} ends", set()
-                )
+                item = body.table.item
+                self.procedure.flaw = f"nothing explains when the loop over each {item} ends"
             self.open[-1].add_loop(body)
 
     def _name_for(self, tool: str) -> str:

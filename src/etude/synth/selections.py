@@ -1,22 +1,45 @@
 """Explaining a value as a field of one item of a list: the one that matches, or the least."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
+from typing import NamedTuple
 
 from etude.dsl.functions import Value, same
-from etude.dsl.terms import Expr, Term, expr, substitute, walk
-from etude.language.values import to_rank
+from etude.dsl.terms import Expr, Term, expr, is_op, substitute, walk
+from etude.synth import costs
 from etude.synth.column import MISSING, Column
-from etude.synth.guards import Guard, learn_guard, simplest
+from etude.synth.costs import Explanation, simplest
+from etude.synth.guards import learn_guard
 from etude.synth.table import Table, value_in
-from etude.synth.targets import Targets, conversion, converted, covered, fits
+from etude.synth.targets import Targets, conversion, converted, fits
 
 MAX_COST = 7.5
+PLAIN_FILTER = 1.5
+"""A filter this cheap that leaves one item needs no order."""
+MIN_SURE = 0.6
 
 
 def select(table: Table, targets: Targets) -> Term | None:
-    found = []
+    best = simplest(selections(table, targets))
+    return best.term if best else None
+
+
+class _Plan(NamedTuple):
+    """A way to pick the chosen items: an order, and the items that a filter must then rule out."""
+
+    op: str
+    cost: float
+    beaten_by: list[int]
+    key: tuple[Term, ...] = ()
+
+    @property
+    def least_cost(self) -> float:
+        return self.cost + (costs.MATCH_TO_REQUEST if self.beaten_by else 0)
+
+
+def selections(table: Table, targets: Targets) -> list[Explanation]:
+    found: list[Explanation] = []
     for collection in table.lists:
         if collection.cost > 1 or any(
             not isinstance(collection.values[row], list) for row in targets
@@ -28,12 +51,18 @@ def select(table: Table, targets: Targets) -> Term | None:
             members[row.parent].append(index)
         for field, to, chosen in _fields_with(inner, members, targets):
             among = {item: members[row] for row, item in chosen.items()}
-            for pick in chain(_picks(collection, inner, among), _counted(collection, inner, among)):
+            extra = field.cost + collection.cost
+
+            def budget(extra: float = extra) -> float:
+                best = min((one.cost for one in found), default=MAX_COST)
+                return min(best + costs.MARGIN, MAX_COST) - extra
+
+            picks = _picks(collection, inner, among, budget)
+            for pick in chain(_counted(collection, inner, among), picks):
                 term = conversion(substitute(field.term, expr("item", inner.item), pick.term), to)
-                if _never_wrong(term, table, targets):
-                    found.append(Guard(term, pick.cost + field.cost + collection.cost))
-    best = simplest(found)
-    return best.term if best and best.cost <= MAX_COST else None
+                if pick.cost <= budget() and _never_wrong(term, table, targets):
+                    found.append(Explanation(term, pick.cost + extra))
+    return found
 
 
 def select_by_name(table: Table, targets: Targets) -> Term | None:
@@ -50,10 +79,13 @@ def select_by_name(table: Table, targets: Targets) -> Term | None:
 
 def _never_wrong(term: Term, table: Table, targets: Targets) -> bool:
     """It may be unsure of a few, such as ties that the agent settled by taking either."""
-    right = set(covered(term, table, targets))
-    others = [row for row in targets if row not in right]
-    unsure = all(value_in(term, table.rows[row]) is MISSING for row in others)
-    return unsure and len(right) >= 0.6 * len(targets)
+    right = 0
+    for row, target in targets.items():
+        value = value_in(term, table.rows[row])
+        if value is not MISSING and not same(value, target):
+            return False
+        right += value is not MISSING
+    return right >= MIN_SURE * len(targets)
 
 
 def _fields_with(
@@ -75,36 +107,40 @@ def _fields_with(
                 break
 
 
-def _picks(collection: Column, inner: Table, among: dict[int, list[int]]) -> Iterator[Guard]:
-    """Each way to pick the chosen items: an order, and a filter for whatever would beat them."""
-    chosen = list(among)
+def _picks(
+    collection: Column, inner: Table, among: dict[int, list[int]], budget: Callable[[], float]
+) -> Iterator[Explanation]:
+    """Yield each way to pick the chosen items, by branch and bound."""
+    for plan in sorted(_plans(collection, inner, among), key=lambda one: one.least_cost):
+        if plan.least_cost > budget():
+            return
+        if guard := learn_guard(inner, list(among), plan.beaten_by, own_only=True):
+            term = expr(plan.op, collection.term, inner.item, guard.term, *plan.key)
+            pick = Explanation(term, plan.cost + guard.cost)
+            yield _tie_or_order(pick, inner, among) if plan.op in ("first", "last") else pick
+            if plan.op == "only" and guard.cost < PLAIN_FILTER:
+                return
 
-    def pick(op: str, beaten_by: list[int], cost: float, *key: Term) -> Iterator[Guard]:
-        guard = learn_guard(inner, chosen, beaten_by, own_only=True)
-        if guard:
-            yield Guard(expr(op, collection.term, inner.item, guard.term, *key), cost + guard.cost)
 
-    only = list(pick("only", [i for c in chosen for i in among[c] if i != c], 0))
-    yield from only
-    if (only and only[0].cost < 1.5) or not inner.cut_short.isdisjoint(walk(collection.term)):
+def _plans(collection: Column, inner: Table, among: dict[int, list[int]]) -> Iterator[_Plan]:
+    yield _Plan("only", 0, [i for c in among for i in among[c] if i != c])
+    if not inner.cut_short.isdisjoint(walk(collection.term)):
         return
-    for key in inner.own:
-        ranks: list[Value] = [to_rank(value) for value in key.values]
-        if (
-            any(ranks[c] is None for c in chosen)
-            or len({type(r) is str for r in ranks if r is not None}) > 1
-        ):
+    for key in (key for key in inner.own if not is_op(key.term, "days_between")):
+        ranks: list[Value] = key.orders
+        if any(ranks[c] is None for c in among):
             continue
-        rivals = [(i, c) for c in chosen for i in among[c] if ranks[i] is not None]
-        cost = 1.3 + key.cost + (0.6 if key.is_identity else 0)
-        yield from pick("least", [i for i, c in rivals if ranks[i] < ranks[c]], cost, key.term)
-        yield from pick("greatest", [i for i, c in rivals if ranks[i] > ranks[c]], cost, key.term)
-    for op, rivals_of in (("first", int.__lt__), ("last", int.__gt__)):
-        for guard in pick(op, [i for c in chosen for i in among[c] if rivals_of(i, c)], 1.6):
-            yield _tie_or_order(guard, inner, among)
+        rivals = [(i, c) for c in among for i in among[c] if ranks[i] is not None]
+        cost = key.cost + (costs.EXTREME_ID if key.is_identity else costs.EXTREME)
+        yield _Plan("least", cost, [i for i, c in rivals if ranks[i] < ranks[c]], (key.term,))
+        yield _Plan("greatest", cost, [i for i, c in rivals if ranks[i] > ranks[c]], (key.term,))
+    yield _Plan("first", costs.BY_POSITION, [i for c in among for i in among[c] if i < c])
+    yield _Plan("last", costs.BY_POSITION, [i for c in among for i in among[c] if i > c])
 
 
-def _counted(collection: Column, inner: Table, among: dict[int, list[int]]) -> Iterator[Guard]:
+def _counted(
+    collection: Column, inner: Table, among: dict[int, list[int]]
+) -> Iterator[Explanation]:
     """The item at the place that the request names, in the list or among those of one sort."""
     for place in inner.places_asked_for():
         tests: list[Term] = [t for field in inner.own if not field.cost for t in field.sorts()]
@@ -112,10 +148,10 @@ def _counted(collection: Column, inner: Table, among: dict[int, list[int]]) -> I
             if all(value_in(test, inner.rows[chosen]) is True for chosen in among):
                 items = expr("each", collection.term, inner.item, test, expr("item", inner.item))
                 counted = expr("nth", collection.term if test is True else items, place)
-                yield Guard(counted, 1 + (test is not True) / 2)
+                yield Explanation(counted, 1 + (test is not True) / 2)
 
 
-def _tie_or_order(guard: Guard, inner: Table, among: dict[int, list[int]]) -> Guard:
+def _tie_or_order(guard: Explanation, inner: Table, among: dict[int, list[int]]) -> Explanation:
     """If the filter nearly always left one item, taking the first was the agent breaking a tie."""
     assert isinstance(guard.term, Expr)
     wanted = guard.term.args[2]
@@ -123,5 +159,5 @@ def _tie_or_order(guard: Guard, inner: Table, among: dict[int, list[int]]) -> Gu
         sum(value_in(wanted, inner.rows[i]) is True for i in rows) for rows in among.values()
     ]
     if wanted is not True and sum(count > 1 for count in passing) <= len(passing) / 4:
-        return Guard(Expr("only", guard.term.args), guard.cost)
+        return Explanation(Expr("only", guard.term.args), guard.cost)
     return guard

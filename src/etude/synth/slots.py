@@ -7,12 +7,16 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from etude.dsl.phrases import subject_of
+from etude.language.dates import RELATIVE_DATE
 from etude.language.lexicon import names_an_identity
 from etude.language.tokens import fold, name_words, words
-from etude.language.values import is_caption, is_plain, kinds_in, to_ordinal
-from etude.match.slots import items_of
+from etude.language.values import is_caption, is_plain, to_ordinal
+from etude.match.fields import fields_of
+from etude.match.slots import items_of, kinds_of_value
 from etude.run.checks import leaves
-from etude.synth.examples import Example, Label, Span
+from etude.synth.choices import is_member_name
+from etude.synth.examples import PART, Example, Label, Span
+from etude.synth.fields import labels_of, with_fields
 
 FEWEST_ALIKE = 5
 """Fewer requests of one wording may share a value by chance."""
@@ -34,6 +38,9 @@ class _Role:
 
 def name_slots(examples: Sequence[Example]) -> list[Example]:
     """The examples, with a slot for each span that is a value, and without the other spans."""
+    if fields_of(examples[0].request):
+        return with_fields(examples)
+    examples = [replace(example, spans=example.candidates) for example in examples]
     examples = _without_echoes(_without_captions(examples))
     roles = _roles(examples)
     role_of = {label: role.name for role in roles for label in role.labels}
@@ -62,13 +69,34 @@ def _roles(examples: Sequence[Example]) -> list[_Role]:
         for place in {(m.call.name, p) for m in example.moves for p, _ in leaves(m.call.arguments)}
     )
     roles: list[_Role] = []
-    for label in sorted(spots, key=lambda one: (_TRUST[one.source], -len(spots[one]), one)):
+    for label in sorted(
+        spots, key=lambda one: (_TRUST[one.source], one.detail == PART, -len(spots[one]), one)
+    ):
         texts = {_as_if_inside(examples[i], examples[i].spans[at]) for i, at in spots[label]}
         texts = texts if len(set(map(fold, texts))) > 1 else {max(texts)}
+        argument = label.tool, label.path.removesuffix(".time")
         could = len(examples) if label.source == "result" else chances[label.tool, label.path]
+        could = could or chances[argument]
         if _is_telling(label, texts, len({index for index, _ in spots[label]}) / max(could, 1)):
             _join(roles, label, spots[label], _name_for(label, _caption_beside(label, examples)))
+    _rename(roles, examples)
     return roles
+
+
+def _rename(roles: list[_Role], examples: Sequence[Example]) -> None:
+    """Name a role for what it is, where the argument that it first went to says too little."""
+    kinds = [{_kind(examples[i], examples[i].spans[at]) for i, at in role.spots} for role in roles]
+    for role, own in zip(roles, kinds, strict=True):
+        whole = sorted(one for one in role.labels if one.source == "read" and one.detail.isdigit())
+        is_a_moment = len({label.path for label in role.labels if label.source != "result"}) > 1
+        name = role.name
+        if own == {"date"} and kinds.count(own) == 1 and is_a_moment:
+            name = "date"
+        elif own == {"name"} and all(label.detail == PART for label in role.labels):
+            name = "name"
+        elif role.name == "value" and whole:
+            name = _name_for(whole[0], "")
+        role.name = _unused(name, {other.name for other in roles if other is not role})
 
 
 def _without_captions(examples: Sequence[Example]) -> list[Example]:
@@ -127,6 +155,8 @@ def _as_if_inside(example: Example, span: Span) -> str:
 
 def _is_wordy(text: str) -> bool:
     """Plain words, of which a spelled number such as "one" is one."""
+    if RELATIVE_DATE.fullmatch(text):
+        return False
     return is_plain(text) or (text.isalpha() and not text[0].isupper())
 
 
@@ -146,15 +176,19 @@ def _join(roles: list[_Role], label: Label, spots: set[Spot], name: str) -> None
 
 def _caption_beside(label: Label, examples: Sequence[Example]) -> str:
     """In `put(field="Genre", text=…)`, the field says more of the value than "text" does."""
-    if label.path not in ("text", "value") or not label.detail.isdigit():
+    if name_words(label.path)[-1:] not in (["text"], ["value"]) or not label.detail.isdigit():
         return ""
     captions = set()
     for example in examples:
         calls = [move.call for move in example.moves if move.call.name == label.tool]
         for call in calls[int(label.detail) - 1 :][:1]:
             others = (value for key, value in call.arguments.items() if key != label.path)
-            captions.add(next((str(value) for value in others if is_caption(value)), ""))
+            captions.add(next((str(value) for value in others if _is_a_field(value)), ""))
     return captions.pop() if len(captions) == 1 else ""
+
+
+def _is_a_field(value: object) -> bool:
+    return is_caption(value) or is_member_name(value)
 
 
 def _name_for(label: Label, caption: str) -> str:
@@ -184,7 +218,14 @@ def _without_wording(example: Example, role_of: dict[Label, str]) -> Example:
 def gaps_in(example: Example) -> tuple[str, ...]:
     """The text around its spans."""
     edges = [0, *(edge for span in example.spans for edge in (span.start, span.end)), None]
-    return tuple(example.request[start:end] for start, end in list(pairwise(edges))[::2])
+    return tuple(example.core[start:end] for start, end in list(pairwise(edges))[::2])
+
+
+def wording_key(example: Example) -> tuple[str, ...]:
+    """Return what is equal for requests that are worded alike, whatever their values and asides."""
+    if fields_of(example.request):
+        return tuple(f"{'.'.join(path)} {label}" for path, label in labels_of(example))
+    return _skeleton(example)
 
 
 def _skeleton(example: Example) -> tuple[str, ...]:
@@ -246,9 +287,9 @@ def _kind(example: Example, span: Span) -> str:
     text = example.text_of(span)
     if to_ordinal(text):
         return "place"
-    kinds = kinds_in(items_of(text)[0] if span.many else text)
+    kinds = kinds_of_value(items_of(text)[0] if span.many else text)
     kind = kinds.pop() if len(kinds) == 1 and not is_plain(text) else "text"
-    return "amount" if kind == "number" else kind
+    return {"number": "amount", "relative date": "date", "written date": "date"}.get(kind, kind)
 
 
 def _with_values(examples: list[Example]) -> list[Example]:

@@ -3,10 +3,13 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 
-from etude.dsl.functions import Value, meaning, same
+from etude.dsl.functions import Unsure, Value, date_from, meaning
 from etude.episodes.results import data_in
+from etude.language.dates import DURATION, READINGS, RELATIVE_DATE, to_daytime, to_minutes
 from etude.language.lexicon import LIST_SEPARATOR, is_content
 from etude.language.tokens import (
     ALPHANUMERIC,
@@ -29,11 +32,11 @@ from etude.language.values import (
     to_date,
     to_number,
     to_ordinal,
-    to_time,
 )
 from etude.match.slots import cuts_a_value
 from etude.run.checks import leaves
-from etude.synth.examples import Example, Label, Span
+from etude.synth.choices import named_choices
+from etude.synth.examples import PART, Example, Label, Span
 
 MAX_LEAF = 20_000
 MAX_LEAVES = 5000
@@ -56,8 +59,12 @@ _NUMBER_OR_DATE = re.compile(
 )
 
 
-def mark_spans(examples: Sequence[Example]) -> list[Example]:
-    echoes = [_echoes(example) for example in examples]
+_CLOCK = re.compile(r"\d{1,2}:\d\d")
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)")
+
+
+def mark_spans(examples: Sequence[Example], echoes: Sequence[tuple[Found, Found]]) -> list[Example]:
+    """Return the examples with their candidate spans, given what `echoes_in` finds in each."""
     # A word that requests often use without its turning up in the calls is wording.
     used = Counter(stem for example in examples for stem in set(stems(example.request)))
     echoed = Counter(
@@ -66,16 +73,22 @@ def mark_spans(examples: Sequence[Example]) -> list[Example]:
         for stem in {s for a, b in (*whole, *part) for s in stems(example.request[a:b])}
     )
     wording = {stem for stem, count in used.items() if echoed[stem] < count / 2}
+    choices = named_choices(examples)
     return [
-        replace(example, spans=_spans(example, whole, part, wording))
-        for example, (whole, part) in zip(examples, echoes, strict=True)
+        replace(example, candidates=_spans(example, whole, part, wording, named))
+        for example, (whole, part), named in zip(examples, echoes, choices, strict=True)
     ]
 
 
-def _spans(example: Example, whole: Found, part: Found, wording: set[str]) -> tuple[Span, ...]:
+def _spans(
+    example: Example, whole: Found, part: Found, wording: set[str], named: Found
+) -> tuple[Span, ...]:
     text = example.request
     passed = _arguments(example)
-    values = [match.span() for match in _VALUE.finditer(text)]
+    times = [m.span() for pattern in (RELATIVE_DATE, DURATION) for m in pattern.finditer(text)]
+    # Words such as "today" are wording, unless a call shows which day they meant.
+    times = [(a, b) for a, b in times if (a, b) in passed or re.search(r"\d", text[a:b])]
+    values = [*times, *(match.span() for match in _VALUE.finditer(text))]
     part_places = [(a, b) for a, b in part if wording.isdisjoint(stems(text[a:b]))]
     # A piece of an identifier is a value only if the identifier as a whole turns up nowhere.
     intact = [place for place in values if place in whole or place in passed]
@@ -83,6 +96,7 @@ def _spans(example: Example, whole: Found, part: Found, wording: set[str]) -> tu
     for places in (
         [place for place in passed if not any(_inside(place, value) for value in intact)],
         [match.span() for match in _QUOTED.finditer(text)],
+        list(named),
         [place for place in whole if not any(_inside(place, value) for value in values)],
         values,
         part_places,
@@ -93,7 +107,7 @@ def _spans(example: Example, whole: Found, part: Found, wording: set[str]) -> tu
         for start, end in sorted(places, key=lambda place: (place[0] - place[1], place[0])):
             if all(end <= other[0] or other[1] <= start for other in chosen):
                 chosen.append((start, end))
-    spans = [Span(*p, frozenset(passed[p] | whole[p] | part[p])) for p in sorted(chosen)]
+    spans = [Span(*p, frozenset(passed[p] | whole[p] | part[p] | named[p])) for p in sorted(chosen)]
     return _with_lists(text, _told_apart(example, spans))
 
 
@@ -143,30 +157,56 @@ def _arguments(example: Example) -> Found:
     """Where the request has an argument's value, perhaps written another way."""
     text = example.request
     found: Found = defaultdict(set)
-    written = [(m.span(), m.group()) for m in _NUMBER_OR_DATE.finditer(text)]
+    patterns = (_NUMBER_OR_DATE, RELATIVE_DATE, DURATION, _CLOCK)
+    written = [
+        (match.span(), spellings)
+        for pattern in patterns
+        for match in pattern.finditer(text)
+        if (spellings := _spellings(match.group(), example.today))
+    ]
     for label, value in _argument_leaves(example):
         places = []
         if isinstance(value, str) and value.strip() and len(value) <= len(text):
             matches = re.finditer(re.escape(value.strip()), text, re.IGNORECASE)
             places = [match.span() for match in matches]
-        spelled = [place for place, piece in written if _spells(piece, value)]
+        spelled = [place for place, ways in written if not ways.isdisjoint(_forms_of(value))]
         # "10:30" stands in "10:30 AM", which as a whole is the value.
         places = [next((s for s in spelled if _inside(p, s)), p) for p in places] or spelled
         places = [p for p in places if not (cuts_a_value(text, p[0]) or cuts_a_value(text, p[1]))]
+        moment = _MOMENT.match(value) if isinstance(value, str) else None
+        hours = {place for place, ways in written if moment and moment[2] in ways}
         for place in places:
-            found[place].add(label)
+            found[place].add(label._replace(path=f"{label.path}.time") if place in hours else label)
     return found
 
 
-def _spells(piece: str, value: Value) -> bool:
+@lru_cache(maxsize=16384)
+def _spellings(piece: str, today: str | None) -> frozenset[Value]:
+    """Return what a piece of a request may stand for in a call."""
+    found: set[Value] = {
+        to_date(piece),
+        to_date(piece, day_first=True),
+        to_daytime(piece),
+        to_minutes(piece),
+    }
+    found |= {to_number(piece), to_ordinal(piece)}
+    for reading in READINGS if today and RELATIVE_DATE.fullmatch(piece) else ():
+        with suppress(Unsure):
+            found.add(date_from(piece, reading, today))
+    return frozenset(found - {None})
+
+
+def _forms_of(value: Value) -> set[Value]:
+    """Return the value as a number, or as the day and the time of day that it is made of."""
     if isinstance(value, str):
-        return value in (to_date(piece), to_date(piece, day_first=True), to_time(piece)) or (
-            piece[-1].isdigit() and meaning(piece) == meaning(value)
+        moment = _MOMENT.match(value)
+        return {value, *(moment.groups() if moment else ())} | (
+            {meaning(value)} if value[-1:].isdigit() else set()
         )
-    return value is not None and any(same(read(piece), value) for read in (to_number, to_ordinal))
+    return set() if isinstance(value, bool) else {value}
 
 
-def _echoes(example: Example) -> tuple[Found, Found]:
+def echoes_in(example: Example) -> tuple[Found, Found]:
     """Phrases of the request that are a whole value in the calls, and that are part of one."""
     sources = list(_argument_leaves(example))
     for move in example.moves[:-1] or example.moves:
@@ -209,7 +249,7 @@ def _echoes(example: Example) -> tuple[Found, Found]:
                     whole[place].add(label)
             elif isinstance(value, str):
                 before = leaf[at - 1] if at and leaf[at - 1].isalpha() else ""
-                detail = f"{label.detail} after {before}" if label.source != "result" else ""
+                detail = f"{label.detail} after {before}" if label.source != "result" else PART
                 part[place].add(label._replace(detail=detail))
     return whole, part
 

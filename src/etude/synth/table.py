@@ -1,7 +1,7 @@
 """Everything that a step could refer to, as a table: a row for each time that it could run."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -10,7 +10,9 @@ from etude.dsl.evaluate import evaluate
 from etude.dsl.functions import Unsure, Value, contains
 from etude.dsl.phrases import noun_for
 from etude.dsl.terms import Expr, Term, expr, is_op, substitute
+from etude.language.dates import DURATION, READINGS, RELATIVE_DATE
 from etude.language.values import CHUNK, to_ordinal
+from etude.synth import costs
 from etude.synth.column import MISSING, Column, is_scalar
 from etude.synth.text_parts import text_parts
 
@@ -19,6 +21,7 @@ MAX_ITEMS = 50_000
 MAX_DEPTH = 6
 MAX_NESTING = 3
 MANY_ROWS = 30
+MAX_GUESSES = 40
 
 _WHOLE = expr("item", "")
 
@@ -36,11 +39,23 @@ def value_in(term: Term, row: Row) -> Value:
         return MISSING
 
 
+class Effort:
+    """A budget for the searches over subsets of rows, which noisy runs could make without end."""
+
+    def __init__(self) -> None:
+        self._guesses_left = MAX_GUESSES
+
+    def allows_a_guess(self) -> bool:
+        self._guesses_left -= 1
+        return self._guesses_left >= 0
+
+
 class Table:
     def __init__(self, rows: list[Row], outer: "Table | None" = None, item: str = "") -> None:
         self.rows = rows
         self.outer = outer
         self.item = item
+        self.effort: Effort = outer.effort if outer else Effort()
         self.nesting: int = outer.nesting + 1 if outer else 0
         self.own: list[Column] = []
         """Its columns of plain values, apart from those of the table that it is inside."""
@@ -149,11 +164,27 @@ class Table:
             parts += self._summaries(column, lists)
         if not objects and not lists:
             self.own.append(column)
-            parts += text_parts(term, [value for value in given if isinstance(value, str)])
+            texts = [value for value in given if isinstance(value, str)]
+            parts += text_parts(term, texts)
+            parts += self._times(column, texts) if is_op(term, "slot") else ()
+            if column.is_dated and is_op(term, "get") and expr("today") in self.rows[0].known:
+                parts.append((expr("days_between", term, expr("today")), costs.AGE))
         elif any(isinstance(value, str) for value in given):
             parts.append((expr("gist", term), 0.5))
         for part, extra in parts:
             self._expand(part, self._values_of(part, column), cost + extra, depth + 1)
+
+    def _times(self, slot: Column, texts: list[str]) -> Iterator[tuple[Expr, float]]:
+        """The days or minutes that a slot names. Readings that no row tells apart must agree."""
+        if texts and all(map(DURATION.fullmatch, texts)):
+            yield expr("convert", slot.term, "minutes"), 0
+        readings = defaultdict(list)
+        for reading in READINGS if any(map(RELATIVE_DATE.fullmatch, texts)) else ():
+            day = expr("date_from", slot.term, reading, expr("today"))
+            if (days := self._values_of(day, slot)).count(MISSING) == slot.values.count(MISSING):
+                readings[tuple(days)].append(day)
+        for alike in readings.values():
+            yield expr("agree", *alike) if len(alike) > 1 else alike[0], 0
 
     def _values_of(self, part: Expr, whole: Column) -> list[Value]:
         """From the whole's values, which may have taken a long search to find."""

@@ -1,14 +1,18 @@
 """Checking a proposed explanation against the values that it should give."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
 
-from etude.dsl.functions import CONVERTERS, Unsure, Value, as_text, same
+from etude.dsl.functions import CONVERTERS, Unsure, Value, same
 from etude.dsl.terms import Term, expr
 from etude.synth.column import MISSING, Column, is_scalar
 from etude.synth.table import Table, value_in
 
 Targets = Mapping[int, Value]
 """The value to explain, by row."""
+
+MAX_REMEMBERED = 1000
 
 _ESCAPES = ("shell word", "SQL text", "URL part", "URL query")
 
@@ -26,12 +30,27 @@ def covered(term: Term, table: Table, targets: Targets) -> list[int]:
 
 
 def converted(value: Value, to: str | None) -> Value:
-    if to is None or value is MISSING:
+    if to is None:
         return value
-    try:
-        return CONVERTERS[to](as_text(value))
-    except Unsure:
-        return MISSING
+    return spellings(value).get(to, MISSING)
+
+
+def spellings(value: Value) -> Mapping[str, Value]:
+    """Return what each conversion that applies to a value makes of it."""
+    if type(value) not in (str, int, float):
+        return {}
+    return _remembered(str(value)) if len(str(value)) <= MAX_REMEMBERED else _spellings(str(value))
+
+
+def _spellings(text: str) -> dict[str, Value]:
+    found = {}
+    for to, convert in CONVERTERS.items():
+        with suppress(Unsure):
+            found[to] = convert(text)
+    return found
+
+
+_remembered = lru_cache(maxsize=8192)(_spellings)
 
 
 def conversion(term: Term, to: str | None) -> Term:
@@ -40,12 +59,11 @@ def conversion(term: Term, to: str | None) -> Term:
 
 def conversions(column: Column, targets: Targets) -> Iterator[str | None]:
     """The ways of writing a column that give every target; None is the column as it is."""
-    first = next(iter(targets.values()))
+    start, first = next(iter(targets.items()))
     ways: list[str | None] = [None]
-    if isinstance(first, str):
-        ways += [to for to in CONVERTERS if to not in _ESCAPES]
-    elif is_scalar(first):
-        ways += ["number", "ordinal"]
+    if is_scalar(first):
+        found = spellings(column.values[start]).items()
+        ways += [to for to, value in found if value == first and to not in _ESCAPES]
     for to in ways:
         if all(same(converted(column.values[row], to), value) for row, value in targets.items()):
             yield to

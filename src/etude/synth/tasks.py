@@ -1,33 +1,26 @@
 """Compiling one kind of task, and testing the result on tasks that it was not learned from."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from etude.dsl.evaluate import Bindings
-from etude.dsl.terms import walk
-from etude.episodes.redaction import MARKER
-from etude.run.checks import STAND_INS
-from etude.run.dispatch import Dispatcher, Match, Runnable
+from etude.episodes.episode import Episode
 from etude.run.policy import Policy
-from etude.skills.pipeline import Pipeline, exprs_in
+from etude.skills.pipeline import Pipeline
 from etude.skills.skill import Evidence
+from etude.synth.clusters import clusters_of
 from etude.synth.examples import Example
-from etude.synth.kinds import splits_of
-from etude.synth.procedure import Procedure, bindings_of, induce
-from etude.synth.wordings import request_of
-from etude.verify.gate import ENOUGH_TASKS, Verdict, folds, judge_tasks, more_tasks, task_of
-from etude.verify.replay import replay_task
+from etude.synth.fit import Context, Fit, dispatcher_of, fit, fit_unchecked, sample_of
+from etude.synth.restraints import restrained
+from etude.verify.gate import ENOUGH_TASKS, FOLDS, Verdict, folds, judge_tasks, more_tasks
+from etude.verify.replay import Trial, replay_task
 
-FEWEST_EXAMPLES = 2
-MAX_DEPTH = 3
-FEWEST_APART = 8
+FEWER_FOLDS = 3
+TASKS_TO_SPARE = 21
+"""Two thirds of this many are about as much to learn from as four fifths of fifteen."""
 
-# A large kind is learned from a sample, which the examples that it does not fit then join.
-SAMPLE = 120
-SAMPLE_BYTES = 1_000_000
-MAX_ROUNDS = 3
-ADDED_A_ROUND = 30
+Rivals = Mapping[str, Sequence[Episode]]
+"""By task, the runs that are no examples of a kind, and that its pipeline might take up."""
 
 
 @dataclass
@@ -39,118 +32,83 @@ class Compiled:
 
 
 def compile_kind(
-    examples: Sequence[Example], policy: Policy, depth: int = MAX_DEPTH
+    examples: Sequence[Example], rivals: Rivals, context: Context
 ) -> Iterator[Compiled]:
-    """More than one, if the examples turn out to be of several kinds."""
-    if len(examples) < FEWEST_EXAMPLES:
-        yield Compiled(examples, None, Evidence(lacks="no other run was like it"), flawed=True)
-        return
-    sample, procedure, verdicts = _fit(examples, policy)
-    if procedure.misfits and depth and (parts := _parted(examples, procedure.misfits)):
-        for part in parts:
-            yield from compile_kind(part, policy, depth - 1)
-        return
-    tasks = len({task_of(example.episode) for example in examples})
-    if procedure.flaw or tasks < ENOUGH_TASKS:
-        evidence = Evidence(support=tasks, lacks=procedure.flaw or more_tasks(tasks))
+    """Yield more than one, if the examples turn out to be of several kinds."""
+    for one in clusters_of(examples, context):
+        others = defaultdict(list, {task: list(runs) for task, runs in rivals.items()})
+        own = {id(example.episode) for example in one.examples}
+        for example in (e for e in examples if id(e.episode) not in own):
+            others[example.task].append(example.episode)
+        yield _tested(one, others, context)
+
+
+def _tested(found: Fit, rivals: Rivals, context: Context) -> Compiled:
+    tasks = len({example.task for example in found.examples})
+    if found.pipeline is None or found.flaw:
+        return Compiled(
+            found.examples, found.pipeline, Evidence(support=tasks, lacks=found.flaw), True
+        )
+    pipeline = _with_restraints(found, rivals, context.policy)
+    if objection := _objection(pipeline, found, rivals, context.policy):
+        evidence = Evidence(support=tasks, lacks=objection)
+    elif tasks < ENOUGH_TASKS:
+        evidence = Evidence(support=tasks, lacks=more_tasks(tasks))
     else:
-        by_task = defaultdict(list)
-        for example, verdict in (verdicts | _cross_validated(sample, policy)).items():
-            by_task[task_of(example.episode)].append(verdict)
-        evidence = judge_tasks(by_task)
-    pipeline = pipeline_of(procedure, examples) if procedure.steps else None
-    yield Compiled(examples, pipeline, evidence, flawed=bool(procedure.flaw))
+        evidence = judge_tasks(_cross_validated(found, pipeline, rivals, context))
+    return Compiled(found.examples, pipeline, evidence, flawed=False)
 
 
-def _parted(examples: Sequence[Example], misfits: list[Example]) -> list[list[Example]]:
-    """Two kinds that both compile; or else one that does, if it holds none of the misfits.
-
-    Any part of an erratic agent's runs may compile by luck, so less than that is not believed.
-    """
-    odd = {example.episode.id for example in misfits}
-    fallback: list[list[Example]] = []
-    for parts in splits_of(examples, misfits) if len(examples) > ENOUGH_TASKS else ():
-        sound = [part for part in parts if not induce(_sample(part)).flaw]
-        if len(sound) == 2 and min(map(len, parts)) >= FEWEST_APART:
-            return parts
-        if any(
-            len(part) >= ENOUGH_TASKS and {e.episode.id for e in part}.isdisjoint(odd)
-            for part in sound
-        ):
-            fallback = fallback or parts
-    return fallback
+def _trials(
+    pipeline: Pipeline, runs: Rivals, policy: Policy
+) -> Iterator[tuple[str, Episode, Trial]]:
+    """Yield a trial for each run that the pipeline takes up."""
+    dispatcher = dispatcher_of(pipeline, policy)
+    for task, attempts in runs.items():
+        for run in attempts:
+            if (trial := replay_task(dispatcher, run)).match:
+                yield task, run, trial
 
 
-def _fit(
-    examples: Sequence[Example], policy: Policy
-) -> tuple[list[Example], Procedure, dict[Example, Verdict]]:
-    """The finished pipeline, wordings and all, must not go wrong on any example."""
-    sample = _sample(examples)
-    verdicts: dict[Example, Verdict] = {}
-    for rounds_left in reversed(range(MAX_ROUNDS)):
-        procedure = induce(sample)
-        if procedure.flaw:
-            return sample, procedure, {}
-        verdicts = replayed(pipeline_of(procedure, examples), examples, policy)
-        missed = [e for e in examples if verdicts[e] != "right" and e not in sample]
-        if not missed or not rounds_left:
-            break
-        sample += sorted(missed, key=lambda example: verdicts[example] != "wrong")[:ADDED_A_ROUND]
-    procedure.misfits = [example for example in examples if verdicts[example] == "wrong"]
-    if procedure.misfits:
-        run = procedure.misfits[0].stored
-        procedure.flaw = f"it does not make the same writes as the run {run.source or run.id}"
-    return sample, procedure, verdicts
+def _with_restraints(found: Fit, rivals: Rivals, policy: Policy) -> Pipeline:
+    assert found.pipeline
+    trials = _trials(found.pipeline, rivals, policy)
+    wrong = {task: trial for task, _, trial in trials if trial.verdict == "wrong"}
+    right = [trial for trial in found.trials.values() if trial.verdict == "right"]
+    return restrained(found.pipeline, right, wrong, policy) if wrong else found.pipeline
 
 
-def _sample(examples: Sequence[Example]) -> list[Example]:
-    """Taken from each branch in turn, with every attempt at a task that it takes."""
-    seen: Counter[frozenset[str]] = Counter()
-    turn = {}
-    for example in examples:
-        seen[example.writes] += 1
-        turn[example] = seen[example.writes]
-    tasks: set[str] = set()
-    size = 0
-    for example in sorted(examples, key=turn.__getitem__):
-        if len(tasks) >= SAMPLE or (size > SAMPLE_BYTES and len(tasks) >= 2 * ENOUGH_TASKS):
-            break
-        tasks.add(task_of(example.episode))
-        size += sum(len(move.call.result or "") for move in example.moves)
-    return [example for example in examples if task_of(example.episode) in tasks]
+def _objection(pipeline: Pipeline, found: Fit, rivals: Rivals, policy: Policy) -> str | None:
+    """One successful run that did otherwise refutes it. Other runs count in the gate's share."""
+    runs = [example.stored for example in found.contradicting]
+    trials = _trials(pipeline, rivals, policy)
+    runs += [run for _, run, trial in trials if trial.verdict == "wrong" and run.success]
+    if not runs:
+        return None
+    more = f", nor as {len(runs) - 1} more" if len(runs) > 1 else ""
+    return f"it does not make the same writes as the run {runs[0].source or runs[0].id}{more}"
 
 
-def pipeline_of(procedure: Procedure, examples: Sequence[Example]) -> Pipeline:
-    parts = [*exprs_in(procedure.steps), *walk(procedure.answer)]
-    request = request_of(examples, used={part.name for part in parts if part.op == "slot"})
-    return Pipeline(request=request, steps=procedure.steps, answer=procedure.answer)
-
-
-def replayed(
-    pipeline: Pipeline, examples: Sequence[Example], policy: Policy
-) -> dict[Example, Verdict]:
-    dispatcher = Dispatcher([Runnable("", pipeline, {})], policy)
-    verdicts: dict[Example, Verdict] = dict.fromkeys(examples, "handed back")
-    for example in examples:
-        turns = example.episode.turns
-        match = dispatcher.match(turns[: [turn.role for turn in turns].index("user") + 1], {})
-        if isinstance(match, Match):
-            verdicts[example] = _replay(pipeline, match.known, example, policy)
-    return verdicts
-
-
-def _replay(pipeline: Pipeline, known: Bindings, example: Example, policy: Policy) -> Verdict:
-    stand_ins = {STAND_INS: MARKER.findall(example.request)}
-    return replay_task(pipeline, {**known, **stand_ins}, example.episode, policy)
-
-
-def _cross_validated(examples: Sequence[Example], policy: Policy) -> dict[Example, Verdict]:
-    verdicts: dict[Example, Verdict] = dict.fromkeys(examples, "handed back")
-    by_branch = sorted(examples, key=lambda example: sorted(example.writes))
-    for known, unseen in folds(by_branch, lambda example: task_of(example.episode)):
-        procedure = induce(known)
-        if not procedure.flaw:
-            pipeline = Pipeline(request=request_of(known), steps=procedure.steps)
-            for one in unseen:
-                verdicts[one] = _replay(pipeline, bindings_of(one), one, policy)
-    return verdicts
+def _cross_validated(
+    found: Fit, pipeline: Pipeline, rivals: Rivals, context: Context
+) -> dict[str, list[Verdict]]:
+    """Return each task's verdicts, from slots, wordings and steps that were learned without it."""
+    verdicts: defaultdict[str, list[Verdict]] = defaultdict(list)
+    sample = sorted(sample_of(found.examples), key=lambda example: sorted(example.writes))
+    count = FEWER_FOLDS if len({one.task for one in sample}) >= TASKS_TO_SPARE else FOLDS
+    refit = fit_unchecked if found.is_plain and pipeline is found.pipeline else fit
+    for known, unseen in folds(sample, lambda example: example.task, count):
+        held_out = {example.task for example in unseen}
+        learned, dispatcher = refit(known, context), None
+        if learned.pipeline and not learned.flaw:
+            seen = {task: runs for task, runs in rivals.items() if task not in held_out}
+            dispatcher = dispatcher_of(
+                _with_restraints(learned, seen, context.policy), context.policy
+            )
+        for example in unseen:
+            trial = replay_task(dispatcher, example.episode) if dispatcher else Trial("handed back")
+            verdicts[example.task] += [trial.verdict] if trial.verdict else []
+    # Past the sample, and among its rivals, only a run that it gets wrong says something new.
+    for task, _, trial in _trials(pipeline, rivals, context.policy):
+        verdicts[task] += ["wrong"] if trial.verdict == "wrong" else []
+    return {task: own for task, own in verdicts.items() if own}

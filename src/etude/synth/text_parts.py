@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from etude.dsl.terms import Expr, expr, is_op, walk
+from etude.episodes.results import yaml_in
 from etude.language.finding import cells, labels_in
 from etude.language.values import NUMBER, is_plain
 
@@ -12,7 +13,14 @@ from etude.language.values import NUMBER, is_plain
 def text_parts(term: Expr, texts: list[str]) -> Iterator[tuple[Expr, float]]:
     """The lines of a plain-text result, their columns, and the values that have a label."""
     sample = [text[:4000] for text in texts[:: len(texts) // 40 + 1]]
-    if not sample or is_op(term, "slot", "error", "gist") or expr("said") in term.args:
+    if (
+        not sample
+        or is_op(term, "slot", "error", "gist", "today", "date_from", "agree")
+        or expr("said") in term.args
+    ):
+        return
+    if any(yaml_in(text) for text in texts[:40]):
+        yield expr("yaml", term), 0
         return
     unit = re.sub(rf"^{NUMBER}", "", sample[0])
     if 0 < len(unit) < 9 and all(re.fullmatch(NUMBER + re.escape(unit), text) for text in sample):

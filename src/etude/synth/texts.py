@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from etude.dsl.functions import CONVERTERS, as_text
+from etude.dsl.functions import Value, as_text
 from etude.dsl.terms import Term, expr, is_op
 from etude.language.finding import FORMS, surroundings
 from etude.language.tokens import ALPHANUMERIC
 from etude.language.values import is_distinctive
 from etude.synth.column import MISSING, Column
 from etude.synth.table import Table, value_in
-from etude.synth.targets import Targets, conversion, converted, fits
+from etude.synth.targets import Targets, conversion, converted, fits, spellings
 
 MAX_TEXT = 10_000
 _HOLE = "\0"
@@ -52,8 +52,8 @@ def template(table: Table, targets: Targets, escape: bool = True) -> Term | None
         if all(mark in text for text in filled.values()):
             texts = filled
             holes.append((column.term, to, written))
-    if not holes:
-        return None
+    if not holes or (escape and set(texts.values()) == {mark} and len(holes) == 1):
+        return None  # a value by itself is a copy
     # A value can also stand in the fixed text by chance, so the shortest pattern is the true one.
     pieces = min(texts.values(), key=lambda text: text.count(_HOLE)).split(_HOLE)
     parts: list[Term] = []
@@ -73,12 +73,15 @@ def _written_in(
 ) -> Iterator[tuple[Column, str | None, dict[int, str]]]:
     """The columns whose value stands in every target, longest first."""
     found = []
+    row, text = next(iter(targets.items()))
     for column in table.columns:
-        ways = [
-            (to, written)
-            for to in (None, *CONVERTERS)
-            if (written := _as_written(column, to, targets))
-        ]
+        value = column.values[row]
+        if len(str(value)) > 3 * len(text):
+            continue
+        first: dict[str | None, Value] = {None: value}
+        first.update(spellings(value).items())
+        present = (to for to in first if str(first[to]) in text)
+        ways = [(to, written) for to in present if (written := _as_written(column, to, targets))]
         # A quoted value holds the bare one, so the longest way of writing it is the true one.
         to, written = max(ways, key=lambda way: _length(way[1]), default=(None, {}))
         values = set(written.values())

@@ -5,54 +5,93 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from etude.language.lexicon import GRAMMAR, names_an_identity, words_among
+from etude.language.dates import RELATIVE_DATE
+from etude.language.lexicon import names_an_identity, words_among
 from etude.language.tokens import fold, has_han
 from etude.language.values import is_plain, kinds_in, layout_of
-from etude.match.slots import ENDINGS, SMALL_WORDS, items_of, length_of, marks_in
+from etude.match.fields import fields_of, text_of
+from etude.match.slots import (
+    ENDINGS,
+    SMALL_WORDS,
+    is_prose,
+    items_of,
+    kinds_of_value,
+    length_of,
+    marks_in,
+)
 from etude.skills.wording import Request, Slot, escape
+from etude.synth.asides import asides_of
 from etude.synth.examples import Example
+from etude.synth.fields import closed_fields, names_of_fields, wording_of_fields
+from etude.verify.gate import ENOUGH_TASKS
 
 MAX_WORDINGS = 300
 FEW = 3
 """Up to this many values, each seen this often, are a choice and not an open slot."""
 
 
-def request_of(examples: Sequence[Example], used: Collection[str] | None = None) -> Request:
-    """A slot that the procedure does not use would let any value pass unread.
+def request_of(
+    examples: Sequence[Example], used: Collection[str] | None = None, small_talk: Sequence[str] = ()
+) -> Request:
+    """Return the requests that the examples' pipeline answers, given the slots that it uses.
 
-    So it stays a slot only if the examples show that its value makes no difference.
+    A slot that it does not use would let any value pass unread. So it stays a slot only if the
+    examples show that its value makes no difference.
     """
+    if fields_of(examples[0].request):
+        return _json_request(examples, used)
     values: dict[str, list[str]] = {}
     for example in examples:
         for name, value in example.slots.items():
             values.setdefault(name, []).extend(value if isinstance(value, list) else [value])
-    kept = [name for name in values if used is None or name in used or _is_free(values[name])]
+    tasks = len({example.task for example in examples})
+    kept = [n for n in values if used is None or n in used or _is_free(values[n], tasks)]
     clear = [example for example in examples if not example.ambiguous] or examples
     wordings = Counter(_wording(example, kept) for example in clear)
     return Request(
         wordings=tuple(sorted(wordings, key=lambda w: (-wordings[w], len(w), w))[:MAX_WORDINGS]),
         slots={name: _slot(name, values[name], examples) for name in kept},
+        asides=asides_of(examples, small_talk),
     )
 
 
-def _is_free(values: list[str]) -> bool:
-    if any(kinds_in(value) & {"email", "code"} for value in values):
+def _json_request(examples: Sequence[Example], used: Collection[str] | None) -> Request:
+    names, closed = names_of_fields(examples), closed_fields(examples)
+    fixed = [closed[path] for path in closed if used is None or names[path] not in used]
+    slots = {}
+    for path, name in names.items():
+        if all(path != one.field for one in fixed):
+            given = [text_of(example.slots[name]) for example in examples if name in example.slots]
+            slots[name] = _slot(name, given, examples).model_copy(update={"field": path})
+    wording = wording_of_fields(fixed, {slot.field: name for name, slot in slots.items()})
+    return Request(wordings=(wording,), slots=slots, fixed=tuple(fixed))
+
+
+def _is_free(values: list[str], tasks: int) -> bool:
+    kinds = {kind for value in values for kind in kinds_of_value(value)}
+    if kinds & {"email", "code"}:
         return True
-    return len(set(values)) > FEW and not any(map(is_plain, values))
+    # A number or a time may matter only in a case that a few tasks did not happen to meet.
+    may_matter = kinds & {"relative date", "duration"} or (
+        "number" in kinds and tasks < ENOUGH_TASKS
+    )
+    return len(set(values)) > FEW and not may_matter and not any(map(is_plain, values))
 
 
 def _wording(example: Example, slots: list[str]) -> str:
     wording, position = "", 0
     for span in example.spans:
         if span.slot in slots:
-            wording += escape(example.request[position : span.start]) + f"{{{span.slot}}}"
+            wording += escape(example.core[position : span.start]) + f"{{{span.slot}}}"
             position = span.end
-    return (wording + escape(example.request[position:])).strip()
+    wording += escape(example.core[position:])
+    return re.sub(r"  +", " ", wording).strip().rstrip(",，") if example.asides else wording.strip()
 
 
 def _slot(name: str, values: list[str], examples: Sequence[Example]) -> Slot:
-    counts = Counter(map(fold, values))
+    said = {(one.task, fold(str(one.slots[name]))) for one in examples if name in one.slots}
     many = any(isinstance(example.slots.get(name), list) for example in examples)
+    counts = Counter(map(fold, values) if many else (value for _, value in said))
     marks = {mark for value in values for mark in marks_in(value)}
     if not names_an_identity(name) and all(kinds_in(value) == {"number"} for value in values):
         marks |= set("-" if many else "-,")  # the sign is checked before a write
@@ -66,15 +105,16 @@ def _slot(name: str, values: list[str], examples: Sequence[Example]) -> Slot:
         and min(counts.values()) >= (1 if is_verb else FEW)
         and (is_verb or all(map(is_plain, values)))
         and not names_an_identity(name)
+        and not any(map(RELATIVE_DATE.fullmatch, values))
     )
     return Slot(
-        kinds=tuple(sorted({kind for value in values for kind in kinds_in(value)})),
+        kinds=tuple(sorted({kind for value in values for kind in kinds_of_value(value)})),
         longest=max(1, *map(length_of, values)),
         layouts=_layouts(values),
         prefix=_prefix(values),
         marks="".join(sorted(marks)),
         endings="".join(sorted({fold(value[-1]) for value in values} & set(ENDINGS))),
-        is_prose=any(map(_is_prose, values)),
+        is_prose=any(map(is_prose, values)),
         small_words=tuple(sorted({w for value in values for w in words_among(value, SMALL_WORDS)})),
         choices=tuple(sorted(counts)) if is_choice else (),
         many=many,
@@ -83,17 +123,11 @@ def _slot(name: str, values: list[str], examples: Sequence[Example]) -> Slot:
     )
 
 
-def _is_prose(value: str) -> bool:
-    if has_han(value):
-        return length_of(value) >= 6 and bool(words_among(value, GRAMMAR))
-    return length_of(value) > 3 and sum(word.islower() for word in value.split()) >= 3
-
-
 def _layouts(values: list[str]) -> tuple[str, ...]:
     layouts = Counter(" ".join(layout_of(value)) for value in set(values))
     is_set = len(layouts) <= FEW <= min(layouts.values()) and all(" " in one for one in layouts)
-    is_prose = any("word" in layout for layout in layouts)
-    return tuple(sorted(layouts)) if is_set and not is_prose else ()
+    has_words = any("word" in layout for layout in layouts)
+    return tuple(sorted(layouts)) if is_set and not has_words else ()
 
 
 def _prefix(values: list[str]) -> str:

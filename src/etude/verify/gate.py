@@ -2,12 +2,13 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from etude.episodes.episode import Episode
+from etude.episodes.episode import Call, Episode
 from etude.language.tokens import counted
+from etude.run.policy import Policy
 from etude.skills.skill import Evidence
 from etude.statistics.binomial import lower_bound
 
@@ -21,9 +22,14 @@ MOST_WRONG = 0.05
 LEAST_DONE = 0.4
 ENOUGH_TELLING = 3
 
-READ_BOUND = 0.5
-"""A read made ahead must be used more often than not."""
-ENOUGH_READ_TASKS = 5
+READ_BOUND = 0.4
+"""Below this share of reads used, their detours cost more than the rest save."""
+READ_CONFIDENCE = 0.75
+"""A wrong read costs only tokens, so it needs less certainty than a write."""
+
+# The unseen tasks in which it must apply.
+ENOUGH_READ_TASKS = 3
+ENOUGH_STEP_TASKS = 4
 
 Verdict = Literal["right", "handed back", "wrong"]
 T = TypeVar("T")
@@ -38,11 +44,37 @@ class Reads:
 
 
 def task_of(episode: Episode) -> str:
-    """Equal for attempts at one task, which are one piece of evidence between them."""
-    if episode.task_id is not None:
-        return episode.task_id
-    calls = episode.calls
-    facts = [episode.task, calls[0].result, calls[-1].key] if calls else [episode.task]
+    """Return a name that is equal for attempts at one task, which count as one between them."""
+    return _digest(episode.task, episode.calls) if episode.task_id is None else episode.task_id
+
+
+def tasks_of(episodes: Sequence[Episode], policy: Policy) -> list[str]:
+    """Return each episode's task, by union-find.
+
+    Two are attempts at one task if the log says so, or if their requests and their calls are the
+    same. Where the log names no tasks, the same writes are enough. Results are never compared: a
+    receipt number does not make a new task.
+    """
+    parents: dict[str, str] = {}
+
+    def root(name: str) -> str:
+        while parents.setdefault(name, name) != name:
+            name = parents[name]
+        return name
+
+    names = []
+    for episode in episodes:
+        writes = [call for call in episode.calls if policy.is_write(call.name)]
+        is_named = episode.task_id is not None
+        names.append(_digest(episode.task, episode.calls if is_named else writes or episode.calls))
+        if is_named:
+            first, second = sorted([root(names[-1]), root(f"~{episode.task_id}")])
+            parents[second] = first
+    return list(map(root, names))
+
+
+def _digest(request: str, calls: Sequence[Call]) -> str:
+    facts = [request, sorted({call.key for call in calls})]
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
 
 
@@ -105,17 +137,17 @@ def judge_program(
     return evidence.model_copy(update={"lacks": lacks, "verified_by": ground})
 
 
-def judge_reads(outcomes: dict[str, Reads], tasks_known: int) -> Evidence:
+def judge_reads(outcomes: Mapping[str, Reads], tasks_known: int) -> Evidence:
     """For a pipeline that reads ahead. Each task has one vote, however many reads it drew."""
     tasks = len(outcomes)
     used, made = sum(r.used for r in outcomes.values()), sum(r.made for r in outcomes.values())
     votes = sum(reads.used / reads.made for reads in outcomes.values())
-    bound = lower_bound(votes, tasks, CONFIDENCE)
+    bound = lower_bound(votes, tasks, READ_CONFIDENCE)
     lacks = None
     if tasks_known < ENOUGH_TASKS:
         lacks = more_tasks(tasks_known)
     elif tasks < ENOUGH_READ_TASKS:
-        lacks = f"it applied in only {tasks} unseen tasks, and needs {ENOUGH_READ_TASKS}"
+        lacks = _too_few_uses(tasks, ENOUGH_READ_TASKS)
     elif bound < READ_BOUND:
         lacks = f"as few as {bound:.0%} of its reads may be used, and it needs {READ_BOUND:.0%}"
     return Evidence(
@@ -125,7 +157,36 @@ def judge_reads(outcomes: dict[str, Reads], tasks_known: int) -> Evidence:
         summary=(
             f"Replayed on tasks that it was not learned from, it made {made} reads in {tasks} of "
             f"them. The agent went on to make {used} of those before its next write. "
-            f"With {CONFIDENCE:.0%} confidence, at least {bound:.0%} of a task's reads are used."
+            f"With {READ_CONFIDENCE:.0%} confidence, at least {bound:.0%} of a task's reads are "
+            "used."
+        ),
+        lacks=lacks,
+    )
+
+
+def judge_step(outcomes: Mapping[str, Reads], tasks_known: int) -> Evidence:
+    """For a single write in the middle of a task. One wrong write is enough to refuse it."""
+    tasks = len(outcomes)
+    right = sum(one.used == one.made for one in outcomes.values())
+    bound = lower_bound(right, tasks, CONFIDENCE)
+    lacks = None
+    if right < tasks:
+        lacks = (
+            f"it made a write that the agent did not, in {tasks - right} of {tasks} unseen tasks"
+        )
+    elif tasks_known < ENOUGH_TASKS:
+        lacks = more_tasks(tasks_known)
+    elif tasks < ENOUGH_STEP_TASKS:
+        lacks = _too_few_uses(tasks, ENOUGH_STEP_TASKS)
+    return Evidence(
+        support=tasks,
+        precision=round(right / tasks, 3) if tasks else None,
+        lower_bound=round(bound, 3),
+        summary=(
+            f"Replayed on {tasks_known} tasks, each time learned without that task, it made its "
+            f"write in {tasks}. The agent made the same write in {right} of those. "
+            f"With {CONFIDENCE:.0%} confidence, it is right in at least {bound:.0%} of the tasks "
+            "where it applies."
         ),
         lacks=lacks,
     )
@@ -145,6 +206,10 @@ def judge_text(outcomes: Sequence[tuple[str, bool | None]], waits: str | None = 
         summary=f"From {counted(len(tasks), 'task')} ({len(succeeded):,} succeeded). Not tested.",
         lacks=waits,
     )
+
+
+def _too_few_uses(tasks: int, needed: int) -> str:
+    return f"it applied in {counted(tasks, 'unseen task')}, and needs {needed}"
 
 
 def more_tasks(tasks: int) -> str:

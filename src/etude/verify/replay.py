@@ -1,24 +1,36 @@
-"""Running pipelines against what an agent recorded, in place of live tools."""
+"""The one evaluator: skills run against what an agent recorded, in place of live tools.
+
+A request goes through the dispatcher and the stepper, as a live one does. The gate and `forecast`
+both judge whole tasks with `replay_task`, and reads and single steps with `replay_conversation`.
+"""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import NamedTuple
 
-from etude.dsl.evaluate import Bindings
-from etude.episodes.episode import Call, Episode, Turn
+from etude.dsl.terms import Term, is_op
+from etude.episodes.episode import Call, Episode, Turn, call_key
+from etude.episodes.redaction import MARKER
+from etude.language.tokens import fold
+from etude.run.checks import STAND_INS
+from etude.run.dispatch import Dispatcher, Match, Move, Runnable
+from etude.run.openings import Blank, Opening
 from etude.run.policy import Policy
 from etude.run.stepper import UNRECORDED, Done, Make, step
-from etude.skills.pipeline import Pipeline
+from etude.skills.pipeline import Pipeline, steps_in
 from etude.verify.gate import Verdict
 
 MAX_ROUNDS = 30
+ANY_TEXT = "\0any text"
 
 
 class Recording:
     """Answers calls as the tools did in one run. A recorded write is given out once."""
 
     def __init__(self, calls: Sequence[Call], policy: Policy) -> None:
-        self._calls, self._policy = calls, policy
+        self._calls, self.policy = calls, policy
         self._keys = [call.key for call in calls]
         self._owed = Counter(
             key
@@ -38,7 +50,7 @@ class Recording:
         key = call.key
         same = [index for index, other in enumerate(self._keys) if other == key]
         fresh = [index for index in same if index not in self._taken]
-        if self._policy.is_write(call.name):
+        if self.policy.is_write(call.name):
             if not fresh:
                 return None
             self.is_in_order &= fresh[0] > self._written_at
@@ -49,32 +61,160 @@ class Recording:
             return self._calls[place].model_copy(update={"result": self._calls[place].result or ""})
         return None
 
+    def answer_to_similar(self, read: Call, loosely: bool) -> Call | None:
+        """Return the same read in another case or, loosely, one that shares an argument."""
+        same_tool = [call for call in self._calls if call.name == read.name and not call.failed]
+        for call in same_tool:
+            if folded_key(call) == folded_key(read):
+                return call
+        for call in reversed(same_tool) if loosely else ():
+            both = call.arguments.keys() & read.arguments.keys()
+            if any(fold(str(call.arguments[k])) == fold(str(read.arguments[k])) for k in both):
+                return call
+        return None
 
-def replay_task(pipeline: Pipeline, known: Bindings, episode: Episode, policy: Policy) -> Verdict:
-    """Right if the pipeline makes the recorded writes and no others, and reaches its end."""
-    return replay_calls(pipeline, known, episode, policy)[0]
+
+@dataclass(frozen=True)
+class Trial:
+    """How a pipeline for a whole task did on one run."""
+
+    verdict: Verdict | None
+    """None if the run cannot tell, as when the agent took another route."""
+    made: Sequence[Call] = ()
+    """The calls that the recording answered."""
+    match: Match | None = None
 
 
-def replay_calls(
-    pipeline: Pipeline, known: Bindings, episode: Episode, policy: Policy
-) -> tuple[Verdict, list[Call]]:
-    """The verdict, and the calls that the recording answered on the way to it."""
-    policy = Policy(policy.read_only, may_write=("*",))
-    recorded = episode.calls
+def match_of(dispatcher: Dispatcher, episode: Episode) -> Match | None:
+    asked = next((at for at, turn in enumerate(episode.turns) if turn.role == "user"), -1)
+    return dispatcher.clear_match(episode.turns[: asked + 1], episode.scope, episode.day)
+
+
+def replay_task(dispatcher: Dispatcher, episode: Episode, loosely: bool = False) -> Trial:
+    if match := match_of(dispatcher, episode):
+        return replay_match(match, episode, dispatcher.policy, loosely)
+    return Trial("handed back")
+
+
+def replay_match(match: Match, episode: Episode, policy: Policy, loosely: bool = False) -> Trial:
+    """Right if the pipeline makes the writes that the agent made before it spoke, and no others.
+
+    Against a failed run it is wrong to do the same, and nothing follows from doing otherwise.
+    Read `loosely`, a read is answered by a recorded one that had more arguments or fewer. That
+    shows what a request means, but is no evidence for the gate.
+    """
+    pipeline, policy = match.skill.pipeline, Policy(policy.read_only, may_write=("*",))
+    known = {**match.known, STAND_INS: MARKER.findall(episode.task)}
+    comparison = _Comparison(pipeline)
+    recorded = [comparison.plain(call) for call in _answering_the_request(episode, policy)]
     recording = Recording(recorded, policy)
     made: list[Call] = []
-    while isinstance(decision := step(pipeline, known, made, policy), Make):
-        for call in decision.calls:
-            answered = recording.answer(call)
-            if answered is None and policy.is_write(call.name):
-                return "wrong", made
-            made.append(answered or call.model_copy(update={"result": UNRECORDED}))
-    if not isinstance(decision, Done):
-        return "handed back", made
-    if not any(policy.is_write(call.name) for call in recorded):
-        is_answered = any(call.result != UNRECORDED for call in made[-1:])
-        return "right" if is_answered else "handed back", made
-    return "wrong" if recording.owed else "right", made
+    answers: dict[Opening, Term] = {}
+    verdict: Verdict | None = None
+    while verdict is None:
+        decision = step(pipeline, known, made, policy, answers)
+        if isinstance(decision, Blank) and decision.is_composed:
+            answers[decision] = ANY_TEXT
+        elif isinstance(decision, Make):
+            verdict = _answer_all(decision.calls, recording, comparison, loosely, made)
+        elif isinstance(decision, Done):
+            verdict = _verdict_at_the_end(recording, recorded, made, policy)
+        else:
+            verdict = "handed back"
+    return Trial(_as_evidence(verdict, made, episode, policy), made, match)
+
+
+def _answer_all(
+    calls: Sequence[Call],
+    recording: Recording,
+    comparison: "_Comparison",
+    loosely: bool,
+    made: list[Call],
+) -> Verdict | None:
+    for call in calls:
+        answered = recording.answer(comparison.plain(call))
+        if answered is None and recording.policy.is_write(call.name):
+            return "wrong"
+        answered = answered or recording.answer_to_similar(call, loosely)
+        outcome = {"result": answered.result, "failed": answered.failed} if answered else {}
+        made.append(call.model_copy(update=outcome or {"result": UNRECORDED}))
+    return None
+
+
+def _verdict_at_the_end(
+    recording: Recording, recorded: Sequence[Call], made: Sequence[Call], policy: Policy
+) -> Verdict:
+    if any(policy.is_write(call.name) for call in recorded):
+        return "wrong" if recording.owed else "right"
+    return "right" if any(call.result != UNRECORDED for call in made[-1:]) else "handed back"
+
+
+def _as_evidence(
+    verdict: Verdict, made: Sequence[Call], episode: Episode, policy: Policy
+) -> Verdict | None:
+    wrote = any(policy.is_write(call.name) for call in made)
+    if episode.success is False:
+        return "wrong" if verdict == "right" and wrote else None
+    if verdict == "handed back" and any(call.result == UNRECORDED for call in made):
+        return None
+    if episode.success is None:
+        has_ended = episode.turns[-1].role == "assistant" and not episode.turns[-1].calls
+        return "wrong" if verdict == "wrong" and has_ended else None
+    return verdict
+
+
+def _answering_the_request(episode: Episode, policy: Policy) -> list[Call]:
+    """Return the calls before the user spoke again. A later write was one that had to be agreed."""
+    asked = [at for at, turn in enumerate(episode.turns) if turn.role == "user"]
+    calls = episode.calls
+    if len(asked) < 2:
+        return calls
+    first = sum(len(turn.calls) for turn in episode.turns[: asked[1]])
+    return [*calls[:first], *takewhile(lambda call: not policy.is_write(call.name), calls[first:])]
+
+
+class _Comparison:
+    """How a pipeline's calls are compared with recorded ones.
+
+    An argument that it leaves out or leaves to a model may be anything. One that it copies from the
+    request may be in another case.
+    """
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._free: set[tuple[str, str]] = set()
+        self._copied: set[tuple[str, str]] = set()
+        for one in steps_in(pipeline.steps):
+            for name, term in one.arguments.items():
+                if is_op(term, "omit", "composed") or name in one.templates:
+                    self._free.add((one.tool, name))
+                elif is_op(term, "slot"):
+                    self._copied.add((one.tool, name))
+
+    def plain(self, call: Call) -> Call:
+        arguments = {
+            name: fold(value) if (call.name, name) in self._copied and type(value) is str else value
+            for name, value in call.arguments.items()
+            if (call.name, name) not in self._free
+        }
+        return (
+            call
+            if arguments == call.arguments
+            else call.model_copy(update={"arguments": arguments})
+        )
+
+
+def folded_key(call: Call) -> str:
+    """Return a key that is equal for calls which differ only in the case of their arguments."""
+    given = call.arguments.items()
+    return call_key(call.name, {k: fold(v) if isinstance(v, str) else v for k, v in given})
+
+
+class Attempt(NamedTuple):
+    """A call that a skill made in a replayed conversation."""
+
+    skill: Runnable
+    chance: float
+    was_used: bool
 
 
 @dataclass
@@ -88,6 +228,8 @@ class Savings:
     """Net of the results of detours, which every later turn has to read."""
     estimated: bool = False
     used: int = 0
+    writes: int = 0
+    """Of those used."""
     detours: int = 0
     wrong_writes: int = 0
 
@@ -102,22 +244,32 @@ class _Ahead:
     calls: list[Call] = field(default_factory=list)
 
 
+def recorded_reads(episodes: Iterable[Episode], policy: Policy) -> dict[str, str]:
+    """Return what reads gave before anything was written, to answer detours with."""
+    results: dict[str, str] = {}
+    for episode in episodes:
+        for call in takewhile(lambda call: not policy.is_write(call.name), episode.calls):
+            results.setdefault(call.key, call.result or "")
+    return results
+
+
 def replay_conversation(
-    episode: Episode,
-    propose: Callable[[Sequence[Turn]], list[Call]],
-    policy: Policy,
-    tally: Savings,
-) -> None:
-    """A read is used if the agent makes it before its next write; a write, only if it is next."""
+    dispatcher: Dispatcher, episode: Episode, results: Mapping[str, str], tally: Savings
+) -> list[Attempt]:
+    """Ask for calls before each of the agent's turns, and add what they come to to the tally.
+
+    A read is used if the agent makes it before its next write, and a write if the agent makes it
+    before it next speaks. A write that a failed run lacks is not judged.
+    """
+    replay = _Conversation(dispatcher, episode, results, tally)
     ahead = [_Ahead(turn, list(turn.calls)) for turn in episode.turns]
     sizes = [_size(call) for call in episode.calls] or [0]
-    history: list[Turn] = []
     context = detoured = 0
     for index, now in enumerate(ahead):
         turn = now.turn
         if turn.role == "assistant" and not turn.by_etude:
             before = tally.detours
-            _propose_before(ahead[index:], history, propose, policy, tally)
+            replay.propose_before(ahead[index:])
             detoured += (tally.detours - before) * sum(sizes) // len(sizes)
             cost = _cost(turn, context)
             saved = bool(turn.calls) and not now.calls
@@ -127,43 +279,58 @@ def replay_conversation(
             tally.saved_tokens += cost if saved else -detoured
             tally.estimated |= turn.usage is None
         if now.calls or not turn.calls:
-            history.append(turn.model_copy(update={"calls": tuple(now.calls)}))
+            replay.history.append(turn.model_copy(update={"calls": tuple(now.calls)}))
         context += _tokens(turn.text) + sum(map(_size, turn.calls))
+    return replay.attempts
 
 
-def _propose_before(
-    ahead: list[_Ahead],
-    history: list[Turn],
-    propose: Callable[[Sequence[Turn]], list[Call]],
-    policy: Policy,
-    tally: Savings,
-) -> None:
-    for _ in range(MAX_ROUNDS):
-        if ahead[0].turn.calls and not ahead[0].calls:
-            return
-        calls = propose(history)
-        made = [one for call in calls if (one := _take(call, ahead, policy, tally))]
-        if made:
-            history.append(Turn(role="assistant", calls=tuple(made)))
-        if not calls or len(made) < len(calls):
-            return
+@dataclass
+class _Conversation:
+    dispatcher: Dispatcher
+    episode: Episode
+    results: Mapping[str, str]
+    tally: Savings
+    history: list[Turn] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
 
+    def propose_before(self, ahead: list[_Ahead]) -> None:
+        for _ in range(MAX_ROUNDS):
+            if ahead[0].turn.calls and not ahead[0].calls:
+                return
+            episode = self.episode
+            moves = self.dispatcher.moves(tuple(self.history), episode.scope, episode.day)
+            answered = [self._answer(move, call, ahead) for move in moves for call in move.calls]
+            if made := tuple(filter(None, answered)):
+                self.history.append(Turn(role="assistant", calls=made))
+            if not answered or None in answered:
+                return
 
-def _take(call: Call, ahead: list[_Ahead], policy: Policy, tally: Savings) -> Call | None:
-    is_write = policy.is_write(call.name)
-    coming = ((turn, other) for turn in (ahead[:1] if is_write else ahead) for other in turn.calls)
-    for turn, other in coming:
-        if other.key == call.key:
-            turn.calls.remove(other)
-            tally.used += 1
-            return other
-        if is_write or policy.is_write(other.name):
-            break
-    if is_write:
-        tally.wrong_writes += 1
-        return None
-    tally.detours += 1
-    return call.model_copy(update={"result": "{}"})
+    def _answer(self, move: Move, call: Call, ahead: list[_Ahead]) -> Call | None:
+        is_write = self.dispatcher.policy.is_write
+        turns = takewhile(lambda one: one.turn.calls, ahead) if is_write(call.name) else ahead
+        for turn, other in ((one, other) for one in turns for other in one.calls):
+            if other.name == call.name and other.key == call.key:
+                turn.calls.remove(other)
+                self.tally.used += 1
+                self.tally.writes += is_write(call.name)
+                self.attempts.append(Attempt(move.skill, move.chance, True))
+                return other
+            if is_write(other.name) and not is_write(call.name):
+                break
+        if is_write(call.name) and self.episode.success is False:
+            return None
+        self.attempts.append(Attempt(move.skill, move.chance, False))
+        if is_write(call.name):
+            self.tally.wrong_writes += 1
+            return None
+        self.tally.detours += 1
+        # What this run saw at another moment is nearer the truth than what another run saw.
+        own = (
+            one.result
+            for one in self.episode.calls
+            if one.name == call.name and one.key == call.key
+        )
+        return call.model_copy(update={"result": next(own, self.results.get(call.key, "{}"))})
 
 
 def _cost(turn: Turn, context: int) -> int:

@@ -14,9 +14,10 @@ from etude.dsl.functions import Unsure
 from etude.dsl.terms import Term
 from etude.episodes.episode import Call, Episode
 from etude.episodes.goals import subepisodes
-from etude.run.dispatch import Dispatcher, Match, Runnable
+from etude.run.decision_point import DecisionPoint
+from etude.run.dispatch import Dispatcher, Runnable
 from etude.run.policy import Policy
-from etude.run.read_ahead import Conversation, read_ahead
+from etude.run.read_ahead import read_ahead
 from etude.run.stepper import Line, Walk
 from etude.skills.calling import pipeline_of
 from etude.skills.outline import Branch, Entry, Place, outline
@@ -25,7 +26,7 @@ from etude.skills.skill import Skill
 from etude.store.episodes import load_episodes
 from etude.store.overview import episodes_matching
 from etude.verify.gate import Verdict
-from etude.verify.replay import replay_calls
+from etude.verify.replay import match_of, replay_match
 
 Way = Literal["in", "out", "yes", "no", "round", "again", "stop"]
 
@@ -66,13 +67,10 @@ def traffic(pipeline: Pipeline, episodes: Mapping[str, Episode], policy: Policy)
 
 def _follow_task(dispatcher: Dispatcher, episode: Episode, found: Traffic) -> Verdict:
     for part in (episode, *subepisodes(episode)):
-        asked = next((at for at, turn in enumerate(part.turns) if turn.role == "user"), 0)
-        match = dispatcher.match(part.turns[: asked + 1], {})
-        if isinstance(match, Match):
-            pipeline = match.skill.pipeline
-            verdict, made = replay_calls(pipeline, match.known, part, dispatcher.policy)
-            _Trace(found, made, dispatcher.policy).count(pipeline, match.known)
-            return verdict
+        if match := match_of(dispatcher, part):
+            trial = replay_match(match, part, dispatcher.policy)
+            _Trace(found, trial.made, dispatcher.policy).count(match.skill.pipeline, match.known)
+            return trial.verdict or "handed back"
     found.passes[START, "stop"] += 1
     return "handed back"
 
@@ -80,15 +78,15 @@ def _follow_task(dispatcher: Dispatcher, episode: Episode, found: Traffic) -> Ve
 def _follow_conversation(
     pipeline: Pipeline, episode: Episode, policy: Policy, found: Traffic
 ) -> None:
-    conversation, ahead = Conversation(), set[str]()
-    for turn in episode.turns:
+    ahead = set[str]()
+    for at, turn in enumerate(episode.turns):
         if turn.role == "assistant":
-            new = {call.key for call in read_ahead(pipeline, conversation)} - ahead
+            point = DecisionPoint(episode.turns[:at], policy, episode.day)
+            new = {call.key for call, _ in read_ahead(pipeline, point)} - ahead
             if new:
                 ahead |= new
                 found.reads += len(new)
-                _Trace(found, None, policy).count(pipeline, conversation.known)
-        conversation = conversation.after([turn], policy)
+                _Trace(found, None, policy).count(pipeline, point.references)
 
 
 class _Trace(Walk):

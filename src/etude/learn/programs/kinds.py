@@ -10,9 +10,10 @@ from etude.run.environment import Task
 from etude.skills.calling import pipeline_of
 from etude.skills.skill import Skill
 from etude.synth.examples import Example, examples_in
+from etude.synth.fit import dispatcher_of
 from etude.synth.kinds import kinds_of
-from etude.synth.spans import mark_spans
-from etude.synth.tasks import replayed
+from etude.synth.marks import marked
+from etude.verify.replay import replay_task
 
 MOST_SHOWN = 3
 
@@ -36,10 +37,11 @@ def uncovered_kinds(
     named, by_name = {task.request: task.kind for task in tasks}, defaultdict(list)
     for example in examples:
         by_name[named.get(example.request, "")].append(example)
-    kinds = [*kinds_of(mark_spans(by_name.pop("", []))), *by_name.values()]
+    kinds = [*kinds_of(marked(by_name.pop("", []), policy)[0]), *by_name.values()]
     pipelines = [pipeline_of(skill) for skill in active if skill.form == "pipeline"]
     for pipeline in (one for one in pipelines if one.request):
-        done = ([*replayed(pipeline, kind[:20], policy).values()] for kind in kinds)
+        dispatcher = dispatcher_of(pipeline, policy)
+        done = [[replay_task(dispatcher, one.episode).verdict for one in k[:20]] for k in kinds]
         kinds = [k for k, d in zip(kinds, done, strict=True) if 2 * d.count("right") <= len(d)]
     place = {one.stored.id: index for index, kind in enumerate(kinds) for one in kind}
     in_order = defaultdict(list)

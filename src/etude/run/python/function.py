@@ -8,12 +8,22 @@ from etude.language.tokens import has_han
 from etude.run.arguments import called_by_name
 from etude.run.checks import HEADROOM
 from etude.run.guards import MODULE, NAMES
-from etude.run.python.layout import WIDTH, docstring, fitted, indented
+from etude.run.python.layout import WIDTH, docstring, fitted, indented, literal
 from etude.run.python.steps import Body, expecting, too_often, variables_of
 from etude.run.python.terms import Writer
 from etude.skills.calling import pipeline_of
 from etude.skills.outline import Branch, Entry, outline
-from etude.skills.pipeline import Loop, Pipeline, Step, exprs_in, nodes_in, rewritten, steps_in
+from etude.skills.pipeline import (
+    Loop,
+    Pipeline,
+    Step,
+    exprs_in,
+    nodes_in,
+    rewritten,
+    steps_in,
+    with_steps,
+    with_templates,
+)
 from etude.skills.program import function_name, is_plain_name
 from etude.skills.skill import PERSON, Skill
 from etude.skills.wording import pieces_of
@@ -26,17 +36,23 @@ _CONTEXT = {
     "request": ("wording", "str | None = None", "The request, without the values above."),
     "instructions": ("instructions", "str | None = None", "The system prompt."),
     "today": ("today", "str | None = None", "Today's date, as YYYY-MM-DD."),
-    "shows": ("shown", "list[str] = []", "The parts of the latest results."),
+    "shown": ("shown", "list[str] = []", "The parts of the latest results."),
     "said": ("said", "list[str] | None = None", "The user's messages."),
     "earlier": ("earlier", "dict[str, list] = {}", "Each tool's results so far."),
     "just_after": ("just_after", "list[str] = []", 'The tools that just answered, or [""].'),
     "has_written": ("has_written", "bool = False", "Whether anything has been written."),
 }
+_FOR_ODDS = (
+    ("messages", "list[dict] = []", "The conversation so far, as OpenAI chat messages."),
+    ("writes", "list[str] = []", "The tools that write."),
+)
 
 
 def as_python(skill: Skill, is_write: Callable[[str], bool], skills: Collection[str] = ()) -> str:
     """`skills` has the names of other skills, which a tool's name must not be mistaken for."""
-    pipeline = rewritten(called_by_name(pipeline_of(skill)), _surest_first)
+    pipeline = rewritten(
+        called_by_name(with_steps(pipeline_of(skill), with_templates)), _surest_first
+    )
     name = function_name(skill.name)
     slots = pipeline.request.slots if pipeline.request else {}
     spoken_for = {name, *NAMES, *slots, *map(function_name, skills), "partial", "error"}
@@ -98,13 +114,19 @@ def _parameters(pipeline: Pipeline, writer: Writer) -> tuple[list[str], str]:
         kind = "list[str]" if slot.many else "str"
         parameters.append(f"{name}: {kind}{'' if slot.required else ' | None = None'}")
         writer.sure.update([expr("slot", key)] if slot.required else [])
-    used = {"earlier" if part.op == "called" else part.op for part in exprs_in(pipeline.steps)}
+    given_by = {"called": "earlier", "shows": "shown"}
+    used = {given_by.get(part.op, part.op) for part in exprs_in(pipeline.steps)}
     for op, (wanted, kind, meaning) in _CONTEXT.items():
         if op in used:
             name = writer.names[expr(op)] = writer.fresh(wanted)
             if op == "said" and not pipeline.request:
                 kind = "list[str] = []"
                 writer.sure.add(expr(op))
+            parameters.append(f"{name}: {kind}")
+            notes.append(f"    {name}: {meaning}")
+    if any(step.odds for step in steps_in(pipeline.steps)):
+        for wanted, kind, meaning in _FOR_ODDS:
+            name = writer.names[expr(wanted)] = writer.fresh(wanted)
             parameters.append(f"{name}: {kind}")
             notes.append(f"    {name}: {meaning}")
     return parameters, "\n".join(["Args:", *notes]) if notes else ""
@@ -167,14 +189,29 @@ def _defers(pipeline: Pipeline, is_write: Callable[[str], bool]) -> bool:
     return any(step not in pipeline.steps for step in writes)
 
 
+def _by_odds(step: Step, body: Body, writer: Writer) -> list[str]:
+    assert step.odds
+    odds, given = writer.fresh("odds"), writer.fresh("arguments")
+    data = literal(step.odds.model_dump_json(exclude_defaults=True))
+    conversation = (writer.names[expr(name)] for name, *_ in _FOR_ODDS)
+    likely = writer.helper("likely_arguments", literal(step.tool), odds, *conversation)
+    read = body.call(step, {}, writer)[:-1]
+    read += f"{'' if read.endswith('(') else ', '}**{given})"
+    loop = [f"for {given} in {likely}:", f"    {writer.names[expr('reads')]}.append({read})"]
+    return [f"{odds} = {data}", *loop]
+
+
 def _ahead(nodes: Sequence[Step | Loop], body: Body, writer: Writer) -> list[str]:
     """A pipeline that reads ahead skips whatever it doubts."""
     lines: list[str] = []
     for node in nodes:
         inner = writer.inside(node.when)
-        if isinstance(node, Step):
+        if isinstance(node, Step) and node.odds:
+            block = _by_odds(node, body, inner)
+        elif isinstance(node, Step):
+            checks = [line for expected in node.expects for line in expecting(expected, inner)]
             read = body.call(node, node.arguments, inner)
-            block = [f"{writer.names[expr('reads')]}.append({read})"]
+            block = [*checks, f"{writer.names[expr('reads')]}.append({read})"]
         else:
             item = expr("item", node.each)
             terms = [term for one in nodes_in(node.steps) for term in one.terms]

@@ -24,7 +24,7 @@ Code = tuple[str, Binding]
 
 REFERENCES = (
     *("slot", "result", "error", "pages", "item", "rounds"),
-    *("request", "instructions", "today", "said", "has_written"),
+    *("request", "instructions", "today", "shown", "said", "has_written"),
 )
 _ARITHMETIC = {"add": "+", "subtract": "-", "multiply": "*"}
 _NUMBERS = (*_ARITHMETIC, "count", "sum", "smaller", "larger", "round")
@@ -272,7 +272,7 @@ class Writer(Variables):
         name = literal(term.name)
         if term.op == "earlier":
             return f"{self.names[expr('earlier')]}[{name}]"
-        among = self.names[expr("earlier" if term.op == "called" else term.op)]
+        among = self.names[expr({"called": "earlier", "shows": "shown"}.get(term.op, term.op))]
         return f"{name} in {among}", Binding.COMPARISON
 
 

@@ -1,0 +1,66 @@
+"""The learner of skills that start in the middle of a conversation: reads ahead, and steps."""
+
+from collections.abc import Sequence
+
+from etude.episodes.episode import Episode
+from etude.language.tokens import name_words
+from etude.learn.drafting import draft_pipeline
+from etude.learn.learner import Findings, Learner, Material
+from etude.skills.pipeline import Pipeline, steps_in
+from etude.skills.prose import summary_of_fragment
+from etude.synth.marks import UNEXPECTED
+
+NAME = "read-compiler"
+# An even sample of this many model turns, or of this much of their results, is learned from.
+MAX_TURNS = 1800
+MAX_BYTES = 6_000_000
+
+
+def learn_fragments(material: Material) -> Findings:
+    from etude.synth.fragments import compile_fragments  # numpy is slow to import
+
+    runs = [e for e in material.episodes if not all(t.by_etude for t in e.turns if t.calls)]
+    episodes = _sample(runs)
+    try:
+        fragments, refusals = compile_fragments(
+            episodes, material.policy, material.learning.trust_judge, material.progress
+        )
+    except UNEXPECTED as error:
+        return Findings(refusals=[f"No reads ahead or steps were learned: {error!r:.120}."])
+    drafts = [
+        draft_pipeline(
+            material,
+            one.pipeline,
+            author=NAME,
+            wish=_name_for(one.pipeline),
+            key=one.key,
+            description=summary_of_fragment(one.pipeline),
+            evidence=one.evidence,
+            sources=one.sources,
+            learned_from=episodes,
+        )
+        for one in fragments
+    ]
+    return Findings(drafts, refusals)
+
+
+def _sample(episodes: Sequence[Episode]) -> list[Episode]:
+    turns = sum(turn.role == "assistant" for episode in episodes for turn in episode.turns)
+    size = sum(len(call.result or "") for episode in episodes for call in episode.calls)
+    step = max(turns / MAX_TURNS, size / MAX_BYTES, 1)
+    return [
+        episodes[int(at * step)] for at in range(int(len(episodes) / step) or len(episodes[:1]))
+    ]
+
+
+def _name_for(pipeline: Pipeline) -> list[str]:
+    step = next(steps_in(pipeline.steps))
+    name = name_words(step.tool.rpartition("__")[2])
+    if pipeline.setting is None:
+        return [*name, "ahead"]
+    fixed = [value for value in step.arguments.values() if isinstance(value, str)]
+    last = name_words(fixed[-1]) if len(fixed) > 1 else []
+    return [*name, *(word for word in last if word.isalpha() and len(word) > 2), "step"]
+
+
+FRAGMENTS = Learner(NAME, learn_fragments, withdraws=True)

@@ -1,0 +1,115 @@
+"""A request's clauses, and whether one that no wording explains could qualify the request."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
+from itertools import pairwise
+
+from etude.language.lexicon import CAUTION, HEDGES, is_content, words_among
+from etude.language.tokens import HAN, fold, has_han, singular, words
+from etude.language.values import CHUNK
+from etude.skills.wording import Asides
+
+Place = tuple[int, int]
+
+BREAKS = re.compile(
+    rf"[.,;!?](?=\s|$|[.!?{HAN}])|(?<=[{HAN}])[,;!?]|[。，；！？]|(?<=\s)[-–—](?=\s)|—"
+)
+ASKING = re.compile(r"\b(?:can|could|would) you\b|请|麻烦", re.IGNORECASE)
+POLITE = re.compile(
+    rf"{ASKING.pattern}|\b(?:please|pls|kindly|i (?:need|want|would like) to|i['’]d like to)\b",
+    re.IGNORECASE,
+)
+"""Ways of asking, which change nothing about what is asked."""
+
+_GREETING = r"hi|hello|hey|dear|good (?:morning|afternoon|evening)"
+_SIGN_OFF = (
+    r"(?:(?:many|kind|best|warm) )?(?:thanks|thank you|thx|regards|wishes|cheers|sincerely|best)"
+    r"(?: (?:so much|very much|a lot|in advance|again|for your help))?"
+)
+_NAME = r"[A-ZÀ-Þ][\w'’-]*(?: [A-ZÀ-Þ][\w'’-]*){0,2}"
+_CHINESE_NAME = rf"[小老]?[王李张刘陈杨黄赵吴周徐孙马朱胡郭何林罗郑][{HAN}]{{0,2}}"
+_COURTESY = re.compile(
+    rf"(?i:{_GREETING})(?: (?i:there|all|team|support)| {_NAME})*|(?i:{_SIGN_OFF})"
+    r"|[你您]好|谢谢[你您]?|多谢|祝好|此致|敬礼"
+)
+_CLOSING = re.compile(rf"(?i:{_SIGN_OFF})|谢谢[你您]?|多谢|祝好|敬礼")
+_SIGNATURE = re.compile(rf"{_NAME}|{_CHINESE_NAME}")
+_ONLY_ASKS = re.compile(r"\W*(?:do (?:that|it|this)\b\W*)?(?:for me\W*)?", re.IGNORECASE)
+_MASKED = re.compile(rf"(?=\S*[\d@]){CHUNK}|(?<=\S )[A-Z][a-z]+(?: [A-Z][a-z]+)*")
+
+
+def clauses_of(text: str) -> list[Place]:
+    """Return the stretches between punctuation and line ends, without the space around them."""
+    marks = sorted([*(m.span() for m in BREAKS.finditer(text)), *_line_ends(text)])
+    places = []
+    for (_, start), (end, _) in pairwise([(0, 0), *marks, (len(text), 0)]):
+        if clause := text[start:end].strip():
+            start = text.index(clause, start)
+            places.append((start, start + len(clause)))
+    return places
+
+
+def courtesies(text: str, clauses: Sequence[Place]) -> set[Place]:
+    """Return the clauses that only greet, thank, sign or say "can you do that?"."""
+    found = set()
+    for place in clauses:
+        clause = text[slice(*place)]
+        if _ONLY_ASKS.fullmatch(POLITE.sub("", clause)) or (
+            _COURTESY.fullmatch(clause) and not _doubtful(clause) - {"again"}
+        ):
+            found.add(place)
+    if len(clauses) > 1:
+        closing, last = (text[slice(*place)] for place in clauses[-2:])
+        between = text[clauses[-2][1] : clauses[-1][0]]
+        is_signed = _CLOSING.fullmatch(closing) and ("\n" in between or "." not in between)
+        if is_signed and _SIGNATURE.fullmatch(last) and not _doubtful(last):
+            found.add(clauses[-1])
+    return found
+
+
+def masked(clause: str) -> str:
+    """Return a clause with `#` for each number, identifier and name."""
+    return " ".join(fold(_MASKED.sub("#", clause)).split())
+
+
+def content_of(clause: str) -> list[str]:
+    return [singular(word) for word in words(masked(clause)) if is_content(word)]
+
+
+def needs_its_very_clause(clause: str, is_question: bool) -> bool:
+    """Whether familiar words could still add up to a qualifier or to another request."""
+    has_value = "#" in masked(clause) or not content_of(clause)
+    return has_value or is_question or bool(_doubtful(clause) or POLITE.search(clause))
+
+
+def is_like_asides(text: str, place: Place, asides: Asides, reserved: Collection[str] = ()) -> bool:
+    """Whether a clause is like those that the examples carried without effect."""
+    clause, (known_words, known_clauses) = text[slice(*place)], _as_sets(asides)
+    if masked(clause) in known_clauses:
+        return True
+    if needs_its_very_clause(clause, is_asked(text, place)):
+        return False
+    said = content_of(clause)
+    new = [word for word in said if word not in known_words]
+    # An order opens with its verb, so a clause that opens with a new word may be one.
+    opens_anew = bool(new) and (has_han(clause) or singular(words(clause)[0]) in new)
+    is_reserved = any(word in reserved for word in new)
+    return not opens_anew and not is_reserved and len(new) <= asides.novelty * len(said)
+
+
+def is_asked(text: str, place: Place) -> bool:
+    return text[place[1] :].lstrip()[:1] in ("?", "？")
+
+
+def _doubtful(clause: str) -> set[str]:
+    return words_among(clause, CAUTION) | words_among(clause, HEDGES)
+
+
+def _line_ends(text: str) -> Iterator[Place]:
+    return (match.span() for match in re.finditer("\n", text))
+
+
+@lru_cache(maxsize=1024)
+def _as_sets(asides: Asides) -> tuple[frozenset[str], frozenset[str]]:
+    return frozenset(asides.words), frozenset(asides.clauses)

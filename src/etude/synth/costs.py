@@ -1,0 +1,78 @@
+"""The cost model: how far-fetched an explanation is. A copy of a plain field costs nothing.
+
+The unit is roughly one free choice, such as a field, a constant or an operator.
+"""
+
+from typing import NamedTuple
+
+from etude.dsl.terms import Term, joined
+
+MARGIN = 0.9
+"""An explanation that costs this much more than the best is still kept, and must agree with it."""
+MAX_KEPT = 4
+
+MIN_TASKS_SHARING = 3
+"""A word or a value that fewer distinct tasks had may be someone's own, and is not stored."""
+
+# What a family of terms costs before its operands and conditions.
+COPY = 0.0
+STRUCTURE = 2.0
+RENAMING = 2.2
+SELECTION = 2.3
+ARITHMETIC = 4.0
+TEMPLATE = 7.5
+EXTRACTION = 6.5
+LOOKUP = 11.0
+CASES = 12.0
+
+# Choosing an item of a list.
+EXTREME = 1.3
+EXTREME_ID = 1.9
+BY_POSITION = 1.6
+
+# Operands.
+AGE = 0.6
+CONTEXT = 0.3
+"""Today's date, or the request as a whole."""
+FIXED_SHIFT = 1.0
+
+# Conditions.
+FAILURE = 0.6
+PRESENCE = 1.0
+PRESENCE_BY_ANOTHER_GUARD = 1.4
+CATEGORY = 1.0
+FURTHER_STATUS = 0.1
+FURTHER_LABEL = 0.5
+STATUS_DISCOUNT = 0.2
+"""A status is a likelier reason than a field that it leaves empty."""
+ERROR_TEXT = 0.7
+NUMBER_AS_LABEL = 0.4
+THRESHOLD = 2.0
+THRESHOLD_AT_ZERO = 1.0
+ORDER = 1.2
+NOT_ASKED_FOR = 0.5
+MATCH = 1.4
+MATCH_TO_REQUEST = 0.8
+MISMATCH = 0.3
+INCLUDES = 1.1
+IS_INCLUDED = 1.2
+MEMBERSHIP = 1.2
+TAG = 1.5
+WORDING = 1.5
+FURTHER_WORD = 0.3
+NEGATION = 0.1
+CONJUNCT = 0.5
+
+
+class Explanation(NamedTuple):
+    term: Term
+    cost: float
+
+
+def simplest(found: list[Explanation]) -> Explanation | None:
+    """Return those that are about as cheap as the best, as one that needs them to agree."""
+    if not found:
+        return None
+    ranked = sorted(found, key=lambda one: one.cost)
+    close = [one.term for one in ranked if one.cost <= ranked[0].cost + MARGIN]
+    return Explanation(joined("agree", list(dict.fromkeys(close))[:MAX_KEPT]), ranked[0].cost)

@@ -44,7 +44,7 @@ def desk(settings="", **options):
 
 
 def learn_pipeline(library, name=NAME, pipeline=CLOSING, text="Closes it.", precision=1):
-    files = {"pipeline.json": json.dumps({"format": 1} | pipeline).encode()}
+    files = {"pipeline.json": json.dumps({"format": 2} | pipeline).encode()}
     return learn(library, name, "pipeline", text, files, precision)
 
 

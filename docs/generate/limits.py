@@ -34,6 +34,8 @@ Steps; nested loops | {synth.procedure.MAX_STEPS}; {synth.procedure.MAX_LOOP_DEP
 Runs learned from, in one scope | {learn.sampling.MAX_ALIKE} with the same tools and outcome, and {learn.sampling.MAX_BYTES:size} in all | The newest are taken from the last {learn.sampling.LOOKS_BACK}, 100 at a time for each way of opening a request. The rest stay stored
 Model turns that teach reads and steps | {learn.fragments.MAX_TURNS}, and {learn.fragments.MAX_BYTES:size} of results | An even sample is taken
 Runs in a forecast | {learn.forecast.MAX_EPISODES} | The first are taken
+Wordings of a kind that no one procedure explains | {synth.clusters.MAX_WORDINGS} | The kind is not parted
+Turns, and characters of each, that the odds of a read look at | The latest {run.decision_point.MAX_TURNS}; {run.mentions.MAX_TEXT} | The rest give no sign and no value
 A request to match | {match.parser.MAX_CHARACTERS} characters | It is handed back
 Rounds of nested loops | {dsl.evaluate.MAX_ROUNDS} | It is handed back
 Reads proposed at once | {run.dispatch.MAX_READS_AHEAD} | The rest are left out of that turn

@@ -10,6 +10,7 @@ from etude.agent.running import run_by_name
 from etude.agent.solving import Job, Solution, Solver
 from etude.curate.callers import retest_callers
 from etude.curate.forgetting import apply_retention
+from etude.curate.upgrade import upgrade_pipelines
 from etude.episodes.episode import Call, Episode, Scope, checked_scope
 from etude.episodes.intake import episode_from
 from etude.episodes.openai_chat import turns_from
@@ -65,6 +66,7 @@ class Library:
         self._solver = Solver(self._store, self._policy, self._models)
         sync(self._store)
         apply_retention(self._store, self._policy)
+        upgrade_pipelines(self._store, self._policy)
         retest_callers(self._store, self._policy)
 
     def learn(

@@ -35,7 +35,7 @@ def proposed(library, result, request=REQUEST):
 
 def test_what_a_result_shows_is_fixed_and_checked_again(library):
     assert states(library)["close-tray-step"]["state"] == "active"
-    left = ["tray", "cable"]
+    left = ["tray", "queue"]
     fixes = {tool: lambda part=part: left.remove(part) or "done" for part, tool in FAULTS.items()}
     found = made(library, opening(REQUEST), get_status=lambda: status(left), **fixes)
     assert left == []
@@ -58,4 +58,4 @@ def test_one_counter_example_is_enough_to_refuse_a_step():
     ignored = run(REQUEST, ("get_status", {}, status(["tray"])))
     library = learned([*map(repair, range(80)), ignored])
     assert proposed(library, status(["tray"])) == []
-    assert proposed(library, status(["toner"])) == ["shake_toner"]
+    assert proposed(library, status(["queue"])) == ["clear_queue"]

@@ -11,6 +11,7 @@ from etude.curate.callers import retest_callers
 from etude.episodes.episode import Scope
 from etude.errors import EtudeError
 from etude.llm.shortening import estimate_tokens, transcript
+from etude.run.active import as_trusted
 from etude.run.linking import Catalogue, Linked, link
 from etude.run.policy import Policy
 from etude.run.tools import Tool
@@ -50,7 +51,7 @@ class Shelves:
         with self.store.reading() as db:
             now, forms = revision(db), list[Form](["pipeline", "program"])
             found = (s for form in forms for s in load_skills(db, state="active", form=form))
-            self._catalogue = now, Catalogue(found)
+            self._catalogue = now, Catalogue(as_trusted(db, skill) for skill in found)
         return self._catalogue[1]
 
     @cached_property

@@ -62,6 +62,10 @@ class Job:
     reset: Callable[[], Tools] | None = None
     """Puts the world back as it was, so that a task may be tried again after writes."""
 
+    def __post_init__(self) -> None:
+        # A key often comes from a database one time and from a URL the next. 0 is a key too.
+        object.__setattr__(self, "key", None if self.key in (None, "") else str(self.key))
+
 
 class Solver:
     def __init__(
@@ -100,7 +104,9 @@ class Solver:
         return await aperform(self._tries(job, models, retries), models)
 
     def actor_for(self, job: Job) -> Actor:
-        journal = Journal(self.store, job.key or uuid.uuid4().hex, job.task, job.scope)
+        journal = Journal(
+            self.store, uuid.uuid4().hex if job.key is None else job.key, job.task, job.scope
+        )
         return Actor(job.task, job.toolbox, self.policy, journal, job.confirm, job.conversation)
 
     def _tries(self, job: Job, models: Models, retries: int) -> Work[Solution]:

@@ -6,10 +6,12 @@ import shlex
 import sys
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
+from decimal import ROUND_HALF_UP, Decimal
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from etude.dsl.terms import EXACT
 from etude.episodes.results import yaml_in
 from etude.language.dates import to_daytime, to_minutes, to_relative_date
 from etude.language.finding import find, gist, share_mentioned
@@ -262,6 +264,12 @@ def without_names(text: Value) -> str:
     return gist(_NAMES.sub("", as_text(text)))
 
 
+def _number(text: str) -> int | float:
+    if re.fullmatch(r"0\d+", text):
+        raise Unsure(lambda: f"{show(text)} would lose its leading zeros as a number")
+    return as_number(text)
+
+
 def _ordinal(text: str) -> int:
     if (place := to_ordinal(text)) is None:
         raise Missing(lambda: f"{show(text)} is not a place in an order")
@@ -279,6 +287,15 @@ def rounded(number: Value, digits: Value) -> int | float:
     if abs(places := int(as_number(digits))) > sys.float_info.dig:
         raise Missing(lambda: f"{show(number)} cannot be rounded to {show(digits)} places")
     return round(as_number(number), places or None)
+
+
+def rounded_half_up(number: Value, digits: Value) -> int | float:
+    """Round as a shop does, where `round` takes a tie to the even digit."""
+    exact, places = Decimal(repr(rounded(number, EXACT))), int(as_number(digits))
+    if abs(exact) > 1e15 or not 0 <= places <= EXACT:
+        return rounded(number, digits)
+    result = exact.quantize(Decimal(10) ** -places, ROUND_HALF_UP)
+    return float(result) if places else int(result)
 
 
 def _word(text: str, index: int) -> str:
@@ -300,7 +317,7 @@ def _sql_text(text: str) -> str:
 
 
 CONVERTERS: dict[str, Callable[[str], Value]] = {
-    "number": as_number,
+    "number": _number,
     "ordinal": _ordinal,
     "string": str,
     "two decimals": lambda text: f"{as_number(text):.2f}",

@@ -101,6 +101,7 @@ OPERATORS = {
     "smaller": _arithmetic(min, "the smaller of {0} and {1}"),
     "larger": _arithmetic(max, "the larger of {0} and {1}"),
     "round": Operator("tt", f.rounded),
+    "round_half_up": Operator("tt", f.rounded_half_up, "{0}, rounded to {1} places"),
     # Time.
     "date_from": Operator("tst", f.date_from, variants=READINGS),
     "day_of": Operator("t", f.day_of, "the day of {0}"),

@@ -1,6 +1,7 @@
 """Numbers, dates and other values, as people write them."""
 
 import re
+import unicodedata
 from datetime import date
 from functools import lru_cache
 from itertools import groupby
@@ -66,6 +67,8 @@ def to_number(value: object) -> int | float | None:
 
 @lru_cache(maxsize=16384)
 def _spelled(value: str) -> int | float | None:
+    if any(unicodedata.category(character) == "No" for character in value):
+        return None  # folding would make 102 of "10²"
     text = fold(value).strip()
     if match := _WRITTEN_NUMBER.fullmatch(text):
         digits = match.group(1).replace(",", "")

@@ -96,7 +96,8 @@ class Parts:
     def findings(self, sample: Sample, learner: Learner, name: Namer) -> Findings:
         result = self._results.pop((sample.scope, learner.name))
         if learner is TASKS:
-            return assemble(result.findings, result.pieces, name)
+            moments = {run.id: run.moment for run in sample.runs}
+            return assemble(result.findings, result.pieces, name, moments)
         return replace(result.findings, drafts=[named(d, name) for d in result.findings.drafts])
 
     def _done(self, parts: Sequence[Part]) -> list[Derived]:

@@ -7,10 +7,12 @@ What passes between those steps is plain data, so that each can be done in anoth
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
+from itertools import combinations
 from typing import NamedTuple
 
 from etude.episodes.episode import Episode
+from etude.language.tokens import counted
 from etude.learn.drafting import draft_pipeline, wish_from
 from etude.learn.learner import Findings, Learner, Material, Namer
 from etude.learn.names import TASK_KEY, as_wished, named
@@ -28,6 +30,8 @@ from etude.verify.gate import tasks_of
 
 NAME = "task-compiler"
 MIN_FLAWED_TASKS = 5
+MIN_RUNS_OF_A_POLICY = 5
+"""Fewer runs under new instructions may be someone's trial, and replace nothing."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class _Marked(NamedTuple):
     episode: str
     leaf: int
     task: str
+    instructions: str
     candidates: tuple[Span, ...]
     asides: tuple[tuple[int, int], ...]
 
@@ -63,7 +68,7 @@ def learn_tasks(material: Material) -> Findings:
     episodes = {str(number): episode for number, episode in enumerate(material.episodes)}
     findings, kinds = divide(episodes, material)
     pieces = [piece for kind in kinds for piece in compile_pieces(kind, episodes, material)]
-    return assemble(findings, pieces, material.name)
+    return assemble(findings, pieces, material.name, {})
 
 
 def divide(episodes: Mapping[str, Episode], material: Material) -> tuple[Findings, list[Kind]]:
@@ -81,7 +86,10 @@ def divide(episodes: Mapping[str, Episode], material: Material) -> tuple[Finding
     tasks = dict(zip(episodes, tasks_of(list(episodes.values()), material.policy), strict=True))
     kinds = []
     for kind, rivals in zip(found, rivals_of(found, episodes), strict=True):
-        own = [_Marked(*places[e.moves[0]], e.task, e.candidates, e.asides) for e in kind]
+        own = [
+            _Marked(*places[e.moves[0]], e.task, e.instructions, e.candidates, e.asides)
+            for e in kind
+        ]
         keys = tuple(dict.fromkeys([*(one.episode for one in own), *rivals]))
         others = tuple((key, tasks[key]) for key in rivals)
         kinds.append(Kind(keys, as_json(list[_Marked], own), others, talk))
@@ -105,16 +113,59 @@ def compile_pieces(kind: Kind, episodes: Mapping[str, Episode], material: Materi
         return [Piece(profile_of(examples), len(examples), lacks)]
 
 
-def assemble(findings: Findings, pieces: Sequence[Piece], name: Namer) -> Findings:
-    """A name must tell a pipeline from the scope's others, so it is chosen last."""
-    for piece in pieces:
+def assemble(
+    findings: Findings, pieces: Sequence[Piece], name: Namer, moments: Mapping[str, float]
+) -> Findings:
+    """A name must tell a pipeline from the scope's others, so it is chosen last.
+
+    `moments` says when each episode ran, which shows where one policy has replaced another.
+    """
+    outdated = _outdated(pieces, moments)
+    current = [piece for at, piece in enumerate(pieces) if at not in outdated]
+    for piece in current:
         if piece.draft is None:
             findings.no_task[piece.lacks] += piece.runs
             continue
-        others = [other.profile for other in pieces if other is not piece]
+        others = [other.profile for other in current if other is not piece]
         wish = wish_from(name_for(pipeline_of(piece.draft.skill), piece.profile, others))
-        findings.drafts.append(named(piece.draft, name, wish))
+        before = [pieces[old].draft for old, new in outdated.items() if pieces[new] is piece]
+        earlier = frozenset[str]().union(*(draft.sources for draft in before if draft))
+        draft = named(piece.draft, partial(_as_successor, name, earlier), wish)
+        findings.drafts.append(draft)
+        if earlier:
+            findings.refusals.append(
+                f"The rule of {draft.skill.name} has moved: its instructions changed, so it is "
+                f"learned from the newer runs alone, without {counted(len(earlier), 'older run')}."
+            )
     return findings
+
+
+def _as_successor(
+    name: Namer, earlier: frozenset[str], wish: str, key: str, sources: frozenset[str]
+) -> str:
+    return name(wish, key, sources | earlier)
+
+
+def _outdated(pieces: Sequence[Piece], moments: Mapping[str, float]) -> dict[int, int]:
+    """Return, by position, each pipeline whose task has since run only under other instructions.
+
+    Two agents that work side by side have runs that interleave, and both are kept.
+    """
+    drafts = {at: piece.draft for at, piece in enumerate(pieces) if piece.draft and moments}
+    pipelines = {at: pipeline_of(draft.skill) for at, draft in drafts.items()}
+    times = {at: [moments.get(id, 0) for id in draft.sources] for at, draft in drafts.items()}
+    answering = defaultdict(list)
+    for at in sorted(drafts, key=lambda at: min(times[at])):
+        request = pipelines[at].request
+        for wording in request.wordings if request else ():
+            answering[wording].append(at)
+    found = {}
+    for old, new in (pair for alike in answering.values() for pair in combinations(alike, 2)):
+        policies = {pipelines[at].preconditions.instructions for at in (old, new)}
+        is_established = len(drafts[new].sources) >= MIN_RUNS_OF_A_POLICY
+        if len(policies) > 1 and is_established and max(times[old]) < min(times[new]):
+            found[old] = new
+    return found
 
 
 def _examples_in(episode: Episode, material: Material) -> list[Example | str]:
@@ -126,9 +177,13 @@ def _examples_of(
 ) -> Iterator[Example]:
     """Without those whose episode has been replaced by a longer one meanwhile."""
     leaves = cache(lambda key: _examples_in(episodes[key], material))
-    for key, leaf, task, candidates, asides in from_json(list[_Marked], kind.examples):
+    for key, leaf, task, instructions, candidates, asides in from_json(
+        list[_Marked], kind.examples
+    ):
         if key in episodes and isinstance(bare := leaves(key)[leaf], Example):
-            yield replace(bare, task=task, candidates=candidates, asides=asides)
+            yield replace(
+                bare, task=task, instructions=instructions, candidates=candidates, asides=asides
+            )
 
 
 def _piece_of(one: Compiled, material: Material) -> Piece:

@@ -5,12 +5,13 @@ from collections.abc import Collection
 
 from etude.dsl.functions import Value
 from etude.language.dates import DURATION, RELATIVE_DATE
-from etude.language.lexicon import CAUTION, COURTESY, GRAMMAR, LIST_SEPARATOR, words_among
+from etude.language.lexicon import CAUTION, COURTESY, GRAMMAR, HEDGES, LIST_SEPARATOR, words_among
 from etude.language.tokens import ALPHANUMERIC, HAN, fold, has_han
 from etude.language.values import Kind, kinds_in, layout_of, to_number
 from etude.skills.wording import Slot
 
 # Most of the small words of Chinese are also parts of names.
+DOUBTFUL = CAUTION | HEDGES
 SMALL_WORDS = (CAUTION | GRAMMAR | COURTESY) - set("的了也再把给是在都从到那这")
 ENDINGS = ".,;:!?"
 
@@ -32,7 +33,12 @@ def slot_value(slot: Slot, text: str, start: int, end: int) -> Value:
         return None
     if slot.many:
         items = items_of(value, slot.only_commas)
-        return items if all(item and _fits(slot, item) for item in items) else None
+        is_named_twice = len(set(map(fold, items))) < len(items)
+        return (
+            items
+            if not is_named_twice and all(item and _fits(slot, item) for item in items)
+            else None
+        )
     closing = QUOTES.get(text[start - 1 : start])
     if closing and text[end : end + 1] == closing and not slot.choices:
         closes_early = re.search(rf"{closing}(?!{ALPHANUMERIC})", value)
@@ -111,19 +117,28 @@ def _fits(slot: Slot, value: str) -> bool:
     if not marks_in(value) <= marks:
         return False
     if slot.kinds == ("number",) and slot.longest == 1:
-        return to_number(value) is not None
+        return _fits_number(slot, value)
     if slot.layouts and " ".join(layout_of(value)) not in slot.layouts:
         return False
     return _fits_words(slot, _PARTICLES.sub("", value) if "name" in slot.kinds else value)
 
 
+def _fits_number(slot: Slot, value: str) -> bool:
+    """Three places after a point may be a thousand, unless the examples had three."""
+    places = len(value.partition(".")[2])
+    is_ambiguous = places == 3 and bool(slot.decimals) and 3 not in slot.decimals
+    return to_number(value) is not None and not is_ambiguous
+
+
 def _fits_prose(slot: Slot, value: str) -> bool:
-    """Free text may hold nearly anything, but not a new sentence or an unseen word of caution."""
-    breaks = set(re.findall(r"[.;!?](?=\s)|[。；！？\n](?=.)", value, re.DOTALL))
+    """Free text may hold any words, but no new kind of clause and no unseen word of caution."""
+    breaks = set(
+        re.findall(r"[.,;:!?](?=\s)|[。，；！？\n(（—](?=.)|(?<= )[-–](?= )", value, re.DOTALL)
+    )
     return (
         bool(kinds_in(value))
         and set(map(fold, breaks)) <= set(slot.marks)
-        and words_among(value, CAUTION) <= set(slot.small_words)
+        and words_among(value, DOUBTFUL) <= set(slot.small_words)
         and length_of(value) <= 4 * slot.longest
     )
 

@@ -8,16 +8,19 @@ from sqlalchemy import Connection
 
 from etude.episodes.episode import Call, Scope, Turn
 from etude.run.dispatch import Dispatcher, Move, Runnable, clock, with_ids
-from etude.run.fit import misfit
+from etude.run.fit import is_valid, misfit
 from etude.run.policy import Policy
 from etude.run.stepper import Done, HandBack
 from etude.run.tools import offered_tools
-from etude.skills.pipeline import FILE_NAME, parse_pipeline
+from etude.skills.calling import lacks_preconditions, pipeline_of
+from etude.skills.pipeline import FILE_NAME, dump_pipeline, parse_pipeline
+from etude.skills.preconditions import Preconditions
 from etude.skills.skill import PERSON, Skill
 from etude.store.database import Store
 from etude.store.skills import changed_since, load_skills, revision
 from etude.store.tying import CHARACTERS_PER_TOKEN, tokens_asking, tokens_of
 from etude.store.uses import Ending, Use, Way, at_turn, drawn, record_misfit, record_uses
+from etude.store.versions import head_of
 
 
 @dataclass
@@ -65,6 +68,7 @@ class ActivePipelines:
         kept = () if changed is None else old.skills.keys() - changed
         skills = {name: old.skills[name] for name in kept}
         for skill in load_skills(db, state="active", form="pipeline", among=changed):
+            skill = as_trusted(db, skill)
             known = old.skills.get(skill.name)
             skills[skill.name] = known if known and known[0] == skill else (skill, runnable(skill))
         if skills == old.skills:
@@ -80,7 +84,9 @@ class ActivePipelines:
         conversation: str | None = None,
         *,
         holdout: bool = True,
+        caller: str = "",
     ) -> Proposal:
+        """`caller` tells apart clients that send the same scope, as their keys do."""
         offered = None if tools is None else offered_tools(tools)
         proposal, dispatcher = (
             Proposal(turns, scope, conversation, offered or {}),
@@ -96,7 +102,8 @@ class ActivePipelines:
                 ending = ending_of(move.end, turns[-1].calls)
                 proposal.idle.append(Use(move.skill.name, move.skill.version, ending=ending))
         if made := [(move.skill, call) for move in allowed for call in move.calls]:
-            proposal.calls = with_ids([call for _, call in made], turns, conversation)
+            whose = (conversation, sorted(scope.items()), caller)
+            proposal.calls = with_ids([call for _, call in made], turns, whose)
             proposal.makers = {c.id: s for c, (s, _) in zip(proposal.calls, made, strict=True)}
         return proposal
 
@@ -141,7 +148,8 @@ class ActivePipelines:
                 proposal.idle.append(withheld)
             else:
                 fit.add(skill)
-        return [move for move in moves if move.calls and move.skill in fit]
+        valid = (m for m in moves if all(is_valid(call, proposal.tools) for call in m.calls))
+        return [move for move in valid if move.calls and move.skill in fit]
 
     def _withheld(self, skill: Runnable, proposal: Proposal) -> Use | None:
         if not (self._store.settings.holdout and skill.is_learned):
@@ -149,6 +157,17 @@ class ActivePipelines:
         occasion = at_turn("next_calls", proposal.turns, proposal.scope, proposal.conversation)
         use = drawn(self._store, occasion, Use(skill.name, skill.version))
         return use if use.withheld else None
+
+
+def as_trusted(db: Connection, skill: Skill) -> Skill:
+    """Return the skill as it may run: with no writes, if nothing and nobody vouches for them."""
+    if not lacks_preconditions(skill):
+        return skill
+    head = head_of(db, skill.name)
+    if head and head.state_set_by == PERSON:
+        return skill
+    wary = pipeline_of(skill).model_copy(update={"preconditions": Preconditions(unknown=True)})
+    return replace(skill, files={**skill.files, FILE_NAME: dump_pipeline(wary)})
 
 
 def runnable(skill: Skill) -> Runnable:

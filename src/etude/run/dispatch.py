@@ -16,6 +16,7 @@ from etude.language.lexicon import CAUTION, words_among
 from etude.language.tokens import tokenize
 from etude.match.clauses import clauses_of, courtesies, is_like_asides
 from etude.match.cues import Cue, Cues
+from etude.match.instructions import fits_any
 from etude.match.parser import MAX_CHARACTERS, Reading, parse, unexplained
 from etude.match.parts import parts_of
 from etude.match.templates import Templates
@@ -49,6 +50,11 @@ class Runnable:
     @cached_property
     def cues(self) -> Collection[Cue]:
         return self.templates.cues() if self.templates else cues_of(self.pipeline)
+
+    @cached_property
+    def specificity(self) -> tuple[int, bool]:
+        """Of two that fit a request equally, the one for a narrower place is taken."""
+        return len(self.scope), any(self.pipeline.preconditions.instructions or ())
 
     @cached_property
     def tools(self) -> list[str]:
@@ -92,22 +98,25 @@ class Dispatcher:
         self._mentions = [sign for sign in self._fragments.signs if is_mention(sign)]
 
     def match(self, turns: Sequence[Turn], scope: Scope) -> Match | HandBack:
-        """Return the one pipeline that explains the whole request, or why there is none."""
+        """Return the one pipeline that explains the whole request, or why there is none.
+
+        This is for a task that comes with no instructions, where the choice of library stands.
+        """
         if (request := sole_request(turns)) is None:
             return HandBack("whole tasks are run only from a single request")
-        match = self._match(request, turns, scope, clock())
+        match = self._match(request, turns, scope, clock(), is_instructed=False)
         if isinstance(match, Match) and match.doubt:
             return HandBack(match.doubt)
         return match or HandBack(self._why_not(request, scope))
 
     def clear_match(self, turns: Sequence[Turn], scope: Scope, today: str | None) -> Match | None:
-        """Return what `match` does, but spend no time on saying why there is none."""
+        """Return the pipeline that a conversation with this opening would follow to its writes."""
         request = sole_request(turns)
         match = self._match(request, turns, scope, today) if request else None
         return match if isinstance(match, Match) and not match.doubt else None
 
-    def understands(self, request: str, scope: Scope) -> bool:
-        best = self._best_readings(request, scope)
+    def understands(self, request: str, scope: Scope, under: Sequence[Turn] | None = None) -> bool:
+        best = self._best_readings(request, scope, under)
         return len(best) == 1 and not best[0][1].doubts
 
     def moves(
@@ -138,24 +147,33 @@ class Dispatcher:
         may_write = request if whole_tasks and not matches else None
         return moves + self._moves_of_fragments(point, scope, offered, may_write)
 
-    def _best_readings(self, request: str, scope: Scope) -> list[tuple[Runnable, Reading]]:
+    def _best_readings(
+        self, request: str, scope: Scope, under: Sequence[Turn] | None
+    ) -> list[tuple[Runnable, Reading]]:
+        """Among the pipelines that were learned under the instructions in these turns, if given."""
         if len(request) > MAX_CHARACTERS or not self.templates:
             return []
         said = {token.text for token in tokenize(request)}
         ranked = [
-            ((-len(reading.doubts), reading.strength, len(skill.scope)), skill, reading)
+            ((-len(reading.doubts), reading.strength, skill.specificity), skill, reading)
             for skill in self._whole_tasks.given(said)
             if self.templates[skill].may_explain(said) and applies(skill.scope, scope)
+            if under is None or fits_any(skill.pipeline.preconditions.instructions, under)
             for reading in parse(self.templates[skill], request)
         ]
         best = max((rank for rank, _, _ in ranked), default=None)
         return [(skill, reading) for rank, skill, reading in ranked if rank == best]
 
     def _match(
-        self, request: str, turns: Sequence[Turn], scope: Scope, today: str | None
+        self,
+        request: str,
+        turns: Sequence[Turn],
+        scope: Scope,
+        today: str | None,
+        is_instructed: bool = True,
     ) -> Match | HandBack | None:
         """None if no pipeline fits, since saying why takes longer than finding that out."""
-        best = self._best_readings(request, scope)
+        best = self._best_readings(request, scope, turns if is_instructed else None)
         if not best:
             return None
         skill, reading = best[0]
@@ -174,7 +192,7 @@ class Dispatcher:
         whole = self._match(request, point.turns, scope, point.clock)
         is_clear = isinstance(whole, Match) and not whole.doubt
         if not is_clear and self.templates and len(request) <= MAX_CHARACTERS:
-            parts = parts_of(request, lambda part: self.understands(part, scope))
+            parts = parts_of(request, lambda part: self.understands(part, scope, point.turns))
             if found := [self._match(part, point.turns, scope, point.clock) for part in parts]:
                 return [match for match in found if isinstance(match, Match)]
         return [whole] if isinstance(whole, Match) else []
@@ -216,7 +234,8 @@ class Dispatcher:
         signs = {*known, *(mention for mention in self._mentions if evaluate(mention, known))}
         reads: dict[str, Move] = {}
         for skill in self._fragments.given(signs):
-            if not applies(skill.scope, scope):
+            instructions = skill.pipeline.preconditions.instructions
+            if not applies(skill.scope, scope) or not fits_any(instructions, point.turns):
                 continue
             for call, chance in read_ahead(skill.pipeline, point):
                 if offered is not None and call.name not in offered:
@@ -287,11 +306,12 @@ def bindings_for(
     return known
 
 
-def with_ids(calls: Sequence[Call], turns: Sequence[Turn], conversation: str | None) -> list[Call]:
-    """Ids that follow from the conversation, so that a retried request gets the same ones."""
-    history = repr(
-        [conversation, [(t.role, t.text, [(c.id, c.key) for c in t.calls]) for t in turns]]
-    )
+def with_ids(calls: Sequence[Call], turns: Sequence[Turn], whose: object) -> list[Call]:
+    """Return the calls with ids that follow from the conversation and from whose it is.
+
+    A retried request gets the same ids, and the same words from someone else get others.
+    """
+    history = repr([whose, [(t.role, t.text, [(c.id, c.key) for c in t.calls]) for t in turns]])
     digests = (hashlib.sha256(ascii((history, call.key)).encode()).hexdigest() for call in calls)
     return [
         call.model_copy(update={"id": OWN_CALL_PREFIX + digest[:24]})

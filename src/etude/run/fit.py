@@ -1,4 +1,4 @@
-"""Whether a pipeline still fits the tools that it calls."""
+"""Whether a pipeline, and each call that it makes, still fit the tools that are offered."""
 
 import inspect
 from collections.abc import Collection, Mapping
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from etude.dsl.phrases import listed
 from etude.dsl.terms import expr
+from etude.episodes.episode import Call
 from etude.skills.pipeline import Pipeline, steps_in
 
 
@@ -29,10 +30,32 @@ def misfit(pipeline: Pipeline, tools: Mapping[str, object]) -> str | None:
     return None
 
 
+def is_valid(call: Call, tools: Mapping[str, object]) -> bool:
+    """Whether a call validates against its tool's schema. A broken schema validates nothing."""
+    schema = _schema(tools.get(call.name))
+    if not schema.keys() - {"type"}:
+        return True
+    # These are slow to import. The empty registry keeps a `$ref` from being fetched.
+    from jsonschema import Draft202012Validator
+    from jsonschema.validators import validator_for
+    from referencing import Registry
+
+    try:
+        validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+        return bool(validator.is_valid(call.arguments))
+    except Exception:  # A client may send anything as a schema
+        return False
+
+
+def _schema(tool: object) -> Mapping[str, object]:
+    keys = ("parameters", "input_schema", "inputSchema") if isinstance(tool, Mapping) else ()
+    schemas = (tool.get(key) for key in keys if isinstance(tool, Mapping))
+    return next((one for one in schemas if isinstance(one, Mapping)), {})
+
+
 def _parameters(tool: object) -> _Parameters:
     if isinstance(tool, Mapping):
-        schemas = (tool.get(key) for key in ("parameters", "input_schema", "inputSchema"))
-        return _of_schema(next((one for one in schemas if isinstance(one, Mapping)), {}))
+        return _of_schema(_schema(tool))
     try:
         found = inspect.signature(tool).parameters.values()  # type: ignore[arg-type]
     except (TypeError, ValueError):

@@ -26,11 +26,14 @@ from etude.run.dispatch import clock
 from etude.run.guards import MODULE, OUTSIDE, PREFIX
 from etude.run.linking import Linked
 from etude.run.policy import Policy
+from etude.run.preconditions import check_results
 from etude.run.sandbox import Clock, Crashed, Request, Stopped, execute, passed
 from etude.run.stepper import Done, HandBack, Make, step
 from etude.run.tools import ProgramCall
 from etude.settings import Limits
 from etude.skills.calling import pipeline_of, program_of
+from etude.skills.preconditions import FILE_NAME as PRECONDITIONS
+from etude.skills.preconditions import Shape, parse_preconditions
 from etude.skills.program import CALL_TOOL, HAND_BACK
 from etude.skills.skill import Skill
 
@@ -110,10 +113,17 @@ class _Run:
     entered: list[str] = field(default_factory=list)
     failures: dict[str, Call] = field(default_factory=dict)
     """By the message that the program got."""
+    shapes: Mapping[str, Shape] = field(default_factory=dict)
+    asked: str = ""
+    unchecked: list[Call] = field(default_factory=list)
 
     def program(self, skill: Skill, given: Mapping[str, Value]) -> Generator[Call, Call, Value]:
         main = program_of(skill)
         _check(skill, given)
+        self.shapes, self.asked = (
+            _shapes_of(skill),
+            " ".join(str(v) for _, v in leaves(dict(given))),
+        )
         callees = self.linked.skills.items()
         programs = {name: program_of(one) for name, one in callees if one.form == "program"}
         requests = execute("_main", _data(given), programs | {"_main": main}, self.clock)
@@ -125,6 +135,7 @@ class _Run:
                 except StopIteration as end:
                     result, entered = end.value
                     self.entered += [one.name for name, one in callees if name in entered]
+                    self._check_results()
                     return result
                 answer = yield from self._answer(request)
 
@@ -194,6 +205,7 @@ class _Run:
             raise Crashed(passed("calls", self.clock.limits))
         self.calls += 1
         if is_write := self.policy.is_write(call.name):
+            self._check_results()
             if call.key in self.writes:
                 raise Stopped(f"{call.name} would be called twice with the same arguments")
             self.writes.add(call.key)
@@ -203,7 +215,25 @@ class _Run:
         made = yield call
         if is_write and made.result is None:
             raise Stopped(f"{call.name} was called, and whether it took effect is not known")
+        self.unchecked += [made] if made.name in self.shapes else []
         return made
+
+    def _check_results(self) -> None:
+        """Another scope's implementation may call other tools, so only known ones are checked."""
+        calls, self.unchecked = self.unchecked, []
+        try:
+            check_results(self.shapes, calls, self.asked, clock())
+        except Unsure as doubt:
+            raise Stopped(str(doubt)) from None
+
+
+def _shapes_of(skill: Skill) -> Mapping[str, Shape]:
+    if (content := skill.files.get(PRECONDITIONS)) is None:
+        return {}
+    try:
+        return parse_preconditions(content, f"{skill.name}/{PRECONDITIONS}").results or {}
+    except EtudeError as error:
+        raise Stopped(str(error).rstrip(".")) from None
 
 
 def _check(skill: Skill, given: Mapping[str, Value]) -> None:

@@ -12,6 +12,7 @@ from etude.episodes.episode import Call
 from etude.run.checks import check_write
 from etude.run.decision_point import DecisionPoint, references_to
 from etude.run.mentions import parts_of
+from etude.run.preconditions import check_results
 from etude.run.ranking import likely_calls
 from etude.skills.pipeline import Loop, Pipeline, Step
 
@@ -22,7 +23,12 @@ def read_ahead(pipeline: Pipeline, point: DecisionPoint) -> list[tuple[Call, flo
     if pipeline.setting is not None and len(point.latest) > 1:  # a step answers to one result
         rest = {ref: value for ref, value in point.references.items() if ref.op != "shows"}
         views = [rest | references_to(parts_of(call.result or "")) for call in point.latest]
-    found = (one for known in views for one in _follow(pipeline.steps, known, point))
+    found = [one for known in views for one in _follow(pipeline.steps, known, point)]
+    if found and (shapes := pipeline.preconditions.results) is not None:
+        try:
+            check_results(shapes, point.calls, " ".join(point.said), point.today)
+        except Unsure:
+            return []
     return list({call.key: (call, chance) for call, chance in found}.values())
 
 

@@ -18,9 +18,10 @@ from etude.dsl.phrases import condition, spoken
 from etude.dsl.terms import Expr, Term, expr
 from etude.episodes.episode import Call
 from etude.episodes.results import data_in
-from etude.run.checks import check_repeats, check_write, error_of
+from etude.run.checks import check_repeats, check_write, error_of, leaves
 from etude.run.openings import Answers, Opening, filled, fork_at
 from etude.run.policy import Policy
+from etude.run.preconditions import check_results
 from etude.skills.pipeline import Loop, Pipeline, Step, steps_in, with_templates
 
 UNRECORDED = "\0unrecorded"
@@ -77,6 +78,13 @@ def step(
             return HandBack(str(doubt), is_final=isinstance(doubt, _Forbidden))
     if strange := walk.strange_writes():
         return HandBack(f"{strange[0].name} was called, which is not this procedure's next write")
+    if not walk.reads and (anomaly := _anomaly(pipeline, known, made)):
+        return HandBack(anomaly)
+    if pipeline.preconditions.unknown and walk.writes and not walk.reads:
+        return HandBack(
+            "it was learned without preconditions, and its episodes are gone. "
+            "Learn it again, or read it and `etude approve` it"
+        )
     if walk.question:
         return walk.question
     if walk.reads or walk.writes:
@@ -85,6 +93,20 @@ def step(
     with suppress(Unsure):
         answer = evaluate(pipeline.answer, line.known)
     return Done(line.result, answer)
+
+
+def _anomaly(pipeline: Pipeline, known: Bindings, made: Sequence[Call]) -> str | None:
+    """Return how a result is unlike the examples'. Asked before each write, and at the end."""
+    if (shapes := pipeline.preconditions.results) is None:
+        return None
+    asked = [known.get(expr("said"), ""), *(v for ref, v in known.items() if ref.op == "slot")]
+    try:
+        check_results(
+            shapes, made, " ".join(str(v) for _, v in leaves(asked)), known.get(expr("today"))
+        )
+    except Unsure as doubt:
+        return str(doubt)
+    return None
 
 
 def before_writes(

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING
 from etude.skills import program
 from etude.skills.front_matter import as_text, parse_front_matter
 from etude.skills.program import Program, function_name, parse_program
-from etude.skills.skill import Skill
+from etude.skills.skill import PERSON, Skill
 from etude.skills.standard import MAIN_FILE
 
 if TYPE_CHECKING:
     from etude.skills.pipeline import Pipeline
+
+OPENINGS_OF_FORMAT_1 = (b'{"format": 1,', b'{\n  "format": 1,')
 
 
 def program_of(skill: Skill) -> Program:
@@ -21,6 +23,14 @@ def program_of(skill: Skill) -> Program:
 
 def pipeline_of(skill: Skill) -> "Pipeline":
     return _pipeline(skill.files["pipeline.json"], f"{skill.name}/pipeline.json")
+
+
+def lacks_preconditions(skill: Skill) -> bool:
+    """Whether it is a whole task that was learned in format 1. A person's own is theirs."""
+    if skill.form != "pipeline" or skill.author == PERSON:
+        return False
+    content = skill.files["pipeline.json"].replace(b"\r", b"")
+    return content.startswith(OPENINGS_OF_FORMAT_1) and pipeline_of(skill).request is not None
 
 
 @lru_cache(maxsize=512)

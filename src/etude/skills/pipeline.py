@@ -24,7 +24,9 @@ from etude.dsl.syntax import from_json, to_json
 from etude.dsl.terms import Expr, Scalar, Term, expr, walk
 from etude.episodes.episode import Frozen
 from etude.errors import EtudeError
+from etude.skills.json_layout import laid_out
 from etude.skills.odds import Odds
+from etude.skills.preconditions import Preconditions
 from etude.skills.thresholds import BadThreshold, expanded, named
 from etude.skills.wording import Asides, Request, pieces_of
 
@@ -117,6 +119,7 @@ class Pipeline(Frozen):
     """Without a `request`, it writes only under a request whose clauses are all like these."""
     steps: tuple[Node, ...] = Field(min_length=1)
     answer: Bound = None
+    preconditions: Preconditions = Preconditions()
 
     @property
     def tools(self) -> list[str]:
@@ -201,7 +204,7 @@ def with_templates(step: Step) -> Step:
 
 def dump_pipeline(pipeline: Pipeline) -> bytes:
     data = {"format": FORMAT, **named(pipeline.model_dump(mode="json", exclude_defaults=True))}
-    return (_laid_out(data, "") + "\n").encode()
+    return laid_out(data).encode()
 
 
 def parse_pipeline(content: bytes, place: str) -> Pipeline:
@@ -228,16 +231,3 @@ def parse_pipeline(content: bytes, place: str) -> Pipeline:
         path = ".".join(str(part) for part in first["loc"] if part not in ("step", "loop"))
         cause = first["msg"].removeprefix("Value error, ")
         raise EtudeError(f"{place}: {path or 'steps':.200}: {cause:.400}. Correct it.") from None
-
-
-def _laid_out(data: object, indent: str) -> str:
-    """JSON that keeps each short expression on one line, so that it reads and diffs well."""
-    flat = json.dumps(data, ensure_ascii=False)
-    if len(indent) + len(flat) <= 90 or not isinstance(data, dict | list):
-        return flat
-    inner = indent + "  "
-    if isinstance(data, list):
-        lines = [inner + _laid_out(item, inner) for item in data]
-        return "[\n" + ",\n".join(lines) + f"\n{indent}]"
-    lines = [f"{inner}{_laid_out(k, '')}: {_laid_out(v, inner)}" for k, v in data.items()]
-    return "{\n" + ",\n".join(lines) + f"\n{indent}}}"

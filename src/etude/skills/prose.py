@@ -18,6 +18,7 @@ from etude.dsl.terms import (
 from etude.skills.odds_prose import lines_of_odds, summary_of_odds
 from etude.skills.outline import Branch, Entry, outline
 from etude.skills.pipeline import Loop, Pipeline, Step, steps_in, with_templates
+from etude.skills.preconditions_prose import lines_of_preconditions
 from etude.skills.wording import Request
 
 WORDINGS_SHOWN = 5
@@ -51,6 +52,8 @@ def explain(pipeline: Pipeline, is_write: Callable[[str], bool]) -> str:
     if pipeline.request is not None:
         doubts = writer.doubts(_unlike(pipeline.request))
         closing = ["", "## Stop and hand back if", "", *(f"- {doubt}" for doubt in doubts)]
+    if held := list(lines_of_preconditions(pipeline.preconditions)):
+        closing += ["", "## Preconditions", "", *held]
     return "\n".join([*opening, "", *lines, *closing])
 
 
@@ -232,7 +235,7 @@ class _Writer:
 def _has_rivals(term: Term) -> bool:
     """Readings of a date, and ways to round, are spoken of by themselves."""
     return is_op(term, "agree") and not any(
-        part.op in ("date_from", "round") for part in walk(term)
+        part.op in ("date_from", "round", "round_half_up") for part in walk(term)
     )
 
 

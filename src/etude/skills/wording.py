@@ -19,6 +19,8 @@ class Slot(Frozen):
     layouts: tuple[str, ...] = ()
     """If every value had several parts in a set order, as an address does, those orders."""
     prefix: str = ""
+    decimals: tuple[int, ...] = ()
+    """If it holds a number, how many digits followed the point."""
     marks: str = ""
     """The punctuation that a value may hold."""
     endings: str = ""

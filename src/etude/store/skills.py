@@ -1,10 +1,20 @@
 """Reading skills from the database."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 
-from sqlalchemy import ColumnElement, Connection, Executable, Table, bindparam, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    Table,
+    bindparam,
+    func,
+    literal,
+    or_,
+    select,
+)
 
 from etude.errors import EtudeError
 from etude.skills.skill import Evidence, Form, Skill, State
@@ -98,6 +108,15 @@ def find_version(db: Connection, name: str, version: int) -> Skill:
 def pending_proposals(db: Connection) -> set[str]:
     """The names of the skills with a proposed version that waits for a person."""
     return set(db.scalars(select(marks.c.skill).where(marks.c.mark == "proposed")))
+
+
+def learned_pipelines_opening_with(db: Connection, openings: Sequence[bytes]) -> list[str]:
+    """Return their names, but for those that are retired or that a person holds."""
+    starts = (func.substr(files.c.content, 1, len(one)) == literal(one) for one in openings)
+    is_learned = skills.c.learner.is_not(None) & ~skills.c.held & (skills.c.state != "retired")
+    in_use = (files.c.skill == skills.c.name) & (files.c.version == skills.c.version)
+    query = select(skills.c.name).where(is_learned, in_use, or_(*starts))
+    return list(db.scalars(query.where(files.c.path == "pipeline.json")))
 
 
 def sources_of(db: Connection, skill: Skill) -> frozenset[str]:

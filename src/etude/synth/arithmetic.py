@@ -26,7 +26,7 @@ def calculations(table: Table, targets: Targets) -> list[Explanation]:
         for formula, cost in formulas:
             fitting = [term for term in _roundings(formula, places) if fits(term, table, targets)]
             # With rounding, many a wrong formula fits a few small numbers.
-            is_rough = len(fitting) == 1 and places == 0
+            is_rough = places == 0 and expr("round", formula, EXACT) not in fitting
             found += [Explanation(term, cost + is_rough) for term in fitting]
         if found:
             return found
@@ -37,7 +37,8 @@ def _roundings(formula: Term, places: int) -> list[Term]:
     """Rounded first, since 0.1 + 0.2 should be written as 0.3."""
     if is_op(formula, "smaller", "larger"):
         return [formula]
-    return [expr("round", formula, places), expr("round", formula, EXACT)]
+    ways = (("round", places), ("round_half_up", places), ("round", EXACT))
+    return [expr(op, formula, digits) for op, digits in ways]
 
 
 def _short(operands: list[Column], targets: Targets) -> Iterator[tuple[Term, float]]:

@@ -20,6 +20,8 @@ class Decision:
     point: DecisionPoint
     episode: Episode
     task: str
+    instructions: str
+    """A template of its system prompt, which is equal under one policy."""
     ahead: Sequence[Turn]
     """The rest of the run, from the turn that the model then made."""
     is_vouched_for: bool
@@ -56,7 +58,7 @@ class Decision:
 
 
 def decisions_in(
-    episode: Episode, task: str, policy: Policy, trust_judge: bool
+    episode: Episode, task: str, instructions: str, policy: Policy, trust_judge: bool
 ) -> Iterator[Decision]:
     """Yield one for each turn that a model made after the user first spoke, and none of Etude's."""
     turns, has_begun = episode.turns, False
@@ -65,7 +67,7 @@ def decisions_in(
         has_begun = has_begun or turn.role == "user"
         if has_begun and turn.role == "assistant" and not turn.by_etude:
             point = DecisionPoint(turns[:at], policy, episode.day)
-            yield Decision(point, episode, task, turns[at:], is_vouched_for)
+            yield Decision(point, episode, task, instructions, turns[at:], is_vouched_for)
 
 
 def impersonal(tasks: Mapping[str, Set[str]]) -> list[str]:

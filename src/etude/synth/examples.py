@@ -64,6 +64,8 @@ class Example:
     moves: tuple[Move, ...]
     task: str = ""
     """Equal for attempts at one task."""
+    instructions: str = ""
+    """A template of its system prompt, which is equal under one policy."""
     candidates: tuple[Span, ...] = ()
     """The stretches of its request that may be values. A kind of task decides which are."""
     asides: tuple[tuple[int, int], ...] = ()

@@ -10,8 +10,10 @@ from etude.language.lexicon import CONDITIONS, words_among
 from etude.match.clauses import content_of
 from etude.run.dispatch import Dispatcher, Runnable
 from etude.run.policy import Policy
-from etude.skills.pipeline import Pipeline, Step, exprs_in, nodes_in, with_steps
+from etude.skills.pipeline import Pipeline, Step, exprs_in, nodes_in, steps_in, with_steps
+from etude.skills.preconditions import Preconditions
 from etude.synth.examples import Example
+from etude.synth.invariants import Run, shapes_of
 from etude.synth.procedure import Procedure, induce
 from etude.synth.routes import routes_among
 from etude.synth.slots import name_slots, wording_key
@@ -127,7 +129,21 @@ def pipeline_of(
     parts = [*exprs_in(procedure.steps), *walk(procedure.answer)]
     used = {part.name for part in parts if part.op == "slot"}
     request = request_of(examples, used, small_talk)
-    return Pipeline(request=request, steps=procedure.steps, answer=procedure.answer)
+    return Pipeline(
+        request=request,
+        steps=procedure.steps,
+        answer=procedure.answer,
+        preconditions=_preconditions(sample_of(examples), procedure),
+    )
+
+
+def _preconditions(examples: Sequence[Example], procedure: Procedure) -> Preconditions:
+    """One run cannot show what varies, so a pipeline that a model sketched from one has none."""
+    if len({example.task for example in examples}) < 2:
+        return Preconditions()
+    runs = [Run(e.task, e.request, e.today, [move.call for move in e.moves]) for e in examples]
+    tools = [step.tool for step in steps_in(procedure.steps)]
+    return Preconditions(results=shapes_of(runs, tools), instructions=(examples[0].instructions,))
 
 
 def sample_of(examples: Sequence[Example]) -> list[Example]:

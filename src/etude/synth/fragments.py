@@ -12,10 +12,10 @@ from etude.episodes.episode import Episode
 from etude.progress import Progress
 from etude.run.dispatch import Dispatcher, Runnable
 from etude.run.policy import Policy
-from etude.skills.odds import Odds
-from etude.skills.pipeline import Pipeline, Step
+from etude.skills.pipeline import Pipeline
 from etude.skills.skill import Evidence
 from etude.synth.decisions import decisions_in
+from etude.synth.policies import policies_of
 from etude.synth.reads import ReadLearner
 from etude.synth.steps import learn_steps
 from etude.verify.gate import (
@@ -58,7 +58,12 @@ def compile_fragments(
 ) -> tuple[list[Fragment], list[str]]:
     """Return the reads to make ahead and the single steps, and why any other read is not one."""
     runs = list(zip(tasks_of(episodes, policy), episodes, strict=True))
-    decisions = [one for task, run in runs for one in decisions_in(run, task, policy, trust_judge)]
+    policies = policies_of(episodes, [task for task, _ in runs])
+    decisions = [
+        one
+        for (task, run), instructions in zip(runs, policies, strict=True)
+        for one in decisions_in(run, task, instructions, policy, trust_judge)
+    ]
     tasks = {one.task for one in decisions}
     learner = ReadLearner(decisions)
     reads = {tool: learner.learn(tool, tasks) for tool in learner.tools}
@@ -88,7 +93,7 @@ def compile_fragments(
         elif reason := _why_not(evidence, len(tasks)):
             refusals.append(f"{tool} is not read ahead: {reason}.")
         else:
-            pipeline = _reading(tool, odds, least)
+            pipeline = learner.pipeline(tool, odds, least)
             fragments.append(Fragment(tool, pipeline, evidence, _calling(tool, episodes)))
     for kind, pipeline in steps.items():
         evidence = judge_step(_by_task(outcomes[kind]), len(tasks))
@@ -99,7 +104,7 @@ def compile_fragments(
 def _reads(learner: ReadLearner, tools: Sequence[str], tasks: set[str]) -> Iterator[Runnable]:
     for tool in tools:
         if odds := learner.learn(tool, tasks):
-            yield Runnable(tool, _reading(tool, odds, min(CHANCES)), {})
+            yield Runnable(tool, learner.pipeline(tool, odds, min(CHANCES)), {})
 
 
 def _best_chance(
@@ -134,11 +139,6 @@ def _why_not(evidence: Evidence, tasks: int) -> str | None:
     if evidence.support < ENOUGH_READ_TASKS:
         return "the agent is seldom likely enough to call it"
     return "on unseen tasks, too few of the reads made ahead were used"
-
-
-def _reading(tool: str, odds: Odds, least_chance: float) -> Pipeline:
-    odds = odds.model_copy(update={"least_chance": least_chance})
-    return Pipeline(steps=(Step(name="read", tool=tool, odds=odds),))
 
 
 def _by_task(outcomes: Sequence[_Outcome]) -> Mapping[str, Reads]:

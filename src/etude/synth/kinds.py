@@ -16,6 +16,7 @@ from etude.language.lexicon import CAUTION, is_content
 from etude.language.tokens import name_words, tokenize, words
 from etude.match.cues import Cues
 from etude.match.fields import fields_of
+from etude.match.instructions import fits_any
 from etude.match.parser import Reading, understand
 from etude.match.templates import Templates
 from etude.run.dispatch import without_slots
@@ -65,6 +66,14 @@ class _Group:
 
 
 def kinds_of(examples: Sequence[Example]) -> list[list[Example]]:
+    """Return the kinds of task. Runs under different instructions are never of one kind."""
+    under = defaultdict(list)
+    for example in examples:
+        under[example.instructions].append(example)
+    return [kind for alike in under.values() for kind in _kinds_under_one_policy(alike)]
+
+
+def _kinds_under_one_policy(examples: Sequence[Example]) -> list[list[Example]]:
     by_writes = defaultdict(list)
     for example in examples:
         by_writes[example.purpose, bool(fields_of(example.request))].append(example)
@@ -106,7 +115,11 @@ def rivals_of(kinds: Sequence[Sequence[Example]], runs: Mapping[str, Episode]) -
         for at in cues.given(said):
             is_json = templates[at].request.is_json
             may_fit = is_json == bool(fields_of(run.task)) and templates[at].may_explain(said)
-            if may_fit and id(run) not in own[at]:
+            if (
+                may_fit
+                and id(run) not in own[at]
+                and fits_any([kinds[at][0].instructions], run.turns)
+            ):
                 rivals[at].append(key)
     return rivals
 

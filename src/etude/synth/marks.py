@@ -1,4 +1,4 @@
-"""Preparing a scope's examples: each one's task, the values in its request, and its asides."""
+"""Marking each example with its task, its policy, the values in its request, and its asides."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,6 +7,7 @@ from etude.match.fields import fields_of
 from etude.run.policy import Policy
 from etude.synth.asides import mark_asides
 from etude.synth.examples import Example
+from etude.synth.policies import policies_of
 from etude.synth.spans import echoes_in, mark_spans
 from etude.verify.gate import tasks_of
 
@@ -18,7 +19,9 @@ def marked(examples: Sequence[Example], policy: Policy) -> tuple[list[Example], 
     """Return the marked examples, and a line for each run that could not be understood."""
     tasks = tasks_of([example.episode for example in examples], policy)
     prose, echoes, as_json, problems = [], [], [], []
-    for example in (replace(e, task=task) for e, task in zip(examples, tasks, strict=True)):
+    policies = policies_of([example.episode for example in examples], tasks)
+    for bare, task, instructions in zip(examples, tasks, policies, strict=True):
+        example = replace(bare, task=task, instructions=instructions)
         try:
             if fields_of(example.request):
                 as_json.append(example)

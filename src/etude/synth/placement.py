@@ -19,7 +19,6 @@ from etude.synth.examples import Move
 from etude.synth.order import in_order, sort_key
 from etude.synth.repeats import learn_again
 from etude.synth.table import value_in
-from etude.verify.replay import folded_key
 
 Waiting = Mapping[int, Sequence[Move]]
 """The calls of one tool that no step accounts for yet, by example."""
@@ -211,11 +210,13 @@ def _read_arguments(
 
 
 def _in_one_case(block: Block, targets: dict[int, Value]) -> dict[int, Value]:
-    """A tool that was sometimes given a slot as it stood does not mind its case."""
+    """A tool that got a slot now as it stood, and now in another case, does not mind its case."""
     for slot in (column for column in block.table.columns if is_op(column.term, "slot")):
         pairs = {row: (str(slot.values[row]), value) for row, value in targets.items()}
         alike = [row for row, (a, b) in pairs.items() if isinstance(b, str) and fold(a) == fold(b)]
-        if any(a == b and a != a.title() for a, b in pairs.values()):
+        cases = (str.title, str.upper, str.lower)
+        has_a_rule = any(all(to(pairs[row][0]) == targets[row] for row in alike) for to in cases)
+        if not has_a_rule and any(a == b for a, b in pairs.values()):
             targets = targets | {row: slot.values[row] for row in alike}
     return targets
 
@@ -233,11 +234,15 @@ def _matching(block: Block, arguments: dict[str, Term], waiting: Waiting) -> dic
         call = Call.model_construct(name=moves[0].call.name, arguments=given)
         key = call.key
         same = [move for move in moves if move.call.key == key]
-        if same := same or [move for move in moves if folded_key(move.call) == folded_key(call)]:
+        if same := same or [move for move in moves if _folded(move.call) == _folded(call)]:
             # Two items that need the same read may share one call.
             found[index] = same[min(taken[row.example, key], len(same) - 1)]
             taken[row.example, key] += 1
     return found
+
+
+def _folded(call: Call) -> dict[str, Value]:
+    return {k: fold(v) if isinstance(v, str) else v for k, v in call.arguments.items()}
 
 
 def _chains(placement: Placement, waiting: Waiting) -> dict[int, list[Move]]:

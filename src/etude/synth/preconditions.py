@@ -1,21 +1,22 @@
-"""What held whenever a write was made, so that anything else is a hand-back."""
+"""Relations that held whenever a write was made, so that anything else is a hand-back."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from etude.dsl.evaluate import is_present
 from etude.dsl.terms import Expr, Term, expr, is_op, negation, substitute, walk
 from etude.episodes.episode import Call
-from etude.language.lexicon import names_a_status, names_an_identity
-from etude.language.tokens import words
-from etude.language.values import is_plain, to_date, to_number
+from etude.language.lexicon import names_an_identity
+from etude.language.values import is_distinctive, to_date, to_number
 from etude.run.checks import HEADROOM, leaves, sign_of
 from etude.skills.pipeline import Amount
-from etude.synth.column import MISSING, Column
+from etude.synth.column import MISSING, Column, is_scalar
 from etude.synth.predicates import Rows
 from etude.synth.table import Table, value_in
 
 ENOUGH_ROWS = 12
 FEW_VALUES = 3
+BY_CHANCE = 0.05
 
 
 def expectations(
@@ -27,11 +28,16 @@ def expectations(
         expected
         for column in (*table.columns, *table.lists)
         if column.term not in tested and column.cost <= 0.5 and _is_observed(column, rows)
-        for expected in _status(table, column, rows)
+        for expected in _status(column, rows)
     ]
     compared = {frozenset(part.args) for part in parts if len(part.args) == 2}
     found += [test for test, pair in _relations(table, rows) if pair not in compared]
-    return (*found, *_bounds(table, rows, arguments), *_sides_of_today(table, rows))
+    return (
+        *found,
+        *_bounds(table, rows, arguments),
+        *_sides_of_today(table, rows),
+        *_equalities(table, rows),
+    )
 
 
 def amounts(calls: Sequence[Call]) -> dict[str, Amount]:
@@ -91,52 +97,49 @@ def _is_observed(column: Column, rows: Rows) -> bool:
     )
 
 
-def _status(table: Table, column: Column, rows: Rows) -> Iterator[Term]:
-    if len(rows) < ENOUGH_ROWS:  # too few to have shown every harmless value
-        rows = [row for row, value in enumerate(column.values) if value is not MISSING]
+def _status(column: Column, rows: Rows) -> Iterator[Term]:
+    """A label that varies between runs may still have stayed the same whenever this was written.
+
+    What stayed the same in all the runs is among the pipeline's own preconditions.
+    """
+    others = [row for row in range(len(column.values)) if row not in set(rows)]
+    elsewhere = [column.values[row] for row in others if column.values[row] is not MISSING]
     values = [column.values[row] for row in rows]
+    if not elsewhere:
+        return
     if not any(map(is_present, values)):
-        yield negation(expr("present", column.term))
-    elif not any(isinstance(value, list | dict) for value in values) and _is_status(
-        table, column, rows
-    ):
-        yield expr("one_of", column.term, column.members(rows), expr("list"))
+        share = 1 - sum(map(is_present, elsewhere)) / (len(elsewhere) + len(values))
+        if share ** len(values) < BY_CHANCE:
+            yield negation(expr("present", column.term))
+    elif column.is_category and all(map(is_scalar, values)) and not column.is_amount:
+        seen = {column.meanings[row] for row in rows}
+        share = sum(column.distinct[one] for one in seen) / column.distinct.total()
+        if share ** len(values) < BY_CHANCE:
+            yield expr("one_of", column.term, column.members(rows), expr("list"))
 
 
-def _is_status(table: Table, column: Column, rows: Rows) -> bool:
-    values = [column.values[row] for row in rows]
-    counts = [values.count(value) for value in set(values)]
-    if all(isinstance(value, bool) for value in values):
-        return len(counts) == 1
-    slots = [c for c in table.columns if is_op(c.term, "slot")]
-    asked = {word for slot in slots for word in words(str(slot.values[rows[0]]))}
-    if not asked.isdisjoint(words(str(values[0]))) and isinstance(values[0], str):
-        return False
-    if names_a_status(column.name):
-        in_an_address = all(
-            isinstance(v, str) and len(v) == 2 and v.isupper() and v != "OK" for v in values
-        )
-        return len(counts) <= 8 and counts.count(1) <= len(rows) / 10 and not in_an_address
-    if column.is_amount:
-        return set(column.distinct) == {0}
-    labels = all(map(_is_label, values))
-    whole = is_op(column.term, "result", "gist")
-    owner = column.term if is_op(column.term, "result") else column.term.args[0]
-    # A field of one record says nothing of other records, however often that one was read.
-    records = len({repr(value_in(owner, table.rows[row])) for row in rows[:50]})
-    return (
-        labels
-        and not column.is_identity
-        and (whole or records >= ENOUGH_ROWS)
-        and len(counts) <= FEW_VALUES <= min(counts)
-    )
-
-
-def _is_label(value: object) -> bool:
-    """Such as `on hold`, `in_review` or `PAID`, but not a name."""
-    if not isinstance(value, str) or not value[:1].isalpha():
-        return False
-    return is_plain((value.lower() if value.isupper() else value).replace("_", " "))
+def _equalities(table: Table, rows: Rows) -> Iterator[Term]:
+    """Between results, or with the instructions: an order's owner is the one signed in."""
+    ids = [
+        column
+        for column in table.columns
+        if column.cost <= 0.3 and is_op(column.term, "get", "result", "only")
+        if _is_observed(column, rows) and len({column.meanings[row] for row in rows}) > FEW_VALUES
+    ]
+    # One that repeats the request is held to the request.
+    slots = {tuple(c.meanings[row] for row in rows) for c in table.columns if is_op(c.term, "slot")}
+    alike = defaultdict(list)
+    for column in ids:
+        alike[tuple(column.meanings[row] for row in rows)].append(column)
+    prompts = [value_in(expr("instructions"), table.rows[row]) for row in rows[:ENOUGH_ROWS]]
+    for values, (first, *others) in alike.items():
+        if values not in slots:
+            yield from (expr("equal", one.term, first.term) for one in others[:FEW_VALUES])
+        given = [first.values[row] for row in rows[:ENOUGH_ROWS]]
+        pairs = zip(prompts, given, strict=True)
+        if all(isinstance(p, str) and is_distinctive(v) and str(v) in p for p, v in pairs):
+            is_told = expr("contains", expr("instructions"), first.term)
+            yield expr("or", negation(expr("present", expr("instructions"))), is_told)
 
 
 def _relations(table: Table, rows: Rows) -> Iterator[tuple[Term, frozenset[Term]]]:

@@ -35,6 +35,8 @@ from etude.synth.table import Row, Table
 
 MAX_STEPS = 60
 MAX_LOOP_DEPTH = 3
+USUAL = 0.6
+"""A read that this share of runs made is kept, though nothing uses it: it may be a check."""
 THIN = 3
 """A write that fewer examples made is known, but handed back."""
 
@@ -286,7 +288,7 @@ class _Induction:
         guard = placement.guard
         if (
             guard and (guard.term is True or (guard.cost <= 2.5 and len(placement.moves) >= 5))
-        ) or (not guard and len(placement.moves) >= 0.85 * len(block.table.rows)):
+        ) or (not guard and len(placement.moves) >= USUAL * len(block.table.rows)):
             self.usual.add(name)
         if not guard and block.over is None:
             skipped = self.left.keys() - placement.moves.keys()

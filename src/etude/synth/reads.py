@@ -13,9 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from etude.dsl.functions import OMITTED
+from etude.dsl.terms import expr, negation
 from etude.language.tokens import stems
 from etude.run.ranking import Candidate, candidates, key_of, ranked, whole_calls
 from etude.skills.odds import Choice, Odds, Scorecard
+from etude.skills.pipeline import Pipeline, Step
+from etude.skills.preconditions import Preconditions
 from etude.synth.costs import MIN_TASKS_SHARING
 from etude.synth.decisions import Decision, impersonal, tasks_with_each
 from etude.synth.logistic import Array, fit
@@ -82,6 +85,35 @@ class ReadLearner:
                 arguments[name] = tuple(self._scored_choices(tool, name, choices, calling))
         return self._scored_calls(tool, arguments, rows, tasks)
 
+    def pipeline(self, tool: str, odds: Odds, least_chance: float) -> Pipeline:
+        """Return the read, confined to situations of the kinds that the runs show.
+
+        A read is not harmless: it can fetch another person's record. One that no run made twice is
+        not made twice, and one with a fixed value stays under the instructions that it had.
+        """
+        calling = self._calling[tool]
+        repeats = any(expr("called", tool) in one.point.references for one in calling)
+        has_own_values = any(
+            isinstance(choice.value, str) for some in odds.arguments.values() for choice in some
+        )
+        instructions = tuple(sorted({one.instructions for one in calling}))
+        step = Step(
+            name="read",
+            tool=tool,
+            when=True if repeats else negation(expr("called", tool)),
+            odds=odds.model_copy(update={"least_chance": least_chance}),
+        )
+        confined = Preconditions(instructions=instructions if has_own_values else None)
+        return Pipeline(steps=(step,), preconditions=confined)
+
+    @cached_property
+    def _calling(self) -> dict[str, list[Decision]]:
+        found = defaultdict(list)
+        for one in self._decisions:
+            for tool in {call.name for call in one.ahead[0].calls}:
+                found[tool].append(one)
+        return found
+
     @cached_property
     def _rows_for(self) -> dict[str, dict[int, float]]:
         """For each tool, the decisions to learn from, and how many each stands for.
@@ -111,7 +143,7 @@ class ReadLearner:
                 made[call.name].append((one, call.arguments))
         return {
             tool: {
-                name: [use_of(given.get(name, OMITTED), d.task, d.point) for d, given in made[tool]]
+                name: [use_of(given.get(name, OMITTED), d) for d, given in made[tool]]
                 for name in dict.fromkeys(name for _, given in made[tool] for name in given)
             }
             for tool in self.tools

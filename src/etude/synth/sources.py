@@ -15,6 +15,7 @@ from etude.run.mentions import neighbours
 from etude.run.ranking import key_of, written
 from etude.skills.odds import Choice, Origin
 from etude.synth.costs import MIN_TASKS_SHARING
+from etude.synth.decisions import Decision
 
 MAX_ORIGINS = 6
 MAX_FIXED = 12
@@ -27,12 +28,14 @@ class Use(NamedTuple):
     """A value that the agent passed, and everywhere that it stood before."""
 
     task: str
+    instructions: str
     value: Value
     origins: frozenset[Origin]
 
 
-def use_of(value: Value, task: str, point: DecisionPoint) -> Use:
-    return Use(task, value, frozenset(_origins_of(value, point)))
+def use_of(value: Value, decision: Decision) -> Use:
+    origins = frozenset(_origins_of(value, decision.point))
+    return Use(decision.task, decision.instructions, value, origins)
 
 
 def choices_for(uses: Sequence[Use]) -> list[Choice]:
@@ -84,6 +87,8 @@ def _may_be_fixed(value: Value, uses: Sequence[Use]) -> bool:
     if any(is_redacted(text) or re.search(DATE, text) for text in texts):
         return False
     same = [use for use in uses if use.value == value]
+    if texts and {use.instructions for use in same} != {use.instructions for use in uses}:
+        return False  # it is one agent's own
     is_given = 2 * sum(bool(use.origins) for use in same) > len(same)
     is_instructed = any(one.source == "instructions" for use in same for one in use.origins)
     is_copied = sum(bool(use.origins) for use in uses) >= COPIED_SHARE * len(uses)

@@ -16,11 +16,13 @@ from etude.language.tokens import name_words, singular, stems
 from etude.language.values import is_distinctive
 from etude.run.dispatch import is_at_home
 from etude.skills.pipeline import Pipeline, Step
+from etude.skills.preconditions import Preconditions
 from etude.skills.wording import Asides
 from etude.synth.arguments import UNEXPLAINED, explain
 from etude.synth.asides import setting_of
 from etude.synth.costs import MIN_TASKS_SHARING
 from etude.synth.decisions import Decision, tasks_with_each
+from etude.synth.invariants import Run, shapes_of
 from etude.synth.preconditions import amounts
 from etude.synth.table import Row, Table
 
@@ -103,7 +105,17 @@ def _rule(
     beside = tasks_with_each((one.task, one.point.shown) for one in at_once)
     company = {part for part in beside if len(beside[part]) >= MIN_COMPANY} & common
     parts = [part for part in parts if part in company]
-    return _pipeline(kind, parts, company, shown, setting) if parts else None
+    pipeline = _pipeline(kind, parts, company, shown, setting) if parts else None
+    return pipeline and pipeline.model_copy(
+        update={"preconditions": _preconditions(shown, vouched)}
+    )
+
+
+def _preconditions(cases: Sequence[Decision], vouched: Sequence[Decision]) -> Preconditions:
+    episodes = {id(one.episode): one for one in vouched}.values()
+    runs = [Run(d.task, d.episode.task, d.point.today, d.episode.calls) for d in episodes]
+    instructions = tuple(sorted({one.instructions for one in cases}))
+    return Preconditions(results=shapes_of(runs), instructions=instructions)
 
 
 def _cases_if_sound(kind: str, showing: Sequence[Decision]) -> list[Case]:

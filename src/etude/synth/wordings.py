@@ -11,6 +11,7 @@ from etude.language.tokens import fold, has_han
 from etude.language.values import is_plain, kinds_in, layout_of
 from etude.match.fields import fields_of, text_of
 from etude.match.slots import (
+    DOUBTFUL,
     ENDINGS,
     SMALL_WORDS,
     is_prose,
@@ -107,7 +108,10 @@ def _slot(name: str, values: list[str], examples: Sequence[Example]) -> Slot:
         and not names_an_identity(name)
         and not any(map(RELATIVE_DATE.fullmatch, values))
     )
+    never_varied = len(counts) == 1 and len(said) >= FEW and not many
+    numbers = [value for value in values if kinds_in(value) == {"number"}]
     return Slot(
+        decimals=tuple(sorted({len(value.partition(".")[2]) for value in numbers})),
         kinds=tuple(sorted({kind for value in values for kind in kinds_of_value(value)})),
         longest=max(1, *map(length_of, values)),
         layouts=_layouts(values),
@@ -115,8 +119,10 @@ def _slot(name: str, values: list[str], examples: Sequence[Example]) -> Slot:
         marks="".join(sorted(marks)),
         endings="".join(sorted({fold(value[-1]) for value in values} & set(ENDINGS))),
         is_prose=any(map(is_prose, values)),
-        small_words=tuple(sorted({w for value in values for w in words_among(value, SMALL_WORDS)})),
-        choices=tuple(sorted(counts)) if is_choice else (),
+        small_words=tuple(
+            sorted({w for value in values for w in words_among(value, SMALL_WORDS | DOUBTFUL)})
+        ),
+        choices=tuple(sorted(counts)) if is_choice or never_varied else (),
         many=many,
         only_commas=many and any(len(items_of(value)) > 1 for value in values),
         required=all(name in example.slots for example in examples),

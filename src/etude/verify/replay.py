@@ -11,7 +11,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from etude.dsl.terms import Term, is_op
-from etude.episodes.episode import Call, Episode, Turn, call_key
+from etude.episodes.episode import Call, Episode, Turn
 from etude.episodes.redaction import MARKER
 from etude.language.tokens import fold
 from etude.run.checks import STAND_INS
@@ -61,13 +61,10 @@ class Recording:
             return self._calls[place].model_copy(update={"result": self._calls[place].result or ""})
         return None
 
-    def answer_to_similar(self, read: Call, loosely: bool) -> Call | None:
-        """Return the same read in another case or, loosely, one that shares an argument."""
+    def answer_to_similar(self, read: Call) -> Call | None:
+        """Return the last recorded read of the same tool that shares an argument with this one."""
         same_tool = [call for call in self._calls if call.name == read.name and not call.failed]
-        for call in same_tool:
-            if folded_key(call) == folded_key(read):
-                return call
-        for call in reversed(same_tool) if loosely else ():
+        for call in reversed(same_tool):
             both = call.arguments.keys() & read.arguments.keys()
             if any(fold(str(call.arguments[k])) == fold(str(read.arguments[k])) for k in both):
                 return call
@@ -135,7 +132,7 @@ def _answer_all(
         answered = recording.answer(comparison.plain(call))
         if answered is None and recording.policy.is_write(call.name):
             return "wrong"
-        answered = answered or recording.answer_to_similar(call, loosely)
+        answered = answered or (recording.answer_to_similar(call) if loosely else None)
         outcome = {"result": answered.result, "failed": answered.failed} if answered else {}
         made.append(call.model_copy(update=outcome or {"result": UNRECORDED}))
     return None
@@ -187,7 +184,7 @@ class _Comparison:
             for name, term in one.arguments.items():
                 if is_op(term, "omit", "composed") or name in one.templates:
                     self._free.add((one.tool, name))
-                elif is_op(term, "slot"):
+                elif is_op(term, "slot", "item"):
                     self._copied.add((one.tool, name))
 
     def plain(self, call: Call) -> Call:
@@ -201,12 +198,6 @@ class _Comparison:
             if arguments == call.arguments
             else call.model_copy(update={"arguments": arguments})
         )
-
-
-def folded_key(call: Call) -> str:
-    """Return a key that is equal for calls which differ only in the case of their arguments."""
-    given = call.arguments.items()
-    return call_key(call.name, {k: fold(v) if isinstance(v, str) else v for k, v in given})
 
 
 class Attempt(NamedTuple):

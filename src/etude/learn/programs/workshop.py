@@ -13,14 +13,17 @@ from etude.learn.programs.shelf import AUTHOR, Bundle, Shelf
 from etude.learn.programs.signatures import Signatures, of_calls, of_functions
 from etude.learn.studies.choosing import chosen
 from etude.llm.models import Models
+from etude.run.decision_point import today_of
 from etude.run.environment import Task
 from etude.run.linking import Catalogue
+from etude.skills import preconditions
 from etude.skills.calling import implements, program_of
 from etude.skills.skill import Draft, Skill
 from etude.store.admission import Learned, learned_by
 from etude.store.database import Store
 from etude.store.skills import load_skills
 from etude.store.versions import head_of
+from etude.synth.invariants import Run, shapes_of
 from etude.verify.cases import Case, add_cases, episode_of
 from etude.verify.gate import ENOUGH_TASKS
 from etude.verify.postconditions import Bench, Outcome
@@ -111,8 +114,10 @@ class Workshop:
         held = [skill for skill in skills if skill.name in self.held]
         proposed = [skill for skill in held if skill.files != self._stored[skill.name].files]
         skills = proposed or [skill for skill in skills if skill not in held]
+        guard = {} if proposed else _preconditions_of(outcomes)
         for skill in skills:
-            tested = replace(skill, evidence=version.evidence[skill.name])
+            evidence = version.evidence[skill.name]
+            tested = replace(skill, files={**skill.files, **guard}, evidence=evidence)
             self.findings.drafts.append(Draft(tested, bundle.keys[skill.name], ids))
         if proposed:
             return False
@@ -144,3 +149,16 @@ class Workshop:
             return None
         world = self._bench.world
         return replace(case, read_only=world.policy.read_only) if world else case
+
+
+def _preconditions_of(outcomes: Sequence[Outcome]) -> dict[str, bytes]:
+    """Return the file that says what results were like in the tests that a program passed."""
+    runs = []
+    for one in (one for one in outcomes if one.verdict == "right"):
+        run = one.case.ground
+        today = today_of(run.turns, run.day) if isinstance(run, Episode) else None
+        runs.append(Run(one.case.task, one.case.request, today, one.made))
+    if len({run.task for run in runs}) < ENOUGH_TASKS:
+        return {}
+    found = preconditions.Preconditions(results=shapes_of(runs))
+    return {preconditions.FILE_NAME: preconditions.dump_preconditions(found)}

@@ -27,7 +27,7 @@ REFERENCES = (
     *("request", "instructions", "today", "shown", "said", "has_written"),
 )
 _ARITHMETIC = {"add": "+", "subtract": "-", "multiply": "*"}
-_NUMBERS = (*_ARITHMETIC, "count", "sum", "smaller", "larger", "round")
+_NUMBERS = (*_ARITHMETIC, "count", "sum", "smaller", "larger", "round", "round_half_up")
 _LISTS = (
     "list",
     "each",
@@ -195,8 +195,8 @@ class Writer(Variables):
 
     def _convert(self, term: Expr) -> str:
         value, to = term.args
-        if to == "number":
-            return self._as_number(value, Binding.ATOM)
+        if to == "number" and _is_number(value):
+            return self.write(value, Binding.ATOM)
         if to == "string":
             return self._as_text(value)
         if to in _METHODS:

@@ -55,7 +55,9 @@ class Decider:
         except (Malformed, EtudeError):
             return Decision(request, reason="unreadable")
         scope, conversation = exchange.labels.scope, exchange.labels.conversation
-        proposal = self._pipelines.propose(turns, scope, offer.tools, conversation, holdout=holdout)
+        proposal = self._pipelines.propose(
+            turns, scope, offer.tools, conversation, holdout=holdout, caller=exchange.labels.caller
+        )
         calls = offer.among(proposal.calls)
         reason = "" if calls else "tool_choice" if proposal.calls else "no_skill"
         return Decision(request, proposal, calls, reason)

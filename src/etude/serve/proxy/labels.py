@@ -1,5 +1,6 @@
 """What a client says about a conversation, in headers that go no further."""
 
+import hashlib
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
@@ -10,6 +11,7 @@ from etude.episodes.values import Malformed
 
 PREFIX = "x-etude-"
 SCOPE, CONVERSATION, OUTCOME = "X-Etude-Scope", "X-Etude-Conversation", "X-Etude-Outcome"
+KEYS = ("authorization", "x-api-key", "api-key")
 TOKEN = "X-Etude-Token"
 SESSIONS = ("x-claude-code-session-id", "thread-id")
 """Claude Code and Codex name their conversations in these, which the provider gets too."""
@@ -20,6 +22,8 @@ class Labels:
     scope: dict[str, str] = field(default_factory=dict)
     conversation: str | None = None
     success: bool | None = None
+    caller: str = ""
+    """A digest of the client's key. It is never stored."""
 
 
 def labels_in(headers: httpx2.Headers) -> Labels:
@@ -33,7 +37,9 @@ def labels_in(headers: httpx2.Headers) -> Labels:
     if outcome not in ("", "unknown", *WORDS):
         raise Malformed(f"{OUTCOME} is neither success nor failure")
     named = (headers.get(name, "").strip() for name in (CONVERSATION, *SESSIONS))
-    return Labels(scope, next(filter(None, named), None), WORDS.get(outcome))
+    keys = [headers.get(name, "") for name in KEYS]
+    caller = hashlib.sha256(ascii(keys).encode()).hexdigest() if any(keys) else ""
+    return Labels(scope, next(filter(None, named), None), WORDS.get(outcome), caller)
 
 
 def without_labels(headers: httpx2.Headers) -> httpx2.Headers:

@@ -1,0 +1,68 @@
+"""Giving preconditions to the pipelines that were learned in format 1, which had none."""
+
+from dataclasses import replace
+
+from sqlalchemy import Connection
+
+from etude.episodes.goals import subepisodes
+from etude.run.decision_point import today_of
+from etude.run.policy import Policy
+from etude.skills.calling import OPENINGS_OF_FORMAT_1, lacks_preconditions, pipeline_of
+from etude.skills.pipeline import FILE_NAME, dump_pipeline
+from etude.skills.preconditions import Preconditions
+from etude.skills.prose import explain
+from etude.skills.skill import Skill, skill_markdown
+from etude.skills.standard import MAIN_FILE
+from etude.store.database import Store
+from etude.store.episodes import load_episodes
+from etude.store.skills import learned_pipelines_opening_with, load_skills, sources_of
+from etude.store.versions import add_version, head_of, move_head, set_sources
+from etude.store.working_copy import sync
+
+MAX_EPISODES = 200
+
+
+def upgrade_pipelines(store: Store, policy: Policy) -> None:
+    """Add a version with preconditions from each one's episodes, where those are still stored."""
+    with store.reading() as db:
+        names = learned_pipelines_opening_with(db, OPENINGS_OF_FORMAT_1)
+        old = load_skills(db, among=names) if names else []
+        derived = [(skill, new) for skill in old if (new := _with_preconditions(db, skill, policy))]
+    if not derived:
+        return
+    with store.writing() as db:
+        for skill, new in derived:
+            head = head_of(db, skill.name)
+            if head and head.version == skill.version:  # unless another process came first
+                new = add_version(db, new, "learning")
+                set_sources(db, new, sources_of(db, skill))
+                move_head(db, head, replace(head, version=new.version))
+    sync(store)
+
+
+def _with_preconditions(db: Connection, skill: Skill, policy: Policy) -> Skill | None:
+    if not lacks_preconditions(skill) or not (sources := sources_of(db, skill)):
+        return None
+    from etude.synth.invariants import Run, shapes_of  # The compiler is slow to import
+    from etude.synth.policies import policies_of
+    from etude.verify.gate import tasks_of
+
+    pipeline = pipeline_of(skill)
+    stored = load_episodes(db, sorted(sources)[:MAX_EPISODES])
+    leaves = (leaf for episode in stored for leaf in subepisodes(episode) or [episode])
+    runs = [leaf for leaf in leaves if any(call.name in pipeline.tools for call in leaf.calls)]
+    tasks = tasks_of(runs, policy)
+    if len(set(tasks)) < 2:
+        return None
+    examples = [
+        Run(task, run.task, today_of(run.turns, run.day), run.calls)
+        for task, run in zip(tasks, runs, strict=True)
+    ]
+    found = Preconditions(
+        results=shapes_of(examples, pipeline.tools),
+        instructions=tuple(sorted(set(policies_of(runs, tasks)))),
+    )
+    pipeline = pipeline.model_copy(update={"preconditions": found})
+    text = skill_markdown(skill.name, skill.description, explain(pipeline, policy.is_write))
+    files = {**skill.files, MAIN_FILE: text, FILE_NAME: dump_pipeline(pipeline)}
+    return replace(skill, files=files)

@@ -1,0 +1,210 @@
+"""Checking results against what the examples showed, as schema validation with anomaly checks."""
+
+import hashlib
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from etude.dsl.functions import Unsure, Value, days_between, show
+from etude.dsl.phrases import listed
+from etude.episodes.episode import Call
+from etude.episodes.redaction import is_redacted
+from etude.episodes.results import data_in, yaml_in
+from etude.language.lexicon import CAUTION, GRAMMAR
+from etude.language.tokens import stems, words
+from etude.language.values import NUMBER, to_date
+from etude.run.checks import leaves
+from etude.run.policy import LIBRARY_TOOLS
+from etude.skills.preconditions import Invariant, Range, Shape, Type
+from etude.skills.preconditions_prose import in_words
+
+OTHER_LINES = "~"
+ANY_KEY = "*"
+VALUES_SHOWN = 6
+
+_LABELLED = re.compile(r"\s*([^\W\d][^\d:：=|\n]{0,30}?)\s*(?:[:=] |：)(.*)")
+_QUANTITY = re.compile(rf"([^\w\s+-]{{0,2}}|[A-Z]{{3}} )({NUMBER})( ?[^\d\s]{{0,8}})")
+_PATH_MARKS = re.compile(r"[.%*\[]")
+_ALPHANUMERIC = re.compile(r"\w+")
+
+
+class Lines(dict[str, Value]):
+    """A text of several lines, by their labels."""
+
+
+class Quantity(NamedTuple):
+    number: float
+    unit: str
+
+
+@dataclass(frozen=True)
+class Given:
+    """What a result may repeat without saying anything new."""
+
+    words: frozenset[str]
+    today: str | None
+
+
+def check_results(
+    shapes: Mapping[str, Shape], calls: Sequence[Call], request: str, today: str | None
+) -> None:
+    """Raise `Unsure` at the first result that is unlike the examples'. Errors are not judged."""
+    for call in calls:
+        if call.name in LIBRARY_TOOLS or call.result is None or call.result.startswith("\0"):
+            continue
+        if call.name not in shapes:
+            raise Unsure(f"{call.name} was called, which the examples did not do")
+        if not call.failed and shapes[call.name]:
+            given = given_for(call, request, today)
+            for anomaly in _anomalies(structure_of(call.result), "", shapes[call.name], given):
+                raise Unsure(f"in the result of {call.name}, {anomaly}")
+
+
+def given_for(call: Call, request: str, today: str | None) -> Given:
+    return Given(
+        frozenset(
+            [*stems(request), *stems(" ".join(str(value) for _, value in leaves(call.arguments)))]
+        ),
+        today,
+    )
+
+
+@lru_cache(maxsize=256)
+def structure_of(result: str) -> Value:
+    """Return a result as data. The value is shared between callers, who must not change it."""
+    data = data_in(result)
+    if not isinstance(data, str) or "\n" not in data:
+        return data
+    if structured := yaml_in(data):
+        return structured
+    lines, others = Lines(), []
+    for line in filter(str.strip, data.splitlines()):
+        labelled = _LABELLED.fullmatch(line)
+        if labelled and labelled[1] not in lines:
+            lines[labelled[1]] = labelled[2].strip()
+        else:
+            others.append(line.strip())
+    lines[OTHER_LINES] = "\n".join(others)
+    return lines
+
+
+def segment_of(key: str) -> str:
+    """Return a key as part of a path, with the marks of paths written as in a URL."""
+    return _PATH_MARKS.sub(lambda mark: f"%{ord(mark[0]):X}", key)
+
+
+def type_of(value: Value) -> Type:
+    if isinstance(value, str | Lines):
+        return "text"
+    if isinstance(value, dict | list):
+        return "object" if isinstance(value, dict) else "list"
+    return "null" if value is None else "boolean" if isinstance(value, bool) else "number"
+
+
+def quantity_in(value: Value) -> Quantity | None:
+    if type_of(value) == "number":
+        return Quantity(value, "#")
+    written = _QUANTITY.fullmatch(value) if isinstance(value, str) and len(value) < 40 else None
+    if not written:
+        return None
+    return Quantity(float(written[2].replace(",", "")), f"{written[1]}#{written[3]}")
+
+
+def pattern_of(text: str) -> str:
+    return _ALPHANUMERIC.sub("#", text) if len(text.split()) == 1 else "# #"
+
+
+def digest_of(value: Value) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:8]
+
+
+def age_of(value: Value, today: str | None) -> int | None:
+    is_date = isinstance(value, str) and to_date(value[:10]) == value[:10]
+    return days_between(value, today) if is_date and today else None
+
+
+def own_words(text: str, given: Given) -> list[str]:
+    """Return a text's words, but for grammar, identifiers and what it repeats."""
+    plain = " ".join(chunk for chunk in text.split() if not any(map(str.isdigit, chunk[:80])))
+    kept = (word for word in stems(plain) if word not in GRAMMAR and word.isalpha())
+    return [word for word in kept if word not in given.words or word in CAUTION]
+
+
+def _anomalies(value: Value, path: str, shape: Shape, given: Given) -> Iterator[str]:
+    place = f"`{path.removeprefix('.')}`" if path.strip(".~") else "the text" if path else "it"
+    if (invariant := shape.get(path)) is None:
+        yield f"{place} is {show(value)}, and the examples had no such thing"
+    elif invariant.types and type_of(value) not in invariant.types:
+        yield f"{place} is {show(value)}, where the examples had {_kinds(invariant.types)}"
+    elif invariant.never_empty and value in ("", [], {}):
+        yield f"{place} is empty, which it never was in the examples"
+    elif isinstance(value, list):
+        for item in value:
+            yield from _anomalies(item, f"{path}[]", shape, given)
+    elif isinstance(value, dict):
+        yield from _anomalies_of_fields(value, path, shape, given)
+    elif value is not None and (usual := _unusual(value, invariant, given)):
+        yield f"{place} is {show(value)}, where the examples had {usual}"
+
+
+def _anomalies_of_fields(
+    fields: dict[str, Value], path: str, shape: Shape, given: Given
+) -> Iterator[str]:
+    fields = {segment_of(key): value for key, value in fields.items()}
+    for key, value in fields.items():
+        is_data = f"{path}.{key}" not in shape and f"{path}.{ANY_KEY}" in shape
+        yield from _anomalies(value, f"{path}.{ANY_KEY if is_data else key}", shape, given)
+    for place, invariant in shape.items():
+        parent, _, key = place.rpartition(".")
+        is_a_field = parent == path and place and not key.endswith("[]")
+        if is_a_field and not invariant.optional and key not in fields:
+            yield f"`{place.removeprefix('.')}` is missing, which every example had"
+
+
+def _unusual(value: Value, invariant: Invariant, given: Given) -> str | None:
+    """Return what the examples had, if this plain value is unlike it."""
+    if invariant.values or invariant.digests:
+        is_known = any(value == one and type_of(value) == type_of(one) for one in invariant.values)
+        if is_known or digest_of(value) in invariant.digests:
+            return None
+        others = ["another value"] if invariant.digests else []
+        return listed([*map(show, invariant.values[:VALUES_SHOWN]), *others], "or")
+    quantity = quantity_in(value)
+    if invariant.units and (quantity is None or quantity.unit not in invariant.units):
+        return listed(list(map(show, invariant.units)), "or")
+    if invariant.range and quantity and not _is_within(quantity.number, invariant.range):
+        return f"numbers that allow {in_words(invariant.range)}"
+    if not isinstance(value, str) or is_redacted(value):
+        return None
+    if invariant.age and (age := age_of(value, given.today)) is not None:
+        is_usual = _is_within(age, invariant.age)
+        return None if is_usual else f"dates that allow {in_words(invariant.age)} days ago"
+    return _unusual_text(value, invariant, given)
+
+
+def _unusual_text(text: str, invariant: Invariant, given: Given) -> str | None:
+    if invariant.patterns and pattern_of(text) not in invariant.patterns:
+        return f"values like {listed(list(map(show, invariant.patterns)), 'or')}"
+    if invariant.longest is not None and len(words(text)) > invariant.longest:
+        return "much shorter texts"
+    if invariant.novelty is None:
+        return None
+    said, known = own_words(text, given), set(invariant.words)
+    new = [word for word in said if word not in known]
+    if len(new) > invariant.novelty * len(said) or not CAUTION.isdisjoint(new):
+        return f"no such words as {listed([show(word) for word in dict.fromkeys(new)][:3], 'or')}"
+    return None
+
+
+def _is_within(number: float, bounds: Range) -> bool:
+    low, high = bounds
+    is_finite = isinstance(number, int) or math.isfinite(number)
+    return is_finite and (low is None or number >= low) and (high is None or number <= high)
+
+
+def _kinds(types: Sequence[Type]) -> str:
+    named = {"null": "null", "boolean": "true or false", "text": "text", "object": "an object"}
+    return listed([named.get(one, f"a {one}") for one in types], "or")

@@ -1,0 +1,19 @@
+"""JSON that keeps each short value on one line, so that it reads and diffs well."""
+
+import json
+
+
+def laid_out(data: object) -> str:
+    return _laid_out(data, "") + "\n"
+
+
+def _laid_out(data: object, indent: str) -> str:
+    flat = json.dumps(data, ensure_ascii=False)
+    if len(indent) + len(flat) <= 90 or not isinstance(data, dict | list):
+        return flat
+    inner = indent + "  "
+    if isinstance(data, list):
+        lines = [inner + _laid_out(item, inner) for item in data]
+        return "[\n" + ",\n".join(lines) + f"\n{indent}]"
+    lines = [f"{inner}{_laid_out(k, '')}: {_laid_out(v, inner)}" for k, v in data.items()]
+    return "{\n" + ",\n".join(lines) + f"\n{indent}}}"

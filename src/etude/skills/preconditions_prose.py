@@ -1,0 +1,49 @@
+"""Preconditions in a few lines of plain words."""
+
+from collections.abc import Iterator
+
+from etude.dsl.functions import show
+from etude.dsl.phrases import listed
+from etude.skills.preconditions import Invariant, Preconditions, Range
+
+MAX_FIELDS_SHOWN = 6
+
+
+def lines_of_preconditions(preconditions: Preconditions) -> Iterator[str]:
+    """Yield what must hold, for a list under a heading."""
+    if preconditions.instructions == ("",):
+        yield "- In a conversation, no instruction comes after the request. The examples showed no prompt."
+    elif preconditions.instructions is not None:
+        yield "- In a conversation, the system prompt is the examples', but for what varied in it."
+    if preconditions.results is None:
+        return
+    yield "- No other tool has been called, and each result has the examples' fields and types."
+    for tool, shape in preconditions.results.items():
+        said = [f"{_place(path)} {about}" for path, one in shape.items() if (about := _about(one))]
+        more = f"; and {len(said) - MAX_FIELDS_SHOWN} more" * (len(said) > MAX_FIELDS_SHOWN)
+        if said:
+            yield f"- From {tool}: {'; '.join(said[:MAX_FIELDS_SHOWN])}{more}."
+
+
+def in_words(bounds: Range) -> str:
+    low, high = (None if bound is None else f"{bound:,.10g}" for bound in bounds)
+    if low is None or high is None:
+        return f"{high} or less" if high else f"{low} or more" if low else "any"
+    return f"{low} to {high}"
+
+
+def _place(path: str) -> str:
+    return f"`{path.removeprefix('.')}`" if path.strip(".~") else "the text"
+
+
+def _about(invariant: Invariant) -> str | None:
+    if invariant.values or invariant.digests:
+        others = ["as in the examples"] if invariant.digests else []
+        return f"is {listed([*map(show, invariant.values), *others], 'or')}"
+    if invariant.age:
+        return f"is {in_words(invariant.age)} days ago"
+    if invariant.range and invariant.range[1] is not None:
+        units = [unit for unit in invariant.units if unit != "#"]
+        written = f", written as {listed(units, 'or')}" if units else ""
+        return f"is {in_words(invariant.range)}{written}"
+    return "is worded like the examples" if invariant.novelty is not None else None

@@ -1,0 +1,255 @@
+"""Inferring what stayed the same in results, as Daikon does for a program's variables.
+
+What varied may vary about as much again. The share of values that only one task had, which is the
+Good-Turing estimate of meeting a new one, tells a closed set from an id, a clock or a counter.
+"""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from statistics import median
+from typing import Any, NamedTuple
+
+from etude.dsl.functions import Value
+from etude.episodes.episode import Call
+from etude.episodes.redaction import is_redacted
+from etude.language.tokens import has_han, stems, words
+from etude.language.values import to_date
+from etude.run.checks import HEADROOM
+from etude.run.policy import LIBRARY_TOOLS
+from etude.run.preconditions import (
+    ANY_KEY,
+    OTHER_LINES,
+    Given,
+    age_of,
+    digest_of,
+    given_for,
+    own_words,
+    pattern_of,
+    quantity_in,
+    segment_of,
+    structure_of,
+    type_of,
+)
+from etude.skills.preconditions import Invariant, Range, Shape
+from etude.synth.costs import MIN_TASKS_SHARING
+
+MAX_LABELS = 8
+MAX_OTHER_VALUES = 3
+"""Numbers, names and ids make a closed set only if there are this few."""
+MAX_RARE_LABELS = 0.2
+MAX_FORMS = 4
+MAX_RARE_FORMS = 0.02
+SPANS_OF_SLACK = 2
+"""A range is widened at each end by this many times its own width."""
+DAYS_OF_SLACK = 2
+ENOUGH_TASKS = 12
+"""To take "never empty" for a rule."""
+MIN_PROSE_WORDS = 4
+MAX_NOVELTY = 0.5
+MAX_SAMPLES = 3000
+
+_LABEL = re.compile(r"[^\W\d]+(?:[ ._-][^\W\d]+){0,7}[.!。]?")
+_FULL_NAME = re.compile(r"[A-Z][a-z]+ [A-Z][a-z]+")
+
+
+class Run(NamedTuple):
+    task: str
+    request: str
+    today: str | None
+    calls: Sequence[Call]
+
+
+class _Sample(NamedTuple):
+    task: str
+    value: Value
+    given: Given
+
+
+def shapes_of(runs: Iterable[Run], tools: Iterable[str] = ()) -> dict[str, Shape]:
+    """Return the shape of each tool's results. One of `tools` that never answered has none."""
+    samples: dict[str, list[_Sample]] = {tool: [] for tool in tools}
+    for task, request, today, calls in runs:
+        for call in (call for call in calls if call.name not in LIBRARY_TOOLS):
+            own = samples.setdefault(call.name, [])
+            if call.result is not None and not call.failed:
+                given = given_for(call, request, today)
+                own.append(_Sample(task, structure_of(call.result), given))
+    shapes: dict[str, Shape] = {tool: {} for tool in sorted(samples)}
+    for tool, shape in shapes.items():
+        _infer(samples[tool], "", False, shape)
+    return shapes
+
+
+def _infer(samples: Sequence[_Sample], path: str, optional: bool, shape: Shape) -> None:
+    if not samples:
+        return
+    types = tuple(sorted({type_of(one.value) for one in samples}))
+    plain = [one for one in samples if not isinstance(one.value, dict | list | None)]
+    wholes = [one for one in samples if isinstance(one.value, list)]
+    never_empty = _tasks(wholes) >= ENOUGH_TASKS and all(one.value for one in wholes)
+    about = _about_values(plain[:: len(plain) // MAX_SAMPLES + 1], path) if plain else {}
+    shape[path] = Invariant(types=types, optional=optional, never_empty=never_empty, **about)
+    items = [one._replace(value=item) for one in wholes for item in one.value]
+    _infer(items, f"{path}[]", False, shape)
+    objects = [one for one in samples if isinstance(one.value, dict)]
+    fields, is_data = defaultdict(list), _keys_that_are_data(objects)
+    for one in objects:
+        for key, value in one.value.items():
+            fields[ANY_KEY if key in is_data else segment_of(key)].append(one._replace(value=value))
+    for key in sorted(fields):
+        is_optional = key == ANY_KEY or len(fields[key]) < len(objects)
+        _infer(fields[key], f"{path}.{key}", is_optional, shape)
+
+
+def _keys_that_are_data(objects: Sequence[_Sample]) -> set[str]:
+    """Return the keys that are ids or names, as a map's are, and not the fields of a record."""
+    keys = {key for one in objects for key in one.value} - {OTHER_LINES}
+    widest = max((len(one.value) for one in objects), default=0)
+    tasks = _tasks_by(_Sample(one.task, key, one.given) for one in objects for key in one.value)
+    rare = {key for key in keys if len(tasks[key]) == 1}
+    asked = {key for one in objects for key in one.value if set(stems(key)) <= one.given.words}
+    if len(keys) > 2 * widest + 2 or (len(rare) > MAX_OTHER_VALUES < _tasks(objects)):
+        return {key for key in keys if len(tasks[key]) < _tasks(objects)}
+    return {key for key in keys if re.search(r"\d\d|@", key) or key in rare & asked}
+
+
+def _about_values(samples: Sequence[_Sample], path: str) -> dict[str, Any]:
+    if any(isinstance(one.value, str) and is_redacted(one.value) for one in samples):
+        return {}
+    repeating = {one.task for one in samples if _repeats_the_request(one)}
+    is_asked_about = 2 * len(repeating) > _tasks(samples) and len(_tasks_by(samples)) > 1
+    if all(isinstance(one.value, str) and _is_date(one.value) for one in samples):
+        return _about_dates(samples)
+    if not is_asked_about and (closed := _closed_set(samples)):
+        return closed
+    quantities = [quantity_in(one.value) for one in samples]
+    if all(quantities):
+        numbers = [quantity.number for quantity in quantities if quantity]
+        units = _forms(samples, lambda value: (quantity_in(value) or (0, ""))[1])
+        is_id = is_asked_about and all(map(_is_whole, numbers))
+        return {
+            "units": units if units != ("#",) else (),
+            "range": None if is_id else _range(numbers),
+        }
+    texts = [one for one in samples if isinstance(one.value, str)]
+    return _about_texts(texts, path) if texts else {}
+
+
+def _closed_set(samples: Sequence[_Sample]) -> dict[str, Any]:
+    tasks = _tasks_by(samples)
+    uses = sum(map(len, tasks.values()))
+    rare = sum(len(own) == 1 for own in tasks.values())
+    labels = [value for value in tasks if _is_label(value)]
+    if len(labels) == len(tasks):
+        is_closed = len(tasks) <= MAX_LABELS and rare <= MAX_RARE_LABELS * uses
+    else:
+        is_closed = len(tasks) <= MAX_OTHER_VALUES and uses >= MIN_TASKS_SHARING * len(tasks)
+        is_closed = is_closed and not rare
+    if not is_closed:
+        return {}
+    shown = [v for v in tasks if not isinstance(v, str) or (v in labels and len(tasks[v]) > 1)]
+    hidden = (digest_of(value) for value in tasks if value not in shown)
+    return {"values": tuple(sorted(shown, key=repr)), "digests": tuple(sorted(hidden))}
+
+
+def _range(numbers: Sequence[float]) -> Range | None:
+    low, high = min(numbers), max(numbers)
+    if not all(math.isfinite(number) and abs(number) < 1e300 for number in (low, high)):
+        return None
+    slack = SPANS_OF_SLACK * ((high - low) or abs(high))
+    bounds: list[float | None] = [
+        _rounded(low - slack, math.floor),
+        _rounded(high + slack, math.ceil),
+    ]
+    distinct = len(set(numbers))
+    if all(map(_is_whole, numbers)) and distinct > 0.9 * len(numbers):
+        # Whole numbers that hardly repeat may be ids or clocks. Where they would have repeated by
+        # chance, they are a counter, which grows without bound.
+        is_counter = distinct**2 > 10 * (high - low)
+        bounds = [
+            _rounded(min(low * HEADROOM, 0), math.floor),
+            _rounded(high * HEADROOM, math.ceil),
+        ]
+        bounds[1] = None if is_counter else max(bounds[1] or 0, 0)
+    least, most = bounds
+    return (max(least or 0, 0) if low >= 0 else least), (min(most or 0, 0) if high < 0 else most)
+
+
+def _about_dates(samples: Sequence[_Sample]) -> dict[str, Any]:
+    ages = [age for one in samples if (age := age_of(one.value, one.given.today)) is not None]
+    if len(ages) < len(samples):
+        return {}
+    slack = SPANS_OF_SLACK * (max(ages) - min(ages)) + DAYS_OF_SLACK
+    if len({one.value for one in samples}) <= MAX_OTHER_VALUES < len(samples) and min(ages) > 1:
+        return {"age": (0, None)}  # a fixed day, which only grows older
+    # What was always past must not be in the future. A day's grace is for time zones.
+    return {
+        "age": (
+            max(min(ages) - slack, -1) if min(ages) >= 0 else min(ages) - slack,
+            max(ages) + slack,
+        )
+    }
+
+
+def _about_texts(samples: Sequence[_Sample], path: str) -> dict[str, Any]:
+    lengths = [len(words(one.value)) for one in samples]
+    spaced = [len(one.value.split()) + has_han(one.value) * len(one.value) // 2 for one in samples]
+    is_a_message = path in ("", f".{OTHER_LINES}") and max(spaced) > 1
+    if not is_a_message and median(spaced) < MIN_PROSE_WORDS:
+        patterns = _forms(samples, pattern_of) if max(spaced) <= 1 else ()
+        return {"patterns": patterns} if patterns else {"longest": 3 * max(lengths) + 5}
+    said = [own_words(one.value, one.given) for one in samples]
+    pairs = zip(samples, said, strict=True)
+    tasks = _tasks_by(one._replace(value=word) for one, own in pairs for word in own)
+    fewest = min(MIN_TASKS_SHARING, _tasks(samples))
+    known = {word for word in tasks if len(tasks[word]) >= fewest}
+    shares = [sum(word not in known for word in own) / max(len(own), 1) for own in said]
+    if max(shares) > MAX_NOVELTY:
+        return {}
+    return {"words": tuple(sorted(known)), "novelty": math.ceil(100 * max(shares)) / 100}
+
+
+def _forms(samples: Sequence[_Sample], form_of: Callable[[Value], str]) -> tuple[str, ...]:
+    tasks = _tasks_by(one._replace(value=form_of(one.value)) for one in samples)
+    rare = sum(len(own) == 1 for own in tasks.values())
+    is_closed = len(tasks) <= MAX_FORMS and rare <= MAX_RARE_FORMS * len(samples)
+    return tuple(sorted(tasks)) if is_closed else ()
+
+
+def _repeats_the_request(sample: _Sample) -> bool:
+    own = stems(str(sample.value)[:200])
+    return not isinstance(sample.value, bool) and bool(own) and sample.given.words.issuperset(own)
+
+
+def _is_label(value: Value) -> bool:
+    """Such as `on hold`, `PAID` or "Event deleted.", but not a name, an address or an id."""
+    if not isinstance(value, str):
+        return isinstance(value, bool)
+    return not value or bool(_LABEL.fullmatch(value) and not _FULL_NAME.search(value))
+
+
+def _is_date(text: str) -> bool:
+    return to_date(text[:10]) == text[:10]
+
+
+def _is_whole(number: float) -> bool:
+    return isinstance(number, int) or number.is_integer()
+
+
+def _rounded(number: float, towards: Callable[[float], int]) -> float:
+    """To two figures, so that a bound is nobody's amount."""
+    unit = 10 ** (math.floor(math.log10(abs(number))) - 1) if number else 1
+    return float(f"{towards(number / unit) * unit:.2g}")
+
+
+def _tasks(samples: Sequence[_Sample]) -> int:
+    return len({one.task for one in samples})
+
+
+def _tasks_by(samples: Iterable[_Sample]) -> dict[Any, set[str]]:
+    tasks: defaultdict[Hashable, set[str]] = defaultdict(set)
+    for one in samples:
+        tasks[one.value].add(one.task)
+    return tasks

@@ -1,0 +1,68 @@
+"""Telling apart the agents and policies in a scope, by what is fixed in their instructions."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import groupby
+
+from etude.episodes.episode import Episode
+from etude.language.dates import today_in
+from etude.language.values import to_number
+from etude.match.instructions import ANY, Sentence, instructions_in, sentences_of
+from etude.synth.costs import MIN_TASKS_SHARING
+
+MIN_AMOUNTS = 5
+"""An amount that took fewer values, as a limit that moved once did, is part of the policy."""
+
+_OF_THE_CLOCK = re.compile(r"[\dT:.+/Z-]+|\d+(?:st|nd|rd|th|[ap]m)|[A-Z][a-z]+(?: [A-Z][a-z]+)*")
+
+
+def policies_of(episodes: Sequence[Episode], tasks: Sequence[str]) -> list[str]:
+    """Return each episode's instructions as a template, which is equal under one policy."""
+    texts = [instructions_in(episode.turns) for episode in episodes]
+    users = defaultdict(set)
+    for text, task in zip(texts, tasks, strict=True):
+        users[text].add(task)
+    prompts = {text: sentences_of(text) for text in users}
+    having: defaultdict[str, set[str]] = defaultdict(set)
+    values: defaultdict[tuple[str, int], set[str]] = defaultdict(set)
+    for text, sentences in prompts.items():
+        seen: dict[str, int] = {}
+        for sentence in sentences:
+            having[sentence.skeleton] |= users[text]
+            # Two sentences of one prompt may share a skeleton, and still neither varies.
+            seen[sentence.skeleton] = times = seen.get(sentence.skeleton, 0) + 1
+            for at, value in enumerate(sentence.values):
+                values[f"{times} {sentence.skeleton}", at].add(value)
+    fewest = min(MIN_TASKS_SHARING, len(set(tasks)))
+
+    def template(sentences: Sequence[Sentence]) -> str:
+        entries, seen = [], defaultdict[str, int](int)
+        for one in sentences:
+            seen[one.skeleton] += 1
+            key = f"{seen[one.skeleton]} {one.skeleton}"
+            free = [at for at in range(len(one.values)) if _varies(values[key, at], one, at)]
+            entries.append(one.entry(free) if len(having[one.skeleton]) >= fewest else ANY)
+        return " ".join(
+            e for entry, run in groupby(entries) for e in ([ANY] if entry == ANY else run)
+        )
+
+    templates = {text: template(sentences) for text, sentences in prompts.items()}
+    return [templates[text] for text in texts]
+
+
+def _varies(seen: set[str], sentence: Sentence, at: int) -> bool:
+    if all(to_number(value) is not None for value in seen) and len(seen) < MIN_AMOUNTS:
+        return _tells_the_time(sentence, at)
+    return len(seen) > 1 or _tells_the_time(sentence, at)
+
+
+def _tells_the_time(sentence: Sentence, at: int) -> bool:
+    """Today's date is free even in the logs of a single day."""
+    values = iter(sentence.values)
+    text = re.sub("\0", lambda _: next(values, ""), sentence.skeleton)
+    value = sentence.values[at]
+    is_a_name = value[0].isupper() and not re.search(
+        "day|^(?:Jan|Feb|Ma|Apr|Ju|Aug|Sep|Oct|Nov|Dec)", value
+    )
+    return today_in(text) is not None and bool(_OF_THE_CLOCK.fullmatch(value)) and not is_a_name

@@ -150,7 +150,9 @@ def _during_a_write(tell: Tell, place: Place, hardship: Hardship, before: State)
     with ExitStack() as stack, complaints():
 
         def get_order(order_id: int) -> object:
-            return {"order_id": order_id, "status": "pending", "parcel": None}
+            order = {"order_id": order_id, "customer_id": "C57366", "status": "pending"}
+            item = {"item_id": "IT-15401", "product": "lamp", "price": 38.7}
+            return order | {"address": "18 Old Square, Glasgow", "parcel": None, "items": [item]}
 
         def cancel_order(order_id: int) -> object:
             writes.append(order_id)

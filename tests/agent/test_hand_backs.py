@@ -147,8 +147,10 @@ def test_a_value_in_a_thresholds_gap(library):
 def test_a_threshold_holds_beyond_the_values_seen(library):
     change("UPDATE items SET price = 1.5")
     assert written(library, REFUND) == [{"item_id": ITEM["id"], "amount": 1.5}]
-    change("UPDATE items SET price = 900")
+    change("UPDATE items SET price = 250")
     assert written(library, REFUND) == [{"order_id": ITEM["order_id"], "team": "billing"}]
+    change("UPDATE items SET price = 9000")
+    assert "is 9000.0, where the examples had numbers" in hand_back(library, REFUND)
 
 
 def test_an_unseen_status(library):

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,7 @@ from etude.run.typecheck import stub, type_errors
 from etude.settings import Limits
 from etude.skills.calling import pipeline_of, program_of
 from etude.skills.pipeline import Loop, Pipeline, Step, dump_pipeline
+from etude.skills.preconditions import dump_preconditions
 from etude.skills.skill import PERSON, Skill
 from etude.skills.wording import Request, Slot
 
@@ -47,6 +49,8 @@ def by_pipeline(skill, known, tools):
 
 def by_program(skill, given, tools):
     written, toolbox = program(skill.name, as_python(skill, POLICY.is_write)), Toolbox(tools)
+    guard = dump_preconditions(pipeline_of(skill).preconditions)
+    written = replace(written, files={**written.files, "preconditions.json": guard})
     takes = {one.name for one in program_of(written).parameters}
     arguments = {name: value for name, value in given.items() if name in takes}
     linked = link(written, Catalogue([]), {}, toolbox.functions)

@@ -18,7 +18,7 @@ from etude.agent.plans import Node, Repair, checking, planning, repairing
 from etude.agent.reacting import react
 from etude.agent.remembering import Memory
 from etude.dsl.functions import contains
-from etude.episodes.episode import Episode
+from etude.episodes.episode import HAND_BACK_NOTE, PART_NOTE, Episode
 from etude.episodes.goals import drawn, successful_leaves
 from etude.language.requests import qualifiers
 from etude.language.tokens import counted
@@ -124,7 +124,7 @@ class Pursuit:
             raise HandedBack(end.reason)
         else:
             self.actor.note(
-                f"A learned procedure for this stopped, since {end.reason}. "
+                f"{HAND_BACK_NOTE} since {end.reason}. "
                 "Go on from here, and do not repeat a call that changed something."
             )
         return isinstance(end, Done)
@@ -143,7 +143,7 @@ class Pursuit:
         if goal is not self.root:
             wanted = "".join(f"\n- {milestone}" for milestone in goal.milestones)
             wanted = wanted and f"\nIt is done when:{wanted}"
-            self.actor.note(f"Now do only this part of the task: {goal.text}{wanted}")
+            self.actor.note(f"{PART_NOTE} {goal.text}{wanted}")
         self.actor.earlier = self.dialogue.earlier
         with self.memory.credits.in_each_prompt(self.actor):
             reminders = self.memory.reminders(goal.text)

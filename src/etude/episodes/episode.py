@@ -12,6 +12,8 @@ from etude.errors import EtudeError
 
 Scope = Mapping[str, str]
 
+PART_NOTE = "Now do only this part of the task:"
+HAND_BACK_NOTE = "A learned procedure for this stopped,"
 OWN_CALL_PREFIX = "etude_"
 """Starts the id of each call that Etude proposes, so that it never learns from itself."""
 
@@ -56,6 +58,11 @@ class Turn(Frozen):
     text: str = ""
     calls: tuple[Call, ...] = ()
     usage: Usage | None = None
+
+    @property
+    def is_instruction(self) -> bool:
+        """Whether it is a system or developer message, and not a note of Etude's own agent."""
+        return self.role == "system" and not self.text.startswith((PART_NOTE, HAND_BACK_NOTE))
 
     @property
     def by_etude(self) -> bool:

@@ -35,6 +35,7 @@ _WEEKDAY = (
 _PERIOD = r"(last|this|next) (week|month|year)|([上本这下])个?(周|星期|月)"
 _MINUTES_IN = {"hour": 60, "hr": 60, "小时": 60, "minute": 1, "min": 1, "分钟": 1}
 
+DAY_OF_YEAR = re.compile(rf"(?<![a-z\d])(?:{_DAY_OF_YEAR})(?![a-z\d])", re.IGNORECASE)
 RELATIVE_DATE = re.compile(
     rf"(?<![a-z\d])(?:(?:{_DAY_OF_YEAR})(?!,? \d{{4}})|{_WEEKDAY}|{_PERIOD}|{'|'.join(_DAYS_AWAY)})"
     r"(?![a-z])(?!(?<=\d)[\d:])",

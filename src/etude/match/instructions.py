@@ -40,7 +40,7 @@ class Sentence(NamedTuple):
 
 def instructions_in(turns: Sequence[Turn]) -> str:
     """Return every system and developer message, wherever in the conversation it stands."""
-    return "\n".join(turn.text for turn in turns if turn.role == "system")
+    return "\n".join(turn.text for turn in turns if turn.is_instruction)
 
 
 @lru_cache(maxsize=64)
@@ -59,7 +59,7 @@ def fits_any(templates: Sequence[str] | None, turns: Sequence[Turn]) -> bool:
     """
     if templates is not None and "" in templates:
         since = dropwhile(lambda turn: turn.role != "user", turns)
-        if all(turn.role != "system" for turn in since):
+        if not any(turn.is_instruction for turn in since):
             return True
     return templates is None or any(fits(one, instructions_in(turns)) for one in templates)
 

@@ -15,7 +15,7 @@ from etude.episodes.redaction import is_redacted
 from etude.episodes.results import data_in, yaml_in
 from etude.language.lexicon import CAUTION, GRAMMAR
 from etude.language.tokens import stems, words
-from etude.language.values import NUMBER, to_date
+from etude.language.values import NUMBER, kinds_in, to_date
 from etude.run.checks import leaves
 from etude.run.policy import LIBRARY_TOOLS
 from etude.skills.preconditions import Invariant, Range, Shape, Type
@@ -114,16 +114,24 @@ def quantity_in(value: Value) -> Quantity | None:
 
 
 def pattern_of(text: str) -> str:
-    return _ALPHANUMERIC.sub("#", text) if len(text.split()) == 1 else "# #"
+    if len(text.split()) != 1:
+        return "# #"
+    return "#@#" if kinds_in(text) == {"email"} else _ALPHANUMERIC.sub("#", text)
 
 
 def digest_of(value: Value) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:8]
 
 
+def day_in(value: Value) -> str | None:
+    """Return the date that a value is, however it is written, or that it begins with."""
+    if not isinstance(value, str):
+        return None
+    return value[:10] if to_date(value[:10]) == value[:10] else to_date(value[:40])
+
+
 def age_of(value: Value, today: str | None) -> int | None:
-    is_date = isinstance(value, str) and to_date(value[:10]) == value[:10]
-    return days_between(value, today) if is_date and today else None
+    return days_between(day, today) if today and (day := day_in(value)) else None
 
 
 def own_words(text: str, given: Given) -> list[str]:
@@ -142,6 +150,8 @@ def _anomalies(value: Value, path: str, shape: Shape, given: Given) -> Iterator[
     elif invariant.never_empty and value in ("", [], {}):
         yield f"{place} is empty, which it never was in the examples"
     elif isinstance(value, list):
+        for label in (label for label in invariant.includes if label not in value):
+            yield f"{place} lacks {show(label)}, which every example had"
         for item in value:
             yield from _anomalies(item, f"{path}[]", shape, given)
     elif isinstance(value, dict):
@@ -155,13 +165,18 @@ def _anomalies_of_fields(
 ) -> Iterator[str]:
     fields = {segment_of(key): value for key, value in fields.items()}
     for key, value in fields.items():
-        is_data = f"{path}.{key}" not in shape and f"{path}.{ANY_KEY}" in shape
-        yield from _anomalies(value, f"{path}.{ANY_KEY if is_data else key}", shape, given)
+        yield from _anomalies(value, _place_of(key, path, shape), shape, given)
     for place, invariant in shape.items():
         parent, _, key = place.rpartition(".")
         is_a_field = parent == path and place and not key.endswith("[]")
         if is_a_field and not invariant.optional and key not in fields:
             yield f"`{place.removeprefix('.')}` is missing, which every example had"
+
+
+def _place_of(key: str, path: str, shape: Shape) -> str:
+    """A key may be one of a map's, or the next level of a tree that was never seen so deep."""
+    places = (f"{path}.{key}", f"{path}.{ANY_KEY}", f"{path.partition(f'.{key}[]')[0]}.{key}")
+    return next((place for place in places if place in shape), places[0])
 
 
 def _unusual(value: Value, invariant: Invariant, given: Given) -> str | None:

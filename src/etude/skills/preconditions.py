@@ -25,6 +25,8 @@ class Invariant(Frozen):
     types: tuple[Type, ...] = ()
     optional: bool = False
     never_empty: bool = False
+    includes: tuple[str, ...] = ()
+    """The labels that a list always held."""
     values: tuple[str | bool | int | FiniteFloat, ...] = ()
     digests: tuple[str, ...] = ()
     """Of further values, which may be someone's own."""

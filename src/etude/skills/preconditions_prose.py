@@ -12,7 +12,7 @@ MAX_FIELDS_SHOWN = 6
 def lines_of_preconditions(preconditions: Preconditions) -> Iterator[str]:
     """Yield what must hold, for a list under a heading."""
     if preconditions.instructions == ("",):
-        yield "- In a conversation, no instruction comes after the request. The examples showed no prompt."
+        yield "- In a conversation, no instruction comes after the request."
     elif preconditions.instructions is not None:
         yield "- In a conversation, the system prompt is the examples', but for what varied in it."
     if preconditions.results is None:
@@ -40,10 +40,14 @@ def _about(invariant: Invariant) -> str | None:
     if invariant.values or invariant.digests:
         others = ["as in the examples"] if invariant.digests else []
         return f"is {listed([*map(show, invariant.values), *others], 'or')}"
+    if invariant.includes:
+        return f"includes {listed(list(map(show, invariant.includes)))}"
     if invariant.age:
         return f"is {in_words(invariant.age)} days ago"
     if invariant.range and invariant.range[1] is not None:
         units = [unit for unit in invariant.units if unit != "#"]
         written = f", written as {listed(units, 'or')}" if units else ""
         return f"is {in_words(invariant.range)}{written}"
+    if invariant.novelty == 1:
+        return "has no new word of caution"
     return "is worded like the examples" if invariant.novelty is not None else None

@@ -25,6 +25,7 @@ from etude.dsl.terms import (
     walk,
 )
 from etude.episodes.redaction import is_redacted
+from etude.language.dates import DAY_OF_YEAR
 from etude.language.tokens import name_words, stems, words
 from etude.language.values import DATE, is_caption, is_distinctive, is_plain
 from etude.match.slots import is_prose
@@ -189,7 +190,8 @@ def _unvarying(table: Table, targets: Targets, name: str) -> Term:
         return best.term
     if isinstance(value, str) and (term := template(table, targets)):
         return term
-    if isinstance(value, str) and re.search(DATE, value):  # it may have come from the clock
+    if isinstance(value, str) and (re.search(DATE, value) or DAY_OF_YEAR.search(value)):
+        # It may have come from the clock.
         found = simplest(list(shifts(table, targets)))
         return found.term if found else _found_again(table, targets, name)
     if is_distinctive(value) and _turns_up(table, targets):

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 from etude.dsl.functions import Value
 from etude.episodes.episode import Call
 from etude.episodes.redaction import is_redacted
+from etude.language.lexicon import CAUTION
 from etude.language.tokens import has_han, stems, words
-from etude.language.values import to_date
 from etude.run.checks import HEADROOM
 from etude.run.policy import LIBRARY_TOOLS
 from etude.run.preconditions import (
@@ -23,6 +23,7 @@ from etude.run.preconditions import (
     OTHER_LINES,
     Given,
     age_of,
+    day_in,
     digest_of,
     given_for,
     own_words,
@@ -41,13 +42,14 @@ MAX_OTHER_VALUES = 3
 MAX_RARE_LABELS = 0.2
 MAX_FORMS = 4
 MAX_RARE_FORMS = 0.02
-SPANS_OF_SLACK = 2
-"""A range is widened at each end by this many times its own width."""
+ENOUGH_NUMBERS = 24
+"""A range is widened at each end by its own width, or by twice that if there were fewer."""
 DAYS_OF_SLACK = 2
 ENOUGH_TASKS = 12
 """To take "never empty" for a rule."""
 MIN_PROSE_WORDS = 4
 MAX_NOVELTY = 0.5
+MAX_RARE_CAUTION = 0.1
 MAX_SAMPLES = 3000
 
 _LABEL = re.compile(r"[^\W\d]+(?:[ ._-][^\W\d]+){0,7}[.!。]?")
@@ -78,29 +80,34 @@ def shapes_of(runs: Iterable[Run], tools: Iterable[str] = ()) -> dict[str, Shape
                 own.append(_Sample(task, structure_of(call.result), given))
     shapes: dict[str, Shape] = {tool: {} for tool in sorted(samples)}
     for tool, shape in shapes.items():
-        _infer(samples[tool], "", False, shape)
+        _infer(samples[tool], "", len(samples[tool]), shape)
     return shapes
 
 
-def _infer(samples: Sequence[_Sample], path: str, optional: bool, shape: Shape) -> None:
+def _infer(samples: Sequence[_Sample], path: str, chances: int, shape: Shape) -> None:
+    """`chances` is how many values this place would have had, if it were always there."""
     if not samples:
         return
     types = tuple(sorted({type_of(one.value) for one in samples}))
     plain = [one for one in samples if not isinstance(one.value, dict | list | None)]
     wholes = [one for one in samples if isinstance(one.value, list)]
     never_empty = _tasks(wholes) >= ENOUGH_TASKS and all(one.value for one in wholes)
-    about = _about_values(plain[:: len(plain) // MAX_SAMPLES + 1], path) if plain else {}
+    is_rare = 2 * sum(one.value != "" for one in plain) < chances
+    about = _about_values(plain[:: len(plain) // MAX_SAMPLES + 1], path, is_rare) if plain else {}
+    if never_empty:
+        held = ({item for item in one.value if isinstance(item, str)} for one in wholes)
+        about["includes"] = tuple(sorted(filter(_is_label, set.intersection(*held))))
+    optional = len(samples) < chances or path.endswith(f".{ANY_KEY}")
     shape[path] = Invariant(types=types, optional=optional, never_empty=never_empty, **about)
     items = [one._replace(value=item) for one in wholes for item in one.value]
-    _infer(items, f"{path}[]", False, shape)
+    _infer(items, f"{path}[]", len(items), shape)
     objects = [one for one in samples if isinstance(one.value, dict)]
     fields, is_data = defaultdict(list), _keys_that_are_data(objects)
     for one in objects:
         for key, value in one.value.items():
             fields[ANY_KEY if key in is_data else segment_of(key)].append(one._replace(value=value))
     for key in sorted(fields):
-        is_optional = key == ANY_KEY or len(fields[key]) < len(objects)
-        _infer(fields[key], f"{path}.{key}", is_optional, shape)
+        _infer(fields[key], f"{path}.{key}", len(objects), shape)
 
 
 def _keys_that_are_data(objects: Sequence[_Sample]) -> set[str]:
@@ -115,12 +122,12 @@ def _keys_that_are_data(objects: Sequence[_Sample]) -> set[str]:
     return {key for key in keys if re.search(r"\d\d|@", key) or key in rare & asked}
 
 
-def _about_values(samples: Sequence[_Sample], path: str) -> dict[str, Any]:
+def _about_values(samples: Sequence[_Sample], path: str, is_rare: bool) -> dict[str, Any]:
     if any(isinstance(one.value, str) and is_redacted(one.value) for one in samples):
         return {}
     repeating = {one.task for one in samples if _repeats_the_request(one)}
     is_asked_about = 2 * len(repeating) > _tasks(samples) and len(_tasks_by(samples)) > 1
-    if all(isinstance(one.value, str) and _is_date(one.value) for one in samples):
+    if all(day_in(one.value) for one in samples):
         return _about_dates(samples)
     if not is_asked_about and (closed := _closed_set(samples)):
         return closed
@@ -134,7 +141,7 @@ def _about_values(samples: Sequence[_Sample], path: str) -> dict[str, Any]:
             "range": None if is_id else _range(numbers),
         }
     texts = [one for one in samples if isinstance(one.value, str)]
-    return _about_texts(texts, path) if texts else {}
+    return _about_texts(texts, path, is_rare) if texts else {}
 
 
 def _closed_set(samples: Sequence[_Sample]) -> dict[str, Any]:
@@ -158,7 +165,7 @@ def _range(numbers: Sequence[float]) -> Range | None:
     low, high = min(numbers), max(numbers)
     if not all(math.isfinite(number) and abs(number) < 1e300 for number in (low, high)):
         return None
-    slack = SPANS_OF_SLACK * ((high - low) or abs(high))
+    slack = _slack(numbers) or 2 * abs(high)
     bounds: list[float | None] = [
         _rounded(low - slack, math.floor),
         _rounded(high + slack, math.ceil),
@@ -177,11 +184,15 @@ def _range(numbers: Sequence[float]) -> Range | None:
     return (max(least or 0, 0) if low >= 0 else least), (min(most or 0, 0) if high < 0 else most)
 
 
+def _slack(numbers: Sequence[float]) -> float:
+    return (max(numbers) - min(numbers)) * (1 if len(numbers) >= ENOUGH_NUMBERS else 2)
+
+
 def _about_dates(samples: Sequence[_Sample]) -> dict[str, Any]:
     ages = [age for one in samples if (age := age_of(one.value, one.given.today)) is not None]
     if len(ages) < len(samples):
         return {}
-    slack = SPANS_OF_SLACK * (max(ages) - min(ages)) + DAYS_OF_SLACK
+    slack = _slack(ages) + DAYS_OF_SLACK
     if len({one.value for one in samples}) <= MAX_OTHER_VALUES < len(samples) and min(ages) > 1:
         return {"age": (0, None)}  # a fixed day, which only grows older
     # What was always past must not be in the future. A day's grace is for time zones.
@@ -193,22 +204,40 @@ def _about_dates(samples: Sequence[_Sample]) -> dict[str, Any]:
     }
 
 
-def _about_texts(samples: Sequence[_Sample], path: str) -> dict[str, Any]:
-    lengths = [len(words(one.value)) for one in samples]
-    spaced = [len(one.value.split()) + has_han(one.value) * len(one.value) // 2 for one in samples]
+def _about_texts(samples: Sequence[_Sample], path: str, is_rare: bool) -> dict[str, Any]:
+    texts = [one.value for one in samples if one.value] or [""]
+    spaced = [len(text.split()) + has_han(text) * len(text) // 2 for text in texts]
     is_a_message = path in ("", f".{OTHER_LINES}") and max(spaced) > 1
-    if not is_a_message and median(spaced) < MIN_PROSE_WORDS:
-        patterns = _forms(samples, pattern_of) if max(spaced) <= 1 else ()
-        return {"patterns": patterns} if patterns else {"longest": 3 * max(lengths) + 5}
+    if is_a_message or median(spaced) >= MIN_PROSE_WORDS:
+        return _about_prose(samples, is_rare)
+    if max(spaced) <= 1 and (patterns := _forms(samples, pattern_of)):
+        return {"patterns": patterns}
+    longest = 3 * max(len(words(text)) for text in texts) + 5
+    are_remarks = 2 * sum(map(_is_a_remark, texts)) > len(texts)
+    return {"longest": longest} | (_about_prose(samples, is_rare) if are_remarks else {})
+
+
+def _about_prose(samples: Sequence[_Sample], is_rare: bool) -> dict[str, Any]:
+    """Prose that was alike must stay so. A note that most records lack is there to be read."""
     said = [own_words(one.value, one.given) for one in samples]
     pairs = zip(samples, said, strict=True)
     tasks = _tasks_by(one._replace(value=word) for one, own in pairs for word in own)
     fewest = min(MIN_TASKS_SHARING, _tasks(samples))
     known = {word for word in tasks if len(tasks[word]) >= fewest}
-    shares = [sum(word not in known for word in own) / max(len(own), 1) for own in said]
-    if max(shares) > MAX_NOVELTY:
-        return {}
-    return {"words": tuple(sorted(known)), "novelty": math.ceil(100 * max(shares)) / 100}
+    novelty = max(sum(word not in known for word in own) / max(len(own), 1) for own in said)
+    if novelty <= MAX_NOVELTY:
+        return {"words": tuple(sorted(known)), "novelty": math.ceil(100 * novelty) / 100}
+    if is_rare:
+        return {"words": tuple(sorted(known)), "novelty": 0}
+    cautious = sum(not CAUTION.isdisjoint(set(own) - known) for own in said)
+    if len(said) >= ENOUGH_TASKS and cautious <= MAX_RARE_CAUTION * len(said):
+        return {"words": tuple(sorted(known & CAUTION)), "novelty": 1}
+    return {}
+
+
+def _is_a_remark(text: str) -> bool:
+    """Such as "Ring the bell", but not a name or a title."""
+    return len(text) > 3 if has_han(text) else any(map(str.islower, text.split()[1:]))
 
 
 def _forms(samples: Sequence[_Sample], form_of: Callable[[Value], str]) -> tuple[str, ...]:
@@ -228,10 +257,6 @@ def _is_label(value: Value) -> bool:
     if not isinstance(value, str):
         return isinstance(value, bool)
     return not value or bool(_LABEL.fullmatch(value) and not _FULL_NAME.search(value))
-
-
-def _is_date(text: str) -> bool:
-    return to_date(text[:10]) == text[:10]
 
 
 def _is_whole(number: float) -> bool:

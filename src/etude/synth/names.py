@@ -19,11 +19,13 @@ class Profile:
     tool: str
     writes: bool
     words: frozenset[str]
+    examples: int
 
 
 def profile_of(examples: Sequence[Example]) -> Profile:
     said = frozenset(w for example in examples for w in words(example.core) if w.isalpha())
-    return Profile(main_tool(examples), any(example.writes for example in examples), said)
+    writes = any(example.writes for example in examples)
+    return Profile(main_tool(examples), writes, said, len(examples))
 
 
 def main_tool(examples: Sequence[Example]) -> str:
@@ -38,7 +40,8 @@ def name_for(pipeline: Pipeline, kind: Profile, others: Sequence[Profile]) -> li
     name = name_words(kind.tool.rpartition("__")[2])
     asked = _usual_words(pipeline)
     own = [word for word in asked if singular(word) not in map(singular, name)]
-    rivals = [other for other in others if other.tool == kind.tool]
+    # A few odd runs do not take the plain name from the usual task.
+    rivals = [one for one in others if one.tool == kind.tool and 3 * one.examples > kind.examples]
     if not kind.writes and (question := _briefest(pipeline)):
         return question
     if not rivals:

@@ -1,21 +1,19 @@
-"""Relations that held whenever a write was made, so that anything else is a hand-back."""
+"""What held whenever a write was made, so that anything else is a hand-back."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from etude.dsl.evaluate import is_present
-from etude.dsl.terms import Expr, Term, expr, is_op, negation, substitute, walk
+from etude.dsl.terms import Term, expr, is_op, negation, substitute, walk
 from etude.episodes.episode import Call
 from etude.language.lexicon import names_an_identity
-from etude.language.values import is_distinctive, to_date, to_number
+from etude.language.values import to_date, to_number
 from etude.run.checks import HEADROOM, leaves, sign_of
 from etude.skills.pipeline import Amount
 from etude.synth.column import MISSING, Column, is_scalar
 from etude.synth.predicates import Rows
+from etude.synth.relations import equalities, is_observed, memberships, relations, stated_limits
 from etude.synth.table import Table, value_in
 
-ENOUGH_ROWS = 12
-FEW_VALUES = 3
 BY_CHANCE = 0.05
 
 
@@ -27,16 +25,18 @@ def expectations(
     found = [
         expected
         for column in (*table.columns, *table.lists)
-        if column.term not in tested and column.cost <= 0.5 and _is_observed(column, rows)
+        if column.term not in tested and column.cost <= 0.5 and is_observed(column, rows)
         for expected in _status(column, rows)
     ]
     compared = {frozenset(part.args) for part in parts if len(part.args) == 2}
-    found += [test for test, pair in _relations(table, rows) if pair not in compared]
+    found += [test for test, pair in relations(table, rows) if pair not in compared]
     return (
         *found,
         *_bounds(table, rows, arguments),
         *_sides_of_today(table, rows),
-        *_equalities(table, rows),
+        *equalities(table, rows),
+        *memberships(table, rows),
+        *stated_limits(table, rows),
     )
 
 
@@ -85,18 +85,6 @@ def _sides_of_today(table: Table, rows: Rows) -> Iterator[Term]:
             yield negation(expr("less", column.term, expr("today")))
 
 
-def _is_observed(column: Column, rows: Rows) -> bool:
-    """Read from a result, rather than given in the request or worked out."""
-    computed = is_op(
-        column.term, "slot", "error", "count", "sum", "flat", "pages", "rounds", "lines"
-    )
-    return (
-        not computed
-        and any(part.op in ("result", "item", "rounds", "pages") for part in walk(column.term))
-        and all(column.values[row] is not MISSING for row in rows)
-    )
-
-
 def _status(column: Column, rows: Rows) -> Iterator[Term]:
     """A label that varies between runs may still have stayed the same whenever this was written.
 
@@ -116,62 +104,3 @@ def _status(column: Column, rows: Rows) -> Iterator[Term]:
         share = sum(column.distinct[one] for one in seen) / column.distinct.total()
         if share ** len(values) < BY_CHANCE:
             yield expr("one_of", column.term, column.members(rows), expr("list"))
-
-
-def _equalities(table: Table, rows: Rows) -> Iterator[Term]:
-    """Between results, or with the instructions: an order's owner is the one signed in."""
-    ids = [
-        column
-        for column in table.columns
-        if column.cost <= 0.3 and is_op(column.term, "get", "result", "only")
-        if _is_observed(column, rows) and len({column.meanings[row] for row in rows}) > FEW_VALUES
-    ]
-    # One that repeats the request is held to the request.
-    slots = {tuple(c.meanings[row] for row in rows) for c in table.columns if is_op(c.term, "slot")}
-    alike = defaultdict(list)
-    for column in ids:
-        alike[tuple(column.meanings[row] for row in rows)].append(column)
-    prompts = [value_in(expr("instructions"), table.rows[row]) for row in rows[:ENOUGH_ROWS]]
-    for values, (first, *others) in alike.items():
-        if values not in slots:
-            yield from (expr("equal", one.term, first.term) for one in others[:FEW_VALUES])
-        given = [first.values[row] for row in rows[:ENOUGH_ROWS]]
-        pairs = zip(prompts, given, strict=True)
-        if all(isinstance(p, str) and is_distinctive(v) and str(v) in p for p, v in pairs):
-            is_told = expr("contains", expr("instructions"), first.term)
-            yield expr("or", negation(expr("present", expr("instructions"))), is_told)
-
-
-def _relations(table: Table, rows: Rows) -> Iterator[tuple[Term, frozenset[Term]]]:
-    """Between the request and a result: always equal, or never over a limit that was in reach."""
-    usable = [c for c in table.columns if all(c.meanings[row] is not MISSING for row in rows)]
-    results = [c for c in usable if c.cost < 0.5 and not is_op(c.term, "slot", "error")]
-    for slot in (column for column in usable if is_op(column.term, "slot")):
-        for column in results:
-            pair = frozenset[Term]([slot.term, column.term])
-            if all(slot.meanings[row] == column.meanings[row] for row in rows):
-                chosen_by_it = slot.term in walk(column.term)
-                if not chosen_by_it and (len(slot.distinct) > 1 or not slot.is_amount):
-                    yield expr("equal", column.term, slot.term), pair
-            elif _always_includes(column, slot, rows):
-                yield expr("contains", column.term, slot.term), pair
-            elif slot.is_amount and column.is_amount and len(rows) >= ENOUGH_ROWS:
-                yield from ((test, pair) for test in _limits(slot, column, rows))
-
-
-def _always_includes(column: Column, slot: Column, rows: Rows) -> bool:
-    """As a sender's address holds the name in the request."""
-    if slot.is_amount or not is_op(column.term, "get") or len({slot.parts[r] for r in rows}) < 2:
-        return False
-    is_whole_request = expr("said") in column.term.args
-    return not is_whole_request and all(slot.parts[row] in column.wholes[row] for row in rows)
-
-
-def _limits(slot: Column, column: Column, rows: Rows) -> Iterator[Expr]:
-    for small, large in ((slot, column), (column, slot)):
-        left = [small.numbers[row] or 0 for row in rows[:60]]
-        right = [large.numbers[row] or 0 for row in rows[:60]]
-        crossed = sum(a > b for a in left for b in right) / len(left) ** 2
-        always = all((small.numbers[row] or 0) <= (large.numbers[row] or 0) for row in rows)
-        if always and (1 - crossed) ** len(left) < 0.02:
-            yield expr("not", expr("less", large.term, small.term))

@@ -68,7 +68,9 @@ def traffic(pipeline: Pipeline, episodes: Mapping[str, Episode], policy: Policy)
 def _follow_task(dispatcher: Dispatcher, episode: Episode, found: Traffic) -> Verdict:
     for part in (episode, *subepisodes(episode)):
         if match := match_of(dispatcher, part):
-            trial = replay_match(match, part, dispatcher.policy)
+            # This shows whether it does as the agent did, whatever came of that.
+            as_recorded = part.model_copy(update={"success": True})
+            trial = replay_match(match, as_recorded, dispatcher.policy)
             _Trace(found, trial.made, dispatcher.policy).count(match.skill.pipeline, match.known)
             return trial.verdict or "handed back"
     found.passes[START, "stop"] += 1

@@ -114,7 +114,8 @@ class Workshop:
         held = [skill for skill in skills if skill.name in self.held]
         proposed = [skill for skill in held if skill.files != self._stored[skill.name].files]
         skills = proposed or [skill for skill in skills if skill not in held]
-        guard = {} if proposed else _preconditions_of(outcomes)
+        # What one site's pages were like says nothing of another's.
+        guard = {} if proposed or any(map(implements, skills)) else _preconditions_of(outcomes)
         for skill in skills:
             evidence = version.evidence[skill.name]
             tested = replace(skill, files={**skill.files, **guard}, evidence=evidence)
@@ -152,9 +153,12 @@ class Workshop:
 
 
 def _preconditions_of(outcomes: Sequence[Outcome]) -> dict[str, bytes]:
-    """Return the file that says what results were like in the tests that a program passed."""
+    """Return the file that says what results were like in the tests that a program passed.
+
+    A run that it once crashed on, and was repaired for, is one of them.
+    """
     runs = []
-    for one in (one for one in outcomes if one.verdict == "right"):
+    for one in (one for one in outcomes if one.verdict == "right" or one.case.is_failure):
         run = one.case.ground
         today = today_of(run.turns, run.day) if isinstance(run, Episode) else None
         runs.append(Run(one.case.task, one.case.request, today, one.made))

@@ -9,7 +9,7 @@ from itertools import pairwise
 WIDTH = 100
 INDENT = "    "
 
-_SPLIT_BEFORE = (("for", "if", "else"), ("or",), ("and",))
+_SPLIT_BEFORE = (("for", "if", "else"), ("or",), ("and",), ("+",))
 
 
 def literal(value: object) -> str:

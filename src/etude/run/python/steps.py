@@ -1,5 +1,6 @@
 """A pipeline's steps as statements."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -27,6 +28,8 @@ from etude.skills.program import CALL_TOOL
 
 _WORTH_A_NAME = (*PICKS, "each", "sorted", "flat", "tree", "if", "round", "lookup")
 _OUTCOMES = ("result", "error", "pages")
+
+REASON_WIDTH = 80
 
 Keep = Callable[[str], str]
 """Makes the statement that keeps a block's last result."""
@@ -157,7 +160,7 @@ class Body:
                     number = writer.write(expr("convert", value, "number"), Binding.SUM)
                     reason = f"{phrase(value, _spoken(writer))} is far from those in the examples"
                     yield f"if not {literal(least)} < {number} <= {literal(most)}:"
-                    yield f"    raise HandBack({literal(reason)})"
+                    yield _handing_back(reason)
                 case _:
                     yield from expecting(expected, writer)
 
@@ -252,7 +255,13 @@ def expecting(expected: Term, writer: Writer) -> list[str]:
         value, seen = map(writer.write, expected.args[:2])
         return [writer.helper("check_among", value, seen)]
     reason = f"{condition(negation(expected), _spoken(writer))}, unlike in any example"
-    return [f"if {writer.write(negation(expected))}:", f"    raise HandBack({literal(reason)})"]
+    return [f"if {writer.write(negation(expected))}:", _handing_back(reason)]
+
+
+def _handing_back(reason: str) -> str:
+    """A long reason is written as several literals, so that its line can be broken."""
+    pieces = textwrap.wrap(reason, REASON_WIDTH, drop_whitespace=False)
+    return f"    raise HandBack({' + '.join(map(literal, pieces))})"
 
 
 def too_often(test: str, tool: str) -> list[str]:

@@ -1,0 +1,101 @@
+"""What always held between two places, or inside one, must hold before a write."""
+
+import random
+from datetime import date
+
+import pytest
+from runs import IDS, OK, learned, run, writes
+
+LIMIT = "Refunds over $100 need a manager."
+NOTES = ["Ring the bell", "Dog in the yard", "Use the side entrance", "Gift wrap please"]
+
+
+def user(n):
+    return f"{'abcdefghijklmnopqrstuvwxyz'[n % 26] * 3}@example.com"
+
+
+def born(n):
+    return date(1960 + n, 1 + n % 12, 1 + n % 28)
+
+
+def others(n, form):
+    return [form.format(5000 + 37 * n + k) for k in range(n % 4)]
+
+
+# The request, the prompt and the record of example n. Then a new request and prompt, with a record
+# that allows the write and one that does not.
+KINDS = {
+    "the owner is the one signed in": (
+        lambda n: ("Close case {}", f"Customer id: {100 + 20 * n}.", {"owner": 100 + 20 * n}),
+        ("Close case 3333", "Customer id: 500.", {"owner": 500}, {"owner": 520}),
+    ),
+    "it is among the admins": (
+        lambda n: (
+            "Close case {} for " + user(n),
+            None,
+            {"admins": random.Random(n).sample([user(n), user(n + 3), user(n + 7)], 3)},
+        ),
+        (
+            f"Close case 3333 for {user(1)}",
+            None,
+            {"admins": [user(2), user(1), user(5)]},
+            {"admins": [user(2), user(3), user(5)]},
+        ),
+    ),
+    "it is not among those done": (
+        lambda n: ("Close case {}", None, {"closed_ids": others(n, "{}")}),
+        ("Close case 3333", None, {"closed_ids": ["5100"]}, {"closed_ids": ["3333"]}),
+    ),
+    "a limit in the prompt": (
+        lambda n: ("Close case {}", LIMIT, {"total": 8.5 + 3 * n}),
+        ("Close case 3333", LIMIT, {"total": 99.5}, {"total": 105.5}),
+    ),
+    "a date written two ways": (
+        lambda n: ("Close case {}, born " + f"{born(n):%B %d, %Y}", None, {"born": str(born(n))}),
+        (
+            "Close case 3333, born March 15, 1980",
+            None,
+            {"born": "1980-03-15"},
+            {"born": "1975-07-02"},
+        ),
+    ),
+    "an amount in cents": (
+        lambda n: (
+            "Close case {} on " + f"{2025 + 311 * n} cents",
+            None,
+            {"due": 20.25 + 3.11 * n},
+        ),
+        ("Close case 3333 on 5025 cents", None, {"due": 50.25}, {"due": 70.75}),
+    ),
+    "a label that every list had": (
+        lambda n: ("Close case {}", None, {"events": ["made", "paid", "packed"][: 2 + n % 2]}),
+        ("Close case 3333", None, {"events": ["made", "paid"]}, {"events": ["made", "packed"]}),
+    ),
+    "a note that most records lack": (
+        lambda n: ("Close case {}", None, {"note": NOTES[n] if n < len(NOTES) else ""}),
+        ("Close case 3333", None, {"note": ""}, {"note": "Customer moved away"}),
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_write_waits_for_what_always_held(kind):
+    example, (request, prompt, usual, changed) = KINDS[kind]
+    runs = []
+    for n, id in enumerate(IDS):
+        asked, system, record = example(n)
+        steps = ("get_case", {"id": id}, record), ("close", {"id": id}, OK)
+        runs.append(run(asked.format(id), *steps, system=system))
+    library = learned(runs)
+    assert writes(library, request, prompt, get_case=usual) == [("close", {"id": 3333})]
+    assert writes(library, request, prompt, get_case=changed) == []
+
+
+@pytest.mark.parametrize(
+    ("wording", "day"),
+    [("Move seat {} to tomorrow", "Dec 19"), ("把预约{}改到明天", "12月19日")],
+)
+def test_a_day_with_no_year_is_no_constant(wording, day):
+    move = [(wording.format(id), ("move", {"id": id, "to": day}, OK)) for id in IDS]
+    library = learned(run(*one, system="Today is 2026-12-18.") for one in move)
+    assert writes(library, wording.format(3333), "Today is 2026-12-25.") == []

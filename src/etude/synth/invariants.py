@@ -224,7 +224,9 @@ def _about_prose(samples: Sequence[_Sample], is_rare: bool) -> dict[str, Any]:
     tasks = _tasks_by(one._replace(value=word) for one, own in pairs for word in own)
     fewest = min(MIN_TASKS_SHARING, _tasks(samples))
     known = {word for word in tasks if len(tasks[word]) >= fewest}
-    novelty = max(sum(word not in known for word in own) / max(len(own), 1) for own in said)
+    # Each example is measured as a new text would be, without its own vote for its words.
+    elsewhere = {word for word in known if len(tasks[word]) > min(fewest, _tasks(samples) - 1)}
+    novelty = max(sum(word not in elsewhere for word in own) / max(len(own), 1) for own in said)
     if novelty <= MAX_NOVELTY:
         return {"words": tuple(sorted(known)), "novelty": math.ceil(100 * novelty) / 100}
     if is_rare:

@@ -49,28 +49,16 @@ def task_of(episode: Episode) -> str:
 
 
 def tasks_of(episodes: Sequence[Episode], policy: Policy) -> list[str]:
-    """Return each episode's task, by union-find.
+    """Return each episode's task, as the log names it, or else by its request and its writes.
 
-    Two are attempts at one task if the log says so, or if their requests and their calls are the
-    same. Where the log names no tasks, the same writes are enough. Results are never compared: a
-    receipt number does not make a new task.
+    Results are never compared: a receipt number does not make a new task.
     """
-    parents: dict[str, str] = {}
-
-    def root(name: str) -> str:
-        while parents.setdefault(name, name) != name:
-            name = parents[name]
-        return name
-
-    names = []
-    for episode in episodes:
-        writes = [call for call in episode.calls if policy.is_write(call.name)]
-        is_named = episode.task_id is not None
-        names.append(_digest(episode.task, episode.calls if is_named else writes or episode.calls))
-        if is_named:
-            first, second = sorted([root(names[-1]), root(f"~{episode.task_id}")])
-            parents[second] = first
-    return list(map(root, names))
+    return [
+        _digest(one.task, [c for c in one.calls if policy.is_write(c.name)] or one.calls)
+        if one.task_id is None
+        else _digest(one.task_id, ())
+        for one in episodes
+    ]
 
 
 def _digest(request: str, calls: Sequence[Call]) -> str:

@@ -1,16 +1,17 @@
 """Preconditions in a few lines of plain words."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from etude.dsl.functions import show
 from etude.dsl.phrases import listed
 from etude.skills.preconditions import Invariant, Preconditions, Range
 
 MAX_FIELDS_SHOWN = 6
+MAX_OTHER_TOOLS_SHOWN = 3
 
 
-def lines_of_preconditions(preconditions: Preconditions) -> Iterator[str]:
-    """Yield what must hold, for a list under a heading."""
+def lines_of_preconditions(preconditions: Preconditions, own: Collection[str]) -> Iterator[str]:
+    """Yield what must hold, as a list. `own` are the tools that the skill itself calls."""
     if preconditions.instructions == ("",):
         yield "- In a conversation, no instruction comes after the request."
     elif preconditions.instructions is not None:
@@ -18,11 +19,15 @@ def lines_of_preconditions(preconditions: Preconditions) -> Iterator[str]:
     if preconditions.results is None:
         return
     yield "- No other tool has been called, and each result has the examples' fields and types."
+    others = [tool for tool in preconditions.results if tool not in own]
+    unsaid = others if len(others) > MAX_OTHER_TOOLS_SHOWN else []
     for tool, shape in preconditions.results.items():
         said = [f"{_place(path)} {about}" for path, one in shape.items() if (about := _about(one))]
         more = f"; and {len(said) - MAX_FIELDS_SHOWN} more" * (len(said) > MAX_FIELDS_SHOWN)
-        if said:
+        if said and tool not in unsaid:
             yield f"- From {tool}: {'; '.join(said[:MAX_FIELDS_SHOWN])}{more}."
+    if unsaid:
+        yield f"- The results of {len(unsaid)} other tools are like the examples'."
 
 
 def in_words(bounds: Range) -> str:

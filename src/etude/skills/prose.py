@@ -52,7 +52,7 @@ def explain(pipeline: Pipeline, is_write: Callable[[str], bool]) -> str:
     if pipeline.request is not None:
         doubts = writer.doubts(_unlike(pipeline.request))
         closing = ["", "## Stop and hand back if", "", *(f"- {doubt}" for doubt in doubts)]
-    if held := list(lines_of_preconditions(pipeline.preconditions)):
+    if held := list(lines_of_preconditions(pipeline.preconditions, pipeline.tools)):
         closing += ["", "## Preconditions", "", *held]
     return "\n".join([*opening, "", *lines, *closing])
 

@@ -80,34 +80,34 @@ def shapes_of(runs: Iterable[Run], tools: Iterable[str] = ()) -> dict[str, Shape
                 own.append(_Sample(task, structure_of(call.result), given))
     shapes: dict[str, Shape] = {tool: {} for tool in sorted(samples)}
     for tool, shape in shapes.items():
-        _infer(samples[tool], "", len(samples[tool]), shape)
+        _infer(samples[tool], "", samples[tool], shape)
     return shapes
 
 
-def _infer(samples: Sequence[_Sample], path: str, chances: int, shape: Shape) -> None:
-    """`chances` is how many values this place would have had, if it were always there."""
+def _infer(samples: Sequence[_Sample], path: str, among: Sequence[_Sample], shape: Shape) -> None:
+    """`among` are the values that this place was looked for in."""
     if not samples:
         return
     types = tuple(sorted({type_of(one.value) for one in samples}))
     plain = [one for one in samples if not isinstance(one.value, dict | list | None)]
     wholes = [one for one in samples if isinstance(one.value, list)]
     never_empty = _tasks(wholes) >= ENOUGH_TASKS and all(one.value for one in wholes)
-    is_rare = 2 * sum(one.value != "" for one in plain) < chances
+    is_rare = 2 * _tasks([one for one in plain if one.value != ""]) < _tasks(among)
     about = _about_values(plain[:: len(plain) // MAX_SAMPLES + 1], path, is_rare) if plain else {}
     if never_empty:
         held = ({item for item in one.value if isinstance(item, str)} for one in wholes)
         about["includes"] = tuple(sorted(filter(_is_label, set.intersection(*held))))
-    optional = len(samples) < chances or path.endswith(f".{ANY_KEY}")
+    optional = len(samples) < len(among) or path.endswith(f".{ANY_KEY}")
     shape[path] = Invariant(types=types, optional=optional, never_empty=never_empty, **about)
     items = [one._replace(value=item) for one in wholes for item in one.value]
-    _infer(items, f"{path}[]", len(items), shape)
+    _infer(items, f"{path}[]", items, shape)
     objects = [one for one in samples if isinstance(one.value, dict)]
     fields, is_data = defaultdict(list), _keys_that_are_data(objects)
     for one in objects:
         for key, value in one.value.items():
             fields[ANY_KEY if key in is_data else segment_of(key)].append(one._replace(value=value))
     for key in sorted(fields):
-        _infer(fields[key], f"{path}.{key}", len(objects), shape)
+        _infer(fields[key], f"{path}.{key}", objects, shape)
 
 
 def _keys_that_are_data(objects: Sequence[_Sample]) -> set[str]:
@@ -170,18 +170,22 @@ def _range(numbers: Sequence[float]) -> Range | None:
         _rounded(low - slack, math.floor),
         _rounded(high + slack, math.ceil),
     ]
-    distinct = len(set(numbers))
-    if all(map(_is_whole, numbers)) and distinct > 0.9 * len(numbers):
-        # Whole numbers that hardly repeat may be ids or clocks. Where they would have repeated by
-        # chance, they are a counter, which grows without bound.
-        is_counter = distinct**2 > 10 * (high - low)
+    if _hardly_repeat(numbers):  # ids or clocks, perhaps
         bounds = [
             _rounded(min(low * HEADROOM, 0), math.floor),
-            _rounded(high * HEADROOM, math.ceil),
+            None if is_counter(numbers) else _rounded(max(high * HEADROOM, 0), math.ceil),
         ]
-        bounds[1] = None if is_counter else max(bounds[1] or 0, 0)
     least, most = bounds
     return (max(least or 0, 0) if low >= 0 else least), (min(most or 0, 0) if high < 0 else most)
+
+
+def is_counter(numbers: Sequence[float]) -> bool:
+    """Whether they would have repeated by chance, and did not. A counter grows without bound."""
+    return _hardly_repeat(numbers) and len(set(numbers)) ** 2 > 10 * (max(numbers) - min(numbers))
+
+
+def _hardly_repeat(numbers: Sequence[float]) -> bool:
+    return all(map(_is_whole, numbers)) and len(set(numbers)) > 0.9 * len(numbers)
 
 
 def _slack(numbers: Sequence[float]) -> float:

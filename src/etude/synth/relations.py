@@ -11,6 +11,7 @@ from etude.match.instructions import sentences_of
 from etude.run.preconditions import quantity_in
 from etude.synth import costs
 from etude.synth.column import MISSING, Column
+from etude.synth.invariants import is_counter
 from etude.synth.predicates import Rows
 from etude.synth.table import Table, value_in
 from etude.synth.targets import conversion, conversions
@@ -105,7 +106,8 @@ def stated_limits(table: Table, rows: Rows) -> Iterator[Term]:
         is_plain = is_op(column.term, "slot", "get", "days_between") and column.cost <= costs.AGE
         if is_plain and column.is_amount and len(seen) == len(rows) and len(set(seen)) > FEW_VALUES:
             reach = (max(seen) - min(seen)) / 2
-            if above := [limit for limit in stated if 0 <= limit - max(seen) <= reach]:
+            above = [limit for limit in stated if 0 <= limit - max(seen) <= reach]
+            if above and not is_counter(seen):
                 yield negation(expr("less", min(above), column.term))
 
 

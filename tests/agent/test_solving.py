@@ -220,7 +220,8 @@ def test_an_interrupted_task_resumes_after_its_last_write(tmp_path, tools):
     request = f"Recall {ITEM['id']} of order {ITEM['order_id']}"
     with pytest.raises(KeyboardInterrupt):
         library.solve(request, tools | {"get_order": interrupted}, key="k")
-    assert library.solve(request, tools, key="k").status == "done"
+    resumed = library.solve(request, tools, key="k")
+    assert resumed.status == "done", resumed.reason
     assert (refunds(), column("SELECT order_id FROM tickets")) == ([1], [ITEM["order_id"]])
 
 

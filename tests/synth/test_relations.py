@@ -4,7 +4,7 @@ import random
 from datetime import date
 
 import pytest
-from runs import IDS, OK, learned, run, writes
+from runs import IDS, OK, learned, made, opening, run, said, writes
 
 LIMIT = "Refunds over $100 need a manager."
 NOTES = ["Ring the bell", "Dog in the yard", "Use the side entrance", "Gift wrap please"]
@@ -99,3 +99,16 @@ def test_a_day_with_no_year_is_no_constant(wording, day):
     move = [(wording.format(id), ("move", {"id": id, "to": day}, OK)) for id in IDS]
     library = learned(run(*one, system="Today is 2026-12-18.") for one in move)
     assert writes(library, wording.format(3333), "Today is 2026-12-25.") == []
+
+
+def test_a_read_from_logs_with_no_clock_takes_no_date_from_the_clock():
+    days = [str(born(n)) for n in range(30)]
+    library = learned(
+        run(f"{'Well, ' * (n % 3)}about {day}", ("get_day", {"day": day}, []))
+        + said("user", "Thanks")
+        for n, day in enumerate(days)
+    )
+    assert made(library, opening("Anything about 2001-02-03")) == [
+        ("get_day", {"day": "2001-02-03"})
+    ]
+    assert made(library, opening("Anything about tomorrow")) == []

@@ -97,8 +97,8 @@ def _in_text(text: str, today: str | None) -> Places:
     for form, pattern in _LONGER_FORMS.items():
         for match in pattern.finditer(text):
             found["", form].append(Mention(match[1], _word_before(text, match.start())))
-    for day, start in _dates(text, today):
-        found["", "date"].append(Mention(day, _word_before(text, start)))
+    for form, day, start in _dates(text, today):
+        found["", form].append(Mention(day, _word_before(text, start)))
     return found
 
 
@@ -119,17 +119,18 @@ def _word_before(text: str, start: int) -> tuple[str, ...]:
     return tuple(f"after “{word}”" for word in map(_as_context, before[-1:]))
 
 
-def _dates(text: str, today: str | None) -> Iterator[tuple[str, int]]:
+def _dates(text: str, today: str | None) -> Iterator[tuple[str, str, int]]:
+    """Relative dates are a form apart: a read learned from logs with no clock never met one."""
     for match in re.finditer(DATE, text):
         if day := to_date(match[0]):
-            yield day, match.start()
+            yield "date", day, match.start()
     if today is None:
         return
     for match in RELATIVE_DATE.finditer(text):
         for reading in ("this year", "coming", "first day", "last day"):
             with suppress(ValueError, OverflowError):
                 if named := to_relative_date(match[0], reading, date.fromisoformat(today)):
-                    yield named.isoformat(), match.start()
+                    yield "relative date", named.isoformat(), match.start()
 
 
 def _data(result: str) -> Value:

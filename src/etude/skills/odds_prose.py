@@ -13,6 +13,7 @@ _TEXTS = {"user": "what the user said", "agent": "what the agent said"}
 _TEXTS |= {"instructions": "the system prompt"}
 _FORMS = {"a": "a word", "Aa": "a name", "9": "a number", "quoted": "a quoted text"}
 _FORMS |= {"name": "a name", "date": "a date", "email address": "an email address"}
+_FORMS |= {"relative date": "a day that is named from today"}
 _FORMS |= {"chinese": "a Chinese word"}
 
 

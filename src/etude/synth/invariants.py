@@ -218,7 +218,8 @@ def _about_texts(samples: Sequence[_Sample], path: str, is_rare: bool) -> dict[s
         return {"patterns": patterns}
     longest = 3 * max(len(words(text)) for text in texts) + 5
     are_remarks = 2 * sum(map(_is_a_remark, texts)) > len(texts)
-    return {"longest": longest} | (_about_prose(samples, is_rare) if are_remarks else {})
+    # A phrase that every record has, such as "blue rug", is more likely a name than a remark.
+    return {"longest": longest} | (_about_prose(samples, True) if is_rare and are_remarks else {})
 
 
 def _about_prose(samples: Sequence[_Sample], is_rare: bool) -> dict[str, Any]:

@@ -158,7 +158,9 @@ def _preconditions_of(outcomes: Sequence[Outcome]) -> dict[str, bytes]:
     A run that it once crashed on, and was repaired for, is one of them.
     """
     runs = []
-    for one in (one for one in outcomes if one.verdict == "right" or one.case.is_failure):
+    for one in outcomes:
+        if one.verdict != "right" and (one.crashed or not one.case.is_failure):
+            continue
         run = one.case.ground
         today = today_of(run.turns, run.day) if isinstance(run, Episode) else None
         runs.append(Run(one.case.task, one.case.request, today, one.made))

@@ -138,7 +138,7 @@ def relations(table: Table, rows: Rows) -> Iterator[tuple[Term, frozenset[Term]]
 
 def _rewritten(slot: Column, column: Column, rows: Rows) -> Iterator[Term]:
     """The same value, written another way: a date in words, or an amount in cents."""
-    if len(slot.distinct) <= FEW_VALUES:
+    if len(slot.distinct) <= FEW_VALUES or not is_observed(column, rows):
         return
     for source, target in ((slot, column), (column, slot)):
         for to in conversions(source, {row: target.values[row] for row in rows}):

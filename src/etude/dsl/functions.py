@@ -191,28 +191,15 @@ def one_value(value: Value, marks: str) -> str:
     return text
 
 
-def _date(text: str, day_first: bool) -> str:
-    if (iso := to_date(text, day_first)) is None:
-        raise Missing(lambda: f"{show(text)} is not a date")
-    return iso
+def _read_as(kind: str, parse: Callable[[str], Value]) -> Callable[[str], Value]:
+    """Return a converter that doubts any text in which `parse` finds nothing."""
 
+    def convert(text: str) -> Value:
+        if (value := parse(text)) is None:
+            raise Missing(lambda: f"{show(text)} is not {kind}")
+        return value
 
-def _time(text: str) -> str:
-    if (clock := to_time(text)) is None:
-        raise Missing(lambda: f"{show(text)} is not a time of day")
-    return clock
-
-
-def _daytime(text: str) -> str:
-    if (clock := to_daytime(text)) is None:
-        raise Missing(lambda: f"{show(text)} is not a time of day")
-    return clock
-
-
-def _minutes(text: str) -> int:
-    if (minutes := to_minutes(text)) is None:
-        raise Missing(lambda: f"{show(text)} is not a length of time")
-    return minutes
+    return convert
 
 
 def date_from(text: Value, reading: str, today: Value) -> str:
@@ -328,11 +315,11 @@ CONVERTERS: dict[str, Callable[[str], Value]] = {
     "snake_case": lambda text: "_".join(re.findall(r"[^\W_]+", text.lower())),
     "first word": lambda text: _word(text, 0),
     "last word": lambda text: _word(text, 1),
-    "date": lambda text: _date(text, day_first=False),
-    "date, day first": lambda text: _date(text, day_first=True),
-    "24-hour time": _time,
-    "daytime": _daytime,
-    "minutes": _minutes,
+    "date": _read_as("a date", lambda text: to_date(text, False)),
+    "date, day first": _read_as("a date", lambda text: to_date(text, True)),
+    "24-hour time": _read_as("a time of day", to_time),
+    "daytime": _read_as("a time of day", to_daytime),
+    "minutes": _read_as("a length of time", to_minutes),
     "shell word": _shell_word,
     "SQL text": _sql_text,
     "URL part": lambda text: quote(text, safe=""),

@@ -50,7 +50,7 @@ def test_another_day_and_another_user_are_no_change(payer):
     [
         ({"state": "open"}, '`state` is "open", where the examples had "Open"'),
         ({"hold": False}, "`hold` is false, and the examples had no such thing"),
-        ({"risk": 0.99}, "`risk` is 0.99, where the examples had numbers that allow 0 to"),
+        ({"risk": 0.99}, "`risk` is 0.99, where the examples had numbers that allow 0.00012 to"),
         ({"risk": "low"}, "where the examples had a number"),
         ({"total": "¥50.00"}, 'where the examples had "$#"'),
     ],

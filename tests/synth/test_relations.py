@@ -1,7 +1,8 @@
 """What always held between two places, or inside one, must hold before a write."""
 
 import random
-from datetime import date
+from datetime import date, timedelta
+from itertools import pairwise
 
 import pytest
 from runs import IDS, OK, learned, made, opening, run, said, writes
@@ -71,6 +72,65 @@ KINDS = {
         lambda n: ("Close case {}", None, {"events": ["made", "paid", "packed"][: 2 + n % 2]}),
         ("Close case 3333", None, {"events": ["made", "paid"]}, {"events": ["made", "packed"]}),
     ),
+    "it ends in the digits given": (
+        lambda n: (
+            "Close case {}, card ending " + f"{6000 + 71 * n}",
+            None,
+            {"card": f"9921{6000 + 71 * n}"},
+        ),
+        ("Close case 3333, card ending 7777", None, {"card": "99217777"}, {"card": "99216543"}),
+    ),
+    "a list's items are equal": (
+        lambda n: ("Close case {}", None, {"charges": [{"amount": 20 + 3 * n}] * (2 + n % 2)}),
+        (
+            "Close case 3333",
+            None,
+            {"charges": [{"amount": 50}] * 2},
+            {"charges": [{"amount": 50}, {"amount": 35}]},
+        ),
+    ),
+    "a list has two items": (
+        lambda n: (
+            "Close case {}",
+            None,
+            {"charges": [{"amount": 20 + 3 * n}] * (2 + (n % 5 == 0))},
+        ),
+        ("Close case 3333", None, {"charges": [{"amount": 50}] * 2}, {"charges": [{"amount": 50}]}),
+    ),
+    "the parts add up": (
+        lambda n: (
+            "Close case {}",
+            None,
+            {"total": (20 + n) * (1 + n % 3), "paid": [{"sum": 20 + n}] * (1 + n % 3)},
+        ),
+        (
+            "Close case 3333",
+            None,
+            {"total": 60, "paid": [{"sum": 30}] * 2},
+            {"total": 90, "paid": [{"sum": 30}] * 2},
+        ),
+    ),
+    "use is within the quota": (
+        lambda n: ("Close case {}", None, {"quota": 20 + 3 * n, "used": 10 + 3 * n - n % 7}),
+        ("Close case 3333", None, {"quota": 50, "used": 45}, {"quota": 50, "used": 55}),
+    ),
+    "enough is left": (
+        lambda n: (
+            "Close case {} and take " + f"{2 + n % 9} units",
+            None,
+            {"stock": 30 + 3 * n, "held": 18 + 3 * n - n % 7},
+        ),
+        (
+            "Close case 3333 and take 8 units",
+            None,
+            {"stock": 50, "held": 40},
+            {"stock": 50, "held": 48},
+        ),
+    ),
+    "it was never zero": (
+        lambda n: ("Close case {}", None, {"due": 20.5 + 31 * n}),
+        ("Close case 3333", None, {"due": 4.5}, {"due": 0.0}),
+    ),
     "a note that most records lack": (
         lambda n: ("Close case {}", None, {"note": NOTES[n] if n < len(NOTES) else ""}),
         ("Close case 3333", None, {"note": ""}, {"note": "Customer moved away"}),
@@ -112,3 +172,30 @@ def test_a_read_from_logs_with_no_clock_takes_no_date_from_the_clock():
         ("get_day", {"day": "2001-02-03"})
     ]
     assert made(library, opening("Anything about tomorrow")) == []
+
+
+@pytest.mark.parametrize("written", [str, "{:%B %d, %Y}".format])
+def test_the_dates_of_a_request_keep_their_order_their_distance_and_their_side_of_today(written):
+    def asked(id, start, nights):
+        return f"Book room {id} from {written(start)} to {written(start + timedelta(nights))}"
+
+    runs = []
+    for n, id in enumerate(IDS):
+        today = date(2026, 6, 1) + timedelta(n)
+        start, nights = today + timedelta(3 + 5 * n), 1 + n % 5
+        stay = {"room": id, "start": str(start), "end": str(start + timedelta(nights))}
+        runs.append(run(asked(id, start, nights), ("book", stay, OK), system=f"Today is {today}."))
+    library, prompt, soon = learned(runs), "Today is 2026-11-01.", date(2026, 11, 3)
+    stay = {"room": 3333, "start": "2026-11-03", "end": "2026-11-12"}
+    assert writes(library, asked(3333, soon, 9), prompt) == [("book", stay)]
+    for start, nights in [(soon, -2), (soon, 0), (soon, 367), (date(2025, 11, 3), 2)]:
+        assert writes(library, asked(3333, start, nights), prompt) == []
+
+
+def test_two_values_that_always_differed_still_do():
+    library = learned(
+        run(f"Merge account {id} into account {other}", ("merge", {"id": id, "into": other}, OK))
+        for id, other in pairwise(IDS)
+    )
+    assert writes(library, "Merge account 3333 into account 2222")
+    assert writes(library, "Merge account 3333 into account 3333") == []

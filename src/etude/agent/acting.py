@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from etude.agent.effects import Confirm, Permission, Use, Work
 from etude.agent.scrutiny import objection_to, repeated_by
+from etude.agent.staleness import outside_change
 from etude.episodes.episode import Call, Turn
 from etude.run.policy import LIBRARY_TOOLS, Policy
 from etude.run.tools import Tool, Toolbox
@@ -45,6 +46,8 @@ class Actor:
     """The ids of the reads that a program made on its way to a result. The model needs none."""
     _keys: set[str] = field(init=False)
     """Of the calls made."""
+    _resumed: list[Call] = field(init=False)
+    """The earlier run's calls, until its reads have been checked."""
 
     def __post_init__(self) -> None:
         self._read_journal()
@@ -86,9 +89,22 @@ class Actor:
                 return f"{strange[0].name} was called, which is not this procedure's next write"
             if call.key in self._keys:
                 return f"{call.name} would be called twice with the same arguments"
+            if change := (yield from self._change_since_resuming()):
+                return f"{change}, which it was not when this task began"
         made = yield from self._make(call)
         self.turns.append(Turn(role="assistant", calls=(made,)))
         return made
+
+    def _change_since_resuming(self) -> Work[str | None]:
+        """Make the earlier run's reads again, since someone else may have gone on with the task."""
+        resumed, self._resumed = self._resumed, []
+        writes = [call for call in resumed if self.policy.is_write(call.name)]
+        reads = {call.key: call for call in resumed if not self.policy.is_write(call.name)}
+        for then in reads.values():
+            now = yield Use(self.toolbox, Call(name=then.name, arguments=then.arguments))
+            if change := outside_change(then, now, writes):
+                return change
+        return None
 
     def for_model(self, turn: Turn) -> Work[None]:
         """A call that is refused gets the reason as its result, so that the model can go on."""
@@ -140,6 +156,6 @@ class Actor:
     def _read_journal(self) -> None:
         self.made = self.journal.read() if self.journal else []
         self._keys = {call.key for call in self.made}
-        self.unclaimed = list(self.made)
+        self.unclaimed, self._resumed = list(self.made), list(self.made)
         self.turns = [Turn(role="user", text=self.task)]
         self.turns += [Turn(role="assistant", calls=(call,)) for call in self.made]

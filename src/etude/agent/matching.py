@@ -35,6 +35,10 @@ class Matcher:
             text, self.memory.scope
         )
 
+    def known_parts(self, text: str) -> list[str]:
+        uses_pipelines = self.memory.approach.pipelines
+        return self.dispatcher.parts_of(text, self.memory.scope) if uses_pipelines else []
+
     def by_ruling(self, text: str) -> Work[Match | None]:
         if text not in self._rulings:
             self._rulings[text] = yield from interpret(text, self._options(text))

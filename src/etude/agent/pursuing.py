@@ -25,7 +25,7 @@ from etude.language.tokens import counted
 from etude.llm.errors import BadReply
 from etude.llm.questions import ToolSpec, spec_of
 from etude.llm.shortening import transcript
-from etude.match.parts import needs_a_plan, parts_of
+from etude.match.parts import needs_a_plan
 from etude.memory.dialogue import Dialogue
 from etude.run.checks import leaves
 from etude.run.dispatch import Dispatcher, Match, Runnable, lacking_tools
@@ -71,7 +71,7 @@ class Pursuit:
         goal.status = "failed"  # until it is reached, since the task may be handed back before
         match = self.matcher.by_wording(goal.text)
         if isinstance(match, HandBack) and not self.prompt_tokens:
-            goal.children = _own(parts_of(goal.text, self.matcher.understands))
+            goal.children = _own(self.matcher.known_parts(goal.text))
             if not goal.children:
                 raise HandedBack(match.reason)
             return (yield from self._through_children(goal))
@@ -168,7 +168,7 @@ class Pursuit:
         return missed
 
     def _plan(self, goal: Node) -> Work[bool]:
-        goal.children = _own(parts_of(goal.text, self.matcher.understands))
+        goal.children = _own(self.matcher.known_parts(goal.text))
         for name, workflow in () if goal.children else self.memory.workflows(goal.text).items():
             if steps := workflow.instantiate(goal.text):
                 goal.skill, goal.children = name, [Node(step) for step in steps]

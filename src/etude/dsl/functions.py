@@ -15,8 +15,8 @@ from etude.dsl.terms import EXACT
 from etude.episodes.results import yaml_in
 from etude.language.dates import to_daytime, to_minutes, to_relative_date
 from etude.language.finding import find, gist, share_mentioned
-from etude.language.tokens import fold, has_han, stems, words
-from etude.language.values import to_date, to_number, to_ordinal, to_rank, to_time
+from etude.language.tokens import ALPHANUMERIC, LETTER, fold, has_han, stems, words
+from etude.language.values import day_in, to_date, to_number, to_ordinal, to_rank, to_time
 
 Value = Any
 """JSON data from a request or a result. Its shape is only known when it is looked at."""
@@ -24,6 +24,7 @@ Value = Any
 OMITTED = object()
 """The value of an argument that is left out."""
 
+_MIXED_CASE_CODE = re.compile(r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z])\w+")
 _NAMES = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+(?: [A-Z][a-z]+)*")
 
 
@@ -67,6 +68,17 @@ def meaning(value: Value) -> Value:
     if isinstance(value, str):
         return (_remembered_meaning if len(value) < 200 else _meaning_of_text)(value)
     return str(value) if isinstance(value, bool) else value
+
+
+def equal(a: Value, b: Value) -> bool:
+    """Raise `Unsure` for texts such as the versions 2.1 and 2.10, or the codes aB3 and Ab3."""
+    if meaning(a) != meaning(b):
+        return False
+    if isinstance(a, str) and isinstance(b, str) and a != b:
+        are_versions = all(re.fullmatch(r"\d+\.\d+", text) for text in (a, b))
+        if are_versions or all(_MIXED_CASE_CODE.fullmatch(text) for text in (a, b)):
+            raise Unsure(lambda: f"{show(a)} may or may not be {show(b)}")
+    return True
 
 
 def _meaning_of_text(text: str) -> str | int | float:
@@ -141,6 +153,20 @@ def contains(whole: Value, part: Value) -> bool:
         return meaning(part) in map(meaning, whole)
     wanted = " ".join(stems(as_text(part)))
     return bool(wanted) and f" {wanted} " in f" {' '.join(stems(as_text(whole)))} "
+
+
+def ends_with(whole: Value, end: Value) -> bool:
+    return "".join(stems(as_text(whole))).endswith("".join(stems(as_text(end))) or "\0")
+
+
+def occurs(value: Value, data: Value) -> bool:
+    """Return whether a value stands whole anywhere in some data: as a key, a leaf or in a text."""
+    wanted = fold(as_text(value))
+    text = fold(data if isinstance(data, str) else json.dumps(data, ensure_ascii=False))
+    if not wanted or wanted not in text:
+        return False
+    inside = rf"{ALPHANUMERIC}|[.+-]" if "@" in wanted else rf"{LETTER}|\d"
+    return bool(re.search(rf"(?<!{inside}){re.escape(wanted)}(?!{LETTER}|\d)", text))
 
 
 def one_of(value: Value, yes: list[Value], no: list[Value]) -> bool:
@@ -224,9 +250,9 @@ def add_minutes(start: Value, minutes: Value) -> str:
 
 
 def day_of(moment: Value) -> str:
-    """Return the day of an ISO date or time."""
-    day = as_text(moment)[:10]
-    if to_date(day) != day:
+    """Return the day of a date or a time, as `YYYY-MM-DD`."""
+    day = day_in(moment[:10] if isinstance(moment, str) and moment[4:5] == "-" else moment)
+    if day is None:
         raise Missing(lambda: f"{show(moment)} is not a date")
     return day
 

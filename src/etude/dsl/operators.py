@@ -113,12 +113,12 @@ OPERATORS = {
     "and": Operator("t*"),
     "or": Operator("t*"),
     "present": Operator("t"),
-    "equal": Operator(
-        "tt", lambda a, b: f.meaning(a) == f.meaning(b), "{0} is {1}", "{0} is not {1}"
-    ),
+    "equal": Operator("tt", f.equal, "{0} is {1}", "{0} is not {1}"),
     "identical": Operator("tt", f.same, "{0} is exactly {1}", "{0} is not exactly {1}"),
     "less": Operator("tt", f.less, "{0} is less than {1}", "{0} is at least {1}"),
     "contains": Operator("tt", f.contains, "{0} includes {1}", "{0} does not include {1}"),
+    "occurs": Operator("tt", f.occurs, "{0} is somewhere in {1}", "{0} is nowhere in {1}"),
+    "ends_with": Operator("tt", f.ends_with, "{0} ends in {1}", "{0} does not end in {1}"),
     "among": Operator(
         "tt",
         lambda items, known: all(item in as_list(known) for item in as_list(items)),

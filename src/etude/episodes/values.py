@@ -14,7 +14,7 @@ Record = Mapping[str, Any]
 
 TEXT_PARTS = {"text", "input_text", "output_text", "refusal"}
 MEDIA_PARTS = {"image", "image_url", "input_image", "audio", "input_audio", "file", "input_file"}
-MEDIA_PARTS |= {"document", "blob", "uri"}
+MEDIA_PARTS |= {"document", "search_result", "blob", "uri"}
 DATA_FIELDS = {"id", "name", "title", "path"}
 
 INPUT_TOKENS = ("input_tokens", "prompt_tokens", "inputTokens", "promptTokens", "input")

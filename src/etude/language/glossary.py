@@ -1,6 +1,6 @@
-"""Chinese, word by word in English, for an embedder that reads only English.
+"""A Chinese dictionary: where words end, which are verbs or surnames, and their English senses.
 
-The dictionary is CC-CEDICT (CC BY-SA 4.0).
+It is CC-CEDICT (CC BY-SA 4.0).
 """
 
 import gzip
@@ -24,10 +24,30 @@ _PARTICLES = frozenset(
 
 
 def glossed(text: str) -> str:
-    """The text, followed by the meanings of any Chinese words in it."""
+    """Return the text and its Chinese words' senses, for an embedder that reads only English."""
     runs = _HAN.findall(text[:MAX_TEXT])
     words = (word for run in runs for word in _words(run) if word not in _PARTICLES)
     return " ".join([text, *(sense for word in words for sense in _senses(word))])
+
+
+@lru_cache(maxsize=4096)
+def is_word(characters: str) -> bool:
+    return bool(_entries(characters))
+
+
+@lru_cache(maxsize=4096)
+def opens_with_a_surname(text: str) -> bool:
+    return any("/surname " in entry for size in (1, 2) for entry in _entries(text[:size]))
+
+
+def opens_with_a_verb(text: str) -> bool:
+    """Return whether the first word, by the longest match, usually means "to" do something."""
+    sizes = range(min(LONGEST_WORD, len(text)), 0, -1)
+    word = next((text[:size] for size in sizes if is_word(text[:size])), None)
+    if word is None or word[0] in _PARTICLES:
+        return False
+    first_sense = _ASIDE.sub("", _readings(word)[0].split("/")[1])
+    return first_sense.strip().startswith("to ")
 
 
 def _words(run: str) -> Iterator[str]:
@@ -43,11 +63,14 @@ def _words(run: str) -> Iterator[str]:
 
 @lru_cache(maxsize=20_000)
 def _senses(word: str) -> tuple[str, ...]:
-    """Of a word with several readings, the usual one is no name, and has the most senses."""
-    readings = sorted(_entries(word), key=lambda e: (e[0].isupper(), -e.count("/")))
-    listed = "/".join(_ASIDE.sub("", reading.partition("/")[2]) for reading in readings)
+    listed = "/".join(_ASIDE.sub("", reading.partition("/")[2]) for reading in _readings(word))
     senses = (sense.strip().removeprefix("to ") for sense in re.split("[/;]", listed))
     return tuple(s for s in senses if s and s.isascii() and not _NO_SENSE.match(s))[:SENSES]
+
+
+def _readings(word: str) -> list[str]:
+    """Return its entries, the usual one first: that is no name, and has the most senses."""
+    return sorted(_entries(word), key=lambda entry: (entry[0].isupper(), -entry.count("/")))
 
 
 def _entries(word: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from datetime import date
+from datetime import UTC, date, datetime
 from functools import lru_cache
 from itertools import groupby
 from typing import Literal
@@ -54,6 +54,8 @@ _SMALL_NUMBERS = {
 _ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth".split()  # noqa: SIM905
 _WRITTEN_NUMBER = re.compile(rf"[#$€£¥]?({NUMBER})")
 _ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.{0,16})?|\d\d:\d\d(?::\d\d)?")
+_UNIX_SECONDS = range(1_400_000_000, 2_000_000_000)  # 2014 to 2033
+_OFFSET = re.compile(r":\d\d(?:\.\d+)?[-+]\d\d:?\d\d$")
 _PLAIN_WORD = re.compile(rf"{LETTER}+(?:[-'’&]{LETTER}+)*\.?")
 _PIECE = re.compile(rf"[{HAN}]+|[^\s{HAN}]+")
 
@@ -106,6 +108,22 @@ def _written_date(text: str, day_first: bool) -> str | None:
         return None
 
 
+def day_in(value: object) -> str | None:
+    """Return the date that a value of a result is or opens with, however a program wrote it."""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        seconds = value // 1000 if value > _UNIX_SECONDS.stop else value
+        is_a_time = _UNIX_SECONDS.start <= seconds < _UNIX_SECONDS.stop
+        return datetime.fromtimestamp(seconds, UTC).date().isoformat() if is_a_time else None
+    if not isinstance(value, str):
+        return None
+    if compact := re.fullmatch(r"(20\d\d)(\d\d)(\d\d)", value):
+        return to_date("-".join(compact.groups()))
+    if re.fullmatch(r"\d\d\.\d\d\.\d{4}", value):
+        return to_date(value.replace(".", "/"), day_first=True)
+    opening = re.match(rf"(?:[A-Z][a-z]+, )?({DATE})", value[:MAX_DATE])
+    return to_date(opening[1]) if opening and len(value) <= MAX_DATE else None
+
+
 def to_time(text: str) -> str | None:
     """A time of day as `HH:MM`."""
     if on_24_hours := re.fullmatch(r"([01]\d|2[0-3]):[0-5]\d", text):
@@ -121,10 +139,17 @@ def to_time(text: str) -> str | None:
 
 
 def to_rank(value: object) -> int | float | str | None:
-    """What a value is ordered by: its number, or the text of an ISO date or time."""
+    """What a value is ordered by: its number, or an ISO date or time, in UTC if it has a zone."""
     if isinstance(value, str) and _ISO_MOMENT.fullmatch(value):
-        return value
+        return _in_utc(value) if _OFFSET.search(value) else value
     return to_number(value)
+
+
+def _in_utc(moment: str) -> str | None:
+    try:
+        return datetime.fromisoformat(moment).astimezone(UTC).isoformat().replace("+00:00", "Z")
+    except (ValueError, OverflowError):
+        return None
 
 
 def kinds_in(text: str) -> set[Kind]:

@@ -68,6 +68,10 @@ def courtesies(text: str, clauses: Sequence[Place]) -> set[Place]:
     return found
 
 
+def is_courtesy(clause: str) -> bool:
+    return bool(_COURTESY.fullmatch(clause))
+
+
 def masked(clause: str) -> str:
     """Return a clause with `#` for each number, identifier and name."""
     return " ".join(fold(_MASKED.sub("#", clause)).split())

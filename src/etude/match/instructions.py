@@ -2,22 +2,28 @@
 
 Instructions are fixed text with variable stretches. A skill keeps only a template of digests, one
 for each sentence, such as `1f3a09c2 77b0e5d1:0,2 *`. After a colon come the places, among the
-sentence's names and numbers, that varied. A star stands for sentences that were each run's own.
+sentence's names and numbers, that varied, as in `2` or, for an amount and its range, `2=1..700`.
+A star stands for sentences that were each run's own,
+and a plus for such sentences with no word that denies or restricts.
 """
 
 import hashlib
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import dropwhile
 from typing import NamedTuple
 
 from etude.episodes.episode import Turn
+from etude.episodes.harness import OPENING_TAG, OWN_TAG
+from etude.language.lexicon import CAUTION, words_among
 from etude.language.tokens import HAN
-from etude.language.values import CHUNK
+from etude.language.values import CHUNK, to_number
 
 ANY = "*"
+ANY_PLAIN = "+"
 
+_PLACE = re.compile(r"(\d{1,6})(?:=(\d+(?:\.\d+)?\.\.\d+(?:\.\d+)?))?")
 _SENTENCE_END = re.compile(r"\n+|(?<=[.!?])\s+|(?<=[。！？])")
 _VALUE = re.compile(
     rf"(?<![^\W{HAN}])(?=[^\s{HAN}]{{0,60}}[\d@_]){CHUNK}"
@@ -31,11 +37,26 @@ class Sentence(NamedTuple):
     """With a mark in place of each name, number and identifier."""
     values: tuple[str, ...]
 
-    def entry(self, free: Collection[int]) -> str:
-        """Return its digest, leaving out the values at these places."""
+    @property
+    def is_plain(self) -> bool:
+        return not words_among(self.skeleton, CAUTION)
+
+    def entry(self, free: Mapping[int, str]) -> str:
+        """Return its digest without the values at these places, each of which may have a range."""
         fixed = [value for at, value in enumerate(self.values) if at not in free]
         digest = hashlib.sha256(ascii((self.skeleton, fixed)).encode()).hexdigest()[:8]
-        return f"{digest}:{','.join(map(str, sorted(free)))}" if free else digest
+        places = (f"{at}={free[at]}" if free[at] else str(at) for at in sorted(free))
+        return f"{digest}:{','.join(places)}" if free else digest
+
+    def fits(self, entry: str) -> bool:
+        free = {int(at): bounds for at, bounds in _PLACE.findall(entry.partition(":")[2])}
+        if self.entry(free) != entry:
+            return False
+        for value, bounds in ((v, free[at]) for at, v in enumerate(self.values) if free.get(at)):
+            low, high = map(float, bounds.split(".."))
+            if (number := to_number(value)) is None or not low <= number <= high:
+                return False
+        return True
 
 
 def instructions_in(turns: Sequence[Turn]) -> str:
@@ -55,26 +76,33 @@ def fits_any(templates: Sequence[str] | None, turns: Sequence[Turn]) -> bool:
     """Whether a skill with these templates applies. With None, it applies under any.
 
     Many logs leave the system prompt out. A skill from those cannot know the opening one, and the
-    caller's choice of library stands, but any later instruction is still new to it.
+    caller's choice of library stands, but a later instruction, or a harness's, is still new to it.
     """
     if templates is not None and "" in templates:
         since = dropwhile(lambda turn: turn.role != "user", turns)
-        if not any(turn.is_instruction for turn in since):
+        tags = (OPENING_TAG.match(turn.text) for turn in turns if turn.is_instruction)
+        is_injected = any(tag and tag[1] != OWN_TAG for tag in tags)
+        if not is_injected and not any(turn.is_instruction for turn in since):
             return True
     return templates is None or any(fits(one, instructions_in(turns)) for one in templates)
 
 
 @lru_cache(maxsize=1024)
 def fits(template: str, instructions: str) -> bool:
-    sentences, at, may_skip = sentences_of(instructions), 0, False
+    sentences, at, wildcard = sentences_of(instructions), 0, None
     for entry in template.split():
-        if entry == ANY:
-            may_skip = True
+        if entry in (ANY, ANY_PLAIN):
+            wildcard = entry
             continue
-        free = [int(place) for place in re.findall(r"\d{1,6}", entry.partition(":")[2])]
-        places = range(at, len(sentences) if may_skip else min(at + 1, len(sentences)))
-        found = next((place for place in places if sentences[place].entry(free) == entry), None)
-        if found is None:
+        places = range(at, len(sentences))
+        found = next((place for place in places if sentences[place].fits(entry)), None)
+        if found is None or not _may_skip(wildcard, sentences[at:found]):
             return False
-        at, may_skip = found + 1, False
-    return may_skip or at == len(sentences)
+        at, wildcard = found + 1, None
+    return _may_skip(wildcard, sentences[at:])
+
+
+def _may_skip(wildcard: str | None, sentences: Sequence[Sentence]) -> bool:
+    if wildcard == ANY_PLAIN:
+        return all(sentence.is_plain for sentence in sentences)
+    return wildcard == ANY or not sentences

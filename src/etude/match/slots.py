@@ -5,15 +5,18 @@ from collections.abc import Collection
 
 from etude.dsl.functions import Value
 from etude.language.dates import DURATION, RELATIVE_DATE
+from etude.language.glossary import is_word, opens_with_a_surname, opens_with_a_verb
 from etude.language.lexicon import CAUTION, COURTESY, GRAMMAR, HEDGES, LIST_SEPARATOR, words_among
-from etude.language.tokens import ALPHANUMERIC, HAN, fold, has_han
+from etude.language.tokens import ALPHANUMERIC, HAN, fold, has_han, stems, words
 from etude.language.values import Kind, kinds_in, layout_of, to_number
+from etude.match.clauses import POLITE, clauses_of, is_courtesy
 from etude.skills.wording import Slot
 
 # Most of the small words of Chinese are also parts of names.
 DOUBTFUL = CAUTION | HEDGES
 SMALL_WORDS = (CAUTION | GRAMMAR | COURTESY) - set("的了也再把给是在都从到那这")
 ENDINGS = ".,;:!?"
+SHORTEST_NAME = 2  # Chinese characters
 
 _DATES = {"date", "written date", "relative date"}
 QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "「": "」", "`": "`", "《": "》"}
@@ -22,6 +25,8 @@ _PART_OF_A_WORD = re.compile(r"(?<=[^\W\d])[-'’&](?=[^\W\d])|\b[A-Z][a-z]?(\.)
 _PARTICLES = re.compile(r"\b(?:(?:van|von|der|den|de|del|da|di|du|la|le|al|am|bin) )+(?=[A-Z])")
 _ALSO_NAMES = {"will", "an", "do", "can", "he", "so", "the"}
 _COMMA = re.compile(r"\s*(?:,(?!\d{3}\b)|[、，])\s*")
+_INFLECTED = re.compile(r"..(?:[^e]ed|[^r]ing|[^su]s)$")
+_AND_SO_ON = re.compile(r"[\s,，、]*(?:\.\.|…)")
 _PATH_MARKS = "./:?=&#%~+-_"
 _ONE_VALUE = re.compile(r"[A-Za-z]{2}|\d\d|\d[.,:/-]\d")
 
@@ -31,14 +36,19 @@ def slot_value(slot: Slot, text: str, start: int, end: int) -> Value:
     value = text[start:end]
     if cuts_a_value(text, start) or cuts_a_value(text, end):
         return None
+    if slot.surnamed and has_han(value[-1]) and _runs_on(text, start, end):
+        return None
+    if slot.many and _AND_SO_ON.match(text, end):
+        return None
     if slot.many:
         items = items_of(value, slot.only_commas)
         is_named_twice = len(set(map(fold, items))) < len(items)
-        return (
-            items
-            if not is_named_twice and all(item and _fits(slot, item) for item in items)
-            else None
+        # In a list of full names, "Fox, Ann" is one person, and "Best Wishes" is nobody.
+        are_whole = all(
+            length_of(item) >= slot.shortest and not is_courtesy(item) for item in items
         )
+        fit = are_whole and all(_fits(slot, item) for item in items)
+        return items if fit and not is_named_twice else None
     closing = QUOTES.get(text[start - 1 : start])
     if closing and text[end : end + 1] == closing and not slot.choices:
         closes_early = re.search(rf"{closing}(?!{ALPHANUMERIC})", value)
@@ -98,9 +108,35 @@ def cuts_a_value(text: str, at: int) -> bool:
     return 0 < at < len(text) and any(_ONE_VALUE.fullmatch(part) for part in nearby)
 
 
+def openings_of_orders(value: str) -> set[str]:
+    """Return the first word of each clause that may be an order, since it may open with a verb."""
+    found = set()
+    for start, end in clauses_of(value):
+        clause = value[start:end]
+        first = next(iter(words(clause)), "")
+        if has_han(first):
+            may_be_a_verb = opens_with_a_verb(clause)
+        else:
+            is_bare = first.isalpha() and not _INFLECTED.search(first)
+            may_be_a_verb = is_bare and first not in SMALL_WORDS
+        if may_be_a_verb or POLITE.search(clause):
+            found.add(first)
+    return found
+
+
+def _runs_on(text: str, start: int, end: int) -> bool:
+    """Return whether a name's last character could as well begin the next word."""
+    could_end_sooner = end - start > SHORTEST_NAME
+    begins_a_word = has_han(text[end : end + 1]) and is_word(text[end - 1 : end + 1])
+    return could_end_sooner and (begins_a_word or text[end - 1] in GRAMMAR)
+
+
 def _fits(slot: Slot, value: str) -> bool:
     if slot.choices:
         return fold(value) in slot.choices
+    is_a_name = opens_with_a_surname(value) if slot.surnamed else True
+    if not is_a_name or (slot.surnamed and len(value) > max(slot.longest, SHORTEST_NAME + 1)):
+        return False
     if slot.kinds == ("duration",):
         return kinds_of_value(value) == {"duration"}
     if "relative date" in slot.kinds:
@@ -109,7 +145,10 @@ def _fits(slot: Slot, value: str) -> bool:
         if set(slot.kinds) <= _DATES:
             return False
     ending = fold(value[-1])
-    if not value.startswith(slot.prefix) or (ending in ENDINGS and ending not in slot.endings):
+    has_its_frame = value.startswith(slot.prefix) and fold(value).endswith(slot.suffix)
+    if slot.prefix.endswith("/") and (value == slot.prefix or ".." in value):
+        return False  # It is not inside that folder
+    if not has_its_frame or (ending in ENDINGS and ending not in slot.endings):
         return False
     if slot.is_prose:
         return _fits_prose(slot, value)
@@ -131,7 +170,13 @@ def _fits_number(slot: Slot, value: str) -> bool:
 
 
 def _fits_prose(slot: Slot, value: str) -> bool:
-    """Free text may hold any words, but no new kind of clause and no unseen word of caution."""
+    """Free text may hold new words, but nothing that could qualify the request or add to it."""
+    if slot.openings is not None and not openings_of_orders(value) <= set(slot.openings):
+        return False
+    if any(map(str.isdigit, value)) and set(slot.kinds) <= {"word", "name", "chinese"}:
+        return False
+    if not set(slot.avoids).isdisjoint(stems(value)):
+        return False
     breaks = set(
         re.findall(r"[.,;:!?](?=\s)|[。，；！？\n(（—](?=.)|(?<= )[-–](?= )", value, re.DOTALL)
     )

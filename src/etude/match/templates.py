@@ -8,7 +8,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Set
 from functools import cached_property, reduce
-from itertools import pairwise
+from itertools import pairwise, permutations
 from operator import or_
 
 from etude.language.lexicon import CAUTION, is_content, names_an_identity, words_among
@@ -24,16 +24,20 @@ _LEADING_COLON = re.compile(r"(?:: +|：)(?=[^\W\d])")  # before words, and not 
 
 Symbols = tuple[str, ...]
 
+_NOTHING = {frozenset[str]()}
+
 
 class Templates:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.slots = request.slots
-        self._labels = {word for slot in self.slots for word in name_words(slot)}
         written = () if request.is_json else request.wordings
         marked = {_symbols(one) for wording in written for one in (wording, _bare(wording))}
         self._openers = {clause[0] for wording in marked for clause in _questions(wording)}
         self.wordings = set(map(statement, marked))
+        # A slot's name may hold the very verb that asks for the task, as `refund_amount` does.
+        verbs = {clause[0] for wording in self.wordings for clause in _clauses(wording)}
+        self._labels = {word for slot in self.slots for word in name_words(slot)} - verbs
         self.follows: defaultdict[str, set[str]] = defaultdict(set)
         for wording in self.wordings:
             for first, second in pairwise((BREAK, *wording, BREAK)):
@@ -68,7 +72,11 @@ class Templates:
         """Sets of words. Whatever `explains` accepts has all the words of one of them."""
         if self.request.is_json:
             return {frozenset()}
-        asks = {c: frozenset(self._content(c) | self._needs.get(c, set())) for c in self._clauses}
+        asks = {
+            clause: frozenset(self._content(clause) | frozenset.intersection(*needs))
+            for clause in self._clauses
+            for needs in [self._needs.get(clause, _NOTHING)]
+        }
         # Some clause has content, and is whole only with the words that a known clause asks for.
         cues = {words for clause, words in asks.items() if self._content(clause)}
         if any(slot.required for slot in self.slots.values()):  # So is some clause with a slot.
@@ -97,34 +105,49 @@ class Templates:
         return clause in self._clauses or self._is_whole(clause, self.intents)
 
     @cached_property
-    def _asks(self) -> list[tuple[set[str], set[str], set[str]]]:
-        """For each known clause that needs company: its content, its slots and that company."""
-        return [(self._content(seen), _slots(seen), needs) for seen, needs in self._needs.items()]
+    def _asks(self) -> list[tuple[Symbols, set[str], set[frozenset[str]]]]:
+        """Each known clause that a new one may vary, with its content and the company it needs."""
+        plain = (seen for seen in self._needs if not _is_cautious(seen))
+        return [(seen, self._content(seen), self._needs[seen]) for seen in plain]
+
+    def _roles(self, clause: Symbols) -> set[tuple[str, str]]:
+        """Return the word before each later slot of a kind, as "into" in "merge A into B"."""
+        seen, roles = set(), set()
+        for before, symbol in pairwise((BREAK, *clause)):
+            if is_slot(symbol):
+                kinds = self.slots[symbol[1:-1]].kinds
+                roles |= {(before, symbol)} if kinds in seen else set()
+                seen.add(kinds)
+        return roles
 
     def _is_whole(self, clause: Symbols, said: set[str]) -> bool:
         if clause in self._clauses:
-            return self._needs.get(clause, set()) <= said
+            return any(one <= said for one in self._needs.get(clause, _NOTHING))
         # Known pairs can add up to a new meaning, so a word of caution needs its very clause.
-        if any(s in CAUTION for s in clause) or words_among("".join(clause), CAUTION):
+        if _is_cautious(clause):
             return False
-        slots, content = _slots(clause), self._content(clause)
+        slots, content, roles = _slots(clause), self._content(clause), self._roles(clause)
         return any(
-            its_content <= content and needs <= said
-            for its_content, its_slots, needs in self._asks
-            if (its_slots & slots or not slots) and bool(its_content) == bool(content)
+            its_content <= content and any(one <= said for one in needs)
+            for seen, its_content, needs in self._asks
+            if (_slots(seen) & slots or not slots) and bool(its_content) == bool(content)
+            if not roles or self._roles(seen) <= roles
         )
 
-    def _companions(self) -> dict[Symbols, set[str]]:
-        """For each clause with a slot, the words of the clauses that it was never seen without."""
-        company = defaultdict(list)
+    def _companions(self) -> dict[Symbols, set[frozenset[str]]]:
+        """For each clause with a slot, the sets of words of which its other clauses had one."""
+        company = defaultdict(set)
         for wording in self.wordings:
             clauses = _clauses(wording)
             beside = self._content(s for clause in clauses if not _slots(clause) for s in clause)
             for clause in list(filter(_slots, clauses)) or [max(clauses, key=len, default=())]:
-                company[clause].append(beside)
-        always = {clause: set.intersection(*sets) for clause, sets in company.items()}
-        spare = {word for c, sets in company.items() for one in sets for word in one - always[c]}
-        return {clause: words - spare for clause, words in always.items()}
+                company[clause].add(frozenset(beside.difference(clause)))
+        pairs = (pair for sets in company.values() for pair in permutations(sets, 2))
+        spare = {word for more, fewer in pairs if fewer < more for word in more - fewer}
+        needs = {c: {(one - spare) or one for one in sets} for c, sets in company.items()}
+        # "I want my money back" asks for the same after any opening that needs it.
+        asks = {one for sets in needs.values() if all(sets) for one in sets}
+        return {clause: asks if all(sets) else {frozenset()} for clause, sets in needs.items()}
 
     def _content(self, symbols: Iterable[str]) -> set[str]:
         """The words that say what is wanted, rather than what a value is called."""
@@ -139,6 +162,10 @@ def is_slot(symbol: str) -> bool:
 def statement(symbols: Symbols) -> Symbols:
     """Its clauses, with one plain break between each and the next."""
     return tuple(symbol for clause in _clauses(symbols) for symbol in (BREAK, *clause))[1:]
+
+
+def _is_cautious(clause: Symbols) -> bool:
+    return any(word in CAUTION for word in clause) or bool(words_among("".join(clause), CAUTION))
 
 
 def _nearest_words(slot: str, neighbours: Mapping[str, set[str]]) -> set[str]:

@@ -67,14 +67,20 @@ class ActivePipelines:
         changed = changed_since(db, old.revision)
         kept = () if changed is None else old.skills.keys() - changed
         skills = {name: old.skills[name] for name in kept}
-        for skill in load_skills(db, state="active", form="pipeline", among=changed):
+        for skill in load_skills(db, form="pipeline", among=changed):
+            if skill.state != "active" and (skill.state == "retired" or not skill.scope):
+                continue
             skill = as_trusted(db, skill)
             known = old.skills.get(skill.name)
             skills[skill.name] = known if known and known[0] == skill else (skill, runnable(skill))
         if skills == old.skills:
             return replace(old, revision=revision(db))
-        in_order = (skills[name][1] for name in sorted(skills))
-        return _Loaded(revision(db), skills, Dispatcher(in_order, self._policy))
+        in_order = [skills[name] for name in sorted(skills)]
+        active = (ready for skill, ready in in_order if skill.state == "active")
+        inactive = (
+            ready for skill, ready in in_order if skill.state != "active" and ready.templates
+        )
+        return _Loaded(revision(db), skills, Dispatcher(active, self._policy, inactive))
 
     def propose(
         self,
@@ -102,8 +108,8 @@ class ActivePipelines:
                 ending = ending_of(move.end, turns[-1].calls)
                 proposal.idle.append(Use(move.skill.name, move.skill.version, ending=ending))
         if made := [(move.skill, call) for move in allowed for call in move.calls]:
-            whose = (conversation, sorted(scope.items()), caller)
-            proposal.calls = with_ids([call for _, call in made], turns, whose)
+            whose = (sorted(scope.items()), caller)
+            proposal.calls = with_ids([call for _, call in made], turns, conversation, whose)
             proposal.makers = {c.id: s for c, (s, _) in zip(proposal.calls, made, strict=True)}
         return proposal
 

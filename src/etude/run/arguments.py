@@ -9,9 +9,10 @@ from etude.dsl.phrases import listed
 from etude.dsl.terms import Expr, Term, expr, joined, walk
 from etude.errors import EtudeError
 from etude.language.tokens import fold
+from etude.match.slots import slot_value
 from etude.skills.calling import pipeline_of, program_of
 from etude.skills.pipeline import Pipeline, rewritten
-from etude.skills.skill import Skill
+from etude.skills.skill import PERSON, Skill
 from etude.skills.wording import Slot
 
 
@@ -63,7 +64,7 @@ def typed_arguments(skill: Skill, typed: Iterable[str]) -> dict[str, Value]:
 def slot_bindings(skill: Skill, given: Mapping[str, Value]) -> dict[Expr, Value]:
     slots = _slots(skill)
     return {
-        expr("slot", name): _slot_value(skill.name, name, slots[name], value)
+        expr("slot", name): _slot_value(skill, name, slots[name], value)
         for name, value in given.items()
         if value is not None or slots[name].required
     }
@@ -86,18 +87,26 @@ def _slots(skill: Skill) -> Mapping[str, Slot]:
     return request.slots if request else {}
 
 
-def _slot_value(skill: str, name: str, slot: Slot, value: Value) -> Value:
+def _slot_value(skill: Skill, name: str, slot: Slot, value: Value) -> Value:
     """As text, which is how a request would have given it."""
     if slot.field and not slot.choices:  # a field of JSON keeps its type
         return value
     values = list(value) if slot.many and isinstance(value, list | tuple) else [value]
     for one in values:
         if isinstance(one, bool) or not isinstance(one, str | int | float):
-            raise EtudeError(f"{skill}: {name} must be text or a number, and is {one!r}.")
+            raise EtudeError(f"{skill.name}: {name} must be text or a number, and is {one!r}.")
         if slot.choices and fold(str(one)) not in slot.choices:
             raise EtudeError(
-                f"{skill}: {name} must be {listed(slot.choices, 'or')}, and is {one!r}."
+                f"{skill.name}: {name} must be {listed(slot.choices, 'or')}, and is {one!r}."
             )
+        if skill.author != PERSON and not _is_like_the_examples(slot, str(one)):
+            raise EtudeError(f"{skill.name}: {name} is {one!r}, which is unlike its examples.")
     if slot.field:
         return value
     return list(map(str, values)) if slot.many else str(value)
+
+
+def _is_like_the_examples(slot: Slot, text: str) -> bool:
+    """Words need no check, since an argument's end is known. Numbers and addresses do."""
+    has_a_form = set(slot.kinds) <= {"number", "email"}
+    return bool(text) and (not has_a_form or slot_value(slot, text, 0, len(text)) is not None)

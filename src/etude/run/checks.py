@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
@@ -21,6 +22,10 @@ HEADROOM = 10
 
 STAND_INS = expr("stand_ins")
 """Bound only in a replay: the markers in a stored request, where a live one has the secrets."""
+
+_STATUS_CODE = re.compile(
+    r"(?:http|status|code|error)\W{1,4}([45]\d\d|[a-z]{1,3}\d{2,5})\b", re.IGNORECASE
+)
 
 
 def check_write(step: Step, known: Bindings) -> None:
@@ -68,7 +73,11 @@ def error_of(call: Call) -> str:
     message = " ".join(str(value) for _, value in leaves(data_in(call.result or "")))
     arguments = json.dumps([value for _, value in leaves(call.arguments)], ensure_ascii=False)
     status = next((w for w in message.split() if w.strip(":").isdigit() and w not in arguments), "")
-    return gist(message, arguments) or status.strip(":") or "error"
+    kind = gist(message, arguments)
+    codes = [code for code in _STATUS_CODE.findall(call.result or "") if code not in arguments]
+    return (
+        " ".join([kind, *codes[:1]]) if kind else "".join(codes[:1]) or status.strip(":") or "error"
+    )
 
 
 def sign_of(number: float) -> int:

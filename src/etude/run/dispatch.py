@@ -5,29 +5,32 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from itertools import dropwhile
+from itertools import combinations, product, takewhile
 
 from etude.dsl.evaluate import evaluate
 from etude.dsl.functions import Value
 from etude.dsl.phrases import listed
 from etude.dsl.terms import Expr, expr
-from etude.episodes.episode import OWN_CALL_PREFIX, Call, Scope, Turn, applies
+from etude.episodes.episode import OWN_CALL_PREFIX, Call, Scope, Turn, applies, call_key
 from etude.language.lexicon import CAUTION, words_among
 from etude.language.tokens import tokenize
+from etude.language.values import is_distinctive
 from etude.match.clauses import clauses_of, courtesies, is_like_asides
 from etude.match.cues import Cue, Cues
 from etude.match.instructions import fits_any
-from etude.match.parser import MAX_CHARACTERS, Reading, parse, unexplained
+from etude.match.parser import MAX_CHARACTERS, Reading, parse, understand, unexplained
 from etude.match.parts import parts_of
 from etude.match.templates import Templates
+from etude.run.checks import leaves
 from etude.run.decision_point import DecisionPoint, today_of
 from etude.run.policy import Policy
 from etude.run.read_ahead import cues_of, is_mention, read_ahead
 from etude.run.stepper import Decision, Done, HandBack, Make, step
-from etude.skills.pipeline import Pipeline
+from etude.skills.pipeline import Pipeline, steps_in
 from etude.skills.wording import Asides
 
 MAX_READS_AHEAD = 20
+MAX_GREETING = 40  # tokens
 
 _UNEXPLAINED = "which the examples of {} do not explain"
 
@@ -89,8 +92,12 @@ def clock() -> str:
 class Dispatcher:
     """Where a method takes `today`, it is the date by the clock. A replay gives its run's."""
 
-    def __init__(self, skills: Iterable[Runnable], policy: Policy) -> None:
+    def __init__(
+        self, skills: Iterable[Runnable], policy: Policy, inactive: Iterable[Runnable] = ()
+    ) -> None:
+        """The `inactive` never run. They show where a narrower scope does a task another way."""
         self.policy = policy
+        self._inactive = Cues((skill, skill.cues) for skill in inactive)
         skills = list(skills)
         self.templates = {skill: skill.templates for skill in skills if skill.templates}
         self._whole_tasks = Cues((skill, skill.cues) for skill in self.templates)
@@ -118,6 +125,28 @@ class Dispatcher:
     def understands(self, request: str, scope: Scope, under: Sequence[Turn] | None = None) -> bool:
         best = self._best_readings(request, scope, under)
         return len(best) == 1 and not best[0][1].doubts
+
+    def _ends_in_free_text(self, request: str, scope: Scope) -> bool:
+        """Whether whatever follows this request could as well be more of its last value."""
+        return any(
+            self.templates[skill].slots[name].is_prose and not request[end:].strip(" .。")
+            for skill, reading in self._best_readings(request, scope, None)
+            for name, _, end in reading.places
+        )
+
+    def parts_of(
+        self, request: str, scope: Scope, under: Sequence[Turn] | None = None
+    ) -> list[str]:
+        """Return the known requests that this one joins, or none."""
+        parts = parts_of(request, lambda part: self.understands(part, scope, under))
+        if any(self._ends_in_free_text(part, scope) for part in parts[:-1]):
+            return []
+        # One task said twice about one record, as in a subject line and a body, is not two tasks.
+        tasks = [
+            set(product(filter(self.policy.is_write, skill.tools), _subjects(reading)))
+            for skill, reading in (self._best_readings(part, scope, under)[0] for part in parts)
+        ]
+        return [] if any(first & second for first, second in combinations(tasks, 2)) else parts
 
     def moves(
         self,
@@ -183,16 +212,31 @@ class Dispatcher:
         if len(best) > 1:
             names = listed(list(dict.fromkeys(skill.name for skill, _ in best)))
             return HandBack(doubt or f"the request can be read in more than one way, by {names}")
+        if rival := self._rival_of(skill, request, scope):
+            doubt = (
+                f"the runs in this scope made other writes than {skill.name}, as {rival.name} shows"
+            )
         wording = without_slots(request, [place[1:] for place in reading.places])
         known = bindings_for(reading.values, wording, turns, today)
         return Match(skill, known | {expr("said"): [request]}, doubt)
+
+    def _rival_of(self, skill: Runnable, request: str, scope: Scope) -> Runnable | None:
+        """Return an inactive pipeline of a narrower scope that answers this with other writes."""
+        said = {token.text for token in tokenize(request)} if self._inactive else set()
+        for other in self._inactive.given(said):
+            is_narrower = len(other.scope) > len(skill.scope) and applies(other.scope, scope)
+            if is_narrower and other.templates and understand(other.templates, request):
+                writes = (_writes_of(one.pipeline, self.policy) for one in (other, skill))
+                if not set.issubset(*writes):
+                    return other
+        return None
 
     def _matches(self, request: str, point: DecisionPoint, scope: Scope) -> list[Match]:
         """Return one match for the request, or one for each of the requests that it joins."""
         whole = self._match(request, point.turns, scope, point.clock)
         is_clear = isinstance(whole, Match) and not whole.doubt
         if not is_clear and self.templates and len(request) <= MAX_CHARACTERS:
-            parts = parts_of(request, lambda part: self.understands(part, scope, point.turns))
+            parts = self.parts_of(request, scope, point.turns)
             if found := [self._match(part, point.turns, scope, point.clock) for part in parts]:
                 return [match for match in found if isinstance(match, Match)]
         return [whole] if isinstance(whole, Match) else []
@@ -306,12 +350,19 @@ def bindings_for(
     return known
 
 
-def with_ids(calls: Sequence[Call], turns: Sequence[Turn], whose: object) -> list[Call]:
+def with_ids(
+    calls: Sequence[Call], turns: Sequence[Turn], conversation: str | None, whose: object = None
+) -> list[Call]:
     """Return the calls with ids that follow from the conversation and from whose it is.
 
     A retried request gets the same ids, and the same words from someone else get others.
     """
-    history = repr([whose, [(t.role, t.text, [(c.id, c.key) for c in t.calls]) for t in turns]])
+    if conversation is None:
+        said = [(turn.text, [(call.id, call.key) for call in turn.calls]) for turn in turns]
+    else:  # Its id says whose it is, so the prompt's clock and the model's call ids may differ.
+        spoken = (turn for turn in turns if turn.role != "system")
+        said = [(turn.text, [("", call.key) for call in turn.calls]) for turn in spoken]
+    history = repr([conversation, whose, said])
     digests = (hashlib.sha256(ascii((history, call.key)).encode()).hexdigest() for call in calls)
     return [
         call.model_copy(update={"id": OWN_CALL_PREFIX + digest[:24]})
@@ -328,13 +379,35 @@ def is_at_home(request: str | None, setting: Asides | None) -> bool:
     return bool(said) and all(is_like_asides(request, place, setting) for place in said)
 
 
+def _subjects(reading: Reading) -> list[str]:
+    """Return the ids and names that a request gives or, if it has none, all its values as one."""
+    values = [str(value) for _, value in leaves(reading.values)]
+    return list(filter(is_distinctive, values)) or [repr(values)]
+
+
+def _writes_of(pipeline: Pipeline, policy: Policy) -> set[str]:
+    """Return each write's tool with its constants, or a mark for a pipeline that writes nothing."""
+    writes = (step for step in steps_in(pipeline.steps) if policy.is_write(step.tool))
+    return {
+        call_key(step.tool, {k: v for k, v in step.arguments.items() if not isinstance(v, Expr)})
+        for step in writes
+    } or {""}
+
+
 def _is_qualified(turns: Sequence[Turn]) -> bool:
-    """Whether the agent or its harness has since said something that may change the request."""
-    since = list(dropwhile(lambda turn: turn.role != "user", turns))[1:]
-    return any(
+    """Whether the agent or its harness has said something that may change the request."""
+    before = list(takewhile(lambda turn: turn.role != "user", turns))
+    since = turns[len(before) + 1 :]
+    spoken = (turn.text for turn in before if turn.role == "assistant")
+    return any(map(_is_more_than_a_greeting, spoken)) or any(
         (turn.role == "assistant" and not turn.calls) or words_among(turn.text, CAUTION)
         for turn in since
     )
+
+
+def _is_more_than_a_greeting(text: str) -> bool:
+    """Such as a summary of earlier turns, which may tell of a write."""
+    return any(map(str.isdigit, text)) or len(tokenize(text)) > MAX_GREETING
 
 
 def _awaits_the_model(last: Turn) -> bool:

@@ -3,32 +3,45 @@
 import hashlib
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
+from string import ascii_lowercase, punctuation
 from typing import NamedTuple
 
-from etude.dsl.functions import Unsure, Value, days_between, show
-from etude.dsl.phrases import listed
+from etude.dsl.evaluate import Bindings, Pending, evaluate
+from etude.dsl.functions import Missing, Unsure, Value, days_between, show
+from etude.dsl.phrases import listed, phrase
+from etude.dsl.terms import expr
 from etude.episodes.episode import Call
 from etude.episodes.redaction import is_redacted
 from etude.episodes.results import data_in, yaml_in
 from etude.language.lexicon import CAUTION, GRAMMAR
-from etude.language.tokens import stems, words
-from etude.language.values import NUMBER, kinds_in, to_date
+from etude.language.tokens import ALPHANUMERIC, counted, stems, tokenize, words
+from etude.language.values import CHUNK, DATE, NUMBER, TIME, day_in, kinds_in
 from etude.run.checks import leaves
 from etude.run.policy import LIBRARY_TOOLS
+from etude.skills.pipeline import Step
 from etude.skills.preconditions import Invariant, Range, Shape, Type
 from etude.skills.preconditions_prose import in_words
 
 OTHER_LINES = "~"
 ANY_KEY = "*"
 VALUES_SHOWN = 6
+MAX_TEXT = 20_000  # characters
+MAX_COLUMNS = len(ascii_lowercase)
 
 _LABELLED = re.compile(r"\s*([^\W\d][^\d:：=|\n]{0,30}?)\s*(?:[:=] |：)(.*)")
 _QUANTITY = re.compile(rf"([^\w\s+-]{{0,2}}|[A-Z]{{3}} )({NUMBER})( ?[^\d\s]{{0,8}})")
 _PATH_MARKS = re.compile(r"[.%*\[]")
-_ALPHANUMERIC = re.compile(r"\w+")
+_SEPARATORS = re.compile(r"[\s<>=|,;\"]+")
+_PASSING = re.compile(
+    rf"{DATE}|{TIME}|\d+:\d\d|(?<!{ALPHANUMERIC})(?!\d{{1,3}}\b(?![-.:]\d))(?=[\w./@:+-]{{0,80}}?\d){CHUNK}"
+)
+_WORD_OR_NUMBER = re.compile(r"\w+")
 
 
 class Lines(dict[str, Value]):
@@ -63,6 +76,31 @@ def check_results(
                 raise Unsure(f"in the result of {call.name}, {anomaly}")
 
 
+def check_records(step: Step, known: Bindings) -> None:
+    """Raise `Unsure` if what a write rests on is unlike what it rested on in the examples."""
+    for record in step.records:
+        with suppress(Pending, Missing):
+            value = as_structure(evaluate(record.of, known))
+            for anomaly in _anomalies(value, "", record.shape, given_in(known)):
+                raise Unsure(f"before {step.tool}, in {phrase(record.of)}, {anomaly}")
+
+
+def as_structure(data: Value) -> Value:
+    return structure_of(data) if isinstance(data, str) else _unwrapped(data)
+
+
+def given_in(known: Bindings) -> Given:
+    asked = [known.get(expr("said"), ""), *(v for ref, v in known.items() if ref.op == "slot")]
+    said = " ".join(str(value) for _, value in leaves(asked))
+    return Given(frozenset(stems(said)), known.get(expr("today")))
+
+
+def check_request(shape: Shape, request: str, today: str | None) -> None:
+    """Raise `Unsure` at the first field of a JSON request that is unlike the examples'."""
+    for anomaly in _anomalies(structure_of(request), "", shape, Given(frozenset(), today)):
+        raise Unsure(f"in the request, {anomaly}")
+
+
 def given_for(call: Call, request: str, today: str | None) -> Given:
     return Given(
         frozenset(
@@ -76,7 +114,9 @@ def given_for(call: Call, request: str, today: str | None) -> Given:
 def structure_of(result: str) -> Value:
     """Return a result as data. The value is shared between callers, who must not change it."""
     data = data_in(result)
-    if not isinstance(data, str) or "\n" not in data:
+    if not isinstance(data, str):
+        return _unwrapped(data)
+    if "\n" not in data:
         return data
     if structured := yaml_in(data):
         return structured
@@ -89,6 +129,20 @@ def structure_of(result: str) -> Value:
             others.append(line.strip())
     lines[OTHER_LINES] = "\n".join(others)
     return lines
+
+
+def _unwrapped(data: Value) -> Value:
+    """Return the data with JSON inside a text parsed, and a row's columns named a, b, c."""
+    if isinstance(data, dict):
+        return {key: _unwrapped(value) for key, value in data.items()}
+    if isinstance(data, list):
+        types = set(map(type_of, data))
+        is_a_row = {"text", "number"} <= types and types.isdisjoint({"list", "object"})
+        if is_a_row and len(data) <= MAX_COLUMNS:
+            return dict(zip(ascii_lowercase, data, strict=False))
+        return list(map(_unwrapped, data))
+    is_json = isinstance(data, str) and data.startswith(("{", "["))
+    return _unwrapped(inner) if is_json and not isinstance(inner := data_in(data), str) else data
 
 
 def segment_of(key: str) -> str:
@@ -116,18 +170,11 @@ def quantity_in(value: Value) -> Quantity | None:
 def pattern_of(text: str) -> str:
     if len(text.split()) != 1:
         return "# #"
-    return "#@#" if kinds_in(text) == {"email"} else _ALPHANUMERIC.sub("#", text)
+    return "#@#" if kinds_in(text) == {"email"} else _WORD_OR_NUMBER.sub("#", text)
 
 
 def digest_of(value: Value) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:8]
-
-
-def day_in(value: Value) -> str | None:
-    """Return the date that a value is, however it is written, or that it begins with."""
-    if not isinstance(value, str):
-        return None
-    return value[:10] if to_date(value[:10]) == value[:10] else to_date(value[:40])
 
 
 def age_of(value: Value, today: str | None) -> int | None:
@@ -136,9 +183,28 @@ def age_of(value: Value, today: str | None) -> int | None:
 
 def own_words(text: str, given: Given) -> list[str]:
     """Return a text's words, but for grammar, identifiers and what it repeats."""
-    plain = " ".join(chunk for chunk in text.split() if not any(map(str.isdigit, chunk[:80])))
+    chunks = _SEPARATORS.split(text)
+    plain = " ".join(chunk for chunk in chunks if not any(map(str.isdigit, chunk[:80])))
     kept = (word for word in stems(plain) if word not in GRAMMAR and word.isalpha())
     return [word for word in kept if word not in given.words or word in CAUTION]
+
+
+def is_telling(word: str, given: Given) -> bool:
+    """Return whether a word denies or puts off, or says that what is asked has been done."""
+    stem = word.removesuffix("ed")
+    return word in CAUTION or (
+        stem != word and not given.words.isdisjoint([stem, f"{stem}e", stem[:-1]])
+    )
+
+
+def terms_in(text: str) -> Counter[str]:
+    """Return how often a text has each word, small number and sign, and each pair of them.
+
+    Dates, times and identifiers are left out, since they may have been the same by chance.
+    """
+    tokens = tokenize(_PASSING.sub(" ", text[:MAX_TEXT]))
+    terms = [token.text for token in tokens if token.text not in punctuation]
+    return Counter([*terms, *map(" ".join, pairwise(terms))])
 
 
 def _anomalies(value: Value, path: str, shape: Shape, given: Given) -> Iterator[str]:
@@ -150,6 +216,11 @@ def _anomalies(value: Value, path: str, shape: Shape, given: Given) -> Iterator[
     elif invariant.never_empty and value in ("", [], {}):
         yield f"{place} is empty, which it never was in the examples"
     elif isinstance(value, list):
+        if len(value) < invariant.fewest:
+            items = counted(len(value), "item")
+            yield f"{place} has {items}, where the examples had {invariant.fewest} or more"
+        if invariant.longest is not None and len(value) > invariant.longest:
+            yield f"{place} has {len(value):,} items, far more than in any example"
         for label in (label for label in invariant.includes if label not in value):
             yield f"{place} lacks {show(label)}, which every example had"
         for item in value:
@@ -192,11 +263,11 @@ def _unusual(value: Value, invariant: Invariant, given: Given) -> str | None:
         return listed(list(map(show, invariant.units)), "or")
     if invariant.range and quantity and not _is_within(quantity.number, invariant.range):
         return f"numbers that allow {in_words(invariant.range)}"
-    if not isinstance(value, str) or is_redacted(value):
-        return None
     if invariant.age and (age := age_of(value, given.today)) is not None:
         is_usual = _is_within(age, invariant.age)
         return None if is_usual else f"dates that allow {in_words(invariant.age)} days ago"
+    if not isinstance(value, str) or is_redacted(value):
+        return None
     return _unusual_text(value, invariant, given)
 
 
@@ -205,11 +276,13 @@ def _unusual_text(text: str, invariant: Invariant, given: Given) -> str | None:
         return f"values like {listed(list(map(show, invariant.patterns)), 'or')}"
     if invariant.longest is not None and len(words(text)) > invariant.longest:
         return "much shorter texts"
+    if invariant.includes and (lacking := Counter(invariant.includes) - terms_in(text)):
+        return f"{listed([show(term) for term in lacking][:3])} in it every time"
     if invariant.novelty is None:
         return None
     said, known = own_words(text, given), set(invariant.words)
     new = [word for word in said if word not in known]
-    if len(new) > invariant.novelty * len(said) or not CAUTION.isdisjoint(new):
+    if len(new) > invariant.novelty * len(said) or any(is_telling(word, given) for word in new):
         return f"no such words as {listed([show(word) for word in dict.fromkeys(new)][:3], 'or')}"
     return None
 

@@ -31,7 +31,7 @@ from etude.run.sandbox import Clock, Crashed, Request, Stopped, execute, passed
 from etude.run.stepper import Done, HandBack, Make, step
 from etude.run.tools import ProgramCall
 from etude.settings import Limits
-from etude.skills.calling import pipeline_of, program_of
+from etude.skills.calling import implements, pipeline_of, program_of
 from etude.skills.preconditions import FILE_NAME as PRECONDITIONS
 from etude.skills.preconditions import Shape, parse_preconditions
 from etude.skills.program import CALL_TOOL, HAND_BACK
@@ -120,11 +120,10 @@ class _Run:
     def program(self, skill: Skill, given: Mapping[str, Value]) -> Generator[Call, Call, Value]:
         main = program_of(skill)
         _check(skill, given)
-        self.shapes, self.asked = (
-            _shapes_of(skill),
-            " ".join(str(v) for _, v in leaves(dict(given))),
-        )
         callees = self.linked.skills.items()
+        methods = (_shapes_of(callee) for _, callee in callees if implements(callee))
+        self.shapes = _shapes_of(skill) or next(filter(None, methods), {})
+        self.asked = " ".join(str(value) for _, value in leaves(dict(given)))
         programs = {name: program_of(one) for name, one in callees if one.form == "program"}
         requests = execute("_main", _data(given), programs | {"_main": main}, self.clock)
         with closing(requests):

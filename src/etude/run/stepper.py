@@ -21,7 +21,7 @@ from etude.episodes.results import data_in
 from etude.run.checks import check_repeats, check_write, error_of, leaves
 from etude.run.openings import Answers, Opening, filled, fork_at
 from etude.run.policy import Policy
-from etude.run.preconditions import check_results
+from etude.run.preconditions import check_records, check_request, check_results
 from etude.skills.pipeline import Loop, Pipeline, Step, steps_in, with_templates
 
 UNRECORDED = "\0unrecorded"
@@ -100,13 +100,23 @@ def _anomaly(pipeline: Pipeline, known: Bindings, made: Sequence[Call]) -> str |
     if (shapes := pipeline.preconditions.results) is None:
         return None
     asked = [known.get(expr("said"), ""), *(v for ref, v in known.items() if ref.op == "slot")]
+    today = known.get(expr("today"))
     try:
-        check_results(
-            shapes, made, " ".join(str(v) for _, v in leaves(asked)), known.get(expr("today"))
-        )
+        if (fields := pipeline.preconditions.request) and (said := known.get(expr("said"))):
+            check_request(fields, said[0], today)
+        check_results(shapes, made, " ".join(str(value) for _, value in leaves(asked)), today)
     except Unsure as doubt:
         return str(doubt)
     return None
+
+
+def doubts_the_request(pipeline: Pipeline, known: Bindings, policy: Policy) -> bool:
+    """Return whether it would hand back before a write, whatever its reads gave."""
+    try:
+        Walk((), policy, None).follow(pipeline.steps, Line(dict(known)))
+    except Unsure:
+        return True
+    return False
 
 
 def before_writes(
@@ -260,6 +270,7 @@ class Walk:
         self.times[node.name] += 1
         check_repeats(node.tool, self.times[node.name], node.most_seen)
         check_write(node, line.known)
+        check_records(node, line.known)
         call = Call(name=node.tool, arguments=_arguments(node.arguments, line.known))
         steps_asking = self.asked.setdefault(call.key, set())
         if node.name in steps_asking:

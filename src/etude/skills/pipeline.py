@@ -26,7 +26,7 @@ from etude.episodes.episode import Frozen
 from etude.errors import EtudeError
 from etude.skills.json_layout import laid_out
 from etude.skills.odds import Odds
-from etude.skills.preconditions import Preconditions
+from etude.skills.preconditions import Preconditions, Shape
 from etude.skills.thresholds import BadThreshold, expanded, named
 from etude.skills.wording import Asides, Request, pieces_of
 
@@ -54,6 +54,13 @@ class Again(Frozen):
     most_seen: int = Field(gt=0)
 
 
+class Record(Frozen):
+    """What one result or item was like before a write, where others of its tool were not."""
+
+    of: Bound
+    shape: Shape
+
+
 class Step(Frozen):
     name: str
     tool: str
@@ -67,6 +74,7 @@ class Step(Frozen):
     """The errors after which the procedure goes on. Any other is a hand-back."""
     expects: tuple[Bound, ...] = ()
     """What held whenever this write was made. If one fails, that is a hand-back."""
+    records: tuple[Record, ...] = ()
     amounts: dict[str, Amount] = {}
     most_seen: int = Field(default=1, gt=0)
     """How often one task made this call."""
@@ -169,7 +177,7 @@ def rewritten(pipeline: Pipeline, change: Callable[[Expr], Term]) -> Pipeline:
     def each(data: Any) -> Any:
         if isinstance(data, Expr):
             return change(Expr(data.op, each(data.args)))
-        if isinstance(data, Step | Loop | Again):
+        if isinstance(data, Step | Loop | Again | Record):
             return data.model_copy(update=each(dict(data)))
         if isinstance(data, dict):
             return {key: each(value) for key, value in data.items()}

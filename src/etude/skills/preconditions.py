@@ -25,8 +25,10 @@ class Invariant(Frozen):
     types: tuple[Type, ...] = ()
     optional: bool = False
     never_empty: bool = False
+    fewest: int = 0
+    """The length that most of its lists had, if none was shorter."""
     includes: tuple[str, ...] = ()
-    """The labels that a list always held."""
+    """The labels that a list always held, or the words and numbers that a text did."""
     values: tuple[str | bool | int | FiniteFloat, ...] = ()
     digests: tuple[str, ...] = ()
     """Of further values, which may be someone's own."""
@@ -42,7 +44,7 @@ class Invariant(Frozen):
     novelty: float | None = Field(default=None, ge=0, le=1)
     """The share of its words that may be new."""
     longest: int | None = None
-    """In words."""
+    """In words, or in the items of a list."""
 
 
 Shape = dict[str, Invariant]
@@ -57,6 +59,8 @@ class Preconditions(Frozen):
     """Whether they could not be derived, so that no write is made."""
     results: dict[str, Shape] | None = None
     """By tool. A write is made only if every result so far fits, and is from one of these."""
+    request: Shape | None = None
+    """Of a JSON request, whose fields are checked as a result's are."""
     instructions: tuple[str, ...] | None = None
     """The system prompts under which it applies, as digests. `""` is for logs that had none."""
 

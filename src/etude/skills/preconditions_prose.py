@@ -16,6 +16,8 @@ def lines_of_preconditions(preconditions: Preconditions, own: Collection[str]) -
         yield "- In a conversation, no instruction comes after the request."
     elif preconditions.instructions is not None:
         yield "- In a conversation, the system prompt is the examples', but for what varied in it."
+    if preconditions.request:
+        yield "- The request's other fields have values like the examples'."
     if preconditions.results is None:
         return
     yield "- No other tool has been called, and each result has the examples' fields and types."
@@ -45,8 +47,12 @@ def _about(invariant: Invariant) -> str | None:
     if invariant.values or invariant.digests:
         others = ["as in the examples"] if invariant.digests else []
         return f"is {listed([*map(show, invariant.values), *others], 'or')}"
+    if invariant.includes and "text" in invariant.types:
+        return "has the words and numbers that every example had"
     if invariant.includes:
         return f"includes {listed(list(map(show, invariant.includes)))}"
+    if invariant.fewest:
+        return f"has at least {invariant.fewest} items"
     if invariant.age:
         return f"is {in_words(invariant.age)} days ago"
     if invariant.range and invariant.range[1] is not None:

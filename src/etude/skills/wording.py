@@ -16,9 +16,13 @@ class Slot(Frozen):
     kinds: tuple[Kind, ...]
     longest: int = Field(default=1, gt=0)
     """In words, or in Chinese characters."""
+    shortest: int = Field(default=1, gt=0)
+    """Of the items of a list."""
     layouts: tuple[str, ...] = ()
     """If every value had several parts in a set order, as an address does, those orders."""
     prefix: str = ""
+    suffix: str = ""
+    """The domain of an email address, if all had one."""
     decimals: tuple[int, ...] = ()
     """If it holds a number, how many digits followed the point."""
     marks: str = ""
@@ -27,6 +31,12 @@ class Slot(Frozen):
     """The punctuation that a value may end in."""
     is_prose: bool = False
     """Whether it holds free text, such as a note."""
+    openings: tuple[str, ...] | None = None
+    """If its free text was mostly statements, the possible verbs that many tasks opened it with."""
+    avoids: tuple[str, ...] = ()
+    """The task's own words, which its free text never had."""
+    surnamed: bool = False
+    """Whether it holds a Chinese name, which no space sets apart from the next word."""
     small_words: tuple[str, ...] = ()
     """The words of grammar, caution and courtesy seen in values."""
     choices: tuple[str, ...] = ()

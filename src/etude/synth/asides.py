@@ -34,9 +34,14 @@ def mark_asides(examples: Sequence[Example]) -> list[Example]:
     for example in examples:
         alike[example.purpose].append(example)
     usual = {purpose: _usual_words(group) for purpose, group in alike.items()}
+    cores = {e: _core(e, clauses[e], recurring, usual[e.purpose]) for e in examples}
+    enough = {_gist(e, cores[e]) for e in examples if cores[e] >= _said(e, clauses[e])}
     marked = []
     for example in examples:
-        core = _core(example, clauses[example], recurring, usual[example.purpose])
+        core = cores[example]
+        # "Order 7 came today" asks for nothing, so what follows it is no aside.
+        if example.writes and not _asks(example, core) and _gist(example, core) not in enough:
+            core = core | _said(example, clauses[example])
         asides = tuple(place for place in clauses[example] if place not in core)
         kept = tuple(s for s in example.candidates if not any(_holds(p, s) for p in asides))
         marked.append(replace(example, asides=asides, candidates=kept))
@@ -112,6 +117,24 @@ def _core(
     if core & telling:
         return core
     return core | (telling or set(clauses) - polite) or set(clauses)
+
+
+def _said(example: Example, clauses: list[Place]) -> set[Place]:
+    return set(clauses) - courtesies(example.request, clauses)
+
+
+def _gist(example: Example, core: set[Place]) -> tuple[frozenset[str], frozenset[str]]:
+    """Return what is equal for examples that ask in the same words, whatever their values."""
+    values = {word for span in example.candidates for word in content_of(example.text_of(span))}
+    said = {word for place in core for word in content_of(example.request[slice(*place)])}
+    return example.purpose, frozenset(said - values)
+
+
+def _asks(example: Example, core: set[Place]) -> bool:
+    """Return whether these clauses name the action, or are put as a request."""
+    verbs = {word for tool in example.purpose for word in stems(tool)[:1]}
+    texts = [example.request[slice(*place)] for place in core]
+    return any(POLITE.search(text) or not verbs.isdisjoint(stems(text)) for text in texts)
 
 
 def _usual_words(examples: Sequence[Example]) -> set[str]:

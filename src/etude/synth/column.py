@@ -9,7 +9,7 @@ from etude.dsl.functions import Value, meaning
 from etude.dsl.terms import Expr, Term, constant, expr, field_name, is_op
 from etude.language.lexicon import names_a_status, names_an_identity
 from etude.language.tokens import stems
-from etude.language.values import kinds_in, to_number, to_rank
+from etude.language.values import day_in, kinds_in, to_number, to_rank
 
 MISSING: Value = type("Missing", (), {"__repr__": lambda self: "MISSING"})()
 
@@ -58,7 +58,14 @@ class Column:
 
     @cached_property
     def is_amount(self) -> bool:
-        return not self.is_identity and any(number is not None for number in self.numbers)
+        is_numeric = any(number is not None for number in self.numbers)
+        return is_numeric and not self.is_identity and not self.is_timestamp
+
+    @cached_property
+    def is_timestamp(self) -> bool:
+        """Whether it holds Unix times, or dates written as one number."""
+        given = [value for value in self.values if value is not MISSING and value is not None]
+        return bool(given) and all(to_number(value) and day_in(value) for value in given)
 
     @cached_property
     def is_identity(self) -> bool:

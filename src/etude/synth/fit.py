@@ -1,7 +1,7 @@
 """Fitting one pipeline to some examples: its slots, a route, a procedure, and its wordings."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,10 +10,12 @@ from etude.language.lexicon import CONDITIONS, words_among
 from etude.match.clauses import content_of
 from etude.run.dispatch import Dispatcher, Runnable
 from etude.run.policy import Policy
+from etude.run.preconditions import segment_of
 from etude.skills.pipeline import Pipeline, Step, exprs_in, nodes_in, steps_in, with_steps
 from etude.skills.preconditions import Preconditions
+from etude.skills.wording import Request
 from etude.synth.examples import Example
-from etude.synth.invariants import Run, shapes_of
+from etude.synth.invariants import Run, shape_of_requests, shapes_of
 from etude.synth.procedure import Procedure, induce
 from etude.synth.routes import routes_among
 from etude.synth.slots import name_slots, wording_key
@@ -133,17 +135,26 @@ def pipeline_of(
         request=request,
         steps=procedure.steps,
         answer=procedure.answer,
-        preconditions=_preconditions(sample_of(examples), procedure),
+        preconditions=_preconditions(sample_of(examples), procedure, request, used),
     )
 
 
-def _preconditions(examples: Sequence[Example], procedure: Procedure) -> Preconditions:
+def _preconditions(
+    examples: Sequence[Example], procedure: Procedure, request: Request, used: Collection[str]
+) -> Preconditions:
     """One run cannot show what varies, so a pipeline that a model sketched from one has none."""
     if len({example.task for example in examples}) < 2:
         return Preconditions()
     runs = [Run(e.task, e.request, e.today, [move.call for move in e.moves]) for e in examples]
     tools = [step.tool for step in steps_in(procedure.steps)]
-    return Preconditions(results=shapes_of(runs, tools), instructions=(examples[0].instructions,))
+    # The values that are passed on have their own checks, as slots and as amounts.
+    passed = [slot.field for name, slot in request.slots.items() if name in used]
+    paths = {"".join(f".{segment_of(key)}" for key in field) for field in passed}
+    return Preconditions(
+        results=shapes_of(runs, tools),
+        request=shape_of_requests(runs, paths) if request.is_json else None,
+        instructions=(examples[0].instructions,),
+    )
 
 
 def sample_of(examples: Sequence[Example]) -> list[Example]:

@@ -6,16 +6,19 @@ Good-Turing estimate of meeting a new one, tells a closed set from an id, a cloc
 
 import math
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from functools import reduce
+from itertools import islice
+from operator import and_
 from statistics import median
 from typing import Any, NamedTuple
 
 from etude.dsl.functions import Value
 from etude.episodes.episode import Call
 from etude.episodes.redaction import is_redacted
-from etude.language.lexicon import CAUTION
 from etude.language.tokens import has_han, stems, words
+from etude.language.values import day_in
 from etude.run.checks import HEADROOM
 from etude.run.policy import LIBRARY_TOOLS
 from etude.run.preconditions import (
@@ -23,23 +26,26 @@ from etude.run.preconditions import (
     OTHER_LINES,
     Given,
     age_of,
-    day_in,
     digest_of,
     given_for,
+    is_telling,
     own_words,
     pattern_of,
     quantity_in,
     segment_of,
     structure_of,
+    terms_in,
     type_of,
 )
 from etude.skills.preconditions import Invariant, Range, Shape
 from etude.synth.costs import MIN_TASKS_SHARING
 
-MAX_LABELS = 8
+FEW_LABELS = 8
+MAX_LABELS = 30
 MAX_OTHER_VALUES = 3
 """Numbers, names and ids make a closed set only if there are this few."""
 MAX_RARE_LABELS = 0.2
+MAX_RARE_AMONG_MANY = 0.05
 MAX_FORMS = 4
 MAX_RARE_FORMS = 0.02
 ENOUGH_NUMBERS = 24
@@ -50,6 +56,7 @@ ENOUGH_TASKS = 12
 MIN_PROSE_WORDS = 4
 MAX_NOVELTY = 0.5
 MAX_RARE_CAUTION = 0.1
+MAX_TERMS_KEPT = 200
 MAX_SAMPLES = 3000
 
 _LABEL = re.compile(r"[^\W\d]+(?:[ ._-][^\W\d]+){0,7}[.!。]?")
@@ -84,6 +91,22 @@ def shapes_of(runs: Iterable[Run], tools: Iterable[str] = ()) -> dict[str, Shape
     return shapes
 
 
+def shape_of_requests(runs: Iterable[Run], used: Collection[str]) -> Shape:
+    """Return the shape of JSON requests. Of a path that is `used`, only the type is kept."""
+    shape = shape_of((r.task, structure_of(r.request), Given(frozenset(), r.today)) for r in runs)
+    for path in shape.keys() & used:
+        shape[path] = Invariant(types=shape[path].types, optional=shape[path].optional)
+    return shape
+
+
+def shape_of(values: Iterable[tuple[str, Value, Given]]) -> Shape:
+    """Return the shape of some data, each given with its task."""
+    samples = [_Sample(*value) for value in values]
+    shape: Shape = {}
+    _infer(samples, "", samples, shape)
+    return shape
+
+
 def _infer(samples: Sequence[_Sample], path: str, among: Sequence[_Sample], shape: Shape) -> None:
     """`among` are the values that this place was looked for in."""
     if not samples:
@@ -96,7 +119,12 @@ def _infer(samples: Sequence[_Sample], path: str, among: Sequence[_Sample], shap
     about = _about_values(plain[:: len(plain) // MAX_SAMPLES + 1], path, is_rare) if plain else {}
     if never_empty:
         held = ({item for item in one.value if isinstance(item, str)} for one in wholes)
-        about["includes"] = tuple(sorted(filter(_is_label, set.intersection(*held))))
+        about["includes"] = tuple(sorted(filter(is_label, set.intersection(*held))))
+        lengths = [len(one.value) for one in wholes]
+        if 1 < min(lengths) == median(lengths) <= MAX_OTHER_VALUES:
+            about["fewest"] = min(lengths)
+    if _tasks(wholes) >= ENOUGH_TASKS:
+        about["longest"] = HEADROOM * max(1, *(len(one.value) for one in wholes))
     optional = len(samples) < len(among) or path.endswith(f".{ANY_KEY}")
     shape[path] = Invariant(types=types, optional=optional, never_empty=never_empty, **about)
     items = [one._replace(value=item) for one in wholes for item in one.value]
@@ -138,7 +166,7 @@ def _about_values(samples: Sequence[_Sample], path: str, is_rare: bool) -> dict[
         is_id = is_asked_about and all(map(_is_whole, numbers))
         return {
             "units": units if units != ("#",) else (),
-            "range": None if is_id else _range(numbers),
+            "range": None if is_id else allowed_range(numbers),
         }
     texts = [one for one in samples if isinstance(one.value, str)]
     return _about_texts(texts, path, is_rare) if texts else {}
@@ -148,9 +176,10 @@ def _closed_set(samples: Sequence[_Sample]) -> dict[str, Any]:
     tasks = _tasks_by(samples)
     uses = sum(map(len, tasks.values()))
     rare = sum(len(own) == 1 for own in tasks.values())
-    labels = [value for value in tasks if _is_label(value)]
+    labels = [value for value in tasks if is_label(value)]
     if len(labels) == len(tasks):
-        is_closed = len(tasks) <= MAX_LABELS and rare <= MAX_RARE_LABELS * uses
+        most_rare = MAX_RARE_LABELS if len(tasks) <= FEW_LABELS else MAX_RARE_AMONG_MANY
+        is_closed = len(tasks) <= MAX_LABELS and rare <= most_rare * uses
     else:
         is_closed = len(tasks) <= MAX_OTHER_VALUES and uses >= MIN_TASKS_SHARING * len(tasks)
         is_closed = is_closed and not rare
@@ -161,7 +190,7 @@ def _closed_set(samples: Sequence[_Sample]) -> dict[str, Any]:
     return {"values": tuple(sorted(shown, key=repr)), "digests": tuple(sorted(hidden))}
 
 
-def _range(numbers: Sequence[float]) -> Range | None:
+def allowed_range(numbers: Sequence[float]) -> Range | None:
     low, high = min(numbers), max(numbers)
     if not all(math.isfinite(number) and abs(number) < 1e300 for number in (low, high)):
         return None
@@ -176,6 +205,8 @@ def _range(numbers: Sequence[float]) -> Range | None:
             None if is_counter(numbers) else _rounded(max(high * HEADROOM, 0), math.ceil),
         ]
     least, most = bounds
+    if low > 0 and (least or 0) <= 0:  # nothing in stock, or nothing due, is another situation
+        least = 1 if all(map(_is_whole, numbers)) else _rounded(low / HEADROOM**2, math.floor)
     return (max(least or 0, 0) if low >= 0 else least), (min(most or 0, 0) if high < 0 else most)
 
 
@@ -199,11 +230,11 @@ def _about_dates(samples: Sequence[_Sample]) -> dict[str, Any]:
     slack = _slack(ages) + DAYS_OF_SLACK
     if len({one.value for one in samples}) <= MAX_OTHER_VALUES < len(samples) and min(ages) > 1:
         return {"age": (0, None)}  # a fixed day, which only grows older
-    # What was always past must not be in the future. A day's grace is for time zones.
+    # What was always past must not be ahead, nor the reverse. A day's grace is for time zones.
     return {
         "age": (
             max(min(ages) - slack, -1) if min(ages) >= 0 else min(ages) - slack,
-            max(ages) + slack,
+            min(max(ages) + slack, 0) if max(ages) < 0 else max(ages) + slack,
         )
     }
 
@@ -211,15 +242,30 @@ def _about_dates(samples: Sequence[_Sample]) -> dict[str, Any]:
 def _about_texts(samples: Sequence[_Sample], path: str, is_rare: bool) -> dict[str, Any]:
     texts = [one.value for one in samples if one.value] or [""]
     spaced = [len(text.split()) + has_han(text) * len(text) // 2 for text in texts]
-    is_a_message = path in ("", f".{OTHER_LINES}") and max(spaced) > 1
-    if is_a_message or median(spaced) >= MIN_PROSE_WORDS:
-        return _about_prose(samples, is_rare)
+    is_the_result = path in ("", f".{OTHER_LINES}")
+    is_prose = (is_the_result and max(spaced) > 1) or median(spaced) >= MIN_PROSE_WORDS
+    always = _always_said(samples) if is_the_result or is_prose else ()
+    if always or is_prose:
+        return _about_prose(samples, is_rare) | {"includes": always}
     if max(spaced) <= 1 and (patterns := _forms(samples, pattern_of)):
         return {"patterns": patterns}
     longest = 3 * max(len(words(text)) for text in texts) + 5
     are_remarks = 2 * sum(map(_is_a_remark, texts)) > len(texts)
     # A phrase that every record has, such as "blue rug", is more likely a name than a remark.
     return {"longest": longest} | (_about_prose(samples, True) if is_rare and are_remarks else {})
+
+
+def _always_said(samples: Sequence[_Sample]) -> tuple[str, ...]:
+    """Return the terms that every text had, as often as each did.
+
+    A record may come as XML, a table or a sentence. Whatever its form, its constants are these.
+    """
+    if _tasks(samples) < ENOUGH_TASKS:
+        return ()
+    shared = reduce(and_, (terms_in(sample.value) for sample in samples))
+    # A pair vouches for both of its terms.
+    paired = Counter(term for pair in shared if " " in pair for term in pair.split())
+    return tuple(sorted(islice((shared - paired).elements(), MAX_TERMS_KEPT)))
 
 
 def _about_prose(samples: Sequence[_Sample], is_rare: bool) -> dict[str, Any]:
@@ -236,9 +282,13 @@ def _about_prose(samples: Sequence[_Sample], is_rare: bool) -> dict[str, Any]:
         return {"words": tuple(sorted(known)), "novelty": math.ceil(100 * novelty) / 100}
     if is_rare:
         return {"words": tuple(sorted(known)), "novelty": 0}
-    cautious = sum(not CAUTION.isdisjoint(set(own) - known) for own in said)
+    telling = [
+        {word for word in own if is_telling(word, sample.given)}
+        for sample, own in zip(samples, said, strict=True)
+    ]
+    cautious = sum(bool(own - known) for own in telling)
     if len(said) >= ENOUGH_TASKS and cautious <= MAX_RARE_CAUTION * len(said):
-        return {"words": tuple(sorted(known & CAUTION)), "novelty": 1}
+        return {"words": tuple(sorted(known & set().union(*telling))), "novelty": 1}
     return {}
 
 
@@ -259,7 +309,7 @@ def _repeats_the_request(sample: _Sample) -> bool:
     return not isinstance(sample.value, bool) and bool(own) and sample.given.words.issuperset(own)
 
 
-def _is_label(value: Value) -> bool:
+def is_label(value: Value) -> bool:
     """Such as `on hold`, `PAID` or "Event deleted.", but not a name, an address or an id."""
     if not isinstance(value, str):
         return isinstance(value, bool)

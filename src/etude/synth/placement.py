@@ -14,11 +14,13 @@ from etude.synth.alignment import pair_up
 from etude.synth.arguments import UNEXPLAINED, best_guess, explain, remember_choices
 from etude.synth.blocks import Block
 from etude.synth.column import MISSING
-from etude.synth.costs import Explanation
+from etude.synth.costs import CATEGORY, MARGIN, MIN_TASKS_SHARING, Explanation
 from etude.synth.examples import Move
+from etude.synth.guards import learn_guard
 from etude.synth.order import in_order, sort_key
 from etude.synth.repeats import learn_again
 from etude.synth.table import value_in
+from etude.synth.times import may_name_the_present
 
 Waiting = Mapping[int, Sequence[Move]]
 """The calls of one tool that no step accounts for yet, by example."""
@@ -78,8 +80,10 @@ def place_write(block: Block, first: Mapping[int, Move]) -> Placement:
             targets = {row: move.call.arguments.get(name, OMITTED) for row, move in first.items()}
             targets = _in_one_case(block, targets)
             placement.arguments[name] = explain(block.table, targets, name)
+            if may_name_the_present(placement.arguments[name], block.table, targets, name):
+                placement.arguments[name] = UNEXPLAINED
             if placement.arguments[name] is UNEXPLAINED:
-                placement.arguments[name] = _left_to_a_model(list(targets.values()))
+                placement.arguments[name] = _left_to_a_model(block, targets)
             remember_choices(block.table, placement.arguments[name])
             if placement.arguments[name] is UNEXPLAINED and not placement.misfits:
                 placement.misfits = first.keys() - best_guess(block.table, targets, name, True)[1]
@@ -87,14 +91,18 @@ def place_write(block: Block, first: Mapping[int, Move]) -> Placement:
     return placement
 
 
-def _left_to_a_model(values: Sequence[Value]) -> Term:
+def _left_to_a_model(block: Block, targets: dict[int, Value]) -> Term:
     """Return how to do without an argument that the agent wrote in its own words, if it is one."""
-    given = [value for value in values if value is not OMITTED]
+    given = [value for value in targets.values() if value is not OMITTED]
     texts = [value for value in given if isinstance(value, str)]
     is_composed = len(texts) == len(given) and 2 * len(set(texts)) > len(texts)
     is_composed = is_composed and 2 * sum(map(is_prose, texts)) > len(texts)
-    if len(given) < len(values) and (is_composed or not any(given)):
-        return expr("omit")
+    if len(given) < len(targets) and (is_composed or not any(given)):
+        # Given in just the runs of one sort, it means something.
+        having = [row for row in targets if targets[row] is not OMITTED]
+        rule = learn_guard(block.table, having, sorted(targets.keys() - having))
+        is_by_rule = rule and rule.cost <= CATEGORY + MARGIN and len(having) >= MIN_TASKS_SHARING
+        return COMPOSED if is_composed and is_by_rule else expr("omit")
     return COMPOSED if is_composed else UNEXPLAINED
 
 

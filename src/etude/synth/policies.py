@@ -3,13 +3,15 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import groupby
+from functools import lru_cache
+from itertools import cycle, groupby, islice
 
 from etude.episodes.episode import Episode
 from etude.language.dates import today_in
 from etude.language.values import to_number
-from etude.match.instructions import ANY, Sentence, instructions_in, sentences_of
+from etude.match.instructions import ANY, ANY_PLAIN, Sentence, instructions_in, sentences_of
 from etude.synth.costs import MIN_TASKS_SHARING
+from etude.synth.invariants import ENOUGH_TASKS, allowed_range
 
 MIN_AMOUNTS = 5
 """An amount that took fewer values, as a limit that moved once did, is part of the policy."""
@@ -35,20 +37,40 @@ def policies_of(episodes: Sequence[Episode], tasks: Sequence[str]) -> list[str]:
             for at, value in enumerate(sentence.values):
                 values[f"{times} {sentence.skeleton}", at].add(value)
     fewest = min(MIN_TASKS_SHARING, len(set(tasks)))
+    own = (s for one in prompts.values() for s in one if len(having[s.skeleton]) < fewest)
+    wildcard = ANY_PLAIN if all(sentence.is_plain for sentence in own) else ANY
 
     def template(sentences: Sequence[Sentence]) -> str:
         entries, seen = [], defaultdict[str, int](int)
         for one in sentences:
             seen[one.skeleton] += 1
             key = f"{seen[one.skeleton]} {one.skeleton}"
-            free = [at for at in range(len(one.values)) if _varies(values[key, at], one, at)]
-            entries.append(one.entry(free) if len(having[one.skeleton]) >= fewest else ANY)
+            free = {
+                at: ""
+                if _tells_the_time(one, at)
+                else _range_of(frozenset(values[key, at]), len(having[one.skeleton]))
+                for at in range(len(one.values))
+                if _varies(values[key, at], one, at)
+            }
+            entries.append(one.entry(free) if len(having[one.skeleton]) >= fewest else wildcard)
         return " ".join(
-            e for entry, run in groupby(entries) for e in ([ANY] if entry == ANY else run)
+            e for entry, run in groupby(entries) for e in ([entry] if entry == wildcard else run)
         )
 
     templates = {text: template(sentences) for text, sentences in prompts.items()}
     return [templates[text] for text in texts]
+
+
+@lru_cache(maxsize=256)
+def _range_of(seen: frozenset[str], tasks: int) -> str:
+    """Return the bounds of an amount that varied, such as an allowance, or else nothing."""
+    numbers = [number for value in seen if (number := to_number(value)) is not None]
+    has_enough = len(numbers) == len(seen) >= ENOUGH_TASKS
+    repeats = list(
+        islice(cycle(numbers), max(tasks - len(numbers), 0))
+    )  # Those that never repeat may be ids
+    low, high = (has_enough and allowed_range(numbers + repeats)) or (None, None)
+    return "" if low is None or high is None else f"{low:.2f}..{high:.2f}".replace(".00", "")
 
 
 def _varies(seen: set[str], sentence: Sentence, at: int) -> bool:

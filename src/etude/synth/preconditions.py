@@ -1,43 +1,130 @@
 """What held whenever a write was made, so that anything else is a hand-back."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from etude.dsl.evaluate import is_present
-from etude.dsl.terms import Term, expr, is_op, negation, substitute, walk
+from etude.dsl.functions import days_between
+from etude.dsl.terms import PICKS, Expr, Term, expr, is_op, negation, substitute, walk
 from etude.episodes.episode import Call
 from etude.language.lexicon import names_an_identity
 from etude.language.values import to_date, to_number
 from etude.run.checks import HEADROOM, leaves, sign_of
-from etude.skills.pipeline import Amount
-from etude.synth.column import MISSING, Column, is_scalar
+from etude.run.preconditions import as_structure, given_in
+from etude.skills.pipeline import Amount, Record
+from etude.synth.column import MISSING, Column
+from etude.synth.invariants import ENOUGH_TASKS, shape_of
+from etude.synth.labels import (
+    amounts_with_labels,
+    labels_in_lists,
+    labels_never_together,
+    labels_seen,
+    side_of_a_gap,
+    words_with_labels,
+)
+from etude.synth.memberships import memberships
 from etude.synth.predicates import Rows
-from etude.synth.relations import equalities, is_observed, memberships, relations, stated_limits
+from etude.synth.relations import (
+    FEW_VALUES,
+    equalities,
+    is_observed,
+    limits_within_results,
+    never_equal,
+    order_of_dates,
+    relations,
+    spans_of_dates,
+    stated_limits,
+    within_lists,
+)
 from etude.synth.table import Table, value_in
 
-BY_CHANCE = 0.05
+MAX_SUBSETS = 6
 
 
 def expectations(
     table: Table, rows: Rows, guard: Term, arguments: Sequence[Term]
 ) -> tuple[Term, ...]:
+    """Return the conditions that held in all these rows, and hardly could have by chance."""
     parts = [part for term in (guard, *arguments) for part in walk(term)]
     tested = {part.args[0] for part in parts if part.op in ("one_of", "above", "lookup")}
-    found = [
-        expected
+    compared = {frozenset(part.args) for part in parts if len(part.args) == 2}
+    observed = [
+        column
         for column in (*table.columns, *table.lists)
         if column.term not in tested and column.cost <= 0.5 and is_observed(column, rows)
-        for expected in _status(column, rows)
     ]
-    compared = {frozenset(part.args) for part in parts if len(part.args) == 2}
-    found += [test for test, pair in relations(table, rows) if pair not in compared]
-    return (
-        *found,
-        *_bounds(table, rows, arguments),
-        *_sides_of_today(table, rows),
-        *equalities(table, rows),
-        *memberships(table, rows),
-        *stated_limits(table, rows),
-    )
+
+    def between_places(rows: Rows) -> Iterator[Term]:
+        yield from (test for test, pair in relations(table, rows) if pair not in compared)
+        yield from _sides_of_today(table, rows, arguments)
+        for infer in (equalities, never_equal, limits_within_results, order_of_dates):
+            yield from infer(table, rows)
+
+    found = [test for column in observed for test in labels_seen(table, column, rows)]
+    found += [test for column in observed for test in side_of_a_gap(table, column, rows)]
+    found += [*between_places(rows), *_where_given(table, rows, between_places)]
+    for infer in (_never_empty, _bounds, memberships):
+        found += infer(table, rows, arguments)
+    for infer_from_table in _OF_THE_TABLE:
+        found += infer_from_table(table, rows)
+    return tuple(dict.fromkeys(found))
+
+
+_OF_THE_TABLE = (
+    stated_limits,
+    spans_of_dates,
+    within_lists,
+    labels_never_together,
+    labels_in_lists,
+    amounts_with_labels,
+    words_with_labels,
+)
+
+
+def _where_given(
+    table: Table, rows: Rows, infer: Callable[[Rows], Iterator[Term]]
+) -> Iterator[Term]:
+    """Yield what held of a value that was sometimes null or left out, whenever it was there."""
+    optional = defaultdict(list)
+    for column in table.columns:
+        if not column.cost and is_op(column.term, "slot", "get"):
+            values = ((row, column.values[row]) for row in rows)
+            given = tuple(row for row, v in values if v is not MISSING and is_present(v))
+            if FEW_VALUES < len(given) < len(rows):
+                optional[given].append(column.term)
+    for given in sorted(optional, key=len, reverse=True)[:MAX_SUBSETS]:
+        for test in infer(given):
+            if about := [term for term in optional[given] if term in walk(test)]:
+                yield expr("or", *(negation(expr("present", term)) for term in about), test)
+
+
+def records(
+    table: Table, rows: Rows, tasks: Sequence[str], mixed: Collection[str]
+) -> tuple[Record, ...]:
+    """Return the shapes of the results and items that the write rests on, as they were before it.
+
+    A tool's results as a whole may be far more varied: an order is read again once it is refunded.
+    `mixed` names the steps whose tool also answered at other times. `tasks` is by example.
+    """
+    if len({tasks[table.rows[row].example] for row in rows}) < ENOUGH_TASKS:
+        return ()
+    found = []
+    for column in (*table.objects, *table.lists, *table.columns):
+        term, values = column.term, [column.values[row] for row in rows]
+        is_an_item = is_op(term, "item", *PICKS) and all(isinstance(v, dict) for v in values)
+        is_mixed = is_op(term, "result") and term.name in mixed
+        is_among_others = term.op != "only" or term.args[2] is not True
+        if (is_mixed or (is_an_item and is_among_others)) and not any(v is MISSING for v in values):
+            samples = (
+                (
+                    tasks[table.rows[row].example],
+                    as_structure(value),
+                    given_in(table.rows[row].known),
+                )
+                for row, value in zip(rows, values, strict=True)
+            )
+            found.append(Record(of=term, shape=shape_of(samples)))
+    return tuple({record.of: record for record in found}.values())
 
 
 def amounts(calls: Sequence[Call]) -> dict[str, Amount]:
@@ -52,6 +139,13 @@ def amounts(calls: Sequence[Call]) -> dict[str, Amount]:
             signs = tuple(sorted(set(map(sign_of, seen))))
             found[path] = Amount(largest=max(map(abs, seen)), signs=signs)
     return found
+
+
+def _never_empty(table: Table, rows: Rows, arguments: Sequence[Term]) -> Iterator[Term]:
+    """To many tools, an empty list of things to act on means all of them."""
+    for term in (term for term in arguments if is_op(term, "each")):
+        if all(value_in(term, table.rows[row]) for row in rows):
+            yield expr("present", term)
 
 
 def _bounds(table: Table, rows: Rows, arguments: Sequence[Term]) -> Iterator[Term]:
@@ -74,33 +168,21 @@ def _bounds(table: Table, rows: Rows, arguments: Sequence[Term]) -> Iterator[Ter
             )
 
 
-def _sides_of_today(table: Table, rows: Rows) -> Iterator[Term]:
-    """A date in a result that was never in the past must not be."""
+def _sides_of_today(table: Table, rows: Rows, arguments: Sequence[Term]) -> Iterator[Term]:
+    """A date that was never in the past must not be, nor one that is written much further off."""
     todays = [value_in(expr("today"), table.rows[row]) for row in rows]
-    for column in table.columns if MISSING not in todays else ():
-        days = [column.ranks[row] for row in rows]
-        is_read = column.cost <= 0.5 and is_op(column.term, "get")
-        are_dates = is_read and all(isinstance(day, str) and to_date(day[:10]) for day in days)
-        if are_dates and all(day >= today for day, today in zip(days, todays, strict=True)):
-            yield negation(expr("less", column.term, expr("today")))
-
-
-def _status(column: Column, rows: Rows) -> Iterator[Term]:
-    """A label that varies between runs may still have stayed the same whenever this was written.
-
-    What stayed the same in all the runs is among the pipeline's own preconditions.
-    """
-    others = [row for row in range(len(column.values)) if row not in set(rows)]
-    elsewhere = [column.values[row] for row in others if column.values[row] is not MISSING]
-    values = [column.values[row] for row in rows]
-    if not elsewhere:
+    if MISSING in todays:
         return
-    if not any(map(is_present, values)):
-        share = 1 - sum(map(is_present, elsewhere)) / (len(elsewhere) + len(values))
-        if share ** len(values) < BY_CHANCE:
-            yield negation(expr("present", column.term))
-    elif column.is_category and all(map(is_scalar, values)) and not column.is_amount:
-        seen = {column.meanings[row] for row in rows}
-        share = sum(column.distinct[one] for one in seen) / column.distinct.total()
-        if share ** len(values) < BY_CHANCE:
-            yield expr("one_of", column.term, column.members(rows), expr("list"))
+    read = [column for column in table.columns if column.cost <= 0.5 and is_op(column.term, "get")]
+    terms = (term for term in arguments if isinstance(term, Expr) and not is_op(term, "get"))
+    written = [Column(term, [value_in(term, row) for row in table.rows]) for term in terms]
+    for column in (*read, *written):
+        days = [column.ranks[row] for row in rows]
+        if not all(isinstance(day, str) and to_date(day[:10]) for day in days):
+            continue
+        ahead = [days_between(today, day) for today, day in zip(todays, days, strict=True)]
+        if min(ahead) >= 0:
+            yield negation(expr("less", column.term, expr("today")))
+        if min(ahead) >= 0 and column in written and len(rows) >= ENOUGH_TASKS:
+            distance = expr("days_between", expr("today"), column.term)
+            yield negation(expr("less", HEADROOM * max(*ahead, 1), distance))

@@ -99,7 +99,8 @@ def _category(column: Column, yes: Rows, no: Rows) -> Iterator[Test]:
 
 def _threshold(column: Column, yes: Rows, no: Rows) -> Iterator[Test]:
     ranks = column.ranks
-    if ranks[yes[0]] is None or column.is_dated:  # a date is old or new only beside today's
+    if ranks[yes[0]] is None or column.is_dated or column.is_timestamp:
+        # A date is old or new only beside today's
         return
     seen = [ranks[row] for row in yes]
     if None in seen or names_a_status(column.name):

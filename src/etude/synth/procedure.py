@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cache
 
+from etude.dsl.phrases import listed
 from etude.dsl.terms import PICKS, Expr, Term, expr, walk
 from etude.match.fields import fields_of
 from etude.run.checks import error_of
@@ -19,7 +20,8 @@ from etude.skills.pipeline import Loop, Step, steps_in
 from etude.synth import costs
 from etude.synth.arguments import UNEXPLAINED, remember_choices
 from etude.synth.blocks import Block
-from etude.synth.dead_steps import without_strays
+from etude.synth.costs import Explanation
+from etude.synth.dead_steps import USUAL, omitted_checks, without_strays
 from etude.synth.examples import Example, Move, purpose_of
 from etude.synth.placement import (
     Placement,
@@ -29,14 +31,14 @@ from etude.synth.placement import (
     place_read,
     place_write,
 )
-from etude.synth.preconditions import amounts, expectations
+from etude.synth.preconditions import amounts, expectations, records
 from etude.synth.replies import learn_reply
 from etude.synth.table import Row, Table
 
 MAX_STEPS = 60
 MAX_LOOP_DEPTH = 3
-USUAL = 0.6
-"""A read that this share of runs made is kept, though nothing uses it: it may be a check."""
+MAX_PLAIN_GUARD = 2.5
+MIN_USES_OF_A_GUARD = 5
 THIN = 3
 """A write that fewer examples made is known, but handed back."""
 
@@ -69,6 +71,10 @@ def induce(examples: Sequence[Example], with_reply: bool = True) -> Procedure:
         if not readings[loosely].flaw:
             return readings[loosely]
     return readings[False]
+
+
+def _is_a_plain_rule(guard: Explanation, uses: int) -> bool:
+    return guard.cost <= MAX_PLAIN_GUARD and uses >= MIN_USES_OF_A_GUARD
 
 
 def bindings_of(example: Example) -> dict[Expr, object]:
@@ -113,6 +119,11 @@ class _Induction:
         self.procedure.steps = without_strays(root.nodes, self.writes | self.usual)
         if not self.procedure.steps:
             self.procedure.flaw = self.procedure.flaw or "its runs have no step in common"
+        if not self.procedure.flaw and (
+            checks := omitted_checks(self.procedure.steps, self.examples)
+        ):
+            tools = listed(checks, "or")
+            self.procedure.flaw = f"nothing explains the check that most runs made with {tools}"
         if with_reply and not self.procedure.flaw:
             kept = {n.name if isinstance(n, Step) else n.each for n in self.procedure.steps}
             self.procedure.answer = learn_reply(root, self.examples, kept)
@@ -286,10 +297,12 @@ class _Induction:
         if moves[0].is_write:
             return self._as_write(step, placement)
         guard = placement.guard
-        if (
-            guard and (guard.term is True or (guard.cost <= 2.5 and len(placement.moves) >= 5))
-        ) or (not guard and len(placement.moves) >= USUAL * len(block.table.rows)):
+        if guard and (guard.term is True or _is_a_plain_rule(guard, len(placement.moves))):
             self.usual.add(name)
+        elif len(placement.moves) >= USUAL * len(block.table.rows):
+            self.usual.add(name)
+            if guard and block.over is None:  # Some intricate guard fits any few lapses
+                step = step.model_copy(update={"when": True})
         if not guard and block.over is None:
             skipped = self.left.keys() - placement.moves.keys()
             self.procedure.outliers.update(self.examples[index] for index in skipped)
@@ -310,8 +323,13 @@ class _Induction:
         unexplained = [name for name, term in step.arguments.items() if term is UNEXPLAINED]
         for term in step.arguments.values():
             remember_choices(table, term)
-        expects = expectations(table, rows, step.when, list(step.arguments.values()))
+        sound = [row for row in rows if not self._was_refused(placement, row)] or rows
+        expects = expectations(table, sound, step.when, list(step.arguments.values()))
         if placement.guard and placement.block.over is None and self._is_a_fluke(times.keys()):
+            placement.guard = None
+        # Some intricate guard sets any few runs apart, so each of its choices needs a run.
+        fewest = min(len(rows), len(table.rows) - len(rows))
+        if placement.guard and placement.guard.cost > max(fewest + 1, MAX_PLAIN_GUARD):
             placement.guard = None
         if not placement.guard:
             reason = f"nothing in the request or the results explains when {step.tool} is called"
@@ -329,8 +347,26 @@ class _Induction:
             self.procedure.outliers = self.procedure.outliers or misfits
         placement.block.written = placement.written
         calls = [moves[0].call for moves in placement.moves.values()]
-        limits = {"expects": expects, "amounts": amounts(calls), "most_seen": max(times.values())}
+        tasks = [example.task for example in self.examples]
+        limits = {
+            "expects": expects,
+            "records": records(table, sound, tasks, self._read_at_other_times(len(sound))),
+            "amounts": amounts(calls),
+            "most_seen": max(times.values()),
+        }
         return step.model_copy(update=limits)
+
+    def _was_refused(self, placement: Placement, row: int) -> bool:
+        """Return whether the write failed, and the agent gave up."""
+        [write, *_] = placement.moves[row]
+        later = self.examples[placement.block.table.rows[row].example].moves[write.position + 1 :]
+        return write.call.failed and not any(move.is_write for move in later)
+
+    def _read_at_other_times(self, writes: int) -> set[str]:
+        """Return the steps so far whose tool answered more often than a write was made."""
+        calls = Counter(move.call.name for example in self.examples for move in example.moves)
+        steps = (step for block in self.open for step in steps_in(block.nodes))
+        return {step.name for step in steps if calls[step.tool] > writes}
 
     def _is_a_fluke(self, writers: Set[int]) -> bool:
         """Whether one task alone went without a write. Some guard would set any one task apart."""

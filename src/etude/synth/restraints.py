@@ -5,18 +5,19 @@ those runs apart from the examples, the pipeline hands back wherever that holds.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from etude.dsl.evaluate import PENDING
-from etude.dsl.terms import Term, expr, walk
+from etude.dsl.terms import Expr, Term, expr, walk
 from etude.language.tokens import stems
 from etude.run.checks import leaves
 from etude.run.policy import Policy
 from etude.run.stepper import Situation, before_writes
 from etude.skills.pipeline import Pipeline, Step, steps_in, with_steps
 from etude.synth.arguments import remember_choices
-from etude.synth.costs import MIN_TASKS_SHARING
+from etude.synth.costs import AGE, MIN_TASKS_SHARING, THRESHOLD
 from etude.synth.guards import learn_guard
+from etude.synth.invariants import is_label
 from etude.synth.table import Row, Table
 from etude.verify.replay import Trial
 
@@ -48,11 +49,7 @@ def restrained(
         yes, no = (
             [s for s in some if s.step.name == step.name] for some in (before_right, before_wrong)
         )
-        condition = (
-            _what_sets_apart(step, yes, no, looked_up)
-            if yes and len(no) >= MIN_TASKS_SHARING
-            else None
-        )
+        condition = _what_sets_apart(step, yes, no, looked_up) if yes and len(no) > 1 else None
         if condition is None:
             return step
         return step.model_copy(update={"expects": (*step.expects, condition)})
@@ -97,12 +94,24 @@ def _what_sets_apart(
     ]
     table = Table(rows)
     for reference in dict.fromkeys(ref for row in rows for ref in row.known if ref.op in _EVIDENCE):
-        if reference in looked_up:
+        if reference in looked_up or not any(reference in one.known for one in no):
             continue
         table.add(reference)
     for term in step.arguments.values():
         remember_choices(table, term)
-    guard = learn_guard(table, range(len(yes)), range(len(yes), len(rows)))
-    if guard is None or guard.cost > MAX_COST or expr("request") in walk(guard.term):
-        return None
-    return guard.term
+    right, wrong = range(len(yes)), range(len(yes), len(rows))
+    guard = learn_guard(table, right, wrong)
+    most = MAX_COST if len(wrong) >= MIN_TASKS_SHARING else THRESHOLD + AGE
+    if guard and guard.cost <= most and expr("request") not in walk(guard.term):
+        return guard.term
+    return next(_labels_of_only_the_wrong(table, right, wrong), None)
+
+
+def _labels_of_only_the_wrong(table: Table, right: range, wrong: range) -> Iterator[Expr]:
+    """Yield a test against each label that all the wrong runs had, and no right one."""
+    for column in table.columns:
+        label, labels = column.values[wrong[0]], {column.meanings[row] for row in wrong}
+        is_shared = not column.cost and len(labels) == 1 and isinstance(label, str)
+        is_new = labels.isdisjoint(column.meanings[row] for row in right)
+        if is_shared and is_new and is_label(label) and column.gaps.isdisjoint(right):
+            yield expr("not", expr("equal", column.term, label))

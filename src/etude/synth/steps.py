@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from etude.dsl.functions import OMITTED
-from etude.dsl.terms import Term, expr, joined, walk
+from etude.dsl.functions import OMITTED, occurs
+from etude.dsl.terms import Expr, Term, expr, joined, negation, walk
 from etude.episodes.episode import Call, call_key
 from etude.language.tokens import name_words, singular, stems
 from etude.language.values import is_distinctive
@@ -170,15 +170,29 @@ def _pipeline(
     # What the agent always did first may be a check that it relied on.
     checks = [expr("called", tool) for tool in sorted(called)]
     trigger = joined("or", [expr("shows", part) for part in parts])
+    request = expr("get", expr("said"), 0)
+    named = [  # The model may have read another record than the one that was asked about
+        expr("occurs", term, request)
+        for name, term in arguments.items()
+        if isinstance(term, Expr) and all(_names(case, _write(case, kind), name) for case in cases)
+    ]
+    is_once = all(call.name != writes[0].name for case in cases for call in case.point.calls)
+    once = [negation(expr("called", writes[0].name))] if is_once else []
     step = Step(
         name="step",
         tool=writes[0].name,
         when=joined("and", [trigger, *checks]),
         arguments=arguments,
-        expects=(expr("among", expr("shown"), expr("list", *sorted(company))),),
+        expects=(expr("among", expr("shown"), expr("list", *sorted(company))), *named, *once),
         amounts=amounts(writes),
     )
     return Pipeline(setting=setting, steps=(step,))
+
+
+def _names(decision: Decision, write: Call | None, argument: str) -> bool:
+    """Return whether the request gives this argument of the write."""
+    value = write.arguments.get(argument) if write else None
+    return is_distinctive(value) and occurs(value, decision.episode.task)
 
 
 def _write(decision: Decision, kind: str) -> Call | None:

@@ -167,7 +167,8 @@ class Table:
             texts = [value for value in given if isinstance(value, str)]
             parts += text_parts(term, texts)
             parts += self._times(column, texts) if is_op(term, "slot") else ()
-            if column.is_dated and is_op(term, "get") and expr("today") in self.rows[0].known:
+            is_a_date = column.is_dated or column.is_timestamp
+            if is_a_date and is_op(term, "get") and expr("today") in self.rows[0].known:
                 parts.append((expr("days_between", term, expr("today")), costs.AGE))
         elif any(isinstance(value, str) for value in given):
             parts.append((expr("gist", term), 0.5))

@@ -6,9 +6,11 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from etude.language.dates import RELATIVE_DATE
+from etude.language.glossary import opens_with_a_surname
 from etude.language.lexicon import names_an_identity, words_among
-from etude.language.tokens import fold, has_han
+from etude.language.tokens import fold, has_han, stems
 from etude.language.values import is_plain, kinds_in, layout_of
+from etude.match.clauses import content_of
 from etude.match.fields import fields_of, text_of
 from etude.match.slots import (
     DOUBTFUL,
@@ -19,9 +21,11 @@ from etude.match.slots import (
     kinds_of_value,
     length_of,
     marks_in,
+    openings_of_orders,
 )
 from etude.skills.wording import Request, Slot, escape
 from etude.synth.asides import asides_of
+from etude.synth.costs import MIN_TASKS_SHARING
 from etude.synth.examples import Example
 from etude.synth.fields import closed_fields, names_of_fields, wording_of_fields
 from etude.verify.gate import ENOUGH_TASKS
@@ -29,6 +33,8 @@ from etude.verify.gate import ENOUGH_TASKS
 MAX_WORDINGS = 300
 FEW = 3
 """Up to this many values, each seen this often, are a choice and not an open slot."""
+MOSTLY = 0.8
+LONGEST_NAME = 4  # Chinese characters
 
 
 def request_of(
@@ -110,15 +116,21 @@ def _slot(name: str, values: list[str], examples: Sequence[Example]) -> Slot:
     )
     never_varied = len(counts) == 1 and len(said) >= FEW and not many
     numbers = [value for value in values if kinds_in(value) == {"number"}]
+    has_prose = any(map(is_prose, values))
     return Slot(
         decimals=tuple(sorted({len(value.partition(".")[2]) for value in numbers})),
         kinds=tuple(sorted({kind for value in values for kind in kinds_of_value(value)})),
         longest=max(1, *map(length_of, values)),
+        shortest=max(1, min(map(length_of, values))) if many and len(counts) >= ENOUGH_TASKS else 1,
         layouts=_layouts(values),
         prefix=_prefix(values),
+        suffix=_domain(values),
         marks="".join(sorted(marks)),
         endings="".join(sorted({fold(value[-1]) for value in values} & set(ENDINGS))),
-        is_prose=any(map(is_prose, values)),
+        is_prose=has_prose,
+        openings=_openings(values) if has_prose else None,
+        avoids=_words_of_the_task(values, examples) if has_prose else (),
+        surnamed=_are_chinese_names(values),
         small_words=tuple(
             sorted({w for value in values for w in words_among(value, SMALL_WORDS | DOUBTFUL)})
         ),
@@ -129,6 +141,31 @@ def _slot(name: str, values: list[str], examples: Sequence[Example]) -> Slot:
     )
 
 
+def _openings(values: list[str]) -> tuple[str, ...] | None:
+    """Return None if the texts are themselves orders or titles, as on a to-do list."""
+    openings = [openings_of_orders(value) for value in values]
+    if sum(map(bool, openings)) >= MOSTLY * len(values):
+        return None
+    counts = Counter(word for own in openings for word in own)
+    return tuple(sorted(word for word in counts if counts[word] >= MIN_TASKS_SHARING))
+
+
+def _words_of_the_task(values: list[str], examples: Sequence[Example]) -> tuple[str, ...]:
+    """Return the words that most requests had around the free text, and none had inside it."""
+    counts = Counter(word for example in examples for word in set(content_of(example.request)))
+    usual = {word for word in counts if counts[word] >= MOSTLY * len(examples)}
+    return tuple(sorted(usual.difference(*map(stems, values))))
+
+
+def _are_chinese_names(values: list[str]) -> bool:
+    distinct = set(values)
+    if len(distinct) <= 2 * FEW or any(len(value) > LONGEST_NAME for value in distinct):
+        return False
+    return all(kinds_in(value) == {"chinese"} for value in distinct) and all(
+        map(opens_with_a_surname, distinct)
+    )
+
+
 def _layouts(values: list[str]) -> tuple[str, ...]:
     layouts = Counter(" ".join(layout_of(value)) for value in set(values))
     is_set = len(layouts) <= FEW <= min(layouts.values()) and all(" " in one for one in layouts)
@@ -136,11 +173,21 @@ def _layouts(values: list[str]) -> tuple[str, ...]:
     return tuple(sorted(layouts)) if is_set and not has_words else ()
 
 
+def _domain(values: list[str]) -> str:
+    domains = {fold(value).rpartition("@")[2] for value in values}
+    are_addresses = all(kinds_in(value) == {"email"} for value in values)
+    is_constant = len(domains) == 1 and len(set(values)) >= ENOUGH_TASKS
+    return f"@{domains.pop()}" if are_addresses and is_constant else ""
+
+
 def _prefix(values: list[str]) -> str:
     """As `ORD-` in `ORD-12`: what tells an order's number from an invoice's."""
     if len(set(values)) <= FEW:
         return ""
-    match = re.match(r"#?[A-Za-z]{1,6}[-_]?", os.path.commonprefix(values))  # noqa: RUF071
+    shared = os.path.commonprefix(values)  # noqa: RUF071
+    if len(set(values)) >= ENOUGH_TASKS and (stem := re.match(r"[^\s\d]+[-_/]", shared)):
+        return stem.group()  # as `staging-`, or a folder
+    match = re.match(r"#?[A-Za-z]{1,6}[-_]?", shared)
     prefix = match.group() if match else ""
     numbered = all(value[len(prefix) : len(prefix) + 1].isdigit() for value in values)
     return prefix if numbered or prefix.endswith(("-", "_")) else ""

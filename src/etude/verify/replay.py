@@ -18,7 +18,7 @@ from etude.run.checks import STAND_INS
 from etude.run.dispatch import Dispatcher, Match, Move, Runnable
 from etude.run.openings import Blank, Opening
 from etude.run.policy import Policy
-from etude.run.stepper import UNRECORDED, Done, Make, step
+from etude.run.stepper import UNRECORDED, Done, Make, doubts_the_request, step
 from etude.skills.pipeline import Pipeline, steps_in
 from etude.verify.gate import Verdict
 
@@ -118,7 +118,22 @@ def replay_match(match: Match, episode: Episode, policy: Policy, loosely: bool =
             verdict = _verdict_at_the_end(recording, recorded, made, policy)
         else:
             verdict = "handed back"
+    if verdict == "handed back" and _was_declined_unread(pipeline, recorded, policy):
+        verdict = "handed back" if doubts_the_request(pipeline, known, policy) else "wrong"
     return Trial(_as_evidence(verdict, made, episode, policy), made, match)
+
+
+def _was_declined_unread(pipeline: Pipeline, recorded: Sequence[Call], policy: Policy) -> bool:
+    """Return whether the agent refused, asked or did something else, without the pipeline's reads.
+
+    It went by the request, or by a check that the pipeline lacks, so no result that the pipeline
+    might have read would have stopped it.
+    """
+    writes = {tool for tool in pipeline.tools if policy.is_write(tool)}
+    called = {call.name for call in recorded}
+    has_written = any(map(policy.is_write, called))
+    has_read = bool(recorded) and not policy.is_write(recorded[0].name)
+    return bool(writes) and called.isdisjoint(pipeline.tools) and not (has_read and has_written)
 
 
 def _answer_all(

@@ -114,10 +114,11 @@ class Workshop:
         held = [skill for skill in skills if skill.name in self.held]
         proposed = [skill for skill in held if skill.files != self._stored[skill.name].files]
         skills = proposed or [skill for skill in skills if skill not in held]
-        # What one site's pages were like says nothing of another's.
-        guard = {} if proposed or any(map(implements, skills)) else _preconditions_of(outcomes)
+        learned = {} if proposed else _preconditions_of(outcomes)
+        # What one site's pages were like says nothing of another's, so its methods hold them.
+        guarded = [skill for skill in skills if implements(skill)] or skills
         for skill in skills:
-            evidence = version.evidence[skill.name]
+            evidence, guard = version.evidence[skill.name], learned if skill in guarded else {}
             tested = replace(skill, files={**skill.files, **guard}, evidence=evidence)
             self.findings.drafts.append(Draft(tested, bundle.keys[skill.name], ids))
         if proposed:

@@ -10,7 +10,7 @@ None of these raises: whatever goes wrong, the request goes upstream.
 import asyncio
 import json
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import httpx2
@@ -22,7 +22,7 @@ from etude.serve.proxy import chains
 from etude.serve.proxy.backlog import Backlog
 from etude.serve.proxy.deciding import Answer, Decider, Decision, answer_for
 from etude.serve.proxy.exchange import Exchange
-from etude.serve.proxy.labels import Labels, labels_in, without_labels
+from etude.serve.proxy.labels import labels_in, without_labels
 from etude.serve.proxy.learning import Learning
 from etude.serve.proxy.recording import Recorder
 from etude.serve.proxy.shadow import Shadow
@@ -84,7 +84,7 @@ class Relay:
                 self._spell_out(passage)
             if wire := wire_at(path):
                 said = labels_in(headers)
-                labels = Labels({**(scope or {}), **said.scope}, said.conversation, said.success)
+                labels = replace(said, scope={**(scope or {}), **said.scope})
                 coding = passage.headers.get("content-encoding", "")
                 passage.exchange = Exchange(wire, labels, passage.body, coding)
                 if accepted := headers.get("accept-encoding"):

@@ -142,9 +142,11 @@ class Dispatcher:
         if any(self._ends_in_free_text(part, scope) for part in parts[:-1]):
             return []
         # One task said twice about one record, as in a subject line and a body, is not two tasks.
+        readings = (self._best_readings(part, scope, under)[0] for part in parts)
+        distinct = {(skill, repr(reading.values)): reading for skill, reading in readings}
         tasks = [
             set(product(filter(self.policy.is_write, skill.tools), _subjects(reading)))
-            for skill, reading in (self._best_readings(part, scope, under)[0] for part in parts)
+            for (skill, _), reading in distinct.items()
         ]
         return [] if any(first & second for first, second in combinations(tasks, 2)) else parts
 

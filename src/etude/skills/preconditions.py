@@ -26,7 +26,7 @@ class Invariant(Frozen):
     optional: bool = False
     never_empty: bool = False
     fewest: int = 0
-    """The length that most of its lists had, if none was shorter."""
+    """Of the items of a list."""
     includes: tuple[str, ...] = ()
     """The labels that a list always held, or the words and numbers that a text did."""
     values: tuple[str | bool | int | FiniteFloat, ...] = ()

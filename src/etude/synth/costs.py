@@ -62,11 +62,16 @@ WORDING = 1.5
 FURTHER_WORD = 0.3
 NEGATION = 0.1
 CONJUNCT = 0.5
+MAX_PLAIN_CONDITION = 2.5
 
 
 class Explanation(NamedTuple):
     term: Term
     cost: float
+
+    def is_shown_by(self, exceptions: int) -> bool:
+        """Some intricate condition sets any few runs apart, so each of its choices needs a run."""
+        return self.cost <= max(exceptions + 1, MAX_PLAIN_CONDITION)
 
 
 def simplest(found: list[Explanation]) -> Explanation | None:

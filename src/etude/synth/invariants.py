@@ -41,7 +41,7 @@ from etude.skills.preconditions import Invariant, Range, Shape
 from etude.synth.costs import MIN_TASKS_SHARING
 
 FEW_LABELS = 8
-MAX_LABELS = 30
+MAX_LABELS = 16
 MAX_OTHER_VALUES = 3
 """Numbers, names and ids make a closed set only if there are this few."""
 MAX_RARE_LABELS = 0.2
@@ -121,8 +121,8 @@ def _infer(samples: Sequence[_Sample], path: str, among: Sequence[_Sample], shap
         held = ({item for item in one.value if isinstance(item, str)} for one in wholes)
         about["includes"] = tuple(sorted(filter(is_label, set.intersection(*held))))
         lengths = [len(one.value) for one in wholes]
-        if 1 < min(lengths) == median(lengths) <= MAX_OTHER_VALUES:
-            about["fewest"] = min(lengths)
+        if min(lengths) == median(lengths) == 2:  # a pair, such as a charge and its double
+            about["fewest"] = 2
     if _tasks(wholes) >= ENOUGH_TASKS:
         about["longest"] = HEADROOM * max(1, *(len(one.value) for one in wholes))
     optional = len(samples) < len(among) or path.endswith(f".{ANY_KEY}")
@@ -252,7 +252,8 @@ def _about_texts(samples: Sequence[_Sample], path: str, is_rare: bool) -> dict[s
     longest = 3 * max(len(words(text)) for text in texts) + 5
     are_remarks = 2 * sum(map(_is_a_remark, texts)) > len(texts)
     # A phrase that every record has, such as "blue rug", is more likely a name than a remark.
-    return {"longest": longest} | (_about_prose(samples, True) if is_rare and are_remarks else {})
+    is_a_note = are_remarks and (is_rare or len(texts) < len(samples))
+    return {"longest": longest} | (_about_prose(samples, is_rare) if is_a_note else {})
 
 
 def _always_said(samples: Sequence[_Sample]) -> tuple[str, ...]:

@@ -59,7 +59,8 @@ def _keys(table: Table, rows: Rows, arguments: Sequence[Term]) -> tuple[list[Col
 def _names_something(key: Column, rows: Rows) -> bool:
     """Whether it would not turn up in a result by chance, as an amount or a plain word might."""
     values = [key.values[row] for row in rows]
-    return not key.is_amount and len(set(values)) > FEW_VALUES and all(map(is_distinctive, values))
+    are_names = all(is_distinctive(value) or " " in str(value) for value in values)
+    return are_names and not key.is_amount and len(set(values)) > FEW_VALUES
 
 
 def _is_a_text_result(column: Column) -> bool:

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from etude.dsl.evaluate import is_present
-from etude.dsl.functions import days_between
-from etude.dsl.terms import PICKS, Expr, Term, expr, is_op, negation, substitute, walk
+from etude.dsl.functions import Value, days_between
+from etude.dsl.terms import PICKS, Expr, Term, expr, field_name, is_op, negation, substitute, walk
 from etude.episodes.episode import Call
 from etude.language.lexicon import names_an_identity
 from etude.language.values import to_date, to_number
@@ -22,6 +22,7 @@ from etude.synth.labels import (
     side_of_a_gap,
     words_with_labels,
 )
+from etude.synth.lists import among_the_chosen, equal_lists, within_lists
 from etude.synth.memberships import memberships
 from etude.synth.predicates import Rows
 from etude.synth.relations import (
@@ -34,7 +35,6 @@ from etude.synth.relations import (
     relations,
     spans_of_dates,
     stated_limits,
-    within_lists,
 )
 from etude.synth.table import Table, value_in
 
@@ -63,7 +63,7 @@ def expectations(
     found = [test for column in observed for test in labels_seen(table, column, rows)]
     found += [test for column in observed for test in side_of_a_gap(table, column, rows)]
     found += [*between_places(rows), *_where_given(table, rows, between_places)]
-    for infer in (_never_empty, _bounds, memberships):
+    for infer in (_never_empty, _bounds, memberships, among_the_chosen):
         found += infer(table, rows, arguments)
     for infer_from_table in _OF_THE_TABLE:
         found += infer_from_table(table, rows)
@@ -74,6 +74,7 @@ _OF_THE_TABLE = (
     stated_limits,
     spans_of_dates,
     within_lists,
+    equal_lists,
     labels_never_together,
     labels_in_lists,
     amounts_with_labels,
@@ -99,7 +100,7 @@ def _where_given(
 
 
 def records(
-    table: Table, rows: Rows, tasks: Sequence[str], mixed: Collection[str]
+    table: Table, rows: Rows, guard: Term, tasks: Sequence[str], mixed: Collection[str]
 ) -> tuple[Record, ...]:
     """Return the shapes of the results and items that the write rests on, as they were before it.
 
@@ -108,10 +109,13 @@ def records(
     """
     if len({tasks[table.rows[row].example] for row in rows}) < ENOUGH_TASKS:
         return ()
+    # A threshold stands in one place, so that a person can move it.
+    tested = (part.args[0] for part in walk(guard) if part.op == "above")
+    limited = {field_name(part) for term in tested for part in walk(term)}
     found = []
     for column in (*table.objects, *table.lists, *table.columns):
         term, values = column.term, [column.values[row] for row in rows]
-        is_an_item = is_op(term, "item", *PICKS) and all(isinstance(v, dict) for v in values)
+        is_an_item = is_op(term, "item", *PICKS) and all(map(_is_a_record, values))
         is_mixed = is_op(term, "result") and term.name in mixed
         is_among_others = term.op != "only" or term.args[2] is not True
         if (is_mixed or (is_an_item and is_among_others)) and not any(v is MISSING for v in values):
@@ -123,8 +127,15 @@ def records(
                 )
                 for row, value in zip(rows, values, strict=True)
             )
-            found.append(Record(of=term, shape=shape_of(samples)))
+            shape = shape_of(samples)
+            for path in (path for path in shape if path.rpartition(".")[2] in limited):
+                shape[path] = shape[path].model_copy(update={"range": None, "age": None})
+            found.append(Record(of=term, shape=shape))
     return tuple({record.of: record for record in found}.values())
+
+
+def _is_a_record(value: Value) -> bool:
+    return isinstance(value, dict) or (isinstance(value, str) and " " in value)
 
 
 def amounts(calls: Sequence[Call]) -> dict[str, Amount]:

@@ -37,7 +37,6 @@ from etude.synth.table import Row, Table
 
 MAX_STEPS = 60
 MAX_LOOP_DEPTH = 3
-MAX_PLAIN_GUARD = 2.5
 MIN_USES_OF_A_GUARD = 5
 THIN = 3
 """A write that fewer examples made is known, but handed back."""
@@ -74,7 +73,7 @@ def induce(examples: Sequence[Example], with_reply: bool = True) -> Procedure:
 
 
 def _is_a_plain_rule(guard: Explanation, uses: int) -> bool:
-    return guard.cost <= MAX_PLAIN_GUARD and uses >= MIN_USES_OF_A_GUARD
+    return guard.cost <= costs.MAX_PLAIN_CONDITION and uses >= MIN_USES_OF_A_GUARD
 
 
 def bindings_of(example: Example) -> dict[Expr, object]:
@@ -327,9 +326,8 @@ class _Induction:
         expects = expectations(table, sound, step.when, list(step.arguments.values()))
         if placement.guard and placement.block.over is None and self._is_a_fluke(times.keys()):
             placement.guard = None
-        # Some intricate guard sets any few runs apart, so each of its choices needs a run.
         fewest = min(len(rows), len(table.rows) - len(rows))
-        if placement.guard and placement.guard.cost > max(fewest + 1, MAX_PLAIN_GUARD):
+        if placement.guard and not placement.guard.is_shown_by(fewest):
             placement.guard = None
         if not placement.guard:
             reason = f"nothing in the request or the results explains when {step.tool} is called"
@@ -350,7 +348,9 @@ class _Induction:
         tasks = [example.task for example in self.examples]
         limits = {
             "expects": expects,
-            "records": records(table, sound, tasks, self._read_at_other_times(len(sound))),
+            "records": records(
+                table, sound, step.when, tasks, self._read_at_other_times(len(sound))
+            ),
             "amounts": amounts(calls),
             "most_seen": max(times.values()),
         }

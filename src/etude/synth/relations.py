@@ -7,7 +7,7 @@ from itertools import combinations, permutations
 from math import comb
 
 from etude.dsl.functions import Value, contains, days_between, ends_with, mentioned, occurs
-from etude.dsl.terms import Term, expr, is_op, negation, substitute, walk
+from etude.dsl.terms import Term, expr, is_op, negation, walk
 from etude.language.tokens import stems
 from etude.match.instructions import sentences_of
 from etude.run.checks import HEADROOM
@@ -243,6 +243,10 @@ def spans_of_dates(table: Table, rows: Rows) -> Iterator[Term]:
             span = expr("days_between", start.term, end.term)
             yield _at_most(min(*spans, 1), span)
             yield _at_most(span, round(HEADROOM * max(spans)))
+            for left in (c for c in table.columns if c.is_amount and is_observed(c, rows)):
+                if not left.cost and _is_a_limit(spans, _amounts(left, rows), LIMIT_BY_CHANCE):
+                    is_strict = _is_a_limit([days + 1 for days in spans], _amounts(left, rows), 1)
+                    yield expr("less", span, left.term) if is_strict else _at_most(span, left.term)
 
 
 def never_equal(table: Table, rows: Rows) -> Iterator[Term]:
@@ -252,11 +256,12 @@ def never_equal(table: Table, rows: Rows) -> Iterator[Term]:
     varied = [
         column
         for column in table.columns
-        if not column.cost and not column.is_amount and len(column.distinct) > 1
+        if not column.cost and len(column.distinct) > 1
         if is_op(column.term, "slot", "get") and column.gaps.isdisjoint(rows)
     ]
     for first, second in combinations(varied, 2):
-        if any(first.meanings[row] == second.meanings[row] for row in rows):
+        are_amounts = first.is_amount and second.is_amount
+        if are_amounts or any(first.meanings[row] == second.meanings[row] for row in rows):
             continue
         by_chance = sum(first.distinct[v] * second.distinct[v] for v in first.distinct)
         would_have_met = by_chance / len(table.rows) >= MIN_EXPECTED_TOGETHER
@@ -279,7 +284,10 @@ def order_of_dates(table: Table, rows: Rows) -> Iterator[Term]:
         days = [[column.ranks[row] for row in rows] for column in (early, late)]
         is_read = early in read or late in read
         if is_read and days[0] != days[1] and _is_a_limit(days[0], days[1], LIMIT_BY_CHANCE):
-            yield _at_most(early.term, late.term)
+            have_met = any(first == second for first, second in zip(*days, strict=True))
+            yield (
+                _at_most(early.term, late.term) if have_met else expr("less", early.term, late.term)
+            )
 
 
 def dates_asked_for(table: Table, rows: Rows) -> list[Column]:
@@ -292,27 +300,6 @@ def dates_asked_for(table: Table, rows: Rows) -> list[Column]:
                 found.append(Column(term, [value_in(term, row) for row in table.rows]))
                 break
     return found
-
-
-def within_lists(table: Table, rows: Rows) -> Iterator[Term]:
-    """A field that varied between lists was the same throughout each, as a double charge's is."""
-    for whole in table.own_lists if len(rows) >= ENOUGH_TASKS else ():
-        if whole.cost or not is_observed(whole, rows) or not is_op(whole.term, "get", "result"):
-            continue
-        inner, own = table.items(whole), set(rows)
-        places = defaultdict(list)
-        for at, row in enumerate(inner.rows):
-            if row.parent in own:
-                places[row.parent].append(at)
-        several = [items for items in places.values() if len(items) > 1]
-        for field in inner.own if len(several) >= ENOUGH_TASKS else ():
-            seen = [{field.meanings[at] for at in items} for items in several]
-            if field.cost or any(len(values) > 1 or MISSING in values for values in seen):
-                continue
-            if len(set.union(*seen)) > 1:
-                first = substitute(field.term, expr("item", inner.item), expr("get", whole.term, 0))
-                differs = negation(expr("equal", field.term, first))
-                yield negation(expr("present", expr("each", whole.term, inner.item, differs, True)))
 
 
 def _amounts(column: Column, rows: Rows) -> list[float]:

@@ -114,7 +114,8 @@ def _picks(
     for plan in sorted(_plans(collection, inner, among), key=lambda one: one.least_cost):
         if plan.least_cost > budget():
             return
-        if guard := learn_guard(inner, list(among), plan.beaten_by, own_only=True):
+        guard = learn_guard(inner, list(among), plan.beaten_by, own_only=True)
+        if guard and guard.is_shown_by(len({inner.rows[item].example for item in plan.beaten_by})):
             term = expr(plan.op, collection.term, inner.item, guard.term, *plan.key)
             pick = Explanation(term, plan.cost + guard.cost)
             yield _tie_or_order(pick, inner, among) if plan.op in ("first", "last") else pick

@@ -69,6 +69,17 @@ def test_a_retry_gets_the_same_ids(kind, proxy, skilled, task):
 
 
 @each_agent
+def test_the_same_words_under_another_key_get_other_ids(kind, proxy, skilled, task):
+    def first_id(key):
+        agent = kind(task.request, task.fresh_tools())
+        agent.take(agent.ask(kind.client(url).with_options(api_key=key)))
+        return agent.calls[0][0]
+
+    url = proxy(skilled, "act").url
+    assert first_id("one") == first_id("one") != first_id("other")
+
+
+@each_agent
 def test_a_write_in_the_conversation_is_not_made_again(kind, proxy, skilled, provider, task):
     agent = kind(task.request, task.fresh_tools())
     direct = kind.client(provider.url)

@@ -15,9 +15,9 @@ import time
 from pathlib import Path
 
 import etude
-from etude.curate.upkeep import deciding
-from etude.curate.upkeep.planning import make_plan
-from etude.llm.shortening import estimate_tokens
+from etude.curate import apply
+from etude.curate.planner import make_plan
+from etude.llm.transcripts import estimate_tokens
 from etude.skills.front_matter import parse_front_matter
 from etude.store.skills import load_skills
 
@@ -88,7 +88,7 @@ def shrinking(texts, folder, model):
     heirs = {name: step.keeper for step in steps for name in step.retired}
     merged = [originals[name] for name in heirs]
     recalled = found_again(library, merged, {})
-    deciding.apply(library._store, mine=True)
+    apply.apply(library._store, mine=True)
     now = active(library)
     losses = [lost_lines(skill, now[heirs[skill.name]]) for skill in merged]
     figures = {
@@ -102,7 +102,7 @@ def shrinking(texts, folder, model):
         "plan_cpu_seconds": seconds,
         "steps_in_a_second_plan": len(planned(library)[0]),
     }
-    deciding.undo(library._store)
+    apply.undo(library._store)
     return figures | {"undo_is_exact": active(library) == originals}
 
 
@@ -130,7 +130,7 @@ def scale(texts, folder, count):
         "skills": len(plan.members),
         "steps": len(steps),
         "plan_cpu_seconds": seconds,
-        "apply_cpu_seconds": timed(deciding.apply, library._store, (), True)[1],
+        "apply_cpu_seconds": timed(apply.apply, library._store, (), True)[1],
         "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
     }
 

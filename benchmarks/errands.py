@@ -12,11 +12,11 @@ from pathlib import Path
 
 from benchmarks.model import PROGRESS
 from etude import EtudeError
-from etude.agent.experiments.arms import BUILT_IN
-from etude.agent.experiments.ledger import Results, Trial
-from etude.agent.experiments.running import Experiment, run_experiment
 from etude.episodes.intake import episode_from
-from etude.run.environment import World
+from etude.labs.experiments.arms import BUILT_IN
+from etude.labs.experiments.run_log import Results, Trial
+from etude.labs.experiments.runner import Experiment, run_experiment
+from etude.tools.environment import World
 from examples import teacher
 from examples.environment import Errand, Shop, write
 from examples.stock import PRODUCTS, address, stock

@@ -17,11 +17,11 @@ import numpy as np
 from sqlalchemy import insert
 
 import etude
+from etude.lifecycle.monitor import BAR, BROKEN_RATE, suspensions, usual_rate
 from etude.statistics.betting import Harm, Rise
 from etude.statistics.paired import Pairs
 from etude.store import schema, usage
 from etude.store.database import Store
-from etude.store.watching import BAR, BROKEN_RATE, suspensions, usual_rate
 from etude.verify.savings import savings
 
 SIZES = (5, 10, 20, 50, 100, 300)

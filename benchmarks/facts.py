@@ -15,11 +15,11 @@ from pathlib import Path
 from benchmarks.judge import wilson
 from benchmarks.model import PROGRESS, served_model
 from etude.episodes.episode import Turn
-from etude.llm.asking import answered
 from etude.llm.errors import BadReply, ModelUnavailable
 from etude.llm.models import Models
+from etude.llm.work import answered
 from etude.memory.evidence import Statement
-from etude.memory.extracting import Hearing
+from etude.memory.extraction import Hearing
 from etude.memory.facts import Facts
 from etude.store.database import Store
 from etude.store.facts import Fact, owner_in

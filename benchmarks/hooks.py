@@ -17,9 +17,9 @@ from itertools import count
 from pathlib import Path
 
 import etude
-from etude.serve.hooks.choosing import Lessons
-from etude.serve.hooks.desk import Desk
-from etude.serve.hooks.learner import is_learning
+from etude.serve.coding.learner import is_learning
+from etude.serve.coding.spool import Desk
+from etude.strategies.lessons import Lessons
 
 FIXES = {
     "pytest tests": "uv run pytest tests",

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from benchmarks.errands import TRAINING, Jobs, errand, parser_for, run
 from benchmarks.model import served_model
-from etude.agent.experiments.arms import BUILT_IN
-from etude.agent.experiments.summary import Summary, summarise
 from etude.cli.experiment import report
+from etude.labs.experiments.arms import BUILT_IN
+from etude.labs.experiments.summary import Summary, summarise
 from examples.environment import Errand
 
 CALLS = 15

@@ -23,17 +23,17 @@ from benchmarks.shop_truth import POLICY, truth_of
 from etude import EtudeError
 from etude.episodes.episode import Episode
 from etude.episodes.intake import episode_from
-from etude.learn.loop import learn
 from etude.learn.programs.code import text_of
-from etude.learn.programs.honing import Honing
-from etude.learn.programs.writing import Writer
+from etude.learn.programs.repair import Honing
+from etude.learn.programs.writer import Writer
 from etude.learn.report import Report
+from etude.learn.round import learn
 from etude.llm import wire
 from etude.llm.errors import ModelUnavailable
 from etude.llm.models import Models
-from etude.run.environment import World
 from etude.settings import Learning, Limits
 from etude.store.database import Store
+from etude.tools.environment import World
 from etude.verify.postconditions import Bench
 from examples import teacher
 from examples.environment import Shop, taught_errands

@@ -15,7 +15,7 @@ from benchmarks.induction import GROUNDS, bench_for, logs_of
 from benchmarks.shop_truth import skills_of, truth_of
 from etude.episodes.episode import Call
 from etude.learn.programs.code import functions_in
-from etude.run.linking import Catalogue
+from etude.runtime.sandbox.linker import Catalogue
 from etude.verify.cases import Case
 from etude.verify.programs import prove
 from examples import teacher

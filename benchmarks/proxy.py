@@ -31,7 +31,7 @@ from benchmarks.provider import Provider
 from benchmarks.sdk_agents import AGENTS, ChainedResponses, Chat
 from benchmarks.worlds.harness import lessons
 from benchmarks.worlds.shop import WORLD
-from etude.serve.listening import serving
+from etude.serve.server import serving
 from etude.store.episodes import load_episodes, summaries
 from examples import teacher
 from examples.recording import Task, draw, record

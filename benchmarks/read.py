@@ -60,7 +60,7 @@ def write_log(path: Path, size: int) -> int:
 
 
 def read_alone(log: Path) -> int:
-    from etude.episodes.reading import ReadReport, stream_episodes
+    from etude.episodes.reader import ReadReport, stream_episodes
 
     shown = set()
 

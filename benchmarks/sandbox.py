@@ -11,9 +11,9 @@ import time
 from pathlib import Path
 
 import etude
-from etude.agent.effects import perform
-from etude.agent.running import running
-from etude.run.tools import Toolbox
+from etude.agent.by_name import running
+from etude.tools.effects import perform
+from etude.tools.toolbox import Toolbox
 
 TARGET_MS = 5
 REPEATS = 7

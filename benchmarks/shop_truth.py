@@ -9,13 +9,13 @@ from functools import cache, partial
 
 from benchmarks.errands import SHOP, Job, Jobs
 from etude.episodes.episode import Call
-from etude.run.linking import Catalogue, link
-from etude.run.policy import Policy
-from etude.run.programs import Returned, drive, steps_of
-from etude.run.tools import Toolbox, as_result
+from etude.runtime.sandbox.linker import Catalogue, link
+from etude.runtime.sandbox.programs import Returned, drive, steps_of
 from etude.settings import Limits
 from etude.skills.program import FILE_NAME, Program
 from etude.skills.skill import Skill, skill_markdown
+from etude.tools.policy import Policy
+from etude.tools.toolbox import Toolbox, as_result
 from examples import teacher
 from examples.environment import Till
 from examples.stock import NAMES, PRODUCTS

@@ -17,13 +17,13 @@ from pathlib import Path
 
 import etude
 from benchmarks.model import PROGRESS, served_model
-from etude.agent.driver.motivation import motivation_for
-from etude.agent.driver.planning import Planner
 from etude.episodes.episode import Turn
 from etude.llm.errors import BadReply
 from etude.llm.questions import NextTurn
-from etude.llm.shortening import estimate_tokens
+from etude.llm.transcripts import estimate_tokens
 from etude.settings import save_settings
+from etude.strategies.motivation import motivation_for
+from etude.strategies.planner import Planner
 
 CASES = Path(__file__).with_name("strategy_cases")
 PARTS = ("recall", "scale", "model", "planning")

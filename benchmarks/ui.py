@@ -20,13 +20,13 @@ from pathlib import Path
 import httpx2
 from sqlalchemy import insert, select
 
-from etude.agent.experiments.ledger import Ledger, Trial
 from etude.browser.chromium import FLAGS, find_chromium
+from etude.labs.experiments.run_log import Ledger, Trial
 from etude.skills.skill import skill_markdown
 from etude.store import schema
+from etude.store.episode_writes import add_episodes
 from etude.store.episodes import load_episodes
 from etude.store.evaluations import Tested, add_evaluation
-from etude.store.recording import add_episodes
 from etude.store.skills import find_skill
 from etude.store.versions import Head, add_version, create_skill, set_mark
 from etude.store.working_copy import sync

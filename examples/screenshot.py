@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 
 import etude
 from etude.browser.chromium import FLAGS, find_chromium
-from etude.serve.listening import serving
 from etude.serve.review.app import review_app
+from etude.serve.server import serving
 from examples import demo, teacher
 from examples.environment import Shop, taught_errands
 from examples.recording import write_log

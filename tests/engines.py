@@ -11,7 +11,7 @@ import pytest
 
 from etude.settings import FILE_NAME, settings_text
 from etude.store.database import LOCK_WAIT_SECONDS, Store
-from etude.store.finding import DATABASE, is_url, server_of
+from etude.store.location import DATABASE, is_url, server_of
 
 # Many servers sort text as English does, and Etude's results must not depend on that.
 ENGLISH = "TEMPLATE template0 ENCODING 'UTF8' LOCALE_PROVIDER icu ICU_LOCALE 'en'"

@@ -1,7 +1,7 @@
 """Small skills, and the ways to put them into a library, for the tests of the store."""
 
+from etude.lifecycle.admission import submit
 from etude.skills.skill import Draft, Evidence, Skill, skill_markdown
-from etude.store.admission import submit
 from etude.store.skills import find_skill, revision
 from etude.store.working_copy import sync
 

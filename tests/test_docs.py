@@ -12,7 +12,7 @@ import pytest
 
 import etude
 from docs.generate import reference
-from etude.agent.experiments.arms import arms_named
+from etude.labs.experiments.arms import arms_named
 from etude.settings import parse_settings
 from etude.skills.pipeline import parse_pipeline
 from etude.skills.strategy import parse_strategy

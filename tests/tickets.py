@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 
 import etude
+from etude.lifecycle.admission import submit
+from etude.lifecycle.monitor import suspensions
 from etude.skills.skill import Draft, Evidence, Skill, skill_markdown
-from etude.store.admission import submit
 from etude.store.usage import Tally, tallies
-from etude.store.watching import suspensions
 
 NAME = "close-ticket"
 ID = {"id": {"slot": ["id"]}}

@@ -22,8 +22,8 @@ from etude.episodes.episode import Episode
 from etude.episodes.openai_chat import messages_from
 from etude.episodes.values import Malformed
 from etude.serve.proxy import relay
+from etude.store.episode_writes import add_episodes
 from etude.store.episodes import load_episodes, stored_id
-from etude.store.recording import add_episodes
 from examples.teacher import KINDS
 
 Use = Callable[[], None]

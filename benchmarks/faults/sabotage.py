@@ -14,7 +14,7 @@ from sqlalchemy import Engine, event
 from etude import EtudeError, library
 from etude.episodes import messages
 from etude.skills.folder import Contents
-from etude.store import backend, exporting, working_copy
+from etude.store import backend, export, working_copy
 from etude.store.database import Store
 from etude.store.journal import Journal
 
@@ -46,7 +46,7 @@ def folders_in_place() -> None:
         if not contents:
             shutil.rmtree(folder)
 
-    working_copy.replace_folder = exporting.replace_folder = overwrite
+    working_copy.replace_folder = export.replace_folder = overwrite
 
 
 def no_waiting() -> None:

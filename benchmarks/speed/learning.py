@@ -15,7 +15,7 @@ from pathlib import Path
 import etude
 from benchmarks.speed import Figure, cache, peak_mb, say, timed
 from benchmarks.worlds import WORLDS
-from etude.learn.sampling import samples_of
+from etude.learn.sample import samples_of
 from examples.recording import record, write_log
 
 FILES = 10

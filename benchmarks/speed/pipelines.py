@@ -21,8 +21,8 @@ from benchmarks.speed import ROOT, Figure, median_ms, timed
 from benchmarks.worlds import harness
 from benchmarks.worlds.shop import WORLD
 from etude.dsl.terms import conjuncts, expr, joined
+from etude.lifecycle.approval import approve, retire
 from etude.skills.pipeline import FILE_NAME, dump_pipeline, parse_pipeline
-from etude.store.decisions import approve, retire
 from etude.store.skills import load_skills
 from etude.store.versions import Head, create_skill
 from examples.recording import record

@@ -21,17 +21,17 @@ from benchmarks.train.offices import READ_ONLY, TESTED, TRAINED, Errand, Offices
 from etude.cli.output import progress_bar
 from etude.episodes.episode import Episode
 from etude.episodes.intake import episode_from
+from etude.labs.train.chains import draw_chains
+from etude.labs.train.history import History
+from etude.labs.train.recipe import Recipe
+from etude.labs.train.reward import Weights, is_solved_by_reuse
+from etude.labs.train.rollouts import Rollout
+from etude.labs.train.run import train
 from etude.llm import local
 from etude.progress import Progress
-from etude.run.environment import World
 from etude.settings import Settings
 from etude.statistics.intervals import gain, share
-from etude.train.chains import draw_chains
-from etude.train.history import History
-from etude.train.recipe import Recipe
-from etude.train.reward import Weights, is_solved_by_reuse
-from etude.train.rollouts import Rollout
-from etude.train.training import train
+from etude.tools.environment import World
 from examples.recording import record
 
 BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -12,11 +12,11 @@ from pydantic import BaseModel
 import etude
 import etude.browser
 from docs.generate import surface
-from etude.agent.contributing import contribution_tools
+from etude.agent.feedback_tools import contribution_tools
 from etude.cli import app, usage
-from etude.serve.hooks.entry import options_in
-from etude.serve.proxy.tally import Tally
-from etude.serve.setup.places import EVENTS
+from etude.serve.coding.entry import options_in
+from etude.serve.coding.setup.places import EVENTS
+from etude.serve.proxy.metrics import Tally
 from etude.settings import Settings
 
 OPENING = """\

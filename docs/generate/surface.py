@@ -3,16 +3,16 @@
 To list a name here is to keep it for good. Whatever else these objects have is private.
 """
 
-from etude.agent.driver.advising import Advice
-from etude.agent.driver.mind import Ruling
-from etude.agent.solving import Solution
+from etude.agent.solver import Solution
 from etude.episodes.episode import Call, Episode
 from etude.learn.report import Report
 from etude.recall.skills import Match
-from etude.run.mcp_tools import McpTools
 from etude.skills.strategy import Stored
-from etude.store.adding import AddReport
-from etude.store.exporting import ExportReport
+from etude.store.export import ExportReport
+from etude.store.folder_import import AddReport
+from etude.strategies.advisor import Advice
+from etude.strategies.state import Ruling
+from etude.tools.mcp_client import McpTools
 from etude.verify.paired import Evaluation, TrialError
 
 RETURNED = {

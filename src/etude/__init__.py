@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING
 from etude.errors import EtudeError
 
 if TYPE_CHECKING:
-    from etude.episodes.reading import read_episodes
-    from etude.library import Library
-    from etude.run.mcp_tools import mcp_tools
-    from etude.serve.proxy.wrapping import wrap
+    from etude.episodes.reader import read_episodes
+    from etude.library.facade import Library
+    from etude.serve.proxy.clients import wrap
+    from etude.tools.mcp_client import mcp_tools
 
 __all__ = ["EtudeError", "Library", "mcp_tools", "read_episodes", "wrap"]
 
 # SQLAlchemy and pydantic are slow to import, so they load on first use.
 _HOMES = {
-    "Library": "etude.library",
-    "mcp_tools": "etude.run.mcp_tools",
-    "read_episodes": "etude.episodes.reading",
-    "wrap": "etude.serve.proxy.wrapping",
+    "Library": "etude.library.facade",
+    "mcp_tools": "etude.tools.mcp_client",
+    "read_episodes": "etude.episodes.reader",
+    "wrap": "etude.serve.proxy.clients",
 }
 
 

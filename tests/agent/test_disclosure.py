@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from recall.shelf import CHINESE, ENGLISH, library_of, names, write_skill
 
-from etude.llm.shortening import estimate_tokens
-from etude.store.decisions import approve, retire
+from etude.lifecycle.approval import approve, retire
+from etude.llm.transcripts import estimate_tokens
 from etude.store.skills import find_skill
 
 SECRET = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"

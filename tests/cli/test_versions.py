@@ -4,8 +4,8 @@ import os
 import pytest
 from skill_samples import change, current, draft, edit, files_of, learn, markdown, write_folder
 
+from etude.lifecycle.admission import propose
 from etude.skills.skill import Skill
-from etude.store.admission import propose
 from etude.store.database import Store
 
 

@@ -11,20 +11,20 @@ from hypothesis import strategies as st
 from program_samples import program, write_program
 
 import etude
-from etude.curate.refactoring import planning
-from etude.curate.refactoring.extracting import fragments_in
-from etude.curate.refactoring.rewriting import fragment_source, user_source
-from etude.curate.refactoring.searching import shared_places
 from etude.episodes.episode import Call
-from etude.run.linking import Catalogue, link
-from etude.run.policy import Policy
-from etude.run.programs import drive, steps_of
-from etude.run.tools import Toolbox
+from etude.labs.refactor import plan as planning
+from etude.labs.refactor.extract import fragments_in
+from etude.labs.refactor.rewrite import fragment_source, user_source
+from etude.labs.refactor.search import shared_places
+from etude.lifecycle.admission import submit
+from etude.runtime.sandbox.linker import Catalogue, link
+from etude.runtime.sandbox.programs import drive, steps_of
 from etude.settings import Limits
-from etude.skills.calling import program_of
+from etude.skills.call_graph import program_of
 from etude.skills.skill import Draft, Evidence
-from etude.store.admission import submit
 from etude.store.skills import find_skill, pending_proposals
+from etude.tools.policy import Policy
+from etude.tools.toolbox import Toolbox
 from etude.verify.cases import Case, add_cases, episode_of
 
 SOURCES = {

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from etude.episodes.reading import ReadReport, stream_episodes
+from etude.episodes.reader import ReadReport, stream_episodes
 
 
 def write(records, name="log.jsonl"):

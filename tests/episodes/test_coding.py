@@ -17,7 +17,7 @@ from episodes.scripted_logs import (
 
 from etude import EtudeError
 from etude.episodes.discovery import find_transcripts
-from etude.episodes.facts import project_label
+from etude.episodes.metadata import project_label
 
 
 def row(kind, content, message=None, **more):

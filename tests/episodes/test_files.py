@@ -23,7 +23,7 @@ from hypothesis import strategies as st
 import etude
 from etude import EtudeError
 from etude.episodes import records
-from etude.episodes.reading import ReadReport, stream_episodes
+from etude.episodes.reader import ReadReport, stream_episodes
 
 RUNS = [run(number, success=True) for number in range(3)]
 LINES = [json.dumps(record, ensure_ascii=False) for record in RUNS]

@@ -4,7 +4,7 @@ import pytest
 from pydantic import ValidationError
 
 import etude
-from etude.curate.forgetting import select_user
+from etude.curate.forget import select_user
 from etude.episodes.atif_export import atif_from
 from etude.episodes.episode import MAX_GOAL_DEPTH, Call, Episode, Goal, Turn
 from etude.episodes.goals import drawn, subepisodes

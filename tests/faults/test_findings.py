@@ -13,10 +13,10 @@ from sqlalchemy import select, update
 import etude
 from benchmarks.faults.sample_logs import LOGS
 from etude import EtudeError
-from etude.episodes.reading import FORMATS
+from etude.episodes.reader import FORMATS
 from etude.episodes.results import data_in
 from etude.episodes.values import Malformed
-from etude.serve.wire import CHAT, MESSAGES, RESPONSES
+from etude.serve.proxy.wire import CHAT, MESSAGES, RESPONSES
 from etude.store.backend import Unavailable
 from etude.store.schema import episodes
 

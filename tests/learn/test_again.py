@@ -12,18 +12,18 @@ from hypothesis import strategies as st
 from sqlalchemy import select
 
 import etude
-from etude.curate.forgetting import forget, select_episodes
+from etude.curate.forget import forget, select_episodes
 from etude.episodes import bookmarks
-from etude.learn import sampling
-from etude.learn.crew import Alone
+from etude.learn import sample as sampling
+from etude.learn.cache import Parts
+from etude.learn.executor import Alone
 from etude.learn.intake import Reading, read_logs
-from etude.learn.loop import Report, learn
-from etude.learn.parts import Parts
+from etude.learn.round import Report, learn
 from etude.learn.tasks import TASKS
+from etude.lifecycle.admission import learned_by
 from etude.progress import silently
-from etude.store.admission import learned_by
+from etude.store.episode_writes import set_outcome
 from etude.store.episodes import load_episodes, summaries
-from etude.store.recording import set_outcome
 from etude.store.rounds import has_news
 from etude.store.schema import derived
 from etude.store.skills import load_skills

@@ -8,13 +8,13 @@ from scripted_model import outage, refusal
 
 import etude
 from etude.episodes.episode import Call, Episode, Turn
-from etude.learn import loop
+from etude.learn import round
 from etude.learn.judge import judge
 from etude.learn.learner import Findings, Learner
 from etude.learn.tasks import TASKS
 from etude.llm.errors import ModelUnavailable
+from etude.store.episode_writes import set_outcome
 from etude.store.episodes import summaries
-from etude.store.recording import set_outcome
 
 
 def ruling(verdict):
@@ -151,7 +151,7 @@ def test_an_outage_loses_nothing_and_the_next_run_goes_on(scripted, cli):
 
 
 def test_the_budget_ends_a_run_and_the_judge_leaves_the_learners_half(scripted, cli, monkeypatch):
-    monkeypatch.setattr(loop, "LEARNERS", ())
+    monkeypatch.setattr(round, "LEARNERS", ())
     scripted.on("judge", lambda _: ruling("failure"))
     judged_library("[budget]\nlearning_calls = 4")
     alone = cli("learn", log_of(9))
@@ -176,7 +176,7 @@ def test_a_learner_that_loses_its_model_keeps_its_skills_and_asks_no_more(script
 
     library = judged_library()
     library.learn([run(number, success=True) for number in range(18)])
-    monkeypatch.setattr(loop, "LEARNERS", (Learner(TASKS.name, interrupted, withdraws=True),))
+    monkeypatch.setattr(round, "LEARNERS", (Learner(TASKS.name, interrupted, withdraws=True),))
     scripted.on("judge", outage())
     report = library.learn()
     assert report.admissions == []

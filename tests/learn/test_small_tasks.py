@@ -79,7 +79,7 @@ def test_a_question_is_answered_with_the_item_that_the_replies_chose(tmp_path, w
 
 
 def test_a_pipelines_own_runs_do_not_crowd_out_those_that_taught_it(tmp_path, monkeypatch):
-    monkeypatch.setattr("etude.learn.sampling.MAX_ALIKE", 20)
+    monkeypatch.setattr("etude.learn.sample.MAX_ALIKE", 20)
     library = learned(tmp_path, lessons("percent", count=20))
     for number in range(25):
         request, tools, _ = drawn("percent", "new", number)
@@ -89,8 +89,8 @@ def test_a_pipelines_own_runs_do_not_crowd_out_those_that_taught_it(tmp_path, mo
 
 
 def test_a_common_job_does_not_crowd_out_a_rare_one_with_the_same_tool(tmp_path, monkeypatch):
-    monkeypatch.setattr("etude.learn.sampling.MAX_ALIKE", 40)
-    monkeypatch.setattr("etude.learn.sampling.A_WORDINGS_SHARE", 20)
+    monkeypatch.setattr("etude.learn.sample.MAX_ALIKE", 40)
+    monkeypatch.setattr("etude.learn.sample.A_WORDINGS_SHARE", 20)
     tools = {"shell": lambda command: "ok"}
 
     def runs(wording, command, count):

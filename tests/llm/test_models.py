@@ -31,7 +31,7 @@ from etude.episodes.episode import Call, Turn, Usage
 from etude.llm.budget import Spent
 from etude.llm.errors import BadReply, ModelUnavailable, NotAsked, OutOfBudget
 from etude.llm.models import Models
-from etude.llm.prompting import prompt_text
+from etude.llm.prompt_text import prompt_text
 from etude.llm.questions import NextTurn, Question, spec_of
 from etude.store.database import Store
 

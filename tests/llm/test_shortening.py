@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from etude.episodes.episode import Call, Episode, Turn
-from etude.llm.shortening import estimate_tokens, transcript
+from etude.llm.transcripts import estimate_tokens, transcript
 
 
 def episode_of(*calls, task="Refund order A1.", answer="It is refunded.", **more):

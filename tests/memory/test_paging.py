@@ -10,16 +10,16 @@ from hypothesis import strategies as st
 from scripted_model import call, calls, outage
 
 import etude
-from etude.agent.effects import perform
 from etude.episodes.episode import Call, Turn
 from etude.llm.errors import BadReply, ModelUnavailable, OutOfBudget
-from etude.llm.prompting import request_for
+from etude.llm.prompt_text import request_for
 from etude.llm.questions import NextTurn, Question, ToolSpec
-from etude.llm.shortening import estimate_tokens
+from etude.llm.transcripts import estimate_tokens
 from etude.memory.dialogue import Dialogue
 from etude.memory.facts import Facts
 from etude.memory.paging import WARNING, Summary, Window
 from etude.settings import save_settings
+from etude.tools.effects import perform
 
 SIZE = 2000
 FIRST = "The locker code for the boathouse is 7391."

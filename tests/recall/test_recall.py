@@ -8,8 +8,8 @@ from recall.shelf import CHINESE, ENGLISH, library_of, names, write_skill
 from sqlalchemy import delete, select
 
 import etude
+from etude.lifecycle.approval import retire
 from etude.recall import features
-from etude.store.decisions import retire
 from etude.store.schema import vectors
 
 UNRELATED = [

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from recall.shelf import ENGLISH, library_of, names, write_skill
 
 import etude
+from etude.lifecycle.approval import approve, retire
 from etude.recall import embedder, index, keywords, table
 from etude.recall.keywords import K1, B, Postings, pack_terms, rarity
 from etude.recall.skills import ActiveSkills
 from etude.recall.terms import terms
-from etude.store.decisions import approve, retire
 
 texts = st.lists(st.sampled_from(["apple", "brick", "cloud", "drum", "the"]), max_size=6).map(
     " ".join

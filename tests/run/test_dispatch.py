@@ -8,20 +8,20 @@ from hypothesis import strategies as st
 import etude
 from etude.dsl.terms import expr
 from etude.episodes.episode import Call, Turn
-from etude.language.tokens import tokenize
+from etude.lifecycle import active
+from etude.lifecycle.approval import approve, retire
 from etude.match.cues import Cues
 from etude.match.parser import understand
-from etude.run import active
-from etude.run.decision_point import DecisionPoint
-from etude.run.dispatch import Dispatcher, Runnable
-from etude.run.policy import Policy
-from etude.run.read_ahead import read_ahead
+from etude.runtime.decision_point import DecisionPoint
+from etude.runtime.dispatch import Dispatcher, Runnable
+from etude.runtime.read_ahead import read_ahead
 from etude.skills.pipeline import FILE_NAME, Loop, Pipeline, Step, dump_pipeline
+from etude.skills.request import Request, Slot
 from etude.skills.skill import PERSON, Skill, skill_markdown
-from etude.skills.wording import Request, Slot
-from etude.store.decisions import approve, retire
 from etude.store.schema import skills
 from etude.store.versions import Head, create_skill, raise_revision
+from etude.text.tokens import tokenize
+from etude.tools.policy import Policy
 
 POLICY = Policy(read_only=("get_*",))
 SAID = expr("said")

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from etude import EtudeError
-from etude.run.environment import World, load_environment
+from etude.tools.environment import World, load_environment
 
 SOURCE = """
 class Lamps:

@@ -15,9 +15,9 @@ from run import orders_server as orders
 from scripted_model import call
 
 import etude
-from etude.run.mcp_servers import servers_in
-from etude.serve.guarding import MEGABYTE, Guard
-from etude.serve.listening import serving
+from etude.serve.guard import MEGABYTE, Guard
+from etude.serve.server import serving
+from etude.tools.mcp_servers import servers_in
 
 COMMAND = [sys.executable, orders.__file__]
 ID = {"order_id": {"slot": ["id"]}}

@@ -2,14 +2,14 @@ import pytest
 from program_samples import program
 
 from etude.errors import EtudeError
-from etude.run.linking import Catalogue, link
-from etude.run.policy import Policy
-from etude.run.programs import Failed, drive, steps_of
-from etude.run.stepper import HandBack
-from etude.run.tools import Toolbox
-from etude.run.typecheck import skill_stub, tool_stub, type_errors
+from etude.runtime.sandbox.linker import Catalogue, link
+from etude.runtime.sandbox.programs import Failed, drive, steps_of
+from etude.runtime.sandbox.typecheck import skill_stub, tool_stub, type_errors
+from etude.runtime.stepper import HandBack
 from etude.settings import Limits
-from etude.skills.calling import calls_among, cycle_through, program_of
+from etude.skills.call_graph import calls_among, cycle_through, program_of
+from etude.tools.policy import Policy
+from etude.tools.toolbox import Toolbox
 
 
 def get_order(order_id: str, full: bool = False):

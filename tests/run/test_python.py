@@ -18,24 +18,24 @@ import etude
 from etude.dsl.operators import FUNCTIONS, OPERATORS
 from etude.dsl.terms import expr, walk
 from etude.episodes.episode import Turn
-from etude.run.decision_point import DecisionPoint
-from etude.run.dispatch import Match
-from etude.run.guards import OUTSIDE
-from etude.run.linking import Catalogue, link
-from etude.run.policy import Policy
-from etude.run.programs import drive, steps_of
-from etude.run.python.function import as_python
-from etude.run.python.terms import IDIOMS, REFERENCES
-from etude.run.read_ahead import read_ahead
-from etude.run.stepper import Done, Make, step
-from etude.run.tools import Toolbox
-from etude.run.typecheck import stub, type_errors
+from etude.runtime.codegen.function import as_python
+from etude.runtime.codegen.terms import IDIOMS, REFERENCES
+from etude.runtime.decision_point import DecisionPoint
+from etude.runtime.dispatch import Match
+from etude.runtime.read_ahead import read_ahead
+from etude.runtime.sandbox.builtins import OUTSIDE
+from etude.runtime.sandbox.linker import Catalogue, link
+from etude.runtime.sandbox.programs import drive, steps_of
+from etude.runtime.sandbox.typecheck import stub, type_errors
+from etude.runtime.stepper import Done, Make, step
 from etude.settings import Limits
-from etude.skills.calling import pipeline_of, program_of
+from etude.skills.call_graph import pipeline_of, program_of
 from etude.skills.pipeline import Loop, Pipeline, Step, dump_pipeline
 from etude.skills.preconditions import dump_preconditions
+from etude.skills.request import Request, Slot
 from etude.skills.skill import PERSON, Skill
-from etude.skills.wording import Request, Slot
+from etude.tools.policy import Policy
+from etude.tools.toolbox import Toolbox
 
 POLICY = Policy(("get_*",), ("*",))
 

@@ -5,7 +5,7 @@ from starlette.routing import Route
 from starlette.testclient import TestClient
 
 from etude import EtudeError
-from etude.serve.guarding import MEGABYTE, Guard
+from etude.serve.guard import MEGABYTE, Guard
 
 
 async def echo(request):

@@ -7,12 +7,12 @@ import pytest
 from starlette.responses import PlainTextResponse
 
 from etude import EtudeError
-from etude.serve.listening import LOOPBACK, bind, serving
+from etude.serve.server import LOOPBACK, bind, serving
 
 SERVER = """
 from contextlib import asynccontextmanager
 from starlette.applications import Starlette
-from etude.serve.listening import bind, serve
+from etude.serve.server import bind, serve
 
 @asynccontextmanager
 async def lifespan(app):

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from skill_samples import change, current, draft, edit, files_of, learn, look, markdown, snapshot
 
 from etude import EtudeError
+from etude.lifecycle.admission import learned_by, propose, withdraw
+from etude.lifecycle.approval import approve, reject, retire, roll_back
 from etude.skills.skill import Skill
-from etude.store.admission import learned_by, propose, withdraw
 from etude.store.database import Store
-from etude.store.decisions import approve, reject, retire, roll_back
 from etude.store.skills import find_version, load_skills, pending_proposals, revision, sources_of
 from etude.store.versions import history
 

@@ -14,12 +14,12 @@ from sqlalchemy import select, update
 from tickets import NAME, TOOLS, converse, learn_pipeline
 
 from etude import EtudeError, Library
-from etude.store import copying, schema
-from etude.store.copying import copy_library
+from etude.store import copies, schema
+from etude.store.copies import copy_library
 from etude.store.database import Store, library_exists
 from etude.store.facts import Fact, add_fact, erase_facts
-from etude.store.finding import is_url
-from etude.store.redacting import redactor_of
+from etude.store.location import is_url
+from etude.store.redactor import redactor_of
 from etude.store.vectors import save_vectors
 
 SETTINGS = "# Ours\nread_only = 'get_*'\nmay_write = 'close_*'\nembedder = ''\n"
@@ -68,7 +68,7 @@ def target(location, request):
 
 
 def test_a_library_goes_to_the_other_engine_and_back_unchanged(location, target, cli, monkeypatch):
-    monkeypatch.setattr(copying, "ROWS", 2)
+    monkeypatch.setattr(copies, "ROWS", 2)
     original = filled(location)
     edit(original)
     said = cli("copy", "lib", target).stdout

@@ -14,10 +14,10 @@ from skill_samples import current, draft, learn, look
 from sqlalchemy import func, insert, inspect, select, update
 
 from etude import EtudeError, Library
-from etude.store.admission import submit
+from etude.lifecycle.admission import submit
 from etude.store.backend import Unavailable, stamp
 from etude.store.database import Store
-from etude.store.finding import is_url
+from etude.store.location import is_url
 from etude.store.migrations import migrate
 from etude.store.schema import conversations, counters, metadata
 from etude.store.skills import load_skills
@@ -163,7 +163,7 @@ def test_processes_create_and_write_at_once(tmp_path):
 import sys
 from pathlib import Path
 from skill_samples import draft, learn
-from etude.store.admission import submit
+from etude.lifecycle.admission import submit
 from etude.store.backend import Unavailable, stamp
 from etude.store.database import Store
 print(flush=True)

@@ -7,9 +7,9 @@ import skills_ref
 from skill_samples import change, current, draft, files_of, learn, look, snapshot, write_folder
 
 from etude import EtudeError, Library
+from etude.lifecycle.approval import approve, retire
 from etude.skills.folder import MAX_BYTES, read_contents
 from etude.skills.front_matter import parse_front_matter
-from etude.store.decisions import approve, retire
 from etude.store.skills import load_skills
 
 

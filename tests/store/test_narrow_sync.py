@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from skill_samples import current, draft, edit, files_of, learn, look, write_folder
 from sqlalchemy import delete, select
 
+from etude.lifecycle.admission import submit
+from etude.lifecycle.approval import approve, retire
+from etude.lifecycle.edits import Outdated, as_seen, view_of
 from etude.store import working_copy
-from etude.store.admission import submit
 from etude.store.database import Store
-from etude.store.decisions import approve, retire
-from etude.store.editing import Outdated, as_seen, view_of
 from etude.store.records import current_records, read_record
 from etude.store.schema import checkouts, skills
 from etude.store.skills import load_skills

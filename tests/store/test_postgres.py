@@ -28,7 +28,7 @@ from tickets import NAME, TOOLS, asking, converse, learn_pipeline, tally
 from etude import EtudeError, Library
 from etude.store.backend import Unavailable
 from etude.store.database import Store
-from etude.store.finding import shown
+from etude.store.location import shown
 from etude.store.schema import heard, metadata
 from etude.store.uses import Use, at_prompt, record_uses
 from etude.store.vectors import save_vectors

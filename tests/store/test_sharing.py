@@ -10,8 +10,8 @@ from skill_samples import change, current, draft, edit, files_of, learn, look, w
 from sqlalchemy import delete
 
 from etude import EtudeError, Library
+from etude.lifecycle.approval import approve, retire, roll_back
 from etude.store.database import Store
-from etude.store.decisions import approve, retire, roll_back
 from etude.store.schema import skills
 from etude.store.skills import load_skills, pending_proposals
 from etude.store.versions import history

@@ -27,10 +27,10 @@ from tickets import (
 import etude
 from etude.episodes.episode import Episode
 from etude.episodes.openai_chat import turns_from
-from etude.llm.shortening import estimate_tokens
+from etude.llm.transcripts import estimate_tokens
 from etude.skills.strategy import Strategy
+from etude.store.episode_writes import add_episodes
 from etude.store.episodes import newest_in
-from etude.store.recording import add_episodes
 from etude.store.schema import uses
 from etude.store.usage import holdouts, uses_of
 from etude.store.uses import Use, at_prompt, record_uses

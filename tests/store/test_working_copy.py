@@ -8,9 +8,9 @@ import pytest
 from skill_samples import change, current, draft, edit, learn, look, snapshot, write_folder
 from sqlalchemy import delete
 
-from etude.store.admission import learned_by, submit, withdraw
+from etude.lifecycle.admission import learned_by, submit, withdraw
+from etude.lifecycle.approval import approve, retire
 from etude.store.database import Store
-from etude.store.decisions import approve, retire
 from etude.store.schema import skills, versions
 from etude.store.skills import load_skills, pending_proposals
 from etude.store.versions import history

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from runs import IDS, OK, learned, run, states, writes
 
-from etude.language.dates import to_relative_date
+from etude.text.dates import to_relative_date
 
 WEDNESDAY = date(2026, 3, 4)
 

@@ -12,11 +12,11 @@ from runs import IDS, OK, calls, learned, made, opening, run, said, states, writ
 import etude
 from benchmarks import doubt
 from etude.episodes.episode import Call
-from etude.run.preconditions import check_results
+from etude.lifecycle.admission import submit
+from etude.runtime.preconditions import check_results
 from etude.skills.skill import Draft, Evidence, Skill, skill_markdown
-from etude.store.admission import submit
 from etude.store.episodes import summaries
-from etude.synth.invariants import Run, shapes_of
+from etude.synth.preconditions.shapes import Run, shapes_of
 
 PROMPT = "You pay invoices for {}. Today is {}. Pay at most $500."
 NOW = PROMPT.format("Zoe Park", "2026-05-01")

@@ -58,8 +58,8 @@ def test_branches_are_shown_beside_a_run_and_what_is_left_out_is_said(tmp_path, 
 def test_what_cannot_work_is_refused_before_anything_is_written(
     offices, cli, monkeypatch, arguments, cause
 ):
-    monkeypatch.setitem(sys.modules, "etude.train.fitting", None)
-    monkeypatch.delattr("etude.train.fitting", raising=False)
+    monkeypatch.setitem(sys.modules, "etude.labs.train.trainers", None)
+    monkeypatch.delattr("etude.labs.train.trainers", raising=False)
     done = cli("train", *arguments)
     assert (done.returncode, cause in done.stderr) == (1, True), done.stderr
     assert not Path("writer").exists()

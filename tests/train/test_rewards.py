@@ -4,11 +4,11 @@ import pytest
 
 from etude import EtudeError
 from etude.episodes.intake import episode_from
-from etude.run.environment import World
+from etude.labs.train.chains import Chain, draw_chains
+from etude.labs.train.reward import Weights, is_solved_by_reuse, rewards
+from etude.labs.train.rollouts import Rollout
 from etude.settings import Settings
-from etude.train.chains import Chain, draw_chains
-from etude.train.reward import Weights, is_solved_by_reuse, rewards
-from etude.train.rollouts import Rollout
+from etude.tools.environment import World
 from examples.recording import Task, record
 
 CITIES = {"Ann Lee": "Lisbon", "Bo Chen": "Nairobi", "Cy Diaz": "Quito", "Di Eze": "Lisbon"}

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from etude.llm import local
-from etude.llm.prompting import Request
+from etude.llm.prompt_text import Request
 
 pytest.importorskip("trl", reason="needs the train extra")
 
@@ -69,9 +69,9 @@ def test_both_stages_give_a_standard_adapter_that_learn_can_load(offices, tiny, 
 
 
 def test_a_run_that_was_cut_short_goes_on_to_the_same_weights(offices, tiny, cli, monkeypatch):
-    from etude.train import fitting
+    from etude.labs.train import trainers
 
-    monkeypatch.setattr(fitting, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr(trainers, "SECONDS_BETWEEN_CHECKPOINTS", 0)
     arguments = ("--base", tiny, "--warm-steps", 5, "--steps", 0)
     trained(cli, *arguments, "--out", "whole")
 
@@ -81,11 +81,11 @@ def test_a_run_that_was_cut_short_goes_on_to_the_same_weights(offices, tiny, cli
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patched:
-        patched.setattr(fitting, "save_history", cut_short)
+        patched.setattr(trainers, "save_history", cut_short)
         assert cli("train", *QUICK, *arguments).returncode
-    steps, save = [], fitting.save_history
+    steps, save = [], trainers.save_history
     monkeypatch.setattr(
-        fitting, "save_history", lambda f, logs: (steps.append(logs[-1]["step"]), save(f, logs))
+        trainers, "save_history", lambda f, logs: (steps.append(logs[-1]["step"]), save(f, logs))
     )
     assert [step["step"] for step in trained(cli, *arguments)["warm_start"]] == [1, 2, 3, 4, 5]
     assert steps[0] == 3

@@ -7,12 +7,12 @@ from typing import ParamSpec
 
 from pydantic import ValidationError, validate_call
 
-from etude.agent.authoring import Action, Request, submit_request
-from etude.agent.listing import entry, skill_index
-from etude.agent.viewing import view
+from etude.agent.skill_edits import Action, Request, submit_request
+from etude.agent.skill_files import view
+from etude.agent.skill_index import entry, skill_index
 from etude.episodes.episode import Scope
 from etude.errors import EtudeError
-from etude.llm.shortening import estimate_tokens
+from etude.llm.transcripts import estimate_tokens
 from etude.recall.skills import SkillIndex
 from etude.store.database import Store
 from etude.store.uses import record_prompt

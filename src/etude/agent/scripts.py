@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
-from etude.agent.viewing import file_path, require_usable, skill_in_scope
+from etude.agent.skill_files import file_path, require_usable, skill_in_scope
 from etude.episodes.episode import Scope
 from etude.errors import EtudeError
 from etude.skills.skill import PERSON, Skill

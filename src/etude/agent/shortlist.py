@@ -6,12 +6,12 @@ values of the same shapes.
 
 from collections.abc import Mapping, Sequence, Set
 
-from etude.language.idioms import in_plain_words
-from etude.language.requests import values_in
-from etude.language.tokens import Token, tokenize, words
 from etude.match.slots import slot_value
 from etude.match.templates import Templates
-from etude.run.dispatch import Runnable
+from etude.runtime.dispatch import Runnable
+from etude.text.idioms import in_plain_words
+from etude.text.requests import values_in
+from etude.text.tokens import Token, tokenize, words
 
 EXAMINED = 20
 OFFERED = 4

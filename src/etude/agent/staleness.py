@@ -7,9 +7,9 @@ from etude.dsl.functions import Value, show
 from etude.episodes.episode import Call
 from etude.episodes.redaction import is_redacted
 from etude.episodes.results import data_in
-from etude.language.tokens import name_words
-from etude.language.values import is_plain, to_number
-from etude.run.checks import leaves
+from etude.runtime.checks import leaves
+from etude.text.tokens import name_words
+from etude.text.values import is_plain, to_number
 
 STEM = 4
 """Words that share this many first letters count as one, as `cancel` and `cancelled` do."""

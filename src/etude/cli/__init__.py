@@ -11,14 +11,14 @@ from etude.cli.usage import Command, Group
 from etude.errors import EtudeError
 
 HEADINGS = {
-    "Learn": ("learning", "creating", "practice", "training", "worker"),
-    "Look": ("browsing", "review", "episodes", "recall"),
-    "Run": ("running",),
-    "Connect an agent": ("proxy", "mcp", "installing"),
+    "Learn": ("learn", "create", "practice", "train", "worker"),
+    "Look": ("skills", "review", "episodes", "recall"),
+    "Run": ("solve",),
+    "Connect an agent": ("proxy", "mcp", "install"),
     "Tell and remember": ("strategies", "facts"),
     "Decide": ("versions",),
     "Measure": ("evidence", "feedback", "triggers", "experiment"),
-    "Keep the library": ("folders", "curating", "refactoring", "forget", "keeping"),
+    "Keep the library": ("folders", "curate", "refactor", "forget", "admin"),
 }
 
 app = typer.Typer(

@@ -21,7 +21,7 @@ from etude.cli.options import (
 from etude.cli.output import progress_bar, say, say_json, say_table
 from etude.cli.usage import goes_to_subcommand
 from etude.errors import EtudeError
-from etude.language.tokens import counted
+from etude.text.tokens import counted
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -150,9 +150,9 @@ def set_outcome(
 
     No log or judge overrides your word.
     """
-    from etude.learn.loop import Report, learn
+    from etude.learn.round import Report, learn
+    from etude.store.episode_writes import set_outcome
     from etude.store.episodes import find_episode
-    from etude.store.recording import set_outcome
 
     opened = open_library(library)
     with opened._store.writing() as db:

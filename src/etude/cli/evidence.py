@@ -62,8 +62,8 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Test whether a skill helps, on tasks with it and without."""
-    from etude.agent.evaluating import evaluate_in
-    from etude.run.environment import load_environment
+    from etude.agent.trials import evaluate_in
+    from etude.tools.environment import load_environment
     from etude.verify import paired
     from etude.verify.tasks import load_tasks, load_trial
 
@@ -77,7 +77,7 @@ def evaluate(
     # What a trial prints must not spoil the JSON.
     with redirect_stdout(sys.stderr), progress_bar() as progress:
         if queue:
-            from etude.serve.worker.evaluating import Evaluate, ask_to_evaluate
+            from etude.serve.worker.evaluation import Evaluate, ask_to_evaluate
 
             named = environment or "", trial or "", tasks or ""
             order = Evaluate(name, *named, limit, version, parse_scope(scope))
@@ -110,9 +110,9 @@ def stats(
     as_json: JsonOption = False,
 ) -> None:
     """Show the turns, tokens and money saved, net of costs."""
+    from etude.lifecycle.monitor import suspensions
     from etude.store.usage import holdouts, tallies
     from etude.store.uses import DAY
-    from etude.store.watching import suspensions
     from etude.verify.savings import savings
 
     store = open_library(library)._store
@@ -157,7 +157,7 @@ def stats(
 
 
 def label(task: object) -> str:
-    from etude.run.environment import Task
+    from etude.tools.environment import Task
 
     return task.request if isinstance(task, Task) else str(task)
 

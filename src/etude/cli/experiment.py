@@ -12,11 +12,11 @@ import typer
 
 from etude.cli.options import JsonOption, ModelOption, ScopeOption, parse_scope
 from etude.cli.output import printable, progress_bar, say, say_json, say_table
-from etude.store.finding import resolved
+from etude.store.location import resolved
 
 if TYPE_CHECKING:
-    from etude.agent.experiments.ledger import Results
     from etude.episodes.episode import Episode
+    from etude.labs.experiments.run_log import Results
 
 commands = typer.Typer()
 
@@ -58,10 +58,10 @@ def experiment(
     """
     from contextlib import redirect_stdout
 
-    from etude.agent.experiments.arms import BUILT_IN, arms_named
-    from etude.agent.experiments.running import Experiment, run_experiment
     from etude.episodes.intake import in_scope
-    from etude.run.environment import load_environment
+    from etude.labs.experiments.arms import BUILT_IN, arms_named
+    from etude.labs.experiments.runner import Experiment, run_experiment
+    from etude.tools.environment import load_environment
 
     names = [name.strip() for text in arms or [] for name in re.split("[,，]", text)]
     chosen, labels = arms_named([name for name in names if name] or [*BUILT_IN]), parse_scope(scope)
@@ -87,8 +87,8 @@ def experiment(
 
 def report(results: Mapping[str, "Results"], folder: Path, as_json: bool = False) -> None:
     """Print the figures, and leave them in the folder with their plot."""
-    from etude.agent.experiments.plot import learning_curves
-    from etude.agent.experiments.summary import METHODS, summarise, tables
+    from etude.labs.experiments.plot import learning_curves
+    from etude.labs.experiments.summary import METHODS, summarise, tables
 
     summaries, plot = summarise(results), folder / "curves.svg"
     figures = {"arms": {name: asdict(arm) for name, arm in summaries.items()}, "plot": str(plot)}
@@ -108,7 +108,7 @@ def report(results: Mapping[str, "Results"], folder: Path, as_json: bool = False
 
 def _episodes_in(logs: list[str]) -> list["Episode"]:
     from etude.episodes.intake import episodes_from
-    from etude.episodes.reading import ReadReport
+    from etude.episodes.reader import ReadReport
 
     read = ReadReport()
     episodes = list(episodes_from(logs, read))

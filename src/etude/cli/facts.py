@@ -17,7 +17,7 @@ from etude.cli.options import (
 from etude.cli.output import progress_bar, say, say_json, say_table
 from etude.cli.usage import goes_to_subcommand
 from etude.errors import EtudeError
-from etude.language.tokens import counted
+from etude.text.tokens import counted
 
 if TYPE_CHECKING:
     from etude.store.database import Store
@@ -136,7 +136,7 @@ def add(
 
     With no user, it is for everyone in the scope.
     """
-    from etude.library import Library
+    from etude.library.facade import Library
     from etude.memory.facts import Facts
     from etude.memory.reconcile import fingerprint
     from etude.store.facts import EVERYONE, Fact, owner_in
@@ -180,7 +180,7 @@ def forget(
     as_json: JsonOption = False,
 ) -> None:
     """Erase facts for good, with all that they superseded."""
-    from etude.curate import forgetting
+    from etude.curate import forget as forgetting
     from etude.store.facts import with_superseded
 
     opened = open_library(library)

@@ -11,10 +11,10 @@ from etude.cli.evidence import evaluation_json
 from etude.cli.options import DEFAULT_LIBRARY, JsonOption, LibraryOption, ModelOption, open_library
 from etude.cli.output import progress_bar, say, say_json, say_table, shortened
 from etude.errors import EtudeError
-from etude.language.tokens import counted
+from etude.text.tokens import counted
 
 if TYPE_CHECKING:
-    from etude.curate.feedback.revising import Revision, Test
+    from etude.curate.revise.revision import Revision, Test
     from etude.progress import Progress
     from etude.store.database import Store
 
@@ -87,8 +87,8 @@ def revise(
 
     A judge first labels the unclear feedback. A skill needs five rejections.
     """
-    from etude.curate.feedback import revising
-    from etude.curate.feedback.labelling import label_unclear
+    from etude.curate.revise import revision as revising
+    from etude.curate.revise.judge import label_unclear
     from etude.llm.models import Models
 
     store = open_library(library)._store
@@ -116,10 +116,10 @@ def revise(
 
 
 def _test_in(environment: str, store: "Store", model: str | None, progress: "Progress") -> "Test":
-    from etude.agent.evaluating import trial_in
-    from etude.curate.feedback.cases import request_key
-    from etude.run.environment import load_environment
+    from etude.agent.trials import trial_in
+    from etude.curate.revise.cases import request_key
     from etude.skills.skill import Skill
+    from etude.tools.environment import load_environment
     from etude.verify.paired import Evaluation, compare
 
     world = load_environment(environment)

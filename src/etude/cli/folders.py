@@ -18,8 +18,8 @@ from etude.cli.options import (
 )
 from etude.cli.output import printable, progress_bar, say, say_json
 from etude.errors import EtudeError
-from etude.language.tokens import counted
 from etude.skills.clients import FOLDERS, client_folder
+from etude.text.tokens import counted
 
 commands = typer.Typer()
 
@@ -35,10 +35,10 @@ def add(
 ) -> None:
     """Take in Agent Skills folders as your own active skills."""
     from etude.curate.callers import retest_callers
-    from etude.library import Library
+    from etude.library.facade import Library
     from etude.recall.index import Index
     from etude.recall.skills import ActiveSkills
-    from etude.store.adding import add_folders
+    from etude.store.folder_import import add_folders
 
     labels = parse_scope(scope)
     if not path.expanduser().exists():  # Checked first, so that a typo makes no library.
@@ -76,7 +76,7 @@ def export(
     as_json: JsonOption = False,
 ) -> None:
     """Write the active skills as Agent Skills folders."""
-    from etude.store.exporting import export_skills
+    from etude.store.export import export_skills
 
     if to and folder is None:
         folder = client_folder(to, user)

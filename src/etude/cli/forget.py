@@ -10,10 +10,10 @@ import typer
 from etude.cli.options import DEFAULT_LIBRARY, JsonOption, LibraryOption, open_library
 from etude.cli.output import progress_bar, say, say_json
 from etude.errors import EtudeError
-from etude.language.tokens import counted
+from etude.text.tokens import counted
 
 if TYPE_CHECKING:
-    from etude.curate.forgetting import Erased, Selection
+    from etude.curate.forget import Erased, Selection
 
 LISTED = 5  # ids for each reason
 
@@ -41,7 +41,7 @@ def forget(
 
     Their skills are derived again from the other episodes.
     """
-    from etude.curate import forgetting
+    from etude.curate import forget as forgetting
 
     user = (user or "").strip()
     if bool(ids) == bool(user):

@@ -32,13 +32,13 @@ def mcp(
     import os
     import sys
 
-    from etude.episodes.facts import project_label
+    from etude.episodes.metadata import project_label
     from etude.llm.models import NO_MODEL
     from etude.recall.index import Index
     from etude.recall.skills import ActiveSkills
-    from etude.serve.listening import LOOPBACK, bind, serve
     from etude.serve.mcp import http_app, mcp_server
-    from etude.store.finding import project_among
+    from etude.serve.server import LOOPBACK, bind, serve
+    from etude.store.location import project_among
 
     labels, opened = parse_scope(scope), open_library(library, model=NO_MODEL)
     if labels.get("project") == ".":

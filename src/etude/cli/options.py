@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from etude.errors import EtudeError
-from etude.store.finding import DEFAULT, default_library, shown
+from etude.store.location import DEFAULT, default_library, shown
 
 if TYPE_CHECKING:
-    from etude.library import Library
+    from etude.library.facade import Library
 
 
 def _located(context: typer.Context, given: str) -> str:
@@ -59,7 +59,7 @@ def open_library(
     model: str | None = None,
 ) -> "Library":
     """An existing library. A command that only looks should not leave a folder behind."""
-    from etude.library import Library
+    from etude.library.facade import Library
     from etude.store.database import library_exists
 
     if not library_exists(location):

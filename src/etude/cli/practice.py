@@ -40,11 +40,11 @@ def practise(
     """
     from contextlib import nullcontext, redirect_stdout
 
-    from etude.agent import practice
-    from etude.library import Library
+    from etude.labs.practice import exercises
+    from etude.library.facade import Library
     from etude.llm.errors import ModelUnavailable
-    from etude.run.environment import load_environment
-    from etude.store.copying import throwaway_copy
+    from etude.store.copies import throwaway_copy
+    from etude.tools.environment import load_environment
 
     labels = parse_scope(scope)
     # What an environment prints must not spoil the JSON.
@@ -55,7 +55,7 @@ def practise(
             budget = opened._store.settings.budget
             calls = budget.learning_calls if calls is None else calls
             store, models = opened._store, opened._models.dry() if dry_run else opened._models
-            session = practice.practise(store, world, models, labels, tasks, calls, progress)
+            session = exercises.practise(store, world, models, labels, tasks, calls, progress)
     if as_json:
         say_json(session.as_json() | {"dry_run": dry_run})
     elif dry_run:

@@ -8,7 +8,7 @@ import typer
 from etude.cli.options import DEFAULT_LIBRARY, LibraryOption, MayWriteOption, ReadOnlyOption
 from etude.cli.output import printable
 from etude.errors import EtudeError
-from etude.store.finding import shown
+from etude.store.location import shown
 
 commands = typer.Typer()
 
@@ -49,12 +49,12 @@ def proxy(
     import os
     import sys
 
-    from etude.library import Library
-    from etude.serve.guarding import is_loopback
-    from etude.serve.listening import bind, serve
+    from etude.library.facade import Library
+    from etude.serve.guard import is_loopback
     from etude.serve.proxy.app import proxy_app
     from etude.serve.proxy.relay import Relay
     from etude.serve.proxy.upstream import Upstream
+    from etude.serve.server import bind, serve
 
     class Printable(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:

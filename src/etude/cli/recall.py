@@ -18,7 +18,7 @@ from etude.cli.options import (
     parse_scope,
 )
 from etude.cli.output import progress_bar, say, say_json, say_table, shortened
-from etude.language.tokens import counted
+from etude.text.tokens import counted
 
 if TYPE_CHECKING:
     from etude.curate.lint import LintReport
@@ -40,7 +40,7 @@ def recall(
     from etude.recall.episodes import StoredEpisodes
     from etude.recall.index import Index
     from etude.recall.skills import ActiveSkills
-    from etude.store.finding import project_among
+    from etude.store.location import project_among
 
     labels = parse_scope(scope)
     index = Index(open_library(library)._store, StoredEpisodes() if episodes else ActiveSkills())

@@ -32,8 +32,8 @@ def ui(
     import threading
     import webbrowser
 
-    from etude.serve.listening import LOOPBACK, address, bind, serve
     from etude.serve.review.app import review_app
+    from etude.serve.server import LOOPBACK, address, bind, serve
 
     folders = [folder.expanduser() for folder in experiments or []]
     for folder in folders:

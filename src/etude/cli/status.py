@@ -10,11 +10,11 @@ import typer
 
 from etude.cli.options import DEFAULT_LIBRARY, JsonOption, LibraryOption
 from etude.cli.output import say, say_json, say_table, shortened
-from etude.language.tokens import counted
-from etude.store.finding import is_url, working_folder
+from etude.store.location import is_url, working_folder
+from etude.text.tokens import counted
 
 if TYPE_CHECKING:
-    from etude.serve.setup.status import Status
+    from etude.serve.coding.setup.status import Status
 
 SHOWN = 10
 
@@ -26,8 +26,8 @@ def status(
 
     It exits with 1 if something is wrong.
     """
-    from etude.serve.setup.diagnosing import installations
-    from etude.serve.setup.status import status_of
+    from etude.serve.coding.setup.diagnosis import installations
+    from etude.serve.coding.setup.status import status_of
 
     installed, source = installations(), context.get_parameter_source("library")
     folder = Path(working_folder(library)).expanduser().resolve()
@@ -52,7 +52,7 @@ def shown_path(path: Path) -> str:
 
 
 def _say_set_up(found: "Status") -> None:
-    from etude.serve.setup.diagnosing import STEPS
+    from etude.serve.coding.setup.diagnosis import STEPS
 
     holds = f", with {counted(found.episodes, 'episode')}" if found.is_open else ""
     holds = holds if found.library.exists() else " does not exist"

@@ -19,13 +19,13 @@ from etude.cli.options import (
 )
 from etude.cli.output import progress_bar, say, say_json, say_table
 from etude.errors import EtudeError
-from etude.language.tokens import counted
+from etude.text.tokens import counted
 
 if TYPE_CHECKING:
-    from etude.agent.driver.advising import Advice
-    from etude.agent.driver.mind import Ruling
-    from etude.library import Library
+    from etude.library.facade import Library
     from etude.skills.strategy import Stored
+    from etude.strategies.advisor import Advice
+    from etude.strategies.state import Ruling
 
 commands = typer.Typer()
 
@@ -58,9 +58,9 @@ def teach(
 
     It holds at once, and needs no model.
     """
-    from etude.learn.strategies import telling
-    from etude.learn.strategies.normalising import checked_rules
-    from etude.library import Library
+    from etude.library.facade import Library
+    from etude.strategies import teach as telling
+    from etude.strategies.normalise import checked_rules
 
     labels = parse_scope(scope)
     if watch:
@@ -103,9 +103,9 @@ def plan(
     as_json: JsonOption = False,
 ) -> None:
     """Have a model work out strategies for a goal."""
-    from etude.agent.driver.motivation import motivation_for
-    from etude.agent.driver.planning import Planner
-    from etude.library import Library
+    from etude.library.facade import Library
+    from etude.strategies.motivation import motivation_for
+    from etude.strategies.planner import Planner
 
     def answer(question: str) -> str:
         return (
@@ -186,8 +186,8 @@ def chat(
 
     With no model, you see the advice that one would get.
     """
-    from etude.agent.driver.chatting import Chat
-    from etude.library import Library
+    from etude.library.facade import Library
+    from etude.strategies.chat import Chat
 
     opened, labels = Library(library, model), parse_scope(scope)
     _index(opened)
@@ -213,8 +213,8 @@ def chat(
 
 
 def _watch(library: "Library", log: Path, scope: dict[str, str], as_json: bool) -> None:
-    from etude.episodes.reading import read_episodes
-    from etude.learn.strategies.watching import watch
+    from etude.episodes.reader import read_episodes
+    from etude.strategies.demonstrations import watch
 
     if not library._models.has("learner"):
         raise EtudeError("Watching needs a model. Name one as provider:name, with --model.")

@@ -16,10 +16,10 @@ from etude.cli.options import (
     parse_scope,
 )
 from etude.cli.output import progress_bar, say, say_json, shortened
-from etude.language.tokens import counted
+from etude.text.tokens import counted
 
 if TYPE_CHECKING:
-    from etude.curate.triggers.measuring import Finding, Score
+    from etude.labs.triggers.scores import Finding, Score
 
 commands = typer.Typer()
 
@@ -49,8 +49,8 @@ def triggers(
 
     Where one is not, it proposes a better description.
     """
-    from etude.curate.triggers.measuring import Triggers
-    from etude.curate.triggers.requests import from_file
+    from etude.labs.triggers.requests import from_file
+    from etude.labs.triggers.scores import Triggers
 
     names = names or []
     given = from_file(requests, names[0] if len(names) == 1 else None) if requests else {}

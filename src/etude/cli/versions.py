@@ -14,8 +14,8 @@ from etude.errors import EtudeError
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
+    from etude.lifecycle.approval import Decision
     from etude.skills.skill import Skill
-    from etude.store.decisions import Decision
     from etude.store.evaluations import Tested
 
 commands = typer.Typer()
@@ -126,7 +126,7 @@ def rollback(
     as_json: JsonOption = False,
 ) -> None:
     """Return to an earlier version, with all of its files."""
-    from etude.store.decisions import roll_back
+    from etude.lifecycle.approval import roll_back
 
     decision = _decide(library, lambda db: roll_back(db, name, version))
     _report(decision, as_json, "From now on, learners only propose changes to it.")
@@ -143,9 +143,9 @@ def approve(
 
     The skill may be a candidate, suspended or retired.
     """
-    from etude.store import decisions
+    from etude.lifecycle import approval
 
-    _report(_decide(library, lambda db: decisions.approve(db, name, version)), as_json)
+    _report(_decide(library, lambda db: approval.approve(db, name, version)), as_json)
 
 
 @commands.command()
@@ -159,9 +159,9 @@ def reject(
 
     Learning does not bring it back.
     """
-    from etude.store import decisions
+    from etude.lifecycle import approval
 
-    decision = _decide(library, lambda db: decisions.reject(db, name, version))
+    decision = _decide(library, lambda db: approval.reject(db, name, version))
     remark = f"Version {decision.proposal} will not be proposed again."
     _report(decision, as_json, remark if decision.proposal else "")
 
@@ -174,9 +174,9 @@ def retire(
 
     Learning does not bring it back.
     """
-    from etude.store import decisions
+    from etude.lifecycle import approval
 
-    _report(_decide(library, lambda db: decisions.retire(db, name)), as_json)
+    _report(_decide(library, lambda db: approval.retire(db, name)), as_json)
 
 
 def _with_test(summary: str, tests: list["Tested"]) -> str:
@@ -210,7 +210,7 @@ def _compared(
     db: "Connection", name: str, old: int | None, new: int | None
 ) -> tuple["Skill", "Skill", bool]:
     """The two versions, and whether the second is proposed."""
-    from etude.store.decisions import previous_version, proposals
+    from etude.lifecycle.approval import previous_version, proposals
     from etude.store.skills import find_skill, find_version
 
     current = find_skill(db, name).version

@@ -31,7 +31,7 @@ def worker(
     import time
 
     from etude.cli.output import printable
-    from etude.serve.worker.working import Worker
+    from etude.serve.worker.process import Worker
 
     def say(line: str) -> None:
         print(time.strftime("%X"), printable(line), flush=True)

@@ -7,16 +7,16 @@ from sqlalchemy import Connection, delete, insert, select
 
 from etude.episodes.episode import Frozen
 from etude.errors import EtudeError
-from etude.run.linking import Catalogue
-from etude.run.policy import Policy
-from etude.run.typecheck import skill_stub, type_errors
-from etude.skills.calling import calls_among, program_of
+from etude.runtime.sandbox.linker import Catalogue
+from etude.runtime.sandbox.typecheck import skill_stub, type_errors
+from etude.skills.call_graph import calls_among, program_of
 from etude.skills.skill import PERSON, Evidence, Skill
 from etude.store.database import Store
 from etude.store.schema import counters, evidence
 from etude.store.skills import load_skills, revision
 from etude.store.versions import head_of, move_head, set_evidence
 from etude.store.working_copy import sync
+from etude.tools.policy import Policy
 from etude.verify.programs import retest
 
 KIND = "callees"

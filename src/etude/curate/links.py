@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
 
-from etude.skills.calling import calls_among
+from etude.skills.call_graph import calls_among
 from etude.skills.folder import MAX_MAIN_BYTES
 from etude.skills.skill import Skill
 from etude.skills.standard import MAIN_FILE

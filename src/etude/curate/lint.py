@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Literal
 
 from etude.curate.callers import misfits
-from etude.curate.duplicates import Wording, near_duplicates, wording
 from etude.curate.links import broken_links, holds
+from etude.curate.similarity.duplicates import Wording, near_duplicates, wording
 from etude.errors import EtudeError
 from etude.progress import Progress, silently
 from etude.recall.terms import terms, words_in
-from etude.run.linking import Catalogue
-from etude.skills.calling import calls_among, cycle_in, cycle_message
+from etude.runtime.sandbox.linker import Catalogue
+from etude.skills.call_graph import calls_among, cycle_in, cycle_message
 from etude.skills.folder import as_skill, read_contents
 from etude.skills.front_matter import Document, parse_front_matter
 from etude.skills.search import folder_meant, folder_name, skill_folders

@@ -5,9 +5,8 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from etude.episodes.goals import subepisodes
-from etude.run.decision_point import today_of
-from etude.run.policy import Policy
-from etude.skills.calling import OPENINGS_OF_FORMAT_1, lacks_preconditions, pipeline_of
+from etude.runtime.decision_point import today_of
+from etude.skills.call_graph import OPENINGS_OF_FORMAT_1, lacks_preconditions, pipeline_of
 from etude.skills.pipeline import FILE_NAME, dump_pipeline
 from etude.skills.preconditions import Preconditions
 from etude.skills.prose import explain
@@ -18,6 +17,7 @@ from etude.store.episodes import load_episodes
 from etude.store.skills import learned_pipelines_opening_with, load_skills, sources_of
 from etude.store.versions import add_version, head_of, move_head, set_sources
 from etude.store.working_copy import sync
+from etude.tools.policy import Policy
 
 MAX_EPISODES = 200
 
@@ -43,8 +43,8 @@ def upgrade_pipelines(store: Store, policy: Policy) -> None:
 def _with_preconditions(db: Connection, skill: Skill, policy: Policy) -> Skill | None:
     if not lacks_preconditions(skill) or not (sources := sources_of(db, skill)):
         return None
-    from etude.synth.invariants import Run, shapes_of  # The compiler is slow to import
-    from etude.synth.policies import policies_of
+    from etude.synth.preconditions.instructions import policies_of
+    from etude.synth.preconditions.shapes import Run, shapes_of  # The compiler is slow to import
     from etude.verify.gate import tasks_of
 
     pipeline = pipeline_of(skill)

@@ -7,7 +7,7 @@ from etude.dsl.functions import Missing, Unsure, Value, as_list, less, same, sho
 from etude.dsl.operators import FUNCTIONS
 from etude.dsl.phrases import phrase
 from etude.dsl.terms import Expr, Term, expr
-from etude.language.values import to_rank
+from etude.text.values import to_rank
 
 Bindings = Mapping[Expr, Value]
 """What each reference, such as `slot("id")` or `result("find_user")`, stands for."""

@@ -13,10 +13,10 @@ from urllib.parse import quote, quote_plus
 
 from etude.dsl.terms import EXACT
 from etude.episodes.results import yaml_in
-from etude.language.dates import to_daytime, to_minutes, to_relative_date
-from etude.language.finding import find, gist, share_mentioned
-from etude.language.tokens import ALPHANUMERIC, LETTER, fold, has_han, stems, words
-from etude.language.values import day_in, to_date, to_number, to_ordinal, to_rank, to_time
+from etude.text.dates import to_daytime, to_minutes, to_relative_date
+from etude.text.extraction import find, gist, share_mentioned
+from etude.text.tokens import ALPHANUMERIC, LETTER, fold, has_han, stems, words
+from etude.text.values import day_in, to_date, to_number, to_ordinal, to_rank, to_time
 
 Value = Any
 """JSON data from a request or a result. Its shape is only known when it is looked at."""

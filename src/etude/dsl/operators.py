@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from etude.dsl import functions as f
 from etude.dsl.functions import Value, as_list, as_number, as_text
-from etude.language.dates import READINGS
-from etude.language.finding import FORMS, cells
-from etude.language.values import CHUNK
+from etude.text.dates import READINGS
+from etude.text.extraction import FORMS, cells
+from etude.text.values import CHUNK
 
 
 @dataclass(frozen=True)

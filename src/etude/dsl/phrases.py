@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 
 from etude.dsl.operators import OPERATORS
 from etude.dsl.terms import EXACT, PICKS, Expr, Term, conjuncts, expr, field_name, is_op
-from etude.language.finding import LIKE
-from etude.language.tokens import counted, name_words, singular
+from etude.text.extraction import LIKE
+from etude.text.tokens import counted, name_words, singular
 
 Names = Mapping[Expr, str]
 """Short names for terms that were introduced earlier, such as "the chosen flight"."""

@@ -7,9 +7,9 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from etude.episodes.facts import project_label
 from etude.episodes.files import is_superseded, subagents_of
 from etude.episodes.log import Log
+from etude.episodes.metadata import project_label
 from etude.episodes.values import at
 from etude.errors import EtudeError
 

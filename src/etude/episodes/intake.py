@@ -6,7 +6,7 @@ from itertools import groupby
 
 from etude.episodes.episode import Episode, Scope
 from etude.episodes.openai_chat import turns_from
-from etude.episodes.reading import Location, ReadReport, stream_episodes
+from etude.episodes.reader import Location, ReadReport, stream_episodes
 from etude.errors import EtudeError
 
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from pydantic import JsonValue
 
-from etude.language.python import expression_in
+from etude.text.python import expression_in
 
 MAX_DEPTH = 64
 MAX_LITERAL = 200_000  # Python's parser needs a hundred times a literal's size in memory

@@ -4,9 +4,9 @@ import re
 from typing import Any
 
 from etude.episodes.episode import Episode
-from etude.episodes.facts import moment_of
 from etude.episodes.harness import split_injected
 from etude.episodes.log import Log
+from etude.episodes.metadata import moment_of
 from etude.episodes.transcript import Transcript
 
 MAX_FOLLOW_UP = 160  # bytes of UTF-8, which weigh Chinese and English about alike

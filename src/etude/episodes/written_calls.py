@@ -6,7 +6,7 @@ from typing import Any
 
 from etude.episodes.results import MAX_LITERAL
 from etude.episodes.values import Record, at, decoded, first, positional, text_of
-from etude.language.python import expression_in
+from etude.text.python import expression_in
 
 Asked = tuple[Any, Any]
 """A tool's name and arguments."""

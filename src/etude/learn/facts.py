@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 from sqlalchemy import Text, cast, exists
 
-from etude.language.tokens import counted
-from etude.llm.asking import answered
 from etude.llm.errors import BadReply, ModelError, NotAsked
 from etude.llm.models import Models
+from etude.llm.work import answered
 from etude.memory.facts import Facts
 from etude.memory.reconcile import NEAREST, reconcile
 from etude.progress import Progress
@@ -17,6 +16,7 @@ from etude.store.database import Store
 from etude.store.episodes import Summary, load_episodes, summaries
 from etude.store.facts import mark_heard, owner_in
 from etude.store.schema import episodes, heard
+from etude.text.tokens import counted
 
 _UNHEARD = (
     cast(episodes.c.scope, Text).contains('"user"'),
@@ -63,7 +63,7 @@ def learn_facts(store: Store, models: Models, progress: Progress) -> FactsFound:
 
 
 def _search(facts: Facts, summary: Summary, models: Models, found: FactsFound) -> None:
-    from etude.memory.extracting import Hearing  # The stemmer is slow to import
+    from etude.memory.extraction import Hearing  # The stemmer is slow to import
 
     with facts.store.reading() as db:
         episode = next(load_episodes(db, [summary.id]), None)

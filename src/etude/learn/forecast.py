@@ -10,13 +10,13 @@ from etude.learn.fragments import FRAGMENTS
 from etude.learn.learner import Material, scope_key
 from etude.learn.names import Names
 from etude.learn.tasks import TASKS
+from etude.lifecycle.active import runnable
 from etude.progress import Progress, silently
-from etude.run.active import runnable
-from etude.run.dispatch import Dispatcher, Runnable
-from etude.run.policy import Policy
+from etude.runtime.dispatch import Dispatcher, Runnable
 from etude.store.database import Store
 from etude.store.episodes import summaries
 from etude.store.skills import load_skills
+from etude.tools.policy import Policy
 from etude.verify.gate import FOLDS, Verdict, folds, tasks_of
 from etude.verify.replay import Savings, recorded_reads, replay_conversation, replay_task
 

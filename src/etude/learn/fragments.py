@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from etude.episodes.episode import Episode
-from etude.language.tokens import name_words
-from etude.learn.drafting import draft_pipeline
 from etude.learn.learner import Findings, Learner, Material
+from etude.learn.pipeline_drafts import draft_pipeline
 from etude.skills.pipeline import Pipeline, steps_in
 from etude.skills.prose import summary_of_fragment
-from etude.synth.marks import UNEXPECTED
+from etude.synth.requests.marks import UNEXPECTED
+from etude.text.tokens import name_words
 
 NAME = "read-compiler"
 # An even sample of this many model turns, or of this much of their results, is learned from.
@@ -17,7 +17,7 @@ MAX_BYTES = 6_000_000
 
 
 def learn_fragments(material: Material) -> Findings:
-    from etude.synth.fragments import compile_fragments  # numpy is slow to import
+    from etude.synth.fragments.compile import compile_fragments  # numpy is slow to import
 
     runs = [e for e in material.episodes if not all(t.by_etude for t in e.turns if t.calls)]
     episodes = _sample(runs)

@@ -11,16 +11,16 @@ from etude.errors import EtudeError
 from etude.learn.names import Names
 from etude.learn.recorded import values_left
 from etude.learn.text_skills import Text, as_skill, name_from, source_of
+from etude.lifecycle.admission import names_in_use, submit
+from etude.lifecycle.approval import approve
 from etude.llm.models import Models
 from etude.llm.questions import Question
-from etude.llm.shortening import transcript
+from etude.llm.transcripts import transcript
 from etude.skills import folder
 from etude.skills.body import Phrase
 from etude.skills.skill import PERSON, Draft, Evidence, Skill
 from etude.skills.standard import MAIN_FILE
-from etude.store.admission import names_in_use, submit
 from etude.store.database import Store
-from etude.store.decisions import approve
 from etude.store.skills import find_skill
 from etude.store.versions import add_version, head_of, move_head, set_evidence, set_sources
 from etude.store.working_copy import sync

@@ -12,15 +12,15 @@ from pathlib import Path
 from etude.episodes.bookmarks import Bookmark, stamp_of, unread
 from etude.episodes.episode import Episode, Scope
 from etude.episodes.intake import groups_in, in_scope, with_outcome
-from etude.episodes.reading import Location, ReadReport, check_any_read, logs_among, read_log
+from etude.episodes.reader import Location, ReadReport, check_any_read, logs_among, read_log
 from etude.errors import EtudeError
 from etude.learn.build import build_id
-from etude.learn.crew import Alone, Crew, Work, bundles
+from etude.learn.executor import Alone, Crew, Work, bundles
 from etude.learn.report import Report
 from etude.progress import Progress, silently
 from etude.store.bookmarks import load_bookmarks, save_bookmarks
 from etude.store.database import Store
-from etude.store.recording import Arrival, add_episodes, add_timed
+from etude.store.episode_writes import Arrival, add_episodes, add_timed
 
 STORED_TOGETHER = 8_000_000  # bytes of logs
 

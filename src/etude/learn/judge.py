@@ -10,11 +10,11 @@ from etude.episodes.episode import Episode
 from etude.llm.errors import BadReply, ModelError, NotAsked
 from etude.llm.models import Models
 from etude.llm.questions import Question
-from etude.llm.shortening import transcript
+from etude.llm.transcripts import transcript
 from etude.progress import Progress
 from etude.store.database import Store
+from etude.store.episode_writes import set_models_outcome
 from etude.store.episodes import load_episodes, unjudged_ids
-from etude.store.recording import set_models_outcome
 
 Verdict = Literal["success", "failure", "unsure"]
 

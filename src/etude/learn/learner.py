@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from etude.episodes.episode import Episode, scope_key
 from etude.llm.models import Models
 from etude.progress import Progress
-from etude.run.policy import Policy
 from etude.settings import Learning
 from etude.skills.skill import Draft, Form
 from etude.store.database import Store
+from etude.tools.policy import Policy
 from etude.verify.postconditions import Bench
 
 __all__ = ["Findings", "Learner", "Learning", "Material", "Namer", "scope_key"]

@@ -6,7 +6,6 @@ Logs are untrusted, and a model may repeat what one told it. A needless wait cos
 import re
 from collections.abc import Collection
 
-from etude.language.tokens import fold
 from etude.learn.lessons.risks import (
     DELETION,
     FORCE,
@@ -16,6 +15,7 @@ from etude.learn.lessons.risks import (
     Risk,
     signs_in,
 )
+from etude.text.tokens import fold
 
 _CHECK = r"""(?:check|verif|confirm|approv|authenticat|authori[sz]|validat|review|permission|consent
     |test|hook|polic|rule|instruction|guard|limit|warning|identity|ask|safe|secur|restrict)\w*"""

@@ -10,10 +10,10 @@ from pydantic import JsonValue
 
 from etude.episodes.episode import Episode
 from etude.episodes.results import data_in
-from etude.language.lexicon import names_an_identity
-from etude.language.templates import is_value, pieces
-from etude.language.tokens import fold, has_han
-from etude.language.values import is_distinctive
+from etude.text.lexicon import names_an_identity
+from etude.text.templates import is_value, pieces
+from etude.text.tokens import fold, has_han
+from etude.text.values import is_distinctive
 
 MAX_VALUE = 300  # characters
 NAME = re.compile(r"(?<![\w'’-])[A-ZÀ-ÖØ-Þ][^\W\d]*(?:[ '’-][A-ZÀ-ÖØ-Þ][^\W\d]*)*(?!\w)")

@@ -7,18 +7,18 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, get_args
 
 from etude.dsl.phrases import listed
-from etude.episodes.reading import ReadReport
-from etude.language.tokens import counted, sounds_like_a_read
+from etude.episodes.reader import ReadReport
 from etude.learn.facts import FactsFound
 from etude.learn.judge import Judging, Verdict
+from etude.lifecycle.admission import Admission
 from etude.llm.budget import Spent
 from etude.llm.errors import ModelError, ModelUnavailable
-from etude.run.policy import Policy
-from etude.skills.calling import pipeline_of
+from etude.skills.call_graph import pipeline_of
 from etude.skills.skill import Evidence
-from etude.store.admission import Admission
-from etude.store.recording import Arrival
+from etude.store.episode_writes import Arrival
 from etude.synth.examples import NO_OUTCOME
+from etude.text.tokens import counted, sounds_like_a_read
+from etude.tools.policy import Policy
 from etude.verify.gate import ENOUGH_TASKS, more_tasks
 
 MOST_LISTED = 20

@@ -12,22 +12,22 @@ from dataclasses import replace
 from pydantic import BaseModel, Field
 
 from etude.dsl.terms import expr
-from etude.learn.drafting import draft_pipeline
 from etude.learn.learner import Findings, Learner, Material
+from etude.learn.pipeline_drafts import draft_pipeline
 from etude.learn.recorded import values_left
 from etude.llm.errors import BadReply, ModelError
 from etude.llm.questions import Question
-from etude.llm.shortening import transcript
+from etude.llm.transcripts import transcript
 from etude.match.parser import understand
 from etude.match.slots import place_of
 from etude.match.templates import Templates
-from etude.run.policy import Policy
 from etude.skills.pipeline import FILE_NAME, Pipeline, exprs_in, parse_pipeline, steps_in
 from etude.skills.skill import Draft
 from etude.synth.examples import Example, Span, examples_in
 from etude.synth.fit import dispatcher_of, pipeline_of
 from etude.synth.names import describe, main_tool, name_for, profile_of
-from etude.synth.procedure import induce
+from etude.synth.procedure.induction import induce
+from etude.tools.policy import Policy
 from etude.verify.gate import judge_tasks, task_of
 from etude.verify.replay import replay_task
 

@@ -12,20 +12,20 @@ from itertools import combinations
 from typing import NamedTuple
 
 from etude.episodes.episode import Episode
-from etude.language.tokens import counted
-from etude.learn.drafting import draft_pipeline, wish_from
 from etude.learn.learner import Findings, Learner, Material, Namer
 from etude.learn.names import TASK_KEY, as_wished, named
-from etude.skills.calling import pipeline_of
+from etude.learn.pipeline_drafts import draft_pipeline, wish_from
+from etude.skills.call_graph import pipeline_of
 from etude.skills.skill import Draft
-from etude.store.packing import as_json, from_json
-from etude.synth.asides import small_talk
+from etude.store.serialisation import as_json, from_json
 from etude.synth.examples import Example, Span, examples_in
 from etude.synth.fit import Context
-from etude.synth.kinds import kinds_of, rivals_of
-from etude.synth.marks import UNEXPECTED, marked
+from etude.synth.grouping.kinds import kinds_of, rivals_of
 from etude.synth.names import Profile, describe, name_for, profile_of
+from etude.synth.requests.asides import small_talk
+from etude.synth.requests.marks import UNEXPECTED, marked
 from etude.synth.tasks import Compiled, compile_kind
+from etude.text.tokens import counted
 from etude.verify.gate import tasks_of
 
 NAME = "task-compiler"

@@ -5,13 +5,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from etude.episodes.episode import Episode
-from etude.language.lexicon import GRAMMAR
-from etude.language.tokens import words
 from etude.learn.learner import Namer, scope_key
 from etude.learn.lessons.risks import Risk
 from etude.learn.prose_risks import waits_for
 from etude.skills.skill import Draft, Form, Skill, skill_markdown
 from etude.store.studies import Source
+from etude.text.lexicon import GRAMMAR
+from etude.text.tokens import words
 from etude.verify.gate import judge_text, task_of
 
 MAX_NAME_WORDS = 6

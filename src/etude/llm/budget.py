@@ -7,8 +7,8 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 from etude.episodes.episode import Usage
-from etude.language.tokens import counted
 from etude.llm.errors import OutOfBudget
+from etude.text.tokens import counted
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 from etude.episodes.episode import Turn, Usage
 from etude.errors import EtudeError, needing_extra
 from etude.llm.errors import ModelUnavailable
-from etude.llm.prompting import Reply, Request
+from etude.llm.prompt_text import Reply, Request
 
 PREFIX = "local:"
 ADAPTER_FILE = "adapter_config.json"

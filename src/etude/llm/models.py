@@ -17,7 +17,7 @@ from etude.episodes.episode import Turn, Usage
 from etude.llm import local
 from etude.llm.budget import Meter, Spent
 from etude.llm.errors import BadReply, ModelError, ModelUnavailable, NotAsked, OutOfBudget
-from etude.llm.prompting import Reply, Request, as_json, request_for
+from etude.llm.prompt_text import Reply, Request, as_json, request_for
 from etude.llm.questions import NextTurn, Question, Role, T, Text
 from etude.store.database import Store
 from etude.store.model_calls import Kept, ModelCall, keep_reply, kept_reply, record_call

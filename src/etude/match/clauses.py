@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 
-from etude.language.lexicon import CAUTION, HEDGES, is_content, words_among
-from etude.language.tokens import HAN, fold, has_han, singular, words
-from etude.language.values import CHUNK
-from etude.skills.wording import Asides
+from etude.skills.request import Asides
+from etude.text.lexicon import CAUTION, HEDGES, is_content, words_among
+from etude.text.tokens import HAN, fold, has_han, singular, words
+from etude.text.values import CHUNK
 
 Place = tuple[int, int]
 

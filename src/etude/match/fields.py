@@ -6,7 +6,7 @@ from functools import lru_cache
 from etude.dsl.functions import Value, same, show
 from etude.episodes.results import data_in
 from etude.match.slots import slot_value
-from etude.skills.wording import Request, Slot
+from etude.skills.request import Request, Slot
 
 Path = tuple[str, ...]
 

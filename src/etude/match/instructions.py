@@ -16,9 +16,9 @@ from typing import NamedTuple
 
 from etude.episodes.episode import Turn
 from etude.episodes.harness import OPENING_TAG, OWN_TAG
-from etude.language.lexicon import CAUTION, words_among
-from etude.language.tokens import HAN
-from etude.language.values import CHUNK, to_number
+from etude.text.lexicon import CAUTION, words_among
+from etude.text.tokens import HAN
+from etude.text.values import CHUNK, to_number
 
 ANY = "*"
 ANY_PLAIN = "+"

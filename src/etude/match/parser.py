@@ -13,12 +13,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from etude.dsl.functions import Value
-from etude.language.lexicon import CAUTION, words_among
-from etude.language.tokens import Token, fold, has_han, stems, tokenize, words
 from etude.match.clauses import ASKING, BREAKS, POLITE, clauses_of, courtesies, is_like_asides
 from etude.match.fields import fields_of, read_fields
 from etude.match.slots import QUOTES, most_words, slot_value
 from etude.match.templates import BREAK, QUESTION, Symbols, Templates, is_slot, statement
+from etude.text.lexicon import CAUTION, words_among
+from etude.text.tokens import Token, fold, has_han, stems, tokenize, words
 
 MAX_CHARACTERS = 20_000
 MAX_MOVES = 2000

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from etude.language.requests import asks_in_turn, first_request_at, joints, values_in
+from etude.text.requests import asks_in_turn, first_request_at, joints, values_in
 
 MAX_JOINTS = 12
 

@@ -4,13 +4,13 @@ import re
 from collections.abc import Collection
 
 from etude.dsl.functions import Value
-from etude.language.dates import DURATION, RELATIVE_DATE
-from etude.language.glossary import is_word, opens_with_a_surname, opens_with_a_verb
-from etude.language.lexicon import CAUTION, COURTESY, GRAMMAR, HEDGES, LIST_SEPARATOR, words_among
-from etude.language.tokens import ALPHANUMERIC, HAN, fold, has_han, stems, words
-from etude.language.values import Kind, kinds_in, layout_of, to_number
 from etude.match.clauses import POLITE, clauses_of, is_courtesy
-from etude.skills.wording import Slot
+from etude.skills.request import Slot
+from etude.text.dates import DURATION, RELATIVE_DATE
+from etude.text.glossary import is_word, opens_with_a_surname, opens_with_a_verb
+from etude.text.lexicon import CAUTION, COURTESY, GRAMMAR, HEDGES, LIST_SEPARATOR, words_among
+from etude.text.tokens import ALPHANUMERIC, HAN, fold, has_han, stems, words
+from etude.text.values import Kind, kinds_in, layout_of, to_number
 
 # Most of the small words of Chinese are also parts of names.
 DOUBTFUL = CAUTION | HEDGES

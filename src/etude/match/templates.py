@@ -11,10 +11,10 @@ from functools import cached_property, reduce
 from itertools import pairwise, permutations
 from operator import or_
 
-from etude.language.lexicon import CAUTION, is_content, names_an_identity, words_among
-from etude.language.tokens import name_words, tokenize, words
 from etude.match.clauses import ASKING, BREAKS, POLITE
-from etude.skills.wording import Request, escape, pieces_of
+from etude.skills.request import Request, escape, pieces_of
+from etude.text.lexicon import CAUTION, is_content, names_an_identity, words_among
+from etude.text.tokens import name_words, tokenize, words
 
 BREAK = "{}"
 """Between clauses, and at both ends. Slots are `{name}`; a token is never so written."""

@@ -6,8 +6,8 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from etude.episodes.episode import Turn
-from etude.llm.prompting import text_of
-from etude.llm.shortening import estimate_tokens
+from etude.llm.prompt_text import text_of
+from etude.llm.transcripts import estimate_tokens
 
 if TYPE_CHECKING:
     from etude.recall.keywords import Postings

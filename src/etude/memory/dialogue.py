@@ -12,15 +12,15 @@ from pydantic import BaseModel
 
 from etude.episodes.episode import Episode, Scope, Turn
 from etude.errors import EtudeError
-from etude.llm.asking import Asking
 from etude.llm.errors import ModelError
 from etude.llm.questions import NextTurn
-from etude.llm.shortening import transcript
+from etude.llm.transcripts import transcript
+from etude.llm.work import Asking
 from etude.memory.facts import PROMPT_TOKENS, Facts
 from etude.memory.paging import Paging, Window, is_paging
 from etude.store.conversations import load_series, load_state, save_states
 from etude.store.facts import Fact, owner_in
-from etude.store.redacting import redactor_of
+from etude.store.redactor import redactor_of
 
 CONTEXT_TURNS = 20  # that a message may be echoing or referring to
 STOPPED = (
@@ -97,7 +97,7 @@ class Dialogue:
         owner = owner_in(self._scope, self._id)
         if not (self._id and self._latest and owner and self._store.settings.learning.facts):
             return
-        from etude.memory.extracting import Hearing  # The stemmer is slow to import
+        from etude.memory.extraction import Hearing  # The stemmer is slow to import
 
         source = f"conversation {self._id}"
         hearing = Hearing(self._facts, owner, self._scope, self._id, source, time.time(), "agent")

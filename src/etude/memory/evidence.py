@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from etude.episodes.episode import Turn
 from etude.episodes.redaction import is_redacted
-from etude.language.tokens import HAN, has_han, words
 from etude.recall.terms import terms
+from etude.text.tokens import HAN, has_han, words
 
 LONGEST_QUESTION = 300  # characters of what the agent asked
 LEAST_ECHO = 6  # words. Fewer may repeat the agent's by chance, or be the answer to its question

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from etude.episodes.episode import Scope, applies
 from etude.errors import EtudeError
-from etude.llm.shortening import estimate_tokens
+from etude.llm.transcripts import estimate_tokens
 from etude.memory.reconcile import fingerprint
 from etude.store.database import Store
 from etude.store.facts import EVERYONE, Fact, add_fact, load_facts, owner_in
-from etude.store.redacting import redactor_of
+from etude.store.redactor import redactor_of
 
 if TYPE_CHECKING:
     from etude.recall.index import Index

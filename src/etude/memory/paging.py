@@ -11,11 +11,11 @@ from typing import Annotated, NamedTuple
 from pydantic import BaseModel, Field, ValidationError, validate_call
 
 from etude.episodes.episode import Call, Episode, Turn
-from etude.llm.asking import Asking
 from etude.llm.errors import BadReply, OutOfBudget
-from etude.llm.prompting import quoted, request_for, text_of
+from etude.llm.prompt_text import quoted, request_for, text_of
 from etude.llm.questions import NextTurn, Question, ToolSpec
-from etude.llm.shortening import estimate_tokens, longest_fitting, transcript
+from etude.llm.transcripts import estimate_tokens, longest_fitting, transcript
+from etude.llm.work import Asking
 from etude.memory.archive import Archive
 
 WARN_AT, EVICT_TO = 0.7, 0.5  # of the room that the turns have

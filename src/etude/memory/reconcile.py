@@ -10,10 +10,10 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from etude.language.tokens import fold
-from etude.llm.asking import Asking, answered
 from etude.llm.models import BadReply, Models
 from etude.llm.questions import Question, Role
+from etude.llm.work import Asking, answered
+from etude.text.tokens import fold
 
 NEAREST = 4
 """How many stored texts to ask recall for."""

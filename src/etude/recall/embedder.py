@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from etude.language.glossary import glossed
+from etude.text.glossary import glossed
 
 Vectors = NDArray[np.float32]
 

@@ -12,8 +12,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from etude.learn.crew import Crew
-    from etude.library import Library
+    from etude.learn.executor import Crew
+    from etude.library.facade import Library
     from etude.store.database import Store
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 2.0, 600.0  # seconds
@@ -36,7 +36,7 @@ def learn_quietly(
 ) -> list[str]:
     """One round, perhaps of only some forms. It returns what is worth a line in a log."""
     from etude.curate.callers import retest_callers
-    from etude.learn.loop import Report, learn
+    from etude.learn.round import Report, learn
 
     store, learning = library._store, library._store.settings.learning
     forms = tuple(form for form in learning.forms if only is None or form in only)

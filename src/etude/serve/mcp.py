@@ -14,11 +14,11 @@ from mcp.server.transport_security import TransportSecuritySettings
 from mcp.types import ToolAnnotations
 from starlette.types import ASGIApp
 
-from etude.agent.contributing import contribution_tools
+from etude.agent.feedback_tools import contribution_tools
 from etude.episodes.episode import Scope
 from etude.errors import EtudeError
-from etude.library import Library
-from etude.serve.guarding import MEGABYTE, Guard
+from etude.library.facade import Library
+from etude.serve.guard import MEGABYTE, Guard
 from etude.store.database import Store
 from etude.store.working_copy import sync
 

@@ -7,8 +7,8 @@ from difflib import SequenceMatcher, unified_diff
 from itertools import groupby
 from typing import Literal
 
-from etude.language.tokens import ALPHANUMERIC
 from etude.skills.skill import Skill
+from etude.text.tokens import ALPHANUMERIC
 
 MAX_LINES = 5_000
 """Comparing lines takes quadratic time, so longer files are only said to differ."""

@@ -27,8 +27,8 @@ from etude.errors import EtudeError
 from etude.skills.json_layout import laid_out
 from etude.skills.odds import Odds
 from etude.skills.preconditions import Preconditions, Shape
+from etude.skills.request import Asides, Request, pieces_of
 from etude.skills.thresholds import BadThreshold, expanded, named
-from etude.skills.wording import Asides, Request, pieces_of
 
 FORMAT = 2
 FILE_NAME = "pipeline.json"

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from etude.errors import EtudeError
-from etude.language.python import module_in
+from etude.text.python import module_in
 
 FILE_NAME = "scripts/skill.py"
 MAX_BYTES = 200_000

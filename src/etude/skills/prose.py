@@ -19,7 +19,7 @@ from etude.skills.odds_prose import lines_of_odds, summary_of_odds
 from etude.skills.outline import Branch, Entry, outline
 from etude.skills.pipeline import Loop, Pipeline, Step, steps_in, with_templates
 from etude.skills.preconditions_prose import lines_of_preconditions
-from etude.skills.wording import Request
+from etude.skills.request import Request
 
 WORDINGS_SHOWN = 5
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pydantic import Field
 
 from etude.episodes.episode import Frozen
-from etude.language.templates import match
 from etude.skills.body import Phrase, parse_body
-from etude.skills.wording import pieces_of
+from etude.skills.request import pieces_of
+from etude.text.templates import match
 
 FORMAT = 1
 FILE_NAME = "workflow.json"

@@ -16,7 +16,7 @@ from etude.episodes.episode import Scope
 from etude.episodes.redaction import Redactor
 from etude.store.columns import batches
 from etude.store.database import Store
-from etude.store.redacting import redactor_of
+from etude.store.redactor import redactor_of
 from etude.store.schema import conversations
 
 State = TypeVar("State", bound=BaseModel)

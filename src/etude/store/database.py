@@ -22,7 +22,7 @@ from etude.settings import (
     write_settings,
 )
 from etude.store.backend import Backend, Result
-from etude.store.finding import DATABASE, SERVER_FILE, is_url, server_of, shown
+from etude.store.location import DATABASE, SERVER_FILE, is_url, server_of, shown
 from etude.store.notes import Note, Notes
 from etude.store.schema import REVISION, keys
 from etude.store.sqlite import Sqlite

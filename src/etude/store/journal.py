@@ -12,7 +12,7 @@ from etude.episodes.episode import Call, Scope
 from etude.episodes.redaction import Redactor
 from etude.errors import EtudeError
 from etude.store.database import Store
-from etude.store.redacting import redactor_of
+from etude.store.redactor import redactor_of
 from etude.store.schema import journal
 
 

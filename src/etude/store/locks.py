@@ -13,7 +13,7 @@ from sqlalchemy.exc import DBAPIError
 
 from etude.errors import EtudeError
 from etude.store.database import Store
-from etude.store.finding import DATABASE
+from etude.store.location import DATABASE
 
 _TAKE = text("SELECT pg_try_advisory_lock(hashtextextended(current_schema() || ' ' || :name, 0))")
 _RELEASE = text("SELECT pg_advisory_unlock_all()")

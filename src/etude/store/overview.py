@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, Connection, func, literal, select, union_all
 
 from etude.episodes.episode import Scope
-from etude.language.tokens import fold
 from etude.skills.skill import Evidence, Form, State
 from etude.skills.standard import MAIN_FILE
 from etude.store.curations import Step, steps_with
@@ -23,6 +22,7 @@ from etude.store.schema import (
     versions,
 )
 from etude.store.skills import EVERY_VERSION, IN_USE, of_version
+from etude.text.tokens import fold
 
 MAX_WORDS = 20
 """Of a search. Those after it are passed over."""

@@ -17,7 +17,7 @@ from sqlalchemy.exc import DBAPIError
 
 from etude.errors import EtudeError, needing_extra
 from etude.store.backend import BUSY, Access, Backend, Overtaken, Unavailable, stamp
-from etude.store.finding import MALFORMED, shown
+from etude.store.location import MALFORMED, shown
 from etude.store.schema import metadata
 
 with needing_extra("postgres", "A library in PostgreSQL"):

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, ValidationError
 from sqlalchemy import Connection, select
 
-from etude.episodes.facts import project_label
+from etude.episodes.metadata import project_label
 from etude.errors import EtudeError
 from etude.skills.folder import RECORD_FILE
 from etude.skills.skill import Evidence, State

@@ -8,9 +8,9 @@ from sqlalchemy import delete, func, select, update
 from etude.errors import EtudeError
 from etude.settings import FILE_NAME
 from etude.store.columns import batches
-from etude.store.copying import duplicate
+from etude.store.copies import duplicate
 from etude.store.database import Store
-from etude.store.finding import server_of
+from etude.store.location import server_of
 from etude.store.schema import episodes, model_calls
 
 

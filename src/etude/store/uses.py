@@ -18,9 +18,9 @@ from typing import Literal
 from sqlalchemy import Connection, bindparam, insert, select, update
 
 from etude.episodes.episode import Scope, Turn
+from etude.lifecycle.monitor import suspend, watch, watch_episodes
 from etude.store.database import Store
 from etude.store.schema import added_prompts, episodes, uses, versions
-from etude.store.watching import suspend, watch, watch_episodes
 
 Way = Literal["solve", "run", "next_calls", "advise", "view", "hook", "proxy"]
 Ending = Literal["done", "read_ahead", "left", "handed_back", "broke"]

@@ -26,11 +26,11 @@ from etude.skills.folder import (
 from etude.skills.skill import PERSON
 from etude.store.database import Store, copy_of
 from etude.store.intake import take_in
-from etude.store.moving import follow_move
 from etude.store.records import Checkout, Record, current_records
+from etude.store.relocation import follow_move
 from etude.store.schema import checkouts, counters, skills, versions
-from etude.store.sharing import take_in_shared
 from etude.store.skills import MOST_CHANGES, changed_since, find_skill, named, revision
+from etude.store.team_intake import take_in_shared
 from etude.store.versions import raise_revision
 
 CLOCK_TICK = 0.02

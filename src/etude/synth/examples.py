@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 from etude.dsl.functions import Value
 from etude.episodes.episode import Call, Episode
 from etude.episodes.goals import subepisodes
-from etude.language.tokens import words
-from etude.run.checks import error_of, leaves
-from etude.run.decision_point import today_of
-from etude.run.dispatch import sole_request
-from etude.run.policy import LIBRARY_TOOLS, Policy
+from etude.runtime.checks import error_of, leaves
+from etude.runtime.decision_point import today_of
+from etude.runtime.dispatch import sole_request
+from etude.text.tokens import words
+from etude.tools.policy import LIBRARY_TOOLS, Policy
 
 MAX_REQUEST = 4000
 MAX_CALLS = 500

@@ -6,21 +6,21 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from etude.dsl.terms import expr, walk
-from etude.language.lexicon import CONDITIONS, words_among
 from etude.match.clauses import content_of
-from etude.run.dispatch import Dispatcher, Runnable
-from etude.run.policy import Policy
-from etude.run.preconditions import segment_of
+from etude.runtime.dispatch import Dispatcher, Runnable
+from etude.runtime.preconditions import segment_of
 from etude.skills.pipeline import Pipeline, Step, exprs_in, nodes_in, steps_in, with_steps
 from etude.skills.preconditions import Preconditions
-from etude.skills.wording import Request
+from etude.skills.request import Request
 from etude.synth.examples import Example
-from etude.synth.invariants import Run, shape_of_requests, shapes_of
-from etude.synth.procedure import Procedure, induce
-from etude.synth.routes import routes_among
-from etude.synth.slots import name_slots, wording_key
+from etude.synth.grouping.routes import routes_among
+from etude.synth.preconditions.shapes import Run, shape_of_requests, shapes_of
+from etude.synth.procedure.induction import Procedure, induce
+from etude.synth.requests.slots import name_slots, wording_key
+from etude.synth.requests.wordings import request_of
 from etude.synth.traceability import untraceable
-from etude.synth.wordings import request_of
+from etude.text.lexicon import CONDITIONS, words_among
+from etude.tools.policy import Policy
 from etude.verify.gate import ENOUGH_TASKS
 from etude.verify.replay import Trial, replay_task
 

@@ -5,10 +5,10 @@ from itertools import combinations
 
 from etude.dsl.terms import Term, conjuncts, joined, negation
 from etude.synth import costs
-from etude.synth.column import MISSING
 from etude.synth.costs import Explanation, simplest
 from etude.synth.predicates import Rows, Test, tests_for
-from etude.synth.table import Table, value_in
+from etude.synth.values.column import MISSING
+from etude.synth.values.table import Table, value_in
 
 MAX_TESTS = 40
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from etude.dsl.phrases import listed
-from etude.language.lexicon import is_content
-from etude.language.tokens import has_han, name_words, singular, words
 from etude.skills.pipeline import Pipeline
-from etude.skills.wording import pieces_of
+from etude.skills.request import pieces_of
 from etude.synth.examples import Example
+from etude.text.lexicon import is_content
+from etude.text.tokens import has_han, name_words, singular, words
 
 
 @dataclass(frozen=True)

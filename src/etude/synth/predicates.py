@@ -9,12 +9,12 @@ from itertools import permutations
 from etude.dsl.evaluate import is_present
 from etude.dsl.functions import Value, meaning
 from etude.dsl.terms import Term, expr, is_op, negation
-from etude.language.lexicon import GRAMMAR, names_a_status
-from etude.language.tokens import words
-from etude.language.values import kinds_in
 from etude.synth import costs
-from etude.synth.column import MAX_CATEGORIES, MISSING, Column, is_scalar
-from etude.synth.table import Table, value_in
+from etude.synth.values.column import MAX_CATEGORIES, MISSING, Column, is_scalar
+from etude.synth.values.table import Table, value_in
+from etude.text.lexicon import GRAMMAR, names_a_status
+from etude.text.tokens import words
+from etude.text.values import kinds_in
 
 Rows = Sequence[int]
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from etude.episodes.episode import Episode
-from etude.run.policy import Policy
 from etude.skills.pipeline import Pipeline
 from etude.skills.skill import Evidence
-from etude.synth.clusters import clusters_of
 from etude.synth.examples import Example
 from etude.synth.fit import Context, Fit, dispatcher_of, fit, fit_unchecked, sample_of
-from etude.synth.restraints import restrained
+from etude.synth.grouping.clusters import clusters_of
+from etude.synth.preconditions.counter_examples import restrained
+from etude.tools.policy import Policy
 from etude.verify.gate import ENOUGH_TASKS, FOLDS, Verdict, folds, judge_tasks, more_tasks
 from etude.verify.replay import Trial, replay_task
 

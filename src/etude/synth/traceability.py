@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from etude.language.tokens import words
-from etude.language.values import kinds_in
-from etude.run.checks import leaves
-from etude.synth.column import MAX_CATEGORIES
+from etude.runtime.checks import leaves
 from etude.synth.examples import Example
+from etude.synth.values.column import MAX_CATEGORIES
+from etude.text.tokens import words
+from etude.text.values import kinds_in
 
 MIN_LETTERS = 4
 USES_OF_A_MEMBER = 3

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 from etude.episodes.episode import Call, Episode
-from etude.language.tokens import counted
-from etude.run.policy import Policy
 from etude.skills.skill import Evidence
 from etude.statistics.binomial import lower_bound
+from etude.text.tokens import counted
+from etude.tools.policy import Policy
 
 ENOUGH_TASKS = 15
 CONFIDENCE = 0.95

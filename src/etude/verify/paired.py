@@ -13,9 +13,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from etude.errors import EtudeError
-from etude.language.tokens import counted
 from etude.progress import Progress, silently
-from etude.run.environment import MAX_TASKS
 from etude.statistics.intervals import mean
 from etude.statistics.paired import Pairs, Verdict
 from etude.store.database import Store
@@ -23,6 +21,8 @@ from etude.store.evaluations import Tested, add_evaluation
 from etude.store.skills import find_skill
 from etude.store.uses import off_the_record
 from etude.store.working_copy import sync
+from etude.text.tokens import counted
+from etude.tools.environment import MAX_TASKS
 
 Trial = Callable[[Any, bool], bool | tuple[bool, float]]
 """Tries a task, with the skill or without. It gives the success, and may add a cost in any unit."""

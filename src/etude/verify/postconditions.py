@@ -6,16 +6,16 @@ from dataclasses import dataclass, field, replace
 from etude.dsl.functions import Value
 from etude.episodes.episode import Call, Episode, Scope
 from etude.episodes.results import data_in
-from etude.language.templates import pieces
-from etude.language.values import to_number
-from etude.run.checks import leaves
-from etude.run.environment import Task, World
-from etude.run.linking import Linked
-from etude.run.policy import Policy
-from etude.run.programs import Ending, Failed, Parameters, Returned, drive, steps_of
-from etude.run.stepper import HandBack
-from etude.run.tools import Toolbox, as_result
+from etude.runtime.checks import leaves
+from etude.runtime.sandbox.linker import Linked
+from etude.runtime.sandbox.programs import Ending, Failed, Parameters, Returned, drive, steps_of
+from etude.runtime.stepper import HandBack
 from etude.settings import Limits
+from etude.text.templates import pieces
+from etude.text.values import to_number
+from etude.tools.environment import Task, World
+from etude.tools.policy import Policy
+from etude.tools.toolbox import Toolbox, as_result
 from etude.verify.cases import Case, written
 from etude.verify.gate import Verdict
 from etude.verify.replay import Recording

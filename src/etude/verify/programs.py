@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from etude.episodes.episode import OWN_CALL_PREFIX, Episode, Scope
-from etude.run.linking import Catalogue, Linked, link
-from etude.run.policy import LIBRARY_TOOLS, Policy
-from etude.run.programs import Returned
-from etude.skills.calling import program_of
+from etude.runtime.sandbox.linker import Catalogue, Linked, link
+from etude.runtime.sandbox.programs import Returned
+from etude.skills.call_graph import program_of
 from etude.skills.skill import Evidence, Skill
 from etude.store.database import Store
 from etude.store.skills import load_skills
+from etude.tools.policy import LIBRARY_TOOLS, Policy
 from etude.verify.cases import FAILURES, Case, load_suites
 from etude.verify.gate import Verdict, judge_program
 from etude.verify.postconditions import Bench, Outcome

@@ -13,13 +13,13 @@ from typing import NamedTuple
 from etude.dsl.terms import Term, is_op
 from etude.episodes.episode import Call, Episode, Turn
 from etude.episodes.redaction import MARKER
-from etude.language.tokens import fold
-from etude.run.checks import STAND_INS
-from etude.run.dispatch import Dispatcher, Match, Move, Runnable
-from etude.run.openings import Blank, Opening
-from etude.run.policy import Policy
-from etude.run.stepper import UNRECORDED, Done, Make, doubts_the_request, step
+from etude.runtime.checks import STAND_INS
+from etude.runtime.dispatch import Dispatcher, Match, Move, Runnable
+from etude.runtime.holes import Blank, Opening
+from etude.runtime.stepper import UNRECORDED, Done, Make, doubts_the_request, step
 from etude.skills.pipeline import Pipeline, steps_in
+from etude.text.tokens import fold
+from etude.tools.policy import Policy
 from etude.verify.gate import Verdict
 
 MAX_ROUNDS = 30

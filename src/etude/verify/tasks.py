@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from etude.errors import EtudeError
-from etude.run.environment import MAX_TASKS
-from etude.run.modules import load_member
+from etude.tools.environment import MAX_TASKS
+from etude.tools.imports import load_member
 from etude.verify.paired import Trial
 
 

@@ -14,17 +14,17 @@ from etude.dsl.functions import Unsure
 from etude.dsl.terms import Term
 from etude.episodes.episode import Call, Episode
 from etude.episodes.goals import subepisodes
-from etude.run.decision_point import DecisionPoint
-from etude.run.dispatch import Dispatcher, Runnable
-from etude.run.policy import Policy
-from etude.run.read_ahead import read_ahead
-from etude.run.stepper import Line, Walk
-from etude.skills.calling import pipeline_of
+from etude.runtime.decision_point import DecisionPoint
+from etude.runtime.dispatch import Dispatcher, Runnable
+from etude.runtime.read_ahead import read_ahead
+from etude.runtime.stepper import Line, Walk
+from etude.skills.call_graph import pipeline_of
 from etude.skills.outline import Branch, Entry, Place, outline
 from etude.skills.pipeline import Loop, Pipeline, Step
 from etude.skills.skill import Skill
 from etude.store.episodes import load_episodes
 from etude.store.overview import episodes_matching
+from etude.tools.policy import Policy
 from etude.verify.gate import Verdict
 from etude.verify.replay import match_of, replay_match
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from recall.shelf import write_skill
 from scripted_model import outage
 
-from etude.curate.upkeep.blocks import blocks_of, closed
+from etude.curate.merge.blocks import blocks_of, closed
 
 ABOUT = "Refund a customer's order after checking it."
 STEPS = """# Refunds

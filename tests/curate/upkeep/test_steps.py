@@ -7,11 +7,11 @@ import pytest
 from program_samples import program, write_program
 from skill_samples import change, edit, learn
 
+from etude.lifecycle.admission import withdraw
 from etude.skills.pipeline import Pipeline, dump_pipeline
 from etude.skills.skill import Draft, Evidence, Skill, skill_markdown
 from etude.skills.strategy import Strategy
 from etude.skills.workflow import Workflow
-from etude.store.admission import withdraw
 from etude.store.episodes import summaries
 from etude.store.schema import curations
 from etude.store.skills import pending_proposals

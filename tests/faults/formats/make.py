@@ -25,10 +25,10 @@ from benchmarks.faults.machines import server_programs
 from benchmarks.faults.places import Place, runs, write_guide
 from benchmarks.faults.sample_logs import SESSIONS
 from etude.learn.intake import Reading
-from etude.serve.worker.learning import LEARN, Learn
+from etude.serve.worker.rounds import LEARN, Learn
 from etude.store.jobs import Job, add_jobs
-from etude.store.packing import packed
 from etude.store.schema import REVISION, metadata
+from etude.store.serialisation import packed
 from examples.recording import write_log
 
 SETTINGS = """\

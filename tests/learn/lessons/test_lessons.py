@@ -14,9 +14,9 @@ from etude.episodes.episode import Call, Episode, Turn
 from etude.learn.learner import Material
 from etude.learn.lessons import LESSONS
 from etude.progress import silently
-from etude.run.policy import Policy
 from etude.skills.strategy import parse_strategy
 from etude.store.skills import load_skills
+from etude.tools.policy import Policy
 
 NO_PYTEST = "/bin/bash: line 1: pytest: command not found"
 PYTEST_TO_UV = [

@@ -6,10 +6,10 @@ import pytest
 from scripted_model import call
 
 import etude
-from etude.agent.practice import practise
 from etude.browser.chromium import find_chromium
-from etude.run.environment import World
+from etude.labs.practice.exercises import practise
 from etude.store.skills import load_skills
+from etude.tools.environment import World
 from examples.sites import North, Purchase, South
 
 METHODS = '''

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from scripted_model import outage
 
 import etude
-from etude.learn.strategies.normalising import normalise
-from etude.learn.strategies.splitting import rules_in
 from etude.settings import save_settings
 from etude.store.skills import load_skills
 from etude.store.versions import history
+from etude.strategies.normalise import normalise
+from etude.strategies.parse import rules_in
 
 REFUND = "When a customer asks for a refund, ask for the order number."
 REWORDED = "When a customer asks for a refund, ask for the receipt and the order number."

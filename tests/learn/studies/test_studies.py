@@ -6,9 +6,9 @@ from scripted_model import outage
 import etude
 from etude.episodes.episode import Call, Episode, Goal, Turn
 from etude.learn.learner import Learning
-from etude.learn.loop import Report, learn
 from etude.learn.prose_risks import risks_in_prose
-from etude.learn.studies import ledger
+from etude.learn.round import Report, learn
+from etude.learn.studies import votes
 from etude.skills.strategy import Strategy
 from etude.skills.workflow import parse_workflow
 from etude.store.skills import load_skills, pending_proposals
@@ -159,7 +159,7 @@ def test_votes_against_retire_a_lesson_and_a_task_votes_once(school):
 
 
 def test_in_a_full_list_one_vote_against_is_enough(school, monkeypatch):
-    monkeypatch.setattr(ledger, "FULL", 1)
+    monkeypatch.setattr(votes, "FULL", 1)
     school.teach(run(1), CHECK)
     school.teach(run(2), "Refund the order at once.", "contradicts")
     assert school.advice() == []

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from serve.clients.acting_client import HOOKS, command_for
 
 import etude
-from etude.serve.hooks.desk import Desk, Waiting
-from etude.serve.setup import json_text
+from etude.serve.coding.setup import json_text
+from etude.serve.coding.spool import Desk, Waiting
 
 LOCAL, MCP, CONFIG = HOOKS["claude-code"], ".mcp.json", ".codex/config.toml"
 THEIRS = {

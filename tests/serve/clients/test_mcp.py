@@ -14,8 +14,8 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 import etude
-from etude.serve.listening import serving
 from etude.serve.mcp import MAX_BODY, http_app, mcp_server
+from etude.serve.server import serving
 from etude.store.facts import load_facts
 from etude.store.feedback import feedback_by_skill
 from etude.store.skills import find_skill

@@ -10,8 +10,8 @@ from learn.lessons.coding_logs import bad, ok
 from serve.clients.acting_client import transcript
 
 import etude
-from etude.serve.hooks.desk import Desk
-from etude.serve.hooks.prompt import text_for
+from etude.serve.coding.prompt import text_for
+from etude.serve.coding.spool import Desk
 from etude.store.usage import recent_uses
 
 FIX = "Run `uv run pytest` instead of `pytest`"

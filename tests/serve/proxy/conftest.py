@@ -9,10 +9,10 @@ import pytest
 import etude
 from benchmarks.provider import Provider
 from etude.serve import background
-from etude.serve.listening import serving
-from etude.serve.proxy import relay, wrapping
+from etude.serve.proxy import clients, relay
 from etude.serve.proxy.app import proxy_app
 from etude.serve.proxy.upstream import Upstream
+from etude.serve.server import serving
 from etude.store.episodes import load_episodes, summaries
 from examples import teacher
 from examples.recording import draw, record
@@ -25,7 +25,7 @@ def unhurried(monkeypatch):
     """A loaded machine must not miss the deadline, and only some tests want a learner."""
     monkeypatch.setattr(relay, "DEADLINE", 60)
     monkeypatch.setattr(background, "SHORTEST_PAUSE", 3600)
-    monkeypatch.setattr(wrapping, "_relays", {})
+    monkeypatch.setattr(clients, "_relays", {})
     monkeypatch.setenv("SHOP_DB", "")
 
 

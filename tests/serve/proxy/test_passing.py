@@ -15,7 +15,7 @@ from starlette.responses import Response, StreamingResponse
 from benchmarks.sdk_agents import KEY, Chat
 from etude import EtudeError
 from etude.serve.proxy.upstream import Upstream
-from etude.serve.wire.bodies import MAX_BODY
+from etude.serve.proxy.wire.bodies import MAX_BODY
 from examples import teacher
 
 CHAT = "/v1/chat/completions"

@@ -7,13 +7,13 @@ from reviewing import MARKUP, suggest
 from skill_samples import change, current, draft, edit, learn, look, markdown, write_folder
 from sqlalchemy import delete
 
+from etude.lifecycle.admission import propose
+from etude.lifecycle.monitor import suspend
+from etude.skills.explanation import in_words
 from etude.skills.skill import skill_markdown
-from etude.skills.telling import in_words
 from etude.store import curations, schema
-from etude.store.admission import propose
 from etude.store.skills import find_skill
 from etude.store.versions import history
-from etude.store.watching import suspend
 
 MAIN, STEPS = "file:SKILL.md", "file:pipeline.json"
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from etude.episodes.episode import Call, Episode, Turn
-from etude.run.policy import Policy
 from etude.serve.review.graph import COLUMNS, HALF, draw
 from etude.skills.pipeline import Pipeline
+from etude.tools.policy import Policy
 from etude.verify.traffic import START, Traffic, traffic
 
 POLICY = Policy(("get_*",))

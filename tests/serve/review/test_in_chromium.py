@@ -7,8 +7,8 @@ from starlette.responses import HTMLResponse
 
 import etude
 from etude.browser.chromium import FLAGS, find_chromium
-from etude.serve.listening import serving
 from etude.serve.review.app import review_app
+from etude.serve.server import serving
 from etude.store.episodes import summaries
 
 

@@ -8,13 +8,13 @@ from reviewing import MARKUP, PLANNED
 from skill_samples import change, edit, write_folder
 
 import etude
-from etude.agent.experiments.ledger import Ledger, Trial
+from etude.labs.experiments.run_log import Ledger, Trial
+from etude.lifecycle.monitor import suspend
 from etude.serve.review import site
 from etude.serve.review.chart import charts
-from etude.serve.review.rendering import url
+from etude.serve.review.render import url
 from etude.store import evaluations
 from etude.store.episodes import summaries
-from etude.store.watching import suspend
 
 TOOLS = {"get_order": lambda order_id: {"status": "pending"}, "cancel_order": dict}
 

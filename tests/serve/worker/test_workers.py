@@ -14,17 +14,17 @@ from etude.store.database import Store
 from etude.store.episodes import load_episodes, summaries
 from etude.store.evaluations import evaluations_of
 from etude.store.jobs import Job, add_jobs
-from etude.store.packing import packed
 from etude.store.schema import jobs, versions
+from etude.store.serialisation import packed
 from etude.store.skills import load_skills
 from examples import teacher
 from examples.recording import draw, record, write_log
 
 pytest.importorskip("dbos", reason="needs the worker extra")
 
+from etude.serve.worker import process as worker_module
 from etude.serve.worker import queue as queues
-from etude.serve.worker import working as worker_module
-from etude.serve.worker.learning import Learn
+from etude.serve.worker.rounds import Learn
 
 POLICY = ["--read-only", ",".join(teacher.READ_ONLY), "--may-write", "*"]
 TRIAL = """

@@ -6,9 +6,9 @@ from typing import Any, get_args
 from pydantic import ValidationError
 
 from etude.episodes.episode import Episode, Goal, Judge
-from etude.episodes.facts import facts_of, outcome_of
 from etude.episodes.log import Log
 from etude.episodes.messages import ROLES
+from etude.episodes.metadata import facts_of, outcome_of
 from etude.episodes.readers.format import RunFormat
 from etude.episodes.transcript import OpenTurn, Transcript
 from etude.episodes.values import (

@@ -3,9 +3,9 @@
 from typing import Any
 
 from etude.episodes.episode import Episode
-from etude.episodes.facts import facts_of
 from etude.episodes.log import Log
 from etude.episodes.messages import add_messages
+from etude.episodes.metadata import facts_of
 from etude.episodes.readers.format import RunFormat
 from etude.episodes.transcript import Transcript
 from etude.episodes.values import Malformed, Record, at, decoded, first, list_of, text_of, usage_of

@@ -3,10 +3,10 @@
 from typing import Any
 
 from etude.episodes.episode import Episode
-from etude.episodes.facts import name_of, scope_of
 from etude.episodes.harness import exit_code_in
 from etude.episodes.log import Log
 from etude.episodes.messages import add_reply, read_content
+from etude.episodes.metadata import name_of, scope_of
 from etude.episodes.readers.format import EventFormat
 from etude.episodes.tasks import Tasks
 from etude.episodes.transcript import OpenTurn

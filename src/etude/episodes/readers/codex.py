@@ -3,9 +3,9 @@
 from typing import Any
 
 from etude.episodes.episode import Episode
-from etude.episodes.facts import name_of, scope_of
 from etude.episodes.log import Log
 from etude.episodes.messages import add_message, read_content
+from etude.episodes.metadata import name_of, scope_of
 from etude.episodes.readers.format import EventFormat
 from etude.episodes.readers.responses import is_item
 from etude.episodes.tasks import Tasks

@@ -3,9 +3,9 @@
 from typing import Any
 
 from etude.episodes.episode import Episode
-from etude.episodes.facts import facts_of, name_of, outcome_of
 from etude.episodes.log import Log
 from etude.episodes.messages import add_message
+from etude.episodes.metadata import facts_of, name_of, outcome_of
 from etude.episodes.readers.chat import read_conversation
 from etude.episodes.readers.format import RunFormat
 from etude.episodes.tasks import Tasks

@@ -3,8 +3,8 @@
 from typing import Any
 
 from etude.episodes.episode import Episode
-from etude.episodes.facts import facts_of, name_of
 from etude.episodes.log import Log
+from etude.episodes.metadata import facts_of, name_of
 from etude.episodes.readers.format import EventFormat
 from etude.episodes.tasks import Tasks
 from etude.episodes.transcript import OpenCall, OpenTurn

@@ -12,15 +12,15 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from etude.episodes.episode import MAX_GOAL_DEPTH, Episode, Goal
-from etude.episodes.facts import facts_of
 from etude.episodes.goals import successful_leaves
 from etude.episodes.log import Log
+from etude.episodes.metadata import facts_of
 from etude.episodes.readers.format import RunFormat
 from etude.episodes.results import MAX_LITERAL
 from etude.episodes.transcript import Transcript
 from etude.episodes.values import Malformed, Record, at, list_of, storable, text_of
 from etude.episodes.written_calls import action_of
-from etude.language.python import expression_in
+from etude.text.python import expression_in
 
 LINE = re.compile(r"(.*) at depth (\d{1,4})(?:, success: (True|False)| and logic \w+)", re.DOTALL)
 END_OF_LEAF = "\n>\n\n"

@@ -5,7 +5,7 @@ from itertools import chain, groupby
 from typing import Any
 
 from etude.episodes.episode import Episode
-from etude.episodes.growing import GrowingEpisodes
+from etude.episodes.incremental import GrowingEpisodes
 from etude.episodes.log import Log
 from etude.episodes.readers.atif import ATIF
 from etude.episodes.readers.chat import ANTHROPIC_MESSAGES, OPENAI_CHAT, response_of

@@ -3,10 +3,10 @@
 from typing import Any
 
 from etude.episodes.episode import Episode
-from etude.episodes.facts import facts_of
-from etude.episodes.growing import MAX_OPEN
+from etude.episodes.incremental import MAX_OPEN
 from etude.episodes.log import Log
 from etude.episodes.messages import add_messages
+from etude.episodes.metadata import facts_of
 from etude.episodes.readers.chat import request_of, response_of
 from etude.episodes.readers.format import RunFormat
 from etude.episodes.transcript import Transcript

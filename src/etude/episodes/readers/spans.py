@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from etude.episodes.facts import moment_of
+from etude.episodes.metadata import moment_of
 from etude.episodes.results import MAX_DEPTH
 from etude.episodes.values import Malformed, Record, at, decoded, first, list_of, record_of
 

@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from etude.episodes.episode import Episode
-from etude.episodes.facts import facts_of
 from etude.episodes.log import Log
+from etude.episodes.metadata import facts_of
 from etude.episodes.readers.format import RunFormat
 from etude.episodes.transcript import Transcript
 from etude.episodes.values import (

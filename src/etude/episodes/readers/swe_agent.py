@@ -3,8 +3,8 @@
 from typing import Any
 
 from etude.episodes.episode import Episode
-from etude.episodes.facts import facts_of, name_of
 from etude.episodes.log import Log
+from etude.episodes.metadata import facts_of, name_of
 from etude.episodes.readers.chat import read_conversation
 from etude.episodes.readers.format import RunFormat
 from etude.episodes.values import Malformed, Record, at, first, list_of, record_of, text_of

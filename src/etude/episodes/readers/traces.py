@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from etude.episodes.episode import Episode
-from etude.episodes.facts import moment_of, name_of, scope_of
-from etude.episodes.growing import GrowingEpisodes
+from etude.episodes.incremental import GrowingEpisodes
 from etude.episodes.log import Log
+from etude.episodes.metadata import moment_of, name_of, scope_of
 from etude.episodes.readers.conventions import ModelCall, ToolRun, step_of
 from etude.episodes.readers.format import EventFormat
 from etude.episodes.readers.spans import ENVELOPES, Span, is_span, spans_in

@@ -5,6 +5,6 @@
 """
 
 from etude.learn.learner import Learner
-from etude.learn.lessons.drafting import learn_lessons
+from etude.learn.lessons.drafts import learn_lessons
 
 LESSONS = Learner("lessons", learn_lessons, withdraws=False, form="strategy")

@@ -12,12 +12,12 @@ from typing import Literal
 
 from etude.episodes.episode import Call, Episode
 from etude.episodes.results import data_in
-from etude.language.tokens import name_words
 from etude.learn.lessons.copies import without_copies
 from etude.learn.lessons.failures import Failure, failure_in, looks_failed
 from etude.learn.lessons.purposes import only_looks
 from etude.learn.lessons.shell import VALUE, Step, Steps, from_root, parse, without_filters
-from etude.run.policy import Policy
+from etude.text.tokens import name_words
+from etude.tools.policy import Policy
 
 COMMAND_ARGUMENT = re.compile(r"(?i)(shell_?)?(command|cmd)(s|_?line)?|argv")
 SHELL_WORDS = {"bash", "sh", "zsh", "shell", "powershell", "terminal", "console"}

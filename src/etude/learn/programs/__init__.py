@@ -4,14 +4,14 @@ One that is in use is tested again in each round, and repaired if it fails. One 
 derived again from the model's kept replies, so it costs nothing until there is something new.
 """
 
-from etude.language.tokens import counted
 from etude.learn.learner import Findings, Learner, Material, scope_key
-from etude.learn.programs.inducing import induce
+from etude.learn.programs.induction import induce
 from etude.learn.programs.kinds import uncovered_kinds
-from etude.learn.programs.shelf import AUTHOR
-from etude.learn.programs.upkeep import keep_up
+from etude.learn.programs.namespace import AUTHOR
+from etude.learn.programs.retests import keep_up
 from etude.learn.programs.workshop import Workshop, is_asked_for, writers_of
 from etude.llm.errors import BadReply, ModelError
+from etude.text.tokens import counted
 from etude.verify.cases import FAILURES, load_suites
 
 

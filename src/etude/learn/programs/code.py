@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from etude.episodes.episode import Call
 from etude.errors import EtudeError
-from etude.language.python import module_in
 from etude.skills.program import Program, parse_program
+from etude.text.python import module_in
 
 MAX_CODE = 20_000  # characters
 MAX_FUNCTIONS = 8

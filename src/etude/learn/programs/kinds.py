@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from etude.episodes.episode import OWN_CALL_PREFIX, Episode
-from etude.language.tokens import stems
 from etude.learn.learner import Material
-from etude.run.environment import Task
-from etude.skills.calling import pipeline_of
+from etude.skills.call_graph import pipeline_of
 from etude.skills.skill import Skill
 from etude.synth.examples import Example, examples_in
 from etude.synth.fit import dispatcher_of
-from etude.synth.kinds import kinds_of
-from etude.synth.marks import marked
+from etude.synth.grouping.kinds import kinds_of
+from etude.synth.requests.marks import marked
+from etude.text.tokens import stems
+from etude.tools.environment import Task
 from etude.verify.replay import replay_task
 
 MOST_SHOWN = 3

@@ -4,12 +4,12 @@ import ast
 from collections.abc import Collection, Iterator, Sequence
 
 from etude.episodes.episode import Call, Episode
-from etude.language.templates import pieces
-from etude.language.tokens import fold
-from etude.language.values import is_distinctive, to_number
 from etude.learn.recorded import TELLING, Recorded, full_names, stands_in
-from etude.run.checks import leaves
+from etude.runtime.checks import leaves
 from etude.skills.program import Program
+from etude.text.templates import pieces
+from etude.text.tokens import fold
+from etude.text.values import is_distinctive, to_number
 from etude.verify.postconditions import facts_of
 
 

@@ -10,11 +10,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from etude.episodes.episode import Call, Episode, Turn
-from etude.language.python import module_in
 from etude.learn.programs.code import Functions, text_of, unfenced
 from etude.learn.programs.signatures import Signatures
 from etude.llm.questions import Question, Text
-from etude.llm.shortening import transcript
+from etude.llm.transcripts import transcript
+from etude.text.python import module_in
 from etude.verify.cases import written
 
 REPLY_TOKENS = 1000

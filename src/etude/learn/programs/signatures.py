@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from etude.episodes.episode import Call
-from etude.run.tools import Tool, Toolbox
-from etude.run.typecheck import stub, tool_stub
+from etude.runtime.sandbox.typecheck import stub, tool_stub
 from etude.skills.program import CALL_TOOL, Parameter, is_plain_name
+from etude.tools.toolbox import Tool, Toolbox
 
 
 @dataclass(frozen=True)

@@ -7,23 +7,23 @@ from dataclasses import replace
 
 from etude.episodes.episode import Episode, Scope
 from etude.learn.learner import Findings, Material
-from etude.learn.programs.honing import Honing, Version
 from etude.learn.programs.kinds import tasks_like
-from etude.learn.programs.shelf import AUTHOR, Bundle, Shelf
+from etude.learn.programs.namespace import AUTHOR, Bundle, Shelf
+from etude.learn.programs.repair import Honing, Version
 from etude.learn.programs.signatures import Signatures, of_calls, of_functions
-from etude.learn.studies.choosing import chosen
+from etude.learn.studies.selection import chosen
+from etude.lifecycle.admission import Learned, learned_by
 from etude.llm.models import Models
-from etude.run.decision_point import today_of
-from etude.run.environment import Task
-from etude.run.linking import Catalogue
+from etude.runtime.decision_point import today_of
+from etude.runtime.sandbox.linker import Catalogue
 from etude.skills import preconditions
-from etude.skills.calling import implements, program_of
+from etude.skills.call_graph import implements, program_of
 from etude.skills.skill import Draft, Skill
-from etude.store.admission import Learned, learned_by
 from etude.store.database import Store
 from etude.store.skills import load_skills
 from etude.store.versions import head_of
-from etude.synth.invariants import Run, shapes_of
+from etude.synth.preconditions.shapes import Run, shapes_of
+from etude.tools.environment import Task
 from etude.verify.cases import Case, add_cases, episode_of
 from etude.verify.gate import ENOUGH_TASKS
 from etude.verify.postconditions import Bench, Outcome

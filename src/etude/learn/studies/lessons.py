@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from pydantic import BaseModel, Field
 
 from etude.episodes.episode import Episode
-from etude.language.tokens import has_han
 from etude.learn.prose_risks import risks_in_prose
 from etude.learn.recorded import values_left
-from etude.learn.studies.ledger import Note
-from etude.learn.studies.studying import MOST_NOTES, Subject
+from etude.learn.studies.study import MOST_NOTES, Subject
+from etude.learn.studies.votes import Note
 from etude.learn.text_skills import Text, name_from
 from etude.llm.models import Models
 from etude.llm.questions import Question
-from etude.llm.shortening import transcript
+from etude.llm.transcripts import transcript
 from etude.skills.body import Phrase
 from etude.skills.skill import Skill
 from etude.skills.strategy import FILE_NAME, Strategy, strategy_in
+from etude.text.tokens import has_han
 
 MAX_LENGTH = 600  # characters. A longer lesson is about one occasion
 OPENING = re.compile(r"(?i)^(?:when(?:ever)?|if)\s+")

@@ -6,20 +6,20 @@ from collections.abc import Sequence
 from pydantic import BaseModel, Field
 
 from etude.episodes.episode import Episode
-from etude.language.lexicon import is_content
-from etude.language.tokens import fold, words
 from etude.learn.recorded import Recorded, stands_in, values_left
-from etude.learn.studies.ledger import Note
-from etude.learn.studies.studying import MOST_NOTES, Subject
+from etude.learn.studies.study import MOST_NOTES, Subject
+from etude.learn.studies.votes import Note
 from etude.learn.text_skills import Text
-from etude.learn.workflows.drafting import MAX_STEPS, as_text
+from etude.learn.workflows.drafts import MAX_STEPS, as_text
 from etude.llm.models import Models
 from etude.llm.questions import Question
-from etude.llm.shortening import transcript
+from etude.llm.transcripts import transcript
 from etude.skills.body import Phrase
+from etude.skills.request import pieces_of
 from etude.skills.skill import Skill
-from etude.skills.wording import pieces_of
 from etude.skills.workflow import FILE_NAME, Workflow, parse_workflow, variables_in
+from etude.text.lexicon import is_content
+from etude.text.tokens import fold, words
 
 LEAST_STEPS = 2
 MAX_LENGTH = 300  # characters of a goal or a step

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
 
-from etude.language.templates import is_value
-from etude.language.tokens import fold
-from etude.language.values import is_distinctive
-from etude.learn.workflows.lifting import Line, Part, Variable
-from etude.skills.wording import escape
+from etude.learn.workflows.variables import Line, Part, Variable
+from etude.skills.request import escape
 from etude.skills.workflow import Workflow
+from etude.text.templates import is_value
+from etude.text.tokens import fold
+from etude.text.values import is_distinctive
 
 CONSTANT_AFTER = 3
 """A small number or a plain word that is the same in so many tasks belongs to the procedure."""

@@ -11,13 +11,13 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from etude.serve.guarding import Guard
-from etude.serve.listening import LOOPBACK
+from etude.serve.guard import Guard
 from etude.serve.proxy.labels import TOKEN
 from etude.serve.proxy.relay import Passage, Relay
 from etude.serve.proxy.routes import HEALTH, PREFIX, OwnRoutes, refusal
 from etude.serve.proxy.upstream import Upstream, end_to_end
-from etude.serve.wire.bodies import MAX_BODY
+from etude.serve.proxy.wire.bodies import MAX_BODY
+from etude.serve.server import LOOPBACK
 
 CONNECT_SECONDS = 10
 REMADE = b"host", b"expect", TOKEN.lower().encode()

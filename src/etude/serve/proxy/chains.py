@@ -12,8 +12,8 @@ from typing import Any
 from etude.episodes.episode import Episode, Turn
 from etude.episodes.values import Malformed, Record, at, text_of
 from etude.serve.proxy.lately import Lately
-from etude.serve.wire.protocol import arguments_text
-from etude.serve.wire.responses import OWN_ITEM, OWN_RESPONSE, items_of
+from etude.serve.proxy.wire.protocol import arguments_text
+from etude.serve.proxy.wire.responses import OWN_ITEM, OWN_RESPONSE, items_of
 from etude.store.database import Store
 from etude.store.episodes import episode_at, load_episodes
 

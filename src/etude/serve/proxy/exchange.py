@@ -6,10 +6,10 @@ from functools import cached_property
 
 from etude.episodes.episode import Call
 from etude.episodes.values import Record
-from etude.run.active import Proposal
+from etude.lifecycle.active import Proposal
 from etude.serve.proxy.labels import Labels
-from etude.serve.wire.bodies import MAX_BODY, decompressed, events_in, object_in
-from etude.serve.wire.protocol import Wire
+from etude.serve.proxy.wire.bodies import MAX_BODY, decompressed, events_in, object_in
+from etude.serve.proxy.wire.protocol import Wire
 
 OVERHEAD = 2000  # bytes that an exchange takes, apart from its bodies
 

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 import httpx2
 
-from etude.episodes.facts import WORDS
+from etude.episodes.metadata import WORDS
 from etude.episodes.values import Malformed
 
 PREFIX = "x-etude-"

@@ -17,19 +17,19 @@ import httpx2
 
 from etude.episodes.values import Malformed
 from etude.errors import EtudeError
-from etude.library import Library
+from etude.library.facade import Library
 from etude.serve.proxy import chains
 from etude.serve.proxy.backlog import Backlog
-from etude.serve.proxy.deciding import Answer, Decider, Decision, answer_for
 from etude.serve.proxy.exchange import Exchange
+from etude.serve.proxy.intercept import Answer, Decider, Decision, answer_for
 from etude.serve.proxy.labels import labels_in, without_labels
-from etude.serve.proxy.learning import Learning
-from etude.serve.proxy.recording import Recorder
+from etude.serve.proxy.metrics import Tally
+from etude.serve.proxy.recorder import Recorder
+from etude.serve.proxy.rounds import Learning
 from etude.serve.proxy.shadow import Shadow
-from etude.serve.proxy.tally import Tally
-from etude.serve.wire import wire_at
-from etude.serve.wire.bodies import decompressed, object_in, readable_codings
-from etude.serve.wire.responses import RESPONSES
+from etude.serve.proxy.wire import wire_at
+from etude.serve.proxy.wire.bodies import decompressed, object_in, readable_codings
+from etude.serve.proxy.wire.responses import RESPONSES
 
 Mode = Literal["record", "shadow", "act"]
 

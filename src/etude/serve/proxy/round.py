@@ -10,7 +10,7 @@ from etude.serve.background import give_way, learn_quietly
 
 def main(read_only: list[str], may_write: list[str]) -> None:
     give_way()
-    from etude.library import Library
+    from etude.library.facade import Library
     from etude.llm.models import NO_MODEL
 
     try:

@@ -8,12 +8,12 @@ from typing import Literal, get_args
 
 from etude.episodes.episode import Call
 from etude.episodes.redaction import Redactor
-from etude.language.tokens import counted
-from etude.run.tools import written
-from etude.serve.proxy.deciding import Decision
-from etude.serve.proxy.tally import Tally, log
+from etude.serve.proxy.intercept import Decision
+from etude.serve.proxy.metrics import Tally, log
 from etude.store.database import Store
-from etude.store.redacting import redactor_of
+from etude.store.redactor import redactor_of
+from etude.text.tokens import counted
+from etude.tools.toolbox import written
 
 MOST_KEPT = 100
 MOST_SHOWN = 300  # characters of a call

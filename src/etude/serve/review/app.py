@@ -14,11 +14,11 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from etude.errors import EtudeError
-from etude.library import Library
-from etude.serve.guarding import MEGABYTE, Guard
-from etude.serve.listening import LOOPBACK
-from etude.serve.review import deciding, episodes, listing, results, skill
+from etude.library.facade import Library
+from etude.serve.guard import MEGABYTE, Guard
+from etude.serve.review import approvals, episodes, results, skill, skills
 from etude.serve.review.site import Asked, Site
+from etude.serve.server import LOOPBACK
 
 MAX_BODY = 16 * MEGABYTE
 
@@ -37,20 +37,20 @@ HEADERS = {
 Page = Callable[[Site, Asked], Response]
 
 PAGES: dict[str, Page] = {
-    "/": listing.library,
+    "/": skills.library,
     "/skills/{name}": skill.overview,
     "/skills/{name}/file": skill.file,
-    "/skills/{name}/edit": deciding.editor,
-    "/queue": deciding.queue,
+    "/skills/{name}/edit": approvals.editor,
+    "/queue": approvals.queue,
     "/episodes": episodes.listing,
     "/episodes/{id}": episodes.episode,
     "/savings": results.savings_page,
     "/experiments": results.experiments,
 }
 FORMS: dict[str, Page] = {
-    "/skills/{name}/decide": deciding.decide,
-    "/skills/{name}/edit": deciding.save,
-    "/steps/{number}": deciding.settle_step,
+    "/skills/{name}/decide": approvals.decide,
+    "/skills/{name}/edit": approvals.save,
+    "/steps/{number}": approvals.settle_step,
 }
 
 

@@ -13,9 +13,9 @@ from rich.cells import cell_len, chop_cells
 
 from etude.dsl.phrases import condition, phrase, spoken
 from etude.dsl.terms import PICKS, Expr, Term, is_op, walk
-from etude.language.tokens import HAN
 from etude.skills.outline import Branch, Entry, Place, outline
 from etude.skills.pipeline import Loop, Pipeline, Step
+from etude.text.tokens import HAN
 from etude.verify.traffic import START, Traffic, Way
 
 WIDTH, LINE, PADDING = 232, 17, 9  # of a state, a line of its text, and the space round that

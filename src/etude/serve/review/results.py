@@ -3,9 +3,9 @@
 from markupsafe import Markup
 from starlette.responses import Response
 
-from etude.agent.experiments.plot import learning_curves
-from etude.agent.experiments.reading import results_in
-from etude.agent.experiments.summary import METHODS, summarise, tables
+from etude.labs.experiments.plot import learning_curves
+from etude.labs.experiments.results import results_in
+from etude.labs.experiments.summary import METHODS, summarise, tables
 from etude.serve.review.chart import charts
 from etude.serve.review.site import Asked, Site
 from etude.store.overview import times_called_for

@@ -3,11 +3,11 @@
 from starlette.responses import Response
 
 from etude.errors import EtudeError
+from etude.lifecycle import edits
 from etude.serve.review.graph import draw
 from etude.serve.review.site import Asked, Site
 from etude.serve.review.version import Version, changes, status_of, text_of, version_of
-from etude.skills.calling import pipeline_of
-from etude.store import editing
+from etude.skills.call_graph import pipeline_of
 from etude.store.feedback import feedback_by_skill
 from etude.store.overview import episodes_matching
 from etude.store.skills import find_version
@@ -63,7 +63,7 @@ def file(site: Site, asked: Asked) -> Response:
     skill = version.skill
     if path not in skill.files:
         raise EtudeError(f"Version {skill.version} of {skill.name} has no file {path!r}.")
-    text = editing.text_of(skill.files[path])
+    text = edits.text_of(skill.files[path])
     return site.page("file.html", v=version, skill=skill, path=path, text=text)
 
 

@@ -5,20 +5,20 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from etude.run.policy import Policy
-from etude.skills.calling import program_of
+from etude.lifecycle.edits import view_of
+from etude.lifecycle.monitor import suspensions
+from etude.skills.call_graph import program_of
 from etude.skills.difference import Line, difference, hunks
+from etude.skills.explanation import in_words
 from etude.skills.front_matter import as_text, parse_front_matter
 from etude.skills.skill import Skill
 from etude.skills.standard import MAIN_FILE
 from etude.skills.strategy import strategy_in
-from etude.skills.telling import in_words
 from etude.store.curations import Step, step_proposing
-from etude.store.editing import view_of
 from etude.store.evaluations import Tested, evaluations_of
 from etude.store.skills import find_skill, find_version
 from etude.store.versions import Entry, history
-from etude.store.watching import suspensions
+from etude.tools.policy import Policy
 
 MOST_FILES_COMPARED = 30
 

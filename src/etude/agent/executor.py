@@ -1,0 +1,161 @@
+"""The one place where a task's calls are made, whoever asks: permitted, journaled, made once."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from etude.agent.guardrails import objection_to, repeated_by
+from etude.agent.staleness import outside_change
+from etude.episodes.episode import Call, Turn
+from etude.store.journal import Journal
+from etude.tools.effects import Confirm, Permission, Use, Work
+from etude.tools.policy import LIBRARY_TOOLS, Policy
+from etude.tools.toolbox import Tool, Toolbox
+
+UNKNOWN_OUTCOME = (
+    "Error: this call was started, and its result was lost. It may have taken effect. "
+    "Check before doing anything else, and do not simply repeat it."
+)
+DIGESTED = "[Read by a program, whose result follows.]"
+
+
+class HandedBack(Exception):
+    """The task cannot go on here, with or without a model."""
+
+
+@dataclass
+class Actor:
+    task: str
+    toolbox: Toolbox
+    policy: Policy
+    journal: Journal | None
+    """None only for a run by name with no key, which nothing could resume."""
+    confirm: Confirm | None = None
+    conversation: str | None = None
+    made: list[Call] = field(init=False)
+    """The calls that reached a tool, in this run or in an earlier one with the same key."""
+    turns: list[Turn] = field(init=False)
+    unclaimed: list[Call] = field(init=False)
+    """The earlier run's calls that no pipeline has asked for again."""
+    earlier: list[Turn] = field(default_factory=list, kw_only=True)
+    """The conversation before this task, in which an id may have been given or read."""
+    challenged: set[str] = field(default_factory=set)
+    """The keys of the model's calls that were met with an objection, which it may insist on."""
+    programs: Mapping[str, Callable[[Call], Work[Call]]] = field(default_factory=dict)
+    """Those that the model is offered, beside the tools."""
+    digested: set[str] = field(default_factory=set)
+    """The ids of the reads that a program made on its way to a result. The model needs none."""
+    _keys: set[str] = field(init=False)
+    """Of the calls made."""
+    _resumed: list[Call] = field(init=False)
+    """The earlier run's calls, until its reads have been checked."""
+
+    def __post_init__(self) -> None:
+        self._read_journal()
+
+    @property
+    def has_written(self) -> bool:
+        return any(self.policy.is_write(call.name) for call in self.made)
+
+    @property
+    def conversation_so_far(self) -> list[Turn]:
+        """Model APIs refuse a call that has no result, and a model might take it as not made."""
+        return [
+            turn.model_copy(update={"calls": tuple(map(self._as_told, turn.calls))})
+            for turn in self.turns
+        ]
+
+    def _as_told(self, call: Call) -> Call:
+        if call.result is None:
+            return call.model_copy(update={"result": UNKNOWN_OUTCOME})
+        return call.model_copy(update={"result": DIGESTED}) if call.id in self.digested else call
+
+    def lend(self, tools: Mapping[str, Tool]) -> None:
+        """Add Etude's own tools. A user's tool of the same name comes first."""
+        lent = {name: tool for name, tool in tools.items() if name not in self.toolbox.functions}
+        self.toolbox = Toolbox(self.toolbox.functions | lent)
+        harmless = (name for name in lent if name in LIBRARY_TOOLS)
+        self.policy = Policy((*self.policy.read_only, *harmless), self.policy.may_write)
+
+    def note(self, text: str) -> None:
+        self.turns.append(Turn(role="system", text=text))
+
+    def for_pipeline(self, call: Call) -> Work[Call | str]:
+        """The call with its result, or why it is not made."""
+        if earlier := next((one for one in self.unclaimed if one.key == call.key), None):
+            self.unclaimed.remove(earlier)
+            return earlier
+        if self.policy.is_write(call.name):
+            if strange := [one for one in self.unclaimed if self.policy.is_write(one.name)]:
+                return f"{strange[0].name} was called, which is not this procedure's next write"
+            if call.key in self._keys:
+                return f"{call.name} would be called twice with the same arguments"
+            if change := (yield from self._change_since_resuming()):
+                return f"{change}, which it was not when this task began"
+        made = yield from self._make(call)
+        self.turns.append(Turn(role="assistant", calls=(made,)))
+        return made
+
+    def _change_since_resuming(self) -> Work[str | None]:
+        """Make the earlier run's reads again, since someone else may have gone on with the task."""
+        resumed, self._resumed = self._resumed, []
+        writes = [call for call in resumed if self.policy.is_write(call.name)]
+        reads = {call.key: call for call in resumed if not self.policy.is_write(call.name)}
+        for then in reads.values():
+            now = yield Use(self.toolbox, Call(name=then.name, arguments=then.arguments))
+            if change := outside_change(then, now, writes):
+                return change
+        return None
+
+    def for_model(self, turn: Turn) -> Work[None]:
+        """A call that is refused gets the reason as its result, so that the model can go on."""
+        calls: list[Call] = []
+        try:
+            for call in turn.calls:
+                if program := self.programs.get(call.name):
+                    if calls:  # The program's own calls come next
+                        self.turns.append(turn.model_copy(update={"calls": tuple(calls)}))
+                        turn, calls = Turn(role="assistant"), []
+                    calls.append((yield from program(call)))
+                elif refusal := self._refusal(call):
+                    calls.append(call.model_copy(update={"result": refusal, "failed": True}))
+                else:
+                    calls.append((yield from self._make(call)))
+        finally:
+            if calls:
+                self.turns.append(turn.model_copy(update={"calls": tuple(calls)}))
+
+    def _refusal(self, call: Call) -> str | None:
+        if not self.policy.is_write(call.name):
+            return None
+        if earlier := repeated_by(call, self.made, self.policy, loosely=True):
+            result = UNKNOWN_OUTCOME if earlier.result is None else earlier.result[:500]
+            return f"Error: not done, since a write is never repeated. The first gave: {result}"
+        turns = [*self.earlier, *self.turns]
+        objection = objection_to(call, turns, insisted=call.key in self.challenged)
+        self.challenged.add(call.key)
+        return objection and f"Error: not done, since {objection}."
+
+    def _make(self, call: Call) -> Work[Call]:
+        is_write = self.policy.is_write(call.name)
+        if not self.policy.allows(call.name):
+            if self.confirm is None:
+                raise HandedBack(f"{call.name} is a write, and may_write does not name it")
+            if not (yield Permission(self.confirm, call)):
+                raise HandedBack(f"{call.name} is a write, and it was not confirmed")
+        journal = self.journal if is_write else None
+        if journal and not journal.begin([*self.made, call]):
+            self._read_journal()
+            raise HandedBack("another run with the same key is making the writes")
+        made: Call = yield Use(self.toolbox, call)
+        self.made.append(made)
+        self._keys.add(made.key)
+        if journal:
+            journal.finish(made)
+        return made
+
+    def _read_journal(self) -> None:
+        self.made = self.journal.read() if self.journal else []
+        self._keys = {call.key for call in self.made}
+        self.unclaimed, self._resumed = list(self.made), list(self.made)
+        self.turns = [Turn(role="user", text=self.task)]
+        self.turns += [Turn(role="assistant", calls=(call,)) for call in self.made]

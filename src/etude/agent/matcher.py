@@ -1,0 +1,88 @@
+"""Which pipeline a goal asks for: by its wording alone, or else by a model's ruling."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from etude.agent.context import PIPELINES_OFFERED, Memory
+from etude.agent.executor import Actor
+from etude.agent.paraphrases import USUAL, Option, interpret, options_for
+from etude.agent.shortlist import nearest, shortlist
+from etude.dsl.functions import Value
+from etude.episodes.episode import Turn, applies
+from etude.match.parts import parts_of
+from etude.match.templates import Templates
+from etude.runtime.dispatch import Dispatcher, Match, Runnable, lacking_tools
+from etude.runtime.stepper import HandBack
+from etude.tools.effects import Work
+
+
+@dataclass
+class Matcher:
+    """For one task. No text is put to the model twice."""
+
+    dispatcher: Dispatcher
+    memory: Memory
+    actor: Actor
+    _rulings: dict[str, Match | None] = field(default_factory=dict)
+
+    def by_wording(self, text: str) -> Match | HandBack:
+        if not self.memory.approach.pipelines:
+            return HandBack("there is no model, and pipelines are not in use")
+        return self.dispatcher.match([Turn(role="user", text=text)], self.memory.scope)
+
+    def understands(self, text: str) -> bool:
+        return self.memory.approach.pipelines and self.dispatcher.understands(
+            text, self.memory.scope
+        )
+
+    def known_parts(self, text: str) -> list[str]:
+        uses_pipelines = self.memory.approach.pipelines
+        return self.dispatcher.parts_of(text, self.memory.scope) if uses_pipelines else []
+
+    def by_ruling(self, text: str) -> Work[Match | None]:
+        if text not in self._rulings:
+            self._rulings[text] = yield from interpret(text, self._options(text))
+        return self._rulings[text]
+
+    def ruled_parts(self, request: str) -> Work[list[str]]:
+        """Its parts, if each has a pipeline. All are ruled on first: one may take back another."""
+        parts = parts_of(request, self.understands, lambda part: bool(self._options(part)))
+        jobs: list[tuple[Runnable, list[Value]]] = []
+        for part in parts:
+            match: Match | HandBack | None = self.by_wording(part)
+            if not isinstance(match, Match):
+                match = yield from self.by_ruling(part)
+            if not isinstance(match, Match):
+                return []
+            if (job := (match.skill, slot_values(match))) in jobs:  # one request, said in two ways
+                return []
+            jobs.append(job)
+        return parts
+
+    def known_goals(self, text: str) -> list[str]:
+        """A wording of each pipeline that a plan for this might use."""
+        near = self._usable and nearest(text, self._usable, self.memory.pipelines(text))
+        requests = [skill.pipeline.request for skill in list(near)[:PIPELINES_OFFERED]]
+        return [min(one.wordings[:USUAL], key=len) for one in requests if one]
+
+    def _options(self, text: str) -> dict[str, Option]:
+        if not self._usable:
+            return {}
+        near = shortlist(text, self._usable, self.memory.pipelines(text))
+        return options_for(text, near, self.actor.policy)
+
+    @cached_property
+    def _usable(self) -> dict[Runnable, Templates]:
+        """The pipelines for whole tasks that apply here, and whose tools are at hand."""
+        return {
+            skill: templates
+            for skill, templates in self.dispatcher.templates.items()
+            if self.memory.approach.pipelines and applies(skill.scope, self.memory.scope)
+            if not templates.request.is_json
+            if not lacking_tools(skill, self.actor.toolbox.functions)
+        }
+
+
+def slot_values(match: Match) -> list[Value]:
+    slots = {ref.name: value for ref, value in match.known.items() if ref.op == "slot"}
+    return [slots[name] for name in sorted(slots)]

@@ -1,0 +1,197 @@
+"""Solving a task: trying it, keeping the episode, and trying again with a note if it failed."""
+
+import uuid
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from etude.agent.approach import Approach
+from etude.agent.context import Memory, Shelves
+from etude.agent.credits import Credits
+from etude.agent.executor import Actor, HandedBack
+from etude.agent.loop import Pursuit
+from etude.agent.planner import reflecting
+from etude.episodes.episode import Episode, Scope, checked_scope
+from etude.episodes.openai_chat import Message, messages_from
+from etude.errors import EtudeError
+from etude.lifecycle.active import ActivePipelines
+from etude.lifecycle.attribution import traces_of
+from etude.llm.errors import ModelError, ModelUnavailable
+from etude.llm.models import Models
+from etude.llm.transcripts import transcript
+from etude.memory.dialogue import Dialogue
+from etude.memory.facts import Facts
+from etude.store.database import Store
+from etude.store.episode_writes import add_episodes
+from etude.store.episodes import stored_id
+from etude.store.journal import Journal
+from etude.store.uses import at_task
+from etude.tools.effects import Confirm, Work, aperform, perform
+from etude.tools.policy import Policy
+from etude.tools.toolbox import Toolbox, Tools
+
+NOTES_KEPT = 3
+
+
+@dataclass(frozen=True)
+class Solution:
+    status: Literal["done", "handed_back", "failed"]
+    reason: str
+    answer: str | None
+    episode: Episode
+    messages: list[Message]
+    """Everything that happened, as OpenAI chat messages, for another agent to go on from."""
+    model_calls: int = 0
+    tokens: int = 0
+    interrupted: bool = False
+    """Whether it was handed back because the model could not be reached."""
+
+
+@dataclass(frozen=True)
+class Job:
+    task: str
+    toolbox: Toolbox
+    key: str | None = None
+    scope: Scope = field(default_factory=dict)
+    conversation: str | None = None
+    confirm: Confirm | None = None
+    check: Callable[[str | None], bool] | None = None
+    """Says from the answer, and the state of the world, whether the task succeeded."""
+    reset: Callable[[], Tools] | None = None
+    """Puts the world back as it was, so that a task may be tried again after writes."""
+
+    def __post_init__(self) -> None:
+        # A key often comes from a database one time and from a URL the next. 0 is a key too.
+        object.__setattr__(self, "key", None if self.key in (None, "") else str(self.key))
+
+
+class Solver:
+    def __init__(
+        self, store: Store, policy: Policy, models: Models, approach: Approach | None = None
+    ) -> None:
+        self.store, self.policy, self.models = store, policy, models
+        self.approach = approach or Approach()
+        self.pipelines = ActivePipelines(store, policy)
+        self.shelves = Shelves(store)
+        self.facts = Facts(store)
+
+    def solve(
+        self,
+        task: str,
+        tools: Tools,
+        *,
+        key: str | None = None,
+        scope: Scope | None = None,
+        conversation: str | None = None,
+        confirm: Confirm | None = None,
+        check: Callable[[str | None], bool] | None = None,
+        reset: Callable[[], Tools] | None = None,
+    ) -> Solution:
+        job = Job(
+            task, Toolbox(tools), key, checked_scope(scope), conversation, confirm, check, reset
+        )
+        return self.do(job, self.approach.retries)
+
+    def do(self, job: Job, retries: int) -> Solution:
+        job.toolbox.require_plain()
+        models = self.models.metered()
+        return perform(self._tries(job, models, retries), models)
+
+    async def ado(self, job: Job, retries: int) -> Solution:
+        models = self.models.metered()
+        return await aperform(self._tries(job, models, retries), models)
+
+    def actor_for(self, job: Job) -> Actor:
+        journal = Journal(
+            self.store, uuid.uuid4().hex if job.key is None else job.key, job.task, job.scope
+        )
+        return Actor(job.task, job.toolbox, self.policy, journal, job.confirm, job.conversation)
+
+    def _tries(self, job: Job, models: Models, retries: int) -> Work[Solution]:
+        if not isinstance(job.task, str) or not job.task.strip():
+            raise EtudeError("The task is empty. Give the request as text.")
+        notes: list[str] = []
+        while True:
+            actor = self.actor_for(job)
+            dialogue = Dialogue(self.facts, job.scope, job.conversation)
+            solution = yield from self._try(job, actor, dialogue, models, notes[-NOTES_KEPT:])
+            failed = solution.status == "failed" or solution.episode.success is False
+            if not failed or len(notes) >= retries or solution.status == "handed_back":
+                break
+            # Where no model was asked, a pipeline would only do the same again.
+            if not models.spent.calls or (actor.has_written and not job.reset):
+                break
+            why = solution.reason if solution.status == "failed" else "its result was wrong"
+            told = transcript(solution.episode, models.prompt_tokens)
+            try:
+                reflection = yield reflecting({"earlier_notes": notes, "attempt": told, "why": why})
+            except ModelError as error:
+                solution = replace(solution, interrupted=isinstance(error, ModelUnavailable))
+                break
+            notes.append(reflection.note)
+            if job.reset:
+                job = replace(job, toolbox=Toolbox(job.reset()), key=None)
+        with _or_warn("What was said was not stored"):
+            if models.has("agent"):
+                unfinished = solution.reason if solution.status != "done" else None
+                dialogue.end_task(actor.conversation_so_far, solution.answer, unfinished)
+            if models.spent.calls and not solution.interrupted:  # A known task needs no model
+                yield from dialogue.learn()
+        spent = models.spent
+        tokens = spent.input_tokens + spent.output_tokens
+        return replace(solution, model_calls=spent.calls, tokens=tokens)
+
+    def _try(
+        self, job: Job, actor: Actor, dialogue: Dialogue, models: Models, notes: Sequence[str]
+    ) -> Work[Solution]:
+        thread = job.key if job.conversation is None else job.conversation
+        credits = Credits(self.store, at_task("solve", job.task, job.scope, thread))
+        memory = Memory(self.shelves, self.approach, job.scope, credits)
+        prompt_tokens = models.prompt_tokens if models.has("agent") else None
+        dispatcher = self.pipelines.dispatcher()
+        pursuit = Pursuit(actor, dialogue, dispatcher, memory, self.approach, prompt_tokens, notes)
+        root, stop = pursuit.root, None
+        try:
+            yield from pursuit.run()
+        except (HandedBack, EtudeError) as error:
+            if not (isinstance(error, HandedBack | ModelError) or actor.has_written):
+                raise  # After a write it is a hand-back, or the caller would start again
+            stop, root.note = error, str(error).rstrip(".")
+        status: Literal["done", "handed_back", "failed"] = "failed"
+        answer, reason, interrupted = None, root.note, isinstance(stop, ModelUnavailable)
+        if stop:
+            status = "handed_back"
+        elif root.status == "done":
+            status, answer, reason = "done", root.note, pursuit.how_it_was_reached()
+        episode = Episode(
+            turns=tuple(actor.turns),
+            goal=root.frozen(),
+            scope=dict(job.scope),
+            conversation=job.conversation,
+        )
+        if job.check and not interrupted:
+            episode = episode.model_copy(
+                update={"success": job.check(answer) and not stop, "judged_by": "check"}
+            )
+        elif status == "failed":
+            episode = episode.model_copy(update={"success": False, "judged_by": "model"})
+        stored = None
+        if len(episode.turns) > 1:
+            with _or_warn("The episode was not stored"):
+                add_episodes(self.store, [episode])
+                with self.store.reading() as db:
+                    stored = stored_id(db, episode)
+        credits.record(stored, traces_of(episode))
+        messages = messages_from(actor.conversation_so_far)
+        return Solution(status, reason, answer, episode, messages, interrupted=interrupted)
+
+
+@contextmanager
+def _or_warn(consequence: str) -> Iterator[None]:
+    """The writes are made, so the caller must hear of them whatever has become of the library."""
+    try:
+        yield
+    except EtudeError as error:
+        warnings.warn(f"{consequence}: {error}", stacklevel=3)

@@ -1,0 +1,102 @@
+"""`etude copy`, `etude check` and `etude settings`: looking after a library as a whole."""
+
+from dataclasses import asdict
+from itertools import groupby
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from etude.cli.options import DEFAULT_LIBRARY, JsonOption, LibraryOption
+from etude.cli.output import progress_bar, say, say_json
+from etude.errors import EtudeError
+from etude.store.location import shown
+from etude.text.tokens import counted
+
+commands = typer.Typer()
+
+
+@commands.command()
+def copy(
+    source: Annotated[str, typer.Argument(metavar="FROM", help="A folder or a postgresql:// URL.")],
+    target: Annotated[
+        str, typer.Argument(metavar="TO", help="A new folder, or an empty database's URL.")
+    ],
+    as_json: JsonOption = False,
+) -> None:
+    """Copy a whole library, to move it or to back it up.
+
+    FROM may be in use, and is copied as it was at one moment. Nothing at TO is overwritten.
+    """
+    from etude.store.copies import copy_library
+
+    with progress_bar() as progress:
+        rows = copy_library(source, target, progress)
+    kinds = {kind: rows[f"{kind}s"] for kind in ("skill", "version", "episode", "fact", "use")}
+    if as_json:
+        counts = {f"{kind}s": count for kind, count in kinds.items()}
+        return say_json({"from": shown(source), "to": shown(target)} | counts)
+    *first, last = (counted(count, kind) for kind, count in kinds.items())
+    return say(f"Copied {', '.join(first)} and {last} to {shown(target)}.")
+
+
+@commands.command()
+def check(library: LibraryOption = DEFAULT_LIBRARY, as_json: JsonOption = False) -> None:
+    """Verify that a library is whole.
+
+    It reads the database and the working copy, changes neither, and exits with 1 on damage.
+    """
+    from etude.store.integrity import check_library
+
+    name = shown(library)
+    with progress_bar() as progress:
+        checked = check_library(library, progress)
+    if as_json:
+        say_json({"library": name, "sound": not checked.damage} | asdict(checked))
+    elif checked.damage:
+        say(f"{name} has {counted(len(checked.damage), 'problem')}.")
+        for advice, alike in groupby(checked.damage, lambda one: one.advice):
+            lines = [f"  - {one.what.rstrip('.')}." for one in alike]
+            say("\n".join(["", *lines, advice]).rstrip())
+    else:
+        say(
+            f"{name} is sound: {counted(checked.episodes, 'episode')}, "
+            f"{counted(checked.versions, 'version')} of skills, and "
+            f"{counted(checked.folders, 'folder')} in the working copy."
+        )
+    raise typer.Exit(1 if checked.damage else 0)
+
+
+@commands.command()
+def settings(
+    file: Annotated[
+        Path | None, typer.Argument(help="An etude.toml to take the place of the settings.")
+    ] = None,
+    library: LibraryOption = DEFAULT_LIBRARY,
+    as_json: JsonOption = False,
+) -> None:
+    """Print a library's settings, or replace them with a file's.
+
+    On PostgreSQL they are kept in the database, so that every machine applies the same rules.
+    """
+    from etude.settings import parse_settings, settings_text
+    from etude.store.database import Store, library_exists
+
+    if file is None:
+        if not library_exists(library):
+            raise EtudeError(f"There is no library at {shown(library)}. Name one with --library.")
+        store = Store(library)
+        with store.reading() as db:
+            text = store.settings_text(db)
+        return say_json(store.settings.model_dump(mode="json")) if as_json else say(text.rstrip())
+    text = settings_text(file) if file.is_file() else ""
+    if not text.strip():  # It would silently undo `redact` and `retention_days`.
+        raise EtudeError(f"{shown(file)} is empty or missing. `etude settings` prints the text.")
+    new, store = parse_settings(text, str(file)), Store(library)
+    store.change_settings(lambda _: text)
+    changed = [name for name, value in new if value != getattr(store.settings, name)]
+    if as_json:
+        return say_json({"changed": changed})
+    if not changed:
+        return say("No setting has changed.")
+    return say(f"Changed {', '.join(changed)}. Restart any program that has the library open.")

@@ -1,0 +1,243 @@
+"""Putting variables in place of the values of one occasion: ids, addresses and dates.
+
+Only what a request would supply becomes a variable, so a value must stand in the description or the
+goal. An amount never does: two guides with two limits are two rules.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
+
+from pydantic import BaseModel, Field
+
+from etude.curate.inventory import APPENDIX, Member, precedence
+from etude.curate.merge.blocks import closed
+from etude.curate.merge.guides import fits
+from etude.curate.merge.subsumption import adds_nothing
+from etude.curate.plan import Plan
+from etude.curate.similarity.statements import amounts_in, gist
+from etude.dsl.phrases import listed
+from etude.lifecycle.admission import names_in_use
+from etude.llm.questions import Question
+from etude.skills.body import Phrase
+from etude.skills.front_matter import render
+from etude.skills.inert import inert
+from etude.skills.skill import Evidence, Skill, skill_markdown
+from etude.skills.standard import MAIN_FILE, standard_name
+from etude.skills.strict import disarm
+from etude.skills.workflow import FILE_NAME, Workflow
+from etude.store.curations import CURATION, Intent, load_steps
+from etude.text.lexicon import is_content, names_an_identity
+from etude.text.templates import is_value
+from etude.text.tokens import counted, has_han
+from etude.text.values import DATE, EMAIL
+
+MOST_PATTERNS = 50  # general workflows that a particular one is tried against
+
+_VALUE = re.compile(
+    rf"(?<![A-Za-z0-9_$€£¥.])(?:(?P<email>{EMAIL})|(?P<date>{DATE})"
+    r"|(?P<id>#[A-Za-z]*-?\d+|[A-Za-z]+[-_]?\d{4,}(?:-\d+)*|[A-Z]-?\d{3})"
+    r"|(?P<number>\d{3,}))(?![A-Za-z0-9_]|[.,]\d)"
+)
+_CURRENCY = re.compile(r"(?i)usd|eur|gbp|cny|rmb|jpy")
+_WORD_BEFORE = re.compile(r"([A-Za-z]+|[^\W\dA-Za-z]{1,2})\W{0,2}$")
+_CASES = {
+    False: "## Cases\n\nTake {names} from the request. This guide was written for these:",
+    True: "## 适用情况\n\n{names} 取自当前请求。本指南原为以下情况而写：",
+}
+
+Values = Mapping[str, str]
+"""By the name of its variable."""
+
+
+class Variable(BaseModel):
+    value: Phrase
+    name: str = Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")
+
+
+class Occasion(BaseModel):
+    values: list[Variable] = Field(max_length=8)
+
+
+def generalise(plan: Plan) -> None:
+    _drop_instances(plan)
+    families: defaultdict[Hashable, dict[Member, Values]] = defaultdict(dict)
+    for member in plan.free("guide", "workflow"):
+        values = _values_in(_title(member))
+        is_plain = values and APPENDIX not in member.document.body and not disarm(member.skill)[1]
+        if is_plain and not _in_use(values, member):
+            families[member.place, member.origin, _pattern(member, values)][member] = values
+    with plan.store.reading() as db:
+        # The last plan's own candidates do not hold their names against this one.
+        planned = {step.keeper for step in load_steps(db, "planned") if step.is_new}
+        taken = names_in_use(db) - planned
+    for family in families.values():
+        family = {m: v for m, v in family.items() if plan.may_retire(m, "generalise")}
+        if varying := _varying(family):
+            _add(plan, varying, taken, f"they differ only in {_named(varying)}")
+        elif len(family) == 1 and (chosen := _chosen_by_a_model(plan, *family)):
+            _add(
+                plan, chosen, taken, f"a model says that {_named(chosen)} belonged to one occasion"
+            )
+
+
+def _drop_instances(plan: Plan) -> None:
+    """Workflows that a general one gives, when its variables are filled in."""
+    patterns: defaultdict[Hashable, list[Member]] = defaultdict(list)
+    workflows = sorted(plan.free("workflow"), key=precedence)
+
+    def shape(one: Member) -> Hashable:
+        return one.place, len(one.workflow.steps), gist(one.workflow.goal)[:1]
+
+    for member in workflows:
+        patterns[shape(member)] += [member] if member.workflow.given else []
+    instances: defaultdict[Member, list[Member]] = defaultdict(list)
+    for member in (one for one in workflows if not one.workflow.given):
+        for general in patterns[shape(member)][:MOST_PATTERNS]:
+            steps = general.workflow.instantiate(member.workflow.goal) or []
+            is_given = list(map(gist, steps)) == list(map(gist, member.workflow.steps))
+            is_as_firm = general.is_persons or not member.is_persons
+            if is_given and is_as_firm and adds_nothing(member, general):
+                instances[general] += [member] * plan.may_retire(member, "generalise", general)
+                break
+    for general, members in instances.items():
+        if members:
+            reason, retired = "it gives their steps for their goals", [m.skill for m in members]
+            plan.add(Intent("generalise", reason, retired, general.skill), [general, *members])
+
+
+def _title(member: Member) -> str:
+    return member.workflow.goal if member.skill.form == "workflow" else member.skill.description
+
+
+def _values_in(text: str) -> Values:
+    """A bare number counts only where it is called an id."""
+    values: dict[str, str] = {}
+    for found in _VALUE.finditer(text):
+        before = _WORD_BEFORE.search(text[max(found.start() - 40, 0) : found.start()])
+        noun = before[1].lower() if before else ""
+        is_amount = found["number"] and not re.fullmatch(r"id|no|number|.?号", noun)
+        if is_amount or _CURRENCY.match(found[0]) or found[0] in values.values():
+            continue
+        name = "email" if found["email"] else "date" if found["date"] else "id"
+        if name == "id" and noun.isascii() and is_content(noun) and not names_an_identity(noun):
+            name = f"{noun}_id"
+        values[f"{name}_{len(values) + 1}" if name in values else name] = found[0]
+    return values
+
+
+def _in_use(names: Iterable[str], member: Member) -> bool:
+    """Whether a new variable would be taken for one that the skill has."""
+    return any(f"{{{name}}}" in member.text for name in names)
+
+
+def _general(text: str, values: Values) -> str:
+    """`#12` in a request is `12` in a call."""
+    for name, value in sorted(values.items(), key=lambda pair: -len(pair[1])):
+        bare = value.removeprefix("#")
+        sign = "#?" if len(bare) > 3 and bare != value else "#" * (bare != value)
+        whole = rf"(?<![A-Za-z0-9$€£¥]){sign}{re.escape(bare)}(?![A-Za-z0-9]|[.,]\d)"
+        text = re.sub(whole, f"{{{name}}}", text, flags=re.IGNORECASE)
+    return text
+
+
+def _pattern(member: Member, values: Values) -> Hashable:
+    """Equal for skills that differ in nothing but these values."""
+    texts = [_title(member), member.body]
+    if member.skill.form == "workflow":
+        texts = [member.workflow.goal, *member.workflow.steps]
+        if not adds_nothing(member, replace(member, skill=_workflow(member, values, member.name))):
+            return member.name
+    files = {p: c for p, c in member.skill.files.items() if p not in (MAIN_FILE, FILE_NAME)}
+    general = (" ".join(_general(text, values).split()) for text in texts)
+    return tuple(general), repr(member.settings), frozenset(files.items())
+
+
+def _varying(family: Mapping[Member, Values]) -> dict[Member, Values]:
+    """Without the values that all have in common."""
+    names = {name for values in family.values() for name in values}
+    names = {name for name in names if len({one.get(name) for one in family.values()}) > 1}
+    if not names:
+        return {}
+    return {m: {n: v for n, v in values.items() if n in names} for m, values in family.items()}
+
+
+def _chosen_by_a_model(plan: Plan, member: Member) -> dict[Member, Values]:
+    """The model only points at values. Code replaces them, so nothing else can change."""
+
+    def check(reply: Occasion) -> str | None:
+        for one in reply.values:
+            is_there = _general(_title(member), {"x": one.value}) != _title(member)
+            is_code = one.value in _values_in(_title(member)).values()
+            if not is_there or not (is_code or is_value(one.value)):
+                return f"{one.value} is not one value of the description"
+            if not is_code and amounts_in(one.value):
+                return f"{one.value} is an amount, which must stay"
+        names = {one.name for one in reply.values}
+        is_repeated = len(names) < len(reply.values) or _in_use(names, member)
+        return "each value needs a new name of its own" if is_repeated else None
+
+    if not (plan.can_ask and fits(plan.models, member)):
+        return {}
+    data = {"description": _title(member), "guide": member.body}
+    question = Question("occasion", "learner", data, Occasion, check, sources=member.sources)
+    reply = plan.asking(lambda models: models.ask(question))
+    return {member: {one.name: one.value for one in reply.values}} if reply and reply.values else {}
+
+
+def _add(plan: Plan, family: Mapping[Member, Values], taken: set[str], reason: str) -> None:
+    first = min(family, key=lambda one: (precedence(one), len(one.name), one.name))
+    name = _name(first, family[first], taken)
+    if first.skill.form == "workflow":
+        skill = _workflow(first, family[first], name)
+    else:
+        skill = _guide(first, family, name)
+    retired = [member.skill for member in family if member.name != name]
+    summary = f"Takes the place of {listed([member.name for member in family])}: {reason}."
+    evidence = Evidence(support=len(family), summary=summary)
+    author = CURATION if len(family) == 1 or not first.origin[0] else first.skill.author
+    skill = replace(skill, name=name, author=author, evidence=evidence, version=0)
+    sources = frozenset().union(*(member.sources for member in family))
+    plan.add(Intent("generalise", reason, retired, skill, sources), family)
+
+
+def _name(member: Member, values: Values, taken: set[str]) -> str:
+    """Its own, unless that holds one of the values."""
+    name = member.name.lower()
+    for value in values.values():
+        name = re.sub(rf"(?<![a-z0-9]){standard_name(value)}(?![a-z0-9])", "", name)
+    if name == member.name.lower() or standard_name(name) in taken:
+        return member.name
+    taken.add(standard_name(name))
+    return standard_name(name)
+
+
+def _workflow(member: Member, values: Values, name: str) -> Skill:
+    goal, *steps = (_general(t, values) for t in (member.workflow.goal, *member.workflow.steps))
+    general = Workflow(goal=goal, steps=tuple(steps))
+    main = skill_markdown(name, description := " ".join(goal.split()), general.explain())
+    files = {**member.skill.files, MAIN_FILE: main, FILE_NAME: general.to_bytes()}
+    return replace(member.skill, description=description, files=files)
+
+
+def _guide(first: Member, family: Mapping[Member, Values], name: str) -> Skill:
+    """The values stay in a table, so that a reader knows what it was written for."""
+    values = family[first]
+    rows = [[f"{{{one}}}" for one in values], ["---"] * len(values)]
+    rows += [[own[one].replace("|", r"\|") for one in values] for own in family.values()]
+    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    cases = _CASES[has_han(first.skill.description)].format(names=", ".join(rows[0]))
+    description = _general(first.skill.description, values)
+    body = _general(
+        first.body.replace(first.name, name) if name != first.name else first.body, values
+    )
+    fields = {"name": name, "description": description, **first.settings}
+    main = render(fields, inert(f"{closed(body)}\n\n{cases}\n\n{table}\n"))
+    return replace(
+        first.skill, description=description, files={**first.skill.files, MAIN_FILE: main}
+    )
+
+
+def _named(family: Mapping[Member, Values]) -> str:
+    return counted(len(next(iter(family.values()))), "value")

@@ -1,0 +1,1 @@
+"""Making one skill of several that say the same."""

@@ -1,0 +1,175 @@
+"""Gathering texts that say the same in other words. Each must agree with all of its group."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+
+from etude.curate.inventory import APPENDIX, Member, precedence
+from etude.curate.merge.guides import fits, folded, is_held, obstacles, packaging, variants_in
+from etude.curate.merge.subsumption import adds_nothing
+from etude.curate.plan import Left, Plan
+from etude.curate.similarity.differences import REPLACED, Difference, differences, gravest, is_copy
+from etude.curate.similarity.neighbours import Likeness
+from etude.curate.similarity.siblings import subjects
+from etude.curate.similarity.units import Reading
+from etude.errors import EtudeError
+from etude.memory.reconcile import reconcile
+from etude.skills.strategy import strategy_in
+from etude.store.curations import Intent
+
+ALIKE = 0.5
+"""The likeness at which code alone merges guides that were written apart."""
+RELATED = 0.35
+"""Enough for a copy, or for a model to be asked."""
+COPIED_TERMS = 0.6  # the least share of its words that a copy has from its original
+MOST_VARIANTS = 12
+"""With text of their own, in one guide. Any number of exact copies may go."""
+MOST_REFUSALS = 8
+"""After so many, the skills that are less alike still are not looked at."""
+
+
+def merge(plan: Plan) -> None:
+    members = plan.free("guide", *(("strategy", "workflow") if plan.can_ask else ()))
+    likeness, centrality = Likeness(members), {}
+    for done, member in enumerate(members):
+        plan.progress("Finding skills that are alike", done, len(members))
+        if near := likeness.neighbours(member, RELATED):
+            centrality[member] = round(sum(one for one in near.values() if one >= ALIKE), 2)
+
+    def merit(one: Member) -> tuple[object, ...]:
+        is_merged = APPENDIX in one.document.body
+        size = len(one.terms.keys()), len(one.skill.files)
+        return (
+            not is_merged,
+            *precedence(one),
+            -centrality[one],
+            -sum(size),
+            len(one.name),
+            one.name,
+        )
+
+    for done, keeper in enumerate(sorted(centrality, key=merit)):
+        plan.progress("Comparing skills", done, len(centrality))
+        if keeper not in plan.taken:
+            group = _Group(plan, keeper, variants_in(keeper))
+            group.gather(likeness)
+            group.close()
+            for member in (keeper, *group.members):
+                likeness.remove(member)
+                member.release()
+
+
+@dataclass
+class _Group:
+    plan: Plan
+    keeper: Member
+    earlier: list[Reading]
+    members: list[Member] = field(default_factory=list)
+    variants: list[Member] = field(default_factory=list)
+    """The members that add something."""
+    ruled: int = 0
+    """How many a model had to rule on."""
+
+    def gather(self, likeness: Likeness) -> None:
+        refused: set[Member] = set()
+        while (near := likeness.neighbours(self.keeper, RELATED)).keys() - refused:
+            for member in [one for one in near if one not in refused]:
+                if len(refused) >= MOST_REFUSALS:
+                    return
+                if self._admits(member, near[member]):
+                    self.members.append(member)
+                    likeness.remove(member)
+                else:
+                    refused.add(member)
+
+    def close(self) -> None:
+        plan, keeper = self.plan, self.keeper
+        if not self.members:
+            return
+        skill, reason = keeper.skill, "a model says that it covers them, and code finds no clash"
+        if keeper.skill.form == "guide":
+            try:
+                result = folded(plan, keeper, self.members)
+            except EtudeError as error:
+                plan.left += [Left(m.name, "merge", str(error), keeper.name) for m in self.members]
+                return
+            ruled = f"a model ruled on {self.ruled} of them, and " if self.ruled else ""
+            skill, reason = result.skill, ruled + result.reason
+        sources = keeper.sources.union(*(member.sources for member in self.variants))
+        retired = [member.skill for member in self.members]
+        plan.add(Intent("merge", reason, retired, skill, sources), [keeper, *self.members])
+
+    def _admits(self, member: Member, alike: float) -> bool:
+        plan, keeper, is_guide = self.plan, self.keeper, member.skill.form == "guide"
+        is_alike = is_guide and (alike >= ALIKE or _is_copy(keeper, member))
+        if not (is_alike or plan.can_ask) or (member.is_persons and not keeper.is_persons):
+            return False
+        is_new = not (is_guide and is_held(member, keeper))
+        if is_new and is_guide and len(self.variants) + len(self.earlier) >= MOST_VARIANTS:
+            return False
+        doubted = [] if is_alike else [keeper]
+        for other, found in self._differences(member, is_new):
+            if found.is_doubt and other and plan.can_ask:
+                doubted += [other] * (other not in doubted)
+                continue
+            if is_alike:
+                beside = f" (beside {other.name})" if other and other is not keeper else ""
+                plan.left.append(
+                    Left(member.name, "merge", f"{found}{beside}", keeper.name, found.is_doubt)
+                )
+            return False
+        if not plan.may_retire(member, "merge", keeper):
+            return False
+        if not all(self._is_same_to_a_model(member, other) for other in doubted):
+            why = "the model did not find them the same"
+            plan.left += [Left(member.name, "merge", why, keeper.name)] * is_alike
+            return False
+        self.ruled += bool(doubted)
+        self.variants += [member] * is_new
+        return True
+
+    def _differences(
+        self, member: Member, is_new: bool
+    ) -> Iterator[tuple[Member | None, Difference]]:
+        """The gravest from each skill of the group, or from one that was merged earlier."""
+        keeper, is_guide = self.keeper, member.skill.form == "guide"
+        if not is_guide and not (adds_nothing(member, keeper) and _terms(member) == _terms(keeper)):
+            yield keeper, Difference("other settings or files")
+        for other in (keeper, *self.variants) if is_new else (keeper,):
+            checks = [
+                obstacles(keeper, member) if is_guide and other is keeper else (),
+                packaging(other, member) if is_guide else (),
+                subjects(other, member) if is_new else (),
+                differences(other.reading, member.reading),
+            ]
+            if found := gravest(chain(*checks)):
+                yield other, found
+        for reading in self.earlier if is_new else ():
+            # Only a part of that guide is left, so its steps have no places to compare.
+            clashes = (d for d in differences(reading, member.reading) if d.kind != REPLACED)
+            if found := gravest(clashes):
+                yield None, found
+
+    def _is_same_to_a_model(self, member: Member, keeper: Member) -> bool:
+        """Only a guide can keep what the other adds."""
+        plan = self.plan
+        if not (plan.can_ask and fits(plan.models, keeper, member)):
+            return False
+        sources = keeper.sources | member.sources
+        verdict = plan.asking(lambda models: reconcile(models, member.text, [keeper.text], sources))
+        changes = ("agree", "update") if member.skill.form == "guide" else ("agree",)
+        return verdict is not None and verdict.change in changes
+
+
+def _is_copy(one: Member, other: Member) -> bool:
+    """Parsing takes most of the time, so the words are compared first."""
+    shared = len(one.terms.keys() & other.terms.keys())
+    may_be = shared >= COPIED_TERMS * min(len(one.terms), len(other.terms))
+    return may_be and is_copy(one.reading, other.reading)
+
+
+def _terms(member: Member) -> object:
+    if member.skill.form != "strategy":
+        return None
+    one = strategy_in(member.skill)
+    return one.kind, one.channel, one.priority or 0

@@ -1,0 +1,50 @@
+"""Making the plan. Each skill is in one step at most, so steps can be taken or left one by one."""
+
+from etude.curate.generalise import generalise
+from etude.curate.inventory import load_members
+from etude.curate.merge.groups import merge
+from etude.curate.merge.subsumption import drop_covered
+from etude.curate.plan import Plan
+from etude.curate.restore import restore
+from etude.curate.retire import retire_harmful, trim
+from etude.errors import EtudeError
+from etude.llm.models import Models
+from etude.progress import Progress, silently
+from etude.store.curations import Step, file_plan, load_steps
+from etude.store.database import Store
+from etude.store.skills import find_skill, revision
+from etude.store.working_copy import sync
+from etude.tools.policy import Policy
+
+
+def make_plan(
+    store: Store, policy: Policy, models: Models, progress: Progress = silently, again: bool = False
+) -> tuple[list[Step], Plan]:
+    """Stores the steps, in place of any planned before. Nothing that is in use changes.
+
+    What a person has rejected or undone is left out, unless `again` is set.
+    """
+    sync(store, progress)
+    progress("Reading skills", 0, 1)
+    with store.reading() as db:
+        members, past, seen = load_members(db), load_steps(db), revision(db)
+        plan = Plan(store, policy, models.for_learning(), members, progress)
+        for step in () if again else past:
+            if step.status in ("rejected", "undone"):
+                plan.spare(step)
+        restore(db, plan, past, again)
+        retire_harmful(db, plan)
+    drop_covered(plan)
+    generalise(plan)
+    merge(plan)
+    with store.reading() as db:
+        trim(db, plan, past)
+    progress("Storing the plan", 0, 1)
+    with store.writing() as db:
+        if revision(db) != seen:  # A model may have taken minutes.
+            for member in plan.taken:
+                if find_skill(db, member.name) != member.skill:
+                    raise EtudeError(f"{member.name} changed meanwhile. Run `etude curate` again.")
+        steps = file_plan(db, plan.intents)
+    sync(store)
+    return steps, plan

@@ -1,0 +1,110 @@
+"""The outputs that people adopted or rejected, and trying their requests again."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from pydantic import BaseModel
+from sqlalchemy import Connection
+
+from etude.episodes.episode import Episode
+from etude.llm.errors import BadReply, ModelError
+from etude.llm.models import Models
+from etude.llm.questions import Question
+from etude.llm.transcripts import transcript
+from etude.skills.skill import Skill
+from etude.store.episodes import load_episodes
+from etude.store.feedback import Feedback, feedback_by_skill
+from etude.verify.paired import Stop, Trial
+
+NEWEST = 200  # cases that are loaded
+MOST_SHOWN = 20
+MOST_TRIED = 30
+HELD_OUT = 3  # one in so many rejections
+LONGEST_TEXT = 2000  # characters of a note or a reply, in a prompt
+
+
+class Redone(BaseModel):
+    reply: str
+
+
+class Ruling(BaseModel):
+    reason: str
+    adopted: bool
+
+
+@dataclass(frozen=True)
+class Case:
+    feedback: Feedback
+    episode: Episode | None
+
+    @cached_property
+    def task(self) -> str:
+        return request_key(self.episode.task if self.episode else self.feedback.note)
+
+    @cached_property
+    def place(self) -> int | None:
+        """Of the reply that is tried again: the first, since later ones answer the person's own."""
+        turns = self.episode.turns if self.episode else ()
+        asked = next((at for at, turn in enumerate(turns) if turn.role == "user"), len(turns))
+        replies = (at for at, t in enumerate(turns) if t.role == "assistant" and not t.calls)
+        return next((at for at in replies if at > asked), None)
+
+    def __str__(self) -> str:
+        return self.episode.task if self.episode else self.feedback.note
+
+
+def request_key(request: str) -> str:
+    """Equal for the same request, and in an order that has nothing to do with its meaning."""
+    return hashlib.sha256(ascii(request.casefold().split()).encode()).hexdigest()
+
+
+def cases_of(db: Connection, skill: Skill) -> list[Case]:
+    """The latest word on each task that this version served. A bare "no" tells nothing."""
+    found: dict[str, Case] = {}
+    for one in feedback_by_skill(db, skill.name).get(skill.name, [])[-NEWEST:]:
+        is_settled = one.adopted is not None and one.said_by != "agent"
+        if one.version == skill.version and is_settled and (one.episode or one.note):
+            case = Case(one, next(load_episodes(db, [one.episode] if one.episode else []), None))
+            found[case.task] = case
+    return [found[task] for task in sorted(found)]
+
+
+def split(cases: Sequence[Case]) -> tuple[list[Case], list[Case]]:
+    """The rejections to show to the proposer, and the cases to test its edit on."""
+    rejected = [case for case in cases if not case.feedback.adopted]
+    kept_back = {c.task for c in [c for c in rejected if c.place is not None][::HELD_OUT]}
+    shown = [case for case in rejected if case.task not in kept_back][:MOST_SHOWN]
+    unseen = [c for c in cases if c.place is not None and all(c is not s for s in shown)]
+    return shown, unseen[:MOST_TRIED]
+
+
+def replaying(models: Models, new: str, old: str) -> Trial:
+    """The agent's model writes the reply again under either text, and the judge rules on it.
+
+    Its calls stay as they were recorded. The judge is not told which text was followed.
+    """
+
+    def trial(case: Case, with_edit: bool) -> bool:
+        assert case.episode and case.place is not None
+        turns, note = case.episode.turns, case.feedback.note
+        so_far = transcript(Episode(turns=turns[: case.place]), models.prompt_tokens)
+        sequel = (turn.text for turn in turns[case.place :] if turn.role == "user")
+        data = {"skill": new if with_edit else old, "conversation": so_far}
+        try:
+            reply = models.ask(Question("redo", "agent", data, Redone, max_tokens=1000)).reply
+            data = {
+                "request": so_far,
+                "earlier_reply": turns[case.place].text[:LONGEST_TEXT],
+                "decision": "adopted" if case.feedback.adopted else "rejected",
+                "note": (note or next(sequel, ""))[:LONGEST_TEXT],
+                "new_reply": reply,
+            }
+            return models.ask(Question("acceptable", "judge", data, Ruling, max_tokens=200)).adopted
+        except BadReply:
+            raise
+        except ModelError as error:
+            raise Stop(str(error)) from None
+
+    return trial

@@ -1,0 +1,43 @@
+"""A judge's word on whether an output was adopted, where nobody said."""
+
+from collections import Counter
+from typing import Literal
+
+from pydantic import BaseModel
+
+from etude.llm.errors import BadReply
+from etude.llm.models import Models
+from etude.llm.questions import Question
+from etude.llm.transcripts import transcript
+from etude.progress import Progress
+from etude.store.database import Store
+from etude.store.episodes import load_episodes
+from etude.store.feedback import settle, unclear_feedback
+
+Verdict = Literal["adopted", "rejected", "unsure"]
+
+
+class Ruling(BaseModel):
+    reason: str
+    verdict: Verdict
+
+
+def label_unclear(store: Store, models: Models, progress: Progress) -> Counter[Verdict]:
+    """Each label is stored as it comes, so a ModelError loses none."""
+    with store.reading() as db:
+        unclear = unclear_feedback(db)
+    verdicts: Counter[Verdict] = Counter()
+    for done, one in enumerate(unclear):
+        progress("Judging unclear feedback", done, len(unclear))
+        with store.reading() as db:
+            episode = next(load_episodes(db, [one.episode] if one.episode else []), None)
+        data = {"conversation": transcript(episode, models.prompt_tokens)} if episode else {}
+        data |= {"note": one.note} if one.note else {}
+        try:
+            verdict = models.ask(Question("adopted", "judge", data, Ruling, max_tokens=200)).verdict
+        except BadReply:
+            verdict = "unsure"
+        verdicts[verdict] += 1
+        with store.writing() as db:
+            settle(db, one.id, None if verdict == "unsure" else verdict == "adopted", "judge")
+    return verdicts

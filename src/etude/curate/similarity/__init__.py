@@ -1,0 +1,1 @@
+"""Whether two skills say the same thing."""

@@ -1,0 +1,258 @@
+"""Whether two texts that look alike differ in something that matters.
+
+In a copy, or in a short text, each changed word was chosen, so any change counts. Long guides that
+were written apart differ in every sentence, so only a clash between them does.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
+
+from etude.curate.merge.blocks import LineKind
+from etude.curate.similarity.duplicates import overlap
+from etude.curate.similarity.statements import Statement, is_denial
+from etude.curate.similarity.units import Reading, Unit, clauses_of
+
+SHORT = 25  # sentences and lines of code
+COPIED = 0.5  # the share of the shorter text that stands in the other
+MOST_UNITS = 2_000
+"""Two longer guides are merged only if one holds all of the other."""
+MAIN_TOOL = 0.2  # the share of a text's names
+TWIN, CLOSE_TWIN = 1 / 3, 0.6  # the share of two sentences' words
+SHOWN = 70  # characters
+
+REPLACED = "another step"
+COMMENTS = ("# ", "// ")
+
+
+@dataclass(frozen=True)
+class Difference:
+    kind: str
+    ours: str = ""
+    theirs: str = ""
+    is_doubt: bool = False
+    """Whether it may be only another way to say the same, which a model may rule on."""
+
+    def __str__(self) -> str:
+        """Two long sentences are shown from just before the place where they part."""
+        same = sum(1 for _ in takewhile(bool, map(str.__eq__, self.ours, self.theirs)))
+        start = max(same - SHOWN // 2, 0) if max(len(self.ours), len(self.theirs)) > SHOWN else 0
+        sides = " and ".join(
+            f'"{"…" * bool(start)}{side[start : start + SHOWN]}{"…" * (len(side) > start + SHOWN)}"'
+            for side in (self.ours, self.theirs)
+            if side
+        )
+        return f"{self.kind}: {sides}" if sides else self.kind
+
+
+def gravest(differences: Iterable[Difference]) -> Difference | None:
+    """One that certainly matters, if there is any, and otherwise a doubt."""
+    doubt = None
+    for found in differences:
+        if not found.is_doubt:
+            return found
+        doubt = doubt or found
+    return doubt
+
+
+def differences(one: Reading, other: Reading) -> Iterator[Difference]:
+    ours, theirs = _own(one, other), _own(other, one)
+    is_short = min(len(one.units), len(other.units)) <= SHORT
+    is_close = is_short or is_copy(one, other)
+    if is_short or (is_close and _is_close_twin(one.description, other.description)):
+        yield from _descriptions(one, other)
+    else:
+        yield from _clashes([one.description], [other.description], one, other)
+    yield from _order(one, other, is_close)
+    yield from _tools(one, other)
+    for measure in sorted(one.amounts.keys() & other.amounts.keys()):
+        a, b = one.amounts[measure], other.amounts[measure]
+        if (measure or is_short) and a.keys() - b.keys() and b.keys() - a.keys():
+            yield Difference("another amount", a[min(a.keys() - b)], b[min(b.keys() - a)])
+    if not (ours and theirs):
+        return
+    if max(len(ours), len(theirs)) > MOST_UNITS:
+        yield Difference("too long to compare")
+    elif is_close:
+        for mine, twin in _twins(ours, theirs, TWIN):
+            is_loose = not (is_short or _is_close_twin(mine, twin))
+            yield from (replace(d, is_doubt=d.is_doubt or is_loose) for d in _changes(mine, twin))
+        yield from _replaced(one, other)
+    else:
+        yield from _clashes(ours, theirs, one, other)
+        yield from _arguments(ours, theirs)
+
+
+def is_copy(one: Reading, other: Reading) -> bool:
+    shared = len(one.units.keys() & other.units.keys())
+    return shared >= COPIED * max(min(len(one.units), len(other.units)), 1)
+
+
+def _own(one: Reading, other: Reading) -> list[Unit]:
+    return [unit for key, unit in one.units.items() if key not in other.units]
+
+
+def _descriptions(one: Reading, other: Reading) -> Iterator[Difference]:
+    """One may be freely reworded, so long as its words are found in the other skill."""
+    a, b = one.description, other.description
+    if not (a.text and b.text):
+        return
+    has_news = a.said.words - other.words and b.said.words - one.words
+    is_all_it_says = len(one.units.keys() & other.units.keys()) < 3
+    is_strict = has_news or is_all_it_says or a.said.words == b.said.words or _swap(a.said, b.said)
+    yield from (found for found in _changes(a, b) if is_strict or not found.is_doubt)
+
+
+def _order(one: Reading, other: Reading, is_close: bool) -> Iterator[Difference]:
+    """Steps that both have must come in one order, and in a copy so must all but the bullets."""
+    ordered = ("stage", "step", "prose", "code") if is_close else ("stage", "step")
+    places = {key: at for at, key in enumerate(other.single)}
+    last: dict[tuple[str, LineKind], tuple[int, str]] = {}
+    sections = one.sections & other.sections
+    for key, unit in one.single.items():
+        if key not in places:
+            continue
+        if (there := other.single[key].section) != unit.section:
+            if is_close and {there, unit.section} <= sections:
+                yield Difference("under another heading", unit.text)
+        elif unit.kind in ordered:
+            run = "" if unit.kind == "stage" else unit.section, unit.kind
+            at, text = last.get(run, (-1, ""))
+            if places[key] < at:
+                yield Difference("another order", text, unit.text)
+            last[run] = places[key], unit.text
+
+
+def _tools(one: Reading, other: Reading) -> Iterator[Difference]:
+    def own(a: Reading, b: Reading) -> list[str]:
+        least = min(MAIN_TOOL * a.tools.total(), max(a.tools.values(), default=0))
+        return [tool for tool, n in a.tools.most_common() if n >= least and tool not in b.pieces]
+
+    if (ours := own(one, other)) and (theirs := own(other, one)):
+        yield Difference("another tool or name", ours[0], theirs[0])
+
+
+def _twins(
+    ours: Sequence[Unit], theirs: Sequence[Unit], least: float
+) -> Iterator[tuple[Unit, Unit]]:
+    """Each of our sentences with those of theirs that share most of its words."""
+    holders: defaultdict[str, list[Unit]] = defaultdict(list)
+    for unit in theirs:
+        for word in unit.said.words:
+            holders[word].append(unit)
+    for unit in ours:
+        met = {twin: None for word in sorted(unit.said.words) for twin in holders.get(word, ())}
+        shares = {twin: _share(unit.said, twin.said) for twin in met}
+        if (best := max(shares.values(), default=0)) >= least:
+            yield from ((unit, twin) for twin, share in shares.items() if share == best)
+
+
+def _changes(one: Unit, other: Unit) -> Iterator[Difference]:
+    """Between a sentence and its copy."""
+    a, b, texts = one.said, other.said, (one.text, other.text)
+    if one.kind == other.kind == "code":
+        yield Difference("another command", *texts, one.text.startswith(COMMENTS))
+        return
+    if one.is_negative != other.is_negative:
+        yield Difference("a negation", *texts)
+    if a.amounts != b.amounts:
+        yield Difference("another amount", *texts)
+    if a.names - b.names and b.names - a.names and one.kind not in ("heading", "stage"):
+        yield Difference("another tool or name", *texts)
+    if any(name.startswith("-") for name in a.names ^ b.names):
+        yield Difference("another command", *texts)
+    if a.limits != b.limits:
+        yield Difference("another condition", *texts)
+    shorter, longer = sorted((a.gist, b.gist), key=len)
+    rest = iter(longer)
+    if not all(word in rest for word in shorter):  # Words that were only added are kept
+        yield Difference("other words", *texts, is_doubt=True)
+
+
+def _clashes(
+    ours: Sequence[Unit], theirs: Sequence[Unit], one: Reading, other: Reading
+) -> Iterator[Difference]:
+    """Between clauses that were written apart."""
+    for mine, twin in _twins(clauses_of(ours), clauses_of(theirs), CLOSE_TWIN):
+        a, b, texts = mine.said, twin.said, (mine.text, twin.text)
+        if len(a.words & b.words) < 2:
+            continue
+        if _denies(mine, twin, one) or _denies(twin, mine, other):
+            yield Difference("a negation", *texts)
+        if a.amounts - b.amounts and b.amounts - a.amounts:
+            yield Difference("another amount", *texts)
+        if a.names - other.pieces and b.names - one.pieces and a.words != b.words:
+            yield Difference("another tool or name", *texts, is_doubt=True)
+        if swap := _swap(a, b):
+            if a.limits - b.limits and b.limits - a.limits:
+                yield Difference("another condition", *texts)
+            elif swap[0] in a.words - other.words and swap[1] in b.words - one.words:
+                yield Difference("other words", *texts, is_doubt=True)
+
+
+def _denies(unit: Unit, twin: Unit, own: Reading) -> bool:
+    """An aside such as "to avoid clutter" does not, nor does a guide that says it both ways."""
+    if not unit.is_negative or twin.is_negative:
+        return False
+    is_flat = unit.said.words == twin.said.words and len(unit.said.words) > 2
+    if not (is_flat or is_denial(unit.text)):
+        return False
+    return not any(_is_close_twin(twin, one) and not one.is_negative for one in own.clauses)
+
+
+def _arguments(ours: Sequence[Unit], theirs: Sequence[Unit]) -> Iterator[Difference]:
+    """Commands that are the same but for a number."""
+
+    def shapes(units: Sequence[Unit]) -> dict[str, str]:
+        code = (unit.text for unit in units if unit.kind == "code" and len(unit.said.words) > 2)
+        return {re.sub(r"\d+", "0", text): text for text in code if not text.startswith(COMMENTS)}
+
+    a, b = shapes(ours), shapes(theirs)
+    yield from (Difference("another amount", a[shape], b[shape]) for shape in a if shape in b)
+
+
+def _replaced(one: Reading, other: Reading) -> Iterator[Difference]:
+    """Steps that stand in the same place, and may have no word in common."""
+    ours, theirs = _gaps(one, other), _gaps(other, one)
+    shared = len(one.units.keys() & other.units.keys())
+    is_procedure = shared > max(2, len(one.units) - shared, len(other.units) - shared)
+    for (before, after), unit in ours.items():
+        if twin := theirs.get((before, after)):
+            kinds = {unit.kind, twin.kind}
+            is_last = after is None or one.units[after].kind in ("heading", "stage")
+            # What each adds after a procedure that they share is a remark, and both are kept.
+            is_added = is_procedure or (shared > 2 and "heading" in kinds and len(kinds) > 1)
+            is_remark = is_last and is_added and kinds <= {"prose", "bullet", "heading"}
+            if kinds == {"code"}:
+                yield Difference("another command", unit.text, twin.text)
+            elif not is_remark and _share(unit.said, twin.said) < TWIN:
+                yield Difference(REPLACED, unit.text, twin.text, is_doubt=True)
+
+
+def _gaps(one: Reading, other: Reading) -> dict[tuple[object, object], Unit]:
+    """By the shared units around it, the first unit of each stretch that the other lacks."""
+    found: dict[tuple[object, object], Unit] = {}
+    before, first = None, None
+    for key, unit in one.sequence:
+        if key in other.units:
+            found |= {(before, key): first} if first else {}
+            before, first = key, None
+        else:
+            first = first or unit
+    return found | ({(before, None): first} if first else {})
+
+
+def _is_close_twin(one: Unit, other: Unit) -> bool:
+    return _share(one.said, other.said) >= CLOSE_TWIN
+
+
+def _share(one: Statement, other: Statement) -> float:
+    return overlap(one.words, other.words)
+
+
+def _swap(one: Statement, other: Statement) -> tuple[str, str] | None:
+    """The two words, if the sentences are the same but for one."""
+    pairs = [(a, b) for a, b in zip(one.gist, other.gist, strict=False) if a != b]
+    return pairs[0] if len(pairs) == 1 and len(one.gist) == len(other.gist) else None

@@ -1,1 +1,0 @@
-"""`etude curate`: merging, generalising, trimming and retiring, as steps that can be undone."""

@@ -1,0 +1,1 @@
+"""Research features. Nothing but `library/` and the shells imports them."""

@@ -1,0 +1,1 @@
+"""Practising tasks in an environment, to learn programs from them."""

@@ -1,0 +1,101 @@
+"""Other descriptions for a skill, from the requests that it is missed or wrongly recalled for."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pydantic import BaseModel
+
+from etude.episodes.episode import Episode
+from etude.labs.triggers.requests import Request, instructions
+from etude.learn.recorded import NAME, values_left
+from etude.llm.models import Models
+from etude.llm.questions import Question
+from etude.recall.terms import terms
+from etude.skills.body import Phrase
+from etude.skills.front_matter import parse_front_matter, render
+from etude.skills.inert import inert
+from etude.skills.skill import Skill
+from etude.skills.standard import MAIN_FILE, MAX_LENGTHS
+from etude.text.lexicon import is_content
+from etude.text.tokens import has_han, words
+
+LONGEST_PHRASE = 4  # words, or Chinese characters
+SIZES = (1, 2, 4, 8)  # how many phrases are tried
+SHOWN, MAX_SHOWN = 8, 300  # requests of each kind to a model, and characters of each
+
+
+class Described(BaseModel):
+    description: Phrase
+
+
+def with_phrases(
+    skill: Skill, seen: Sequence[Request], missed: Sequence[Request], runs: Sequence[Episode]
+) -> list[str]:
+    """The description, and then phrases of its missed requests that no other request has.
+
+    Those that recur come first. One that does not may be private, so no episode gives such a one.
+    """
+    own = Counter(phrase for request in seen if request.fits for phrase in _phrases(request.text))
+    foreign = {phrase for request in seen if not request.fits for phrase in _phrases(request.text)}
+    wanted = Counter(phrase for request in missed for phrase in _phrases(request.text))
+    public = {phrase for one in missed if not one.episode for phrase in _phrases(one.text)}
+    known, chosen = set(terms(f"{skill.name} {skill.description}")), list[str]()
+    for phrase in sorted(wanted, key=lambda one: (-own[one], -wanted[one], -len(one), one)):
+        is_new = not terms(phrase).keys() <= known and phrase not in foreign
+        if is_new and (own[phrase] > 1 or phrase in public) and not values_left(phrase, runs):
+            chosen.append(phrase)
+            known.update(terms(phrase))
+    stem = skill.description.rstrip().rstrip(".。")
+    form, comma = ("{}。也适用于：{}。", "、") if has_han(stem) else ("{}. Also for: {}.", ", ")
+    texts = (form.format(stem, comma.join(chosen[:size])) for size in SIZES if chosen)
+    return [text for text in dict.fromkeys(texts) if len(text) <= MAX_LENGTHS["description"]]
+
+
+def by_a_model(
+    models: Models,
+    skill: Skill,
+    seen: Sequence[Request],
+    wrong: Sequence[Request],
+    runs: Sequence[Episode],
+    sources: frozenset[str],
+) -> str:
+    """Raises ModelError."""
+
+    def check(reply: Described) -> str | None:
+        if len(reply.description) > MAX_LENGTHS["description"]:
+            return f"it is longer than {MAX_LENGTHS['description']:,} characters"
+        left = [one for one in values_left(reply.description, runs) if one not in skill.description]
+        return f"leave out these values of one request: {', '.join(left)}" if left else None
+
+    kinds = {
+        "found_rightly": [one for one in seen if one.fits and one not in wrong],
+        "missed": [one for one in wrong if one.fits],
+        "found_wrongly": [one for one in wrong if not one.fits],
+    }
+    data: dict[str, object] = {"description": skill.description, "skill": instructions(skill)}
+    data |= {name: [r.text[:MAX_SHOWN] for r in own[:SHOWN]] for name, own in kinds.items() if own}
+    sources |= {request.episode for request in seen if request.episode}
+    reply = models.ask(Question("describe", "learner", data, Described, check, sources=sources))
+    return " ".join(reply.description.split())
+
+
+def described(skill: Skill, description: str) -> Skill:
+    document = parse_front_matter(skill.files[MAIN_FILE], skill.name)
+    description = inert(description)
+    fields = {"name": skill.name, **document.fields, "description": description}
+    main = render(fields, document.body)
+    return replace(skill, description=description, files={**skill.files, MAIN_FILE: main})
+
+
+def _phrases(text: str) -> set[str]:
+    """Without numbers, or capitalised names, which belong to one request."""
+    names = {word for name in NAME.finditer(text) if name.start() for word in words(name[0])}
+    parts, found = words(text), set()
+    for start, first in enumerate(parts):
+        for end in range(start + 1 + has_han(first), min(start + LONGEST_PHRASE, len(parts)) + 1):
+            run = parts[start:end]
+            is_plain = all(word.isalpha() and word not in names for word in run)
+            if is_plain and is_content(first) and is_content(run[-1]):
+                found.add(("" if all(map(has_han, run)) else " ").join(run))
+    return found

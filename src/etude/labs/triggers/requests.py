@@ -1,0 +1,136 @@
+"""Requests for which a skill should be recalled, and requests for which it should not."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, NoReturn
+
+from pydantic import AliasChoices, BaseModel, Field, ValidationError
+from sqlalchemy import Connection, select, tuple_
+
+from etude.episodes.episode import Scope
+from etude.episodes.files import reading_text
+from etude.episodes.records import Scanner
+from etude.errors import EtudeError
+from etude.lifecycle.approval import REFACTORING
+from etude.llm.models import Models
+from etude.llm.questions import Question
+from etude.skills.body import Phrase
+from etude.skills.front_matter import parse_front_matter
+from etude.skills.skill import Skill
+from etude.skills.standard import MAIN_FILE
+from etude.store.schema import episodes, provenance, skills, uses, versions
+from etude.store.skills import IN_USE
+from etude.text.tokens import words
+
+MOST_FROM_EPISODES = 60  # for one skill
+MAX_SHOWN = 4_000  # characters of a skill, to a model
+
+Origin = Literal["file", "episodes", "model"]
+
+
+@dataclass(frozen=True)
+class Request:
+    text: str
+    fits: bool
+    origin: Origin
+    scope: Scope = field(default_factory=dict)
+    episode: str | None = None
+
+    @cached_property
+    def mark(self) -> str:
+        """The same for requests that differ only in their numbers, which are no fresh test."""
+        plain = " ".join(word for word in words(self.text) if not word.isdigit())
+        return hashlib.sha256(plain.encode(errors="replace")).hexdigest()
+
+
+class _Line(BaseModel):
+    request: Phrase = Field(validation_alias=AliasChoices("request", "query"))
+    should_trigger: bool = True
+    skill: Phrase | None = None
+
+
+class Written(BaseModel):
+    fitting: list[Phrase] = Field(min_length=1, max_length=30)
+    unfitting: list[Phrase] = Field(max_length=30)
+
+
+def from_file(path: Path, default: str | None) -> dict[str, list[Request]]:
+    """By skill, from JSON records. `default` is the skill of a record that names none."""
+    try:
+        with reading_text(path.expanduser(), lambda _: None) as read:
+            entries = list(Scanner(read, _refuse))
+        if not entries:
+            _refuse(1, "it holds no request")
+        found = defaultdict(list)
+        for entry in entries:
+            try:
+                line = _Line.model_validate(entry.value)
+            except ValidationError as error:
+                first = error.errors()[0]
+                _refuse(entry.line, ": ".join(map(str, (*first["loc"], first["msg"]))))
+            if not (name := line.skill or default):
+                _refuse(entry.line, "it names no skill, and the command names no single one")
+            found[name].append(Request(line.request, line.should_trigger, "file"))
+    except EtudeError as error:
+        example = '{"skill": "refund-order", "request": "I want my money back"}'
+        raise EtudeError(f"{path}: {error}. Each record should be like {example}.") from None
+    return dict(found)
+
+
+def _refuse(line: int, cause: str) -> NoReturn:
+    raise EtudeError(f"line {line}: {cause}")
+
+
+def from_episodes(db: Connection) -> dict[str, list[Request]]:
+    """By skill, the tasks of successful episodes that it came from or was used in, newest first.
+
+    A workflow or a shared fragment may serve only a part of a task, so those get none.
+    """
+    whole = select(skills.c.name, skills.c.version).join(versions).where(IN_USE)
+    whole = whole.where(versions.c.form != "workflow", versions.c.author != REFACTORING)
+    p, u = provenance.c, uses.c
+    sourced = select(p.skill, p.episode).where(tuple_(p.skill, p.version).in_(whole))
+    used = select(u.skill, u.episode).where(u.skill.in_(whole.with_only_columns(skills.c.name)))
+    ties = sourced.union(used.where(~u.withheld)).subquery()
+    c = episodes.c
+    query = select(ties.c.skill, c.id, c.task, c.scope).join(episodes, c.id == ties.c.episode)
+    found: defaultdict[str, dict[str, Request]] = defaultdict(dict)
+    for name, id, task, scope in db.execute(query.where(c.success).order_by(-c.stored_at, c.id)):
+        if task.strip() and len(found[name]) < MOST_FROM_EPISODES:
+            request = Request(task, True, "episodes", scope, id)
+            found[name].setdefault(request.mark, request)
+    return {name: list(requests.values()) for name, requests in found.items()}
+
+
+def from_a_model(models: Models, skill: Skill, sources: frozenset[str]) -> list[Request]:
+    """It is not shown the description, whose words it would repeat. Raises ModelError."""
+    data = {"skill": instructions(skill)}
+    reply = models.ask(Question("requests", "learner", data, Written, sources=sources))
+    kinds = (reply.fitting, True), (reply.unfitting, False)
+    return [Request(text, fits, "model") for texts, fits in kinds for text in texts]
+
+
+def instructions(skill: Skill) -> str:
+    return parse_front_matter(skill.files[MAIN_FILE], skill.name).body.strip()[:MAX_SHOWN]
+
+
+def distinct(*groups: Iterable[Request]) -> list[Request]:
+    """Where two are the same request, the earlier one's label counts."""
+    found: dict[str, Request] = {}
+    for group in groups:
+        for request in group:
+            found.setdefault(request.mark, request)
+    return list(found.values())
+
+
+def halves(requests: Sequence[Request]) -> tuple[list[Request], list[Request]]:
+    """Those that the proposer sees, and those that test it. Order and chance play no part."""
+    kinds: Mapping[bool, list[Request]] = {
+        fits: sorted((one for one in requests if one.fits == fits), key=lambda one: one.mark)
+        for fits in (True, False)
+    }
+    return kinds[True][::2] + kinds[False][::2], kinds[True][1::2] + kinds[False][1::2]

@@ -1,0 +1,153 @@
+"""The learners that need only episodes, in parts that any process can do and a later round reuse.
+
+A part is one learner on one scope, or the compiler on one kind of task. It is known by a digest of
+all that it depends on, so a kept result is the one that doing it again would give.
+"""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from etude.learn.build import build_id
+from etude.learn.executor import Crew, Work
+from etude.learn.fragments import FRAGMENTS
+from etude.learn.learner import Findings, Learner, Material, Namer
+from etude.learn.lessons import LESSONS
+from etude.learn.names import as_wished, named
+from etude.learn.sample import Run, Sample, Shelf
+from etude.learn.tasks import TASKS, Kind, Piece, assemble, compile_pieces, divide
+from etude.learn.workflows.consolidation import PLANS
+from etude.progress import Progress, silently
+from etude.settings import Learning
+from etude.store.database import Store
+from etude.store.rounds import check_no_erasure, load_derived, save_derived
+from etude.store.serialisation import as_json, packed, unpacked
+from etude.tools.policy import Policy
+
+SELF_CONTAINED = (TASKS, FRAGMENTS, LESSONS, PLANS)
+
+_BY_NAME = {learner.name: learner for learner in SELF_CONTAINED}
+_CODE = (
+    "episodes",
+    "language",
+    "dsl",
+    "learn",
+    "match",
+    "run",
+    "skills",
+    "statistics",
+    "synth",
+    "verify",
+)
+
+
+@dataclass(frozen=True)
+class Part:
+    learner: str
+    runs: tuple[Run, ...]
+    policy: Policy
+    trust_judge: bool
+    kind: Kind | None = None
+
+    @property
+    def size(self) -> int:
+        return sum(run.size for run in self.runs)
+
+
+@dataclass
+class Derived:
+    """Its drafts have the names that they wish for, since real ones depend on the library."""
+
+    findings: Findings = field(default_factory=Findings)
+    kinds: list[Kind] = field(default_factory=list)
+    """What the compiler divided a scope into."""
+    pieces: list[Piece] = field(default_factory=list)
+    """What it made of one of those."""
+
+
+@dataclass
+class Parts:
+    """Those of one round."""
+
+    store: Store
+    crew: Crew
+    erasures: int
+    used: set[str] = field(default_factory=set)
+    """Their keys."""
+    _results: dict[tuple[str, str], Derived] = field(default_factory=dict)
+
+    def derive(
+        self, samples: Sequence[Sample], learners: Sequence[Learner], policy: Policy, trust: bool
+    ) -> None:
+        wholes = {
+            (sample.scope, one.name): Part(one.name, tuple(sorted(sample.runs)), policy, trust)
+            for sample in samples
+            for one in learners
+        }
+        self._results = dict(zip(wholes, self._done(list(wholes.values())), strict=True))
+        kinds = [
+            (result, part)
+            for place, result in self._results.items()
+            for part in _kinds_of(wholes[place], result)
+        ]
+        for (whole, _), result in zip(kinds, self._done([part for _, part in kinds]), strict=True):
+            whole.pieces += result.pieces
+
+    def findings(self, sample: Sample, learner: Learner, name: Namer) -> Findings:
+        result = self._results.pop((sample.scope, learner.name))
+        if learner is TASKS:
+            moments = {run.id: run.moment for run in sample.runs}
+            return assemble(result.findings, result.pieces, name, moments)
+        return replace(result.findings, drafts=[named(d, name) for d in result.findings.drafts])
+
+    def _done(self, parts: Sequence[Part]) -> list[Derived]:
+        keys = list(map(_key_of, parts))
+        self.used.update(keys)
+        with self.store.reading() as db:
+            kept = load_derived(db, keys)
+        if due := {key: part for key, part in zip(keys, parts, strict=True) if key not in kept}:
+            work = replace(COMPILING, activity=_activity_of(parts[0]))
+            results = self.crew.do(work, list(due.values()))
+            kept |= {key: packed(Derived, one) for key, one in zip(due, results, strict=True)}
+            with self.store.writing() as db:
+                check_no_erasure(db, self.erasures)
+                save_derived(db, {key: (part.learner, kept[key]) for key, part in due.items()})
+        return [unpacked(Derived, kept[key]) for key in keys]
+
+
+def _key_of(part: Part) -> str:
+    return hashlib.sha256(f"{build_id(*_CODE)} {as_json(Part, part)}".encode()).hexdigest()[:32]
+
+
+def _activity_of(part: Part) -> str:
+    return "Compiling tasks" if part.kind else "Sorting through the episodes"
+
+
+def _kinds_of(whole: Part, result: Derived) -> Iterator[Part]:
+    runs = {run.id: run for run in whole.runs} if result.kinds else {}
+    for kind in result.kinds:
+        yield replace(whole, runs=tuple(runs[id] for id in kind.episodes), kind=kind)
+
+
+def _do_parts(store: Store, parts: Sequence[Part], progress: Progress) -> list[Derived]:
+    shelf, results, done, total = Shelf(store), [], 0, sum(part.size for part in parts)
+    for part in parts:
+        progress(_activity_of(part), done, total)
+        episodes = shelf.load(part.runs)
+        learning = Learning(trust_judge=part.trust_judge)
+        material = Material(
+            [*episodes.values()], part.policy, as_wished, silently, learning=learning
+        )
+        if part.kind:
+            results.append(Derived(pieces=compile_pieces(part.kind, episodes, material)))
+        elif part.learner == TASKS.name:
+            results.append(Derived(*divide(episodes, material)))
+        else:
+            results.append(Derived(_BY_NAME[part.learner].learn(material)))
+        done += part.size
+    return results
+
+
+COMPILING = Work(
+    "compile", "Compiling", list[Part], list[Derived], _do_parts, least=20_000, is_derived=True
+)

@@ -1,0 +1,64 @@
+"""A program for one kind of task: written from a run, tested on others, and corrected."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from etude.episodes.episode import Episode
+from etude.learn.programs.kinds import to_show
+from etude.learn.programs.repair import REVISIONS, Tests
+from etude.learn.programs.test_calls import MOST_QUESTIONS, REPLY_TOKENS, Binder, Binding
+from etude.learn.programs.workshop import Workshop
+from etude.learn.programs.writer import Revision, Writer
+from etude.llm.errors import NotAsked
+from etude.llm.models import Models
+from etude.llm.questions import Question
+from etude.llm.transcripts import transcript
+from etude.tools.environment import Task
+from etude.verify.cases import Case, task_in
+from etude.verify.gate import ENOUGH_TASKS, task_of
+
+
+def induce(shop: Workshop, models: Models, kind: Sequence[Episode]) -> None:
+    shown = to_show(kind)
+    source, seen = shown[0], {key for run in shown for key in (run.task, task_of(run))}
+    grounds, tools = shop.grounds_for(source.task, kind)
+    unseen = len(set(map(task_in, grounds)) - seen)
+    is_allowed = shop.may_replay or isinstance(grounds[0], Task)
+    if unseen < ENOUGH_TASKS or not is_allowed:  # No program could pass, so none is paid for
+        if shop.has_tools_of(kind):
+            shop.findings.refusals.append(
+                f"No program for tasks such as {source.task[:60]!r}: testing one takes "
+                f"{ENOUGH_TASKS} other tasks of its kind, and the environment has fewer."
+            )
+        elif shop.may_replay:  # It names no kind, so that a log of many rare ones gets one line
+            shop.findings.refusals.append(
+                f"No program for the rarer kinds of task: testing one takes {ENOUGH_TASKS} other "
+                "tasks of its kind. Learn from more logs, or name an --environment."
+            )
+        return
+    honing = shop.honing(kind[0].id, kind, tools)
+    writer = Writer(models, honing.shelf, tools, shown)
+    honing.progress("Writing a program", 0, 1)
+    try:
+        functions, call = honing.named(*writer.induce())
+    except NotAsked:
+        _count_the_rest(models, source, unseen)
+        return
+    if functions:  # If not, a skill that is in use does this task already
+        first = Case(call, source, is_seen=True)
+        binder = Binder(honing.entry(functions, call), [first], models, source.id, tools)
+        tests = Tests(first, grounds, binder, seen)
+        version = honing.honed(honing.tested(functions, tests), tests, writer)
+        shop.hand_in(honing.bundle, version, version.skills, [run.id for run in shown])
+
+
+def _count_the_rest(models: Models, run: Episode, tasks: int) -> None:
+    """A dry run has no program to test, so it counts the most that honing one could cost."""
+    told = transcript(run, models.prompt_tokens // 2)
+    for number in range(REVISIONS):
+        with suppress(NotAsked):
+            models.ask(Question("hone", "learner", {"runs": f"{number} {told * 3}"}, Revision))
+    for number in range(min(tasks, MOST_QUESTIONS)):
+        data = {"requests": f"{run.id} {number} {run.task * 4}"}
+        with suppress(NotAsked):
+            models.ask(Question("bind", "learner", data, Binding, max_tokens=REPLY_TOKENS))

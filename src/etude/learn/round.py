@@ -1,0 +1,197 @@
+"""One round of learning: store and judge the episodes, run each learner, and admit its drafts."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from sqlalchemy import Connection
+
+from etude.episodes.episode import Episode
+from etude.learn.cache import SELF_CONTAINED, Parts
+from etude.learn.executor import Alone, Crew
+from etude.learn.facts import learn_facts
+from etude.learn.judge import judge_stored
+from etude.learn.learner import Findings, Learner, Material, scope_key
+from etude.learn.names import Names
+from etude.learn.programs import PROGRAMS
+from etude.learn.report import Report
+from etude.learn.sample import Run, Sample, Shelf, samples_of
+from etude.learn.sketches import SKETCHES
+from etude.learn.studies.lessons import MODEL_LESSONS
+from etude.learn.studies.workflows import MODEL_WORKFLOWS
+from etude.lifecycle.admission import learned_by, names_in_use, submit, withdraw
+from etude.llm.errors import ModelError
+from etude.llm.models import Models
+from etude.progress import Progress, silently
+from etude.settings import Learning
+from etude.store import rounds
+from etude.store.database import Store
+from etude.store.episode_writes import add_episodes
+from etude.store.episodes import count_episodes
+from etude.store.working_copy import sync
+from etude.tools.policy import Policy
+from etude.verify.postconditions import Bench
+
+__all__ = ["Report", "learn"]
+
+LEARNERS: tuple[Learner, ...] = (
+    *SELF_CONTAINED,
+    MODEL_LESSONS,
+    MODEL_WORKFLOWS,
+    SKETCHES,
+    PROGRAMS,
+)
+
+
+def learn(
+    store: Store,
+    episodes: Iterable[Episode],
+    policy: Policy,
+    report: Report,
+    progress: Progress = silently,
+    *,
+    models: Models | None = None,
+    learning: Learning | None = None,
+    bench: Bench | None = None,
+    crew: Crew | None = None,
+) -> Report:
+    """Store the episodes, then derive the skills again from all that the library holds."""
+    report.policy = policy
+    report.episodes += add_episodes(store, episodes)
+    sync(store)
+    learning, models = learning or store.settings.learning, models and models.for_learning()
+    if models and models.has("judge"):
+        # A backlog of episodes to judge must leave the learners something to spend.
+        share = models.halved("The judge's half of the budget") if models.has("learner") else models
+        report.judging = judge_stored(store, share, progress)
+    this = _Round(store, policy, learning, models, bench, progress, crew or Alone(store, progress))
+    while True:
+        with suppress(rounds.Outdated):
+            this.run(report)
+            break
+    sync(store)
+    if models and models.has("learner") and learning.facts:
+        report.facts = learn_facts(store, models, progress)
+    if models:
+        report.spent, report.stopped_by = models.spent_by_purpose, models.stopped_by
+        report.is_dry = models.is_dry
+    return report
+
+
+@dataclass(frozen=True)
+class _Round:
+    store: Store
+    policy: Policy
+    learning: Learning
+    models: Models | None
+    bench: Bench | None
+    progress: Progress
+    crew: Crew
+
+    def run(self, report: Report) -> None:
+        """Raises Outdated, having changed neither the skills nor the report."""
+        store, started, number = self.store, time.time(), 0
+        # Programs that are in use are looked after, whether or not new ones are wanted.
+        learners = [one for one in LEARNERS if one.form in self.learning.forms or one is PROGRAMS]
+        divided = [one for one in learners if one in SELF_CONTAINED]
+        if set(self.learning.forms) >= set(store.settings.learning.forms):
+            with store.writing() as db:
+                number = rounds.begin_round(db)
+        with store.reading() as db:
+            samples = [_as_if_passed(one, report.judging.not_asked) for one in samples_of(db)]
+            sampled = frozenset(run.id for sample in samples for run in sample.runs)
+            found = Findings(refusals=list(self._remarks(samples, count_episodes(db))))
+            parts = Parts(store, self.crew, rounds.erasures(db))
+        parts.derive(samples, divided, self.policy, self.learning.trust_judge)
+        with store.reading() as db:
+            known = names_in_use(db)
+            taken = set(known)
+            names = {one: Names(learned_by(db, one.name), taken, sampled) for one in learners}
+        for sample in samples:
+            self._gather(sample, names, parts, found)
+        gone = [old.name for one in learners if one.withdraws for old in names[one].unclaimed]
+        with store.writing() as db:
+            rounds.check_no_erasure(db, parts.erasures)
+            if taken != known and _any_learned_since(db, learners, known):
+                raise rounds.Outdated  # A name that is new here may be for the same skill
+            report.admissions = submit(db, found.drafts) + withdraw(db, gone)
+            rounds.drop_derived(db, [one.name for one in divided], parts.used, started)
+            rounds.end_round(db, number)
+        report.refusals += found.refusals
+        report.no_task += found.no_task
+        report.tools = {tool for sample in samples for tool in sample.tools}
+
+    def _gather(
+        self, sample: Sample, names: dict[Learner, Names], parts: Parts, found: Findings
+    ) -> None:
+        shelf = Shelf(self.store)
+        for learner, own in names.items():
+            material = Material(
+                episodes=_Unloaded(shelf, sample.runs, by_id=True),
+                newest_first=_Unloaded(shelf, sample.runs, by_id=False),
+                scope=sample.scope,
+                policy=self.policy,
+                name=own.choose,
+                progress=self.progress,
+                store=self.store,
+                models=self.models,
+                learning=self.learning,
+                drafted=found.drafts,
+                bench=self.bench,
+            )
+            try:
+                if learner in SELF_CONTAINED:
+                    findings = parts.findings(sample, learner, own.choose)
+                else:
+                    findings = learner.learn(material)
+            except ModelError as error:  # What it did not get to must not be taken for disproved
+                own.unclaimed.clear()
+                findings = Findings(refusals=[str(error)])
+            found.drafts += findings.drafts
+            found.refusals += findings.refusals
+            found.no_task += findings.no_task
+
+    def _remarks(self, samples: Sequence[Sample], stored: int) -> Iterator[str]:
+        if (sampled := sum(len(sample.runs) for sample in samples)) < stored:
+            yield (
+                f"{stored - sampled:,} older episodes are stored and were not needed: "
+                f"skills come from {sampled:,} newer ones."
+            )
+        if self.bench and all(one.scope != scope_key(self.bench.scope) for one in samples):
+            yield (
+                "The environment was not used, since no episode has its scope. "
+                "Give that with --scope."
+            )
+
+
+def _any_learned_since(db: Connection, learners: Sequence[Learner], known: set[str]) -> bool:
+    new = names_in_use(db) - known
+    return bool(new) and any(
+        old.name in new for one in learners for old in learned_by(db, one.name)
+    )
+
+
+def _as_if_passed(sample: Sample, ids: set[str]) -> Sample:
+    """A dry run supposes that the judge would pass each episode, to count what would follow."""
+    runs = [r._replace(success=True, judged_by="model") if r.id in ids else r for r in sample.runs]
+    return replace(sample, runs=runs)
+
+
+class _Unloaded(Sequence[Episode]):
+    """With no model, the remaining learners seldom look at an episode."""
+
+    def __init__(self, shelf: Shelf, runs: Sequence[Run], by_id: bool) -> None:
+        self._shelf, self._runs, self._by_id = shelf, runs, by_id
+
+    def __len__(self) -> int:
+        return len(self._episodes)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._episodes[index]
+
+    @cached_property
+    def _episodes(self) -> list[Episode]:
+        return list(self._shelf.load(sorted(self._runs) if self._by_id else self._runs).values())

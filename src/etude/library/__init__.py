@@ -1,0 +1,1 @@
+"""Every use case, written once. The shells call these, and nothing below them."""

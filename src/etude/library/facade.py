@@ -1,0 +1,226 @@
+"""The façade: it wires the parts together and holds no logic."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from etude.agent.by_name import run_by_name
+from etude.agent.solver import Job, Solution, Solver
+from etude.curate.callers import retest_callers
+from etude.curate.forget import apply_retention
+from etude.curate.upgrade import upgrade_pipelines
+from etude.episodes.episode import Call, Episode, Scope, checked_scope
+from etude.episodes.intake import episode_from
+from etude.episodes.openai_chat import turns_from
+from etude.episodes.reader import Location
+from etude.llm.models import Models
+from etude.settings import split_globs
+from etude.store.database import Store
+from etude.store.episode_writes import add_episodes
+from etude.store.export import ExportReport, export_skills
+from etude.store.feedback import give_feedback
+from etude.store.folder_import import AddReport, add_folders
+from etude.store.location import default_library, default_workdir
+from etude.store.working_copy import sync
+from etude.tools.effects import Confirm
+from etude.tools.policy import Policy
+from etude.tools.toolbox import Toolbox, Tools
+from etude.verify.paired import Evaluation, Trial, evaluate
+
+if TYPE_CHECKING:
+    from etude.learn.report import Report
+    from etude.recall.skills import Match
+    from etude.skills.strategy import Stored
+    from etude.strategies.advisor import Advice, Driver
+
+
+class Library:
+    """Episodes, and the skills learned from them, in a folder or at a `postgresql://` URL.
+
+    With a URL, `workdir` names a folder for this machine's working copy of the skills. By default
+    it is ETUDE_WORKDIR, or there is none.
+
+    `read_only` and `may_write` hold globs, such as `["get_*"]`. Given here, they apply to this
+    object alone; left out, they come from the library's `etude.toml`. So does `model`, which is
+    written as `provider:name`.
+    """
+
+    def __init__(
+        self,
+        location: Location | None = None,
+        model: str | None = None,
+        read_only: Iterable[str] | None = None,
+        may_write: Iterable[str] | None = None,
+        *,
+        workdir: Location | None = None,
+    ) -> None:
+        location = location or default_library()
+        self._store = Store(location, workdir=workdir or default_workdir(location))
+        settings = self._store.settings
+        self._policy = Policy(
+            settings.read_only if read_only is None else split_globs(read_only),
+            settings.may_write if may_write is None else split_globs(may_write),
+        )
+        self._models = Models(self._store, model).steered(lambda asked: self._driver.steer(asked))
+        self._solver = Solver(self._store, self._policy, self._models)
+        sync(self._store)
+        apply_retention(self._store, self._policy)
+        upgrade_pipelines(self._store, self._policy)
+        retest_callers(self._store, self._policy)
+
+    def learn(
+        self,
+        path_or_episodes: Location | Iterable[Location] | Iterable[Episode] = (),
+        *,
+        scope: Scope | None = None,
+    ) -> "Report":
+        """Store the episodes, and derive skills from all that the library holds."""
+        from etude.learn.intake import take_in  # The learners are slow to import
+        from etude.learn.round import Report, learn
+
+        report = Report()
+        take_in(self._store, path_or_episodes, checked_scope(scope), report)
+        learn(self._store, [], self._policy, report, models=self._models)
+        retest_callers(self._store, self._policy)
+        return report
+
+    def record(
+        self,
+        messages: Iterable[Any],
+        success: bool | None = None,
+        *,
+        scope: Scope | None = None,
+        conversation: str | None = None,
+    ) -> None:
+        """Store one conversation, of OpenAI chat messages, for the next `learn`."""
+        episode = episode_from(messages, success, checked_scope(scope), conversation)
+        add_episodes(self._store, [episode])
+
+    def feedback(
+        self,
+        output: "Solution | Episode | Iterable[Any] | str | None",
+        adopted: bool | None = None,
+        note: str = "",
+        *,
+        skill: str | None = None,
+        scope: Scope | None = None,
+    ) -> None:
+        """Record whether a person adopted an output. With None, a judge decides later.
+
+        `output` is a solution, an episode or its id, or OpenAI chat messages. Name a `skill` that
+        the agent used by other means than this library; `output` may then be None.
+        """
+        about = output.episode if isinstance(output, Solution) else output
+        give_feedback(self._store, about, adopted, note, skill, checked_scope(scope))
+
+    def next_calls(
+        self,
+        messages: Iterable[Any],
+        tools: Iterable[Any] | None = None,
+        *,
+        scope: Scope | None = None,
+        conversation: str | None = None,
+    ) -> list[Call]:
+        """The calls to make now in place of asking the model; none if no skill is sure."""
+        pipelines, turns = self._solver.pipelines, turns_from(messages)
+        return pipelines.commit(pipelines.propose(turns, checked_scope(scope), tools, conversation))
+
+    def solve(
+        self,
+        task: str,
+        tools: Tools,
+        key: str | None = None,
+        *,
+        scope: Scope | None = None,
+        conversation: str | None = None,
+        confirm: Confirm | None = None,
+        retries: int = 0,
+    ) -> Solution:
+        """Do a task with the given functions, or hand it back. A repeated `key` resumes.
+
+        `confirm(call)` is asked about each write that `may_write` does not name. With a model, a
+        task that failed before any write is tried again up to `retries` times.
+        """
+        job = Job(task, Toolbox(tools), key, checked_scope(scope), conversation, confirm)
+        return self._solver.do(job, retries)
+
+    async def asolve(
+        self,
+        task: str,
+        tools: Tools,
+        key: str | None = None,
+        *,
+        scope: Scope | None = None,
+        conversation: str | None = None,
+        confirm: Confirm | None = None,
+        retries: int = 0,
+    ) -> Solution:
+        """`solve`, for tools that may be async functions."""
+        job = Job(task, Toolbox(tools), key, checked_scope(scope), conversation, confirm)
+        return await self._solver.ado(job, retries)
+
+    def run(
+        self, name: str, /, tools: Tools, *, scope: Scope | None = None, **arguments: Any
+    ) -> Any:
+        """Run an active pipeline or program by name, and return its result, or raise EtudeError."""
+        return run_by_name(self._solver, name, Toolbox(tools), arguments, scope)
+
+    def add(self, path: Location, *, scope: Scope | None = None) -> AddReport:
+        """Take in a skill folder, or a folder of them, as a person's skills, active at once."""
+        report = add_folders(self._store, Path(path), checked_scope(scope))
+        report.callers = retest_callers(self._store, self._policy)
+        return report
+
+    def export(self, folder: Location) -> ExportReport:
+        """Write the active skills as Agent Skills folders."""
+        return export_skills(self._store, Path(folder))
+
+    def recall(self, text: str, k: int = 3, *, scope: Scope | None = None) -> list["Match"]:
+        """The active skills that bear on a text, best first; none if none is relevant."""
+        return self._solver.shelves.skills.search(text, k, checked_scope(scope))
+
+    def teach(
+        self, sentence: str, *, scope: Scope | None = None, priority: int | None = None
+    ) -> list["Stored"]:
+        """Store "when this, do that", or several such sentences, as strategies active at once."""
+        return self._driver.teach(sentence, checked_scope(scope), priority)
+
+    def advise(
+        self,
+        messages: Iterable[Any],
+        *,
+        scope: Scope | None = None,
+        conversation: str | None = None,
+    ) -> "Advice":
+        """The few strategies that OpenAI chat messages call for now, as `.text` for a prompt.
+
+        With a `conversation` id, a strategy that waits for an answer is kept until it comes.
+        """
+        return self._driver.advise(turns_from(messages), checked_scope(scope), conversation)
+
+    def evaluate(self, name: str, trial: Trial, tasks: Iterable[Any]) -> Evaluation:
+        """Try each task with a skill and without, in random order: one test at the 5% level.
+
+        `trial(task, with_skill)` returns whether the task succeeded, or that and a cost.
+        """
+        return evaluate(self._store, name, trial, tasks)
+
+    def skill_index(self, task: str = "", budget: int = 3000, *, scope: Scope | None = None) -> str:
+        """Names and descriptions for a prompt, in at most `budget` tokens."""
+        from etude.agent.disclosure import index_for_prompt
+
+        index = self._solver.shelves.skills
+        return index_for_prompt(self._store, index, task, budget, checked_scope(scope))
+
+    def skill_tools(self, *, scope: Scope | None = None) -> list[Callable[..., str]]:
+        """`skill_view`, `skill_search` and `skill_manage`, as plain functions for any agent."""
+        from etude.agent.disclosure import skill_tools
+
+        return skill_tools(self._store, self._solver.shelves.skills, checked_scope(scope))
+
+    @cached_property
+    def _driver(self) -> "Driver":
+        from etude.strategies.advisor import Driver  # numpy is slow to import
+
+        return Driver(self._store, self._models)

@@ -1,0 +1,1 @@
+"""A skill's life: admission, approval, use, attribution and suspension."""

@@ -1,0 +1,198 @@
+"""The library's active pipelines: what they would do in a turn, and the record of what they did."""
+
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from sqlalchemy import Connection
+
+from etude.episodes.episode import Call, Scope, Turn
+from etude.lifecycle.attribution import CHARACTERS_PER_TOKEN, tokens_asking, tokens_of
+from etude.runtime.dispatch import Dispatcher, Move, Runnable, clock, with_ids
+from etude.runtime.stepper import Done, HandBack
+from etude.runtime.tool_schemas import is_valid, misfit
+from etude.skills.call_graph import lacks_preconditions, pipeline_of
+from etude.skills.pipeline import FILE_NAME, dump_pipeline, parse_pipeline
+from etude.skills.preconditions import Preconditions
+from etude.skills.skill import PERSON, Skill
+from etude.store.database import Store
+from etude.store.skills import changed_since, load_skills, revision
+from etude.store.uses import Ending, Use, Way, at_turn, drawn, record_misfit, record_uses
+from etude.store.versions import head_of
+from etude.tools.policy import Policy
+from etude.tools.toolbox import offered_tools
+
+
+@dataclass
+class Proposal:
+    """The calls for one turn. Nothing is recorded until it is committed."""
+
+    turns: Sequence[Turn]
+    scope: Scope
+    conversation: str | None
+    tools: Mapping[str, object]
+    calls: list[Call] = field(default_factory=list)
+    makers: dict[str, Runnable] = field(default_factory=dict)
+    """By the id of each call."""
+    idle: list[Use] = field(default_factory=list)
+    """Of the pipelines that came to an end, or were withheld."""
+    misfits: dict[Runnable, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    revision: int | None
+    skills: Mapping[str, tuple[Skill, Runnable]]
+    dispatcher: Dispatcher
+
+
+class ActivePipelines:
+    """Each is loaded once, and again when it changes."""
+
+    def __init__(self, store: Store, policy: Policy) -> None:
+        self._store = store
+        self._policy = policy
+        self._loaded = _Loaded(None, {}, Dispatcher([], policy))
+        self._loading = threading.Lock()
+
+    def dispatcher(self) -> Dispatcher:
+        with self._store.reading() as db:
+            is_current = revision(db) == self._loaded.revision
+        if not is_current:
+            with self._loading, self._store.reading() as db:
+                self._loaded = self._caught_up(db, self._loaded)
+        return self._loaded.dispatcher
+
+    def _caught_up(self, db: Connection, old: _Loaded) -> _Loaded:
+        changed = changed_since(db, old.revision)
+        kept = () if changed is None else old.skills.keys() - changed
+        skills = {name: old.skills[name] for name in kept}
+        for skill in load_skills(db, form="pipeline", among=changed):
+            if skill.state != "active" and (skill.state == "retired" or not skill.scope):
+                continue
+            skill = as_trusted(db, skill)
+            known = old.skills.get(skill.name)
+            skills[skill.name] = known if known and known[0] == skill else (skill, runnable(skill))
+        if skills == old.skills:
+            return replace(old, revision=revision(db))
+        in_order = [skills[name] for name in sorted(skills)]
+        active = (ready for skill, ready in in_order if skill.state == "active")
+        inactive = (
+            ready for skill, ready in in_order if skill.state != "active" and ready.templates
+        )
+        return _Loaded(revision(db), skills, Dispatcher(active, self._policy, inactive))
+
+    def propose(
+        self,
+        turns: Sequence[Turn],
+        scope: Scope,
+        tools: Iterable[object] | None = None,
+        conversation: str | None = None,
+        *,
+        holdout: bool = True,
+        caller: str = "",
+    ) -> Proposal:
+        """`caller` tells apart clients that send the same scope, as their keys do."""
+        offered = None if tools is None else offered_tools(tools)
+        proposal, dispatcher = (
+            Proposal(turns, scope, conversation, offered or {}),
+            self.dispatcher(),
+        )
+        moves = dispatcher.moves(turns, scope, clock(), offered)
+        allowed = self._allowed(moves, proposal, holdout)
+        if not allowed and any(move.calls and move.skill.pipeline.request for move in moves):
+            moves = dispatcher.moves(turns, scope, clock(), offered, whole_tasks=False)
+            allowed = self._allowed(moves, proposal, holdout)
+        for move in moves:
+            if move.end:
+                ending = ending_of(move.end, turns[-1].calls)
+                proposal.idle.append(Use(move.skill.name, move.skill.version, ending=ending))
+        if made := [(move.skill, call) for move in allowed for call in move.calls]:
+            whose = (sorted(scope.items()), caller)
+            proposal.calls = with_ids([call for _, call in made], turns, conversation, whose)
+            proposal.makers = {c.id: s for c, (s, _) in zip(proposal.calls, made, strict=True)}
+        return proposal
+
+    def commit(
+        self, proposal: Proposal, calls: Sequence[Call] | None = None, way: Way = "next_calls"
+    ) -> list[Call]:
+        """Record that these calls, by default all, go to the client. It never waits or raises."""
+        calls = list(proposal.calls if calls is None else calls)
+        for skill, reason in proposal.misfits.items():
+            record_misfit(self._store, skill.name, skill.version, reason)
+        if not calls and not proposal.idle:
+            self._store.note()  # any that a lock kept waiting
+            return calls
+        made, prompt = [], prompt_tokens(proposal.turns, proposal.tools)
+        for skill in dict.fromkeys(proposal.makers[call.id] for call in calls):
+            own = [call for call in calls if proposal.makers[call.id] is skill]
+            share = len(own) / len(calls)
+            use = Use(
+                skill.name,
+                skill.version,
+                holdout=self._store.settings.holdout * skill.is_learned,
+                calls=[call.id for call in own],
+                wrote=any(self._policy.is_write(call.name) for call in own),
+                ending=None if skill.pipeline.request else "read_ahead",
+                odds=skill.odds,
+                turns=share,
+                input_tokens=round(prompt * share),
+                output_tokens=sum(map(tokens_asking, own)),
+            )
+            made.append(use)
+        occasion = at_turn(way, proposal.turns, proposal.scope, proposal.conversation)
+        record_uses(self._store, occasion, [*proposal.idle, *made])
+        return calls
+
+    def _allowed(self, moves: Sequence[Move], proposal: Proposal, holdout: bool) -> list[Move]:
+        """Without those whose tools have changed, or that this conversation goes without."""
+        fit = set()
+        for skill in dict.fromkeys(move.skill for move in moves if move.calls):
+            if reason := misfit(skill.pipeline, proposal.tools):
+                proposal.misfits[skill] = reason
+            elif holdout and (withheld := self._withheld(skill, proposal)):
+                proposal.idle.append(withheld)
+            else:
+                fit.add(skill)
+        valid = (m for m in moves if all(is_valid(call, proposal.tools) for call in m.calls))
+        return [move for move in valid if move.calls and move.skill in fit]
+
+    def _withheld(self, skill: Runnable, proposal: Proposal) -> Use | None:
+        if not (self._store.settings.holdout and skill.is_learned):
+            return None
+        occasion = at_turn("next_calls", proposal.turns, proposal.scope, proposal.conversation)
+        use = drawn(self._store, occasion, Use(skill.name, skill.version))
+        return use if use.withheld else None
+
+
+def as_trusted(db: Connection, skill: Skill) -> Skill:
+    """Return the skill as it may run: with no writes, if nothing and nobody vouches for them."""
+    if not lacks_preconditions(skill):
+        return skill
+    head = head_of(db, skill.name)
+    if head and head.state_set_by == PERSON:
+        return skill
+    wary = pipeline_of(skill).model_copy(update={"preconditions": Preconditions(unknown=True)})
+    return replace(skill, files={**skill.files, FILE_NAME: dump_pipeline(wary)})
+
+
+def runnable(skill: Skill) -> Runnable:
+    pipeline = parse_pipeline(skill.files[FILE_NAME], f"{skill.name}/{FILE_NAME}")
+    odds = skill.evidence.precision if skill.evidence and not pipeline.request else None
+    is_learned = skill.author != PERSON
+    return Runnable(skill.name, pipeline, skill.scope, skill.version, is_learned, odds or 1)
+
+
+def ending_of(end: Done | HandBack, made: Sequence[Call]) -> Ending:
+    if isinstance(end, Done):
+        return "done"
+    if any(call.failed and f"{call.name} failed" in end.reason for call in made):
+        return "broke"
+    return "left" if end.is_final else "handed_back"
+
+
+def prompt_tokens(turns: Sequence[Turn], tools: Mapping[str, object] | None = None) -> int:
+    """Roughly what a model would have been sent, to make the next turn."""
+    schemas = [tool for tool in (tools or {}).values() if isinstance(tool, Mapping)]
+    text = sum(len(turn.text) for turn in turns) + len(str(schemas))
+    return text // CHARACTERS_PER_TOKEN + sum(tokens_of(c) for turn in turns for c in turn.calls)

@@ -1,0 +1,117 @@
+"""Having a model find the facts in a user's messages, and reconciling each with those stored."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from pydantic import BaseModel
+
+from etude.episodes.episode import Scope, Turn
+from etude.llm.prompt_text import REPLY_TOKENS
+from etude.llm.questions import Question, Role
+from etude.llm.transcripts import estimate_tokens, shortened
+from etude.llm.work import Asking
+from etude.memory.evidence import Statement, is_news, statements
+from etude.memory.facts import MAX_FACT, Facts
+from etude.memory.reconcile import NEAREST, reconciling
+from etude.store.facts import (
+    Fact,
+    heard_among,
+    heard_digest,
+    load_facts,
+    mark_heard,
+    message_digest,
+)
+from etude.text.tokens import words
+
+
+class Found(BaseModel):
+    quote: str
+    fact: str
+
+
+class Extraction(BaseModel):
+    facts: list[Found]
+
+
+@dataclass
+class Hearing:
+    """One conversation of one owner's."""
+
+    facts: Facts
+    owner: str
+    scope: Scope
+    thread: str
+    """The conversation's id or, if it has none, its first message."""
+    source: str
+    said_at: float
+    role: Role
+    learned: list[Fact] = field(default_factory=list)
+    ungrounded: int = 0
+    """How many facts the model gave that the user's words do not bear out."""
+
+    def statements(self, redacted: Sequence[Turn], start: int = 0) -> list[Statement]:
+        with self.facts.store.reading() as db:
+            stored = load_facts(db, owner=self.owner)
+        # One that is in the user's very words is no echo when they say it again.
+        reworded = [fact.text for fact in stored if words(fact.text) != words(fact.quote)]
+        return statements(redacted, reworded, start)
+
+    def unheard(self, said: Sequence[Statement]) -> list[Statement]:
+        marks = {self._mark(one): one for one in said}
+        with self.facts.store.reading() as db:
+            heard = heard_among(db, marks)
+        return [one for mark, one in marks.items() if mark not in heard]
+
+    def hear(self, said: Sequence[Statement]) -> Asking[None]:
+        """Raises ModelError, and then the messages that it did not finish stay unheard."""
+        for batch in _batches(said, self.facts.store.settings.budget.prompt_tokens):
+            messages = "\n".join(batch.values())
+            most = min(200 + 4 * estimate_tokens(messages), REPLY_TOKENS)
+            reply: Extraction = yield Question(
+                "facts", self.role, {"messages": messages}, Extraction, max_tokens=most
+            )
+            for text, quote in {one.fact.strip(): one.quote for one in reply.facts}.items():
+                kept = [(*pair, one) for one in batch if (pair := one.grounded(quote, text))]
+                if kept and len(kept[-1][1]) <= MAX_FACT:
+                    yield from self.keep(*kept[-1])
+                else:
+                    self.ungrounded += 1
+            with self.facts.store.writing() as db:
+                mark_heard(db, list(map(self._mark, batch)))
+
+    def keep(self, quote: str, text: str, said: Statement) -> Asking[None]:
+        """Only a fact of the same owner and scope is superseded, and only by a later one."""
+        message = message_digest(self.scope, self.thread, said.whole)
+        new = Fact(text, self.owner, self.scope, "user", quote, self.source, message, self.said_at)
+        ranked = self.facts.ranked(self.owner, text, 3 * NEAREST, self.scope)
+        near = [old for old, _ in ranked if old.author != "agent"][:NEAREST]
+        verdict = yield from reconciling(text, [old.text for old in near], self.role)
+        old = None if verdict.target is None else near[verdict.target]
+        if old and verdict.change == "agree" and not is_news(text, old.text):
+            return
+        if old is None or verdict.change == "agree" or old.scope != self.scope:
+            self.learned.append(self.facts.add(new))
+        elif old.said_at > new.said_at:
+            self.facts.add(replace(new, superseded_by=old.id))
+        else:
+            self.learned.append(self.facts.add(new, [old.id]))
+
+    def _mark(self, said: Statement) -> str:
+        return heard_digest(self.scope, message_digest(self.scope, self.thread, said.whole))
+
+
+def _batches(said: Sequence[Statement], tokens: int) -> Iterator[dict[Statement, str]]:
+    """As many messages to a question as fit, each with the text that the model is shown."""
+    batch: dict[Statement, str] = {}
+    room = tokens
+    for one in said:
+        asked = f"Agent: {one.answering}\n" if one.answering else ""
+        text = f"{asked}User: {shortened(one.text, tokens)}"
+        size = estimate_tokens(text) + 1
+        if batch and size > room:
+            yield batch
+            batch, room = {}, tokens
+        batch[one] = text
+        room -= size
+    if batch:
+        yield batch

@@ -1,0 +1,417 @@
+"""From a conversation to the pipeline that answers it, and that pipeline's next move."""
+
+import hashlib
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from itertools import combinations, product, takewhile
+
+from etude.dsl.evaluate import evaluate
+from etude.dsl.functions import Value
+from etude.dsl.phrases import listed
+from etude.dsl.terms import Expr, expr
+from etude.episodes.episode import OWN_CALL_PREFIX, Call, Scope, Turn, applies, call_key
+from etude.match.clauses import clauses_of, courtesies, is_like_asides
+from etude.match.cues import Cue, Cues
+from etude.match.instructions import fits_any
+from etude.match.parser import MAX_CHARACTERS, Reading, parse, understand, unexplained
+from etude.match.parts import parts_of
+from etude.match.templates import Templates
+from etude.runtime.checks import leaves
+from etude.runtime.decision_point import DecisionPoint, today_of
+from etude.runtime.read_ahead import cues_of, is_mention, read_ahead
+from etude.runtime.stepper import Decision, Done, HandBack, Make, step
+from etude.skills.pipeline import Pipeline, steps_in
+from etude.skills.request import Asides
+from etude.text.lexicon import CAUTION, words_among
+from etude.text.tokens import tokenize
+from etude.text.values import is_distinctive
+from etude.tools.policy import Policy
+
+MAX_READS_AHEAD = 20
+MAX_GREETING = 40  # tokens
+
+_UNEXPLAINED = "which the examples of {} do not explain"
+
+
+@dataclass(frozen=True, eq=False)
+class Runnable:
+    name: str
+    pipeline: Pipeline
+    scope: Scope
+    version: int = 0
+    is_learned: bool = True
+    odds: float = 1
+    """The share of its calls that the agent made too, when it was tested."""
+
+    @cached_property
+    def templates(self) -> Templates | None:
+        """None if it starts in the middle of a conversation."""
+        return Templates(self.pipeline.request) if self.pipeline.request else None
+
+    @cached_property
+    def cues(self) -> Collection[Cue]:
+        return self.templates.cues() if self.templates else cues_of(self.pipeline)
+
+    @cached_property
+    def specificity(self) -> tuple[int, bool]:
+        """Of two that fit a request equally, the one for a narrower place is taken."""
+        return len(self.scope), any(self.pipeline.preconditions.instructions or ())
+
+    @cached_property
+    def tools(self) -> list[str]:
+        return self.pipeline.tools
+
+
+@dataclass(frozen=True)
+class Move:
+    """What one pipeline does in one turn: calls, or an end."""
+
+    skill: Runnable
+    calls: Sequence[Call] = ()
+    end: Done | HandBack | None = None
+    chance: float = 1
+    """That the agent would have made the call too, where odds say."""
+
+
+@dataclass(frozen=True)
+class Match:
+    """A pipeline that fits a request, and what it read from it."""
+
+    skill: Runnable
+    known: dict[Expr, Value]
+    doubt: str | None = None
+    """Why it may only read."""
+
+
+def clock() -> str:
+    return date.today().isoformat()
+
+
+class Dispatcher:
+    """Where a method takes `today`, it is the date by the clock. A replay gives its run's."""
+
+    def __init__(
+        self, skills: Iterable[Runnable], policy: Policy, inactive: Iterable[Runnable] = ()
+    ) -> None:
+        """The `inactive` never run. They show where a narrower scope does a task another way."""
+        self.policy = policy
+        self._inactive = Cues((skill, skill.cues) for skill in inactive)
+        skills = list(skills)
+        self.templates = {skill: skill.templates for skill in skills if skill.templates}
+        self._whole_tasks = Cues((skill, skill.cues) for skill in self.templates)
+        self._fragments = Cues((skill, skill.cues) for skill in skills if not skill.templates)
+        self._mentions = [sign for sign in self._fragments.signs if is_mention(sign)]
+
+    def match(self, turns: Sequence[Turn], scope: Scope) -> Match | HandBack:
+        """Return the one pipeline that explains the whole request, or why there is none.
+
+        This is for a task that comes with no instructions, where the choice of library stands.
+        """
+        if (request := sole_request(turns)) is None:
+            return HandBack("whole tasks are run only from a single request")
+        match = self._match(request, turns, scope, clock(), is_instructed=False)
+        if isinstance(match, Match) and match.doubt:
+            return HandBack(match.doubt)
+        return match or HandBack(self._why_not(request, scope))
+
+    def clear_match(self, turns: Sequence[Turn], scope: Scope, today: str | None) -> Match | None:
+        """Return the pipeline that a conversation with this opening would follow to its writes."""
+        request = sole_request(turns)
+        match = self._match(request, turns, scope, today) if request else None
+        return match if isinstance(match, Match) and not match.doubt else None
+
+    def understands(self, request: str, scope: Scope, under: Sequence[Turn] | None = None) -> bool:
+        best = self._best_readings(request, scope, under)
+        return len(best) == 1 and not best[0][1].doubts
+
+    def _ends_in_free_text(self, request: str, scope: Scope) -> bool:
+        """Whether whatever follows this request could as well be more of its last value."""
+        return any(
+            self.templates[skill].slots[name].is_prose and not request[end:].strip(" .。")
+            for skill, reading in self._best_readings(request, scope, None)
+            for name, _, end in reading.places
+        )
+
+    def parts_of(
+        self, request: str, scope: Scope, under: Sequence[Turn] | None = None
+    ) -> list[str]:
+        """Return the known requests that this one joins, or none."""
+        parts = parts_of(request, lambda part: self.understands(part, scope, under))
+        if any(self._ends_in_free_text(part, scope) for part in parts[:-1]):
+            return []
+        # One task said twice about one record, as in a subject line and a body, is not two tasks.
+        readings = (self._best_readings(part, scope, under)[0] for part in parts)
+        distinct = {(skill, repr(reading.values)): reading for skill, reading in readings}
+        tasks = [
+            set(product(filter(self.policy.is_write, skill.tools), _subjects(reading)))
+            for (skill, _), reading in distinct.items()
+        ]
+        return [] if any(first & second for first, second in combinations(tasks, 2)) else parts
+
+    def moves(
+        self,
+        turns: Sequence[Turn],
+        scope: Scope,
+        today: str | None,
+        offered: Collection[str] | None = None,
+        whole_tasks: bool = True,
+    ) -> list[Move]:
+        """Return that of the pipeline for the whole task or, if it has none, those of the rest."""
+        spoken = [turn for turn in turns if turn.role != "system"]
+        if not spoken or not _awaits_the_model(spoken[-1]):
+            return []
+        point = DecisionPoint(turns, self.policy, today)
+        request = None if _is_qualified(turns) else sole_request(turns)
+        matches = self._matches(request, point, scope) if request and whole_tasks else []
+        moves = []
+        if matches and not any(lacking_tools(match.skill, offered) for match in matches):
+            skill, decision = self._step_through(matches, point.calls)
+            if isinstance(decision, Make):
+                return [Move(skill, decision.calls)]
+            if spoken[-1].by_etude and isinstance(decision, Done | HandBack):
+                moves.append(Move(skill, end=decision))
+            if not isinstance(decision, HandBack):
+                return moves
+        # Where a whole task was doubted, a single step must not make its write after all.
+        may_write = request if whole_tasks and not matches else None
+        return moves + self._moves_of_fragments(point, scope, offered, may_write)
+
+    def _best_readings(
+        self, request: str, scope: Scope, under: Sequence[Turn] | None
+    ) -> list[tuple[Runnable, Reading]]:
+        """Among the pipelines that were learned under the instructions in these turns, if given."""
+        if len(request) > MAX_CHARACTERS or not self.templates:
+            return []
+        said = {token.text for token in tokenize(request)}
+        ranked = [
+            ((-len(reading.doubts), reading.strength, skill.specificity), skill, reading)
+            for skill in self._whole_tasks.given(said)
+            if self.templates[skill].may_explain(said) and applies(skill.scope, scope)
+            if under is None or fits_any(skill.pipeline.preconditions.instructions, under)
+            for reading in parse(self.templates[skill], request)
+        ]
+        best = max((rank for rank, _, _ in ranked), default=None)
+        return [(skill, reading) for rank, skill, reading in ranked if rank == best]
+
+    def _match(
+        self,
+        request: str,
+        turns: Sequence[Turn],
+        scope: Scope,
+        today: str | None,
+        is_instructed: bool = True,
+    ) -> Match | HandBack | None:
+        """None if no pipeline fits, since saying why takes longer than finding that out."""
+        best = self._best_readings(request, scope, turns if is_instructed else None)
+        if not best:
+            return None
+        skill, reading = best[0]
+        doubt = None
+        if reading.doubts:
+            doubt = f"the request {listed(reading.doubts[:3])}, {_UNEXPLAINED.format(skill.name)}"
+        if len(best) > 1:
+            names = listed(list(dict.fromkeys(skill.name for skill, _ in best)))
+            return HandBack(doubt or f"the request can be read in more than one way, by {names}")
+        if rival := self._rival_of(skill, request, scope):
+            doubt = (
+                f"the runs in this scope made other writes than {skill.name}, as {rival.name} shows"
+            )
+        wording = without_slots(request, [place[1:] for place in reading.places])
+        known = bindings_for(reading.values, wording, turns, today)
+        return Match(skill, known | {expr("said"): [request]}, doubt)
+
+    def _rival_of(self, skill: Runnable, request: str, scope: Scope) -> Runnable | None:
+        """Return an inactive pipeline of a narrower scope that answers this with other writes."""
+        said = {token.text for token in tokenize(request)} if self._inactive else set()
+        for other in self._inactive.given(said):
+            is_narrower = len(other.scope) > len(skill.scope) and applies(other.scope, scope)
+            if is_narrower and other.templates and understand(other.templates, request):
+                writes = (_writes_of(one.pipeline, self.policy) for one in (other, skill))
+                if not set.issubset(*writes):
+                    return other
+        return None
+
+    def _matches(self, request: str, point: DecisionPoint, scope: Scope) -> list[Match]:
+        """Return one match for the request, or one for each of the requests that it joins."""
+        whole = self._match(request, point.turns, scope, point.clock)
+        is_clear = isinstance(whole, Match) and not whole.doubt
+        if not is_clear and self.templates and len(request) <= MAX_CHARACTERS:
+            parts = self.parts_of(request, scope, point.turns)
+            if found := [self._match(part, point.turns, scope, point.clock) for part in parts]:
+                return [match for match in found if isinstance(match, Match)]
+        return [whole] if isinstance(whole, Match) else []
+
+    def _step_through(
+        self, matches: Sequence[Match], made: Sequence[Call]
+    ) -> tuple[Runnable, Decision]:
+        """Each part of a request begins where the calls of the part before it end."""
+        start = 0
+        for match in matches:
+            pipeline = match.skill.pipeline
+            policy = Policy(self.policy.read_only) if match.doubt else self.policy
+            first_end = len(made) if match is matches[-1] else start
+            for end in range(first_end, len(made) + 1):
+                decision = step(pipeline, match.known, made[start:end], policy)
+                if not isinstance(decision, Make):
+                    break
+            if match.doubt and not isinstance(decision, Make):
+                decision = HandBack(match.doubt)
+            written = {call.key for call in made[:start] if policy.is_write(call.name)}
+            if isinstance(decision, Make) and decision.calls[0].key in written:
+                decision = HandBack(f"{decision.calls[0].name} would be repeated")
+            if not isinstance(decision, Done):
+                break
+            start = end
+        return match.skill, decision
+
+    def _moves_of_fragments(
+        self,
+        point: DecisionPoint,
+        scope: Scope,
+        offered: Collection[str] | None,
+        request: str | None,
+    ) -> list[Move]:
+        """Return one write, if a step is sure of it under this request, or else the reads."""
+        if not self._fragments:
+            return []
+        known = point.references
+        signs = {*known, *(mention for mention in self._mentions if evaluate(mention, known))}
+        reads: dict[str, Move] = {}
+        for skill in self._fragments.given(signs):
+            instructions = skill.pipeline.preconditions.instructions
+            if not applies(skill.scope, scope) or not fits_any(instructions, point.turns):
+                continue
+            for call, chance in read_ahead(skill.pipeline, point):
+                if offered is not None and call.name not in offered:
+                    continue
+                if not self.policy.is_write(call.name):
+                    reads[call.key] = Move(skill, [call], chance=chance)
+                elif self.policy.allows(call.name) and is_at_home(request, skill.pipeline.setting):
+                    return [Move(skill, [call])]
+        return list(reads.values())[:MAX_READS_AHEAD]
+
+    def _why_not(self, request: str, scope: Scope) -> str:
+        if len(request) > MAX_CHARACTERS:
+            return f"the request has more than {MAX_CHARACTERS:,} characters, which is the limit"
+        said = {token.text for token in tokenize(request)}
+        skills = [
+            skill
+            for skill, own in self.templates.items()
+            if applies(skill.scope, scope)
+            if own.intents & said or any(map(own.intents.isdisjoint, own.wordings))
+        ]
+
+        def nearness(skill: Runnable) -> float:
+            wordings = self.templates[skill].wordings
+            parts = ({s for s in wording if s.isalnum()} for wording in wordings)
+            return max(len(said & part) / max(len(part), 1) for part in parts)
+
+        nearest = max(skills, key=nearness, default=None)
+        if nearest is None or nearness(nearest) <= 0.5:
+            return "no active pipeline handles requests like this"
+        if not (strange := unexplained(self.templates[nearest], request)):
+            return f"the request is not worded like any example of {nearest.name}"
+        quoted = listed([f'"{word}"' for word in strange[:5]])
+        return f"the request says {quoted}, {_UNEXPLAINED.format(nearest.name)}"
+
+
+def lacking_tools(skill: Runnable, offered: Collection[str] | None) -> HandBack | None:
+    lacking = [tool for tool in skill.tools if offered is not None and tool not in offered]
+    return (
+        HandBack(f"{skill.name} needs {listed(lacking)}, which was not given") if lacking else None
+    )
+
+
+def sole_request(turns: Sequence[Turn]) -> str | None:
+    """The user's one message. With a second, each may qualify the other, which takes a model."""
+    spoken = [turn for turn in turns if turn.role != "system"]
+    requests = [turn for turn in spoken if turn.role == "user"]
+    if len(requests) != 1 or any(turn.calls for turn in spoken[: spoken.index(requests[0])]):
+        return None
+    return requests[0].text
+
+
+def without_slots(request: str, places: Iterable[tuple[int, int]]) -> str:
+    for start, end in sorted(places, reverse=True):
+        request = f"{request[:start]} {request[end:]}"
+    return request
+
+
+def bindings_for(
+    slots: Mapping[str, Value], wording: str, turns: Sequence[Turn], today: str | None
+) -> dict[Expr, Value]:
+    known = {expr("slot", name): value for name, value in slots.items()}
+    known[expr("request")] = wording
+    known[expr("said")] = [turn.text for turn in turns if turn.role == "user"][:1]
+    if instructions := [turn.text for turn in turns if turn.role == "system"]:
+        known[expr("instructions")] = instructions[0]
+    if today := today_of(turns, today):
+        known[expr("today")] = today
+    return known
+
+
+def with_ids(
+    calls: Sequence[Call], turns: Sequence[Turn], conversation: str | None, whose: object = None
+) -> list[Call]:
+    """Return the calls with ids that follow from the conversation and from whose it is.
+
+    A retried request gets the same ids, and the same words from someone else get others.
+    """
+    if conversation is None:
+        said = [(turn.text, [(call.id, call.key) for call in turn.calls]) for turn in turns]
+    else:  # Its id says whose it is, so the prompt's clock and the model's call ids may differ.
+        spoken = (turn for turn in turns if turn.role != "system")
+        said = [(turn.text, [("", call.key) for call in turn.calls]) for turn in spoken]
+    history = repr([conversation, whose, said])
+    digests = (hashlib.sha256(ascii((history, call.key)).encode()).hexdigest() for call in calls)
+    return [
+        call.model_copy(update={"id": OWN_CALL_PREFIX + digest[:24]})
+        for call, digest in zip(calls, digests, strict=True)
+    ]
+
+
+def is_at_home(request: str | None, setting: Asides | None) -> bool:
+    """Whether a request is like those under which a step's examples made its write."""
+    if request is None or setting is None or len(request) > MAX_CHARACTERS:
+        return False
+    clauses = clauses_of(request)
+    said = set(clauses) - courtesies(request, clauses)
+    return bool(said) and all(is_like_asides(request, place, setting) for place in said)
+
+
+def _subjects(reading: Reading) -> list[str]:
+    """Return the ids and names that a request gives or, if it has none, all its values as one."""
+    values = [str(value) for _, value in leaves(reading.values)]
+    return list(filter(is_distinctive, values)) or [repr(values)]
+
+
+def _writes_of(pipeline: Pipeline, policy: Policy) -> set[str]:
+    """Return each write's tool with its constants, or a mark for a pipeline that writes nothing."""
+    writes = (step for step in steps_in(pipeline.steps) if policy.is_write(step.tool))
+    return {
+        call_key(step.tool, {k: v for k, v in step.arguments.items() if not isinstance(v, Expr)})
+        for step in writes
+    } or {""}
+
+
+def _is_qualified(turns: Sequence[Turn]) -> bool:
+    """Whether the agent or its harness has said something that may change the request."""
+    before = list(takewhile(lambda turn: turn.role != "user", turns))
+    since = turns[len(before) + 1 :]
+    spoken = (turn.text for turn in before if turn.role == "assistant")
+    return any(map(_is_more_than_a_greeting, spoken)) or any(
+        (turn.role == "assistant" and not turn.calls) or words_among(turn.text, CAUTION)
+        for turn in since
+    )
+
+
+def _is_more_than_a_greeting(text: str) -> bool:
+    """Such as a summary of earlier turns, which may tell of a write."""
+    return any(map(str.isdigit, text)) or len(tokenize(text)) > MAX_GREETING
+
+
+def _awaits_the_model(last: Turn) -> bool:
+    answered = bool(last.calls) and all(call.result is not None for call in last.calls)
+    return last.role == "user" or answered

@@ -1,0 +1,1 @@
+"""Running a program, which can reach nothing but its tools."""

@@ -1,0 +1,259 @@
+"""The stepper for programs. It yields each call, and is sent that call with its result.
+
+It performs no I/O, so the results may come from live tools or from a recording. A refusal or a
+limit ends the run from outside the sandbox, where no `except` can reach it.
+"""
+
+import re
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+
+from pydantic import ValidationError
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from etude.dsl.functions import Missing, Unsure, Value
+from etude.dsl.phrases import listed
+from etude.dsl.terms import expr
+from etude.episodes.episode import Call
+from etude.episodes.redaction import is_redacted
+from etude.episodes.results import data_in
+from etude.errors import EtudeError
+from etude.runtime.arguments import called_by_name, check_arguments, parameters_of, slot_bindings
+from etude.runtime.checks import error_of, leaves
+from etude.runtime.dispatch import clock
+from etude.runtime.preconditions import check_results
+from etude.runtime.sandbox.builtins import MODULE, OUTSIDE, PREFIX
+from etude.runtime.sandbox.interpreter import Clock, Crashed, Request, Stopped, execute, passed
+from etude.runtime.sandbox.linker import Linked
+from etude.runtime.stepper import Done, HandBack, Make, step
+from etude.settings import Limits
+from etude.skills.call_graph import implements, pipeline_of, program_of
+from etude.skills.preconditions import FILE_NAME as PRECONDITIONS
+from etude.skills.preconditions import Shape, parse_preconditions
+from etude.skills.program import CALL_TOOL, HAND_BACK
+from etude.skills.skill import Skill
+from etude.tools.policy import Policy
+from etude.tools.toolbox import ProgramCall
+
+MAY_HAVE_WORKED = re.compile(
+    r"time[- ]?out|timed out|deadline|connection|broken pipe|interrupt|\b50[0234]\b|超时|连接", re.I
+)
+
+Parameters = Mapping[str, Sequence[str]]
+"""For each tool, the names of its parameters in order, for arguments given by position."""
+
+
+@dataclass(frozen=True)
+class Failed(HandBack):
+    """The program raised an error, or passed a limit."""
+
+    is_bug: bool = True
+    """False if the error was a tool's, or one that the program raises on purpose."""
+
+
+@dataclass(frozen=True)
+class Returned(Done):
+    entered: tuple[str, ...] = ()
+    """The names of the skills that were called."""
+
+
+Ending = Returned | HandBack
+Steps = Generator[Call, Call, Ending]
+
+
+def steps_of(
+    linked: Linked,
+    arguments: Mapping[str, Value],
+    parameters: Parameters,
+    policy: Policy,
+    limits: Limits,
+) -> Steps:
+    """Run a program, or a pipeline with its slots as arguments. Close it if you stop early."""
+    if linked.missing:
+        return HandBack(f"it needs {listed(linked.missing)}, which was not given", is_final=True)
+    run = _Run(linked, parameters, policy, Clock(limits))
+    follow = run.program if linked.skill.form == "program" else run.pipeline
+    try:
+        result = yield from follow(linked.skill, arguments)
+        return Returned(result, None, tuple(dict.fromkeys([linked.skill.name, *run.entered])))
+    except Crashed as error:
+        return Failed(str(error), is_bug=error.is_bug)
+    except Stopped as stop:
+        return HandBack(str(stop), is_final=isinstance(stop, _Forbidden))
+
+
+def drive(steps: Steps, answer: Callable[[Call], Call | HandBack]) -> tuple[Ending, list[Call]]:
+    """Run to the end, with `answer` making each call or refusing it. Also gives the calls made."""
+    made: list[Call] = []
+    with closing(steps):
+        try:
+            call = next(steps)
+            while isinstance(answered := answer(call), Call):
+                made.append(answered)
+                call = steps.send(answered)
+        except StopIteration as end:
+            return end.value, made
+    return answered, made
+
+
+class _Forbidden(Stopped):
+    pass
+
+
+@dataclass
+class _Run:
+    linked: Linked
+    parameters: Parameters
+    policy: Policy
+    clock: Clock
+    calls: int = 0
+    writes: set[str] = field(default_factory=set)
+    entered: list[str] = field(default_factory=list)
+    failures: dict[str, Call] = field(default_factory=dict)
+    """By the message that the program got."""
+    shapes: Mapping[str, Shape] = field(default_factory=dict)
+    asked: str = ""
+    unchecked: list[Call] = field(default_factory=list)
+
+    def program(self, skill: Skill, given: Mapping[str, Value]) -> Generator[Call, Call, Value]:
+        main = program_of(skill)
+        _check(skill, given)
+        callees = self.linked.skills.items()
+        methods = (_shapes_of(callee) for _, callee in callees if implements(callee))
+        self.shapes = _shapes_of(skill) or next(filter(None, methods), {})
+        self.asked = " ".join(str(value) for _, value in leaves(dict(given)))
+        programs = {name: program_of(one) for name, one in callees if one.form == "program"}
+        requests = execute("_main", _data(given), programs | {"_main": main}, self.clock)
+        with closing(requests):
+            answer = None
+            while True:
+                try:
+                    request = requests.send(answer)
+                except StopIteration as end:
+                    result, entered = end.value
+                    self.entered += [one.name for name, one in callees if name in entered]
+                    self._check_results()
+                    return result
+                answer = yield from self._answer(request)
+
+    def pipeline(self, skill: Skill, given: Mapping[str, Value]) -> Generator[Call, Call, Value]:
+        pipeline = called_by_name(pipeline_of(skill))
+        self.entered.append(skill.name)
+        _check(skill, given)
+        known = slot_bindings(skill, given) | {expr("today"): clock()}
+        made: list[Call] = []
+        while True:
+            decision = self.clock.timed(partial(step, pipeline, known, made, self.policy))
+            if isinstance(decision, Done):
+                return decision.result
+            if isinstance(decision, HandBack):
+                raise (_Forbidden if decision.is_final else Stopped)(decision.reason)
+            assert isinstance(decision, Make)
+            for call in decision.calls:
+                made.append((yield from self._make(call)))
+
+    def _answer(self, request: Request) -> Generator[Call, Call, Value]:
+        name, positional = request.name, request.positional
+        if name.startswith(PREFIX):
+            name = name.removeprefix(PREFIX)
+            if name not in (HAND_BACK, CALL_TOOL):
+                return self.clock.timed(partial(self._compute, name, request))
+        if name == HAND_BACK:
+            reason = " ".join(map(str, (*positional, *request.named.values())))
+            raise Stopped(reason[:500].rstrip(".") or "it handed back")
+        if skill := self.linked.skills.get(name):
+            given = _by_name(name, list(parameters_of(skill)), positional, request.named)
+            return (yield from self.pipeline(skill, given))
+        if name == CALL_TOOL and positional:
+            name, positional = str(positional[0]), positional[1:]
+        if name not in self.linked.tools:
+            raise Crashed(f"it calls {name}, which the sandbox does not have")
+        given = _by_name(name, self.parameters.get(name, ()), positional, request.named)
+        try:
+            call = ProgramCall(name=name, arguments=given)
+        except ValidationError:
+            raise Crashed(f"the arguments of {name} are not plain data") from None
+        made = yield from self._make(call)
+        result = made.result or ""
+        if made.failed and self.policy.is_write(name) and MAY_HAVE_WORKED.search(result):
+            raise Stopped(f"{name} failed, and may have taken effect: {result[:300]}")
+        if not made.failed:
+            return data_in(result)
+        self.failures[message := f"{name} failed: {result}"] = made
+        return RuntimeError(message)
+
+    def _compute(self, name: str, request: Request) -> Value:
+        if name == "error_kind":
+            failed = self.failures.get(str(*request.positional[:1]))
+            return failed and error_of(failed)
+        if name not in OUTSIDE:
+            raise Crashed(f"`{MODULE}` has no {name}")
+        try:
+            return OUTSIDE[name](*request.positional, **request.named)
+        except Unsure as doubt:
+            return (LookupError if isinstance(doubt, Missing) else ValueError)(str(doubt))
+        except Exception as error:  # A program may pass anything
+            raise Crashed(f"{name} cannot take these arguments: {error}") from None
+
+    def _make(self, call: Call) -> Generator[Call, Call, Call]:
+        if not self.policy.allows(call.name):
+            raise _Forbidden(f"{call.name} is a write, and may_write does not name it")
+        if self.calls >= self.clock.limits.calls:
+            raise Crashed(passed("calls", self.clock.limits))
+        self.calls += 1
+        if is_write := self.policy.is_write(call.name):
+            self._check_results()
+            if call.key in self.writes:
+                raise Stopped(f"{call.name} would be called twice with the same arguments")
+            self.writes.add(call.key)
+            for path, value in leaves(call.arguments):
+                if isinstance(value, str) and is_redacted(value):
+                    raise Stopped(f"the {path} for {call.name} is a secret that was not kept")
+        made = yield call
+        if is_write and made.result is None:
+            raise Stopped(f"{call.name} was called, and whether it took effect is not known")
+        self.unchecked += [made] if made.name in self.shapes else []
+        return made
+
+    def _check_results(self) -> None:
+        """Another scope's implementation may call other tools, so only known ones are checked."""
+        calls, self.unchecked = self.unchecked, []
+        try:
+            check_results(self.shapes, calls, self.asked, clock())
+        except Unsure as doubt:
+            raise Stopped(str(doubt)) from None
+
+
+def _shapes_of(skill: Skill) -> Mapping[str, Shape]:
+    if (content := skill.files.get(PRECONDITIONS)) is None:
+        return {}
+    try:
+        return parse_preconditions(content, f"{skill.name}/{PRECONDITIONS}").results or {}
+    except EtudeError as error:
+        raise Stopped(str(error).rstrip(".")) from None
+
+
+def _check(skill: Skill, given: Mapping[str, Value]) -> None:
+    try:
+        check_arguments(skill, given)
+    except EtudeError as error:
+        raise Crashed(str(error).rstrip(".")) from None
+
+
+def _by_name(
+    callee: str, names: Sequence[str], positional: Sequence[Value], named: Mapping[str, Value]
+) -> dict[str, Value]:
+    given = dict(zip(names, positional, strict=False))
+    if len(given) < len(positional) or given.keys() & named.keys():
+        takes = f"takes {listed(names)}" if names else "takes no argument by position"
+        raise Crashed(f"{callee} {takes}. Give its arguments by name")
+    return _data(given | dict(named))
+
+
+def _data(arguments: Mapping[str, Value]) -> dict[str, Value]:
+    try:
+        return dict(to_jsonable_python(dict(arguments)))
+    except (PydanticSerializationError, ValueError) as error:
+        raise Crashed(f"an argument is not plain data: {error}") from None

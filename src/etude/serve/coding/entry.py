@@ -1,0 +1,167 @@
+"""`python -m etude hook EVENT`. Whatever happens, it ends soon, with status 0.
+
+Clients take status 2 for a veto, and give whatever a prompt hook prints to the model.
+"""
+
+import argparse
+import gc
+import json
+import os
+import subprocess
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from etude.errors import EtudeError
+from etude.serve.coding.spool import Desk, Step, Waiting
+from etude.store.location import default_library, working_folder
+
+COMMAND = ("-P", "-m", "etude")
+"""Without -P, Python would import the project's own files in place of Etude's libraries."""
+
+STEPS: dict[str, Step] = {
+    "prompt": "prompt",
+    "compact": "prompt",
+    "stop": "stop",
+    "end": "stop",
+    "learn": "learner",
+}
+SECONDS = 5
+LEARNER_SECONDS = 1800
+MAX_INPUT = 32_000_000  # bytes
+
+_ending = threading.Lock()
+
+
+def run(arguments: list[str]) -> NoReturn:
+    try:
+        options = options_in(arguments)
+        desk, step = Desk(Path(options.library).expanduser().absolute()), STEPS[options.event]
+    except BaseException:  # argparse has said what is wrong, and would exit with 2
+        sys.stdout.flush()
+        os._exit(0)
+    output = os.dup(1)
+    try:
+        for stream in (1, 2):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+        os.environ["HF_HUB_OFFLINE"] = "1"
+        _watch(desk, step)
+        reply = _handle(options, desk)
+    except BaseException as error:
+        _end(desk, step, cause_of(error))
+    _end(desk, step, output=output, reply=reply)
+
+
+def options_in(arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("etude hook", description="Run by a coding agent.")
+    parser.add_argument("event", choices=STEPS)
+    parser.add_argument("--library", help="The library's folder.")
+    parser.add_argument("--skills", default="", help="A folder of skills to keep up to date.")
+    options, _ = parser.parse_known_args(arguments)
+    location = options.library or default_library()
+    options.library = working_folder(location)
+    return options
+
+
+def cause_of(error: BaseException) -> str:
+    """An unforeseen error's message may quote the conversation, so only its place is kept."""
+    if isinstance(error, EtudeError):
+        return str(error)
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        return f"{place}{error.strerror}. Check that it is there, and may be written."
+    if isinstance(error, ImportError):
+        return f"Python cannot import {error.name}. Install Etude again."
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{'/'.join(Path(frame.filename).parts[-2:])}:{frame.lineno}"
+    return f"Etude met a {type(error).__name__} at {place}. Please report it."
+
+
+def _handle(options: argparse.Namespace, desk: Desk) -> str:
+    if options.event == "learn":
+        from etude.serve.coding.learner import learn_from_queue
+
+        learn_from_queue(desk)
+        os._exit(0)  # It has noted each round, and may have had none
+    event = _event()
+    conversation = event.get("session_id") or event.get("transcript_path", "")
+    if options.event == "prompt":
+        return _lessons(desk, event, conversation)
+    if options.event == "compact":  # The summary may have lost the lessons
+        desk.settle(conversation, ())
+    elif transcript := event.get("transcript_path"):
+        path = str(Path(transcript).expanduser().absolute())
+        desk.enqueue(Waiting(path, options.skills, may_be_empty=options.event == "end"))
+        _start_learner(desk)
+    return ""
+
+
+def _event() -> dict[str, str]:
+    """The fields that are text."""
+    try:
+        event = json.loads(sys.stdin.buffer.read(MAX_INPUT))
+    except (ValueError, RecursionError):
+        event = None
+    if not isinstance(event, dict):
+        raise EtudeError(
+            f"Its input was not a JSON object of under {MAX_INPUT:,} bytes. "
+            "If that goes on, the client has changed: upgrade Etude."
+        )
+    return {name: value for name, value in event.items() if isinstance(value, str)}
+
+
+def _lessons(desk: Desk, event: dict[str, str], conversation: str) -> str:
+    if not (event.get("prompt") and any(desk.library.glob("skills/*/strategy.json"))):
+        return ""
+    gc.disable()  # Imports make many objects and no garbage
+    # These two would look through every installed package, and start idle threads.
+    os.environ |= {"PYDANTIC_DISABLE_PLUGINS": "__all__", "OPENBLAS_NUM_THREADS": "1"}
+    from etude.serve.coding.preload import preloading
+
+    with preloading(desk):
+        from etude.serve.coding.prompt import text_for
+
+    # In Claude Code, `cwd` follows the shell around.
+    folders = filter(None, (os.environ.get("CLAUDE_PROJECT_DIR"), event.get("cwd") or "."))
+    if not (text := text_for(desk, event["prompt"], conversation, list(map(Path, folders)))):
+        return ""
+    context = {"hookEventName": "UserPromptSubmit", "additionalContext": text}
+    return json.dumps({"hookSpecificOutput": context})
+
+
+def _start_learner(desk: Desk) -> None:
+    """It shares no stream with the hook, or the client would wait for it."""
+    subprocess.Popen(
+        [sys.executable, *COMMAND, "hook", "learn", "--library", str(desk.library)],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+        creationflags=getattr(subprocess, "DETACHED_PROCESS", 0),
+    )
+
+
+def _watch(desk: Desk, step: Step) -> None:
+    """The store is safe against a crash, so a step that takes too long is simply cut off."""
+    seconds: float = LEARNER_SECONDS
+    advice = "Run `etude learn` to see where the time goes."
+    if step != "learner":
+        seconds, advice = SECONDS, "On a slow machine, set ETUDE_HOOK_SECONDS to more."
+        with suppress(KeyError, ValueError):
+            seconds = float(os.environ["ETUDE_HOOK_SECONDS"])
+    problem = f"It gave up after {seconds:g} seconds. {advice}"
+    threading.Timer(seconds, _end, (desk, step, problem)).start()
+
+
+def _end(desk: Desk, step: Step, problem: str = "", output: int = 1, reply: str = "") -> NoReturn:
+    """Only one thread gets here, so a reply is never cut short. Nothing is left to tear down."""
+    _ending.acquire()
+    try:
+        with os.fdopen(output, "w", encoding="ascii") as stream:
+            stream.write(reply)
+        desk.note(step, problem)
+    finally:
+        os._exit(0)

@@ -1,0 +1,47 @@
+"""Loading the embedder while the prompt hook imports the store, and without the hub's client."""
+
+import json
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from etude.recall.embedder import TOKENIZER_FILE, load_embedder
+from etude.serve.coding.spool import Desk
+
+NOTE = "embedder.json"
+
+
+def note_embedder(desk: Desk, name: str) -> None:
+    """Say where the embedder is. Outside a hook, a missing one is downloaded."""
+    folders = {}
+    if load_embedder(name, desk.library):
+        folder = desk.library / Path(name).expanduser()
+        if not folder.is_dir():
+            from huggingface_hub import try_to_load_from_cache
+
+            folder = Path(str(try_to_load_from_cache(name, TOKENIZER_FILE))).parent
+        folders[name] = str(folder)
+    desk.write(NOTE, json.dumps(folders))
+
+
+def noted_folders(desk: Desk) -> dict[str, str]:
+    """By the embedder's name in `etude.toml`."""
+    with suppress(ValueError):
+        noted = json.loads(note.text) if (note := desk.read(NOTE)) else {}
+        return {name: folder for name, folder in noted.items() if Path(folder).is_dir()}
+    return {}
+
+
+@contextmanager
+def preloading(desk: Desk) -> Iterator[None]:
+    """Most of the work is in native code, which runs beside Python's imports."""
+    threads = [
+        threading.Thread(target=load_embedder, args=(folder, desk.library))
+        for folder in noted_folders(desk).values()
+    ]
+    for thread in threads:
+        thread.start()
+    yield
+    for thread in threads:
+        thread.join()

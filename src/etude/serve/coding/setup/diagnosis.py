@@ -1,0 +1,164 @@
+"""Why a set-up may not work. Nothing that a settings file names is ever run to find out."""
+
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from etude.errors import EtudeError
+from etude.serve.coding.learner import is_learning
+from etude.serve.coding.setup.files import SettingsFile
+from etude.serve.coding.setup.places import (
+    EVENTS,
+    TITLES,
+    Hook,
+    Places,
+    hooks_in,
+    library_in,
+    places_around,
+)
+from etude.serve.coding.spool import Desk, Step
+from etude.tools.mcp_servers import is_etude
+
+STEPS: dict[Step, str] = {"prompt": "prompt hook", "stop": "stop hook", "learner": "learner"}
+STUCK_SECONDS = 60  # in the queue, with no learner at work
+
+
+@dataclass
+class Installation:
+    places: Places
+    events: list[str] = field(default_factory=list)
+    has_server: bool = False
+    library: Path | None = None
+    problems: list[str] = field(default_factory=list)
+    """Each with its next step."""
+
+
+@dataclass(frozen=True)
+class Activity:
+    """Of one step."""
+
+    last_ran: float | None
+    """Without a problem."""
+    last_failed: float | None
+    problem: str
+
+    @property
+    def is_failing(self) -> bool:
+        return (self.last_failed or 0) > (self.last_ran or 0)
+
+
+def installations() -> list[Installation]:
+    """Those that bear on the current folder, and any whose settings cannot be read."""
+    found = []
+    for places in (places for client in TITLES for places in places_around(client)):
+        try:
+            one = _examined(places)
+        except EtudeError as error:
+            one = Installation(places, problems=[str(error)])
+        if one.events or one.has_server or one.problems:
+            found.append(one)
+    hooked = [one for one in found if one.events]
+    for one in hooked:
+        if one.places.project and Places(one.places.client, None) in (o.places for o in hooked):
+            one.problems.append(
+                f"{one.places.title} has hooks for this project and for all, so both run. "
+                f"Run `etude uninstall {one.places.client}`, with or without --user."
+            )
+    return found
+
+
+def activity_of(desk: Desk, step: Step) -> Activity:
+    ran, failed = desk.read(f"{step}.ran"), desk.read(f"{step}.problem")
+    return Activity(ran and ran.at, failed and failed.at, failed.text if failed else "")
+
+
+def problems_at(desk: Desk) -> Iterator[str]:
+    if not all(os.access(one, os.W_OK) for one in (desk.library, desk.folder) if one.exists()):
+        yield f"The hooks cannot write in {desk.library}. Make it writable."
+    for step, name in STEPS.items():
+        if (activity := activity_of(desk, step)).is_failing:
+            yield f"The {name} failed when it last ran. {activity.problem}"
+    notes = filter(None, (desk.read(f"queue/{path.name}") for path in desk.queued()))
+    if any(note.at < time.time() - STUCK_SECONDS for note in notes) and not is_learning(desk):
+        yield (
+            "Transcripts are waiting, and no learner is at work. The end of the agent's next turn "
+            "starts one. If they still wait after that, run `etude learn --from CLIENT`."
+        )
+
+
+def _examined(places: Places) -> Installation:
+    hooks_file, servers_file = SettingsFile(places.hooks), SettingsFile(places.servers)
+    hooks, server = list(hooks_in(hooks_file)), servers_file.get(*places.server_entry)
+    found = Installation(places, [hook.event for hook in hooks], is_etude(server))
+    commands = [hook.words for hook in hooks]
+    if found.has_server:
+        commands.append([str(server.get("command")), *map(str, server["args"])])
+    if not commands:
+        return found
+    again = f"Run `etude install {places.arguments}` again."
+    libraries = list(dict.fromkeys(filter(None, map(library_in, commands))))
+    found.library = libraries[0] if libraries else None
+    missing = [f"the {event} hook" for event in EVENTS if event not in found.events]
+    missing += ["the MCP server"] * (server is None)
+    if missing:
+        found.problems.append(f"{places.title} lacks {', '.join(missing)}. {again}")
+    for python in dict.fromkeys(words[0] for words in commands):
+        if not shutil.which(python):
+            found.problems.append(f"{places.title} is set to run {python}, which is gone. {again}")
+    for library in libraries:
+        if not library.is_dir():
+            found.problems.append(f"{places.title} is set to use {library}, which is gone. {again}")
+    is_codex = places.client == "codex"
+    found.problems += _of_codex(places, hooks) if is_codex else _of_claude_code(places)
+    return found
+
+
+def _of_claude_code(places: Places) -> Iterator[str]:
+    paths = [Places(places.client, None).hooks]
+    folder = (places.project or Path.cwd()) / ".claude"
+    paths += [folder / "settings.json", folder / "settings.local.json"]
+    if off := _deciding(paths, ("disableAllHooks",), True):
+        yield f"{off} sets disableAllHooks, so no hook runs. Remove that setting."
+
+
+def _of_codex(places: Places, hooks: list[Hook]) -> Iterator[str]:
+    own = Places(places.client, None).servers
+    if off := _deciding([own, places.servers], ("features", "hooks"), False):
+        yield f"{off} sets hooks = false under [features], so no hook runs. Remove that line."
+    config = SettingsFile(own)
+    if places.project:
+        around = (places.project, *places.project.parents)
+        levels = (config.get("projects", str(folder), "trust_level") for folder in around)
+        if next(filter(None, levels), None) != "trusted":
+            yield (
+                f"Codex does not trust {places.project}, so it ignores the settings there. "
+                "Start Codex in that folder, and trust it when asked."
+            )
+    if skipped := [hook.event for hook in hooks if not _is_trusted(hook, places, config)]:
+        yield (
+            f"Codex skips hooks that you have not trusted and enabled: {', '.join(skipped)}. "
+            "Start Codex, and open /hooks."
+        )
+
+
+def _is_trusted(hook: Hook, places: Places, config: SettingsFile) -> bool:
+    """Or was once: only Codex can tell whether the hook has changed since."""
+    _, event, group, _, at = hook.place
+    name = re.sub(r"(?<=.)(?=[A-Z])", "_", event).lower()
+    keys = (f"{path}:{name}:{group}:{at}" for path in (places.hooks, places.hooks.resolve()))
+    states = [("hooks", "state", key) for key in keys]
+    return any(
+        config.get(*state, "trusted_hash") and config.get(*state, "enabled") is not False
+        for state in states
+    )
+
+
+def _deciding(paths: list[Path], place: tuple[str, ...], value: bool) -> Path | None:
+    """The last file that has a setting, if it gives it this value."""
+    settings = [(path, SettingsFile(path).get(*place)) for path in paths]
+    last = next(((path, set_to) for path, set_to in reversed(settings) if set_to is not None), None)
+    return last[0] if last and last[1] is value else None

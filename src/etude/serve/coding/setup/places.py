@@ -1,0 +1,118 @@
+"""Where each client keeps its hooks, MCP servers and skills, and which entries are Etude's."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from etude.episodes.discovery import HOMES, client_home
+from etude.errors import EtudeError
+from etude.serve.coding.entry import COMMAND
+from etude.serve.coding.setup.files import SettingsFile
+from etude.skills.clients import client_folder, client_named
+from etude.store.location import up_to_root
+
+TITLES = {"claude-code": "Claude Code", "codex": "Codex"}
+
+EVENTS = {
+    "UserPromptSubmit": "prompt",
+    "Stop": "stop",
+    "SessionEnd": "end",  # Stop does not fire for a turn that was interrupted
+    "SessionStart": "compact",
+}
+"""The client's name for each event, and Etude's."""
+
+
+@dataclass(frozen=True)
+class Places:
+    client: str
+    project: Path | None
+    """None for all of the user's projects."""
+
+    @property
+    def title(self) -> str:
+        return TITLES[self.client]
+
+    @property
+    def arguments(self) -> str:
+        """Of the commands that install and uninstall it."""
+        return self.client if self.project else f"{self.client} --user"
+
+    @property
+    def folder(self) -> Path:
+        return self.project / HOMES[self.client][1] if self.project else client_home(self.client)
+
+    @property
+    def hooks(self) -> Path:
+        if self.client == "codex":
+            return self.folder / "hooks.json"
+        # The commands name this machine's Python, so they go in the file that is not committed.
+        return self.folder / ("settings.local.json" if self.project else "settings.json")
+
+    @property
+    def servers(self) -> Path:
+        if self.client == "codex":
+            return self.folder / "config.toml"
+        if self.project:
+            return self.project / ".mcp.json"
+        is_moved = os.environ.get(HOMES[self.client][0])
+        return (self.folder if is_moved else Path.home()) / ".claude.json"
+
+    @property
+    def server_entry(self) -> tuple[str, str]:
+        return "mcp_servers" if self.client == "codex" else "mcpServers", "etude"
+
+    @property
+    def skills(self) -> Path:
+        return (self.project or Path()) / client_folder(self.client, not self.project)
+
+
+@dataclass(frozen=True)
+class Hook:
+    """One of Etude's, as a settings file has it."""
+
+    place: tuple[str, str, int, str, int]
+    words: list[str]
+
+    @property
+    def event(self) -> str:
+        return self.place[1]
+
+
+def places_for(client: str, for_user: bool) -> Places:
+    if (name := client_named(client)) not in TITLES:
+        raise EtudeError(
+            f"Etude has hooks for {' and '.join(TITLES)}, and not for {client!r}. "
+            "Another client can use `etude mcp` and `etude export`."
+        )
+    return Places(name, None if for_user else Path.cwd().resolve())
+
+
+def places_around(client: str) -> list[Places]:
+    """Those that may bear on the current folder, nearest first."""
+    projects = [one for one in up_to_root(Path.cwd().resolve()) if one != Path.home().resolve()]
+    return [Places(client, project) for project in (*projects, None)]
+
+
+def hooks_in(file: SettingsFile) -> Iterator[Hook]:
+    """Whichever Python and library they name."""
+    events = file.get("hooks")
+    for event in events if isinstance(events, dict) else ():
+        for group in _positions(file.get("hooks", event)):
+            for at in _positions(file.get("hooks", event, group, "hooks")):
+                place = "hooks", event, group, "hooks", at
+                with suppress(ValueError):
+                    words = shlex.split(str(file.get(*place, "command")))
+                    if tuple(words[1:5]) == (*COMMAND, "hook"):
+                        yield Hook(place, words)
+
+
+def library_in(words: list[str]) -> Path | None:
+    named = words[words.index("--library") + 1 :] if "--library" in words else []
+    return Path(named[0]).expanduser() if named else None
+
+
+def _positions(value: object) -> range:
+    return range(len(value) if isinstance(value, list) else 0)

@@ -1,0 +1,84 @@
+"""What `etude status` reports: the set-up, what was learned, and what was added to prompts."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sqlalchemy import func, select
+
+from etude.errors import EtudeError
+from etude.library.facade import Library
+from etude.llm.models import NO_MODEL
+from etude.recall.embedder import load_embedder
+from etude.serve.coding.learner import is_learning
+from etude.serve.coding.setup.diagnosis import (
+    STEPS,
+    Activity,
+    Installation,
+    activity_of,
+    problems_at,
+)
+from etude.serve.coding.spool import Desk, Step
+from etude.skills.skill import Skill
+from etude.store.schema import episodes
+from etude.store.skills import load_skills, pending_proposals
+from etude.store.usage import Used, recent_uses
+
+MOST_USES = 200
+
+
+@dataclass
+class Status:
+    library: Path
+    installations: list[Installation]
+    activity: dict[Step, Activity]
+    queued: int
+    is_learning: bool
+    is_open: bool = False
+    episodes: int = 0
+    lessons: list[Skill] = field(default_factory=list)
+    """The active strategies."""
+    waiting: list[str] = field(default_factory=list)
+    """The skills that are candidates, or have a proposed change."""
+    added: list[Used] = field(default_factory=list)
+    """Newest first."""
+    problems: list[str] = field(default_factory=list)
+
+
+def status_of(library: Path, installations: list[Installation]) -> Status:
+    desk = Desk(library)
+    activity = {step: activity_of(desk, step) for step in STEPS}
+    status = Status(library, installations, activity, len(desk.queued()), is_learning(desk))
+    status.problems += [problem for one in installations for problem in one.problems]
+    if not installations:
+        status.problems.append(
+            "No coding agent here uses Etude. "
+            "Run `etude install claude-code` or `etude install codex`."
+        )
+    if library.exists():
+        try:
+            _read_library(status)
+        except EtudeError as error:
+            status.problems.append(str(error))
+        said = tuple(status.problems)
+        status.problems += [one for one in problems_at(desk) if not one.endswith(said)]
+    status.problems = list(dict.fromkeys(status.problems))
+    return status
+
+
+def _read_library(status: Status) -> None:
+    store = Library(status.library, NO_MODEL)._store
+    with store.reading() as db:
+        skills = load_skills(db)
+        candidates = {skill.name for skill in skills if skill.state == "candidate"}
+        status.waiting = sorted(candidates | pending_proposals(db))
+        status.episodes = db.scalar(select(func.count()).select_from(episodes)) or 0
+        status.added = recent_uses(db, "hook", MOST_USES)
+    status.lessons = [s for s in skills if (s.form, s.state) == ("strategy", "active")]
+    status.is_open = True
+    name = store.settings.embedder
+    # Hooks never download it, so this is where a missing one is fetched.
+    if status.installations and name and not load_embedder(name, store.folder):
+        status.problems.append(
+            f"The embedder {name} is not available, so only lessons that share a word with a "
+            'prompt are found. Run this again when online, or set embedder = "" in etude.toml.'
+        )

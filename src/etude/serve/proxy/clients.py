@@ -1,0 +1,217 @@
+"""The proxy inside a program: a copy of its client, whose HTTP requests pass through a relay."""
+
+import asyncio
+import atexit
+import os
+import sys
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator
+from datetime import timedelta
+from typing import Any, TypeVar, get_args
+
+import httpx2
+
+from etude.episodes.episode import Scope, checked_scope
+from etude.episodes.reader import Location
+from etude.errors import EtudeError
+from etude.library.facade import Library
+from etude.serve.proxy.exchange import Exchange
+from etude.serve.proxy.intercept import Answer
+from etude.serve.proxy.relay import Mode, Relay
+from etude.store.location import default_library, resolved
+
+Client = TypeVar("Client")
+
+_relays: dict[object, Relay] = {}
+_libraries: dict[str, Library] = {}
+_lock = threading.Lock()
+
+
+def wrap(
+    client: Client,
+    library: Library | Location | None = None,
+    *,
+    mode: Mode = "record",
+    scope: Scope | None = None,
+) -> Client:
+    """A copy of an OpenAI or Anthropic client that records, shadows or acts, as the proxy does.
+
+    The client itself is left as it was, and the two share their connections.
+    """
+    inner = getattr(client, "_client", None)
+    if isinstance(inner, _Relaying):
+        inner = inner.inner
+    if not isinstance(inner, httpx2.Client | httpx2.AsyncClient) or not hasattr(client, "copy"):
+        raise EtudeError(
+            f"`wrap` takes a client of the openai or anthropic package that uses httpx2, and was "
+            f"given a {type(client).__name__}. For any other, use `etude proxy`."
+        )
+    if mode not in get_args(Mode):
+        raise EtudeError(f"The mode is {mode!r}. Choose record, shadow or act.")
+    if not isinstance(library, Library):
+        named = library or default_library()
+        place = resolved(named)
+        library = _libraries.get(place) or _libraries.setdefault(place, Library(named))
+    kind = _SyncClient if isinstance(inner, httpx2.Client) else _AsyncClient
+    copy: Client = client.copy(http_client=kind(inner, library, mode, checked_scope(scope)))
+    return copy
+
+
+def _relay(library: Library, mode: Mode) -> Relay:
+    """A program may wrap a client for each user, and they all share one relay's threads."""
+    key = library._store.folder, library._policy, mode
+    with _lock:
+        if key not in _relays:
+            _relays[key] = Relay(library, mode)
+        return _relays[key]
+
+
+@atexit.register
+def _flush() -> None:
+    """A round of learning that has begun goes on, or a short script would never learn."""
+    for relay in list(_relays.values()):
+        relay.flush()
+        if relay.shadow and relay.shadow.turns:
+            print(relay.shadow, file=sys.stderr)
+
+
+def _start_afresh() -> None:
+    """A forked child has none of its parent's threads."""
+    global _lock
+    _lock = threading.Lock()
+    _relays.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)
+
+
+class _Relaying:
+    """What the two HTTP clients share. The user's own one sends, with its proxies and hooks."""
+
+    inner: Any
+
+    def __init__(self, inner: Any, library: Library, mode: Mode, scope: dict[str, str]) -> None:
+        is_sync = isinstance(inner, httpx2.Client)
+        unused = httpx2.BaseTransport() if is_sync else httpx2.AsyncBaseTransport()
+        super().__init__(transport=unused, timeout=inner.timeout)  # type: ignore[call-arg]
+        self.inner, self._library, self._mode, self._scope = inner, library, mode, scope
+        _relay(library, mode)
+
+    @property
+    def _relay(self) -> Relay:
+        return _relay(self._library, self._mode)
+
+    def build_request(self, *args: Any, **options: Any) -> httpx2.Request:
+        request: httpx2.Request = self.inner.build_request(*args, **options)
+        return request
+
+    def _open(self, request: httpx2.Request) -> tuple[httpx2.Request, Exchange | None]:
+        is_read = isinstance(request.stream, httpx2.ByteStream)  # An upload may not be
+        method, body = (request.method, request.read()) if is_read else ("", b"")
+        passage = self._relay.open(method, request.url.path, request.headers, body, self._scope)
+        if passage.body is body and passage.headers == request.headers:
+            return request, passage.exchange
+        onward = httpx2.Request(
+            request.method,
+            request.url,
+            headers=passage.headers,
+            stream=httpx2.ByteStream(passage.body) if is_read else request.stream,
+            extensions=request.extensions,
+        )
+        if is_read:
+            onward.read()
+        return onward, passage.exchange
+
+    def _made(self, request: httpx2.Request, exchange: Exchange, answer: Answer) -> httpx2.Response:
+        self._relay.finish(exchange)
+        headers, stream = {"content-type": answer.content_type}, httpx2.ByteStream(answer.body)
+        response = httpx2.Response(200, headers=headers, stream=stream, request=request)
+        response.elapsed = timedelta(0)
+        return response
+
+    def _listen(self, response: httpx2.Response, exchange: Exchange) -> None:
+        if response.is_closed:  # A hook has read it, and decompressed it
+            exchange.begin_reply(response.status_code)
+            exchange.hear(getattr(response, "_content", b""))
+            self._relay.finish(exchange)
+        else:
+            exchange.begin_reply(response.status_code, response.headers.get("content-encoding"))
+            response.stream = _Overheard(response.stream, exchange, self._relay.finish)
+
+
+class _SyncClient(_Relaying, httpx2.Client):
+    def send(
+        self, request: httpx2.Request, *, stream: bool = False, **rest: Any
+    ) -> httpx2.Response:
+        request, exchange = self._open(request)
+        if exchange and (answer := self._relay.answer(exchange)):
+            response = self._made(request, exchange, answer)
+        else:
+            response = self.inner.send(request, stream=True, **rest)
+            if exchange:
+                self._listen(response, exchange)
+        try:
+            if not stream:
+                response.read()
+        except BaseException:
+            response.close()
+            raise
+        return response
+
+    def close(self) -> None:
+        self._relay.flush()
+        super().close()
+
+
+class _AsyncClient(_Relaying, httpx2.AsyncClient):
+    async def send(
+        self, request: httpx2.Request, *, stream: bool = False, **rest: Any
+    ) -> httpx2.Response:
+        request, exchange = self._open(request)
+        if exchange and (answer := await self._relay.aanswer(exchange)):
+            response = self._made(request, exchange, answer)
+        else:
+            response = await self.inner.send(request, stream=True, **rest)
+            if exchange:
+                self._listen(response, exchange)
+        try:
+            if not stream:
+                await response.aread()
+        except BaseException:
+            await response.aclose()
+            raise
+        return response
+
+    async def aclose(self) -> None:
+        await asyncio.to_thread(self._relay.flush)
+        await super().aclose()
+
+
+class _Overheard(httpx2.SyncByteStream, httpx2.AsyncByteStream):
+    """A reply's body, copied as the program reads it."""
+
+    def __init__(self, stream: Any, exchange: Exchange, finish: Callable[[Exchange], None]) -> None:
+        self._stream, self._exchange, self._finish = stream, exchange, finish
+
+    @property
+    def elapsed(self) -> object:
+        return getattr(self._stream, "elapsed", None)
+
+    def __iter__(self) -> Iterator[bytes]:
+        for chunk in self._stream:
+            self._exchange.hear(chunk)
+            yield chunk
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for chunk in self._stream:
+            self._exchange.hear(chunk)
+            yield chunk
+
+    def close(self) -> None:
+        self._finish(self._exchange)
+        self._stream.close()
+
+    async def aclose(self) -> None:
+        self._finish(self._exchange)
+        await self._stream.aclose()

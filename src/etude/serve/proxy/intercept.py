@@ -1,0 +1,93 @@
+"""Whether Etude makes a turn, and the reply that it then gives."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+
+from etude.episodes.episode import OWN_CALL_PREFIX, Call, Episode, Turn
+from etude.episodes.openai_chat import turns_from
+from etude.episodes.values import Malformed, Record
+from etude.errors import EtudeError
+from etude.lifecycle.active import ActivePipelines, Proposal
+from etude.serve.proxy.exchange import Exchange
+from etude.serve.proxy.wire.bodies import EVENT_STREAM
+from etude.serve.proxy.wire.protocol import Forbidden
+from etude.serve.proxy.wire.providers import COMPLAINT, forbid_strict_models
+
+MAX_STRICT_MODELS = 1000
+
+
+@dataclass(frozen=True)
+class Decision:
+    request: Record
+    proposal: Proposal | None = None
+    calls: list[Call] = field(default_factory=list)
+    reason: str = ""
+    """Why there are none."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    reply: Record
+    content_type: str
+    body: bytes
+
+
+class Decider:
+    def __init__(self, pipelines: ActivePipelines) -> None:
+        self._pipelines = pipelines
+        self._strict_models: set[str] = set()
+
+    def decide(self, exchange: Exchange, holdout: bool = True) -> Decision:
+        """It only reads, so a decision that comes too late can be dropped."""
+        request: Record = {}
+        try:
+            request = exchange.request()
+            if not request.get("tools"):
+                raise Forbidden("no_tools")
+            if str(request.get("model")) in self._strict_models:
+                raise Forbidden("refused_before")
+            forbid_strict_models(request)
+            offer = exchange.wire.offer(request)
+            turns = turns_from(exchange.wire.messages(request))
+        except Forbidden as rule:
+            return Decision(request, reason=str(rule))
+        except (Malformed, EtudeError):
+            return Decision(request, reason="unreadable")
+        scope, conversation = exchange.labels.scope, exchange.labels.conversation
+        proposal = self._pipelines.propose(
+            turns, scope, offer.tools, conversation, holdout=holdout, caller=exchange.labels.caller
+        )
+        calls = offer.among(proposal.calls)
+        reason = "" if calls else "tool_choice" if proposal.calls else "no_skill"
+        return Decision(request, proposal, calls, reason)
+
+    def heed(self, exchange: Exchange) -> str | None:
+        """If a provider refused a conversation for a turn of Etude's, its model gets no more."""
+        if exchange.status not in (400, 422) or len(self._strict_models) >= MAX_STRICT_MODELS:
+            return None
+        if not COMPLAINT.search(exchange.reply_body().decode(errors="replace")):
+            return None
+        request = exchange.request()
+        if not any(turn.by_etude for turn in turns_from(exchange.wire.messages(request))):
+            return None
+        self._strict_models.add(model := str(request.get("model")))
+        return model
+
+
+def answer_for(exchange: Exchange, decision: Decision) -> Answer:
+    request, wire = decision.request, exchange.wire
+    reply = wire.reply(request, decision.calls, _tag(exchange, decision))
+    if request.get("stream"):
+        frames = "".join(wire.stream(request, reply))
+        return Answer(reply, f"{EVENT_STREAM}; charset=utf-8", frames.encode())
+    return Answer(reply, "application/json", json.dumps(reply).encode())
+
+
+def _tag(exchange: Exchange, decision: Decision) -> str:
+    """The same for a retry. Its mark finds the episode, and its digest tells two pictures apart."""
+    assert decision.proposal
+    turns = (*decision.proposal.turns, Turn(role="assistant", calls=tuple(decision.calls)))
+    mark = Episode(turns=turns, scope=exchange.labels.scope).id
+    digest = hashlib.sha256(decision.calls[0].id.encode() + exchange.asked).hexdigest()
+    return f"{OWN_CALL_PREFIX}{mark}_{digest[:24]}"

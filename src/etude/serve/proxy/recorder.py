@@ -1,0 +1,152 @@
+"""From finished exchanges to stored episodes. All of it runs on the backlog's thread."""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from etude.episodes.episode import Call, Episode, Scope
+from etude.episodes.incremental import GrowingEpisodes
+from etude.episodes.log import Log
+from etude.episodes.readers.chat import read_conversation, replies_in
+from etude.episodes.values import Malformed, at
+from etude.library.facade import Library
+from etude.serve.proxy.chains import Chains
+from etude.serve.proxy.exchange import Exchange
+from etude.serve.proxy.intercept import Decider
+from etude.serve.proxy.lately import Lately
+from etude.serve.proxy.metrics import Tally
+from etude.serve.proxy.rounds import Learning
+from etude.serve.proxy.shadow import Shadow
+from etude.serve.proxy.wire.responses import RESPONSES, items_of
+from etude.store.backend import Unavailable
+from etude.store.episode_writes import Arrival, add_episodes, set_outcome
+from etude.store.episodes import episode_at, newest_in
+
+RETRY_SECONDS = 0.5
+MAX_MARKS = 8 * 1024 * 1024
+SOURCE = "proxy"
+
+
+class Recorder:
+    def __init__(
+        self,
+        library: Library,
+        decider: Decider,
+        chains: Chains,
+        learning: Learning,
+        shadow: Shadow | None,
+        tally: Tally,
+    ) -> None:
+        self._store, self._pipelines = library._store, library._solver.pipelines
+        self._decider, self._chains, self._learning = decider, chains, learning
+        self._shadow, self._tally = shadow, tally
+        self._growing = GrowingEpisodes()
+        # Two conversations with the same content are one episode, which has only the first's id.
+        self._marks = Lately(MAX_MARKS)
+
+    def record(self, batch: Sequence[Exchange]) -> None:
+        """It never raises."""
+        closed: list[Episode] = []
+        for exchange in batch:
+            try:
+                closed += self._take(exchange)
+            except Exception as error:
+                self._tally.trouble("unreadable", "A turn was not recorded", error)
+        self._save(closed + self._growing.take_changed())
+
+    def set_outcome(self, conversation: str, scope: Scope, success: bool | None) -> str | None:
+        """Of the conversation's latest episode, whose id is returned. Any thread may call it."""
+        mark = self._marks.get(_name(conversation, scope))
+        with self._store.writing() as db:
+            id = (mark and episode_at(db, mark)) or newest_in(db, conversation, scope)
+            if id:
+                set_outcome(db, id, success)
+        if id:
+            self._learning.nudge()
+        return id
+
+    def _take(self, exchange: Exchange) -> list[Episode]:
+        """Returns the episodes that had to make room."""
+        if exchange.proposal:
+            self._pipelines.commit(exchange.proposal, exchange.made, way="proxy")
+        if model := self._decider.heed(exchange):
+            cause = "its provider refused a conversation that held one"
+            self._tally.trouble("refused", f"Etude makes no more turns for {model!r}", cause)
+        if not 200 <= exchange.status < 300 or not exchange.heard:
+            return []
+        episode, has_reply = self._episode(exchange)
+        if episode is None:
+            return []
+        if conversation := episode.conversation:
+            mark = episode.id
+            for scope in (episode.scope, {}):
+                self._marks.put(_name(conversation, scope), mark)
+        if self._shadow and has_reply:
+            self._compare(self._shadow, exchange, episode.turns[-1].calls)
+        return self._growing.add(episode)
+
+    def _compare(self, shadow: Shadow, exchange: Exchange, made: Sequence[Call]) -> None:
+        try:
+            decision = self._decider.decide(exchange, holdout=False)
+            shadow.compare(decision, made)
+        except Exception as error:
+            self._tally.trouble("failed", "A turn was not shadowed", error)
+        else:
+            if decision.reason:
+                self._tally.passed.labels(decision.reason).inc()
+
+    def _episode(self, exchange: Exchange) -> tuple[Episode | None, bool]:
+        """The conversation so far, and whether it ends with a reply to this request."""
+        request, reply, labels = exchange.request(), exchange.reply(), exchange.labels
+        if exchange.wire is RESPONSES:
+            request = {**request, "input": self._chains.earlier(request) + items_of(request)}
+            if reply and not exchange.made:
+                self._chains.remember(request, reply)
+        replies, log = replies_in(reply), Log(Path(SOURCE))
+        facts = {"source": SOURCE, "started_at": exchange.started_at}
+        facts |= {"scope": labels.scope, "conversation": labels.conversation}
+        messages = [*exchange.wire.messages(request), *replies]
+        episodes = read_conversation(messages, log, facts, at(reply, "usage"))
+        if log.left_out["tool results that answer no call"]:
+            raise Malformed("a tool result answers no call, so its start is missing")
+        if not episodes:
+            return None, False
+        episode, last = episodes[0], episodes[0].turns[-1]
+        has_reply = bool(replies) and last.role == "assistant"
+        # Half of a procedure must not pass for a success.
+        is_over = has_reply and not last.calls and not exchange.wire.was_cut(reply or {})
+        if is_over and labels.success is not None:
+            episode = episode.model_copy(update={"success": labels.success, "judged_by": "log"})
+        return episode, has_reply
+
+    def _save(self, episodes: Sequence[Episode]) -> None:
+        if not episodes:
+            return
+        try:
+            arrivals = self._add_when_free(episodes)
+        except Exception as error:
+            if len(episodes) == 1:
+                self._tally.trouble("store", "An episode was not stored", error)
+            else:  # One that is at fault must not take the others with it
+                for episode in episodes:
+                    self._save([episode])
+            return
+        for arrival, count in arrivals.items():
+            self._tally.episodes.labels(arrival).inc(count)
+        if any(episode.calls for episode in episodes):
+            self._learning.nudge()
+
+    def _add_when_free(self, episodes: Sequence[Episode]) -> Counter[Arrival]:
+        """While the library is locked, or its server is away, this waits, and the backlog fills."""
+        while True:
+            try:
+                return add_episodes(self._store, episodes)
+            except Unavailable as error:
+                self._tally.trouble("locked", "Recording waits", error)
+                time.sleep(RETRY_SECONDS)
+
+
+def _name(conversation: str, scope: Scope) -> str:
+    return json.dumps([conversation, sorted(scope.items())])

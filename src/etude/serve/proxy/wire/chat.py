@@ -1,0 +1,133 @@
+"""OpenAI Chat Completions, and the many servers that copy it."""
+
+import json
+import re
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from etude.episodes.episode import Call
+from etude.episodes.values import Record, at, list_of, text_of
+from etude.serve.proxy.wire.protocol import (
+    Forbidden,
+    Offer,
+    Wire,
+    arguments_text,
+    forbid_fields,
+    forbid_probes,
+    last_spoken,
+    openai_offer,
+)
+
+
+def _messages(request: Record) -> list[Any]:
+    return list_of(request.get("messages"), "`messages`")
+
+
+def _offer(request: Record) -> Offer:
+    forbid_fields(request, "audio", "logprobs", "moderation", "functions")
+    forbid_probes(request)
+    if request.get("n") not in (None, 1):
+        raise Forbidden("n")
+    if at(request, "response_format", "type") not in (None, "text"):
+        raise Forbidden("output_format")
+    messages = _messages(request)
+    if at(last_spoken(messages), "role") not in ("user", "tool"):
+        raise Forbidden("prefill")
+    if _thinks_aloud(request) or any(map(_has_reasoning, messages)):
+        raise Forbidden("reasoning")
+    tools = list_of(request.get("tools"), "`tools`")
+    return openai_offer(request, [tool for tool in tools if at(tool, "type") == "function"])
+
+
+def _thinks_aloud(request: Record) -> bool:
+    """Servers that take these fields want the model's reasoning back with each of its calls."""
+    thinking = at(request, "thinking", "type") in ("enabled", "auto")
+    return thinking or bool(request.get("enable_thinking"))
+
+
+def _has_reasoning(message: Any) -> bool:
+    calls = list_of(at(message, "tool_calls") or None, "`tool_calls`")
+    kept = at(message, "reasoning_content") or at(message, "reasoning_details")
+    return bool(calls and kept) or any(at(call, "extra_content") for call in calls)
+
+
+def _reply(request: Record, calls: Sequence[Call], tag: str) -> Record:
+    asked = [
+        {
+            "id": c.id,
+            "type": "function",
+            "function": {"name": c.name, "arguments": arguments_text(c)},
+        }
+        for c in calls
+    ]
+    message = {"role": "assistant", "content": None, "refusal": None, "tool_calls": asked}
+    return {
+        "id": f"chatcmpl-{tag}",
+        "object": "chat.completion",
+        "created": int(time.time()),
+        "model": request.get("model", ""),
+        "choices": [
+            {"index": 0, "message": message, "logprobs": None, "finish_reason": "tool_calls"}
+        ],
+        "usage": {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0},
+    }
+
+
+def _stream(request: Record, reply: Record) -> Iterator[str]:
+    def frame(**fields: object) -> str:
+        shared = {name: reply[name] for name in ("id", "created", "model")}
+        return f"data: {json.dumps({**shared, 'object': 'chat.completion.chunk', **fields})}\n\n"
+
+    def delta(ending: str | None = None, **fields: object) -> str:
+        return frame(choices=[{"index": 0, "delta": fields, "finish_reason": ending}])
+
+    # An SDK joins whatever is repeated, so the role, each id and each name are sent once.
+    opening: dict[str, Any] = {"role": "assistant", "content": None}
+    for index, call in enumerate(reply["choices"][0]["message"]["tool_calls"]):
+        named = {**call, "index": index, "function": {**call["function"], "arguments": ""}}
+        yield delta(**opening, tool_calls=[named])
+        arguments = {"arguments": call["function"]["arguments"]}
+        yield delta(tool_calls=[{"index": index, "function": arguments}])
+        opening = {}
+    yield delta("tool_calls")
+    if at(request, "stream_options", "include_usage"):
+        yield frame(choices=[], usage=reply["usage"])
+    yield "data: [DONE]\n\n"
+
+
+def _assembled(events: Iterable[Record]) -> Record | None:
+    text: list[str] = []
+    calls: list[dict[str, Any]] = []
+    by_index: dict[object, dict[str, Any]] = {}
+    usage = ending = None
+    for event in events:
+        usage = event.get("usage") or usage
+        for choice in event.get("choices") or ():
+            if choice.get("index"):
+                continue
+            ending = choice.get("finish_reason") or ending
+            text.append(text_of(at(choice, "delta", "content") or at(choice, "delta", "refusal")))
+            for piece in at(choice, "delta", "tool_calls") or ():
+                index, name = piece.get("index"), at(piece, "function", "name")
+                call = by_index.get(index)
+                # Some servers give every call the same index, or none.
+                if call is None or (name and piece.get("id") and piece["id"] != call["id"]):
+                    call = by_index[index] = {"id": piece.get("id"), "name": None, "pieces": []}
+                    calls.append(call)
+                call["name"] = call["name"] or name or at(piece, "custom", "name")
+                more = at(piece, "function", "arguments") or at(piece, "custom", "input")
+                call["pieces"].append(text_of(more))
+    if not ending:
+        return None
+    asked = [{"id": c["id"], "name": c["name"], "arguments": "".join(c["pieces"])} for c in calls]
+    message = {"role": "assistant", "content": "".join(text), "tool_calls": asked}
+    return {"choices": [{"message": message, "finish_reason": ending}], "usage": usage}
+
+
+def _was_cut(reply: Record) -> bool:
+    return at(reply["choices"][0], "finish_reason") in ("length", "content_filter")
+
+
+ROUTE = re.compile(r"/chat/completions/?$")
+CHAT = Wire("chat", ROUTE, _messages, _offer, _reply, _stream, _assembled, _was_cut)

@@ -1,0 +1,163 @@
+"""The queue, and what a person does with a skill."""
+
+from collections.abc import Callable
+
+from sqlalchemy import Connection
+from starlette.responses import RedirectResponse, Response
+
+from etude.curate.callers import retest_callers
+from etude.errors import EtudeError
+from etude.lifecycle import approval
+from etude.lifecycle import edits as editing
+from etude.serve.review.render import url
+from etude.serve.review.site import Asked, Paging, Site
+from etude.serve.review.version import changes, text_of, version_of
+from etude.skills.explanation import retold
+from etude.skills.folder import FORM_FILES
+from etude.skills.standard import MAIN_FILE
+from etude.store import curations
+from etude.store.overview import waiting
+from etude.store.skills import find_version, load_skills
+from etude.store.working_copy import sync
+from etude.verify.traffic import replayed
+
+CARDS = 10
+FILE_FIELD = "file:"
+
+ACTIONS: dict[str, Callable[[Connection, str, int], object]] = {
+    "approve": approval.approve,
+    "reject": approval.reject,
+    "retire": lambda db, name, version: approval.retire(db, name),
+    "restore": approval.roll_back,
+}
+AGAIN = "Nothing was done. Look at it again, and then decide."
+
+
+def queue(site: Site, asked: Asked) -> Response:
+    with site.store.reading() as db:
+        pending = waiting(db)
+        paging = Paging(len(pending), CARDS, asked.number("page"))
+        shown = pending[paging.part]
+        versions = [version_of(db, *one) for one in shown if isinstance(one, tuple)]
+        edits = [v.skill for v in versions if v.skill.form == "pipeline" and not v.is_current]
+        replays = {(s.name, s.version): replayed(db, s, site.policy, 1 / len(edits)) for s in edits}
+        decided = load_skills(db, name=asked["decided"])
+        number = asked.number("step")
+        settled = [s for s in curations.load_steps(db) if s.number == number] if number else []
+    cards = [
+        (v, text_of(v.skill, site.policy), changes(v.current, v.skill, site.policy))
+        for v in versions
+    ]
+    steps = [one for one in shown if isinstance(one, curations.Step)]
+    return site.page(
+        "queue.html",
+        replays=replays,
+        cards=cards,
+        steps=steps,
+        paging=paging,
+        decided=decided,
+        settled=settled,
+    )
+
+
+def decide(site: Site, asked: Asked) -> Response:
+    name, version, action = asked["name"], asked.number("version"), asked.choice("action", ACTIONS)
+    if not action:
+        raise EtudeError("The form names no decision.")
+    try:
+        site.check_token(asked)
+        with editing.as_seen(site.store, name, version, asked["view"]) as db:
+            ACTIONS[action](db, name, version)
+    except EtudeError as error:
+        return site.problem(f"{error} {AGAIN}", 409, name=name)
+    return _onwards(site, _place_left(asked))
+
+
+def settle_step(site: Site, asked: Asked) -> Response:
+    site.check_token(asked)
+    number, actions = asked.number("number"), ("approve", "reject")
+    sync(site.store)
+    with site.store.writing() as db:
+        planned = {step.number: step for step in curations.load_steps(db, "planned")}
+        if number not in planned or not asked.choice("action", actions):
+            raise EtudeError(f"Step {number} no longer waits for a decision. Nothing was done.")
+        settle = curations.carry_out if asked["action"] == "approve" else curations.reject
+        settle(db, planned[number])
+    return _onwards(site, url("queue", step=number, page=asked.number("page")))
+
+
+def editor(site: Site, asked: Asked) -> Response:
+    return _editor(site, asked, asked.number("version"), {})
+
+
+def save(site: Site, asked: Asked) -> Response:
+    """Whatever goes wrong, the answer holds the text that was posted."""
+    texts = {
+        field.removeprefix(FILE_FIELD): editing.plain_lines(text)
+        for field, text in asked.items()
+        if field.startswith(FILE_FIELD)
+    }
+    name, version = asked["name"], asked.number("version")
+    try:
+        site.check_token(asked)
+        with editing.as_seen(site.store, name, version, asked["view"]) as db:
+            base = find_version(db, name, version)
+            edit = retold(base, editing.edited(base, texts), site.policy.is_write)
+            editing.put_to_use(db, edit, version, approve=asked["action"] == "approve")
+    except EtudeError as error:
+        try:
+            return _refused(site, asked, texts, error)
+        except EtudeError:
+            return site.problem(f"{error} Your edit was not saved.", 409, texts)
+    return _onwards(site, _place_left(asked))
+
+
+def _refused(site: Site, asked: Asked, texts: dict[str, str], error: EtudeError) -> Response:
+    """If the skill has moved on, the edit is offered again on top of the version in use."""
+    with site.store.reading() as db:
+        then = version_of(db, asked["name"], asked.number("version"))
+        seen = find_version(db, asked["name"], asked.number("current"))
+    now = then.skill if then.status == "proposed" else then.current
+    typed = {p: t for p, t in texts.items() if t != editing.text_of(then.skill.files.get(p, b""))}
+    is_outdated = then.view != asked["view"]
+    return _editor(
+        site,
+        asked,
+        now.version,
+        typed,
+        409 if is_outdated else 422,
+        error=str(error),
+        is_outdated=is_outdated,
+        meanwhile=changes(seen, then.current, site.policy),
+    )
+
+
+def _editor(
+    site: Site, asked: Asked, number: int, typed: dict[str, str], status: int = 200, **more: object
+) -> Response:
+    with site.store.reading() as db:
+        version = version_of(db, asked["name"], number)
+    files = version.skill.files
+    paths = [asked["path"]] if asked["path"] in files else [*FORM_FILES, MAIN_FILE]
+    texts = {path: editing.text_of(files[path]) for path in paths if path in files} | typed
+    values = {"error": "", "is_outdated": False, "meanwhile": []} | more
+    return site.page(
+        "edit.html",
+        status,
+        v=version,
+        skill=version.skill,
+        texts={path: text for path, text in texts.items() if text is not None},
+        asked=asked,
+        **values,
+    )
+
+
+def _place_left(asked: Asked) -> str:
+    name, page = asked["name"], asked.number("page")
+    return url("queue", decided=name, page=page) if page else url("skills", name, decided=name)
+
+
+def _onwards(site: Site, target: str) -> Response:
+    sync(site.store, only=())
+    retest_callers(site.store, site.policy)
+    return RedirectResponse(target, 303)

@@ -1,0 +1,60 @@
+"""The library."""
+
+from collections import Counter
+from typing import get_args
+
+from starlette.responses import Response
+
+from etude.lifecycle.monitor import suspensions
+from etude.serve.review.site import Asked, Paging, Site
+from etude.skills.skill import Form
+from etude.store.evaluations import latest_evaluations
+from etude.store.overview import listed, matching_skills, times_called_for
+from etude.store.skills import pending_proposals
+from etude.store.usage import Holdout, holdout_trials, holdouts, version_tallies
+from etude.store.working_copy import problems
+
+STATES = ("active", "candidate", "suspended", "retired")
+ROWS = 50
+
+
+def library(site: Site, asked: Asked) -> Response:
+    search, state = asked["q"].strip(), asked.choice("state", STATES)
+    form, order = asked.choice("form", get_args(Form)), asked.choice("sort", ("name", "effect"))
+    with site.store.reading() as db:
+        suspended, tests = suspensions(db), latest_evaluations(db)
+        matches = matching_skills(db, search)
+        states = {
+            name: "suspended" if name in suspended else its_state
+            for name, its_state, its_form in matches
+            if form in ("", its_form)
+        }
+        names = [name for name in states if state in ("", states[name])]
+        if order == "name":
+            names.sort(key=str.casefold)
+        elif order == "effect":
+            effects = {name: one.value for name, t in holdouts(db).items() if (one := t.effect)}
+            effects |= {name: test.effect for name, test in tests.items()}
+            names.sort(key=lambda name: (name not in effects, effects.get(name, 0)))
+        elif not search:
+            uses = times_called_for(db)
+            names.sort(key=lambda name: (STATES.index(states[name]), -uses[name]))
+        paging = Paging(len(names), ROWS, asked.number("page"))
+        rows, proposed, unread = listed(db, names[paging.part]), pending_proposals(db), problems(db)
+        used = {row.name: list(version_tallies(db, row.name).values()) for row in rows}
+        trials = {row.name: Holdout(holdout_trials(db, row.name, row.version)) for row in rows}
+    counts = Counter(states.values())
+    return site.page(
+        "library.html",
+        rows=rows,
+        paging=paging,
+        query={"q": search, "state": state, "form": form, "sort": order},
+        counts={one: counts[one] for one in STATES if counts[one] or one == state},
+        forms=get_args(Form),
+        states=states,
+        used=used,
+        tests=tests,
+        trials=trials,
+        proposed=proposed,
+        unread=unread,
+    )

@@ -1,0 +1,29 @@
+"""A skill in words, told from the file that runs."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from etude.skills import workflow
+from etude.skills.call_graph import pipeline_of
+from etude.skills.prose import explain
+from etude.skills.skill import Skill, skill_markdown
+from etude.skills.standard import MAIN_FILE
+
+
+def in_words(skill: Skill, is_write: Callable[[str], bool]) -> str:
+    """The steps of a pipeline or a workflow, as Markdown. Empty for any other form."""
+    if skill.form == "pipeline":
+        return explain(pipeline_of(skill), is_write)
+    if skill.form == "workflow":
+        return workflow.parse_workflow(skill.files[workflow.FILE_NAME], skill.name).explain()
+    return ""
+
+
+def retold(base: Skill, edit: Skill, is_write: Callable[[str], bool]) -> Skill:
+    """An edit whose `SKILL.md` follows its steps, unless a person has written in that file."""
+    old, new = (
+        skill_markdown(one.name, one.description, in_words(one, is_write)) for one in (base, edit)
+    )
+    if edit.files[MAIN_FILE] != old:
+        return edit
+    return replace(edit, files={**edit.files, MAIN_FILE: new})

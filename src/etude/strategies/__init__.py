@@ -1,0 +1,1 @@
+"""Strategies: "when this, do that". Where they come from, and which apply now."""

@@ -1,0 +1,202 @@
+"""Advice for one turn: the three steps, and what the turn itself teaches."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from etude.episodes.episode import Scope, Turn
+from etude.errors import EtudeError
+from etude.llm.models import ModelError, Models
+from etude.llm.questions import NextTurn, Question
+from etude.memory.facts import Facts
+from etude.memory.reconcile import fingerprint
+from etude.skills.strategy import Stored
+from etude.store.conversations import load_state, save_states
+from etude.store.database import Store
+from etude.store.uses import Occasion, at_turn
+from etude.strategies.checks import forget_amounts, ready, take_answer
+from etude.strategies.goals import Step, dispatch, is_goal
+from etude.strategies.guidance import strategies_for
+from etude.strategies.index import StrategyIndex
+from etude.strategies.reconcile import Keeper
+from etude.strategies.reflection import reflect
+from etude.strategies.state import FORMAT, PART, Kept, Pursued, Ruling
+from etude.strategies.teach import notice, teach
+from etude.strategies.triggers import triggered
+from etude.strategies.turn import Deliberation
+from etude.strategies.uses import put_to_use
+from etude.strategies.working_memory import recent_in
+from etude.text.moods import PARTING, shows
+from etude.tools.effects import Work, perform
+
+MOST_CALLS = 3
+MOST_NOTICED = 10  # in one conversation
+
+log = logging.getLogger("etude")
+
+
+@dataclass(frozen=True)
+class Advice:
+    text: str = ""
+    """For the system prompt. It is empty when nothing applies."""
+    strategies: list[Stored] = field(default_factory=list)
+    questions: list[str] = field(default_factory=list)
+    """For the user. A strategy waits for each."""
+    requests: list[str] = field(default_factory=list)
+    """What the building steps ask for."""
+    why: list[Ruling] = field(default_factory=list)
+    model_calls: int = 0
+
+
+class Driver:
+    """Threads may share one."""
+
+    def __init__(self, store: Store, models: Models) -> None:
+        self.store, self.facts, self.index = store, Facts(store), StrategyIndex(store)
+        self._models = models
+
+    def keeper(self, scope: Scope) -> Keeper:
+        return Keeper(self.store, self.index, self._models, scope)
+
+    def teach(self, text: str, scope: Scope, priority: int | None) -> list[Stored]:
+        return teach(self.keeper(scope), text, priority)
+
+    def steer(self, asked: Question[Any] | NextTurn) -> list[str]:
+        return strategies_for(asked, self.index, self.store)
+
+    def advise(self, turns: Sequence[Turn], scope: Scope, conversation: str | None) -> Advice:
+        recent = recent_in(turns)
+        kept = self.kept(conversation, scope) if conversation is not None else Kept()
+        is_repeat = kept.mark == recent.mark
+        before = kept.before if is_repeat else kept.after
+        # Steering these calls would take the driver to advise itself.
+        models = self._models.steered(None).metered(calls=MOST_CALLS)
+        turn = Deliberation(
+            self.index,
+            self.facts,
+            recent,
+            scope,
+            conversation,
+            self.store.settings.strategies.motivation,
+            models.has("agent"),
+            before.model_copy(update={"suspended": []}, deep=True),
+            before.suspended,
+        )
+        steps = perform(_three_steps(turn), models)
+        learned = []
+        if conversation is not None:
+            steps = self._used(steps, turn, at_turn("advise", turns, scope, conversation))
+            learned = self._learn(turn, turns, steps, models, is_repeat)
+        notes = [Ruling(name="", outcome="note", reason=problem) for problem in turn.problems]
+        rulings = [*turn.rulings.values(), *learned, *notes]
+        if conversation is not None:
+            message = recent.message[:300]
+            now = Kept(
+                mark=recent.mark, before=before, after=turn.mind, message=message, rulings=rulings
+            )
+            save_states(self.store, conversation, scope, {PART: now})
+        if turn.problems and models.spent.calls < MOST_CALLS:
+            log.warning("etude: This advice was given without the model. %s", turn.problems[0])
+        questions = list(dict.fromkeys(filter(None, (one.question for one in turn.mind.suspended))))
+        return Advice(
+            _text(steps, questions),
+            [step.entry.strategy for step in steps],
+            questions,
+            [step.request for step in steps if step.request],
+            rulings,
+            models.spent.calls,
+        )
+
+    def kept(self, conversation: str, scope: Scope) -> Kept:
+        kept = load_state(self.store, conversation, scope, PART, Kept) or Kept()
+        if kept.format > FORMAT:
+            raise EtudeError(
+                f"This conversation was kept in format {kept.format}, and this Etude reads up to "
+                f"{FORMAT}. Upgrade Etude."
+            )
+        return kept
+
+    def _used(self, steps: Sequence[Step], turn: Deliberation, occasion: Occasion) -> list[Step]:
+        """Record each step as a use, and leave out those that this conversation goes without."""
+        texts = [(step.entry, "\n".join(_lines(step))) for step in steps]
+        withheld = put_to_use(self.store, occasion, texts)
+        for step in steps:
+            if step.entry.name in withheld:
+                turn.rule(step.entry, "dropped", "it is withheld here, to measure its effect")
+        return [step for step in steps if step.entry.name not in withheld]
+
+    def _learn(
+        self,
+        turn: Deliberation,
+        turns: Sequence[Turn],
+        steps: Sequence[Step],
+        models: Models,
+        is_repeat: bool,
+    ) -> list[Ruling]:
+        """Whatever a conversation teaches is confined to its speaker or, unnamed, to itself."""
+        scope = turn.scope if "user" in turn.scope else turn.labels
+        keeper, mind, message = (
+            Keeper(self.store, self.index, None, scope),
+            turn.mind,
+            turn.recent.message,
+        )
+        new = notice(keeper, message, MOST_NOTICED - mind.noticed)
+        mind.noticed += len(new)
+        goals = [step.entry.name for step in steps if is_goal(step.entry)]
+        old, has_ended = mind.goal, bool(goals or shows(message, PARTING))
+        if has_ended and not (old and old.name in goals):
+            said = [one.text for one in turns if one.role == "user"]
+            mind.goal = (
+                Pursued(name=goals[0], since=fingerprint(said[-1])) if goals and said else None
+            )
+            if old and turn.has_model and not is_repeat:
+                new += self._reflect(turn, old, turns, replace(keeper, models=models), models)
+        return [Ruling(name=one.name, outcome="noticed", reason=one.note) for one in new]
+
+    def _reflect(
+        self,
+        turn: Deliberation,
+        old: Pursued,
+        turns: Sequence[Turn],
+        keeper: Keeper,
+        models: Models,
+    ) -> list[Stored]:
+        entry = self.index.catalogue().entries.get(old.name)
+        starts = [at for at, one in enumerate(turns) if fingerprint(one.text) == old.since]
+        stretch = turns[starts[-1] if starts else 0 :]
+        if not entry or all(one.role != "assistant" for one in stretch):
+            return []
+        try:
+            better = reflect(keeper, models, entry.strategy.do, stretch)
+        except ModelError as error:
+            turn.problems.append(f"{old.name} was not reviewed. {error}")
+            return []
+        return [better] if better else []
+
+
+def _three_steps(turn: Deliberation) -> Work[list[Step]]:
+    entries = turn.index.catalogue().entries
+    take_answer(turn)
+    found = yield from triggered(turn)
+    turn.raised = {entry.name for entry in found}
+    for one in turn.waiting:
+        if (entry := entries.get(one.name)) and entry not in found:
+            turn.rule(entry, "active", "what it waited for is settled")
+            found.append(entry)
+    steps = yield from dispatch(turn, (yield from ready(turn, found)))
+    forget_amounts(turn)
+    return steps
+
+
+def _text(steps: Sequence[Step], questions: Sequence[str]) -> str:
+    lines = ["Follow these strategies. If two conflict, the earlier wins."] * bool(steps)
+    lines += [line for step in steps for line in _lines(step)]
+    lines += ["Before you act, ask the user, in your own words:"] * bool(questions)
+    return "\n".join([*lines, *(f"- {question}" for question in questions)])
+
+
+def _lines(step: Step) -> list[str]:
+    lines = [f"- {step.entry.strategy.words}", *(f"  Known so far: {one}" for one in step.known)]
+    lines += [f"  Do now: {step.request}"] * bool(step.request)
+    return ["  " * step.depth + line for line in lines]

@@ -1,0 +1,183 @@
+"""Step 2: checking conditions. One that cannot be decided suspends its strategy.
+
+It is put to the conversation, then to the facts, then to a model, and last to the user.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import BaseModel
+
+from etude.llm.questions import Question
+from etude.strategies.conditions import answered, claim_of, measured, stated, value_in
+from etude.strategies.index import Entry
+from etude.strategies.state import Suspended
+from etude.strategies.turn import Deliberation
+from etude.text.amounts import limit_in
+from etude.text.clauses import as_question, is_question, telling_words
+from etude.text.tokens import fold, has_han
+from etude.tools.effects import Work
+
+FACTS = 3
+MOST_DECIDED = 40
+PATIENCE = 10  # turns
+MAX_VALUE = 200  # characters
+VARIABLE = re.compile(r"\{(\w+)\}")
+
+
+class Finding(BaseModel):
+    quote: str
+    holds: Literal["yes", "no", "unknown"]
+
+
+class Findings(BaseModel):
+    findings: list[Finding]
+
+
+def take_answer(turn: Deliberation) -> None:
+    """A bare "yes" answers one question: the one that the agent has just asked."""
+    asked, reply = turn.recent.questions, turn.recent.message
+    for one in turn.asked:
+        if asked and not _is_among(one.need, asked):
+            continue
+        if variable := VARIABLE.fullmatch(one.need):
+            if reply and not is_question(reply):
+                turn.mind.values[one.need] = _one_line(value_in(variable[1], reply) or reply)
+        elif (verdict := answered(one.need, reply)) is not None:
+            turn.mind.decided[one.need] = verdict
+        return
+
+
+def ready(turn: Deliberation, entries: Sequence[Entry]) -> Work[list[Entry]]:
+    """Those whose conditions hold, and whose variables have values."""
+    claims = {e.name: dict(map(claim_of, e.strategy.conditions)) for e in entries}
+    known = {claim: _decide(turn, claim) for own in claims.values() for claim in own}
+
+    def failing(entry: Entry) -> list[str]:
+        return [c for c, needed in claims[entry.name].items() if known[c] is (not needed)]
+
+    idle = {one.name for one in turn.waiting if not one.question} - turn.raised
+    live = [entry for entry in entries if entry.name not in idle and not failing(entry)]
+    unknown = [claim for entry in live for claim in claims[entry.name] if known[claim] is None]
+    known |= yield from _ask_model(turn, list(dict.fromkeys(unknown)))
+    decided = turn.mind.decided | {
+        c: verdict for c, verdict in known.items() if verdict is not None
+    }
+    turn.mind.decided = dict(list(decided.items())[-MOST_DECIDED:])
+    passed = []
+    for entry in entries:
+        open_ones = [claim for claim in claims[entry.name] if known[claim] is None]
+        if failed := failing(entry):
+            turn.rule(entry, "dropped", f'"{failed[0]}" is {str(known[failed[0]]).lower()}')
+        elif needs := open_ones or [v for v in variables_of(entry) if not _look_up(turn, v)]:
+            _suspend(turn, entry, needs[0])
+        else:
+            passed.append(entry)
+    return passed
+
+
+def variables_of(entry: Entry) -> list[str]:
+    is_built = entry.strategy.channel == "building"
+    return [found[0] for found in VARIABLE.finditer(entry.strategy.do) if is_built]
+
+
+def forget_amounts(turn: Deliberation) -> None:
+    """Who someone is holds for the conversation. The next order has its own amount."""
+    if not any(one.question for one in turn.mind.suspended):
+        turn.mind.decided = {c: held for c, held in turn.mind.decided.items() if not limit_in(c)}
+
+
+def _decide(turn: Deliberation, claim: str) -> bool | None:
+    recent = turn.recent
+    topical = 2 if recent.is_a_reply else 1
+    waiting = {one.name for one in turn.waiting if one.need == claim}
+    is_awaited = bool(waiting) and waiting.isdisjoint(turn.raised)
+    if is_awaited and claim in turn.mind.decided:
+        return turn.mind.decided[claim]
+    verdicts = [stated(claim, recent.message, is_topical=not is_awaited)]
+    if _is_among(claim, recent.questions[-1:]):
+        verdicts.append(answered(claim, recent.message))
+    if length := measured(claim, recent.draft):
+        verdicts.append(length[0])
+    verdicts.append(turn.mind.decided.get(claim))
+    verdicts += [
+        stated(claim, text, is_topical=True) for text in recent.said[1:topical] if not is_awaited
+    ]
+    earlier = [] if limit_in(claim) else [*recent.said[topical:], recent.briefing]
+    verdicts += [stated(claim, text) for text in (*recent.results[::-1], *earlier)]
+    if all(verdict is None for verdict in verdicts):
+        verdicts += [stated(claim, fact) for fact in _facts(turn, claim)]
+    return next((verdict for verdict in verdicts if verdict is not None), None)
+
+
+def _ask_model(turn: Deliberation, claims: Sequence[str]) -> Work[dict[str, bool | None]]:
+    """Its word counts only with a quotation that is really there."""
+    if not (claims and turn.has_model):
+        return {}
+    recent = turn.recent
+    facts = dict.fromkeys(fact for claim in claims for fact in _facts(turn, claim))
+    lines = [*facts, *(f"User: {text}" for text in recent.said[2:0:-1])]
+    lines += [f"Agent: {question}" for question in recent.questions[-1:]]
+    lines += [f"User: {recent.message}", *(f"Tool: {result}" for result in recent.results)]
+    evidence = [fold(text) for text in (*facts, *recent.said[:3], *recent.results)]
+
+    def check(reply: Findings) -> str | None:
+        return None if len(reply.findings) == len(claims) else f"give {len(claims)} findings"
+
+    listed = "\n".join(f"{n}. {claim}" for n, claim in enumerate(claims, 1))
+    data = {"evidence": "\n".join(lines), "claims": listed}
+    reply = yield from turn.ask(Question("conditions", "agent", data, Findings, check, 300))
+    return {
+        claim: finding.holds == "yes"
+        for claim, finding in zip(claims, reply.findings if reply else (), strict=False)
+        if finding.holds != "unknown" and (quote := fold(finding.quote).strip(' ."'))
+        if any(quote in text for text in evidence)
+        if not limit_in(claim) or re.search(r"\d", quote)
+    }
+
+
+def _look_up(turn: Deliberation, variable: str) -> bool:
+    name, values = variable.strip("{}"), turn.mind.values
+    said = [value_in(name, text) for text in turn.recent.said]
+    found = [*said[:1], values.get(variable), *said[1:], value_in(name, turn.recent.briefing)]
+    if not any(found):
+        found = [value_in(name, fact) for fact in _facts(turn, name.replace("_", " "))]
+    if value := next(filter(None, found), None):
+        values[variable] = _one_line(value)
+    return variable in values
+
+
+def _suspend(turn: Deliberation, entry: Entry, need: str) -> None:
+    """When its retries are used up, it waits a while longer without asking."""
+    before = (one for one in turn.waiting if (one.name, one.need) == (entry.name, need))
+    waited = 0 if entry.name in turn.raised else next((one.turns_waited + 1 for one in before), 0)
+    if waited > PATIENCE:
+        turn.rule(entry, "dropped", f'"{need}" was never settled')
+        return
+    question = as_question(need)
+    if VARIABLE.fullmatch(need):
+        name = need.strip("{}").replace("_", " ")
+        question = f"{name}是什么？" if has_han(name) else f"What is the {name}?"
+    turn.rule(entry, "suspended", f"it waits for an answer: {question}")
+    others = {one.question for one in turn.mind.suspended} - {"", question}
+    motivation = turn.motivation(entry)
+    if waited > motivation.retries or len(others) >= motivation.questions:
+        question = ""
+    open_one = Suspended(name=entry.name, need=need, question=question, turns_waited=waited)
+    turn.mind.suspended.append(open_one)
+
+
+def _facts(turn: Deliberation, text: str) -> list[str]:
+    """The agent's own guesses settle nothing."""
+    found = turn.facts.search(text, FACTS, turn.scope, turn.conversation)
+    return [fact.text for fact in found if fact.author != "agent"]
+
+
+def _is_among(need: str, questions: Sequence[str]) -> bool:
+    about = telling_words(need.replace("_", " "))
+    return any(2 * len(about & telling_words(one)) >= len(about) > 0 for one in questions)
+
+
+def _one_line(value: str) -> str:
+    return " ".join(value.split()).rstrip(".。")[:MAX_VALUE]

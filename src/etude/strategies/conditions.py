@@ -1,0 +1,138 @@
+"""Deciding a condition from what was said, in code. None means that it cannot be told."""
+
+import re
+from collections.abc import Iterable
+
+from etude.text.amounts import Amount, Limit, amounts_in, length_of, limit_in
+from etude.text.clauses import (
+    clauses,
+    is_negative,
+    is_question,
+    sentences,
+    telling_words,
+    without_speaker,
+)
+from etude.text.moods import MOODS, shows
+from etude.text.tokens import fold
+
+_UNLESS = re.compile(r"(?i)^(?:unless |除非)")
+_YES = re.compile(
+    r"""(?x)^\W*(?:(?:yes|yeah|yep|yup|sure|correct|indeed|of\ course|that's\ right|absolutely)\b
+    |(?:i|we|it|they)\ (?:am|are|is|was|do|did|does|have|has)\W*$
+    |是的|没错|当然|[是对嗯有]啊?(?!\w))"""
+)
+_NO = re.compile(
+    r"""(?x)^\W*(?:(?:no(?!\ (?:idea|clue|problem))|nope|nah|not\ (?:yet|really))\b
+    |(?:i|we|it|they)\W?\w*(?:\ not|n't)\W*$|不是|不对|还?没有|[不没否](?!\w))"""
+)
+_NOT_ASSERTED = re.compile(
+    r"""(?x)\b(?:if|whether|wish|would|might|maybe|perhaps|becom\w+|used\ to|(?:want|like|going)\ to
+    |not\ sure|(?:don't|do\ not)\ know|my\ \w+\ is\ an?)\b
+    |\b(?:heard|read|told)\b|听说|朋友|如果|也许|可能|想|成为|不知道|不确定|以前"""
+)
+_GIVES_A_VALUE = re.compile(
+    r"(?:\b(?:is|was|am|are|of|about|around|only|costs?|to)|'[ms]|[:=是为共花了]) ?$"
+)
+_NAMES_AN_ID = re.compile(r"(?:\b(?:number|id|code|no)\W*(?:is)?|号码?[是为:]?)\W*$")
+_PARTS = {
+    r"section|chapter|节|章": r"\n(?=#{1,6} )",
+    r"paragraph|段": r"\n\s*\n",
+    r"sentence|句": r"(?<=[.!?])\s|(?<=[。！？])",
+}
+
+
+def claim_of(condition: str) -> tuple[str, bool]:
+    """What there is to find out, and what it must be for the condition to hold."""
+    claim = _UNLESS.sub("", condition)
+    return claim, claim == condition
+
+
+def answered(claim: str, reply: str) -> bool | None:
+    """From the reply to a question about the claim."""
+    if limit := limit_in(claim):
+        given = [
+            a
+            for a in amounts_in(reply)
+            if a.unit in ("", limit.amount.unit) or not limit.amount.unit
+        ]
+        if (verdict := _agreed(_admits(limit, amount) for amount in given)) is not None:
+            return verdict
+    if (verdict := stated(claim, reply)) is not None:
+        return verdict
+    said = fold(reply)
+    if is_negative(claim) and not limit:  # "No" may agree with "they have no receipt", or not
+        return None
+    return True if _YES.match(said) else False if _NO.match(said) else None
+
+
+def stated(claim: str, text: str, *, is_topical: bool = False) -> bool | None:
+    """In a text that raised the topic, an amount need not say what it is the amount of."""
+    about = telling_words(claim)
+    if limit := limit_in(claim):
+        about -= telling_words(limit.text)
+        parts = [text] if is_topical else [s for s in sentences(text) if about & telling_words(s)]
+        amounts = [a for part in parts for a in amounts_in(part) if _measures(a, limit)]
+        return _agreed(_admits(limit, amount) for amount in amounts)
+    for mood in MOODS:
+        if mood.names.search(fold(claim)) and (shown := shows(text, mood)) is not None:
+            return shown != is_negative(claim)
+    said = [
+        clause
+        for sentence in sentences(text)
+        for clause in clauses(sentence)
+        if about and about <= telling_words(clause)
+        if not is_question(clause) and not _NOT_ASSERTED.search(fold(clause))
+        if _is_of_the_same_subject(clause, claim)
+    ]
+    return _agreed(is_negative(clause) == is_negative(claim) for clause in said)
+
+
+def measured(claim: str, draft: str) -> tuple[bool, str] | None:
+    """For a claim about length: whether any part of a draft meets it, and which part that is."""
+    limit = limit_in(claim)
+    if not limit or length_of("", unit := limit.amount.unit) is None:
+        return None
+    ends = next((ends for names, ends in _PARTS.items() if re.search(names, fold(claim))), None)
+    for part in filter(str.strip, re.split(ends, draft) if ends else [draft]):
+        if limit.admits(length := length_of(part, unit) or 0):
+            start = part.strip().splitlines()[0][:60]
+            return True, f'the part that starts "{start}" has {length:,} {unit}s'
+    return False, ""
+
+
+def value_in(variable: str, text: str) -> str | None:
+    """From "the audience is nurses", "audience: nurses" or "读者是护士"."""
+    name = re.escape(variable.replace("_", " "))
+    giving = re.compile(rf"(?i)(?<![a-z]){name}(?: (?:is|are) | ?[:：=] ?|是|为)([^,;，；]+)")
+    found = (giving.search(one) for one in sentences(text) if not is_question(one))
+    return next((one[1].strip(" .。!！") for one in found if one), None)
+
+
+def _is_of_the_same_subject(clause: str, claim: str) -> bool:
+    """That members get a discount does not make the speaker one."""
+    if without_speaker(claim) == claim or len(telling_words(clause) - telling_words(claim)) <= 1:
+        return True
+    return without_speaker(clause) != clause or fold(clause).startswith(("as a", "is ", "has "))
+
+
+def _measures(amount: Amount, limit: Limit) -> bool:
+    if amount.unit and limit.amount.unit:
+        return amount.unit == limit.amount.unit
+    if amount.unit:
+        return amount.unit in "$€£¥"
+    is_a_value = _GIVES_A_VALUE.search(amount.before) and not _NAMES_AN_ID.search(amount.before)
+    return bool(is_a_value) and limit.amount.unit != "day"
+
+
+def _admits(limit: Limit, amount: Amount) -> bool | None:
+    """Neither "over 50" nor a bare "3", which may be days or weeks, is a known amount."""
+    if limit_in(f"{amount.before[-14:]}0") and not limit_in(amount.before[-14:]):
+        return None
+    if "day" in (amount.unit, limit.amount.unit) and amount.unit != limit.amount.unit:
+        return None
+    return limit.admits(amount.number)
+
+
+def _agreed(verdicts: Iterable[bool | None]) -> bool | None:
+    distinct = set(verdicts)
+    return distinct.pop() if len(distinct) == 1 else None

@@ -1,0 +1,174 @@
+"""Step 3: goals compete, the winners are broken down, and each channel does its work."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pydantic import BaseModel
+
+from etude.episodes.episode import applies
+from etude.llm.questions import Question
+from etude.memory.reconcile import fingerprint
+from etude.strategies.checks import FACTS, VARIABLE, ready, variables_of
+from etude.strategies.conditions import measured
+from etude.strategies.index import Entry
+from etude.strategies.inheritance import steps_in, ways_to
+from etude.strategies.motivation import Motivation
+from etude.strategies.turn import Deliberation
+from etude.text.clauses import contradict
+from etude.tools.effects import Work
+
+MOST_STANDING = 8
+MAX_THOUGHT = 500  # characters
+
+
+class Thought(BaseModel):
+    answer: str
+
+
+@dataclass
+class Step:
+    entry: Entry
+    depth: int = 0
+    known: list[str] = field(default_factory=list)
+    """For a thinking step: its answer, or the facts that bear on it."""
+    request: str = ""
+    """For a building step."""
+
+
+def is_goal(entry: Entry) -> bool:
+    strategy = entry.strategy
+    in_talk = strategy.channel in (None, "conversation")
+    return strategy.kind == "goal" and in_talk and not entry.is_standing
+
+
+def dispatch(turn: Deliberation, entries: Sequence[Entry]) -> Work[list[Step]]:
+    """In the order of a prompt: each strategy is followed by those that break it down."""
+    steps: list[Step] = []
+    turn.standing = yield from ready(turn, _standing(turn))
+    for entry in _winners(turn, entries):
+        yield from _take_up(turn, steps, entry, 0, turn.motivation(entry))
+    for entry in turn.standing:
+        if not _is_overruled(turn, entry, steps):
+            steps.append(Step(entry))
+    for step in steps:
+        if step.entry.strategy.channel == "thinking":
+            step.known = yield from _think(turn, step.entry, steps)
+        elif step.entry.strategy.channel == "building":
+            step.request = _request(turn, step.entry)
+    return steps
+
+
+def _winners(turn: Deliberation, entries: Sequence[Entry]) -> list[Entry]:
+    """Goals of equal priority are all taken up, since nobody has said which matters more."""
+    ranked = sorted(entries, key=_precedence)
+    goals = list(filter(is_goal, ranked))
+    losers = [goal for goal in goals if _priority(goal) < _priority(goals[0])]
+    for loser in losers:
+        turn.rule(loser, "lost", f"{goals[0].name} has a higher priority")
+    return [entry for entry in ranked if entry not in losers]
+
+
+def _precedence(entry: Entry) -> tuple[int, bool, int, float]:
+    """Priority, then a person's word, then the more specific, then the newer."""
+    specificity = len(entry.scope) + len(entry.strategy.conditions)
+    return -_priority(entry), not entry.is_vouched_for, -specificity, -entry.stored_at
+
+
+def _priority(entry: Entry) -> int:
+    return entry.strategy.priority or 0
+
+
+def _take_up(
+    turn: Deliberation, steps: list[Step], entry: Entry, depth: int, motivation: Motivation
+) -> Work[None]:
+    strategy = entry.strategy
+    if any(step.entry is entry for step in steps) or _is_overruled(turn, entry, steps):
+        return
+    if len(steps) >= motivation.shown:
+        turn.rule(entry, "lost", f"a prompt holds {motivation.shown} at this motivation")
+        return
+    if strategy.kind != "parent":
+        steps.append(Step(entry, depth))
+    if strategy.kind != "parent" and depth < motivation.depth:
+        for action in steps_in(strategy.do):
+            yield from _bring_ways(turn, steps, action, depth + 1, motivation)
+    if strategy.kind != "goal" and not depth:  # the message itself named this goal
+        yield from _bring_ways(turn, steps, strategy.when, 0, motivation)
+
+
+def _bring_ways(
+    turn: Deliberation,
+    steps: list[Step],
+    goal: str,
+    depth: int,
+    motivation: Motivation,
+) -> Work[None]:
+    ways = ways_to(goal, turn.index, turn.labels, motivation.generations)
+    for link in ways.cycles:
+        turn.rule(link, "dropped", "it closes a cycle of goals, so it is not followed")
+    taken = {step.entry.name for step in steps}
+    settled = {n for n, r in turn.rulings.items() if r.outcome != "not triggered"}
+    new = [(e, its_goal) for e, its_goal in ways.found if e.name not in taken | settled]
+    for place, (entry, its_goal) in enumerate(new):
+        if place < motivation.breadth:
+            inherited = f', which "{goal}" is a case of' * (its_goal != goal)
+            turn.rule(entry, "active", f'it is a way to "{its_goal}"{inherited}')
+        else:
+            turn.rule(entry, "lost", f'{motivation.breadth} ways to "{goal}" come before it')
+    for entry in (yield from ready(turn, [entry for entry, _ in new[: motivation.breadth]])):
+        yield from _take_up(turn, steps, entry, depth, motivation)
+
+
+def _standing(turn: Deliberation) -> list[Entry]:
+    """Past the limit, priority decides, then bearing on the message, then age."""
+    labels = turn.labels
+    rules = [entry for entry in turn.index.catalogue().standing if applies(entry.scope, labels)]
+    rules.sort(key=_precedence)
+    if len(rules) > MOST_STANDING:
+        found = turn.index.search(turn.recent.message, MOST_STANDING // 2, labels, "standing")
+        near = {one.entry.name for one in found}
+        ranked = sorted(rules, key=lambda entry: (-_priority(entry), entry.name not in near))
+        for entry in ranked[MOST_STANDING : 2 * MOST_STANDING]:
+            turn.rule(entry, "lost", f"a prompt holds {MOST_STANDING} standing rules")
+        rules = sorted(ranked[:MOST_STANDING], key=_precedence)
+    for entry in rules:
+        turn.rule(entry, "active", "it always applies")
+    return rules
+
+
+def _is_overruled(turn: Deliberation, entry: Entry, steps: Sequence[Step]) -> bool:
+    """A standing rule gives way to the more specific, unless it has more authority."""
+    firmer = [rule for rule in turn.standing if _precedence(rule)[:2] < _precedence(entry)[:2]]
+    for other in (*firmer, *(step.entry for step in steps)):
+        if contradict(other.strategy.do, entry.strategy.do):
+            turn.rule(entry, "lost", f"it contradicts {other.name}, which takes precedence")
+            return True
+    return False
+
+
+def _think(turn: Deliberation, entry: Entry, steps: Sequence[Step]) -> Work[list[str]]:
+    """An answer is looked up only for the message that it was worked out for."""
+    task, message = entry.strategy.do, " ".join(turn.recent.message.split())
+    question = f'{task} (on "{message[:200]}"):'
+    found = turn.facts.search(question, FACTS, turn.scope, turn.conversation)
+    for fact in found:
+        if fact.author == "agent" and fingerprint(fact.quote) == fingerprint(question):
+            return [fact.text.removeprefix(fact.quote).strip()]
+    facts = [fact.text for fact in found if fact.author != "agent"]
+    known = [*(fact.text for fact in found), *(line for step in steps for line in step.known)]
+    data = {"known": "\n".join(known), "messages": "\n".join(turn.recent.said[2::-1]), "step": task}
+    asked = Question("think", "agent", {k: v for k, v in data.items() if v}, Thought, None, 200)
+    thought = yield from turn.ask(asked)
+    if not (answer := " ".join(thought.answer.split())[:MAX_THOUGHT] if thought else ""):
+        return facts
+    if turn.conversation is not None:
+        turn.facts.conclude(question, answer, turn.scope, turn.conversation)
+    return [answer]
+
+
+def _request(turn: Deliberation, entry: Entry) -> str:
+    values = {variable: turn.mind.values[variable] for variable in variables_of(entry)}
+    request = VARIABLE.sub(lambda found: f'"{values[found[0]]}"', entry.strategy.do)
+    lengths = (measured(claim, turn.recent.draft) for claim in entry.strategy.conditions)
+    places = [length[1] for length in lengths if length and length[0]]
+    return f"{request} ({'; '.join(places)})" if places else request

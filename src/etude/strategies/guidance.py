@@ -1,0 +1,58 @@
+"""Strategies for Etude's own model calls: "When you judge a refund, check the amount"."""
+
+import re
+from typing import Any
+
+from etude.episodes.episode import Scope, applies
+from etude.llm.prompt_text import as_json, text_of
+from etude.llm.questions import NextTurn, Question
+from etude.store.database import Store
+from etude.store.episodes import load_episodes
+from etude.strategies.index import Entry, StrategyIndex
+from etude.text.clauses import telling_words
+
+MOST = 3
+MAX_MATERIAL = 50_000  # characters
+
+ACTIVITIES = {
+    "judge": "judge|grade|评判|评价|判定",
+    "plan": "plan|make a plan|规划|计划|制定计划",
+    "learner": "learn(?: from)?|(?:draw|write) (?:a )?lessons?(?: from| about)?|学习|总结经验",
+    "reflect": "reflect(?: on)?|反思",
+    "act": "act|call (?:a )?tools?|调用工具",
+}
+"""By a prompt's name or a role. Any other prompt goes by its own name: "when you reconcile"."""
+SAME_ACTIVITY = {"repair": "plan", "background": "plan", "strategise": "plan"}
+_ANYTHING = telling_words("task run episode conversation agent work goal 任务 对话 目标")
+
+
+def strategies_for(
+    asked: Question[Any] | NextTurn, index: StrategyIndex, store: Store
+) -> list[str]:
+    """Only what a person wrote or approved may steer, or a learner could sway its own judge."""
+    names = {SAME_ACTIVITY.get(asked.prompt, asked.prompt), asked.role}
+    verbs = "|".join(ACTIVITIES.get(name, re.escape(name)) for name in sorted(names))
+    doing = re.compile(rf"(?:are |在)?(?:{verbs})(?![a-z])(.*)")
+    subjects = [
+        (entry, telling_words(found[1]) - _ANYTHING)
+        for entry in index.catalogue().about_itself
+        if (found := doing.match(entry.situation))
+    ]
+    if not subjects:
+        return []
+    turns = map(text_of, asked.turns) if isinstance(asked, NextTurn) else ()
+    material = " ".join([*turns, as_json(asked.data).replace("\\n", " ")])[:MAX_MATERIAL]
+    present, scope = telling_words(material), _scope_of(asked, store)
+    fitting: list[Entry] = [
+        entry for entry, about in subjects if about <= present and applies(entry.scope, scope)
+    ]
+    fitting.sort(key=lambda entry: (-(entry.strategy.priority or 0), -entry.stored_at))
+    return [entry.strategy.words for entry in fitting[:MOST]]
+
+
+def _scope_of(asked: Question[Any] | NextTurn, store: Store) -> Scope:
+    """The labels that all of the question's episodes share."""
+    with store.reading() as db:
+        sources = sorted(asked.sources) if isinstance(asked, Question) else []
+        labels = [set(episode.scope.items()) for episode in load_episodes(db, sources)]
+    return dict(set.intersection(*labels)) if labels else {}

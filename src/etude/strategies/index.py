@@ -1,0 +1,205 @@
+"""Finding strategies by their situation: what they are for, and not what they say to do."""
+
+import hashlib
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from sqlalchemy import Connection, select
+
+from etude.episodes.episode import Scope, applies
+from etude.progress import Progress
+from etude.recall.collection import Collection, Document
+from etude.recall.index import Index
+from etude.recall.keywords import Mask
+from etude.recall.ranking import Signals
+from etude.skills.skill import PERSON
+from etude.skills.strategy import ALWAYS, FILE_NAME, Stored, parse_strategy, stored
+from etude.store.database import Store
+from etude.store.schema import files, skills, versions
+from etude.store.skills import IN_USE, of_version, revision
+from etude.text.amounts import length_of, limit_in
+from etude.text.clauses import is_negative, telling_words, without_speaker
+from etude.text.moods import MOODS, Mood
+from etude.text.tokens import fold, has_han
+
+KEYWORD_WEIGHT = 0.15
+OTHER_LANGUAGE = 0.7
+"""In a library of two languages, the one that the user speaks is preferred."""
+LOWEST_BAR, BAR_PER_TENFOLD, FEW = 0.19, 0.072, 4
+"""The likeness that chance seldom reaches. It rises with the number of strategies."""
+CLOSE = 0.55
+"""A likeness at which two phrases say much the same."""
+AS_GOOD = 0.88
+"""Of the best likeness."""
+
+_EMPTY_VERB = re.compile(r"^(?:ha(?:s|ve) (?=an? )|(?:询问|咨询|问到|问起|提到|要求)(?=..))")
+_WAYS_TO_ASK = telling_words("ask want request demand need mention 想 求 申请")
+_MOOD_LINKS = telling_words(
+    "seem sound look feel get become say very really 很 感到 觉得 表示 显得 非常 说"
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    strategy: Stored
+    scope: Scope
+    stored_at: float
+    is_vouched_for: bool
+    """Whether a person wrote or approved it."""
+    situation: str
+    moods: tuple[Mood, ...]
+    """Those that are the whole of its situation."""
+    version: int = 0
+
+    @property
+    def name(self) -> str:
+        return self.strategy.name
+
+    @cached_property
+    def topic(self) -> frozenset[str]:
+        """Equal for "asks for a refund" and "wants a refund"."""
+        about = telling_words(self.situation) - _WAYS_TO_ASK or {self.situation}
+        return frozenset(about | ({"not"} if is_negative(self.situation) else set()))
+
+    @property
+    def is_standing(self) -> bool:
+        return self.strategy.when == ALWAYS
+
+    @property
+    def watches_length(self) -> bool:
+        limit = limit_in(self.strategy.when)
+        return limit is not None and length_of("", limit.amount.unit) is not None
+
+
+@dataclass(frozen=True)
+class Found:
+    entry: Entry
+    likeness: float
+    """From 0 to about 1."""
+    leads: bool = False
+    """Whether it is close to the text, and about as close as any."""
+
+
+@dataclass
+class Catalogue:
+    """The active strategies, with those that are found in other ways than by likeness."""
+
+    entries: dict[str, Entry] = field(default_factory=dict)
+    standing: list[Entry] = field(default_factory=list)
+    by_mood: list[Entry] = field(default_factory=list)
+    by_length: list[Entry] = field(default_factory=list)
+    about_itself: list[Entry] = field(default_factory=list)
+    """Those whose situation is something that "you" do."""
+    sizes: Counter[frozenset[tuple[str, str]]] = field(default_factory=Counter)
+    """By scope."""
+    scripts: set[bool] = field(default_factory=set)
+    """Whether some are in Chinese, and whether some are not."""
+
+
+class ActiveStrategies(Collection):
+    kind = "strategy"
+
+    def __init__(self) -> None:
+        self.catalogue = Catalogue()
+        self._read: dict[tuple[str, float, str], tuple[Entry, Document, bool]] = {}
+
+    def revision(self, db: Connection) -> int:
+        return revision(db)
+
+    def documents(self, db: Connection) -> list[Document]:
+        c, new, read = versions.c, Catalogue(), {}
+        about = c.skill, c.created_at, c.author, skills.c.state_set_by, c.scope, files.c.content
+        query = select(*about, c.version).order_by(c.skill)
+        query = query.select_from(skills.join(versions).join(files, of_version(files)))
+        wanted = IN_USE, skills.c.state == "active", ~c.person_only, files.c.path == FILE_NAME
+        for name, at, author, approver, scope, content, version in db.execute(query.where(*wanted)):
+            key = name, at, approver
+            if not (known := self._read.get(key)):
+                strategy = stored(parse_strategy(content, name), name)
+                when = situation_of(strategy.when)
+                is_vouched_for = PERSON in (author, approver)
+                entry = Entry(strategy, scope, at, is_vouched_for, when, _moods(when), version)
+                known = entry, _document(entry), entry.watches_length
+            entry, _, watches_length = read[key] = known
+            new.entries[name] = entry
+            new.sizes[frozenset(scope.items())] += 1
+            new.scripts.add(has_han(entry.situation))
+            new.standing += [entry] * entry.is_standing
+            new.by_mood += [entry] * bool(entry.moods)
+            new.by_length += [entry] * watches_length
+            if entry.situation != fold(entry.strategy.when) and entry.is_vouched_for:
+                new.about_itself += [entry] * fold(entry.strategy.when).startswith(("you ", "你"))
+        self.catalogue, self._read = new, read
+        return [document for _, document, _ in read.values()]
+
+
+class StrategyIndex:
+    def __init__(self, store: Store) -> None:
+        self._collection = ActiveStrategies()
+        self._index = Index(store, self._collection, _rank)
+
+    def catalogue(self) -> Catalogue:
+        """Of every scope. This needs no embedder."""
+        self._index.documents()
+        return self._collection.catalogue
+
+    def search(
+        self, text: str, k: int, scope: Scope, form: str = "", said: str = ""
+    ) -> list[Found]:
+        """The nearest, however far. `form` is "goal", "how" or "standing".
+
+        If the text is not the user's own, `said` is, and shows which language they speak.
+        """
+        ranked = self._index.search(text, k, scope, form=form)
+        known, is_chinese = self._collection.catalogue, has_han(said or text)
+        other = OTHER_LANGUAGE if is_chinese in known.scripts else 1
+        found = [
+            (entry, likeness * (1 if has_han(entry.situation) == is_chinese else other))
+            for document, likeness in ranked
+            if (entry := known.entries.get(document.name))
+        ]
+        found.sort(key=lambda pair: -pair[1])
+        least = max(CLOSE, AS_GOOD * found[0][1]) if found else CLOSE
+        return [Found(entry, likeness, likeness >= least) for entry, likeness in found]
+
+    def bar(self, scope: Scope) -> float:
+        sizes = self._collection.catalogue.sizes.items()
+        size = sum(count for labels, count in sizes if applies(dict(labels), scope))
+        return LOWEST_BAR + BAR_PER_TENFOLD * math.log10(max(size / FEW, 1))
+
+    def refresh(self, progress: Progress) -> None:
+        self._index.refresh(progress)
+
+
+def situation_of(when: str) -> str:
+    """Without its speaker, and without a limit, which is checked apart."""
+    text = without_speaker(re.sub(r"^(?:when(?:ever)?|if) ", "", fold(when)))
+    text, limit = _EMPTY_VERB.sub("", text), limit_in(text)
+    return (text.replace(limit.text, "").strip() if limit else "") or text
+
+
+def _moods(situation: str) -> tuple[Mood, ...]:
+    named = tuple(mood for mood in MOODS if mood.names.search(situation))
+    for mood in named:
+        situation = mood.names.sub(" ", situation)
+    return named if named and telling_words(situation) <= _MOOD_LINKS else ()
+
+
+def _document(entry: Entry) -> Document:
+    strategy = entry.strategy
+    form = "standing" if entry.is_standing else "goal" if strategy.kind == "goal" else "how"
+    text = strategy.words if entry.is_standing else entry.situation
+    digest = hashlib.sha256(f"{entry.name}\0{text}".encode(errors="replace")).hexdigest()[:32]
+    return Document(entry.name, "", text, entry.scope, digest, form)
+
+
+def _rank(signals: Signals, among: Mask, k: int) -> list[tuple[int, float]]:
+    """A message seldom shares words with the situation that it is a case of, so meaning leads."""
+    keywords = signals.summary.cosine
+    likeness = signals.meaning + KEYWORD_WEIGHT * keywords if signals.legibility else keywords
+    rows = np.flatnonzero(among & (likeness > 0))
+    return signals.best(rows, likeness[rows], k)

@@ -1,0 +1,65 @@
+"""The ways to reach a goal: its own, and then those of its parents."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from etude.episodes.episode import Scope
+from etude.strategies.index import CLOSE, Entry, StrategyIndex, situation_of
+from etude.text.clauses import is_negative, telling_words
+
+FETCHED = 12
+MOST_STEPS = 3
+MOST_GOALS = 12
+NAMED = 0.3
+"""The likeness that is enough when an action has all the words of a goal."""
+
+_NEXT_STEP = re.compile(r",? (?:and then|then|and) |[,.;] |[，。；]|然后|再|并")
+_NEXT_PARENT = re.compile(r",? and of |、|也是一种")
+
+
+@dataclass
+class Ways:
+    found: list[tuple[Entry, str]] = field(default_factory=list)
+    """The more specific first, each with the goal that it is for."""
+    parents: list[str] = field(default_factory=list)
+    cycles: list[Entry] = field(default_factory=list)
+    """Links that lead back to a goal on the way to them. They are not followed."""
+
+
+def steps_in(action: str) -> list[str]:
+    """What is forbidden is no goal."""
+    steps = (step.strip() for step in _NEXT_STEP.split(action))
+    return [step for step in steps if telling_words(step) and not is_negative(step)][:MOST_STEPS]
+
+
+def ways_to(goal: str, index: StrategyIndex, scope: Scope, generations: int) -> Ways:
+    ways, seen = Ways(), set[str]()
+    goals: list[tuple[str, tuple[frozenset[str], ...]]] = [(goal, ())]
+    for text, path in goals:  # breadth first: it grows as parents are found
+        for entry in _about(text, index, scope):
+            if entry.name in seen:
+                continue
+            seen.add(entry.name)
+            if entry.strategy.kind != "parent":
+                ways.found.append((entry, text))
+                continue
+            here = (*path, frozenset(telling_words(entry.strategy.when)))
+            for parent in _NEXT_PARENT.split(entry.strategy.do):
+                if telling_words(parent) in here:
+                    ways.cycles.append(entry)
+                elif len(path) < generations and len(goals) < MOST_GOALS:
+                    goals.append((parent, here))
+                    ways.parents.append(parent)
+    return ways
+
+
+def _about(goal: str, index: StrategyIndex, scope: Scope) -> Iterator[Entry]:
+    """A goal has the ways of those that it is a case of, and never those of a narrower one."""
+    own = telling_words(goal)
+    found = index.search(situation_of(goal), FETCHED, scope, "how")
+    for one in sorted(found, key=lambda one: (-round(one.likeness, 2), -one.entry.stored_at)):
+        theirs = telling_words(one.entry.situation)
+        is_named = bool(theirs) and theirs <= own and one.likeness >= NAMED
+        if is_named or (one.leads and one.likeness >= CLOSE and not own < theirs):
+            yield one.entry

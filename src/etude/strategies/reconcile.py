@@ -1,0 +1,197 @@
+"""Reconciling a strategy with the stored ones, and storing it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from sqlalchemy import Connection
+
+from etude.episodes.episode import Scope
+from etude.learn.prose_risks import risks_in_prose, waits_for
+from etude.learn.text_skills import name_from
+from etude.lifecycle.admission import submit, withdraw
+from etude.llm.models import ModelError, Models
+from etude.memory.reconcile import NEAREST, Change, fingerprint, reconcile
+from etude.skills.skill import PERSON, Draft, Evidence, Skill, State, skill_markdown
+from etude.skills.strategy import ALWAYS, FILE_NAME, Stored, Strategy, stored, strategy_in
+from etude.store.database import Store
+from etude.store.single_skills import is_free, with_key, write_new_folder
+from etude.store.skills import find_skill
+from etude.store.versions import Head, add_version, create_skill, head_of, move_head, set_sources
+from etude.store.working_copy import sync
+from etude.strategies.index import CLOSE, StrategyIndex, situation_of
+from etude.text.clauses import contradict
+
+RELATIONS: dict[Change, str] = {
+    "agree": "says the same as",
+    "update": "improves on",
+    "remove": "contradicts",
+}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a strategy came from, if no person told it."""
+
+    author: str
+    summary: str
+    sources: frozenset[str] = frozenset()
+    is_candidate: bool = False
+    """Whether it waits for a person, whatever it says."""
+
+
+@dataclass(frozen=True)
+class Keeper:
+    store: Store
+    index: StrategyIndex
+    models: Models | None
+    scope: Scope
+
+    def tell(self, strategy: Strategy) -> Stored:
+        """A person's word is active at once. Nothing is replaced: that is only proposed."""
+        with self.store.reading() as db:
+            same = self._repeated(db, strategy)
+            notes = [self._conflict(db, strategy)]
+        if same:
+            return self._tell_again(same, strategy, notes[0])
+        change, other = self._compared(strategy)
+        if other and not notes[0]:
+            notes.append(
+                f"A model says that it {RELATIONS[change]} {other}. "
+                f"Both stand until you run `etude retire {other}`."
+            )
+        return self._create(strategy, Origin(PERSON, " ".join(filter(None, notes))))
+
+    def offer(self, strategy: Strategy, origin: Origin) -> Stored | None:
+        """None if it adds nothing. A learner replaces only what it wrote itself."""
+        strategy = strategy.model_copy(update={"priority": None})  # only a person sets one
+        with self.store.reading() as db:
+            if self._repeated(db, strategy):
+                return None
+        change, other = self._compared(strategy, origin.sources)
+        if other is None:
+            return self._create(strategy, origin)
+        if change == "agree":
+            return None
+        with self.store.reading() as db:
+            head, old = head_of(db, other), find_skill(db, other)
+        is_own = head and PERSON not in (old.author, head.state_set_by) and not head.held
+        is_own = is_own and (old.author, old.scope) == (origin.author, self.scope)
+        summary = f"{origin.summary} It {RELATIONS[change]} {other}."
+        origin = replace(origin, summary=summary, is_candidate=origin.is_candidate or not is_own)
+        revised = self._skill(other, strategy, origin)
+        if revised.state == "candidate":
+            return self._create(strategy, origin)
+        if change == "remove":
+            new = self._create(strategy, origin)
+        else:
+            new = stored(strategy, other, note=summary)
+        with self.store.writing() as db:
+            if change == "remove":
+                withdraw(db, [other])
+            else:
+                submit(db, [Draft(revised, _key(strategy), origin.sources)])
+        sync(self.store)
+        return new
+
+    def _repeated(self, db: Connection, strategy: Strategy) -> Skill | None:
+        mark = fingerprint(strategy.words)
+        alike = self._here(with_key(db, f"% {mark}"))
+        return next((s for s in alike if fingerprint(strategy_in(s).words) == mark), None)
+
+    def _conflict(self, db: Connection, new: Strategy) -> str:
+        for skill in self._here(with_key(db, f"{_key(new).split()[0]} %")):
+            old = strategy_in(skill)
+            is_rival = skill.state == "active" and old.conditions == new.conditions
+            if is_rival and contradict(old.do, new.do):
+                return (
+                    f"It contradicts {skill.name}, which is kept. Where both apply, the higher "
+                    "priority is followed, and then the newer."
+                )
+        return ""
+
+    def _here(self, skills: Sequence[Skill]) -> list[Skill]:
+        return [s for s in skills if s.scope == self.scope and s.form == "strategy"]
+
+    def _compared(
+        self, strategy: Strategy, sources: frozenset[str] = frozenset()
+    ) -> tuple[Change, str | None]:
+        """Strategies for unlike situations cannot replace each other, so no model is asked."""
+        if not (self.models and self.models.has("learner")) or strategy.kind == "parent":
+            return "add", None
+        found = self.index.search(situation_of(strategy.when), NEAREST, self.scope)
+        near = [one.entry.strategy for one in found if one.likeness >= CLOSE]
+        try:
+            verdict = reconcile(self.models, strategy.words, [s.words for s in near], sources)
+        except ModelError:
+            return "add", None
+        return verdict.change, None if verdict.target is None else near[verdict.target].name
+
+    def _tell_again(self, skill: Skill, told: Strategy, conflict: str) -> Stored:
+        """A repeat brings back what was retired or overruled, and may set another priority."""
+        strategy = strategy_in(skill)
+        if told.priority is not None:
+            strategy = strategy.model_copy(update={"priority": told.priority})
+        is_revised = bool(conflict) or strategy != strategy_in(skill)
+        if skill.state == "active" and not is_revised:
+            return stored(strategy, skill.name, note="It was known already.")
+        sync(self.store)
+        with self.store.writing() as db:
+            if head := head_of(db, skill.name):
+                new = replace(head, state="active", state_set_by=PERSON)
+                if is_revised:
+                    files = {**skill.files, FILE_NAME: strategy.to_bytes()}
+                    again = add_version(db, replace(skill, files=files, author=PERSON), "add")
+                    new = replace(new, version=again.version, held=True)
+                move_head(db, head, new)
+        sync(self.store)
+        return stored(strategy, skill.name, note=f"It was known, and now holds. {conflict}".strip())
+
+    def _create(self, strategy: Strategy, origin: Origin) -> Stored:
+        by_person = origin.author == PERSON
+        with self.store.writing() as db:
+            if same := self._repeated(db, strategy):  # another writer was quicker
+                return stored(strategy_in(same), same.name, same.state)
+            skill = self._skill(self._name(db, strategy), strategy, origin)
+            learner = None if by_person else origin.author
+            head = Head(
+                skill.name, 1, skill.state, origin.author, learner, _key(strategy), by_person
+            )
+            skill = create_skill(db, head, skill, "add" if by_person else "learning")
+            set_sources(db, skill, origin.sources)
+            write_new_folder(self.store, head, skill)
+        waits = skill.evidence and skill.evidence.lacks
+        note = f"{origin.summary} It waits: {waits}." if waits else origin.summary
+        return stored(strategy, skill.name, skill.state, note)
+
+    def _name(self, db: Connection, strategy: Strategy) -> str:
+        mark = fingerprint(f"{strategy.words} {sorted(self.scope.items())}")
+        is_split = strategy.when not in (ALWAYS, strategy.do)
+        gist = f"{situation_of(strategy.when)} {strategy.do}" if is_split else strategy.words
+        wish = name_from(gist, f"strategy-{mark[:6]}")
+        name, number = wish, 0
+        while not is_free(self.store, db, name):
+            name, number = f"{wish}-{fingerprint(f'{mark}{number}')[:6]}", number + 1
+        return name
+
+    def _skill(self, name: str, strategy: Strategy, origin: Origin) -> Skill:
+        lacks = None
+        if origin.is_candidate:
+            lacks = f"no person has vouched for it. Read it, then `etude approve {name}`"
+        elif origin.author != PERSON:
+            lacks = waits_for(risks_in_prose(strategy.words), name)
+        state: State = "candidate" if lacks else "active"
+        evidence = Evidence(support=len(origin.sources), summary=origin.summary, lacks=lacks)
+        parts = "".join(f"- {label.capitalize()}: {text}\n" for label, text in strategy.parts)
+        body = f"{parts}\nEtude's advice comes from `{FILE_NAME}`."
+        files = {
+            "SKILL.md": skill_markdown(name, strategy.words, body),
+            FILE_NAME: strategy.to_bytes(),
+        }
+        kept = evidence if origin.summary else None
+        return Skill(
+            name, strategy.words, "strategy", files, origin.author, self.scope, state, kept
+        )
+
+
+def _key(strategy: Strategy) -> str:
+    return f"{fingerprint(situation_of(strategy.when))} {fingerprint(strategy.words)}"

@@ -1,0 +1,80 @@
+"""Working memory: the end of a conversation, as each channel needs it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from etude.episodes.episode import Turn
+from etude.memory.reconcile import fingerprint
+from etude.text.clauses import is_question, sentences
+from etude.text.moods import PARTING, shows
+from etude.text.tokens import words
+
+MAX_MESSAGE = 4000  # characters, half from each end
+MAX_DRAFT = 200_000
+REMEMBERED = 6  # messages
+SHORT_REPLY = 15  # words
+
+
+@dataclass(frozen=True)
+class Recent:
+    said: tuple[str, ...]
+    """The user's last messages, newest first."""
+    asked: str
+    """What the agent said just before the newest."""
+    draft: str
+    """The agent's last text, which is what it is building."""
+    results: tuple[str, ...]
+    """Of the calls since the newest message."""
+    error: str
+    """Of the last of those calls, if it failed."""
+    briefing: str
+    """The system messages."""
+    mark: str
+    """Equal until the user speaks again."""
+
+    @property
+    def message(self) -> str:
+        return self.said[0] if self.said else ""
+
+    @property
+    def questions(self) -> list[str]:
+        """Those that the newest message may answer."""
+        return list(filter(is_question, sentences(self.asked)))
+
+    @property
+    def is_a_reply(self) -> bool:
+        """Whether it only answers the agent, so that the message before still sets the topic."""
+        is_short = len(words(self.message)) <= SHORT_REPLY
+        moves_on = is_question(self.message) or shows(self.message, PARTING)
+        return len(self.said) > 1 and bool(self.questions) and is_short and not moves_on
+
+
+def recent_in(turns: Sequence[Turn]) -> Recent:
+    spoken = [turn for turn in turns if turn.role != "system"]
+    runs = [list(run) for _, run in groupby(spoken, lambda turn: turn.role)]
+    theirs = [at for at, run in enumerate(runs) if run[0].role == "user"]
+    said = tuple(_text(runs[at]) for at in reversed(theirs[-REMEMBERED:]))
+    last = theirs[-1] if theirs else -1
+    calls = [call for run in runs[last + 1 :] for turn in run for call in turn.calls]
+    drafts = [turn.text for turn in spoken if turn.role == "assistant" and turn.text]
+    asked = _text(runs[last - 1]) if last > 0 else ""
+    return Recent(
+        said,
+        asked,
+        draft=drafts[-1][:MAX_DRAFT] if drafts else "",
+        results=tuple(_ends(call.result) for call in calls[-3:] if call.result),
+        error=_ends(calls[-1].result or "") if calls and calls[-1].failed else "",
+        briefing=_text([turn for turn in turns if turn.role == "system"]),
+        mark=fingerprint(repr([len(theirs), said[:2], asked])),
+    )
+
+
+def _text(turns: Sequence[Turn]) -> str:
+    return _ends("\n".join(turn.text for turn in turns if turn.text))
+
+
+def _ends(text: str) -> str:
+    half = MAX_MESSAGE // 2
+    kept = text if len(text) <= MAX_MESSAGE else f"{text[:half]}\n{text[-half:]}"
+    return kept.encode(errors="replace").decode()

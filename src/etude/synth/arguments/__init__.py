@@ -1,0 +1,1 @@
+"""Explaining where an argument comes from."""

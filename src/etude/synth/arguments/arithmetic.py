@@ -1,0 +1,106 @@
+"""Explaining a number as a sum, a difference, a product or a share of other numbers."""
+
+from collections.abc import Iterator
+from itertools import combinations, product
+
+from etude.dsl.terms import EXACT, Term, expr, is_op, negation
+from etude.synth.arguments.targets import Targets, fits
+from etude.synth.costs import Explanation
+from etude.synth.values.column import Column
+from etude.synth.values.table import Table
+
+MAX_OPERANDS = 16
+
+
+def calculations(table: Table, targets: Targets) -> list[Explanation]:
+    """Return the formulas of the shortest sort that has any which fit."""
+    if len(set(targets.values())) < 2 or not all(type(v) in (int, float) for v in targets.values()):
+        return []
+    usable = [
+        c for c in table.columns if c.is_amount and all(c.numbers[r] is not None for r in targets)
+    ]
+    operands = sorted(usable, key=lambda column: column.cost)[:MAX_OPERANDS]
+    places = 0 if all(isinstance(value, int) for value in targets.values()) else 2
+    for formulas in (_short(operands, targets), _totals(table), _long(operands)):
+        found = []
+        for formula, cost in formulas:
+            fitting = [term for term in _roundings(formula, places) if fits(term, table, targets)]
+            # With rounding, many a wrong formula fits a few small numbers.
+            is_rough = places == 0 and expr("round", formula, EXACT) not in fitting
+            found += [Explanation(term, cost + is_rough) for term in fitting]
+        if found:
+            return found
+    return []
+
+
+def _roundings(formula: Term, places: int) -> list[Term]:
+    """Rounded first, since 0.1 + 0.2 should be written as 0.3."""
+    if is_op(formula, "smaller", "larger"):
+        return [formula]
+    ways = (("round", places), ("round_half_up", places), ("round", EXACT))
+    return [expr(op, formula, digits) for op, digits in ways]
+
+
+def _short(operands: list[Column], targets: Targets) -> Iterator[tuple[Term, float]]:
+    row, target = max(targets.items(), key=lambda pair: abs(pair[1]))
+    for a in operands:
+        value = a.numbers[row] or 0
+        yield expr("add", a.term, _tidy(target - value)), 1 + a.cost
+        if value:
+            for digits in (2, 3, 4):
+                yield expr("multiply", a.term, _tidy(target / value, digits)), digits / 2 + a.cost
+        # A cap is only believed if it was reached more than once.
+        for op, edge in (("smaller", max(targets.values())), ("larger", min(targets.values()))):
+            if list(targets.values()).count(edge) > 1:
+                yield expr(op, a.term, edge), 1.5 + a.cost
+    for a, b in combinations(operands, 2):
+        for op in ("add", "subtract", "multiply", "smaller", "larger"):
+            yield expr(op, a.term, b.term), 1 + a.cost + b.cost
+        yield expr("subtract", b.term, a.term), 1 + a.cost + b.cost
+
+
+def _totals(table: Table) -> Iterator[tuple[Term, float]]:
+    """Sums and counts over a list, perhaps of only the items in one category."""
+    for collection in table.lists:
+        inner = table.items(collection)
+        amounts = [column.term for column in inner.own if column.is_amount and not column.cost]
+        values: list[Term] = [
+            *amounts,
+            *(expr("multiply", a, b) for a, b in combinations(amounts[:5], 2)),
+        ]
+        for wanted, cost in _filters(inner):
+            items = expr("each", collection.term, inner.item, wanted, True)
+            yield expr("count", items), cost
+            for value in values:
+                yield expr("sum", expr("each", collection.term, inner.item, wanted, value)), cost
+
+
+def _filters(inner: Table) -> Iterator[tuple[Term, float]]:
+    yield True, 0
+    slots = [column for column in inner.columns if is_op(column.term, "slot")]
+    for column in inner.own:
+        for slot in slots:
+            if column.distinct.keys() & slot.distinct.keys():
+                yield expr("equal", column.term, slot.term), 1
+        for test in column.sorts():
+            yield test, 1
+            if len(column.distinct) > 2:
+                yield negation(test), 1
+
+
+def _long(operands: list[Column]) -> Iterator[tuple[Term, float]]:
+    plain = [column.term for column in operands if not column.cost][:7]
+    for a, b in combinations(plain, 2):
+        yield expr("multiply", expr("multiply", a, b), 0.01), 1
+        for (whole, percent), op in product(((a, b), (b, a)), ("add", "subtract")):
+            yield expr(op, whole, expr("multiply", expr("multiply", whole, percent), 0.01)), 1
+        for c in (other for other in plain if other not in (a, b)):
+            yield expr("add", expr("multiply", a, b), c), 1
+            yield expr("subtract", expr("multiply", a, b), c), 1
+            yield expr("subtract", c, expr("add", a, b)), 1
+            yield expr("subtract", expr("add", a, b), c), 1
+
+
+def _tidy(number: float, digits: int = 6) -> int | float:
+    rounded = round(number, digits)
+    return int(rounded) if rounded == int(rounded) else rounded

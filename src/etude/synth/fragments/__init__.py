@@ -1,0 +1,1 @@
+"""Skills that start in the middle of a conversation: reads made ahead, and single steps."""

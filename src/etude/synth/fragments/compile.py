@@ -1,0 +1,152 @@
+"""Compiling the skills that start in the middle of a conversation, and passing them to the gate.
+
+They are tested together, since each call that one makes changes what the others see.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from etude.episodes.episode import Episode
+from etude.progress import Progress
+from etude.runtime.dispatch import Dispatcher, Runnable
+from etude.skills.pipeline import Pipeline
+from etude.skills.skill import Evidence
+from etude.synth.fragments.decisions import decisions_in
+from etude.synth.fragments.reads import ReadLearner
+from etude.synth.fragments.steps import learn_steps
+from etude.synth.preconditions.instructions import policies_of
+from etude.tools.policy import Policy
+from etude.verify.gate import (
+    ENOUGH_READ_TASKS,
+    ENOUGH_TASKS,
+    Reads,
+    folds,
+    judge_reads,
+    judge_step,
+    tasks_of,
+)
+from etude.verify.replay import Savings, recorded_reads, replay_conversation
+
+FOLDS = 3
+STEP_FOLDS = 4
+CHANCES = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+"""Those that a read may be made at. The one that gains most on unseen tasks is chosen."""
+DETOUR_COSTS = (0.3, 0.5, 0.7, 1, 1.5, 2)
+"""As a share of the turn that a read saves. Every later turn has to read a detour's result."""
+TARGET_PRECISION = 0.78
+"""The lowest of those costs is taken at which this share of all the reads are used."""
+
+
+@dataclass(frozen=True)
+class Fragment:
+    key: str
+    pipeline: Pipeline
+    evidence: Evidence
+    sources: Sequence[Episode]
+
+
+class _Outcome(NamedTuple):
+    task: str
+    chance: float
+    was_used: bool
+
+
+def compile_fragments(
+    episodes: Sequence[Episode], policy: Policy, trust_judge: bool, progress: Progress
+) -> tuple[list[Fragment], list[str]]:
+    """Return the reads to make ahead and the single steps, and why any other read is not one."""
+    runs = list(zip(tasks_of(episodes, policy), episodes, strict=True))
+    policies = policies_of(episodes, [task for task, _ in runs])
+    decisions = [
+        one
+        for (task, run), instructions in zip(runs, policies, strict=True)
+        for one in decisions_in(run, task, instructions, policy, trust_judge)
+    ]
+    tasks = {one.task for one in decisions}
+    learner = ReadLearner(decisions)
+    reads = {tool: learner.learn(tool, tasks) for tool in learner.tools}
+    steps = learn_steps(decisions)
+    tools = [tool for tool in reads if reads[tool]]
+    outcomes: defaultdict[str, list[_Outcome]] = defaultdict(list)
+    results = recorded_reads(episodes, policy)
+    splits = folds(sorted(runs, key=lambda run: run[0]), lambda run: run[0], FOLDS)
+    for done, (known, unseen) in enumerate(splits if tools or steps else ()):
+        progress("Testing reads and steps on unseen tasks", done, FOLDS)
+        skills = list(_reads(learner, tools, {task for task, _ in known}))
+        # Steps are rare and cheap to learn, so fewer tasks are held out from them at a time.
+        for _, some in folds(unseen, lambda run: run[0], STEP_FOLDS) if steps else [([], unseen)]:
+            held_out = {task for task, _ in some}
+            known_steps = learn_steps([d for d in decisions if steps and d.task not in held_out])
+            own = [Runnable(kind, known_steps[kind], {}) for kind in steps if kind in known_steps]
+            dispatcher = Dispatcher([*skills, *own], Policy(policy.read_only, ("*",)))
+            for task, run in some:
+                for skill, chance, used in replay_conversation(dispatcher, run, results, Savings()):
+                    outcomes[skill.name].append(_Outcome(task, chance, used))
+    fragments, refusals = [], []
+    cost = _detour_cost([outcomes[tool] for tool in tools], len(tasks))
+    for tool, odds in reads.items():
+        least, _, evidence = _best_chance(outcomes[tool], cost, len(tasks))
+        if odds is None:
+            refusals.append(f"{tool} is not read ahead: the log does not show its arguments.")
+        elif reason := _why_not(evidence, len(tasks)):
+            refusals.append(f"{tool} is not read ahead: {reason}.")
+        else:
+            pipeline = learner.pipeline(tool, odds, least)
+            fragments.append(Fragment(tool, pipeline, evidence, _calling(tool, episodes)))
+    for kind, pipeline in steps.items():
+        evidence = judge_step(_by_task(outcomes[kind]), len(tasks))
+        fragments.append(Fragment(kind, pipeline, evidence, _calling(pipeline.tools[0], episodes)))
+    return fragments, refusals
+
+
+def _reads(learner: ReadLearner, tools: Sequence[str], tasks: set[str]) -> Iterator[Runnable]:
+    for tool in tools:
+        if odds := learner.learn(tool, tasks):
+            yield Runnable(tool, learner.pipeline(tool, odds, min(CHANCES)), {})
+
+
+def _best_chance(
+    outcomes: Sequence[_Outcome], detour_cost: float, tasks: int
+) -> tuple[float, list[_Outcome], Evidence]:
+    """Return the least chance at which a read gains most, its calls there, and their evidence."""
+    options = []
+    for least in CHANCES:
+        made = [one for one in outcomes if one.chance >= least]
+        gain = sum(1 if one.was_used else -detour_cost for one in made)
+        evidence = judge_reads(_by_task(made), tasks)
+        if gain <= 0 and not evidence.lacks:
+            evidence = evidence.model_copy(update={"lacks": "its detours cost more than it saves"})
+        options.append(((not evidence.lacks, gain, least), made, evidence))
+    (_, _, least), made, evidence = max(options, key=lambda option: option[0])
+    return least, made, evidence
+
+
+def _detour_cost(outcomes: Sequence[Sequence[_Outcome]], tasks: int) -> float:
+    for cost in DETOUR_COSTS:
+        chosen = (_best_chance(own, cost, tasks) for own in outcomes)
+        used = [one.was_used for _, made, evidence in chosen if not evidence.lacks for one in made]
+        if sum(used) >= TARGET_PRECISION * len(used):
+            break
+    return cost
+
+
+def _why_not(evidence: Evidence, tasks: int) -> str | None:
+    """Return why a read is not even a candidate, which more tasks might bring through the gate."""
+    if not evidence.lacks or tasks < ENOUGH_TASKS:
+        return None
+    if evidence.support < ENOUGH_READ_TASKS:
+        return "the agent is seldom likely enough to call it"
+    return "on unseen tasks, too few of the reads made ahead were used"
+
+
+def _by_task(outcomes: Sequence[_Outcome]) -> Mapping[str, Reads]:
+    used = defaultdict(list)
+    for one in outcomes:
+        used[one.task].append(one.was_used)
+    return {task: Reads(sum(own), len(own)) for task, own in used.items()}
+
+
+def _calling(tool: str, episodes: Sequence[Episode]) -> list[Episode]:
+    return [run for run in episodes if any(call.name == tool for call in run.calls)]

@@ -1,0 +1,200 @@
+"""Learning single steps: "when a result shows this, make that write".
+
+Runs that are never alike as wholes can still share these. A rule must have no counter-example: in
+every run that did not fail, the agent made the write before it next spoke. It must also be what the
+agent was answering to, so the sign names what the write acts on, and the write soon followed.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from etude.dsl.functions import OMITTED, occurs
+from etude.dsl.terms import Expr, Term, expr, joined, negation, walk
+from etude.episodes.episode import Call, call_key
+from etude.runtime.dispatch import is_at_home
+from etude.skills.pipeline import Pipeline, Step
+from etude.skills.preconditions import Preconditions
+from etude.skills.request import Asides
+from etude.synth.arguments.search import UNEXPLAINED, explain
+from etude.synth.costs import MIN_TASKS_SHARING
+from etude.synth.fragments.decisions import Decision, tasks_with_each
+from etude.synth.preconditions.expectations import amounts
+from etude.synth.preconditions.shapes import Run, shapes_of
+from etude.synth.requests.asides import setting_of
+from etude.synth.values.table import Row, Table
+from etude.text.tokens import name_words, singular, stems
+from etude.text.values import is_distinctive
+
+MIN_TASKS = MIN_TASKS_SHARING
+MIN_COMPANY = 2
+MAX_DELAY = 2
+MIN_PROMPT_SHARE = 0.5
+"""Of the runs that showed the sign, those in which it was among the agent's next two writes."""
+MAX_BASE_RATE = 0.8
+"""A write that more of the tasks make needs no sign, so no sign is what calls for it."""
+MAX_FAILED = 0.5
+MAX_TRIGGERS = 4
+
+
+class Case(NamedTuple):
+    decision: Decision
+    write: Call | None
+
+
+def kind_of_write(call: Call) -> str:
+    """Return what is equal for writes that differ only in ids and amounts."""
+    plain = {k: v for k, v in call.arguments.items() if isinstance(v, str | bool)}
+    return call_key(
+        call.name, {k: v for k, v in plain.items() if not is_distinctive(v) or "_" in str(v)}
+    )
+
+
+def learn_steps(decisions: Sequence[Decision]) -> dict[str, Pipeline]:
+    """Return a pipeline for each kind of write that has a rule."""
+    after_results = [one for one in decisions if one.point.latest and len(one.point.said) == 1]
+    showing = defaultdict(list)
+    for decision in after_results:
+        for part in decision.point.shown:
+            showing[part].append(decision)
+    # Only a sign that came just before a write can be its trigger.
+    prompted: defaultdict[str, defaultdict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for one in (one for one in after_results if one.is_vouched_for and one.next_writes):
+        for write in one.next_writes[:MAX_DELAY]:
+            for part in (part for part in one.point.shown if _is_about(part, write)):
+                prompted[kind_of_write(write)][part].add(one.task)
+    requests = list({(one.task, one.episode.task) for one in decisions})
+    common = {p for p, some in showing.items() if len({one.task for one in some}) >= MIN_TASKS}
+    learned = {}
+    for kind, parts in sorted(prompted.items()):
+        triggers = {p: showing[p] for p in sorted(parts) if len(parts[p]) >= MIN_TASKS}
+        if triggers and (pipeline := _rule(kind, triggers, after_results, requests, common)):
+            learned[kind] = pipeline
+    return learned
+
+
+def _is_about(part: str, write: Call) -> bool:
+    """Whether a sign names what a write acts on. With few tasks, any other may fit by luck."""
+    subject = [singular(word) for word in name_words(write.name.rpartition("__")[2])[1:]]
+    return 2 * len(set(subject).intersection(stems(part))) >= max(len(subject), 1)
+
+
+def _rule(
+    kind: str,
+    triggers: dict[str, list[Decision]],
+    decisions: Sequence[Decision],
+    requests: Sequence[tuple[str, str]],
+    common: set[str],
+) -> Pipeline | None:
+    writing = {one.episode.task for one in decisions if one.is_vouched_for and _write(one, kind)}
+    setting = setting_of(writing, requests)
+    at_home = {text for _, text in requests if is_at_home(text, setting)}
+    vouched = [one for one in decisions if one.is_vouched_for and one.episode.task in at_home]
+    tasks = {one.task for one in vouched}
+    if len({one.task for one in vouched if _write(one, kind)}) > MAX_BASE_RATE * len(tasks):
+        return None
+    sound = {
+        part: cases
+        for part, showing in triggers.items()
+        if (cases := _cases_if_sound(kind, [one for one in showing if one.episode.task in at_home]))
+    }
+    parts = list(_covering(sound))
+    shown = list(dict.fromkeys(case.decision for part in parts for case in sound[part]))
+    # A sign may mean something else in other company, as "no data" does beside "no signal".
+    at_once = [one for one in shown if _write(one, kind) in one.ahead[0].calls]
+    beside = tasks_with_each((one.task, one.point.shown) for one in at_once)
+    company = {part for part in beside if len(beside[part]) >= MIN_COMPANY} & common
+    parts = [part for part in parts if part in company]
+    pipeline = _pipeline(kind, parts, company, shown, setting) if parts else None
+    return pipeline and pipeline.model_copy(
+        update={"preconditions": _preconditions(shown, vouched)}
+    )
+
+
+def _preconditions(cases: Sequence[Decision], vouched: Sequence[Decision]) -> Preconditions:
+    episodes = {id(one.episode): one for one in vouched}.values()
+    runs = [Run(d.task, d.episode.task, d.point.today, d.episode.calls) for d in episodes]
+    instructions = tuple(sorted({one.instructions for one in cases}))
+    return Preconditions(results=shapes_of(runs), instructions=instructions)
+
+
+def _cases_if_sound(kind: str, showing: Sequence[Decision]) -> list[Case]:
+    """Return the first time in each run that a sign was shown, unless it is no rule."""
+    due = [one for one in showing if kind not in map(kind_of_write, one.point.writes)]
+    first = list({id(one.episode): one for one in reversed(due)}.values())[::-1]
+    cases = [Case(one, _write(one, kind)) for one in first]
+    if any(write is None for one, write in cases if one.episode.success is not False):
+        return []
+    made = [case for case in cases if case.write]
+    vouched = [case for case in made if case.decision.is_vouched_for]
+    failed = sum(case.decision.episode.success is False for case in made)
+    prompt = sum(case.write in case.decision.next_writes[:MAX_DELAY] for case in vouched)
+    is_sound = (
+        len({case.decision.task for case in vouched}) >= MIN_TASKS
+        and prompt >= MIN_PROMPT_SHARE * len(vouched)
+        and failed <= MAX_FAILED * len(made)
+    )
+    return vouched if is_sound else []
+
+
+def _covering(sound: dict[str, list[Case]]) -> Iterator[str]:
+    """Yield the signs that cover the most cases, each adding some that the others miss."""
+    left = {part: {case.decision for case in cases} for part, cases in sound.items()}
+    for _ in range(MAX_TRIGGERS):
+        best = max(sorted(left), key=lambda part: len(left[part]), default=None)
+        if best is None or not left[best]:
+            return
+        yield best
+        left = {part: own - left[best] for part, own in left.items()}
+
+
+def _pipeline(
+    kind: str,
+    parts: Collection[str],
+    company: Collection[str],
+    cases: Sequence[Decision],
+    setting: Asides,
+) -> Pipeline | None:
+    writes = [call for one in cases if (call := _write(one, kind))]
+    called = set.intersection(*({call.name for call in one.point.calls} for one in cases))
+    table = Table([Row(at, one.point.references) for at, one in enumerate(cases)])
+    for tool in sorted(called):
+        table.add(expr("get", expr("earlier", tool), -1))
+    table.add(expr("get", expr("said"), 0))
+    arguments: dict[str, Term] = {}
+    for name in dict.fromkeys(name for call in writes for name in call.arguments):
+        targets = {at: call.arguments.get(name, OMITTED) for at, call in enumerate(writes)}
+        arguments[name] = explain(table, targets, name, cases=1)
+        if UNEXPLAINED in walk(arguments[name]):
+            return None
+    # What the agent always did first may be a check that it relied on.
+    checks = [expr("called", tool) for tool in sorted(called)]
+    trigger = joined("or", [expr("shows", part) for part in parts])
+    request = expr("get", expr("said"), 0)
+    named = [  # The model may have read another record than the one that was asked about
+        expr("occurs", term, request)
+        for name, term in arguments.items()
+        if isinstance(term, Expr) and all(_names(case, _write(case, kind), name) for case in cases)
+    ]
+    is_once = all(call.name != writes[0].name for case in cases for call in case.point.calls)
+    once = [negation(expr("called", writes[0].name))] if is_once else []
+    step = Step(
+        name="step",
+        tool=writes[0].name,
+        when=joined("and", [trigger, *checks]),
+        arguments=arguments,
+        expects=(expr("among", expr("shown"), expr("list", *sorted(company))), *named, *once),
+        amounts=amounts(writes),
+    )
+    return Pipeline(setting=setting, steps=(step,))
+
+
+def _names(decision: Decision, write: Call | None, argument: str) -> bool:
+    """Return whether the request gives this argument of the write."""
+    value = write.arguments.get(argument) if write else None
+    return is_distinctive(value) and occurs(value, decision.episode.task)
+
+
+def _write(decision: Decision, kind: str) -> Call | None:
+    done = (call for call in decision.next_writes if not call.failed)
+    return next((call for call in done if kind_of_write(call) == kind), None)

@@ -1,0 +1,1 @@
+"""Grouping runs into kinds of task."""

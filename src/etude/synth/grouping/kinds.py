@@ -1,0 +1,239 @@
+"""Grouping examples into kinds of task.
+
+Examples that made the same writes start as one group, or as one for each job if the tools do many.
+Groups whose requests read alike are branches of one task, such as refunding and refusing, and are
+joined.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from itertools import combinations, permutations
+
+from etude.episodes.episode import Episode
+from etude.match.cues import Cues
+from etude.match.fields import fields_of
+from etude.match.instructions import fits_any
+from etude.match.parser import Reading, understand
+from etude.match.templates import Templates
+from etude.runtime.dispatch import without_slots
+from etude.synth.examples import MAX_REQUEST, Example, Span
+from etude.synth.grouping.jobs import jobs_among
+from etude.synth.procedure.induction import induce
+from etude.synth.requests.slots import name_slots
+from etude.synth.requests.wordings import request_of
+from etude.text.lexicon import CAUTION, is_content
+from etude.text.tokens import name_words, tokenize, words
+from etude.verify.gate import ENOUGH_TASKS
+
+SAMPLE = 30
+
+
+@dataclass(eq=False)
+class _Group:
+    examples: list[Example]
+
+    @cached_property
+    def templates(self) -> Templates:
+        return Templates(request_of(self.examples))
+
+    @cached_property
+    def readings(self) -> Callable[[str], list[Reading]]:
+        """Of any request. One task's wording is too little to go by, unless it is repeated."""
+        if len({example.task for example in self.examples}) < 2:
+            own = self.examples[0].request
+            return lambda request: understand(self.templates, request) if request == own else []
+        cues = self.templates.cues()
+
+        @cache
+        def read(request: str) -> list[Reading]:
+            said = {token.text for token in tokenize(request)}
+            may_fit = self.templates.may_explain(said) and any(cue <= said for cue in cues)
+            return understand(self.templates, request) if may_fit else []
+
+        return read
+
+    @cached_property
+    def vocabulary(self) -> set[str]:
+        return {word for example in self.examples for word in wording_words(example)}
+
+    @cached_property
+    def habits(self) -> set[str]:
+        """The words that its requests keep using."""
+        counts = Counter(word for example in self.examples for word in wording_words(example))
+        return {word for word in counts if counts[word] >= max(5, len(self.examples) / 2)}
+
+
+def kinds_of(examples: Sequence[Example]) -> list[list[Example]]:
+    """Return the kinds of task. Runs under different instructions are never of one kind."""
+    under = defaultdict(list)
+    for example in examples:
+        under[example.instructions].append(example)
+    return [kind for alike in under.values() for kind in _kinds_under_one_policy(alike)]
+
+
+def _kinds_under_one_policy(examples: Sequence[Example]) -> list[list[Example]]:
+    by_writes = defaultdict(list)
+    for example in examples:
+        by_writes[example.purpose, bool(fields_of(example.request))].append(example)
+    groups = [_Group(name_slots(alike)) for same in by_writes.values() for alike in _by_job(same)]
+    shared = _shared_branches(groups)
+    groups.sort(key=lambda one: (one in shared, not one.examples[0].writes, -len(one.examples)))
+    kinds: list[_Group] = []
+    for group in groups:
+        if left := _share_out(group, kinds):
+            kinds.append(left)
+    # An early kind may have taken for wording a value that only a later branch passes on.
+    for _ in range(len(kinds)):
+        kind = kinds.pop(0)
+        is_a_branch = sum(_understood(kind, other) for other in kinds) >= 0.5
+        if left := _share_out(kind, kinds) if is_a_branch else kind:
+            kinds.append(left)
+    return [part for kind in kinds for part in _by_slots(kind.examples)]
+
+
+def rivals_of(kinds: Sequence[Sequence[Example]], runs: Mapping[str, Episode]) -> list[list[str]]:
+    """Return for each kind the keys of the other runs whose requests its wordings may fit.
+
+    Whatever their outcome, and whichever kind holds them, they are possible counter-examples.
+    Etude's own runs are not among them: the monitor counts those, successes and failures alike.
+    """
+    own = [{id(example.stored) for example in kind} for kind in kinds]
+    templates = {
+        at: Templates(request_of(kind))
+        for at, kind in enumerate(kinds)
+        if len({example.task for example in kind}) > 1
+    }
+    cues = Cues((at, one.cues()) for at, one in templates.items())
+    rivals: list[list[str]] = [[] for _ in kinds]
+    for key, run in runs.items():
+        by_etude = [turn.by_etude for turn in run.turns if turn.calls]
+        if len(run.task) > MAX_REQUEST or (by_etude and all(by_etude)):
+            continue
+        said = {token.text for token in tokenize(run.task)}
+        for at in cues.given(said):
+            is_json = templates[at].request.is_json
+            may_fit = is_json == bool(fields_of(run.task)) and templates[at].may_explain(said)
+            if (
+                may_fit
+                and id(run) not in own[at]
+                and fits_any([kinds[at][0].instructions], run.turns)
+            ):
+                rivals[at].append(key)
+    return rivals
+
+
+def _by_job(examples: list[Example]) -> list[list[Example]]:
+    """Jobs stay together where they read alike or need the company, if one procedure does all."""
+    if fields_of(examples[0].request):
+        return [examples]
+    jobs = jobs_among([replace(example, spans=example.candidates) for example in examples])
+    if sum(len(job) >= ENOUGH_TASKS for job in jobs) < 2:
+        return [examples]
+    first, *others = (_Group(name_slots(job[:SAMPLE])).templates.intents for job in jobs)
+    differ_in_a_word = all(len(first - o) == len(o - first) <= 1 < len(first & o) for o in others)
+    if min(map(len, jobs)) >= ENOUGH_TASKS and not differ_in_a_word:
+        return jobs
+    sample = name_slots([example for job in jobs for example in job[:ENOUGH_TASKS]])
+    return jobs if induce(sample, with_reply=False).flaw else [examples]
+
+
+def wording_words(example: Example) -> set[str]:
+    return set(words(without_slots(example.core, [(s.start, s.end) for s in example.spans])))
+
+
+def _reading(example: Example, own: _Group, other: _Group) -> Reading | None:
+    """The other group's reading, unless it takes for a value some words that are wording here."""
+    for reading in other.readings(example.request):
+        inside = {word for _, a, b in reading.places for word in words(example.request[a:b])}
+        if inside.isdisjoint(own.habits):
+            return reading
+    return None
+
+
+def _understood(group: _Group, by: _Group) -> float:
+    sample = group.examples[:SAMPLE]
+    return sum(_reading(example, group, by) is not None for example in sample) / len(sample)
+
+
+def _shared_branches(groups: list[_Group]) -> set[_Group]:
+    """Groups such as "escalate", in which two tasks that have nothing else in common both end."""
+    large = [group for group in groups if len(group.examples) >= 5]
+    links = {(a, b) for a, b in permutations(large, 2) if _understood(a, b) >= 0.1}
+    links |= {(b, a) for a, b in links}
+    return {
+        group
+        for group in large
+        for a, b in combinations([other for other in large if (group, other) in links], 2)
+        if (a, b) not in links and _are_worded_apart(a.templates.intents, b.templates.intents)
+    }
+
+
+def _are_worded_apart(one: set[str], other: set[str]) -> bool:
+    return len(one & other) <= min(len(one), len(other)) / 2
+
+
+def _share_out(group: _Group, kinds: list[_Group]) -> _Group | None:
+    """Move each example to the kind that understands its request. What is left is returned."""
+    arrivals: defaultdict[_Group, list[Example]] = defaultdict(list)
+    strangers: list[Example] = []
+    left: list[Example] = []
+    for example in group.examples:
+        readings = ((kind, r) for kind in kinds if (r := _reading(example, group, kind)))
+        if home := max(readings, key=lambda pair: pair[1].strength, default=None):
+            arrivals[home[0]].append(_read_as(example, home[1]))
+        else:
+            strangers.append(example)
+    for example in strangers:
+        # It may be a rarer wording of the same branch.
+        hosts = [kind for kind in arrivals if _sounds_like(example, kind, len(strangers))]
+        (arrivals[hosts[0]] if len(hosts) == 1 else left).append(example)
+    for kind, newcomers in arrivals.items():
+        kinds[kinds.index(kind)] = _Group(name_slots(kind.examples + newcomers))
+    if not arrivals:
+        return group
+    return _Group(name_slots(left)) if left else None
+
+
+def _sounds_like(example: Example, kind: _Group, strangers: int) -> bool:
+    """Strict, since a wording that joins the wrong kind would set off that kind's writes."""
+    if fields_of(example.request) or kind.templates.request.is_json:
+        return False
+    said = wording_words(example)
+    content = set(filter(is_content, said)) - {w for s in example.slots for w in name_words(s)}
+    if not content or not CAUTION.intersection(said) <= kind.vocabulary:
+        return False
+    known = len(content & kind.vocabulary) / len(content)
+    verbs = {verb for tool in kind.examples[0].writes for verb in name_words(tool)[:1]}
+    return known == 1 or (strangers < ENOUGH_TASKS and bool(content & verbs & kind.vocabulary))
+
+
+def _read_as(example: Example, reading: Reading) -> Example:
+    """The example with the reading's slots, which it may not have passed to any call."""
+    own = {(span.start, span.end): span for span in example.spans}
+    spans = [replace(own.get((a, b), Span(a, b)), slot=name) for name, a, b in reading.places]
+    asides = [p for p in example.asides if not any(p[0] < s.end and s.start < p[1] for s in spans)]
+    return replace(example, candidates=tuple(spans), asides=tuple(asides))
+
+
+def _by_slots(kind: list[Example]) -> list[list[Example]]:
+    """Requests that give different things, such as an order or a customer, are different tasks."""
+
+    def passed(example: Example) -> frozenset[str]:
+        return frozenset(name for name in example.slots if name in arguments)
+
+    arguments = {
+        span.slot
+        for example in kind
+        for span in example.spans
+        if any(label.source != "result" for label in span.labels)
+    }
+    sizes = Counter(map(passed, kind))
+    large = [slots for slots, size in sizes.most_common() if size >= ENOUGH_TASKS]
+    if len(large) < 2:
+        return [kind]
+    parts = defaultdict(list)
+    for example in kind:
+        parts[min(large, key=lambda slots: len(slots ^ passed(example)))].append(example)
+    return [name_slots(part) for part in parts.values()]

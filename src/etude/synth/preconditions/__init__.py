@@ -1,0 +1,1 @@
+"""What stayed the same in the examples, and so must stay the same before a write."""

@@ -1,0 +1,117 @@
+"""Learning from counter-examples: runs that a pipeline would take up, and get wrong.
+
+The agent wrote something else there, asked first, refused, or failed. If something simple sets
+those runs apart from the examples, the pipeline hands back wherever that holds.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from etude.dsl.evaluate import PENDING
+from etude.dsl.terms import Expr, Term, expr, walk
+from etude.runtime.checks import leaves
+from etude.runtime.stepper import Situation, before_writes
+from etude.skills.pipeline import Pipeline, Step, steps_in, with_steps
+from etude.synth.arguments.search import remember_choices
+from etude.synth.costs import AGE, MIN_TASKS_SHARING, THRESHOLD
+from etude.synth.guards import learn_guard
+from etude.synth.preconditions.shapes import is_label
+from etude.synth.values.table import Row, Table
+from etude.text.tokens import stems
+from etude.tools.policy import Policy
+from etude.verify.replay import Trial
+
+MAX_COST = 3
+MAX_ROWS = 120
+
+_EVIDENCE = ("slot", "result", "item", "today")
+
+
+def restrained(
+    pipeline: Pipeline, right: Sequence[Trial], wrong: Mapping[str, Trial], policy: Policy
+) -> Pipeline:
+    """Return the pipeline with what keeps it from going wrong. `wrong` is by task."""
+    assert pipeline.request
+    reserved = _reserved_words(right, wrong)
+    if reserved:
+        request = pipeline.request.model_copy(update={"reserved": tuple(sorted(reserved))})
+        pipeline = pipeline.model_copy(update={"request": request})
+    left = [trial for trial in wrong.values() if reserved.isdisjoint(_slot_words(trial))]
+    before_wrong = [one for trial in left for one in _situations(trial, policy)[-1:]]
+    before_right = [one for trial in right[:MAX_ROWS] for one in _situations(trial, policy)]
+
+    reads = (one for one in steps_in(pipeline.steps) if not policy.is_write(one.tool))
+    keys = (part for one in reads for term in one.arguments.values() for part in walk(term))
+    # What a record is looked up by is an id, and ids set any two groups apart by their size.
+    looked_up = {part for part in keys if part.op == "slot"}
+
+    def restrain(step: Step) -> Step:
+        yes, no = (
+            [s for s in some if s.step.name == step.name] for some in (before_right, before_wrong)
+        )
+        condition = _what_sets_apart(step, yes, no, looked_up) if yes and len(no) > 1 else None
+        if condition is None:
+            return step
+        return step.model_copy(update={"expects": (*step.expects, condition)})
+
+    return with_steps(pipeline, restrain)
+
+
+def _reserved_words(right: Sequence[Trial], wrong: Mapping[str, Trial]) -> set[str]:
+    """Return the words that slots keep taking in from the requests for some other task."""
+    ours = {word for trial in right for word in _slot_words(trial)}
+    tasks = defaultdict(set)
+    for task, trial in wrong.items():
+        for word in _slot_words(trial) - ours:
+            tasks[word].add(task)
+    reserved: set[str] = set()
+    while tasks and len(tasks[best := max(sorted(tasks), key=lambda w: len(tasks[w]))]) >= max(
+        MIN_TASKS_SHARING, len(wrong) / 4
+    ):
+        reserved.add(best)
+        covered = tasks.pop(best)
+        tasks = defaultdict(set, {word: own - covered for word, own in tasks.items()})
+    return reserved
+
+
+def _slot_words(trial: Trial) -> set[str]:
+    assert trial.match
+    values = [value for ref, value in trial.match.known.items() if ref.op == "slot"]
+    return {word for _, value in leaves(values) for word in stems(str(value)) if word.isalpha()}
+
+
+def _situations(trial: Trial, policy: Policy) -> list[Situation]:
+    assert trial.match
+    return before_writes(trial.match.skill.pipeline, trial.match.known, trial.made, policy)
+
+
+def _what_sets_apart(
+    step: Step, yes: Sequence[Situation], no: Sequence[Situation], looked_up: Collection[Term]
+) -> Term:
+    rows = [
+        Row(at, {ref: value for ref, value in one.known.items() if value is not PENDING})
+        for at, one in enumerate((*yes, *no))
+    ]
+    table = Table(rows)
+    for reference in dict.fromkeys(ref for row in rows for ref in row.known if ref.op in _EVIDENCE):
+        if reference in looked_up or not any(reference in one.known for one in no):
+            continue
+        table.add(reference)
+    for term in step.arguments.values():
+        remember_choices(table, term)
+    right, wrong = range(len(yes)), range(len(yes), len(rows))
+    guard = learn_guard(table, right, wrong)
+    most = MAX_COST if len(wrong) >= MIN_TASKS_SHARING else THRESHOLD + AGE
+    if guard and guard.cost <= most and expr("request") not in walk(guard.term):
+        return guard.term
+    return next(_labels_of_only_the_wrong(table, right, wrong), None)
+
+
+def _labels_of_only_the_wrong(table: Table, right: range, wrong: range) -> Iterator[Expr]:
+    """Yield a test against each label that all the wrong runs had, and no right one."""
+    for column in table.columns:
+        label, labels = column.values[wrong[0]], {column.meanings[row] for row in wrong}
+        is_shared = not column.cost and len(labels) == 1 and isinstance(label, str)
+        is_new = labels.isdisjoint(column.meanings[row] for row in right)
+        if is_shared and is_new and is_label(label) and column.gaps.isdisjoint(right):
+            yield expr("not", expr("equal", column.term, label))

@@ -1,0 +1,103 @@
+"""Values that were always, or never, in a list whenever a write was made."""
+
+from collections.abc import Iterator, Sequence
+from itertools import permutations, product
+
+from etude.dsl.functions import occurs
+from etude.dsl.terms import Expr, Term, expr, is_op, negation, walk
+from etude.synth.preconditions.relations import FEW_VALUES, are_of_a_kind, is_observed
+from etude.synth.preconditions.shapes import ENOUGH_TASKS
+from etude.synth.predicates import Rows
+from etude.synth.values.column import Column
+from etude.synth.values.table import Table, value_in
+from etude.text.values import is_distinctive
+
+MAX_KEYS = 20
+
+
+def memberships(table: Table, rows: Rows, arguments: Sequence[Term]) -> Iterator[Term]:
+    """Yield checks such as "the user is among the admins" and "it is not among those refunded"."""
+    if len(rows) < ENOUGH_TASKS:
+        return
+    subjects, fields = _keys(table, rows, arguments)
+    named = [key for key in subjects if _names_something(key, rows)]
+    collections = [
+        column
+        for column in (*table.lists, *filter(_is_a_text_result, table.columns))
+        if not column.cost and is_op(column.term, "get", "result", "entries")
+        if is_observed(column, rows)
+    ]
+    for whole in collections:
+        absent = [
+            key
+            for key in named
+            if not any(occurs(key.values[row], whole.values[row]) for row in rows)
+        ]
+        yield from (negation(expr("occurs", key.term, whole.term)) for key in absent)
+        if not _is_a_text_result(whole):
+            # A value that is taken from a list is in it by construction.
+            outside = [key for key in (*subjects, *fields) if whole.term not in walk(key.term)]
+            yield from _among_items(table, rows, whole, [k for k in outside if k not in absent])
+            yield from _outside_intervals(table, rows, whole, subjects)
+
+
+def _keys(table: Table, rows: Rows, arguments: Sequence[Term]) -> tuple[list[Column], list[Column]]:
+    """Return what the write is about, and the other fields that were read, each value once."""
+    slots = [column for column in table.columns if is_op(column.term, "slot")]
+    terms = (term for term in arguments if isinstance(term, Expr))
+    written = [Column(term, [value_in(term, row) for row in table.rows]) for term in terms]
+    read = [column for column in table.columns if not column.cost and is_observed(column, rows)]
+    distinct: dict[tuple[object, ...], Column] = {}
+    for column in (*slots, *written, *read):
+        meanings = tuple(column.meanings[row] for row in rows)
+        if column.gaps.isdisjoint(rows) and len(set(meanings)) > 1:
+            distinct.setdefault(meanings, column)
+    keys = list(distinct.values())[:MAX_KEYS]
+    return [key for key in keys if key not in read], [key for key in keys if key in read]
+
+
+def _names_something(key: Column, rows: Rows) -> bool:
+    """Whether it would not turn up in a result by chance, as an amount or a plain word might."""
+    values = [key.values[row] for row in rows]
+    are_names = all(is_distinctive(value) or " " in str(value) for value in values)
+    return are_names and not key.is_amount and len(set(values)) > FEW_VALUES
+
+
+def _is_a_text_result(column: Column) -> bool:
+    return is_op(column.term, "result") and any(isinstance(value, str) for value in column.values)
+
+
+def items_in(table: Table, rows: Rows, whole: Column) -> list[tuple[int, int]]:
+    """Return the place of each item among all the items, with the row whose list it is in."""
+    own = set(rows)
+    return [(at, row.parent) for at, row in enumerate(table.items(whole).rows) if row.parent in own]
+
+
+def _among_items(table: Table, rows: Rows, whole: Column, keys: list[Column]) -> Iterator[Term]:
+    inner, items = table.items(whole), items_in(table, rows, whole)
+    places = [at for at, _ in items]
+    fields = [field for field in inner.own if not field.cost and field.gaps.isdisjoint(places)]
+    for field, key in product(fields if items else (), keys):
+        holding = {row for at, row in items if field.meanings[at] == key.meanings[row]}
+        alike = expr("each", whole.term, inner.item, expr("equal", field.term, key.term), True)
+        if holding == set(rows):
+            yield expr("present", alike)
+        elif not holding and len(key.distinct) > FEW_VALUES and are_of_a_kind(field, key):
+            yield negation(expr("present", alike))
+
+
+def _outside_intervals(
+    table: Table, rows: Rows, whole: Column, keys: list[Column]
+) -> Iterator[Term]:
+    """A moment was never between an item's start and its end, as a booking is in no other."""
+    inner, items = table.items(whole), items_in(table, rows, whole)
+    dated = [field for field in inner.own if not field.cost and field.is_dated]
+    dated = [field for field in dated if all(field.ranks[at] for at, _ in items)]
+    moments = [key for key in keys if key.is_dated and all(key.ranks[row] for row in rows)]
+    for (start, end), key in product(permutations(dated if items else (), 2), moments):
+        are_intervals = all(start.ranks[at] < end.ranks[at] for at, _ in items)
+        inside = (start.ranks[at] <= key.ranks[row] < end.ranks[at] for at, row in items)
+        if are_intervals and not any(inside):
+            has_begun = negation(expr("less", key.term, start.term))
+            covers = expr("and", has_begun, expr("less", key.term, end.term))
+            yield negation(expr("present", expr("each", whole.term, inner.item, covers, True)))

@@ -1,0 +1,1 @@
+"""Inducing the steps, branches and loops of one kind of task."""

@@ -1,0 +1,1 @@
+"""Finding the slots and the wordings of requests."""

@@ -1,0 +1,127 @@
+"""Dates that are named from today, times with no am or pm, and lengths of time."""
+
+import re
+from datetime import date, datetime, timedelta
+from functools import lru_cache
+
+from dateutil import parser
+from dateutil.relativedelta import relativedelta
+
+from etude.text.tokens import fold
+from etude.text.values import DATE, to_date, to_number, to_time
+
+READINGS = ("this year", "coming", "past", "first day", "last day")
+"""How to settle what the words leave open: which December 6, which Friday, or which end of a week.
+
+Examples may fit several. All of those are kept, and they must agree when a pipeline runs.
+"""
+
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
+)
+_DAY = r"\d{1,2}(?:st|nd|rd|th)?"
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_WEEKDAYS_IN_CHINESE = "一二三四五六日"
+_DAYS_AWAY = {"yesterday": -1, "today": 0, "tomorrow": 1, "前天": -2, "昨天": -1, "今天": 0}
+_DAYS_AWAY |= {"明天": 1, "后天": 2}
+_SHIFTS = {"last": -1, "this": 0, "next": 1, "上": -1, "本": 0, "这": 0, "下": 1}
+
+_DAY_OF_YEAR = rf"{_MONTH} {_DAY}|{_DAY}(?: of)? {_MONTH}|\d{{1,2}}月\d{{1,2}}[日号]"
+_WEEKDAY = (
+    rf"(?:(last|this|next) )?({'|'.join(_WEEKDAYS)})"
+    rf"|([上本这下])?个?(?:周|星期)([{_WEEKDAYS_IN_CHINESE}天])"
+)
+_PERIOD = r"(last|this|next) (week|month|year)|([上本这下])个?(周|星期|月)"
+_MINUTES_IN = {"hour": 60, "hr": 60, "小时": 60, "minute": 1, "min": 1, "分钟": 1}
+
+DAY_OF_YEAR = re.compile(rf"(?<![a-z\d])(?:{_DAY_OF_YEAR})(?![a-z\d])", re.IGNORECASE)
+RELATIVE_DATE = re.compile(
+    rf"(?<![a-z\d])(?:(?:{_DAY_OF_YEAR})(?!,? \d{{4}})|{_WEEKDAY}|{_PERIOD}|{'|'.join(_DAYS_AWAY)})"
+    r"(?![a-z])(?!(?<=\d)[\d:])",
+    re.IGNORECASE,
+)
+DURATION = re.compile(
+    rf"(\d{{1,5}}(?:\.\d+)?|\ban?(?= )|半)[ -]?个?({'|'.join(_MINUTES_IN)})s?(?![a-z])",
+    re.IGNORECASE,
+)
+_TODAY = re.compile(
+    rf"(?i:\b(?:today|now|current(?:ly)?)\b|\bdate\s?[:=]|今天|今日|当前|现在)[^\n\d]{{0,40}}?({DATE})"
+)
+
+
+def to_relative_date(text: str, reading: str, today: date) -> date | None:
+    """Return the day that a text names, or None if this reading does not settle it."""
+    text = fold(text)
+    if period := re.fullmatch(_PERIOD, text):
+        shift, unit = filter(None, period.groups())
+        return _end_of_period(_SHIFTS[shift], unit, reading, today)
+    if reading in ("first day", "last day"):
+        return None
+    if text in _DAYS_AWAY:
+        return today + timedelta(_DAYS_AWAY[text])
+    if weekday := re.fullmatch(_WEEKDAY, text):
+        return _weekday(weekday, reading, today)
+    if re.fullmatch(_DAY_OF_YEAR, text):
+        return _day_of_year(text, reading, today)
+    written = to_date(text)
+    return date.fromisoformat(written) if written == to_date(text, True) and written else None
+
+
+@lru_cache(maxsize=64)
+def today_in(instructions: str) -> str | None:
+    """Return the date that a text gives as the present, if it gives exactly one."""
+    found = {to_date(written) for written in _TODAY.findall(instructions)}
+    return found.pop() if len(found) == 1 else None
+
+
+def to_minutes(text: str) -> int | None:
+    if not (written := DURATION.fullmatch(text)):
+        return None
+    count = {"a": 1, "an": 1, "半": 0.5}.get(written[1].lower()) or to_number(written[1]) or 0
+    minutes = count * _MINUTES_IN[written[2].lower()]
+    return int(minutes) if minutes == int(minutes) else None
+
+
+def to_daytime(text: str) -> str | None:
+    """Return a time as `HH:MM`, taking "3:30" for the afternoon. Seven and eight may be either."""
+    if not (bare := re.fullmatch(r"([1-9]|1[0-2])(?::([0-5]\d))?", text)):
+        return to_time(text)
+    hour = int(bare[1])
+    return None if hour in (7, 8) else f"{hour + 12 * (hour < 7):02}:{bare[2] or '00'}"
+
+
+def _day_of_year(text: str, reading: str, today: date) -> date | None:
+    spelled = re.sub(r"(\d+)月(\d+).", rf"{today.year}-\1-\2", text)
+    day: date = parser.parse(spelled, default=datetime(today.year, 1, 1)).date()
+    if day.year != today.year:  # "May 45" is read as a year
+        return None
+    years = 1 if reading == "coming" and day < today else 0
+    years = -1 if reading == "past" and day > today else years
+    return day.replace(year=day.year + years)
+
+
+def _weekday(written: re.Match[str], reading: str, today: date) -> date | None:
+    """People differ on "next Friday", so it names a day only where both of its senses do."""
+    if written[2]:
+        shift, number = written[1], _WEEKDAYS.index(written[2])
+    else:
+        shift, number = written[3], _WEEKDAYS_IN_CHINESE.index(written[4].replace("天", "日"))
+    ahead = number - today.weekday()
+    if not shift:
+        days = {"coming": ahead % 7, "past": ahead % 7 - 7}.get(reading)
+        return today + timedelta(days) if days and ahead else None
+    by_calendar = ahead + 7 * _SHIFTS[shift]
+    nearest = ahead % 7 - 7 if _SHIFTS[shift] < 0 else ahead % 7
+    return today + timedelta(by_calendar) if written[4] or by_calendar == nearest else None
+
+
+def _end_of_period(shift: int, unit: str, reading: str, today: date) -> date | None:
+    if unit in ("month", "月"):
+        start, length = today.replace(day=1), relativedelta(months=1)
+    elif unit == "year":
+        start, length = today.replace(month=1, day=1), relativedelta(years=1)
+    else:
+        start, length = today - timedelta(today.weekday()), relativedelta(weeks=1)
+    first: date = start + length * shift
+    return {"first day": first, "last day": first + length - timedelta(1)}.get(reading)

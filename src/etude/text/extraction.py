@@ -1,0 +1,166 @@
+"""Finding values in plain text, by their form and what stands around them."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from etude.text.tokens import (
+    ALPHANUMERIC,
+    HAN,
+    LETTER,
+    has_han,
+    name_words,
+    singular,
+    stems,
+    words,
+)
+from etude.text.values import CHUNK, DATE, EMAIL, NUMBER
+
+_NAME = r"[A-ZÀ-Þ][a-zß-ÿ]+(?:[-']?[A-Z][a-zß-ÿ]+)?"
+
+LONGEST_REMEMBERED = 4000  # characters
+
+LIKE = "code like"
+"""The form whose `prefix` is a whole pattern, from `mask_of`."""
+_MASKS = {"a": "[a-z]++", "A": "[A-Z]++", "9": r"\d++"}
+
+FORMS = {
+    "email address": EMAIL,
+    "date": DATE,
+    "digits": r"\d+",
+    "number": NUMBER,
+    "number in groups": r"\+?\(?\d{1,4}\)?(?:[ -]\d{2,5}){2,4}",
+    "code in capitals": r"[A-Z0-9]+",
+    "code": rf"(?=[^\s{HAN}]{{0,60}}[\d_]){CHUNK}",
+    "full name": rf"{_NAME}(?: {_NAME})+",
+    "name": rf"{_NAME}(?: {_NAME})*",
+    "word": rf"{CHUNK}|[{HAN}]+",
+    "text": r"\S[^\n]{0,500}?",
+    LIKE: "(?!)",
+}
+"""From the narrowest to the widest."""
+
+_BEFORE = [
+    re.compile(rf"(?:{LETTER}+[^\w]*){{{count}}}$|[{HAN}]{{{count + 1}}}\W*$") for count in (1, 2)
+] + [re.compile(r"[^\w\s]\s?$")]
+_AFTER = [re.compile(r"\s?[^\w\s]"), re.compile(rf"\W*(?:{LETTER}+|[{HAN}])")]
+_LABELLED = re.compile(
+    rf"(?P<label>(?<!{ALPHANUMERIC})(?:{LETTER}\w{{0,40}}|[{HAN}]{{2}})(?:\s?[:=：]\s?| )[#$€£¥]?"
+    r"|[#$€£¥(\[])"
+    rf"(?=(?P<value>{NUMBER}(?![-./@]?{ALPHANUMERIC})|{CHUNK}|[{HAN}]+))"
+)
+_NOISE = re.compile(r"\w*(?:error|exception)s?|false|true|null|none|ok|success|message|detail")
+
+
+def find(text: str, form: str, before: str, after: str, prefix: str, length: int) -> list[str]:
+    """Every value of a form, in order. A `length` of 0 allows any; a newline is a line's edge."""
+    search = _remembered if len(text) <= LONGEST_REMEMBERED else _matches
+    matches = search(_pattern(form, before, after, prefix, has_han(text)), text)
+    return [match for match in matches if not length or len(match) == length]
+
+
+def _matches(pattern: re.Pattern[str], text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(pattern.findall(text)))
+
+
+# A conversation's earlier messages are searched again at each of its turns.
+_remembered = lru_cache(maxsize=4096)(_matches)
+
+
+@lru_cache(maxsize=4096)
+def _pattern(form: str, before: str, after: str, prefix: str, for_han: bool) -> re.Pattern[str]:
+    left = "^" * before.startswith("\n") + f"(?i:{re.escape(before.lstrip(chr(10)))})"
+    right = "$" if after == "\n" else f"(?i:{re.escape(after)})"
+    if not before or re.match(LETTER, before):
+        left = rf"(?<!{ALPHANUMERIC})(?<!{ALPHANUMERIC}[-./@]){left}"
+    if not after:
+        right = "$" if form == "text" else rf"(?![-./@]?{ALPHANUMERIC})"
+    value = f"{re.escape(prefix)}(?:{FORMS[form]})"
+    if form == LIKE:
+        value = "".join(_MASKS.get(c, re.escape(c)) for c in prefix) or "(?!)"
+    pattern = f"{left}({value}){right}"
+    # Compiling a range visits each of its characters, and learning compiles hundreds of patterns.
+    return re.compile(pattern if for_han else pattern.replace(HAN, "字"), re.MULTILINE)
+
+
+def mask_of(value: str) -> str:
+    """A value's pattern, with a run of each class as one character: `a_a_9` for `ann_lee_42`."""
+    for letter, run in _MASKS.items():
+        value = re.sub(run, letter, value)
+    return value
+
+
+def cells(line: str) -> list[str]:
+    """The columns of a line of a table, between the widest kind of separator that it has."""
+    separator = next((one for one in (r"\||\t", r" {2,}", r",") if re.search(one, line)), " ")
+    return [cell.strip() for cell in re.split(separator, line.strip(" |"))]
+
+
+def surroundings(text: str, value: str) -> Iterator[tuple[str, str]]:
+    """What stands before and after a value in a text, in the forms that `find` takes."""
+    for match in list(re.finditer(re.escape(value), text))[:3]:
+        line_before = text[: match.start()].rpartition("\n")[2][-60:]
+        line_after = text[match.end() :].partition("\n")[0][:60]
+        befores = [m.group() for pattern in _BEFORE if (m := pattern.search(line_before))]
+        afters = [m.group() for pattern in _AFTER if (m := pattern.match(line_after))]
+        for after in ["", *(afters if line_after else ["\n"])]:
+            for before in [*(befores if line_before else ["\n"]), ""]:
+                yield before, after
+
+
+def labels_in(text: str) -> list[tuple[str, str, str]]:
+    """How to `find` the values of a plain text: after "key:", after a word, or by their column."""
+    labels = []
+    for match in _LABELLED.finditer(text):
+        before, value = match.group("label"), match.group("value")
+        form = "number" if re.fullmatch(NUMBER, value) else "word"
+        if re.search(r"[:=：(\[]", before) or re.search(r"\d", value):
+            labels.append((form, before, ""))
+        if before.rstrip().endswith((":", "=", "：")) and form == "word":
+            rest = re.match(r"[^,;|()\n，]*?(?= \w+=|[,;|()\n，]|$)", text[match.start("value") :])
+            if rest and " " in rest.group().strip():
+                end = text[match.start("value") + rest.end() :]
+                labels.append(
+                    ("text", before, m.group() if (m := re.match(r" \w+=|[^\n]", end)) else "")
+                )
+    labels += [
+        ("number", "", unit) for unit in re.findall(r"\d( ?%| ?[A-Za-z]{1,3}\b|[元个件天])", text)
+    ]
+    if re.match(rf"\W{{0,3}}{CHUNK}", text) and "\n" not in text.strip():
+        lead = re.match(r"\W{0,3}", text)
+        labels.append(("word", "\n" + (lead.group() if lead else ""), ""))
+    return list(dict.fromkeys(labels))
+
+
+def gist(text: str, values: str = "") -> str:
+    """What a message says, without the names, numbers and given values that vary in it."""
+    given = set(words(values))
+    chunks = re.findall(rf"{CHUNK}|[{HAN}]", text[:2000])
+    plain = [chunk for chunk in chunks if not re.search(r"[\d@/]", chunk)]
+    kept = [word for word in words(" ".join(plain)) if not _NOISE.fullmatch(word)]
+    return " ".join([word for word in kept if word not in given][:20])
+
+
+def share_mentioned(value: str, texts: tuple[str, ...]) -> float:
+    """The share of a value's words that the texts use. An identifier counts only if whole."""
+    parts = _parts(value)
+    if not parts:
+        return 0
+    vocabulary, run_together = _vocabulary(texts)
+    whole = "".join(parts)
+    if len(whole) > 4 and whole in run_together:
+        return 1
+    if any(part.isdigit() for part in parts):
+        return float(all(part in vocabulary for part in parts))
+    return sum(part in vocabulary for part in parts) / len(parts)
+
+
+@lru_cache(maxsize=16384)
+def _parts(value: str) -> tuple[str, ...]:
+    return tuple(singular(word) for word in name_words(value[:200]))
+
+
+@lru_cache(maxsize=1024)
+def _vocabulary(texts: tuple[str, ...]) -> tuple[frozenset[str], str]:
+    said = [stem for text in texts for stem in stems(text)]
+    return frozenset(said), "".join(said)

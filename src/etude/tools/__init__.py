@@ -1,0 +1,1 @@
+"""A user's tools: Python functions, MCP servers and environments."""

@@ -14,7 +14,7 @@ from benchmarks.model import PROGRESS
 from etude import EtudeError
 from etude.episodes.intake import episode_from
 from etude.labs.experiments.arms import BUILT_IN
-from etude.labs.experiments.run_log import Results, Trial
+from etude.labs.experiments.run_log import Results, TrialEntry
 from etude.labs.experiments.runner import Experiment, run_experiment
 from etude.tools.environment import World
 from examples import teacher
@@ -135,11 +135,11 @@ def run(
         raise SystemExit(str(error)) from None
 
 
-def wrong_writes(trials: Sequence[Trial]) -> int:
+def wrong_writes(trials: Sequence[TrialEntry]) -> int:
     return int(sum(trial.measures["wrong_writes"] for trial in trials))
 
 
-def _print_trial(arm: str, trial: Trial) -> None:
+def _print_trial(arm: str, trial: TrialEntry) -> None:
     verdict = "WRONG WRITE" if wrong_writes([trial]) else "solved" if trial.solved else "not solved"
     print(f"{arm:9} {verdict:11} {trial.calls:2} calls  {trial.request}", flush=True)
     if not trial.solved:

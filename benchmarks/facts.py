@@ -18,7 +18,7 @@ from etude.episodes.episode import Turn
 from etude.llm.errors import BadReply, ModelUnavailable
 from etude.llm.models import Models
 from etude.llm.work import answered
-from etude.memory.evidence import Statement
+from etude.memory.evidence import UserStatement
 from etude.memory.extraction import Hearing
 from etude.memory.facts import Facts
 from etude.store.database import Store
@@ -63,7 +63,7 @@ def reconciling(facts: Facts, models: Models, pairs: list) -> dict:
     for old, new, wanted in pairs:
         hearing = new_user(facts)
         facts.add(Fact(old, hearing.owner, hearing.scope, "user", said_at=hearing.said_at - 1))
-        answered(hearing.keep(new, new, Statement(new, new, "")), models)
+        answered(hearing.keep(new, new, UserStatement(new, new, "")), models)
         left = [fact.text for fact in facts.standing(hearing.owner, hearing.scope)]
         got = "both" if len(left) == 2 else "new" if left == [new] else "old"
         is_right = got == wanted or (wanted == "either" and got != "both")

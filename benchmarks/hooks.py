@@ -18,8 +18,8 @@ from pathlib import Path
 
 import etude
 from etude.serve.coding.learner import is_learning
-from etude.serve.coding.spool import Desk
-from etude.strategies.lessons import Lessons
+from etude.serve.coding.spool import Spool
+from etude.strategies.lessons import LessonSelector
 
 FIXES = {
     "pytest tests": "uv run pytest tests",
@@ -67,7 +67,7 @@ def write_transcript(folder: Path, project: Path, tasks: int = 5, calls: int = 1
 
 def relevance(library: etude.Library, scope: dict, prompts: dict) -> dict:
     """Each prompt is labelled with a phrase of the lesson that it calls for, or with nothing."""
-    lessons, found, noise = Lessons(library._store), [], []
+    lessons, found, noise = LessonSelector(library._store), [], []
     for prompt, wanted in prompts.items():
         given = [entry.strategy.words for entry in lessons.for_prompt(prompt, scope)]
         is_right = any(wanted in words for words in given) if wanted else not given
@@ -92,7 +92,7 @@ def measure(sessions: int = 100, repeats: int = 9, cases: str = "test") -> dict:
         library.teach("\n".join(data["taught"]))
         figures = relevance(library, {"project": str(project)}, data[cases])
         library.teach("\n".join(_more_rules()))
-        lessons = len(Lessons(library._store).entries())
+        lessons = len(LessonSelector(library._store).entries())
         times = _times(project, repeats)
     return {"sessions": sessions, "lessons": lessons, **times, **figures}
 
@@ -115,7 +115,7 @@ def _times(project: Path, repeats: int) -> dict:
     options = {"cwd": project, "env": environment, "capture_output": True, "check": True}
     subprocess.run([sys.executable, "-m", "etude", "install", "claude-code", "--yes"], **options)
     hooks = json.loads((project / ".claude/settings.local.json").read_text("utf-8"))["hooks"]
-    desk = Desk(project / ".etude")
+    desk = Spool(project / ".etude")
 
     def fire(event: str, **fields: str) -> tuple[float, float, bytes]:
         given = json.dumps({"session_id": f"b{next(_sessions)}", "cwd": str(project)} | fields)

@@ -9,7 +9,7 @@ from benchmarks.errands import TRAINING, Jobs, errand, parser_for, run
 from benchmarks.model import served_model
 from etude.cli.experiment import report
 from etude.labs.experiments.arms import BUILT_IN
-from etude.labs.experiments.summary import Summary, summarise
+from etude.labs.experiments.summary import ExperimentSummary, summarise
 from examples.environment import Errand
 
 CALLS = 15
@@ -77,7 +77,7 @@ def held_out() -> list[Errand]:
     ]
 
 
-def target_met(summaries: dict[str, Summary]) -> bool | None:
+def target_met(summaries: dict[str, ExperimentSummary]) -> bool | None:
     """None unless both arms ran every task."""
     react, ice = summaries.get("react"), summaries.get("ice")
     if not react or not ice or ice.total.tasks < len(errands()):

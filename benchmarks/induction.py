@@ -24,8 +24,8 @@ from etude import EtudeError
 from etude.episodes.episode import Episode
 from etude.episodes.intake import episode_from
 from etude.learn.programs.code import text_of
-from etude.learn.programs.repair import Honing
-from etude.learn.programs.writer import Writer
+from etude.learn.programs.repair import Repairer
+from etude.learn.programs.writer import ProgramWriter
 from etude.learn.report import Report
 from etude.learn.round import learn
 from etude.llm import wire
@@ -79,7 +79,7 @@ def induce(kind: str, ground: str, model: str) -> tuple[list[Attempt], Report]:
 def _watching(kind: str) -> Iterator[dict[str, Attempt]]:
     """Notes each version as the lints or the tests decide on it."""
     attempts: dict[str, Attempt] = {}
-    checked, tested = Writer._checked, Honing.tested
+    checked, tested = ProgramWriter._checked, Repairer.tested
 
     def note(functions, call, gate, why):
         code = text_of(functions.values())
@@ -103,7 +103,10 @@ def _watching(kind: str) -> Iterator[dict[str, Attempt]]:
         note(functions, tests.first.call, "tests" if lacks else "admitted", lacks or "")
         return version
 
-    with patch.object(Writer, "_checked", checking), patch.object(Honing, "tested", testing):
+    with (
+        patch.object(ProgramWriter, "_checked", checking),
+        patch.object(Repairer, "tested", testing),
+    ):
         yield attempts
 
 

@@ -16,7 +16,7 @@ from benchmarks.shop_truth import skills_of, truth_of
 from etude.episodes.episode import Call
 from etude.learn.programs.code import functions_in
 from etude.runtime.sandbox.linker import Catalogue
-from etude.verify.cases import Case
+from etude.verify.cases import ProgramCase
 from etude.verify.programs import prove
 from examples import teacher
 from examples.stock import CITIES, NAMES, PRODUCTS
@@ -107,8 +107,10 @@ def main() -> int:
     for kind, source in PROGRAMS.items():
         tasks = [task for task in benches["environment"].world.tasks() if task.kind == kind]
         tests = {
-            "recordings": [Case(call_for(source, run.task), run) for run in logs_of(kind)],
-            "environment": [Case(call_for(source, task.request), task) for task in tasks[:30]],
+            "recordings": [ProgramCase(call_for(source, run.task), run) for run in logs_of(kind)],
+            "environment": [
+                ProgramCase(call_for(source, task.request), task) for task in tasks[:30]
+            ],
         }
         for code in dict.fromkeys([source, *mutants(source)]):
             functions = functions_in(code, {})

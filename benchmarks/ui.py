@@ -21,12 +21,12 @@ import httpx2
 from sqlalchemy import insert, select
 
 from etude.browser.chromium import FLAGS, find_chromium
-from etude.labs.experiments.run_log import Ledger, Trial
+from etude.labs.experiments.run_log import RunLog, TrialEntry
 from etude.skills.skill import skill_markdown
 from etude.store import schema
 from etude.store.episode_writes import add_episodes
 from etude.store.episodes import load_episodes
-from etude.store.evaluations import Tested, add_evaluation
+from etude.store.evaluations import StoredEvaluation, add_evaluation
 from etude.store.skills import find_skill
 from etude.store.versions import Head, add_version, create_skill, set_mark
 from etude.store.working_copy import sync
@@ -75,7 +75,7 @@ def grow(store, size, chance):
                 files = {p: c.replace(b"billing", b"refunds") for p, c in skill.files.items()}
                 proposed = add_version(db, replace(skill, files=files), "proposal")
                 set_mark(db, skill.name, proposed.version, "proposed")
-                tested = Tested(time.time(), "undecided", 0.1, -0.1, 0.3, 20, 3, 1)
+                tested = StoredEvaluation(time.time(), "undecided", 0.1, -0.1, 0.3, 20, 3, 1)
                 add_evaluation(db, skill.name, 1, tested)
         use = db.execute(select(schema.uses)).first()._asdict()
         start, count = time.time() - YEAR, USES_A_SKILL * size
@@ -94,10 +94,12 @@ def grow(store, size, chance):
 def write_experiment(folder, chance):
     for arm in ("one", "two", "three"):
         (folder / "arms" / arm).mkdir(parents=True)
-        ledger = Ledger(folder / "arms" / arm / "steps.jsonl")
+        ledger = RunLog(folder / "arms" / arm / "steps.jsonl")
         for _ in range(150):
             spent = {"calls": chance.randint(1, 9), "tokens": chance.randint(500, 9000)}
-            ledger.enter(Trial(request="", solved=chance.random() < 0.7, status="done", **spent))
+            ledger.enter(
+                TrialEntry(request="", solved=chance.random() < 0.7, status="done", **spent)
+            )
 
 
 @contextmanager

@@ -26,48 +26,48 @@ Nesting of arguments and structured results | {episodes.results.MAX_DEPTH} level
 A tree of goals | {episodes.episode.MAX_GOAL_DEPTH} levels | The record is reported as bad
 Bad lines listed for one file | {episodes.log.MAX_LISTED} | The rest are counted
 Log between two spans of one trace | About {episodes.readers.traces.MAX_HELD:size} | The trace is read in two parts
-Conversations interleaved in a log of model calls | {episodes.growing.MAX_OPEN}, or {episodes.growing.MAX_HELD:size} | The earlier part is an episode too, until the library replaces it with the later
+Conversations interleaved in a log of model calls | {episodes.incremental.MAX_OPEN}, or {episodes.incremental.MAX_HELD:size} | The earlier part is an episode too, until the library replaces it with the later
 
 [Pipelines](pipelines.md)
 A request; the calls of a run | {synth.examples.MAX_REQUEST} characters; {synth.examples.MAX_CALLS} | The run teaches reads only
-Steps; nested loops | {synth.procedure.MAX_STEPS}; {synth.procedure.MAX_LOOP_DEPTH} | The kind of task is not learned
-Runs learned from, in one scope | {learn.sampling.MAX_ALIKE} with the same tools and outcome, and {learn.sampling.MAX_BYTES:size} in all | The newest are taken from the last {learn.sampling.LOOKS_BACK}, 100 at a time for each way of opening a request. The rest stay stored
+Steps; nested loops | {synth.procedure.induction.MAX_STEPS}; {synth.procedure.induction.MAX_LOOP_DEPTH} | The kind of task is not learned
+Runs learned from, in one scope | {learn.sample.MAX_ALIKE} with the same tools and outcome, and {learn.sample.MAX_BYTES:size} in all | The newest are taken from the last {learn.sample.LOOKS_BACK}, 100 at a time for each way of opening a request. The rest stay stored
 Model turns that teach reads and steps | {learn.fragments.MAX_TURNS}, and {learn.fragments.MAX_BYTES:size} of results | An even sample is taken
 Runs in a forecast | {learn.forecast.MAX_EPISODES} | The first are taken
-Wordings of a kind that no one procedure explains | {synth.clusters.MAX_WORDINGS} | The kind is not parted
-Turns, and characters of each, that the odds of a read look at | The latest {run.decision_point.MAX_TURNS}; {run.mentions.MAX_TEXT} | The rest give no sign and no value
+Wordings of a kind that no one procedure explains | {synth.grouping.clusters.MAX_WORDINGS} | The kind is not parted
+Turns, and characters of each, that the odds of a read look at | The latest {runtime.decision_point.MAX_TURNS}; {runtime.mentions.MAX_TEXT} | The rest give no sign and no value
 A request to match | {match.parser.MAX_CHARACTERS} characters | It is handed back
 Rounds of nested loops | {dsl.evaluate.MAX_ROUNDS} | It is handed back
-Reads proposed at once | {run.dispatch.MAX_READS_AHEAD} | The rest are left out of that turn
+Reads proposed at once | {runtime.dispatch.MAX_READS_AHEAD} | The rest are left out of that turn
 Nesting of a term in `pipeline.json` | {dsl.syntax.MAX_DEPTH} levels | The file is refused
 
 [Programs](programs.md)
 A program's file | {skills.program.MAX_BYTES:size} | It is refused
-Tests of a learned program | {learn.programs.workshop.MOST_REPLAYED} recorded runs, or {learn.programs.honing.MOST_REHEARSED} tasks of an environment | The rest are not used
-Tasks that `etude practise` chooses among | {agent.practice.MOST_TASKS} | The first are taken
-Fragments that one `etude refactor` takes out | {curate.refactoring.planning.MAX_FRAGMENTS}, of {curate.refactoring.extracting.MAX_STATEMENTS} statements each | Run it again for more
+Tests of a learned program | {learn.programs.workshop.MAX_REPLAYED} recorded runs, or {learn.programs.repair.MAX_REHEARSED} tasks of an environment | The rest are not used
+Tasks that `etude practise` chooses among | {labs.practice.exercises.MAX_TASKS} | The first are taken
+Fragments that one `etude refactor` takes out | {labs.refactor.plan.MAX_FRAGMENTS}, of {labs.refactor.extract.MAX_STATEMENTS} statements each | Run it again for more
 
 [Training](training.md)
-Runs of one skill that become examples | {train.pairs.RUNS_OF_A_SKILL} | A sample is taken
-Tasks with no kind, from which chains are drawn | {train.chains.MOST_UNNAMED} | The first are taken
+Runs of one skill that become examples | {labs.train.pairs.RUNS_OF_A_SKILL} | A sample is taken
+Tasks with no kind, from which chains are drawn | {labs.train.chains.MAX_UNNAMED} | The first are taken
 
 [Lessons](lessons.md)
 A shell command | {learn.lessons.shell.MAX_LENGTH} characters | It teaches nothing, and counts as an edit
-A workflow | {learn.workflows.drafting.MAX_STEPS} steps, of {learn.workflows.consolidating.MAX_TEXT} characters each | It is not learned
-A task that is planned with no model | {language.templates.MAX_TEXT} characters | It fits no workflow
-Episodes for `etude create` | {learn.guides.MOST_EPISODES} | They are refused
+A workflow | {learn.workflows.drafts.MAX_STEPS} steps, of {learn.workflows.consolidation.MAX_TEXT} characters each | It is not learned
+A task that is planned with no model | {text.templates.MAX_TEXT} characters | It fits no workflow
+Episodes for `etude create` | {learn.guides.MAX_EPISODES} | They are refused
 
 [Strategies and facts](memory.md)
-A strategy; all that is taught at once | {learn.strategies.normalising.MAX_RULE} characters; {learn.strategies.normalising.MAX_TEXT} | It is refused
-Standing rules in a prompt | {agent.driver.dispatching.MOST_STANDING} | The rest are left out
-Model calls for one `advise` | {agent.driver.advising.MOST_CALLS} | Recall decides the rest
-A goal for `etude plan` | {agent.driver.planning.MAX_GOAL} characters | It is refused
-Dialogues for `etude teach --watch` | {learn.strategies.watching.MAX_DIALOGUES} | The rest are not read
+A strategy; all that is taught at once | {strategies.normalise.MAX_RULE} characters; {strategies.normalise.MAX_TEXT} | It is refused
+Standing rules in a prompt | {strategies.goals.MAX_STANDING} | The rest are left out
+Model calls for one `advise` | {strategies.advisor.MAX_CALLS} | Recall decides the rest
+A goal for `etude plan` | {strategies.planner.MAX_GOAL} characters | It is refused
+Dialogues for `etude teach --watch` | {strategies.demonstrations.MAX_DIALOGUES} | The rest are not read
 A fact | {memory.facts.MAX_FACT} characters | It is refused
 Facts in a prompt | {memory.facts.PROMPT_TOKENS} tokens | The rest are left out
 
 [The agent](agent.md)
-Repairs in one task | {agent.pursuing.MAX_REPAIRS} | The task fails
+Repairs in one task | {agent.loop.MAX_REPAIRS} | The task fails
 A guide's script, by `skill_run` | {agent.scripts.TIMEOUT} seconds; {agent.scripts.MAX_OUTPUT:size} of output | It is stopped; the output is cut
 
 [The library](library.md)
@@ -76,54 +76,54 @@ Depth of its paths, and of its YAML | {skills.standard.MAX_DEPTH} levels | The f
 `SKILL.md` | {skills.folder.MAX_MAIN_BYTES:size}, with {skills.front_matter.MAX_CHARACTERS} characters of front matter | The folder is refused
 Waiting for another writer | {store.database.LOCK_WAIT_SECONDS} seconds | An error, with nothing lost
 Waiting for PostgreSQL | 10 seconds to connect, and 30 on an open connection | An error, with nothing lost
-Findings of one kind that `etude check` lists | {store.checking.MOST_LISTED} | The rest are left out
+Findings of one kind that `etude check` lists | {store.integrity.MAX_LISTED} | The rest are left out
 
 [Workers](scale.md)
 Workers that die on one job | {serve.worker.queue.MAX_ATTEMPTS} | The job is given up
 The wait of `--queue` for a first worker | {serve.worker.queue.FIRST_WORKER_SECONDS} seconds | An error
-Keeping a report that nobody waited for | {serve.worker.working.KEPT_SECONDS} seconds | It is dropped
+Keeping a report that nobody waited for | {serve.worker.process.KEPT_SECONDS} seconds | It is dropped
 
 [Recall](recall.md)
 A query | {recall.index.MAX_QUERY} characters for keywords, and {recall.embedder.MAX_TOKENS} tokens for its vector | The rest is not read
 A description or a task; a body | {recall.collection.MAX_SUMMARY} characters; {recall.collection.MAX_BODY}, with {recall.episodes.MAX_RESULT} of each call | The rest is not indexed
-One call of `skill_view`; of `skill_manage` | {agent.viewing.PAGE} characters; {agent.authoring.MAX_CONTENT} | It is paged; it is refused
+One call of `skill_view`; of `skill_manage` | {agent.skill_files.PAGE} characters; {agent.skill_edits.MAX_CONTENT} | It is paged; it is refused
 
 [Evidence](evidence.md)
-Tasks in a paired test or an environment | {run.environment.MAX_TASKS} | They are refused
-Paired tests kept for one version | {store.evaluations.MOST_KEPT} | The oldest goes
-Uses that wait while another program writes | {store.notes.MOST_WAITING} | The rest go unrecorded
-A note of feedback | {store.feedback.LONGEST_NOTE} characters | It is refused
+Tasks in a paired test or an environment | {tools.environment.MAX_TASKS} | They are refused
+Paired tests kept for one version | {store.evaluations.MAX_KEPT} | The oldest goes
+Uses that wait while another program writes | {store.notes.MAX_WAITING} | The rest go unrecorded
+A note of feedback | {store.feedback.MAX_NOTE} characters | It is refused
 
 [The review page](evidence.md#the-review-page)
 A request | {serve.review.app.MAX_BODY:size} | 413
-A file to show or edit | {store.editing.MAX_TEXT_BYTES:size} | Use `skills/`
-Markdown on a skill's page | {serve.review.rendering.MAX_MARKDOWN} characters | A link leads to the file
+A file to show or edit | {lifecycle.edits.MAX_TEXT_BYTES:size} | Use `skills/`
+Markdown on a skill's page | {serve.review.render.MAX_MARKDOWN} characters | A link leads to the file
 One text of an episode | {serve.review.episodes.LONGEST} characters | `etude episodes show ID --full` has the rest
-Episodes replayed for one page | {verify.traffic.MOST_EPISODES}, and {verify.traffic.MOST_BYTES:size} | The newest are taken
+Episodes replayed for one page | {verify.traffic.MAX_EPISODES}, and {verify.traffic.MAX_BYTES:size} | The newest are taken
 Words in a search | {store.overview.MAX_WORDS} | The rest are ignored
 
 [Upkeep](upkeep.md)
-Skills compared with one | The {curate.upkeep.likeness.MOST_NEIGHBOURS} nearest, until {curate.upkeep.merging.MOST_REFUSALS} are refused | The rest are not merged with it
-Guides with text of their own, in one merged guide | {curate.upkeep.merging.MOST_VARIANTS} | Only exact copies still go
-Differing sentences and lines in a pair | {curate.upkeep.differences.MOST_UNITS} | They are not merged
+Skills compared with one | The {curate.similarity.neighbours.MAX_NEIGHBOURS} nearest, until {curate.merge.groups.MAX_REFUSALS} are refused | The rest are not merged with it
+Guides with text of their own, in one merged guide | {curate.merge.groups.MAX_VARIANTS} | Only exact copies still go
+Differing sentences and lines in a pair | {curate.similarity.differences.MAX_UNITS} | They are not merged
 
 [The proxy](proxy.md)
-A request's body | {serve.wire.bodies.MAX_BODY:size} | 413, at once
+A request's body | {serve.proxy.wire.bodies.MAX_BODY:size} | 413, at once
 A decision | {serve.proxy.relay.DEADLINE} second | That request goes upstream, and so do others until the decision ends
 Traffic that waits for a locked library | {serve.proxy.backlog.MAX_WAITING:size} | Turns go unrecorded, with a warning
-Shutting down | {serve.listening.GRACE} seconds for requests, and {serve.proxy.relay.FLUSH_SECONDS} more for recording | The rest is cut off
+Shutting down | {serve.server.GRACE} seconds for requests, and {serve.proxy.relay.FLUSH_SECONDS} more for recording | The rest is cut off
 
 [Hooks and MCP](coding-agents.md)
-A hook's time; its wait for a locked library | {serve.hooks.entry.SECONDS} seconds; {serve.hooks.prompt.LOCK_WAIT_SECONDS} | It adds nothing, and exits with 0
-A hook's input | {serve.hooks.entry.MAX_INPUT:size} | The same
-A prompt | {serve.hooks.choosing.ENDS} characters at each end, and {serve.hooks.choosing.MOST_SENTENCES} sentences of those | The middle is not read
-Added to one prompt | {serve.hooks.choosing.MOST_LESSONS} lessons, and {serve.hooks.choosing.MOST_STANDING} standing rules | The rest are left out
+A hook's time; its wait for a locked library | {serve.coding.entry.SECONDS} seconds; {serve.coding.prompt.LOCK_WAIT_SECONDS} | It adds nothing, and exits with 0
+A hook's input | {serve.coding.entry.MAX_INPUT:size} | The same
+A prompt | {strategies.lessons.ENDS} characters at each end, and {strategies.lessons.MAX_SENTENCES} sentences of those | The middle is not read
+Added to one prompt | {strategies.lessons.MAX_LESSONS} lessons, and {strategies.lessons.MAX_STANDING} standing rules | The rest are left out
 A request to `etude mcp --http` | {serve.mcp.MAX_BODY:size} | 413
-Sentences in one call of its `teach` | {agent.contributing.MOST_RULES} | They are refused
+Sentences in one call of its `teach` | {agent.feedback_tools.MAX_RULES} | They are refused
 
 [Tools](tools.md)
-An MCP server's start | {run.mcp_tools.START_SECONDS} seconds | An error
-An MCP tool's name | {run.mcp_tools.MAX_NAME} characters | It is shortened
+An MCP server's start | {tools.mcp_client.START_SECONDS} seconds | An error
+An MCP tool's name | {tools.mcp_client.MAX_NAME} characters | It is shortened
 A page's tree, in the browser | {browser.tools.MAX_TREE} characters | It is cut, with a note that says so
 """
 

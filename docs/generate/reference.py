@@ -16,7 +16,7 @@ from etude.agent.feedback_tools import contribution_tools
 from etude.cli import app, usage
 from etude.serve.coding.entry import options_in
 from etude.serve.coding.setup.places import EVENTS
-from etude.serve.proxy.metrics import Tally
+from etude.serve.proxy.metrics import Metrics
 from etude.settings import Settings
 
 OPENING = """\
@@ -183,7 +183,7 @@ def _mcp_tools() -> list:
 
 
 def _metrics() -> Iterator[tuple[str, str]]:
-    for metric in Tally().registry.collect():
+    for metric in Metrics().registry.collect():
         yield metric.name + "_total" * (metric.type == "counter"), metric.documentation
 
 

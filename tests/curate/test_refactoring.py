@@ -25,7 +25,7 @@ from etude.skills.skill import Draft, Evidence
 from etude.store.skills import find_skill, pending_proposals
 from etude.tools.policy import Policy
 from etude.tools.toolbox import Toolbox
-from etude.verify.cases import Case, add_cases, episode_of
+from etude.verify.cases import ProgramCase, add_cases, episode_of
 
 SOURCES = {
     "cancel-latest": '''
@@ -86,7 +86,7 @@ def learn(name, source, others=(), runs=20):
         given = {function.parameters[0].name: f"N{number}x"}
         _, made = ran(skill, others, **given)
         run = episode_of(f"{name} for N{number}x", made, "Done.", {})
-        cases.append(Case(Call(name=function.name, arguments=given), run))
+        cases.append(ProgramCase(Call(name=function.name, arguments=given), run))
     add_cases(store, name, cases)
     with store.writing() as db:
         submit(db, [Draft(replace(skill, evidence=Evidence(support=runs)), name, frozenset())])

@@ -15,9 +15,9 @@ import etude
 from etude.curate.forget import forget, select_episodes
 from etude.episodes import bookmarks
 from etude.learn import sample as sampling
-from etude.learn.cache import Parts
-from etude.learn.executor import Alone
-from etude.learn.intake import Reading, read_logs
+from etude.learn.cache import PartCache
+from etude.learn.executor import LocalExecutor
+from etude.learn.intake import LogReading, read_logs
 from etude.learn.round import Report, learn
 from etude.learn.tasks import TASKS
 from etude.lifecycle.admission import learned_by
@@ -128,7 +128,7 @@ def test_a_log_that_is_read_as_it_grows_gives_what_it_gives_whole(form, data):
         for cut in [*sorted(cuts), len(whole)]:
             log.write_bytes(whole[:cut])
             report = Report()
-            read_logs(library._store, [Path(folder, "other.jsonl"), log], Reading(), report)
+            read_logs(library._store, [Path(folder, "other.jsonl"), log], LogReading(), report)
         expected = etude.read_episodes(Path(folder, "*.jsonl"))
         assert sorted(stored(library), key=repr) == sorted(expected, key=repr)
         assert not report.read.problems
@@ -137,7 +137,7 @@ def test_a_log_that_is_read_as_it_grows_gives_what_it_gives_whole(form, data):
 def parts_done(library):
     done = []
 
-    class Watched(Alone):
+    class Watched(LocalExecutor):
         def do(self, work, items):
             done.extend(items)
             return super().do(work, items)
@@ -149,7 +149,7 @@ def parts_done(library):
 def taught(location, *logs):
     library = etude.Library(location, "none", teacher.READ_ONLY, ["*"])
     for log, project in logs:
-        read_logs(library._store, [log], Reading(scope={"project": project}), Report())
+        read_logs(library._store, [log], LogReading(scope={"project": project}), Report())
     return library
 
 
@@ -186,7 +186,7 @@ def test_nothing_is_kept_of_an_episode_that_is_forgotten_during_a_round(location
     library = taught(location, (write_log(Path("a.jsonl"), runs), "a"))
     store, victims = library._store, [stored(library)[0].id]
 
-    class Forgetful(Alone):
+    class Forgetful(LocalExecutor):
         def do(self, work, items):
             results = super().do(work, items)
             if victims and items[0].kind:
@@ -203,14 +203,14 @@ def test_rounds_that_overlap_do_not_learn_a_task_under_two_names(location, monke
     # From these alone, the skill would get another name than from all.
     few = [run for run in runs if "Any news" in json.dumps(run)]
     later = [write_log(Path("all.jsonl"), runs)]
-    findings = Parts.findings
+    findings = PartCache.findings
 
     def overtaken(*arguments):
         if later:
             etude.Library(location, read_only=["get_*"]).learn(later.pop())
         return findings(*arguments)
 
-    monkeypatch.setattr(Parts, "findings", overtaken)
+    monkeypatch.setattr(PartCache, "findings", overtaken)
     library = etude.Library(location, read_only=["get_*"])
     library.learn(write_log(Path("few.jsonl"), few))
     with library._store.reading() as db:

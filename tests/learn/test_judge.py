@@ -10,7 +10,7 @@ import etude
 from etude.episodes.episode import Call, Episode, Turn
 from etude.learn import round
 from etude.learn.judge import judge
-from etude.learn.learner import Findings, Learner
+from etude.learn.learner import Learner, LearnerResult
 from etude.learn.tasks import TASKS
 from etude.llm.errors import ModelUnavailable
 from etude.store.episode_writes import set_outcome
@@ -172,7 +172,7 @@ def test_a_learner_that_loses_its_model_keeps_its_skills_and_asks_no_more(script
     def interrupted(material):
         with pytest.raises(ModelUnavailable):
             judge(material.models, material.newest_first[0])
-        return judge(material.models, run(100)) and Findings()
+        return judge(material.models, run(100)) and LearnerResult()
 
     library = judged_library()
     library.learn([run(number, success=True) for number in range(18)])

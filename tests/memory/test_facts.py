@@ -14,7 +14,7 @@ import etude
 from benchmarks import facts as benchmark
 from etude.episodes.episode import Call, Episode, Turn
 from etude.llm.transcripts import estimate_tokens
-from etude.memory.evidence import Statement, statements
+from etude.memory.evidence import UserStatement, statements
 from etude.memory.facts import PROMPT_TOKENS, Facts
 from etude.settings import save_settings
 from etude.store.facts import Fact, load_facts, owner_in
@@ -160,14 +160,14 @@ def test_small_talk_pasted_text_and_echoes_are_no_evidence(message):
 )
 def test_a_fact_must_be_made_of_the_users_words(quote, fact, holds):
     text = "I'm 41, and my son Teo plays chess."
-    assert Statement(text, text, "Are you a doctor?").bears_out(quote, fact) is holds
+    assert UserStatement(text, text, "Are you a doctor?").bears_out(quote, fact) is holds
 
 
 def test_a_translation_or_a_quoted_question_is_mended_from_the_users_words():
-    chinese = Statement("", "我在深圳做会计。我的包裹呢？", "")
+    chinese = UserStatement("", "我在深圳做会计。我的包裹呢？", "")
     assert chinese.grounded("我在深圳做会计", "Works in Shanghai.")[1] == "用户在深圳做会计"
     assert chinese.grounded("我的包裹呢？", "Wants a parcel.") is None
-    answer = Statement("", "Plumber.", "Are you a doctor?")
+    answer = UserStatement("", "Plumber.", "Are you a doctor?")
     assert answer.grounded("Are you a doctor?", "Is a plumber.") == ("Plumber.", "Is a plumber.")
     assert answer.grounded("Are you a doctor?", "Is a doctor.") is None
 

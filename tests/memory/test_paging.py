@@ -17,7 +17,7 @@ from etude.llm.questions import NextTurn, Question, ToolSpec
 from etude.llm.transcripts import estimate_tokens
 from etude.memory.dialogue import Dialogue
 from etude.memory.facts import Facts
-from etude.memory.paging import WARNING, Summary, Window
+from etude.memory.paging import WARNING, ConversationSummary, Window
 from etude.settings import save_settings
 from etude.tools.effects import perform
 
@@ -51,7 +51,7 @@ def drive(window, *replies, summary="Things were said.", tools=(LOOK,)):
             elif summary is None:
                 asked.append(work.throw(BadReply("no JSON")))
             else:
-                asked.append(work.send(Summary(summary=summary)))
+                asked.append(work.send(ConversationSummary(summary=summary)))
     except StopIteration as end:
         return end.value, asked
 

@@ -21,7 +21,7 @@ from etude.episodes.episode import Turn
 from etude.runtime.codegen.function import as_python
 from etude.runtime.codegen.terms import IDIOMS, REFERENCES
 from etude.runtime.decision_point import DecisionPoint
-from etude.runtime.dispatch import Match
+from etude.runtime.dispatch import PipelineMatch
 from etude.runtime.read_ahead import read_ahead
 from etude.runtime.sandbox.builtins import OUTSIDE
 from etude.runtime.sandbox.linker import Catalogue, link
@@ -74,7 +74,7 @@ def assert_alike(skill, known, tools):
 
 def compared(library, request, tools):
     match = library._solver.pipelines.dispatcher().match([Turn(role="user", text=request)], {})
-    if not isinstance(match, Match):
+    if not isinstance(match, PipelineMatch):
         return False
     skill = library._solver.shelves.catalogue(POLICY).skills[match.skill.name]
     return assert_alike(skill, match.known, tools)

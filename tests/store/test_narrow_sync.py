@@ -11,7 +11,7 @@ from sqlalchemy import delete, select
 
 from etude.lifecycle.admission import submit
 from etude.lifecycle.approval import approve, retire
-from etude.lifecycle.edits import Outdated, as_seen, view_of
+from etude.lifecycle.edits import StaleEdit, as_seen, view_of
 from etude.store import working_copy
 from etude.store.database import Store
 from etude.store.records import current_records, read_record
@@ -49,7 +49,7 @@ def test_a_decision_looks_at_its_own_folder_alone(store, monkeypatch):
 def test_a_decision_still_sees_an_edit_of_its_own_folder(store):
     view = look(store, view_of, "refund", 1)
     edit(store)
-    with pytest.raises(Outdated), as_seen(store, "refund", 1, view):
+    with pytest.raises(StaleEdit), as_seen(store, "refund", 1, view):
         pass
 
 

@@ -16,7 +16,7 @@ from etude.lifecycle.admission import submit
 from etude.runtime.preconditions import check_results
 from etude.skills.skill import Draft, Evidence, Skill, skill_markdown
 from etude.store.episodes import summaries
-from etude.synth.preconditions.shapes import Run, shapes_of
+from etude.synth.preconditions.shapes import ObservedRun, shapes_of
 
 PROMPT = "You pay invoices for {}. Today is {}. Pay at most $500."
 NOW = PROMPT.format("Zoe Park", "2026-05-01")
@@ -232,7 +232,7 @@ json_values = st.recursive(
 @given(st.lists(json_values, min_size=1, max_size=8))
 def test_every_example_meets_the_preconditions_that_it_taught(results):
     answers = [Call(name="get_it", result=json.dumps(result)) for result in results]
-    shapes = shapes_of(Run(str(at), "", None, [call]) for at, call in enumerate(answers))
+    shapes = shapes_of(ObservedRun(str(at), "", None, [call]) for at, call in enumerate(answers))
     assert check_results(shapes, answers, "", None) is None
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from etude.llm import local
-from etude.llm.prompt_text import Request
+from etude.llm.prompt_text import ModelRequest
 
 pytest.importorskip("trl", reason="needs the train extra")
 
@@ -64,7 +64,7 @@ def test_both_stages_give_a_standard_adapter_that_learn_can_load(offices, tiny, 
     )
     other = cli("train", "world.py:offices", *QUICK, "--base", tiny, "--warm-steps", 9)
     assert "holds a run whose warm_steps is 8" in other.stderr
-    reply = local.send("local:writer", Request("Say something.", [], max_tokens=3))
+    reply = local.send("local:writer", ModelRequest("Say something.", [], max_tokens=3))
     assert (reply.usage.output_tokens, reply.failure) == (3, "was cut off after 3 tokens")
 
 
@@ -108,7 +108,7 @@ def test_the_reply_that_earned_more_becomes_likelier(offices, tiny, cli, monkeyp
             task = request.turns[0].text.split("<task>")[1]
             text = right[task]["content"] if is_right else "?" * 30
             ids = [*self.tokenizer.encode(text), self.tokenizer.eos_token_id]
-            seen[is_right].append(local.Sample(self.prompt_ids(request), ids, text, True))
+            seen[is_right].append(local.Completion(self.prompt_ids(request), ids, text, True))
             yield seen[is_right][-1]
 
     def likelihood(source, is_right):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from etude.agent.credits import Credits
-from etude.agent.executor import Actor, HandedBack
+from etude.agent.executor import CallExecutor, HandedBack
 from etude.agent.skill_calls import call_skill
 from etude.agent.solver import Solver
 from etude.dsl.functions import Value
@@ -30,7 +30,7 @@ WRITES_SHOWN = 10
 
 
 @dataclass(frozen=True)
-class Run:
+class NamedRun:
     result: Value
     calls: list[Call]
 
@@ -57,7 +57,7 @@ def running(
     scope: Scope,
     confirm: Confirm | None = None,
     key: str | None = None,
-) -> Work[Run]:
+) -> Work[NamedRun]:
     """Whatever can be refused before the first call is. Raises EtudeError if it stops."""
     catalogue = solver.shelves.catalogue(solver.policy)
     skill = chosen(solver.store, catalogue, name, scope)
@@ -68,7 +68,7 @@ def running(
         raise EtudeError(_lacking(solver.store, catalogue, linked))
     task = f"{name} {sorted(arguments.items())!r}"
     journal = Journal(solver.store, key, task, scope) if key else None
-    actor = Actor(task, toolbox, solver.policy, journal, confirm)
+    actor = CallExecutor(task, toolbox, solver.policy, journal, confirm)
     credits = Credits(solver.store, at_task("run", task, scope, key))
     pipeline = pipeline_of(skill) if skill.form == "pipeline" else None
     if change := pipeline and credits.misfit(skill.name, skill.version, pipeline, actor):
@@ -83,7 +83,7 @@ def running(
         end = HandBack(str(stop).rstrip("."))
     credits.record()
     if isinstance(end, Done):
-        return Run(copy.deepcopy(end.result), actor.made)
+        return NamedRun(copy.deepcopy(end.result), actor.made)
     writes = [_told(call) for call in actor.made if actor.policy.is_write(call.name)]
     if len(writes) > WRITES_SHOWN:
         tools = listed(list(dict.fromkeys(w.partition("(")[0] for w in writes[WRITES_SHOWN:])))

@@ -35,7 +35,7 @@ PIPELINES_OFFERED = 6
 PROGRAMS_OFFERED = 3
 
 
-class Shelves:
+class Indexes:
     """A library's indexes. They load when first searched, which a known task never needs."""
 
     def __init__(self, store: Store) -> None:
@@ -69,8 +69,8 @@ class Shelves:
 
 
 @dataclass
-class Memory:
-    shelves: Shelves
+class TaskContext:
+    shelves: Indexes
     approach: Approach
     scope: Scope
     credits: Credits

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from etude.agent.executor import Actor
+from etude.agent.executor import CallExecutor
 from etude.lifecycle.active import ending_of, prompt_tokens
 from etude.lifecycle.attribution import Traces, tokens_asking, tokens_of
 from etude.runtime.sandbox.programs import Failed
@@ -30,7 +30,9 @@ class Credits:
             self._uses[name] = drawn(self._store, self._occasion, use) if may_withhold else use
         return not self._uses[name].withheld
 
-    def misfit(self, name: str, version: int, pipeline: Pipeline, actor: Actor) -> str | None:
+    def misfit(
+        self, name: str, version: int, pipeline: Pipeline, actor: CallExecutor
+    ) -> str | None:
         """Why a pipeline cannot run with these tools, for which it is suspended."""
         if reason := misfit(pipeline, actor.toolbox.functions):
             record_misfit(self._store, name, version, reason)
@@ -41,7 +43,7 @@ class Credits:
         self._shown.append((name, tokens))
 
     @contextmanager
-    def in_each_prompt(self, actor: Actor) -> Iterator[None]:
+    def in_each_prompt(self, actor: CallExecutor) -> Iterator[None]:
         """What is shown in here is sent again with each of the model's turns."""
         first, start = len(self._shown), len(actor.turns)
         try:
@@ -51,7 +53,7 @@ class Credits:
             self._shown[first:] = [(name, tokens * turns) for name, tokens in self._shown[first:]]
 
     def running(
-        self, name: str, actor: Actor, work: Work[Done | HandBack], model_turns: int = 0
+        self, name: str, actor: CallExecutor, work: Work[Done | HandBack], model_turns: int = 0
     ) -> Work[Done | HandBack]:
         """Run an admitted skill. `model_turns` is how many it took a model to start it."""
         start, is_resumed = len(actor.turns), bool(actor.unclaimed)
@@ -83,7 +85,7 @@ class Credits:
         record_prompt(self._store, shown[None])
 
     def _ran(
-        self, name: str, actor: Actor, start: int, end: Done | HandBack, model_turns: int
+        self, name: str, actor: CallExecutor, start: int, end: Done | HandBack, model_turns: int
     ) -> None:
         use, prompt, prompts = self._uses[name], prompt_tokens(actor.turns[:start]), []
         calls = [call for turn in actor.turns[start:] for call in turn.calls]

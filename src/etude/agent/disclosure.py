@@ -7,7 +7,7 @@ from typing import ParamSpec
 
 from pydantic import ValidationError, validate_call
 
-from etude.agent.skill_edits import Action, Request, submit_request
+from etude.agent.skill_edits import Action, EditRequest, submit_request
 from etude.agent.skill_files import view
 from etude.agent.skill_index import entry, skill_index
 from etude.episodes.episode import Scope
@@ -76,7 +76,7 @@ def skill_tools(store: Store, index: SkillIndex, scope: Scope) -> list[Callable[
             path: A file in the skill's folder, such as references/notes.md.
             old_text: For "patch", text that occurs exactly once in the file.
         """
-        request = Request(action, name, description, content, path, old_text)
+        request = EditRequest(action, name, description, content, path, old_text)
         return submit_request(store, scope, request)
 
     return [_answering(skill_view), _answering(skill_search), _answering(skill_manage)]

@@ -7,7 +7,7 @@ from etude.agent.guardrails import objection_to, repeated_by
 from etude.agent.staleness import outside_change
 from etude.episodes.episode import Call, Turn
 from etude.store.journal import Journal
-from etude.tools.effects import Confirm, Permission, Use, Work
+from etude.tools.effects import Confirm, Permission, ToolUse, Work
 from etude.tools.policy import LIBRARY_TOOLS, Policy
 from etude.tools.toolbox import Tool, Toolbox
 
@@ -23,7 +23,7 @@ class HandedBack(Exception):
 
 
 @dataclass
-class Actor:
+class CallExecutor:
     task: str
     toolbox: Toolbox
     policy: Policy
@@ -101,7 +101,7 @@ class Actor:
         writes = [call for call in resumed if self.policy.is_write(call.name)]
         reads = {call.key: call for call in resumed if not self.policy.is_write(call.name)}
         for then in reads.values():
-            now = yield Use(self.toolbox, Call(name=then.name, arguments=then.arguments))
+            now = yield ToolUse(self.toolbox, Call(name=then.name, arguments=then.arguments))
             if change := outside_change(then, now, writes):
                 return change
         return None
@@ -146,7 +146,7 @@ class Actor:
         if journal and not journal.begin([*self.made, call]):
             self._read_journal()
             raise HandedBack("another run with the same key is making the writes")
-        made: Call = yield Use(self.toolbox, call)
+        made: Call = yield ToolUse(self.toolbox, call)
         self.made.append(made)
         self._keys.add(made.key)
         if journal:

@@ -11,9 +11,9 @@ from etude.memory.reconcile import fingerprint
 from etude.store.facts import Fact, owner_in
 from etude.store.feedback import give_feedback
 from etude.store.redactor import redactor_of
-from etude.strategies.advisor import Driver
+from etude.strategies.advisor import Advisor
 from etude.strategies.normalise import checked_rules, normalise
-from etude.strategies.reconcile import Origin
+from etude.strategies.reconcile import StrategyOrigin
 
 CHANNEL = "mcp"
 """Where no user is named, the agents of a scope share facts as one conversation would.
@@ -21,12 +21,12 @@ CHANNEL = "mcp"
 A fact for everyone would reach every user's prompt, and only a person may store one.
 """
 FACTS_FOUND = 10
-MOST_RULES = 10  # in one call
+MAX_RULES = 10  # in one call
 
 SOURCES = {"user": "the user said so", "person": "from a person", "agent": "an agent's, unchecked"}
 
 
-def contribution_tools(driver: Driver, scope: Scope) -> list[Callable[..., str]]:
+def contribution_tools(driver: Advisor, scope: Scope) -> list[Callable[..., str]]:
     """A model reads these signatures and docstrings. They raise EtudeError for its mistakes."""
     scope, store, facts = dict(scope), driver.store, driver.facts
 
@@ -37,10 +37,10 @@ def contribution_tools(driver: Driver, scope: Scope) -> list[Callable[..., str]]
             sentence: When to do what, such as "When you add a migration, update docs/schema.md."
         """
         rules = checked_rules(redactor_of(store).text(sentence))
-        if len(rules) > MOST_RULES:
-            raise EtudeError(f"Teach at most {MOST_RULES} sentences at a time.")
+        if len(rules) > MAX_RULES:
+            raise EtudeError(f"Teach at most {MAX_RULES} sentences at a time.")
         keeper = replace(driver.keeper(scope), models=None)
-        origin = Origin(author_in(scope), "Proposed by an agent.", is_candidate=True)
+        origin = StrategyOrigin(author_in(scope), "Proposed by an agent.", is_candidate=True)
         offered = [keeper.offer(normalise(rule), origin) for rule in rules]
         return "\n".join(
             f"Saved {one.name} as a candidate. It is not used until a person approves it."

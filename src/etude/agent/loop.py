@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from etude.agent.approach import Approach
-from etude.agent.context import Memory
-from etude.agent.executor import Actor, HandedBack
+from etude.agent.context import TaskContext
+from etude.agent.executor import CallExecutor, HandedBack
 from etude.agent.matcher import Matcher, slot_values
 from etude.agent.pipelines import follow
-from etude.agent.planner import Node, Repair, checking, planning, repairing
+from etude.agent.planner import GoalNode, Repair, checking, planning, repairing
 from etude.agent.react import react
 from etude.agent.skill_calls import offer_programs
 from etude.dsl.functions import contains
@@ -25,7 +25,7 @@ from etude.llm.transcripts import transcript
 from etude.match.parts import needs_a_plan
 from etude.memory.dialogue import Dialogue
 from etude.runtime.checks import leaves
-from etude.runtime.dispatch import Dispatcher, Match, Runnable, lacking_tools
+from etude.runtime.dispatch import Dispatcher, PipelineMatch, Runnable, lacking_tools
 from etude.runtime.stepper import Done, HandBack
 from etude.text.requests import qualifiers
 from etude.text.tokens import counted
@@ -36,11 +36,11 @@ MAX_REPAIRS = 3
 
 
 @dataclass
-class Pursuit:
-    actor: Actor
+class Agent:
+    actor: CallExecutor
     dialogue: Dialogue
     dispatcher: Dispatcher
-    memory: Memory
+    memory: TaskContext
     approach: Approach
     prompt_tokens: int | None
     """None without a model."""
@@ -48,11 +48,11 @@ class Pursuit:
     """What went wrong in earlier tries."""
     repairs: int = 0
     was_planned: bool = False
-    root: Node = field(init=False)
+    root: GoalNode = field(init=False)
     matcher: Matcher = field(init=False)
 
     def __post_init__(self) -> None:
-        self.root = Node(self.actor.task, is_users_own=True)
+        self.root = GoalNode(self.actor.task, is_users_own=True)
         self.matcher = Matcher(self.dispatcher, self.memory, self.actor)
 
     def run(self) -> Work[None]:
@@ -67,7 +67,7 @@ class Pursuit:
             return "the model finished it"
         return f"{self.root.skill} reached its end"
 
-    def _pursue(self, goal: Node) -> Work[None]:
+    def _pursue(self, goal: GoalNode) -> Work[None]:
         goal.status = "failed"  # until it is reached, since the task may be handed back before
         match = self.matcher.by_wording(goal.text)
         if isinstance(match, HandBack) and not self.prompt_tokens:
@@ -89,7 +89,7 @@ class Pursuit:
         finally:
             goal.turns = (1 if goal is self.root else start, max(start, len(self.actor.turns)))
 
-    def _may_follow(self, match: Match, goal: Node) -> bool:
+    def _may_follow(self, match: PipelineMatch, goal: GoalNode) -> bool:
         """A restated goal may have lost the user's "unless", or gained a value of its own."""
         if goal.is_users_own or not any(
             map(self.actor.policy.is_write, match.skill.pipeline.tools)
@@ -100,7 +100,7 @@ class Pursuit:
             any(contains(text, value) for text in seen) for _, value in leaves(slot_values(match))
         )
 
-    def _interpret(self, goal: Node) -> Work[Match | None]:
+    def _interpret(self, goal: GoalNode) -> Work[PipelineMatch | None]:
         if not goal.is_users_own and qualifiers(self.actor.task):
             return None
         match = yield from self.matcher.by_ruling(goal.text)
@@ -109,7 +109,7 @@ class Pursuit:
         goal.paraphrased = True
         return match
 
-    def _follow(self, match: Match, goal: Node) -> Work[bool]:
+    def _follow(self, match: PipelineMatch, goal: GoalNode) -> Work[bool]:
         skill, credits = match.skill, self.memory.credits
         if obstacle := self._obstacle(skill):
             if not self.prompt_tokens:
@@ -139,7 +139,7 @@ class Pursuit:
             return f"{skill.name} is withheld from this conversation, to measure its effect"
         return None
 
-    def _react(self, goal: Node, start: int) -> Work[None]:
+    def _react(self, goal: GoalNode, start: int) -> Work[None]:
         if goal is not self.root:
             wanted = "".join(f"\n- {milestone}" for milestone in goal.milestones)
             wanted = wanted and f"\nIt is done when:{wanted}"
@@ -159,7 +159,7 @@ class Pursuit:
         self.actor.lend(self.memory.tools())
         return [spec_of(name, tool) for name, tool in self.actor.toolbox.functions.items()]
 
-    def _missed(self, goal: Node, start: int) -> Work[list[str]]:
+    def _missed(self, goal: GoalNode, start: int) -> Work[list[str]]:
         data = {"goal": goal.text, "milestones": goal.milestones, "work": self._told(start + 1)}
         try:
             missed: list[str] = (yield checking(data)).missed
@@ -167,18 +167,18 @@ class Pursuit:
             return []
         return missed
 
-    def _plan(self, goal: Node) -> Work[bool]:
+    def _plan(self, goal: GoalNode) -> Work[bool]:
         goal.children = _own(self.matcher.known_parts(goal.text))
         for name, workflow in () if goal.children else self.memory.workflows(goal.text).items():
             if steps := workflow.instantiate(goal.text):
-                goal.skill, goal.children = name, [Node(step) for step in steps]
+                goal.skill, goal.children = name, [GoalNode(step) for step in steps]
                 break
         goal.children = goal.children or _own((yield from self.matcher.ruled_parts(goal.text)))
         if not goal.children and needs_a_plan(goal.text, self.matcher.understands):
             return (yield from self._ask_for_plan(goal))
         return bool(goal.children)
 
-    def _ask_for_plan(self, goal: Node) -> Work[bool]:
+    def _ask_for_plan(self, goal: GoalNode) -> Work[bool]:
         """A plan of one goal is no plan. It is asked for once."""
         if self.was_planned:
             return False
@@ -198,7 +198,7 @@ class Pursuit:
             goal.children = [one.node() for one in goals]
         return bool(goal.children)
 
-    def _through_children(self, goal: Node) -> Work[None]:
+    def _through_children(self, goal: GoalNode) -> Work[None]:
         for child in goal.children:  # a repair may add to the list
             yield from self._pursue(child)
             if child.status == "failed" and not (yield from self._repair(child, goal)):
@@ -207,7 +207,7 @@ class Pursuit:
         goal.status = "done"
         goal.note = "\n".join(child.note for child in goal.children if child.status == "done")
 
-    def _repair(self, goal: Node, parent: Node | None) -> Work[bool]:
+    def _repair(self, goal: GoalNode, parent: GoalNode | None) -> Work[bool]:
         """Whether the plan can go on: the goal was reached in parts, or others go round it."""
         if not self.approach.plans or self.repairs >= MAX_REPAIRS:
             return False
@@ -249,5 +249,5 @@ class Pursuit:
         return transcript(Episode(turns=turns), self.prompt_tokens or 0) if turns else ""
 
 
-def _own(parts: Sequence[str]) -> list[Node]:
-    return [Node(part, is_users_own=True) for part in parts]
+def _own(parts: Sequence[str]) -> list[GoalNode]:
+    return [GoalNode(part, is_users_own=True) for part in parts]

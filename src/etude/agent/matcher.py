@@ -3,15 +3,15 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from etude.agent.context import PIPELINES_OFFERED, Memory
-from etude.agent.executor import Actor
+from etude.agent.context import PIPELINES_OFFERED, TaskContext
+from etude.agent.executor import CallExecutor
 from etude.agent.paraphrases import USUAL, Option, interpret, options_for
 from etude.agent.shortlist import nearest, shortlist
 from etude.dsl.functions import Value
 from etude.episodes.episode import Turn, applies
 from etude.match.parts import parts_of
 from etude.match.templates import Templates
-from etude.runtime.dispatch import Dispatcher, Match, Runnable, lacking_tools
+from etude.runtime.dispatch import Dispatcher, PipelineMatch, Runnable, lacking_tools
 from etude.runtime.stepper import HandBack
 from etude.tools.effects import Work
 
@@ -21,11 +21,11 @@ class Matcher:
     """For one task. No text is put to the model twice."""
 
     dispatcher: Dispatcher
-    memory: Memory
-    actor: Actor
-    _rulings: dict[str, Match | None] = field(default_factory=dict)
+    memory: TaskContext
+    actor: CallExecutor
+    _rulings: dict[str, PipelineMatch | None] = field(default_factory=dict)
 
-    def by_wording(self, text: str) -> Match | HandBack:
+    def by_wording(self, text: str) -> PipelineMatch | HandBack:
         if not self.memory.approach.pipelines:
             return HandBack("there is no model, and pipelines are not in use")
         return self.dispatcher.match([Turn(role="user", text=text)], self.memory.scope)
@@ -39,7 +39,7 @@ class Matcher:
         uses_pipelines = self.memory.approach.pipelines
         return self.dispatcher.parts_of(text, self.memory.scope) if uses_pipelines else []
 
-    def by_ruling(self, text: str) -> Work[Match | None]:
+    def by_ruling(self, text: str) -> Work[PipelineMatch | None]:
         if text not in self._rulings:
             self._rulings[text] = yield from interpret(text, self._options(text))
         return self._rulings[text]
@@ -49,10 +49,10 @@ class Matcher:
         parts = parts_of(request, self.understands, lambda part: bool(self._options(part)))
         jobs: list[tuple[Runnable, list[Value]]] = []
         for part in parts:
-            match: Match | HandBack | None = self.by_wording(part)
-            if not isinstance(match, Match):
+            match: PipelineMatch | HandBack | None = self.by_wording(part)
+            if not isinstance(match, PipelineMatch):
                 match = yield from self.by_ruling(part)
-            if not isinstance(match, Match):
+            if not isinstance(match, PipelineMatch):
                 return []
             if (job := (match.skill, slot_values(match))) in jobs:  # one request, said in two ways
                 return []
@@ -83,6 +83,6 @@ class Matcher:
         }
 
 
-def slot_values(match: Match) -> list[Value]:
+def slot_values(match: PipelineMatch) -> list[Value]:
     slots = {ref.name: value for ref, value in match.known.items() if ref.op == "slot"}
     return [slots[name] for name in sorted(slots)]

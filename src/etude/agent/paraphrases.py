@@ -20,7 +20,7 @@ from etude.episodes.episode import Turn
 from etude.llm.errors import BadReply
 from etude.llm.questions import Question
 from etude.match.slots import place_of, slot_value
-from etude.runtime.dispatch import Match, Runnable, bindings_for, clock
+from etude.runtime.dispatch import PipelineMatch, Runnable, bindings_for, clock
 from etude.skills.pipeline import exprs_in
 from etude.skills.request import Slot, pieces_of
 from etude.text.idioms import in_plain_words, without_its_reason
@@ -45,7 +45,7 @@ _NAME_BEFORE = re.compile(r"(?<=[a-z,] )([A-Z]\w+)(?:,| and| &)? $")
 _NAME_AFTER = re.compile(r"(?:,| and| &)? ([A-Z]\w+)")
 
 
-class Ruling(BaseModel):
+class ParaphraseRuling(BaseModel):
     """Asked only yes or no, a small model gives every pair the same answer."""
 
     request: str
@@ -73,7 +73,7 @@ def options_for(request: str, skills: Sequence[Runnable], policy: Policy) -> dic
     return {o.name: o for s in skills for o in _options(s, policy) if _may_mean(request, o)}
 
 
-def interpret(request: str, options: dict[str, Option]) -> Work[Match | None]:
+def interpret(request: str, options: dict[str, Option]) -> Work[PipelineMatch | None]:
     """If its pick is found to differ, the model picks once more, and that is always confirmed."""
     try:
         for is_second in (False, True):
@@ -82,11 +82,15 @@ def interpret(request: str, options: dict[str, Option]) -> Work[Match | None]:
             option, wording, values = picked
             if option.writes or is_second:
                 data = {"request": request, "command": _written(wording, values)}
-                if not (yield Question("compare", "agent", data, Ruling, max_tokens=200)).same:
+                if not (
+                    yield Question("compare", "agent", data, ParaphraseRuling, max_tokens=200)
+                ).same:
                     options = {name: one for name, one in options.items() if one is not option}
                     continue
             turns = [Turn(role="user", text=request)]
-            return Match(option.skill, bindings_for(values, _written(wording, {}), turns, clock()))
+            return PipelineMatch(
+                option.skill, bindings_for(values, _written(wording, {}), turns, clock())
+            )
     except BadReply:
         pass
     return None

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, create_model
 
-from etude.agent.executor import Actor, HandedBack
+from etude.agent.executor import CallExecutor, HandedBack
 from etude.dsl.functions import Unsure
 from etude.dsl.phrases import listed
 from etude.dsl.terms import Term
@@ -13,8 +13,8 @@ from etude.llm.errors import BadReply
 from etude.llm.questions import Question
 from etude.llm.transcripts import transcript
 from etude.match.slots import place_of
-from etude.runtime.dispatch import Match, with_ids
-from etude.runtime.holes import Blank, Fork, Opening
+from etude.runtime.dispatch import PipelineMatch, with_ids
+from etude.runtime.holes import BranchHole, Hole, ValueHole
 from etude.runtime.stepper import Done, HandBack, Make, step
 from etude.text.values import to_number
 from etude.tools.effects import Work
@@ -24,15 +24,17 @@ UNSURE = "cannot tell"
 NO_EDGE = "none"
 
 
-class Filling(BaseModel):
+class HoleValue(BaseModel):
     value: str | None
 
 
-def follow(match: Match, actor: Actor, prompt_tokens: int | None = None) -> Work[Done | HandBack]:
+def follow(
+    match: PipelineMatch, actor: CallExecutor, prompt_tokens: int | None = None
+) -> Work[Done | HandBack]:
     """Without `prompt_tokens` there is no model, and what is open is a hand-back."""
     # With a person at hand to confirm it, any write may be proposed.
     policy = Policy(actor.policy.read_only, ("*",)) if actor.confirm else actor.policy
-    answers: dict[Opening, Term] | None = {} if prompt_tokens else None
+    answers: dict[Hole, Term] | None = {} if prompt_tokens else None
     made: list[Call] = []
     while True:
         decision = step(match.skill.pipeline, match.known, made, policy, answers)
@@ -51,7 +53,7 @@ def follow(match: Match, actor: Actor, prompt_tokens: int | None = None) -> Work
         data = {"so_far": transcript(Episode(turns=turns), prompt_tokens)}
         data |= {"current_item": decision.items} if decision.items else {}
         try:
-            if isinstance(decision, Fork):
+            if isinstance(decision, BranchHole):
                 answers[decision] = yield from _chosen(decision, data)
             else:
                 answers[decision] = yield from _filled(decision, data, actor)
@@ -59,7 +61,7 @@ def follow(match: Match, actor: Actor, prompt_tokens: int | None = None) -> Work
             return HandBack(str(doubt).rstrip("."))
 
 
-def _chosen(fork: Fork, data: dict[str, str]) -> Work[Term]:
+def _chosen(fork: BranchHole, data: dict[str, str]) -> Work[Term]:
     guards = {chr(ord("A") + at): guard for at, (guard, _) in enumerate(fork.edges)}
     lines = (
         f"{letter}: if {guard.name}, call {listed(tools)}"
@@ -73,12 +75,12 @@ def _chosen(fork: Fork, data: dict[str, str]) -> Work[Term]:
     return guards.get(reply.edge)
 
 
-def _filled(blank: Blank, data: dict[str, str], actor: Actor) -> Work[Term]:
+def _filled(blank: ValueHole, data: dict[str, str], actor: CallExecutor) -> Work[Term]:
     wanted = f"{blank.argument} for {blank.tool}"
     must_be_copied = actor.policy.is_write(blank.tool) and not blank.is_composed
     rule = "Copy it word for word from the user's request." if must_be_copied else "Work it out."
     data = data | {"wanted": f"The {wanted}: {blank.hint}. {rule}"}
-    value: str | None = (yield Question("fill", "agent", data, Filling)).value
+    value: str | None = (yield Question("fill", "agent", data, HoleValue)).value
     if not value:
         raise Unsure(f"the model found no {wanted}")
     if must_be_copied:

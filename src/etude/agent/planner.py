@@ -13,13 +13,13 @@ MAX_GOALS = 8
 
 
 @dataclass
-class Node:
+class GoalNode:
     text: str
     milestones: tuple[str, ...] = ()
     is_users_own: bool = False
     """Whether the text is the request or a whole part of it, and not someone's restatement."""
     status: Literal["done", "failed", "skipped"] = "skipped"
-    children: list["Node"] = field(default_factory=list)
+    children: list["GoalNode"] = field(default_factory=list)
     turns: tuple[int, int] | None = None
     note: str = ""
     skill: str | None = None
@@ -42,11 +42,11 @@ class Subgoal(BaseModel):
     goal: str = Field(min_length=1)
     milestones: list[str] = Field(max_length=3)
 
-    def node(self) -> Node:
-        return Node(self.goal.strip(), tuple(filter(None, self.milestones)))
+    def node(self) -> GoalNode:
+        return GoalNode(self.goal.strip(), tuple(filter(None, self.milestones)))
 
 
-class Plan(BaseModel):
+class TaskPlan(BaseModel):
     goals: list[Subgoal] = Field(min_length=1, max_length=MAX_GOALS)
 
 
@@ -55,7 +55,7 @@ class Repair(BaseModel):
     goals: list[Subgoal] = Field(max_length=MAX_GOALS)
 
 
-class Progress(BaseModel):
+class ProgressCheck(BaseModel):
     missed: list[str] = Field(max_length=3)
 
 
@@ -63,16 +63,16 @@ class Reflection(BaseModel):
     note: str = Field(min_length=1)
 
 
-def planning(data: Mapping[str, object]) -> Question[Plan]:
-    return Question("plan", "agent", _given(data), Plan, max_tokens=1000)
+def planning(data: Mapping[str, object]) -> Question[TaskPlan]:
+    return Question("plan", "agent", _given(data), TaskPlan, max_tokens=1000)
 
 
 def repairing(data: Mapping[str, object]) -> Question[Repair]:
     return Question("repair", "agent", _given(data), Repair, max_tokens=1000)
 
 
-def checking(data: Mapping[str, object]) -> Question[Progress]:
-    return Question("milestones", "agent", _given(data), Progress, max_tokens=400)
+def checking(data: Mapping[str, object]) -> Question[ProgressCheck]:
+    return Question("milestones", "agent", _given(data), ProgressCheck, max_tokens=400)
 
 
 def reflecting(data: Mapping[str, object]) -> Question[Reflection]:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from etude.agent.executor import Actor
+from etude.agent.executor import CallExecutor
 from etude.llm.errors import BadReply
 from etude.llm.questions import NextTurn, ToolSpec
 from etude.memory.dialogue import Dialogue
@@ -16,7 +16,7 @@ _GAVE_UP = re.compile(r"\W*FAILED\b\W*")
 
 
 def react(
-    actor: Actor, dialogue: Dialogue, tools: Sequence[ToolSpec], reminders: Mapping[str, str]
+    actor: CallExecutor, dialogue: Dialogue, tools: Sequence[ToolSpec], reminders: Mapping[str, str]
 ) -> Work[tuple[bool, str]]:
     """Whether the model says that it reached the goal, and its answer or why it did not."""
     seen: Counter[str] = Counter()

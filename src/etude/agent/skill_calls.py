@@ -6,8 +6,8 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-from etude.agent.context import Memory
-from etude.agent.executor import Actor, HandedBack
+from etude.agent.context import TaskContext
+from etude.agent.executor import CallExecutor, HandedBack
 from etude.agent.guardrails import objection_to, repeated_by
 from etude.dsl.functions import Value
 from etude.episodes.episode import Call, Scope
@@ -15,7 +15,7 @@ from etude.llm.questions import ToolSpec
 from etude.llm.transcripts import estimate_tokens
 from etude.runtime.dispatch import with_ids
 from etude.runtime.sandbox.linker import Linked
-from etude.runtime.sandbox.programs import Ending, Failed, steps_of
+from etude.runtime.sandbox.programs import Failed, ProgramEnding, steps_of
 from etude.runtime.stepper import Done, HandBack
 from etude.skills.call_graph import program_of
 from etude.store.database import Store
@@ -38,10 +38,10 @@ def call_skill(
     store: Store,
     linked: Linked,
     arguments: Mapping[str, Value],
-    actor: Actor,
+    actor: CallExecutor,
     scope: Scope,
     earlier: Sequence[Call] = (),
-) -> Work[Ending]:
+) -> Work[ProgramEnding]:
     """`earlier` has the task's writes so far, which this must not repeat even in other words."""
     # With a person at hand to confirm it, any write may be proposed.
     policy = Policy(actor.policy.read_only, ("*",)) if actor.confirm else actor.policy
@@ -60,7 +60,7 @@ def call_skill(
                 made.append(answered)
                 call = steps.send(answered)
         except StopIteration as stop:
-            end: Ending = stop.value
+            end: ProgramEnding = stop.value
     if isinstance(end, Failed):
         note_failure(store, linked.skill, arguments, made, end, scope)
     if isinstance(end, HandBack) and end.is_final:
@@ -68,7 +68,7 @@ def call_skill(
     return end
 
 
-def offer_programs(memory: Memory, goal: str, actor: Actor) -> list[ToolSpec]:
+def offer_programs(memory: TaskContext, goal: str, actor: CallExecutor) -> list[ToolSpec]:
     """Let the model call the programs that bear on a goal."""
     found = memory.programs(goal, actor.toolbox.functions, actor.policy)
     actor.programs = {
@@ -79,7 +79,7 @@ def offer_programs(memory: Memory, goal: str, actor: Actor) -> list[ToolSpec]:
     return specs
 
 
-def _for_model(memory: Memory, linked: Linked, actor: Actor, call: Call) -> Work[Call]:
+def _for_model(memory: TaskContext, linked: Linked, actor: CallExecutor, call: Call) -> Work[Call]:
     """A program that may write takes no made-up subject, just as a write takes none."""
     if any(map(actor.policy.is_write, linked.tools)):
         objection = objection_to(

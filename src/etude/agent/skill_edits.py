@@ -18,7 +18,7 @@ from etude.episodes.episode import Scope, applies
 from etude.episodes.redaction import Redactor
 from etude.errors import EtudeError
 from etude.lifecycle.admission import propose
-from etude.skills.front_matter import Document, parse_front_matter, render
+from etude.skills.front_matter import SkillDocument, parse_front_matter, render
 from etude.skills.skill import Skill
 from etude.skills.standard import MAIN_FILE, MAX_LENGTHS, standard_name
 from etude.store.database import Store
@@ -33,7 +33,7 @@ MAX_CONTENT = 100_000  # characters in one call
 
 
 @dataclass(frozen=True)
-class Request:
+class EditRequest:
     action: Action
     name: str
     description: str
@@ -42,7 +42,7 @@ class Request:
     old_text: str
 
 
-def submit_request(store: Store, scope: Scope, request: Request) -> str:
+def submit_request(store: Store, scope: Scope, request: EditRequest) -> str:
     """Store the change as a candidate or a proposal, and say what became of it."""
     redactor = redactor_of(store)
     request = _checked(request, redactor)
@@ -62,7 +62,7 @@ def submit_request(store: Store, scope: Scope, request: Request) -> str:
     return f"Saved {skill.name} as a candidate. It is not used until a person approves it."
 
 
-def _checked(request: Request, redactor: Redactor) -> Request:
+def _checked(request: EditRequest, redactor: Redactor) -> EditRequest:
     for field, limit in (("content", MAX_CONTENT), ("description", MAX_LENGTHS["description"])):
         if len(getattr(request, field)) > limit:
             raise EtudeError(f"The {field} is over the limit of {limit:,} characters. Shorten it.")
@@ -103,7 +103,7 @@ def _latest(db: Connection, scope: Scope, name: str) -> Skill:
     return skill
 
 
-def _changed_files(skill: Skill, request: Request, redactor: Redactor) -> dict[str, bytes]:
+def _changed_files(skill: Skill, request: EditRequest, redactor: Redactor) -> dict[str, bytes]:
     files, path = dict(skill.files), request.path
     if request.action == "create" and (path != MAIN_FILE or not request.content.strip()):
         raise EtudeError('"create" needs the instructions as content. Add other files with "edit".')
@@ -124,7 +124,7 @@ def _changed_files(skill: Skill, request: Request, redactor: Redactor) -> dict[s
     return files
 
 
-def _patched(text: str, request: Request) -> str:
+def _patched(text: str, request: EditRequest) -> str:
     old_text = request.old_text.replace("\r\n", "\n")
     if not old_text:
         raise EtudeError('"patch" needs old_text: the text to replace.')
@@ -154,5 +154,5 @@ def _completed(content: bytes, skill: Skill, description: str) -> bytes:
     return render(fields, document.body)
 
 
-def _document(content: bytes) -> Document:
+def _document(content: bytes) -> SkillDocument:
     return parse_front_matter(content, MAIN_FILE)

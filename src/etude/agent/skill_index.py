@@ -9,7 +9,7 @@ from etude.recall.skills import SkillIndex
 
 HEADING = "Skills. Before a task that one of them fits, read it with skill_view(name)."
 DESCRIPTION_LENGTHS = (1024, 400, 200, 100)  # in characters: shorter ones no longer tell a use
-MOST_RELEVANT = 10
+MAX_RELEVANT = 10
 
 
 def skill_index(index: SkillIndex, task: str, budget: int, scope: Scope, form: str = "") -> str:
@@ -28,7 +28,7 @@ def skill_index(index: SkillIndex, task: str, budget: int, scope: Scope, form: s
             return "\n".join([HEADING, *lines])
     room -= estimate_tokens(f"\n{_rest(len(skills))}")
     if task.strip():
-        relevant = index.search(task, MOST_RELEVANT, scope, form)
+        relevant = index.search(task, MAX_RELEVANT, scope, form)
         for length in DESCRIPTION_LENGTHS:
             lines = _fitting((entry(m.name, m.description, length) for m in relevant), room)
             if len(lines) == len(relevant):

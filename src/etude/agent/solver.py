@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from etude.agent.approach import Approach
-from etude.agent.context import Memory, Shelves
+from etude.agent.context import Indexes, TaskContext
 from etude.agent.credits import Credits
-from etude.agent.executor import Actor, HandedBack
-from etude.agent.loop import Pursuit
+from etude.agent.executor import CallExecutor, HandedBack
+from etude.agent.loop import Agent
 from etude.agent.planner import reflecting
 from etude.episodes.episode import Episode, Scope, checked_scope
 from etude.episodes.openai_chat import Message, messages_from
@@ -50,7 +50,7 @@ class Solution:
 
 
 @dataclass(frozen=True)
-class Job:
+class SolveJob:
     task: str
     toolbox: Toolbox
     key: str | None = None
@@ -74,7 +74,7 @@ class Solver:
         self.store, self.policy, self.models = store, policy, models
         self.approach = approach or Approach()
         self.pipelines = ActivePipelines(store, policy)
-        self.shelves = Shelves(store)
+        self.shelves = Indexes(store)
         self.facts = Facts(store)
 
     def solve(
@@ -89,27 +89,29 @@ class Solver:
         check: Callable[[str | None], bool] | None = None,
         reset: Callable[[], Tools] | None = None,
     ) -> Solution:
-        job = Job(
+        job = SolveJob(
             task, Toolbox(tools), key, checked_scope(scope), conversation, confirm, check, reset
         )
         return self.do(job, self.approach.retries)
 
-    def do(self, job: Job, retries: int) -> Solution:
+    def do(self, job: SolveJob, retries: int) -> Solution:
         job.toolbox.require_plain()
         models = self.models.metered()
         return perform(self._tries(job, models, retries), models)
 
-    async def ado(self, job: Job, retries: int) -> Solution:
+    async def ado(self, job: SolveJob, retries: int) -> Solution:
         models = self.models.metered()
         return await aperform(self._tries(job, models, retries), models)
 
-    def actor_for(self, job: Job) -> Actor:
+    def actor_for(self, job: SolveJob) -> CallExecutor:
         journal = Journal(
             self.store, uuid.uuid4().hex if job.key is None else job.key, job.task, job.scope
         )
-        return Actor(job.task, job.toolbox, self.policy, journal, job.confirm, job.conversation)
+        return CallExecutor(
+            job.task, job.toolbox, self.policy, journal, job.confirm, job.conversation
+        )
 
-    def _tries(self, job: Job, models: Models, retries: int) -> Work[Solution]:
+    def _tries(self, job: SolveJob, models: Models, retries: int) -> Work[Solution]:
         if not isinstance(job.task, str) or not job.task.strip():
             raise EtudeError("The task is empty. Give the request as text.")
         notes: list[str] = []
@@ -144,14 +146,19 @@ class Solver:
         return replace(solution, model_calls=spent.calls, tokens=tokens)
 
     def _try(
-        self, job: Job, actor: Actor, dialogue: Dialogue, models: Models, notes: Sequence[str]
+        self,
+        job: SolveJob,
+        actor: CallExecutor,
+        dialogue: Dialogue,
+        models: Models,
+        notes: Sequence[str],
     ) -> Work[Solution]:
         thread = job.key if job.conversation is None else job.conversation
         credits = Credits(self.store, at_task("solve", job.task, job.scope, thread))
-        memory = Memory(self.shelves, self.approach, job.scope, credits)
+        memory = TaskContext(self.shelves, self.approach, job.scope, credits)
         prompt_tokens = models.prompt_tokens if models.has("agent") else None
         dispatcher = self.pipelines.dispatcher()
-        pursuit = Pursuit(actor, dialogue, dispatcher, memory, self.approach, prompt_tokens, notes)
+        pursuit = Agent(actor, dialogue, dispatcher, memory, self.approach, prompt_tokens, notes)
         root, stop = pursuit.root, None
         try:
             yield from pursuit.run()

@@ -12,13 +12,13 @@ from etude.progress import Progress
 from etude.skills.skill import PERSON, Skill
 from etude.store.copies import throwaway_copy
 from etude.store.database import Store
-from etude.store.evaluations import Tested
+from etude.store.evaluations import StoredEvaluation
 from etude.store.skills import find_skill, find_version
 from etude.store.versions import head_of, move_head
 from etude.tools.environment import Task, World
 from etude.verify.paired import Evaluation, Stop, Trial, compare, keep
 
-MOST_OUTAGES = 3  # in a row
+MAX_OUTAGES = 3  # in a row
 
 
 def evaluate_in(
@@ -30,7 +30,7 @@ def evaluate_in(
     model: str | None,
     scope: Scope,
     progress: Progress,
-) -> tuple[Evaluation, Tested]:
+) -> tuple[Evaluation, StoredEvaluation]:
     """The version in use against no skill, or another `version` against that one."""
     with store.reading() as db:
         in_use = find_skill(db, name)
@@ -69,7 +69,7 @@ def trial_in(
         solution = solvers[with_skill].solve(task.request, world.start(task), scope=scope)
         if solution.interrupted:
             outages += 1
-            raise (Stop if outages >= MOST_OUTAGES else EtudeError)(solution.reason)
+            raise (Stop if outages >= MAX_OUTAGES else EtudeError)(solution.reason)
         if solution.model_calls:
             outages = 0
         return passes(world, task, solution), solution.tokens
@@ -101,7 +101,7 @@ def _put_to_use(store: Store, name: str, skill: Skill | None) -> None:
 def _solver(store: Store, world: World, model: str | None) -> Solver:
     models = Models(store, model)
     if models.has("agent"):
-        from etude.strategies.advisor import Driver  # numpy is slow to import
+        from etude.strategies.advisor import Advisor  # numpy is slow to import
 
-        models = models.steered(Driver(store, models).steer)
+        models = models.steered(Advisor(store, models).steer)
     return Solver(store, world.policy, models)

@@ -20,9 +20,9 @@ from etude.cli.usage import goes_to_subcommand
 from etude.text.tokens import counted
 
 if TYPE_CHECKING:
-    from etude.curate.apply import Outcome
-    from etude.curate.plan import Plan
-    from etude.store.curations import Step, Terms
+    from etude.curate.apply import StepOutcome
+    from etude.curate.plan import CurationPlan
+    from etude.store.curations import CurationStep, Terms
 
 commands = typer.Typer()
 group = typer.Typer()
@@ -174,7 +174,7 @@ def log(library: LibraryOption = DEFAULT_LIBRARY, as_json: JsonOption = False) -
         say("Nothing has been planned or done. `etude curate` makes a plan.")
 
 
-def _report(outcome: "Outcome", verb: str, advice: str, as_json: bool) -> None:
+def _report(outcome: "StepOutcome", verb: str, advice: str, as_json: bool) -> None:
     if as_json:
         done, waiting = ([_facts(s) for s in steps] for steps in (outcome.done, outcome.waiting))
         say_json({"done": done, "waiting": waiting, "refused": outcome.refused})
@@ -194,12 +194,12 @@ def _report(outcome: "Outcome", verb: str, advice: str, as_json: bool) -> None:
         raise typer.Exit(1)
 
 
-def _say_step(step: "Step", most: int = NAMED) -> None:
+def _say_step(step: "CurationStep", most: int = NAMED) -> None:
     say(f"{step.number:>3}{'*' if step.needs_person else ' '} {_title(step, most)}")
     say(f"     {step.reason[0].upper()}{step.reason[1:]}.")
 
 
-def _say_left(plan: "Plan", in_full: bool) -> None:
+def _say_left(plan: "CurationPlan", in_full: bool) -> None:
     if plan.intents:
         say()
     gone = {skill.name for intent in plan.intents for skill in intent.retired}
@@ -221,7 +221,7 @@ def _say_left(plan: "Plan", in_full: bool) -> None:
         say(f"This took {counted(calls, 'model call')}.")
 
 
-def _title(step: "Step", most: int = NAMED) -> str:
+def _title(step: "CurationStep", most: int = NAMED) -> str:
     if step.keeper and not step.retired:
         return f"generalise {step.keeper}"
     names = _some(step.retired or [move.name for move in step.moves], most)
@@ -237,11 +237,11 @@ def _active(terms: "Terms") -> bool:
     return terms.state == "active"
 
 
-def _moment(step: "Step") -> datetime:
+def _moment(step: "CurationStep") -> datetime:
     return datetime.fromtimestamp(step.at).astimezone()
 
 
-def _facts(step: "Step") -> dict[str, object]:
+def _facts(step: "CurationStep") -> dict[str, object]:
     return {
         "step": step.number,
         "kind": step.kind,

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
     from etude.episodes.episode import Episode
     from etude.store.database import Store
-    from etude.store.episodes import Summary
+    from etude.store.episodes import EpisodeSummary
 
 commands = typer.Typer()
 group = typer.Typer()
@@ -37,19 +37,20 @@ commands.add_typer(group, name="episodes")
 SHOWN = 400  # characters of each text, without --full
 
 
-class Outcome(StrEnum):
+class OutcomeFilter(StrEnum):
     success = "success"
     failure = "failure"
     unknown = "unknown"
 
 
-SUCCESS = {Outcome.success: True, Outcome.failure: False, Outcome.unknown: None}
+SUCCESS = {OutcomeFilter.success: True, OutcomeFilter.failure: False, OutcomeFilter.unknown: None}
 OUTCOMES = {success: outcome.value for outcome, success in SUCCESS.items()}
 JUDGES = {"model": "a model", "log": "the log", "check": "a check", "person": "a person"}
 
-IdArgument = Annotated[str, typer.Argument(help="An episode's id, or its first characters.")]
+EpisodeIdArgument = Annotated[str, typer.Argument(help="An episode's id, or its first characters.")]
 OutcomeOption = Annotated[
-    Outcome | None, typer.Option(help="Only those that ended so: success, failure or unknown.")
+    OutcomeFilter | None,
+    typer.Option(help="Only those that ended so: success, failure or unknown."),
 ]
 ToolOption = Annotated[
     str | None, typer.Option(metavar="GLOB", help="Only those that call this tool.")
@@ -64,13 +65,13 @@ SkillOption = Annotated[
 
 @dataclass(frozen=True)
 class Filters:
-    outcome: Outcome | None
+    outcome: OutcomeFilter | None
     tool: str | None
     task: str | None
     skill: str | None
     scope: list[str] | None
 
-    def apply(self, db: "Connection") -> list["Summary"]:
+    def apply(self, db: "Connection") -> list["EpisodeSummary"]:
         from etude.episodes.episode import applies
         from etude.store.episodes import ids_with_task, summaries
         from etude.store.skills import find_skill, sources_of
@@ -122,7 +123,7 @@ def episodes(
 
 @group.command()
 def show(
-    id: IdArgument,
+    id: EpisodeIdArgument,
     full: Annotated[bool, typer.Option("--full", help="Do not shorten long texts.")] = False,
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
@@ -221,7 +222,7 @@ def _write_atif(store: "Store", ids: list[str], folder: Path | None) -> None:
             progress("Exporting", done, len(ids))
 
 
-def _as_data(summary: "Summary") -> dict[str, object]:
+def _as_data(summary: "EpisodeSummary") -> dict[str, object]:
     return {
         "id": summary.id,
         "task": summary.task,
@@ -233,7 +234,7 @@ def _as_data(summary: "Summary") -> dict[str, object]:
     }
 
 
-def _as_row(summary: "Summary") -> tuple[str, ...]:
+def _as_row(summary: "EpisodeSummary") -> tuple[str, ...]:
     task = " ".join(summary.task.split()) or "(no request)"
     date = datetime.fromtimestamp(summary.moment, UTC).date().isoformat()
     return summary.id, date, OUTCOMES[summary.success], task[:80] + "…" * (len(task) > 80)

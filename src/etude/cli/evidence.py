@@ -21,13 +21,13 @@ from etude.cli.output import progress_bar, say, say_json, say_table
 from etude.errors import EtudeError
 
 if TYPE_CHECKING:
-    from etude.store.usage import Holdout, Tally
+    from etude.store.usage import Holdout, UseCounts
     from etude.verify.paired import Evaluation
-    from etude.verify.savings import Amount, Balance
+    from etude.verify.savings import Balance, Spending
 
 commands = typer.Typer()
 
-MOST_SKILLS = 20
+MAX_SKILLS = 20
 PARTS = {
     "made": "Made by Etude",
     "detours": "Detours",
@@ -147,10 +147,10 @@ def stats(
         say()
         say_table(
             ("Skill", "Uses", "Succeeded", "Failed", "Handed back", "Turns", "Tokens", "Holdout"),
-            (_skill_row(n, used[n], saved.skills[n], held_out.get(n)) for n in names[:MOST_SKILLS]),
+            (_skill_row(n, used[n], saved.skills[n], held_out.get(n)) for n in names[:MAX_SKILLS]),
         )
-    if len(names) > MOST_SKILLS:
-        say(f"And {len(names) - MOST_SKILLS:,} more, which --json lists.")
+    if len(names) > MAX_SKILLS:
+        say(f"And {len(names) - MAX_SKILLS:,} more, which --json lists.")
     for name, reason in suspended.items():
         say(f"\n{name} is suspended: {reason}.")
     return None
@@ -185,7 +185,7 @@ def _balance_json(balance: "Balance") -> dict[str, object]:
     return {part: vars(getattr(balance, part)) for part in (*PARTS, "net")}
 
 
-def _row(title: str, amount: "Amount", part: str, is_priced: bool) -> tuple[str, ...]:
+def _row(title: str, amount: "Spending", part: str, is_priced: bool) -> tuple[str, ...]:
     """Model calls come with their true counts of tokens. A turn that was not made has none."""
     amount = amount if part in ("made", "net") else -amount
     turns = _figure(amount.turns, is_estimate=part in ("detours", "net"))
@@ -198,7 +198,7 @@ def _row(title: str, amount: "Amount", part: str, is_priced: bool) -> tuple[str,
 
 
 def _skill_row(
-    name: str, tally: "Tally", balance: "Balance", holdout: "Holdout | None"
+    name: str, tally: "UseCounts", balance: "Balance", holdout: "Holdout | None"
 ) -> tuple[str, ...]:
     counts = (f"{n:,}" for n in (tally.uses, tally.successes, tally.failures, tally.hand_backs))
     net = (_figure(n, is_estimate=True) for n in (balance.net.turns, balance.net.tokens))

@@ -35,7 +35,7 @@ NONE_YET = (
 )
 
 UserOption = Annotated[str | None, typer.Option(metavar="ID", help="Short for --scope user=ID.")]
-IdArgument = Annotated[int, typer.Argument(min=1, max=2**62, help="A fact's number.")]
+FactIdArgument = Annotated[int, typer.Argument(min=1, max=2**62, help="A fact's number.")]
 TextArgument = Annotated[list[str], typer.Argument(help="The fact, as one sentence.")]
 
 
@@ -106,7 +106,7 @@ def search(
 
 @group.command()
 def show(
-    id: IdArgument, library: LibraryOption = DEFAULT_LIBRARY, as_json: JsonOption = False
+    id: FactIdArgument, library: LibraryOption = DEFAULT_LIBRARY, as_json: JsonOption = False
 ) -> None:
     """Show where a fact came from, and what it superseded."""
     from etude.store.facts import with_superseded
@@ -153,7 +153,7 @@ def add(
 
 @group.command()
 def correct(
-    id: IdArgument,
+    id: FactIdArgument,
     text: TextArgument,
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,

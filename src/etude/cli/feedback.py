@@ -14,7 +14,7 @@ from etude.errors import EtudeError
 from etude.text.tokens import counted
 
 if TYPE_CHECKING:
-    from etude.curate.revise.revision import Revision, Test
+    from etude.curate.revise.revision import Revision, RevisionTest
     from etude.progress import Progress
     from etude.store.database import Store
 
@@ -77,7 +77,9 @@ def revise(
     ] = None,
     environment: Annotated[
         str | None,
-        typer.Option(metavar="MODULE:OBJECT", help="Test edits there, and not by replaying."),
+        typer.Option(
+            metavar="MODULE:OBJECT", help="RevisionTest edits there, and not by replaying."
+        ),
     ] = None,
     model: ModelOption = None,
     library: LibraryOption = DEFAULT_LIBRARY,
@@ -110,12 +112,14 @@ def revise(
         told = ", ".join(f"{count:,} {verdict}" for verdict, count in labels.most_common())
         say(f"The judge labelled {counted(labels.total(), 'unclear case')}: {told}.\n")
     if not found:
-        say(f"No active skill has {revising.FEWEST_REJECTIONS} rejections of the version in use.")
+        say(f"No active skill has {revising.MIN_REJECTIONS} rejections of the version in use.")
     say("\n\n".join(map(_told, found)))
     return None
 
 
-def _test_in(environment: str, store: "Store", model: str | None, progress: "Progress") -> "Test":
+def _test_in(
+    environment: str, store: "Store", model: str | None, progress: "Progress"
+) -> "RevisionTest":
     from etude.agent.trials import trial_in
     from etude.curate.revise.cases import request_key
     from etude.skills.skill import Skill

@@ -18,7 +18,7 @@ from etude.errors import EtudeError
 from etude.store.location import is_url, working_folder
 
 if TYPE_CHECKING:
-    from etude.serve.coding.setup.plan import Plan
+    from etude.serve.coding.setup.plan import InstallPlan
 
 commands = typer.Typer()
 
@@ -76,12 +76,12 @@ def hook(context: typer.Context) -> None:
 
 
 def _carry_out(
-    planned: Callable[[], "Plan"],
-    apply: Callable[["Plan"], None],
+    planned: Callable[[], "InstallPlan"],
+    apply: Callable[["InstallPlan"], None],
     yes: bool,
     dry_run: bool,
     as_json: bool,
-) -> "Plan":
+) -> "InstallPlan":
     plan = planned()
     can_ask = sys.stdin.isatty() and not as_json
     may_go_on = not dry_run and (yes or not plan.changes)
@@ -102,7 +102,7 @@ def _carry_out(
     return plan
 
 
-def _say_installed(plan: "Plan", is_default: bool) -> None:
+def _say_installed(plan: "InstallPlan", is_default: bool) -> None:
     if not plan.changes:
         say(f"{plan.places.title} is already set up. `etude status` shows how it is doing.")
         return
@@ -112,7 +112,7 @@ def _say_installed(plan: "Plan", is_default: bool) -> None:
     say("To see what is learned and added to prompts: etude status")
 
 
-def _say_changes(plan: "Plan") -> None:
+def _say_changes(plan: "InstallPlan") -> None:
     skills = plan.places.skills
     for path, group in groupby(
         plan.changes, lambda c: skills if c.path.parent == skills else c.path

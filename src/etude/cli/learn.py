@@ -33,7 +33,7 @@ FormatOption = Annotated[
 ]
 
 
-class Outcome(StrEnum):
+class VouchedOutcome(StrEnum):
     success = "success"
     failure = "failure"
 
@@ -52,7 +52,8 @@ def learn(
     read_only: ReadOnlyOption = None,
     may_write: MayWriteOption = None,
     outcome: Annotated[
-        Outcome | None, typer.Option(help="Vouch for runs with no outcome: success or failure.")
+        VouchedOutcome | None,
+        typer.Option(help="Vouch for runs with no outcome: success or failure."),
     ] = None,
     client: Annotated[
         Client | None,
@@ -86,7 +87,7 @@ def learn(
     from etude.episodes.discovery import find_transcripts
     from etude.episodes.reader import check_readable
     from etude.learn import round
-    from etude.learn.intake import Reading, read_logs
+    from etude.learn.intake import LogReading, read_logs
     from etude.learn.report import Learned
     from etude.library.facade import Library
     from etude.store.copies import throwaway_copy
@@ -98,7 +99,7 @@ def learn(
         raise EtudeError(
             "--queue takes no --dry-run, --environment, --model or --writer. Leave one out."
         )
-    reading = Reading(format, parse_scope(scope), outcome == "success" if outcome else None)
+    reading = LogReading(format, parse_scope(scope), outcome == "success" if outcome else None)
     paths = [*(logs or []), *map(str, find_transcripts(client, Path.cwd()) if client else [])]
     if not library_exists(library):
         if not paths:

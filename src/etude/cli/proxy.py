@@ -15,7 +15,7 @@ commands = typer.Typer()
 SWITCH_SECONDS = 0.0005
 
 
-class Mode(StrEnum):
+class ModeOption(StrEnum):
     record = "record"
     shadow = "shadow"
     act = "act"
@@ -27,9 +27,9 @@ def proxy(
         str, typer.Option(metavar="URL", help="The base URL that the client used before.")
     ],
     mode: Annotated[
-        Mode,
+        ModeOption,
         typer.Option(help="record, shadow (also report what skills would do) or act."),
-    ] = Mode.record,
+    ] = ModeOption.record,
     port: Annotated[int, typer.Option(help="The port. 0 takes any that is free.")] = 8787,
     host: Annotated[
         str,

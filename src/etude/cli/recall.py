@@ -75,7 +75,7 @@ def lint(
     It looks at the Agent Skills standard, links, descriptions and length, and exits with 1 if
     there is an error.
     """
-    from etude.curate.lint import Finding, lint_folders, lint_skills
+    from etude.curate.lint import LintFinding, lint_folders, lint_skills
     from etude.store.skills import load_skills
     from etude.store.working_copy import problems
 
@@ -87,7 +87,9 @@ def lint(
                 skills = [skill for skill in load_skills(db) if skill.state != "retired"]
                 unread = problems(db)
             report = lint_skills(skills, progress)
-            report.findings += [Finding(name, "unreadable", why) for name, why in unread.items()]
+            report.findings += [
+                LintFinding(name, "unreadable", why) for name, why in unread.items()
+            ]
     if as_json:
         findings = [asdict(finding) | {"level": finding.level} for finding in report.findings]
         say_json({"checked": report.checked, "findings": findings})

@@ -17,7 +17,7 @@ from etude.cli.output import progress_bar, say, say_json
 from etude.text.tokens import counted
 
 if TYPE_CHECKING:
-    from etude.labs.refactor.plan import Plan
+    from etude.labs.refactor.plan import RefactorPlan
 
 commands = typer.Typer()
 
@@ -61,7 +61,7 @@ def refactor(
             say(f"This was proposed before for {', '.join(earlier)}. See `etude history NAME`.")
 
 
-def _say_plan(plan: "Plan") -> None:
+def _say_plan(plan: "RefactorPlan") -> None:
     from etude.skills.call_graph import program_of
 
     for one in plan.extractions:
@@ -85,7 +85,7 @@ def _say_plan(plan: "Plan") -> None:
         say(f"Nothing to take out of {programs}. Pipelines are left as they are.")
 
 
-def _facts(plan: "Plan") -> dict[str, object]:
+def _facts(plan: "RefactorPlan") -> dict[str, object]:
     from etude.skills.call_graph import program_of
 
     fragments = [

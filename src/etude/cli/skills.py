@@ -181,11 +181,11 @@ def _in_use(db: "Connection", skill: "Skill") -> tuple[list[str], dict[str, obje
     from etude.cli.evidence import holdout_json
     from etude.lifecycle.monitor import suspensions
     from etude.store.evaluations import evaluations_of
-    from etude.store.usage import Holdout, Tally, holdout_trials, version_tallies
+    from etude.store.usage import Holdout, UseCounts, holdout_trials, version_tallies
     from etude.text.tokens import counted
 
     name, version = skill.name, skill.version
-    tally, why = version_tallies(db, name).get(version, Tally()), suspensions(db).get(name)
+    tally, why = version_tallies(db, name).get(version, UseCounts()), suspensions(db).get(name)
     tests = evaluations_of(db, name).get(version, [])
     holdout = Holdout(holdout_trials(db, name, version))
     lines = [f"Paired test: {test}" for test in tests]

@@ -14,7 +14,7 @@ from etude.store.location import is_url, working_folder
 from etude.text.tokens import counted
 
 if TYPE_CHECKING:
-    from etude.serve.coding.setup.status import Status
+    from etude.serve.coding.setup.status import SetupStatus
 
 SHOWN = 10
 
@@ -51,7 +51,7 @@ def shown_path(path: Path) -> str:
     return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
 
 
-def _say_set_up(found: "Status") -> None:
+def _say_set_up(found: "SetupStatus") -> None:
     from etude.serve.coding.setup.diagnosis import STEPS
 
     holds = f", with {counted(found.episodes, 'episode')}" if found.is_open else ""
@@ -76,7 +76,7 @@ def _say_set_up(found: "Status") -> None:
         say(f"  In the queue: {counted(found.queued, 'transcript')}.")
 
 
-def _say_lessons(found: "Status") -> None:
+def _say_lessons(found: "SetupStatus") -> None:
     say(f"\nLearned: {counted(len(found.lessons), 'lesson')}")
     if found.lessons:
         rows = [(one.name, shortened(one.description)) for one in found.lessons[:SHOWN]]
@@ -99,7 +99,7 @@ def _say_lessons(found: "Status") -> None:
         say_table(("When", "Lesson"), uses)
 
 
-def _as_data(found: "Status") -> dict[str, object]:
+def _as_data(found: "SetupStatus") -> dict[str, object]:
     return {
         "library": found.library,
         "episodes": found.episodes,

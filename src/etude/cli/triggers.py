@@ -19,7 +19,7 @@ from etude.cli.output import progress_bar, say, say_json, shortened
 from etude.text.tokens import counted
 
 if TYPE_CHECKING:
-    from etude.labs.triggers.scores import Finding, Score
+    from etude.labs.triggers.scores import Score, TriggerFinding
 
 commands = typer.Typer()
 
@@ -75,7 +75,7 @@ def triggers(
         )
 
 
-def _say_finding(finding: "Finding") -> None:
+def _say_finding(finding: "TriggerFinding") -> None:
     name, score = finding.skill.name, finding.score
     say(f"{name}: {_in_words(score)}.")
     if origins := Counter(request.origin for request in finding.requests):
@@ -106,7 +106,7 @@ def _figures(score: "Score") -> dict[str, int]:
     return {name: getattr(score, name) for name in names}
 
 
-def _facts(finding: "Finding") -> dict[str, object]:
+def _facts(finding: "TriggerFinding") -> dict[str, object]:
     wrong, held_out = finding.score.wrong, finding.held_out
     return {
         "name": finding.skill.name,

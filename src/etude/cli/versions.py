@@ -14,14 +14,14 @@ from etude.errors import EtudeError
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-    from etude.lifecycle.approval import Decision
+    from etude.lifecycle.approval import Approval
     from etude.skills.skill import Skill
-    from etude.store.evaluations import Tested
+    from etude.store.evaluations import StoredEvaluation
 
 commands = typer.Typer()
 
 Name = Annotated[str, typer.Argument(help="The skill's name.")]
-Proposal = Annotated[
+ProposalOption = Annotated[
     int | None, typer.Argument(help="Which proposed version, if there are several.")
 ]
 
@@ -135,7 +135,7 @@ def rollback(
 @commands.command()
 def approve(
     name: Name,
-    version: Proposal = None,
+    version: ProposalOption = None,
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
@@ -151,7 +151,7 @@ def approve(
 @commands.command()
 def reject(
     name: Name,
-    version: Proposal = None,
+    version: ProposalOption = None,
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
@@ -179,12 +179,12 @@ def retire(
     _report(_decide(library, lambda db: approval.retire(db, name)), as_json)
 
 
-def _with_test(summary: str, tests: list["Tested"]) -> str:
+def _with_test(summary: str, tests: list["StoredEvaluation"]) -> str:
     is_new = tests and str(tests[-1]) not in summary
     return f"{summary} Tested: {tests[-1]}".strip() if is_new else summary
 
 
-def _decide(location: str, decide: Callable[["Connection"], "Decision"]) -> "Decision":
+def _decide(location: str, decide: Callable[["Connection"], "Approval"]) -> "Approval":
     from etude.store.working_copy import sync
 
     store = open_library(location)._store
@@ -194,7 +194,7 @@ def _decide(location: str, decide: Callable[["Connection"], "Decision"]) -> "Dec
     return decision
 
 
-def _report(decision: "Decision", as_json: bool, remark: str = "") -> None:
+def _report(decision: "Approval", as_json: bool, remark: str = "") -> None:
     skill = decision.skill
     if as_json:
         now = {"name": skill.name, "state": skill.state, "version": skill.version}

@@ -9,19 +9,19 @@ from etude.curate.links import dependants
 from etude.errors import EtudeError
 from etude.progress import Progress, silently
 from etude.store import curations
-from etude.store.curations import Status, Step
+from etude.store.curations import CurationStatus, CurationStep
 from etude.store.database import Store
 from etude.store.idleness import exported
 from etude.store.skills import load_skills
-from etude.store.usage import Tally, tallies
+from etude.store.usage import UseCounts, tallies
 from etude.store.working_copy import problems, sync
 
 
 @dataclass
-class Outcome:
-    done: list[Step] = field(default_factory=list)
+class StepOutcome:
+    done: list[CurationStep] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
-    waiting: list[Step] = field(default_factory=list)
+    waiting: list[CurationStep] = field(default_factory=list)
     """Left as proposals, since they change a person's skills."""
     is_exported: bool = False
     """Whether a client holds a copy of a skill that changed."""
@@ -29,7 +29,7 @@ class Outcome:
 
 def apply(
     store: Store, numbers: Sequence[int] = (), mine: bool = False, progress: Progress = silently
-) -> Outcome:
+) -> StepOutcome:
     """These steps or, with none named, those of the plan. A person's skills need `mine` then."""
     sync(store)
     with store.writing() as db:
@@ -41,7 +41,7 @@ def apply(
         present = [s for s in load_skills(db) if s.state != "retired"] if steps else []
         needed, used, run = dependants(present), tallies(db), curations.next_run(db)
 
-        def carry_out(step: Step) -> Step:
+        def carry_out(step: CurationStep) -> CurationStep:
             if cause := _objection(step, needed, used):
                 raise EtudeError(f"Step {step.number} was not applied: {cause}.")
             return curations.carry_out(db, step, run)
@@ -52,7 +52,7 @@ def apply(
     return outcome
 
 
-def undo(store: Store, numbers: Sequence[int] = (), progress: Progress = silently) -> Outcome:
+def undo(store: Store, numbers: Sequence[int] = (), progress: Progress = silently) -> StepOutcome:
     """These steps or, with none named, those that were applied last."""
     sync(store)
     with store.writing() as db:
@@ -69,22 +69,22 @@ def undo(store: Store, numbers: Sequence[int] = (), progress: Progress = silentl
     return outcome
 
 
-def reject(store: Store, numbers: Sequence[int]) -> Outcome:
+def reject(store: Store, numbers: Sequence[int]) -> StepOutcome:
     sync(store)
     with store.writing() as db:
         done = [curations.reject(db, step) for step in _chosen(db, numbers, "planned")]
     sync(store)
-    return Outcome(done)
+    return StepOutcome(done)
 
 
-def find_step(steps: Sequence[Step], number: int) -> Step:
+def find_step(steps: Sequence[CurationStep], number: int) -> CurationStep:
     for step in steps:
         if step.number == number:
             return step
     raise EtudeError(f"There is no step {number}. `etude curate log` lists them.")
 
 
-def _chosen(db: Connection, numbers: Sequence[int], status: Status) -> list[Step]:
+def _chosen(db: Connection, numbers: Sequence[int], status: CurationStatus) -> list[CurationStep]:
     known = curations.load_steps(db) if numbers else []
     steps = [find_step(known, number) for number in dict.fromkeys(numbers)]
     for step in steps:
@@ -97,9 +97,12 @@ def _chosen(db: Connection, numbers: Sequence[int], status: Status) -> list[Step
 
 
 def _each(
-    db: Connection, steps: Sequence[Step], take: Callable[[Step], Step], progress: Progress
-) -> Outcome:
-    outcome, broken = Outcome(), problems(db)
+    db: Connection,
+    steps: Sequence[CurationStep],
+    take: Callable[[CurationStep], CurationStep],
+    progress: Progress,
+) -> StepOutcome:
+    outcome, broken = StepOutcome(), problems(db)
     for done, step in enumerate(steps):
         progress("Changing skills", done, len(steps))
         if stuck := [move.name for move in step.moves if move.name in broken]:
@@ -115,13 +118,13 @@ def _each(
 
 
 def _objection(
-    step: Step, needed: Mapping[str, list[str]], used: Mapping[str, Tally]
+    step: CurationStep, needed: Mapping[str, list[str]], used: Mapping[str, UseCounts]
 ) -> str | None:
     """What has come up since the plan was made, outside the step's own skills."""
     own = {move.name for move in step.moves}
     for name in step.retired:
         if callers := [caller for caller in needed.get(name, ()) if caller not in own]:
             return f"{callers[0]} now calls or names {name}"
-        if step.kind == "trim" and (used.get(name, Tally()).last_used or 0) > step.at:
+        if step.kind == "trim" and (used.get(name, UseCounts()).last_used or 0) > step.at:
             return f"{name} has been used since the plan was made"
     return None

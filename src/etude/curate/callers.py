@@ -24,7 +24,7 @@ KIND = "callees"
 _RETESTED = counters.c.name == "retested"
 
 
-class Tested(Frozen):
+class Retest(Frozen):
     """What one version of a program was last tested with."""
 
     callees: dict[str, str]
@@ -49,7 +49,7 @@ def retest_callers(store: Store, policy: Policy) -> dict[str, list[str]]:
         active = [s for s in programs if s.state == "active"]
         catalogue = Catalogue([*active, *load_skills(db, state="active", form="pipeline")])
         rows = db.execute(select(evidence).where(evidence.c.kind == KIND))
-        tested = {(row.skill, row.version): Tested.model_validate(row.body) for row in rows}
+        tested = {(row.skill, row.version): Retest.model_validate(row.body) for row in rows}
     graph, found = calls_among([*programs, *catalogue.skills.values()]), {}
     for skill in programs:
         last = tested.get((skill.name, skill.version))
@@ -61,7 +61,7 @@ def retest_callers(store: Store, policy: Policy) -> dict[str, list[str]]:
         faults = list(misfits(skill, catalogue))
         if skill.author != PERSON and not faults:
             faults = _failures(store, Policy(read_only), skill)
-        now = Tested(callees=callees, read_only=read_only, earlier=last.earlier if last else None)
+        now = Retest(callees=callees, read_only=read_only, earlier=last.earlier if last else None)
         with store.writing() as db:
             _settle(db, skill, now, faults)
         if last or faults:
@@ -107,7 +107,7 @@ def _failures(store: Store, policy: Policy, skill: Skill) -> list[str]:
     return [result.lacks]
 
 
-def _settle(db: Connection, skill: Skill, now: Tested, faults: list[str]) -> None:
+def _settle(db: Connection, skill: Skill, now: Retest, faults: list[str]) -> None:
     """What a person wrote or approved stays in use."""
     head = head_of(db, skill.name)
     if not head or head.version != skill.version:

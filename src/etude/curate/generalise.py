@@ -15,7 +15,7 @@ from etude.curate.inventory import APPENDIX, Member, precedence
 from etude.curate.merge.blocks import closed
 from etude.curate.merge.guides import fits
 from etude.curate.merge.subsumption import adds_nothing
-from etude.curate.plan import Plan
+from etude.curate.plan import CurationPlan
 from etude.curate.similarity.statements import amounts_in, gist
 from etude.dsl.phrases import listed
 from etude.lifecycle.admission import names_in_use
@@ -33,7 +33,7 @@ from etude.text.templates import is_value
 from etude.text.tokens import counted, has_han
 from etude.text.values import DATE, EMAIL
 
-MOST_PATTERNS = 50  # general workflows that a particular one is tried against
+MAX_PATTERNS = 50  # general workflows that a particular one is tried against
 
 _VALUE = re.compile(
     rf"(?<![A-Za-z0-9_$€£¥.])(?:(?P<email>{EMAIL})|(?P<date>{DATE})"
@@ -51,16 +51,16 @@ Values = Mapping[str, str]
 """By the name of its variable."""
 
 
-class Variable(BaseModel):
+class GeneralisedValue(BaseModel):
     value: Phrase
     name: str = Field(pattern=r"^[a-z][a-z0-9_]{0,39}$")
 
 
-class Occasion(BaseModel):
-    values: list[Variable] = Field(max_length=8)
+class OneOffValues(BaseModel):
+    values: list[GeneralisedValue] = Field(max_length=8)
 
 
-def generalise(plan: Plan) -> None:
+def generalise(plan: CurationPlan) -> None:
     _drop_instances(plan)
     families: defaultdict[Hashable, dict[Member, Values]] = defaultdict(dict)
     for member in plan.free("guide", "workflow"):
@@ -82,7 +82,7 @@ def generalise(plan: Plan) -> None:
             )
 
 
-def _drop_instances(plan: Plan) -> None:
+def _drop_instances(plan: CurationPlan) -> None:
     """Workflows that a general one gives, when its variables are filled in."""
     patterns: defaultdict[Hashable, list[Member]] = defaultdict(list)
     workflows = sorted(plan.free("workflow"), key=precedence)
@@ -94,7 +94,7 @@ def _drop_instances(plan: Plan) -> None:
         patterns[shape(member)] += [member] if member.workflow.given else []
     instances: defaultdict[Member, list[Member]] = defaultdict(list)
     for member in (one for one in workflows if not one.workflow.given):
-        for general in patterns[shape(member)][:MOST_PATTERNS]:
+        for general in patterns[shape(member)][:MAX_PATTERNS]:
             steps = general.workflow.instantiate(member.workflow.goal) or []
             is_given = list(map(gist, steps)) == list(map(gist, member.workflow.steps))
             is_as_firm = general.is_persons or not member.is_persons
@@ -163,10 +163,10 @@ def _varying(family: Mapping[Member, Values]) -> dict[Member, Values]:
     return {m: {n: v for n, v in values.items() if n in names} for m, values in family.items()}
 
 
-def _chosen_by_a_model(plan: Plan, member: Member) -> dict[Member, Values]:
+def _chosen_by_a_model(plan: CurationPlan, member: Member) -> dict[Member, Values]:
     """The model only points at values. Code replaces them, so nothing else can change."""
 
-    def check(reply: Occasion) -> str | None:
+    def check(reply: OneOffValues) -> str | None:
         for one in reply.values:
             is_there = _general(_title(member), {"x": one.value}) != _title(member)
             is_code = one.value in _values_in(_title(member)).values()
@@ -181,12 +181,12 @@ def _chosen_by_a_model(plan: Plan, member: Member) -> dict[Member, Values]:
     if not (plan.can_ask and fits(plan.models, member)):
         return {}
     data = {"description": _title(member), "guide": member.body}
-    question = Question("occasion", "learner", data, Occasion, check, sources=member.sources)
+    question = Question("occasion", "learner", data, OneOffValues, check, sources=member.sources)
     reply = plan.asking(lambda models: models.ask(question))
     return {member: {one.name: one.value for one in reply.values}} if reply and reply.values else {}
 
 
-def _add(plan: Plan, family: Mapping[Member, Values], taken: set[str], reason: str) -> None:
+def _add(plan: CurationPlan, family: Mapping[Member, Values], taken: set[str], reason: str) -> None:
     first = min(family, key=lambda one: (precedence(one), len(one.name), one.name))
     name = _name(first, family[first], taken)
     if first.skill.form == "workflow":

@@ -7,15 +7,15 @@ from functools import cached_property
 from sqlalchemy import Connection, select
 
 from etude.curate.links import dependants
-from etude.curate.merge.blocks import Block, blocks_of
-from etude.curate.similarity.units import Reading
+from etude.curate.merge.blocks import MarkdownBlock, blocks_of
+from etude.curate.similarity.units import ComparedText
 from etude.recall.terms import terms
-from etude.skills.front_matter import Document, Value, parse_front_matter
+from etude.skills.front_matter import SkillDocument, Value, parse_front_matter
 from etude.skills.skill import PERSON, Skill
 from etude.skills.standard import MAIN_FILE
 from etude.skills.strategy import strategy_in
 from etude.skills.workflow import FILE_NAME, Workflow, parse_workflow
-from etude.store.curations import Kind, is_persons
+from etude.store.curations import CurationKind, is_persons
 from etude.store.schema import provenance
 from etude.store.skills import load_skills
 from etude.store.usage import tallies, ways_used
@@ -34,7 +34,7 @@ class Member:
     needed: str = ""
     """What would break without its name, if anything."""
     uses: int = 0
-    spared: set[Kind] = field(default_factory=set)
+    spared: set[CurationKind] = field(default_factory=set)
     """The kinds of step that a person has rejected or undone for this version."""
 
     @property
@@ -42,7 +42,7 @@ class Member:
         return self.skill.name
 
     @cached_property
-    def document(self) -> Document:
+    def document(self) -> SkillDocument:
         return parse_front_matter(self.skill.files[MAIN_FILE], f"{self.name}/{MAIN_FILE}")
 
     @property
@@ -56,17 +56,17 @@ class Member:
         return {k: v for k, v in self.document.fields.items() if k not in ("name", "description")}
 
     @cached_property
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[MarkdownBlock]:
         return blocks_of(self.body)
 
     @cached_property
-    def reading(self) -> Reading:
+    def reading(self) -> ComparedText:
         if self.skill.form == "strategy":
-            return Reading(strategy_in(self.skill).words, [])
+            return ComparedText(strategy_in(self.skill).words, [])
         if self.skill.form == "workflow":
             steps = (" ".join(step.split()) for step in self.workflow.steps)
-            return Reading(self.workflow.goal, blocks_of("".join(f"1. {s}\n" for s in steps)))
-        return Reading(self.skill.description, self.blocks)
+            return ComparedText(self.workflow.goal, blocks_of("".join(f"1. {s}\n" for s in steps)))
+        return ComparedText(self.skill.description, self.blocks)
 
     @property
     def text(self) -> str:

@@ -9,20 +9,20 @@ from typing import Literal
 
 from etude.curate.callers import misfits
 from etude.curate.links import broken_links, holds
-from etude.curate.similarity.duplicates import Wording, near_duplicates, wording
+from etude.curate.similarity.duplicates import SkillWords, near_duplicates, wording
 from etude.errors import EtudeError
 from etude.progress import Progress, silently
 from etude.recall.terms import terms, words_in
 from etude.runtime.sandbox.linker import Catalogue
 from etude.skills.call_graph import calls_among, cycle_in, cycle_message
 from etude.skills.folder import as_skill, read_contents
-from etude.skills.front_matter import Document, parse_front_matter
+from etude.skills.front_matter import SkillDocument, parse_front_matter
 from etude.skills.search import folder_meant, folder_name, skill_folders
 from etude.skills.skill import Skill
 from etude.skills.standard import MAIN_FILE, faults
 
-Rule = Literal["unreadable", "standard", "link", "vague", "long", "duplicate", "call"]
-ERRORS: frozenset[Rule] = frozenset({"unreadable", "standard", "link", "call"})
+LintRule = Literal["unreadable", "standard", "link", "vague", "long", "duplicate", "call"]
+ERRORS: frozenset[LintRule] = frozenset({"unreadable", "standard", "link", "call"})
 
 # The standard advises under 500 lines and 5,000 tokens, and a token is about four bytes.
 MAX_LINES = 500
@@ -35,10 +35,10 @@ _EMPTY_WORDS = terms(
 
 
 @dataclass(frozen=True)
-class Finding:
+class LintFinding:
     skill: str
     """Its name in a library, or its folder."""
-    rule: Rule
+    rule: LintRule
     message: str
 
     @property
@@ -49,7 +49,7 @@ class Finding:
 @dataclass
 class LintReport:
     checked: int = 0
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[LintFinding] = field(default_factory=list)
 
 
 def lint_skills(skills: Sequence[Skill], progress: Progress = silently) -> LintReport:
@@ -65,7 +65,7 @@ def lint_skills(skills: Sequence[Skill], progress: Progress = silently) -> LintR
 def lint_folders(paths: Iterable[Path], library: Path, progress: Progress = silently) -> LintReport:
     """Check the skill folders at or below these paths. No library is opened."""
     folders: dict[Path, Path] = {}
-    refused: list[Finding] = []
+    refused: list[LintFinding] = []
     for path in map(Path.expanduser, paths):
         root = folder_meant(path)
         reasons: list[str] = []
@@ -74,7 +74,7 @@ def lint_folders(paths: Iterable[Path], library: Path, progress: Progress = sile
             cause = f"has no {MAIN_FILE} in or below it" if path.exists() else "does not exist"
             raise EtudeError(f"{path} {cause}. Name a skill's folder, or a folder of those.")
         folders |= {folder.resolve(): folder for folder in found}
-        refused += [Finding(str(path), "unreadable", reason) for reason in reasons]
+        refused += [LintFinding(str(path), "unreadable", reason) for reason in reasons]
     skills = ((str(folder), _read(folder)) for folder in folders.values())
     report = _lint(skills, len(folders), _on_disk, progress)
     report.findings += refused
@@ -98,22 +98,22 @@ def _lint(
     beside: Callable[[str, str], bool],
     progress: Progress,
 ) -> LintReport:
-    findings: list[Finding] = []
-    wordings: dict[str, Wording] = {}
+    findings: list[LintFinding] = []
+    wordings: dict[str, SkillWords] = {}
     called: dict[str, Skill] = {}
     for done, (place, skill) in enumerate(skills):
         progress("Checking skills", done, count)
         if isinstance(skill, EtudeError):
-            findings.append(Finding(place, "unreadable", str(skill)))
+            findings.append(LintFinding(place, "unreadable", str(skill)))
             continue
         document = parse_front_matter(skill.files[MAIN_FILE], f"{place}/{MAIN_FILE}")
-        checks: dict[Rule, Iterable[str]] = {
+        checks: dict[LintRule, Iterable[str]] = {
             "standard": faults(skill.name, document),
             "link": broken_links(skill.files, partial(beside, place)),
             "vague": () if skill.form == "strategy" else _vagueness(skill.name, document),
             "long": _excess(document.body),
         }
-        findings += [Finding(place, rule, text) for rule in checks for text in checks[rule]]
+        findings += [LintFinding(place, rule, text) for rule in checks for text in checks[rule]]
         wordings[place] = wording(skill, document.body)
         called |= {place: skill} if skill.form in ("program", "pipeline") else {}
     findings += _wrong_calls(called)
@@ -121,20 +121,20 @@ def _lint(
     for copy, original in near_duplicates([wordings[place] for place in places]).items():
         advice = "Merge them, or say in each description when it is the one to use"
         message = f"it is nearly the same as {places[original]}. {advice}"
-        findings.append(Finding(places[copy], "duplicate", message))
+        findings.append(LintFinding(places[copy], "duplicate", message))
     return LintReport(count, sorted(findings, key=lambda finding: finding.skill))
 
 
-def _wrong_calls(skills: dict[str, Skill]) -> Iterator[Finding]:
+def _wrong_calls(skills: dict[str, Skill]) -> Iterator[LintFinding]:
     catalogue, graph = Catalogue(skills.values()), calls_among(skills.values())
     for place, skill in skills.items():
         if chain := cycle_in(graph, skill.name):
-            yield Finding(place, "call", cycle_message(chain))
+            yield LintFinding(place, "call", cycle_message(chain))
         elif graph[skill.name] and skill.form == "program":
-            yield from (Finding(place, "call", fault) for fault in misfits(skill, catalogue))
+            yield from (LintFinding(place, "call", fault) for fault in misfits(skill, catalogue))
 
 
-def _vagueness(name: str, document: Document) -> Iterator[str]:
+def _vagueness(name: str, document: SkillDocument) -> Iterator[str]:
     if not (description := document.text("description")):
         return  # which the standard's rules report
     telling = terms(description).keys() - _EMPTY_WORDS.keys()

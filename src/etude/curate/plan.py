@@ -7,7 +7,7 @@ from typing import TypeVar
 from etude.curate.inventory import Member
 from etude.llm.models import BadReply, ModelError, Models
 from etude.progress import Progress
-from etude.store.curations import Intent, Kind, Step
+from etude.store.curations import CurationKind, CurationStep, Intent
 from etude.store.database import Store
 from etude.tools.policy import Policy
 
@@ -19,14 +19,14 @@ class Left:
     """A skill that was considered for a step, and stays."""
 
     name: str
-    kind: Kind
+    kind: CurationKind
     why: str
     other: str | None = None
     is_doubt: bool = False
     """Whether a model could settle it."""
 
 
-class Plan:
+class CurationPlan:
     def __init__(
         self,
         store: Store,
@@ -51,14 +51,14 @@ class Plan:
         self.intents.append(intent)
         self.taken.update(members)
 
-    def may_retire(self, member: Member, kind: Kind, keeper: Member | None = None) -> bool:
+    def may_retire(self, member: Member, kind: CurationKind, keeper: Member | None = None) -> bool:
         """If it may not, the reason is noted."""
         why = "you rejected or undid that" if kind in member.spared else member.needed
         if why:
             self.left.append(Left(member.name, kind, why, keeper.name if keeper else None))
         return not why
 
-    def spare(self, step: Step) -> None:
+    def spare(self, step: CurationStep) -> None:
         """Until the skill's text changes. Else its skills would be joined in another way."""
         is_join = step.kind in ("merge", "generalise")
         for move in step.moves:

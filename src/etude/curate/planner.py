@@ -4,13 +4,13 @@ from etude.curate.generalise import generalise
 from etude.curate.inventory import load_members
 from etude.curate.merge.groups import merge
 from etude.curate.merge.subsumption import drop_covered
-from etude.curate.plan import Plan
+from etude.curate.plan import CurationPlan
 from etude.curate.restore import restore
 from etude.curate.retire import retire_harmful, trim
 from etude.errors import EtudeError
 from etude.llm.models import Models
 from etude.progress import Progress, silently
-from etude.store.curations import Step, file_plan, load_steps
+from etude.store.curations import CurationStep, file_plan, load_steps
 from etude.store.database import Store
 from etude.store.skills import find_skill, revision
 from etude.store.working_copy import sync
@@ -19,7 +19,7 @@ from etude.tools.policy import Policy
 
 def make_plan(
     store: Store, policy: Policy, models: Models, progress: Progress = silently, again: bool = False
-) -> tuple[list[Step], Plan]:
+) -> tuple[list[CurationStep], CurationPlan]:
     """Stores the steps, in place of any planned before. Nothing that is in use changes.
 
     What a person has rejected or undone is left out, unless `again` is set.
@@ -28,7 +28,7 @@ def make_plan(
     progress("Reading skills", 0, 1)
     with store.reading() as db:
         members, past, seen = load_members(db), load_steps(db), revision(db)
-        plan = Plan(store, policy, models.for_learning(), members, progress)
+        plan = CurationPlan(store, policy, models.for_learning(), members, progress)
         for step in () if again else past:
             if step.status in ("rejected", "undone"):
                 plan.spare(step)

@@ -10,11 +10,11 @@ from statistics import fmean
 from sqlalchemy import Connection
 
 from etude.curate.inventory import Member
-from etude.curate.plan import Left, Plan
+from etude.curate.plan import CurationPlan, Left
 from etude.skills.restrictions import is_person_only
 from etude.skills.strategy import strategy_in
 from etude.statistics.betting import discoveries, e_for_harm
-from etude.store.curations import Intent, Step
+from etude.store.curations import CurationStep, Intent
 from etude.store.evaluations import latest_evaluations
 from etude.store.idleness import Occasions, exported, settled_at, times_used
 from etude.store.usage import holdouts
@@ -25,7 +25,7 @@ GRACE_TASKS = 100
 DAY = 86_400
 
 
-def retire_harmful(db: Connection, plan: Plan) -> None:
+def retire_harmful(db: Connection, plan: CurationPlan) -> None:
     """Test a hundred harmless skills, and a few will look harmful. So all are judged together."""
     e_values: defaultdict[str, list[float]] = defaultdict(list)
     figures: defaultdict[str, list[str]] = defaultdict(list)
@@ -57,7 +57,7 @@ def retire_harmful(db: Connection, plan: Plan) -> None:
             plan.left.append(Left(member.name, "retire", why))
 
 
-def trim(db: Connection, plan: Plan, past: Sequence[Step]) -> None:
+def trim(db: Connection, plan: CurationPlan, past: Sequence[CurationStep]) -> None:
     """TroVE's rule, counting only the tasks in which a use of the skill would have been seen."""
     now, occasions, used = time.time(), Occasions(db), times_used(db)
     since, unseen = _starts(settled_at(db), past), exported(db)
@@ -86,7 +86,7 @@ def trim(db: Connection, plan: Plan, past: Sequence[Step]) -> None:
         plan.notes.append("No use is recorded in this library, so nothing is trimmed.")
 
 
-def _starts(settled: Mapping[str, float], past: Sequence[Step]) -> dict[str, float]:
+def _starts(settled: Mapping[str, float], past: Sequence[CurationStep]) -> dict[str, float]:
     """A skill that curation has kept or brought back gets a fresh grace period."""
     starts = dict(settled)
     for step in past:

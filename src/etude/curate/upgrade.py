@@ -44,7 +44,10 @@ def _with_preconditions(db: Connection, skill: Skill, policy: Policy) -> Skill |
     if not lacks_preconditions(skill) or not (sources := sources_of(db, skill)):
         return None
     from etude.synth.preconditions.instructions import policies_of
-    from etude.synth.preconditions.shapes import Run, shapes_of  # The compiler is slow to import
+    from etude.synth.preconditions.shapes import (
+        ObservedRun,
+        shapes_of,
+    )  # The compiler is slow to import
     from etude.verify.gate import tasks_of
 
     pipeline = pipeline_of(skill)
@@ -55,7 +58,7 @@ def _with_preconditions(db: Connection, skill: Skill, policy: Policy) -> Skill |
     if len(set(tasks)) < 2:
         return None
     examples = [
-        Run(task, run.task, today_of(run.turns, run.day), run.calls)
+        ObservedRun(task, run.task, today_of(run.turns, run.day), run.calls)
         for task, run in zip(tasks, runs, strict=True)
     ]
     found = Preconditions(

@@ -8,7 +8,7 @@ from typing import Any
 
 from etude.episodes.episode import Episode
 from etude.episodes.files import files_of, reading_text
-from etude.episodes.records import Entry, Scanner
+from etude.episodes.records import JsonEntry, Scanner
 from etude.episodes.transcript import Transcript
 from etude.episodes.values import storable
 
@@ -19,7 +19,7 @@ MAX_CAUSE = 400  # characters, since a cause may quote the log
 @dataclass
 class Log:
     path: Path
-    entry: Entry = field(default=Entry(None, 1, 0))
+    entry: JsonEntry = field(default=JsonEntry(None, 1, 0))
     problems: list[str] = field(default_factory=list)
     faults: int = 0
     left_out: Counter[str] = field(default_factory=Counter)
@@ -36,7 +36,7 @@ class Log:
     is_run_by_run: bool = True
     """Whether each record so far was read without regard to the others."""
 
-    def entries(self, advance: Callable[[int], None]) -> Iterator[Entry]:
+    def entries(self, advance: Callable[[int], None]) -> Iterator[JsonEntry]:
         for file in files_of(self.path):
             self.file = file
             with reading_text(file, advance, self.offset) as read:

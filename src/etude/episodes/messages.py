@@ -6,7 +6,7 @@ The dialects differ in names only, and frameworks mix them within one list, so o
 from collections.abc import Iterable
 from typing import Any
 
-from etude.episodes.transcript import OpenTurn, Role, Transcript
+from etude.episodes.transcript import OpenTurn, SpeakerRole, Transcript
 from etude.episodes.values import (
     Malformed,
     Record,
@@ -20,7 +20,7 @@ from etude.episodes.values import (
     usage_of,
 )
 
-ROLES: dict[str, Role] = {
+ROLES: dict[str, SpeakerRole] = {
     **dict.fromkeys(["system", "developer"], "system"),
     **dict.fromkeys(["user", "human"], "user"),
     **dict.fromkeys(["assistant", "ai", "model", "agent"], "assistant"),

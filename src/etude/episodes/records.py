@@ -20,7 +20,7 @@ OPENS_BLOCK = re.compile(r"[{\[][ \t]*\n")
 DECODER = json.JSONDecoder()
 
 
-class Entry(NamedTuple):
+class JsonEntry(NamedTuple):
     value: Any
     line: int
     size: int
@@ -36,7 +36,7 @@ class Scanner:
         self._read, self._fault = read, fault
         self._text, self._at, self._line = "", 0, line
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[JsonEntry]:
         arrays = items = opened_on = 0
         while sign := self._next_sign():
             line = self._line
@@ -48,7 +48,7 @@ class Scanner:
                 self._move(self._at + 1)
             elif record := self._record(sign):
                 items += 1
-                yield Entry(record[0], line, record[1], *((arrays, items) if opened_on else ()))
+                yield JsonEntry(record[0], line, record[1], *((arrays, items) if opened_on else ()))
             elif opened_on == line:
                 if items:
                     self._fault(line, f"the array cannot be read past item {items}")

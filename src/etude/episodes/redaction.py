@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from etude.episodes.episode import Call, Episode
 from etude.episodes.goals import texts_of, with_texts
-from etude.episodes.secret_patterns import Span, find_secrets, may_hold_secret
+from etude.episodes.secret_patterns import SecretSpan, find_secrets, may_hold_secret
 
 MARKER = re.compile(r"REDACTED_[0-9a-f]{12}")
 
@@ -31,7 +31,7 @@ STOCK_PASSWORDS = re.compile(
     r"|postgres|mysql|redis|mongo|docker|ubuntu|token"
 )
 
-Finder = Callable[[str, str], Iterable[Span]]
+Finder = Callable[[str, str], Iterable[SecretSpan]]
 
 
 class Redactor:
@@ -77,14 +77,14 @@ class Redactor:
         """What is recognised as a secret in one of the texts is replaced in all of them."""
         known = _Known()
 
-        def note(text: str, field: str) -> list[Span]:
+        def note(text: str, field: str) -> list[SecretSpan]:
             spans = list(self._find(text, field))
             for span in spans:
                 if span.sure:
                     known.add(text[span.start : span.end])
             return spans
 
-        def find_all(text: str, field: str) -> list[Span]:
+        def find_all(text: str, field: str) -> list[SecretSpan]:
             return [*self._find(text, field), *known.find(text)]
 
         once = [self._replace(text, note) if self._is_suspect(text) else text for text in texts]
@@ -112,11 +112,11 @@ class Redactor:
                 return True
         return any(any(map(pattern.search, values)) for pattern in self._patterns)
 
-    def _find(self, text: str, field: str) -> Iterator[Span]:
+    def _find(self, text: str, field: str) -> Iterator[SecretSpan]:
         yield from find_secrets(text, field)
         for pattern in self._patterns:
             group = "secret" if "secret" in pattern.groupindex else 0
-            yield from (Span(*m.span(group)) for m in pattern.finditer(text) if m[group])
+            yield from (SecretSpan(*m.span(group)) for m in pattern.finditer(text) if m[group])
 
     def _replace(self, text: str, find: Finder, field: str = "") -> str:
         """JSON is redacted value by value, so that it stays valid and keeps its layout."""
@@ -161,18 +161,18 @@ class _Known:
             return True
         return any(word in text or not word.isascii() for word in (*self._places, *self._short))
 
-    def find(self, text: str) -> Iterator[Span]:
+    def find(self, text: str) -> Iterator[SecretSpan]:
         if text in self._short:
-            yield Span(0, len(text))
+            yield SecretSpan(0, len(text))
         for word in WORD.finditer(text):
             for offset, length in self._places.get(word[0], ()):
                 start = word.start() - offset
                 if start >= 0 and text[start : start + length] in self._values:
-                    yield Span(start, start + length)
+                    yield SecretSpan(start, start + length)
 
 
 class _Leaf(NamedTuple):
-    span: Span
+    span: SecretSpan
     value: str
     field: str
 
@@ -194,7 +194,7 @@ def _leaves(text: str) -> Iterator[_Leaf]:
             continue
         literal = token[1]
         value = json.loads(literal, strict=False) if "\\" in literal else literal.strip('"')
-        span = Span(token.start(), token.start() + len(literal))
+        span = SecretSpan(token.start(), token.start() + len(literal))
         if token[2]:
             yield _Leaf(span, value, "")
             # As in {"name": "DB_PASSWORD", "value": …}
@@ -206,24 +206,24 @@ def _leaves(text: str) -> Iterator[_Leaf]:
             previous = value
 
 
-def _merged(spans: Iterable[Span], text: str) -> list[Span]:
+def _merged(spans: Iterable[SecretSpan], text: str) -> list[SecretSpan]:
     """Overlapping secrets as one, and none that a marker already stands for."""
-    merged: list[Span] = []
+    merged: list[SecretSpan] = []
     ordered = sorted(spans)
-    markers = [Span(*m.span()) for m in MARKER.finditer(text)][::-1] if ordered else []
+    markers = [SecretSpan(*m.span()) for m in MARKER.finditer(text)][::-1] if ordered else []
     for span in ordered:
         while markers and markers[-1].end <= span.start:
             markers.pop()
         if markers and markers[-1].start < span.end:
             continue
         if merged and span.start < merged[-1].end:
-            merged[-1] = Span(merged[-1].start, max(span.end, merged[-1].end))
+            merged[-1] = SecretSpan(merged[-1].start, max(span.end, merged[-1].end))
         else:
             merged.append(span)
     return merged
 
 
-def _spliced(text: str, edits: Iterable[tuple[Span, str]]) -> str:
+def _spliced(text: str, edits: Iterable[tuple[SecretSpan, str]]) -> str:
     parts, position = [], 0
     for span, replacement in edits:
         parts += [text[position : span.start], replacement]

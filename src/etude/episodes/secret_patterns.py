@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from pydantic_core import SchemaValidator, core_schema
 
 
-class Span(NamedTuple):
+class SecretSpan(NamedTuple):
     start: int
     end: int
     sure: bool = True
@@ -63,7 +63,7 @@ QUOTED = re.compile(r"""(\\*["'`]|[“‘「])((?:(?!\1|[”’」])(?:\\.|[^\n]
 BARE = re.compile(r"""(?:(?![&;,](?:[\w.-]{1,40}=|[\s&]|$)|</|\\[nrt"'])[!#-&(-_a-~])*+""")
 
 NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\x00-\x7f]+")
-NAME_KINDS: dict["Kind", re.Pattern[str]] = {
+NAME_KINDS: dict["SecretKind", re.Pattern[str]] = {
     "password": re.compile(
         r"(pass(word|wd|phrase|code)s?( confirm\w*)?|\w (pass|pwd)|^pwd|密码|口令)$"
     ),
@@ -74,7 +74,7 @@ NAME_KINDS: dict["Kind", re.Pattern[str]] = {
     ),
     "maybe": re.compile(r"(token|credentials?|\bauth|authorization|cookie|^pass)$"),
 }
-Kind = Literal["password", "code", "key", "maybe"]
+SecretKind = Literal["password", "code", "key", "maybe"]
 NO_SECRET_NAME = re.compile(
     r"\b(page|paging|pagination|next|prev|previous|continuation|continue|cursor|sync|resume|delta"
     r"|scroll|start|starting|after|before|offset|idempotency|request) ?token$|^(has|is|use|no) "
@@ -120,27 +120,27 @@ def may_hold_secret(text: str) -> bool:
     return _any_cue(text.encode(errors="replace"))
 
 
-def find_secrets(text: str, field: str = "") -> Iterator[Span]:
+def find_secrets(text: str, field: str = "") -> Iterator[SecretSpan]:
     """The secrets in a text, which is the value of `field` if it stands in JSON."""
     if field and (kind := _kind_of(field)):
         start = scheme.end() if (scheme := SCHEME.match(text)) else 0
         if _fits("key" if start else kind, text[start:]):
-            yield Span(start, len(text))
+            yield SecretSpan(start, len(text))
     encoded = text.encode(errors="replace")
     if not _any_cue(encoded):
         return
     for cue, pattern in _SHAPES:
         if cue(encoded):
             found = pattern.finditer(text)
-            yield from (Span(*m.span(1)) for m in found if not _is_harmless(m[1]))
+            yield from (SecretSpan(*m.span(1)) for m in found if not _is_harmless(m[1]))
     if _names_a_secret(encoded):
         start = 0
         for line in text.split("\n"):
             if _names_a_secret(line.encode(errors="replace")):
-                yield from (Span(start + a, start + b, sure) for a, b, sure in _named(line))
+                yield from (SecretSpan(start + a, start + b, sure) for a, b, sure in _named(line))
             start += len(line) + 1
     if _has_long_number(encoded):
-        yield from (Span(*m.span()) for m in CARD.finditer(text) if _is_card(m, field))
+        yield from (SecretSpan(*m.span()) for m in CARD.finditer(text) if _is_card(m, field))
 
 
 def _is_harmless(value: str) -> bool:
@@ -152,7 +152,7 @@ def _words_of(name: str) -> str:
     return " ".join(NAME_WORD.findall(name[-80:])).lower()
 
 
-def _kind_of(name: str) -> Kind | None:
+def _kind_of(name: str) -> SecretKind | None:
     if not _names_a_secret(name.encode(errors="replace")):
         return None
     words = _words_of(name)
@@ -162,7 +162,7 @@ def _kind_of(name: str) -> Kind | None:
     return "key" if kind == "maybe" and name.isupper() else kind
 
 
-def _fits(kind: Kind, value: str) -> bool:
+def _fits(kind: SecretKind, value: str) -> bool:
     """Whether a value could be the kind of secret that its name says."""
     if PLACEHOLDER.fullmatch(value):
         return False
@@ -176,7 +176,7 @@ def _fits(kind: Kind, value: str) -> bool:
     return len(value) >= 12 and bool(is_random) and not re.search(r"\s|^[/~]|^0x|://", value)
 
 
-def _named(text: str) -> Iterator[Span]:
+def _named(text: str) -> Iterator[SecretSpan]:
     """Assignments, options and sentences: `PASSWORD=x`, `--token x`, "my password is x"."""
     position = 0
     while found := NAMED.search(text, position):
@@ -193,22 +193,24 @@ def _named(text: str) -> Iterator[Span]:
                 position = quoted.end()
                 if not (in_prose and " " in quoted[2]):
                     scheme = SCHEME.match(quoted[2])
-                    yield Span(quoted.start(2) + (scheme.end() if scheme else 0), quoted.end(2))
+                    yield SecretSpan(
+                        quoted.start(2) + (scheme.end() if scheme else 0), quoted.end(2)
+                    )
         elif bare := BARE.match(text, position):
             position = bare.end()
             yield from _bare_value(bare, kind, name, found["link"], in_prose)
 
 
 def _bare_value(
-    bare: re.Match[str], kind: Kind, name: str, link: str, in_prose: bool
-) -> Iterator[Span]:
+    bare: re.Match[str], kind: SecretKind, name: str, link: str, in_prose: bool
+) -> Iterator[SecretSpan]:
     value = bare[0].rstrip(".,)]}")
     is_setting = name.startswith("--") or (name.isupper() and link == "=")
     if not _fits(kind, value) or value.startswith("-") or PLACEHOLDER.fullmatch(bare[0]):
         return
     if not is_setting and EXPRESSION.fullmatch(bare[0]):
         return
-    span = Span(bare.start(), bare.start() + len(value))
+    span = SecretSpan(bare.start(), bare.start() + len(value))
     if in_prose:
         if re.search(r"\d|\w[!@#$%^&*]+\w", value) and (len(value) >= 4 or kind == "code"):
             yield span

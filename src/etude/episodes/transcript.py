@@ -12,7 +12,7 @@ from etude.episodes.harness import exit_code_in, split_injected
 from etude.episodes.results import reports_error
 from etude.episodes.values import Malformed, arguments_of, decoded, storable, text_of
 
-Role = Literal["system", "user", "assistant"]
+SpeakerRole = Literal["system", "user", "assistant"]
 
 MAX_JUDGED = 6000
 
@@ -36,7 +36,7 @@ class OpenCall:
 
 @dataclass(slots=True)
 class OpenTurn:
-    role: Role
+    role: SpeakerRole
     text: str = ""
     calls: list[OpenCall] = field(default_factory=list)
     usage: Usage | None = None
@@ -69,7 +69,7 @@ class Transcript:
         self._calling: OpenTurn | None = None
         self._replying: OpenTurn | None = None
 
-    def add(self, role: Role, text: str = "", usage: Usage | None = None) -> OpenTurn:
+    def add(self, role: SpeakerRole, text: str = "", usage: Usage | None = None) -> OpenTurn:
         """Start a turn with exactly this text."""
         turn = OpenTurn(role, text, [], usage)
         self.turns.append(turn)
@@ -77,7 +77,7 @@ class Transcript:
         self.last_reply = self._replying or self.last_reply
         return turn
 
-    def say(self, role: Role, *parts: str) -> None:
+    def say(self, role: SpeakerRole, *parts: str) -> None:
         """Add a message, parting a person's words from what the harness put around them."""
         injected, words = split_injected(parts) if role == "user" else ("", "\n".join(parts))
         if injected:

@@ -8,7 +8,7 @@ from etude.episodes.results import MAX_LITERAL
 from etude.episodes.values import Record, at, decoded, first, positional, text_of
 from etude.text.python import expression_in
 
-Asked = tuple[Any, Any]
+WrittenCall = tuple[Any, Any]
 """A tool's name and arguments."""
 
 RESULT_LABEL = re.compile(
@@ -22,7 +22,7 @@ BRACKETED = re.compile(r"([\w.-]+) ?\[(.*)\]", re.DOTALL)
 WORDED = re.compile(r"([\w.-]+):?(?:\s+(.*))?", re.DOTALL)
 
 
-def action_of(action: Any) -> Asked:
+def action_of(action: Any) -> WrittenCall:
     """From `search[red mug]`, `search(query="red mug")`, `open drawer 1`, or an object."""
     action = decoded(action)
     if isinstance(action, dict):
@@ -76,7 +76,7 @@ def _text(message: Record) -> str:
     return content if isinstance(content, str) else text_of(content)
 
 
-def _calls_in(text: str) -> tuple[str, list[Asked]]:
+def _calls_in(text: str) -> tuple[str, list[WrittenCall]]:
     """What a reply says, and the calls that it writes out."""
     if functions := _between(text, "<function=", "</function>"):
         said = text.partition("<function=")[0].strip().removesuffix("<tool_call>")
@@ -95,7 +95,7 @@ def _calls_in(text: str) -> tuple[str, list[Asked]]:
     return text, []
 
 
-def _tagged_call(body: str) -> Asked:
+def _tagged_call(body: str) -> WrittenCall:
     pairs = [tag.partition(">") for tag in _between(body, "<parameter=", "</parameter>")]
     return body.partition(">")[0], {name: value.strip("\n") for name, _, value in pairs}
 
@@ -114,7 +114,7 @@ def _between(text: str, opening: str, closing: str) -> list[str]:
     return [piece.partition(closing)[0] for piece in text.split(opening)[1:]]
 
 
-def _python_call(text: str) -> Asked | None:
+def _python_call(text: str) -> WrittenCall | None:
     if len(text) > MAX_LITERAL or not re.fullmatch(r"[\w.]+\(.*\)", text, re.DOTALL):
         return None
     name, _, inside = text[:-1].partition("(")

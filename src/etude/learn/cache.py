@@ -9,13 +9,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from etude.learn.build import build_id
-from etude.learn.executor import Crew, Work
+from etude.learn.executor import DividedWork, Executor
 from etude.learn.fragments import FRAGMENTS
-from etude.learn.learner import Findings, Learner, Material, Namer
+from etude.learn.learner import Learner, LearnerInput, LearnerResult, Namer
 from etude.learn.lessons import LESSONS
 from etude.learn.names import as_wished, named
-from etude.learn.sample import Run, Sample, Shelf
-from etude.learn.tasks import TASKS, Kind, Piece, assemble, compile_pieces, divide
+from etude.learn.sample import EpisodeSample, SampledRun, Stratum
+from etude.learn.tasks import TASKS, Piece, TaskKind, assemble, compile_pieces, divide
 from etude.learn.workflows.consolidation import PLANS
 from etude.progress import Progress, silently
 from etude.settings import Learning
@@ -42,12 +42,12 @@ _CODE = (
 
 
 @dataclass(frozen=True)
-class Part:
+class LearningPart:
     learner: str
-    runs: tuple[Run, ...]
+    runs: tuple[SampledRun, ...]
     policy: Policy
     trust_judge: bool
-    kind: Kind | None = None
+    kind: TaskKind | None = None
 
     @property
     def size(self) -> int:
@@ -58,29 +58,35 @@ class Part:
 class Derived:
     """Its drafts have the names that they wish for, since real ones depend on the library."""
 
-    findings: Findings = field(default_factory=Findings)
-    kinds: list[Kind] = field(default_factory=list)
+    findings: LearnerResult = field(default_factory=LearnerResult)
+    kinds: list[TaskKind] = field(default_factory=list)
     """What the compiler divided a scope into."""
     pieces: list[Piece] = field(default_factory=list)
     """What it made of one of those."""
 
 
 @dataclass
-class Parts:
+class PartCache:
     """Those of one round."""
 
     store: Store
-    crew: Crew
+    crew: Executor
     erasures: int
     used: set[str] = field(default_factory=set)
     """Their keys."""
     _results: dict[tuple[str, str], Derived] = field(default_factory=dict)
 
     def derive(
-        self, samples: Sequence[Sample], learners: Sequence[Learner], policy: Policy, trust: bool
+        self,
+        samples: Sequence[EpisodeSample],
+        learners: Sequence[Learner],
+        policy: Policy,
+        trust: bool,
     ) -> None:
         wholes = {
-            (sample.scope, one.name): Part(one.name, tuple(sorted(sample.runs)), policy, trust)
+            (sample.scope, one.name): LearningPart(
+                one.name, tuple(sorted(sample.runs)), policy, trust
+            )
             for sample in samples
             for one in learners
         }
@@ -93,14 +99,14 @@ class Parts:
         for (whole, _), result in zip(kinds, self._done([part for _, part in kinds]), strict=True):
             whole.pieces += result.pieces
 
-    def findings(self, sample: Sample, learner: Learner, name: Namer) -> Findings:
+    def findings(self, sample: EpisodeSample, learner: Learner, name: Namer) -> LearnerResult:
         result = self._results.pop((sample.scope, learner.name))
         if learner is TASKS:
             moments = {run.id: run.moment for run in sample.runs}
             return assemble(result.findings, result.pieces, name, moments)
         return replace(result.findings, drafts=[named(d, name) for d in result.findings.drafts])
 
-    def _done(self, parts: Sequence[Part]) -> list[Derived]:
+    def _done(self, parts: Sequence[LearningPart]) -> list[Derived]:
         keys = list(map(_key_of, parts))
         self.used.update(keys)
         with self.store.reading() as db:
@@ -115,27 +121,29 @@ class Parts:
         return [unpacked(Derived, kept[key]) for key in keys]
 
 
-def _key_of(part: Part) -> str:
-    return hashlib.sha256(f"{build_id(*_CODE)} {as_json(Part, part)}".encode()).hexdigest()[:32]
+def _key_of(part: LearningPart) -> str:
+    return hashlib.sha256(f"{build_id(*_CODE)} {as_json(LearningPart, part)}".encode()).hexdigest()[
+        :32
+    ]
 
 
-def _activity_of(part: Part) -> str:
+def _activity_of(part: LearningPart) -> str:
     return "Compiling tasks" if part.kind else "Sorting through the episodes"
 
 
-def _kinds_of(whole: Part, result: Derived) -> Iterator[Part]:
+def _kinds_of(whole: LearningPart, result: Derived) -> Iterator[LearningPart]:
     runs = {run.id: run for run in whole.runs} if result.kinds else {}
     for kind in result.kinds:
         yield replace(whole, runs=tuple(runs[id] for id in kind.episodes), kind=kind)
 
 
-def _do_parts(store: Store, parts: Sequence[Part], progress: Progress) -> list[Derived]:
-    shelf, results, done, total = Shelf(store), [], 0, sum(part.size for part in parts)
+def _do_parts(store: Store, parts: Sequence[LearningPart], progress: Progress) -> list[Derived]:
+    shelf, results, done, total = Stratum(store), [], 0, sum(part.size for part in parts)
     for part in parts:
         progress(_activity_of(part), done, total)
         episodes = shelf.load(part.runs)
         learning = Learning(trust_judge=part.trust_judge)
-        material = Material(
+        material = LearnerInput(
             [*episodes.values()], part.policy, as_wished, silently, learning=learning
         )
         if part.kind:
@@ -148,6 +156,12 @@ def _do_parts(store: Store, parts: Sequence[Part], progress: Progress) -> list[D
     return results
 
 
-COMPILING = Work(
-    "compile", "Compiling", list[Part], list[Derived], _do_parts, least=20_000, is_derived=True
+COMPILING = DividedWork(
+    "compile",
+    "Compiling",
+    list[LearningPart],
+    list[Derived],
+    _do_parts,
+    least=20_000,
+    is_derived=True,
 )

@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
-class Work(Generic[Item, Result]):
+class DividedWork(Generic[Item, Result]):
     """Its items are plain data, and may be done in any order, in any process, and twice."""
 
     name: str
@@ -33,17 +33,17 @@ class Work(Generic[Item, Result]):
     """Whether its items or results may quote an episode."""
 
 
-class Crew(Protocol):
-    def do(self, work: Work[Item, Result], items: Sequence[Item]) -> list[Result]:
+class Executor(Protocol):
+    def do(self, work: DividedWork[Item, Result], items: Sequence[Item]) -> list[Result]:
         """The results are in the order of the items."""
 
 
 @dataclass(frozen=True)
-class Alone:
+class LocalExecutor:
     store: Store
     progress: Progress
 
-    def do(self, work: Work[Item, Result], items: Sequence[Item]) -> list[Result]:
+    def do(self, work: DividedWork[Item, Result], items: Sequence[Item]) -> list[Result]:
         return work.do(self.store, items, self.progress)
 
 

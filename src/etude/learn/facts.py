@@ -13,7 +13,7 @@ from etude.memory.facts import Facts
 from etude.memory.reconcile import NEAREST, reconcile
 from etude.progress import Progress
 from etude.store.database import Store
-from etude.store.episodes import Summary, load_episodes, summaries
+from etude.store.episodes import EpisodeSummary, load_episodes, summaries
 from etude.store.facts import mark_heard, owner_in
 from etude.store.schema import episodes, heard
 from etude.text.tokens import counted
@@ -62,7 +62,7 @@ def learn_facts(store: Store, models: Models, progress: Progress) -> FactsFound:
     return found
 
 
-def _search(facts: Facts, summary: Summary, models: Models, found: FactsFound) -> None:
+def _search(facts: Facts, summary: EpisodeSummary, models: Models, found: FactsFound) -> None:
     from etude.memory.extraction import Hearing  # The stemmer is slow to import
 
     with facts.store.reading() as db:

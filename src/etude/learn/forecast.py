@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from etude.episodes.episode import Episode
 from etude.errors import EtudeError
 from etude.learn.fragments import FRAGMENTS
-from etude.learn.learner import Material, scope_key
-from etude.learn.names import Names
+from etude.learn.learner import LearnerInput, scope_key
+from etude.learn.names import SkillNames
 from etude.learn.tasks import TASKS
 from etude.lifecycle.active import runnable
 from etude.progress import Progress, silently
@@ -18,7 +18,7 @@ from etude.store.episodes import summaries
 from etude.store.skills import load_skills
 from etude.tools.policy import Policy
 from etude.verify.gate import FOLDS, Verdict, folds, tasks_of
-from etude.verify.replay import Savings, recorded_reads, replay_conversation, replay_task
+from etude.verify.replay import ReplaySavings, recorded_reads, replay_conversation, replay_task
 
 MAX_EPISODES = 2000
 
@@ -26,7 +26,7 @@ MAX_EPISODES = 2000
 @dataclass
 class Forecast:
     runs: int
-    savings: Savings = field(default_factory=Savings)
+    savings: ReplaySavings = field(default_factory=ReplaySavings)
     whole_tasks: Counter[Verdict] = field(default_factory=Counter)
     """The gate's verdicts on the runs that a pipeline took up as a whole."""
     folds: int = 0
@@ -68,11 +68,11 @@ def _library(store: Store | None) -> tuple[list[Runnable], set[str]]:
 
 
 def _learned(episodes: Sequence[Episode], policy: Policy) -> list[Runnable]:
-    names = Names([], set(), frozenset())
+    names = SkillNames([], set(), frozenset())
     skills = []
     for key in {scope_key(episode.scope) for episode in episodes}:
         alike = [episode for episode in episodes if scope_key(episode.scope) == key]
-        material = Material(alike, policy, names.choose, silently)
+        material = LearnerInput(alike, policy, names.choose, silently)
         skills += [
             draft.skill for one in (TASKS, FRAGMENTS) for draft in one.learn(material).drafts
         ]

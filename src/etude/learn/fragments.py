@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from etude.episodes.episode import Episode
-from etude.learn.learner import Findings, Learner, Material
+from etude.learn.learner import Learner, LearnerInput, LearnerResult
 from etude.learn.pipeline_drafts import draft_pipeline
 from etude.skills.pipeline import Pipeline, steps_in
 from etude.skills.prose import summary_of_fragment
@@ -16,7 +16,7 @@ MAX_TURNS = 1800
 MAX_BYTES = 6_000_000
 
 
-def learn_fragments(material: Material) -> Findings:
+def learn_fragments(material: LearnerInput) -> LearnerResult:
     from etude.synth.fragments.compile import compile_fragments  # numpy is slow to import
 
     runs = [e for e in material.episodes if not all(t.by_etude for t in e.turns if t.calls)]
@@ -26,7 +26,7 @@ def learn_fragments(material: Material) -> Findings:
             episodes, material.policy, material.learning.trust_judge, material.progress
         )
     except UNEXPECTED as error:
-        return Findings(refusals=[f"No reads ahead or steps were learned: {error!r:.120}."])
+        return LearnerResult(refusals=[f"No reads ahead or steps were learned: {error!r:.120}."])
     drafts = [
         draft_pipeline(
             material,
@@ -41,7 +41,7 @@ def learn_fragments(material: Material) -> Findings:
         )
         for one in fragments
     ]
-    return Findings(drafts, refusals)
+    return LearnerResult(drafts, refusals)
 
 
 def _sample(episodes: Sequence[Episode]) -> list[Episode]:

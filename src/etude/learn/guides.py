@@ -8,9 +8,9 @@ from pydantic import BaseModel
 
 from etude.episodes.episode import Episode, Scope
 from etude.errors import EtudeError
-from etude.learn.names import Names
+from etude.learn.names import SkillNames
 from etude.learn.recorded import values_left
-from etude.learn.text_skills import Text, as_skill, name_from, source_of
+from etude.learn.text_skills import SkillText, as_skill, name_from, source_of
 from etude.lifecycle.admission import names_in_use, submit
 from etude.lifecycle.approval import approve
 from etude.llm.models import Models
@@ -26,7 +26,7 @@ from etude.store.versions import add_version, head_of, move_head, set_evidence, 
 from etude.store.working_copy import sync
 
 AUTHOR = "guides"
-MOST_EPISODES = 8
+MAX_EPISODES = 8
 OUTCOMES = {True: "succeeded", False: "failed", None: "outcome unknown"}
 
 
@@ -50,10 +50,8 @@ class GuideDraft:
     ) -> None:
         if not intent.strip():
             raise EtudeError('Say what the skill is for, as in "How to handle a late delivery".')
-        if len(episodes) > MOST_EPISODES:
-            raise EtudeError(
-                f"Choose at most {MOST_EPISODES} episodes, so that each fits a prompt."
-            )
+        if len(episodes) > MAX_EPISODES:
+            raise EtudeError(f"Choose at most {MAX_EPISODES} episodes, so that each fits a prompt.")
         self._store, self._models, self._episodes = store, models, episodes
         self._intent, self._remarks, self._scope = intent.strip(), list[str](), scope
         self._sources = frozenset(episode.id for episode in episodes)
@@ -114,9 +112,9 @@ class GuideDraft:
         guide = self._models.ask(question)
         if not self._name:
             with self._store.reading() as db:
-                names = Names([], names_in_use(db), frozenset())
+                names = SkillNames([], names_in_use(db), frozenset())
             self._name = names.choose(name_from(guide.title, "guide"), "", frozenset())
-        text = Text(self._name, guide.description, "guide", guide.body, {}, ())
+        text = SkillText(self._name, guide.description, "guide", guide.body, {}, ())
         skill = as_skill(self._name, text, AUTHOR, list(map(source_of, self._episodes)))
         shared = {label: value for label, value in skill.scope.items() if label != "user"}
         return replace(skill, scope=self._scope or shared)

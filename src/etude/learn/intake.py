@@ -15,7 +15,7 @@ from etude.episodes.intake import groups_in, in_scope, with_outcome
 from etude.episodes.reader import Location, ReadReport, check_any_read, logs_among, read_log
 from etude.errors import EtudeError
 from etude.learn.build import build_id
-from etude.learn.executor import Alone, Crew, Work, bundles
+from etude.learn.executor import DividedWork, Executor, LocalExecutor, bundles
 from etude.learn.report import Report
 from etude.progress import Progress, silently
 from etude.store.bookmarks import load_bookmarks, save_bookmarks
@@ -32,7 +32,7 @@ BYTES_A_TICK = 64
 
 
 @dataclass(frozen=True)
-class Reading:
+class LogReading:
     """How a person asked for logs to be read."""
 
     format: str | None = None
@@ -45,7 +45,7 @@ class Reading:
 @dataclass(frozen=True)
 class Logs:
     locations: tuple[str, ...]
-    reading: Reading
+    reading: LogReading
     size: int = 1
 
 
@@ -55,13 +55,13 @@ class LogFile:
     size: int
     key: str
     stored_at: float
-    reading: Reading
+    reading: LogReading
     among: int
     """How many files were named."""
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedLog:
     due: list[LogFile]
     read: ReadReport
 
@@ -77,7 +77,7 @@ def take_in(store: Store, given: Location | Iterable[object], scope: Scope, repo
     """Paths, episodes, or both."""
     for group in groups_in(given):
         if isinstance(group, list):
-            read_logs(store, group, Reading(scope=scope), report)
+            read_logs(store, group, LogReading(scope=scope), report)
         else:
             report.episodes += add_episodes(store, in_scope(group, scope))
 
@@ -85,13 +85,13 @@ def take_in(store: Store, given: Location | Iterable[object], scope: Scope, repo
 def read_logs(
     store: Store,
     locations: Sequence[Location],
-    reading: Reading,
+    reading: LogReading,
     report: Report,
     progress: Progress = silently,
-    crew: Crew | None = None,
+    crew: Executor | None = None,
 ) -> None:
     """Raises EtudeError if no log could be read, now or before."""
-    crew = crew or Alone(store, progress)
+    crew = crew or LocalExecutor(store, progress)
     # As a job of its own, the list is kept, and a worker that takes over hands out the same files.
     (listed,) = crew.do(LISTING, [Logs(tuple(map(str, locations)), reading)])
     refusals = []
@@ -105,7 +105,7 @@ def read_logs(
     check_any_read(len(listed.due) + listed.read.unchanged, refusals)
 
 
-def _list_files(store: Store, asked: Sequence[Logs], progress: Progress) -> list[Listed]:
+def _list_files(store: Store, asked: Sequence[Logs], progress: Progress) -> list[ListedLog]:
     (logs,), read = asked, ReadReport()
     sizes = logs_among(logs.locations, logs.reading.format, read)
     files = list(_planned(store, sizes, logs.reading))
@@ -114,10 +114,10 @@ def _list_files(store: Store, asked: Sequence[Logs], progress: Progress) -> list
     stamps = {key: mark.stamp for key, mark in marks.items() if mark.stamp}
     due = [f for f in files if f.key not in stamps or stamps[f.key] != stamp_of(Path(f.path))]
     read.unchanged = len(files) - len(due)
-    return [Listed(due, read)]
+    return [ListedLog(due, read)]
 
 
-def _planned(store: Store, sizes: dict[Path, int], reading: Reading) -> Iterator[LogFile]:
+def _planned(store: Store, sizes: dict[Path, int], reading: LogReading) -> Iterator[LogFile]:
     """A log is read again under other terms, since it then gives other episodes."""
     patterns = [pattern.pattern for pattern in store.settings.redact]
     terms: list[object] = [reading.format, sorted(reading.scope.items()), reading.success, patterns]
@@ -180,5 +180,5 @@ def _new_in(
         marks[file.key] = mark
 
 
-LISTING = Work("list", "Looking for logs", list[Logs], list[Listed], _list_files, least=1)
-READING = Work("read", "Reading", list[LogFile], list[Taken], _read_files, least=500_000)
+LISTING = DividedWork("list", "Looking for logs", list[Logs], list[ListedLog], _list_files, least=1)
+READING = DividedWork("read", "Reading", list[LogFile], list[Taken], _read_files, least=500_000)

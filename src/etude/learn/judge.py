@@ -16,17 +16,17 @@ from etude.store.database import Store
 from etude.store.episode_writes import set_models_outcome
 from etude.store.episodes import load_episodes, unjudged_ids
 
-Verdict = Literal["success", "failure", "unsure"]
+OutcomeVerdict = Literal["success", "failure", "unsure"]
 
 
-class Ruling(BaseModel):
+class OutcomeRuling(BaseModel):
     reason: str
-    verdict: Verdict
+    verdict: OutcomeVerdict
 
 
 @dataclass
 class Judging:
-    verdicts: Counter[Verdict] = field(default_factory=Counter)
+    verdicts: Counter[OutcomeVerdict] = field(default_factory=Counter)
     unusable: list[str] = field(default_factory=list)
     """For each episode that got no ruling, why."""
     not_asked: set[str] = field(default_factory=set)
@@ -34,11 +34,13 @@ class Judging:
     waiting: int = 0
 
 
-def judge(models: Models, episode: Episode) -> Ruling:
+def judge(models: Models, episode: Episode) -> OutcomeRuling:
     """Raises ModelError if the model gives no ruling."""
     data = {"transcript": transcript(episode, models.prompt_tokens)}
     sources = frozenset({episode.id})
-    return models.ask(Question("judge", "judge", data, Ruling, max_tokens=300, sources=sources))
+    return models.ask(
+        Question("judge", "judge", data, OutcomeRuling, max_tokens=300, sources=sources)
+    )
 
 
 def judge_stored(store: Store, models: Models, progress: Progress) -> Judging:

@@ -13,7 +13,7 @@ from etude.store.database import Store
 from etude.tools.policy import Policy
 from etude.verify.postconditions import Bench
 
-__all__ = ["Findings", "Learner", "Learning", "Material", "Namer", "scope_key"]
+__all__ = ["Learner", "LearnerInput", "LearnerResult", "Learning", "Namer", "scope_key"]
 
 Namer = Callable[[str, str, frozenset[str]], str]
 """From a wished-for name, a key and source episodes to the skill's name.
@@ -23,7 +23,7 @@ A skill that was learned before keeps its name, and no two skills get the same o
 
 
 @dataclass(frozen=True)
-class Material:
+class LearnerInput:
     """The episodes of one scope. They may differ in their `user` label alone."""
 
     episodes: Sequence[Episode]
@@ -49,7 +49,7 @@ class Material:
 
 
 @dataclass
-class Findings:
+class LearnerResult:
     drafts: list[Draft] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
     """What was seen and not learned, each with its reason."""
@@ -61,7 +61,7 @@ class Findings:
 class Learner:
     name: str
     """Also the author of its skills."""
-    learn: Callable[[Material], Findings]
+    learn: Callable[[LearnerInput], LearnerResult]
     withdraws: bool
     """Whether a skill that it no longer derives is retired."""
     form: Form = "pipeline"

@@ -3,21 +3,21 @@
 from dataclasses import dataclass, replace
 
 from etude.learn.learner import Namer
-from etude.lifecycle.admission import Learned
+from etude.lifecycle.admission import LearnedVersion
 from etude.skills.skill import Draft, skill_markdown
 from etude.skills.standard import MAIN_FILE
 
 
 @dataclass
-class Names:
-    unclaimed: list[Learned]
+class SkillNames:
+    unclaimed: list[LearnedVersion]
     """What the learner made before, and has not made again in this round."""
     taken: set[str]
     stored: frozenset[str]
     """The episodes that are being learned from."""
 
     def choose(self, wish: str, key: str, sources: frozenset[str]) -> str:
-        def likeness(old: Learned) -> tuple[bool, float, bool]:
+        def likeness(old: LearnedVersion) -> tuple[bool, float, bool]:
             present = old.sources & self.stored
             shared = len(present & sources) / len(present) if present else 0
             return old.key == key, shared, old.name == wish
@@ -60,7 +60,7 @@ def named(draft: Draft, choose: Namer, wish: str | None = None) -> Draft:
     return replace(draft, skill=replace(skill, name=name, files=files, evidence=evidence))
 
 
-def _is_kin(old: Learned, key: str) -> bool:
+def _is_kin(old: LearnedVersion, key: str) -> bool:
     """A task's main tool can change as more of its branches are seen."""
     return old.key.startswith(TASK_KEY) and key.startswith(TASK_KEY)
 

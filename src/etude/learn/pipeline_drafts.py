@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from etude.episodes.episode import Episode
-from etude.learn.learner import Material
+from etude.learn.learner import LearnerInput
 from etude.skills.pipeline import FILE_NAME, Pipeline, dump_pipeline
 from etude.skills.prose import explain
 from etude.skills.skill import Draft, Evidence, Skill, skill_markdown
@@ -12,7 +12,7 @@ MAX_NAME = 56  # the standard allows 64, and a number may be added
 
 
 def draft_pipeline(
-    material: Material,
+    material: LearnerInput,
     pipeline: Pipeline,
     *,
     author: str,

@@ -9,7 +9,7 @@ from typing import Any, get_args
 from etude.dsl.phrases import listed
 from etude.episodes.reader import ReadReport
 from etude.learn.facts import FactsFound
-from etude.learn.judge import Judging, Verdict
+from etude.learn.judge import Judging, OutcomeVerdict
 from etude.lifecycle.admission import Admission
 from etude.llm.budget import Spent
 from etude.llm.errors import ModelError, ModelUnavailable
@@ -21,8 +21,8 @@ from etude.text.tokens import counted, sounds_like_a_read
 from etude.tools.policy import Policy
 from etude.verify.gate import ENOUGH_TASKS, more_tasks
 
-MOST_LISTED = 20
-MOST_UNLOCKS = 3
+MAX_LISTED = 20
+MAX_UNLOCKS = 3
 
 _ARRIVALS = {
     "new": "new",
@@ -77,7 +77,7 @@ class Report:
             "unlocks": self._unlocks(),
             "suggested_read_only": self.suggested_read_only,
             "judged": {
-                **{verdict: self.judging.verdicts[verdict] for verdict in get_args(Verdict)},
+                **{verdict: self.judging.verdicts[verdict] for verdict in get_args(OutcomeVerdict)},
                 "unusable": len(self.judging.unusable),
                 "waiting": self.judging.waiting,
             },
@@ -192,7 +192,7 @@ class Report:
                 more = counted(ENOUGH_TASKS - tasks, "more task")
                 advice = f"{more} like those of {skill.name}, or `etude approve {skill.name}`."
                 found += [(tasks, advice)] if evidence.lacks == more_tasks(tasks) else []
-        return [advice for _, advice in sorted(found, key=lambda one: -one[0])[:MOST_UNLOCKS]]
+        return [advice for _, advice in sorted(found, key=lambda one: -one[0])[:MAX_UNLOCKS]]
 
     def _advice(self) -> Iterator[str]:
         if not self.suggested_read_only and (unlocks := self._unlocks()):
@@ -239,6 +239,6 @@ def _standing(admission: Admission) -> str:
 
 
 def _some(lines: list[str]) -> Iterator[str]:
-    yield from (f"  {line}".rstrip() for line in lines[:MOST_LISTED])
-    if len(lines) > MOST_LISTED:
-        yield f"  and {len(lines) - MOST_LISTED:,} more (--json lists them all)"
+    yield from (f"  {line}".rstrip() for line in lines[:MAX_LISTED])
+    if len(lines) > MAX_LISTED:
+        yield f"  and {len(lines) - MAX_LISTED:,} more (--json lists them all)"

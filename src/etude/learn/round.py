@@ -10,15 +10,15 @@ from typing import Any
 from sqlalchemy import Connection
 
 from etude.episodes.episode import Episode
-from etude.learn.cache import SELF_CONTAINED, Parts
-from etude.learn.executor import Alone, Crew
+from etude.learn.cache import SELF_CONTAINED, PartCache
+from etude.learn.executor import Executor, LocalExecutor
 from etude.learn.facts import learn_facts
 from etude.learn.judge import judge_stored
-from etude.learn.learner import Findings, Learner, Material, scope_key
-from etude.learn.names import Names
+from etude.learn.learner import Learner, LearnerInput, LearnerResult, scope_key
+from etude.learn.names import SkillNames
 from etude.learn.programs import PROGRAMS
 from etude.learn.report import Report
-from etude.learn.sample import Run, Sample, Shelf, samples_of
+from etude.learn.sample import EpisodeSample, SampledRun, Stratum, samples_of
 from etude.learn.sketches import SKETCHES
 from etude.learn.studies.lessons import MODEL_LESSONS
 from etude.learn.studies.workflows import MODEL_WORKFLOWS
@@ -56,7 +56,7 @@ def learn(
     models: Models | None = None,
     learning: Learning | None = None,
     bench: Bench | None = None,
-    crew: Crew | None = None,
+    crew: Executor | None = None,
 ) -> Report:
     """Store the episodes, then derive the skills again from all that the library holds."""
     report.policy = policy
@@ -67,7 +67,9 @@ def learn(
         # A backlog of episodes to judge must leave the learners something to spend.
         share = models.halved("The judge's half of the budget") if models.has("learner") else models
         report.judging = judge_stored(store, share, progress)
-    this = _Round(store, policy, learning, models, bench, progress, crew or Alone(store, progress))
+    this = _Round(
+        store, policy, learning, models, bench, progress, crew or LocalExecutor(store, progress)
+    )
     while True:
         with suppress(rounds.Outdated):
             this.run(report)
@@ -89,7 +91,7 @@ class _Round:
     models: Models | None
     bench: Bench | None
     progress: Progress
-    crew: Crew
+    crew: Executor
 
     def run(self, report: Report) -> None:
         """Raises Outdated, having changed neither the skills nor the report."""
@@ -103,13 +105,13 @@ class _Round:
         with store.reading() as db:
             samples = [_as_if_passed(one, report.judging.not_asked) for one in samples_of(db)]
             sampled = frozenset(run.id for sample in samples for run in sample.runs)
-            found = Findings(refusals=list(self._remarks(samples, count_episodes(db))))
-            parts = Parts(store, self.crew, rounds.erasures(db))
+            found = LearnerResult(refusals=list(self._remarks(samples, count_episodes(db))))
+            parts = PartCache(store, self.crew, rounds.erasures(db))
         parts.derive(samples, divided, self.policy, self.learning.trust_judge)
         with store.reading() as db:
             known = names_in_use(db)
             taken = set(known)
-            names = {one: Names(learned_by(db, one.name), taken, sampled) for one in learners}
+            names = {one: SkillNames(learned_by(db, one.name), taken, sampled) for one in learners}
         for sample in samples:
             self._gather(sample, names, parts, found)
         gone = [old.name for one in learners if one.withdraws for old in names[one].unclaimed]
@@ -125,11 +127,15 @@ class _Round:
         report.tools = {tool for sample in samples for tool in sample.tools}
 
     def _gather(
-        self, sample: Sample, names: dict[Learner, Names], parts: Parts, found: Findings
+        self,
+        sample: EpisodeSample,
+        names: dict[Learner, SkillNames],
+        parts: PartCache,
+        found: LearnerResult,
     ) -> None:
-        shelf = Shelf(self.store)
+        shelf = Stratum(self.store)
         for learner, own in names.items():
-            material = Material(
+            material = LearnerInput(
                 episodes=_Unloaded(shelf, sample.runs, by_id=True),
                 newest_first=_Unloaded(shelf, sample.runs, by_id=False),
                 scope=sample.scope,
@@ -149,12 +155,12 @@ class _Round:
                     findings = learner.learn(material)
             except ModelError as error:  # What it did not get to must not be taken for disproved
                 own.unclaimed.clear()
-                findings = Findings(refusals=[str(error)])
+                findings = LearnerResult(refusals=[str(error)])
             found.drafts += findings.drafts
             found.refusals += findings.refusals
             found.no_task += findings.no_task
 
-    def _remarks(self, samples: Sequence[Sample], stored: int) -> Iterator[str]:
+    def _remarks(self, samples: Sequence[EpisodeSample], stored: int) -> Iterator[str]:
         if (sampled := sum(len(sample.runs) for sample in samples)) < stored:
             yield (
                 f"{stored - sampled:,} older episodes are stored and were not needed: "
@@ -174,7 +180,7 @@ def _any_learned_since(db: Connection, learners: Sequence[Learner], known: set[s
     )
 
 
-def _as_if_passed(sample: Sample, ids: set[str]) -> Sample:
+def _as_if_passed(sample: EpisodeSample, ids: set[str]) -> EpisodeSample:
     """A dry run supposes that the judge would pass each episode, to count what would follow."""
     runs = [r._replace(success=True, judged_by="model") if r.id in ids else r for r in sample.runs]
     return replace(sample, runs=runs)
@@ -183,7 +189,7 @@ def _as_if_passed(sample: Sample, ids: set[str]) -> Sample:
 class _Unloaded(Sequence[Episode]):
     """With no model, the remaining learners seldom look at an episode."""
 
-    def __init__(self, shelf: Shelf, runs: Sequence[Run], by_id: bool) -> None:
+    def __init__(self, shelf: Stratum, runs: Sequence[SampledRun], by_id: bool) -> None:
         self._shelf, self._runs, self._by_id = shelf, runs, by_id
 
     def __len__(self) -> int:

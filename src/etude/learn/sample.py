@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from etude.episodes.episode import Episode, Judge
 from etude.learn.learner import scope_key
 from etude.store.database import Store
-from etude.store.episodes import Summary, episodes_by_id, newest_alike
+from etude.store.episodes import EpisodeSummary, episodes_by_id, newest_alike
 from etude.text.tokens import words
 
 # Past these, more episodes cost time and memory, and teach little.
@@ -24,7 +24,7 @@ A_WORDINGS_SHARE = 100
 OPENING = 4  # words
 
 
-class Run(NamedTuple):
+class SampledRun(NamedTuple):
     """A stored episode, with its outcome as it was when the round began."""
 
     id: str
@@ -35,15 +35,15 @@ class Run(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sample:
+class EpisodeSample:
     scope: str
     """Its key."""
-    runs: list[Run]
+    runs: list[SampledRun]
     """Newest first."""
     tools: set[str]
 
 
-def samples_of(db: Connection) -> list[Sample]:
+def samples_of(db: Connection) -> list[EpisodeSample]:
     """For each scope, the newest episodes of each set of tools, taken in turn up to a budget.
 
     Runs with no outcome or a model's, and those that Etude made itself, are counted apart, so that
@@ -53,23 +53,25 @@ def samples_of(db: Connection) -> list[Sample]:
     return sorted((_sample(*scope) for scope in scopes), key=lambda sample: sample.scope)
 
 
-def _sample(scope: str, groups: Iterable[list[Summary]]) -> Sample:
-    ranked: list[tuple[int, float, Run]] = []
+def _sample(scope: str, groups: Iterable[list[EpisodeSummary]]) -> EpisodeSample:
+    ranked: list[tuple[int, float, SampledRun]] = []
     tools: set[str] = set()
     held = 0
     for alike in groups:
         tools.update(json.loads(alike[0].tools))
         for place, one in enumerate(_chosen(alike)):
-            run = Run(one.id, one.success, one.judged_by, one.size, one.moment)
+            run = SampledRun(one.id, one.success, one.judged_by, one.size, one.moment)
             ranked.append((place, -run.moment, run))
             held += run.size
         if held > 2 * MAX_BYTES:
             ranked, held = list(_within_budget(ranked)), MAX_BYTES
     runs = sorted((run for *_, run in _within_budget(ranked)), key=lambda r: (-r.moment, r.id))
-    return Sample(scope, runs, tools)
+    return EpisodeSample(scope, runs, tools)
 
 
-def _within_budget(ranked: list[tuple[int, float, Run]]) -> Iterator[tuple[int, float, Run]]:
+def _within_budget(
+    ranked: list[tuple[int, float, SampledRun]],
+) -> Iterator[tuple[int, float, SampledRun]]:
     size = 0
     for one in sorted(ranked):
         if size > MAX_BYTES:
@@ -78,7 +80,7 @@ def _within_budget(ranked: list[tuple[int, float, Run]]) -> Iterator[tuple[int, 
         size += one[2].size
 
 
-def _chosen(runs: list[Summary]) -> list[Summary]:
+def _chosen(runs: list[EpisodeSummary]) -> list[EpisodeSummary]:
     """A shell or a browser does many jobs, so each way of opening a request gets a share first."""
     if len(runs) <= MAX_ALIKE:
         return runs
@@ -91,14 +93,14 @@ def _chosen(runs: list[Summary]) -> list[Summary]:
     return sorted(runs, key=lambda run: turns[run.id])[:MAX_ALIKE]
 
 
-class Shelf:
+class Stratum:
     """Loads episodes, and keeps the last lot at hand, which the next learner wants too."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._held: dict[str, Episode] = {}
 
-    def load(self, runs: Sequence[Run]) -> dict[str, Episode]:
+    def load(self, runs: Sequence[SampledRun]) -> dict[str, Episode]:
         """By id, in the order given. One that is no longer stored is passed over."""
         self._held = {run.id: self._held[run.id] for run in runs if run.id in self._held}
         missing = {run.id: run for run in runs if run.id not in self._held}

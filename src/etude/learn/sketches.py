@@ -12,7 +12,7 @@ from dataclasses import replace
 from pydantic import BaseModel, Field
 
 from etude.dsl.terms import expr
-from etude.learn.learner import Findings, Learner, Material
+from etude.learn.learner import Learner, LearnerInput, LearnerResult
 from etude.learn.pipeline_drafts import draft_pipeline
 from etude.learn.recorded import values_left
 from etude.llm.errors import BadReply, ModelError
@@ -34,23 +34,23 @@ from etude.verify.replay import replay_task
 NAME = "pipeline-writer"
 
 
-class Variable(BaseModel):
+class SketchVariable(BaseModel):
     name: str = Field(min_length=1, max_length=40)
     value: str = Field(min_length=1)
 
 
-class Rule(BaseModel):
+class SketchRule(BaseModel):
     tool: str
     only_if: str = Field(min_length=1, max_length=200)
 
 
 class Sketch(BaseModel):
-    variables: list[Variable] = Field(max_length=8)
-    rules: list[Rule] = Field(max_length=4)
+    variables: list[SketchVariable] = Field(max_length=8)
+    rules: list[SketchRule] = Field(max_length=4)
 
 
-def learn_sketches(material: Material) -> Findings:
-    findings, models, policy = Findings(), material.models, material.policy
+def learn_sketches(material: LearnerInput) -> LearnerResult:
+    findings, models, policy = LearnerResult(), material.models, material.policy
     if not models or not models.has("learner"):
         return findings
     # Oldest first, so that a new run adds to a sketch's evidence and costs no call.
@@ -146,7 +146,7 @@ def _with_rules(pipeline: Pipeline, sketch: Sketch, policy: Policy) -> Pipeline:
 
 
 def _draft(
-    material: Material, pipeline: Pipeline, leaf: Example, alike: Sequence[Example]
+    material: LearnerInput, pipeline: Pipeline, leaf: Example, alike: Sequence[Example]
 ) -> Draft:
     trusted = [e for e in alike if e.episode.judged_by != "model" or material.learning.trust_judge]
     verdicts = defaultdict(list)

@@ -12,7 +12,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from etude.episodes.episode import Episode
-from etude.learn.learner import Findings, Learner, Material, Namer
+from etude.learn.learner import Learner, LearnerInput, LearnerResult, Namer
 from etude.learn.names import TASK_KEY, as_wished, named
 from etude.learn.pipeline_drafts import draft_pipeline, wish_from
 from etude.skills.call_graph import pipeline_of
@@ -35,7 +35,7 @@ MIN_RUNS_OF_A_POLICY = 5
 
 
 @dataclass(frozen=True)
-class Kind:
+class TaskKind:
     episodes: tuple[str, ...]
     """Those of its examples and of its rivals."""
     examples: str
@@ -64,15 +64,17 @@ class Piece:
     draft: Draft | None = None
 
 
-def learn_tasks(material: Material) -> Findings:
+def learn_tasks(material: LearnerInput) -> LearnerResult:
     episodes = {str(number): episode for number, episode in enumerate(material.episodes)}
     findings, kinds = divide(episodes, material)
     pieces = [piece for kind in kinds for piece in compile_pieces(kind, episodes, material)]
     return assemble(findings, pieces, material.name, {})
 
 
-def divide(episodes: Mapping[str, Episode], material: Material) -> tuple[Findings, list[Kind]]:
-    findings, examples, places = Findings(), [], {}
+def divide(
+    episodes: Mapping[str, Episode], material: LearnerInput
+) -> tuple[LearnerResult, list[TaskKind]]:
+    findings, examples, places = LearnerResult(), [], {}
     for key, episode in episodes.items():
         for leaf, one in enumerate(_examples_in(episode, material)):
             if isinstance(one, str):
@@ -92,11 +94,13 @@ def divide(episodes: Mapping[str, Episode], material: Material) -> tuple[Finding
         ]
         keys = tuple(dict.fromkeys([*(one.episode for one in own), *rivals]))
         others = tuple((key, tasks[key]) for key in rivals)
-        kinds.append(Kind(keys, as_json(list[_Marked], own), others, talk))
+        kinds.append(TaskKind(keys, as_json(list[_Marked], own), others, talk))
     return findings, kinds
 
 
-def compile_pieces(kind: Kind, episodes: Mapping[str, Episode], material: Material) -> list[Piece]:
+def compile_pieces(
+    kind: TaskKind, episodes: Mapping[str, Episode], material: LearnerInput
+) -> list[Piece]:
     examples = list(_examples_of(kind, episodes, material))
     rivals: defaultdict[str, list[Episode]] = defaultdict(list)
     for key, task in kind.rivals:
@@ -114,8 +118,8 @@ def compile_pieces(kind: Kind, episodes: Mapping[str, Episode], material: Materi
 
 
 def assemble(
-    findings: Findings, pieces: Sequence[Piece], name: Namer, moments: Mapping[str, float]
-) -> Findings:
+    findings: LearnerResult, pieces: Sequence[Piece], name: Namer, moments: Mapping[str, float]
+) -> LearnerResult:
     """A name must tell a pipeline from the scope's others, so it is chosen last.
 
     `moments` says when each episode ran, which shows where one policy has replaced another.
@@ -168,12 +172,12 @@ def _outdated(pieces: Sequence[Piece], moments: Mapping[str, float]) -> dict[int
     return found
 
 
-def _examples_in(episode: Episode, material: Material) -> list[Example | str]:
+def _examples_in(episode: Episode, material: LearnerInput) -> list[Example | str]:
     return examples_in(episode, material.policy, material.learning.trust_judge)
 
 
 def _examples_of(
-    kind: Kind, episodes: Mapping[str, Episode], material: Material
+    kind: TaskKind, episodes: Mapping[str, Episode], material: LearnerInput
 ) -> Iterator[Example]:
     """Without those whose episode has been replaced by a longer one meanwhile."""
     leaves = cache(lambda key: _examples_in(episodes[key], material))
@@ -186,7 +190,7 @@ def _examples_of(
             )
 
 
-def _piece_of(one: Compiled, material: Material) -> Piece:
+def _piece_of(one: Compiled, material: LearnerInput) -> Piece:
     piece = Piece(profile_of(one.examples), len(one.examples), one.evidence.lacks or "")
     if one.pipeline is None or not _is_worth_keeping(one):
         return piece

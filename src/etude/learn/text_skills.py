@@ -9,7 +9,7 @@ from etude.learn.learner import Namer, scope_key
 from etude.learn.lessons.risks import Risk
 from etude.learn.prose_risks import waits_for
 from etude.skills.skill import Draft, Form, Skill, skill_markdown
-from etude.store.studies import Source
+from etude.store.studies import StudySource
 from etude.text.lexicon import GRAMMAR
 from etude.text.tokens import words
 from etude.verify.gate import judge_text, task_of
@@ -19,7 +19,7 @@ MAX_NAME = 48  # the standard allows 64, and a prefix and a number may be added
 
 
 @dataclass(frozen=True)
-class Text:
+class SkillText:
     """A skill that has no name, scope or evidence yet."""
 
     wish: str
@@ -31,17 +31,19 @@ class Text:
     risks: Collection[Risk]
 
 
-def source_of(episode: Episode) -> Source:
-    return Source(episode.id, task_of(episode), episode.success, episode.scope)
+def source_of(episode: Episode) -> StudySource:
+    return StudySource(episode.id, task_of(episode), episode.success, episode.scope)
 
 
-def draft_text(name: Namer, text: Text, author: str, key: str, sources: Sequence[Source]) -> Draft:
+def draft_text(
+    name: Namer, text: SkillText, author: str, key: str, sources: Sequence[StudySource]
+) -> Draft:
     ids = frozenset(source.episode for source in sources)
     key = hashlib.sha256(ascii([key, scope_key(sources[0].scope)]).encode()).hexdigest()[:16]
     return Draft(as_skill(name(text.wish, key, ids), text, author, sources), key, ids)
 
 
-def as_skill(name: str, text: Text, author: str, sources: Sequence[Source]) -> Skill:
+def as_skill(name: str, text: SkillText, author: str, sources: Sequence[StudySource]) -> Skill:
     """What one user's runs taught stays with that user, until another's runs agree."""
     labels = sources[0].scope.items()
     scope = {k: v for k, v in labels if all(source.scope.get(k) == v for source in sources)}

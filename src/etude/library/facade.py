@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from etude.agent.by_name import run_by_name
-from etude.agent.solver import Job, Solution, Solver
+from etude.agent.solver import Solution, SolveJob, Solver
 from etude.curate.callers import retest_callers
 from etude.curate.forget import apply_retention
 from etude.curate.upgrade import upgrade_pipelines
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from etude.learn.report import Report
     from etude.recall.skills import Match
     from etude.skills.strategy import Stored
-    from etude.strategies.advisor import Advice, Driver
+    from etude.strategies.advisor import Advice, Advisor
 
 
 class Library:
@@ -142,7 +142,7 @@ class Library:
         `confirm(call)` is asked about each write that `may_write` does not name. With a model, a
         task that failed before any write is tried again up to `retries` times.
         """
-        job = Job(task, Toolbox(tools), key, checked_scope(scope), conversation, confirm)
+        job = SolveJob(task, Toolbox(tools), key, checked_scope(scope), conversation, confirm)
         return self._solver.do(job, retries)
 
     async def asolve(
@@ -157,7 +157,7 @@ class Library:
         retries: int = 0,
     ) -> Solution:
         """`solve`, for tools that may be async functions."""
-        job = Job(task, Toolbox(tools), key, checked_scope(scope), conversation, confirm)
+        job = SolveJob(task, Toolbox(tools), key, checked_scope(scope), conversation, confirm)
         return await self._solver.ado(job, retries)
 
     def run(
@@ -220,7 +220,7 @@ class Library:
         return skill_tools(self._store, self._solver.shelves.skills, checked_scope(scope))
 
     @cached_property
-    def _driver(self) -> "Driver":
-        from etude.strategies.advisor import Driver  # numpy is slow to import
+    def _driver(self) -> "Advisor":
+        from etude.strategies.advisor import Advisor  # numpy is slow to import
 
-        return Driver(self._store, self._models)
+        return Advisor(self._store, self._models)

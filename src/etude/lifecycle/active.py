@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from etude.episodes.episode import Call, Scope, Turn
 from etude.lifecycle.attribution import CHARACTERS_PER_TOKEN, tokens_asking, tokens_of
-from etude.runtime.dispatch import Dispatcher, Move, Runnable, clock, with_ids
+from etude.runtime.dispatch import Dispatcher, PipelineMove, Runnable, clock, with_ids
 from etude.runtime.stepper import Done, HandBack
 from etude.runtime.tool_schemas import is_valid, misfit
 from etude.skills.call_graph import lacks_preconditions, pipeline_of
@@ -144,7 +144,9 @@ class ActivePipelines:
         record_uses(self._store, occasion, [*proposal.idle, *made])
         return calls
 
-    def _allowed(self, moves: Sequence[Move], proposal: Proposal, holdout: bool) -> list[Move]:
+    def _allowed(
+        self, moves: Sequence[PipelineMove], proposal: Proposal, holdout: bool
+    ) -> list[PipelineMove]:
         """Without those whose tools have changed, or that this conversation goes without."""
         fit = set()
         for skill in dict.fromkeys(move.skill for move in moves if move.calls):

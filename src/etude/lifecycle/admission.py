@@ -18,8 +18,8 @@ from etude.store.schema import provenance, skills
 from etude.store.skills import find_skill, load_skills, sources_of
 from etude.store.versions import (
     MONITOR,
-    Entry,
     Head,
+    HistoryEntry,
     Via,
     add_version,
     create_skill,
@@ -31,7 +31,7 @@ from etude.store.versions import (
     set_sources,
 )
 
-Change = Literal["new", "revised", "unchanged", "proposed", "withdrawn"]
+AdmissionChange = Literal["new", "revised", "unchanged", "proposed", "withdrawn"]
 
 DECLINED = ("rejected", "rolled back")
 RECENT_VERSIONS = 10  # In a busy library, each round may add one with a thousand sources
@@ -41,11 +41,11 @@ RECENT_VERSIONS = 10  # In a busy library, each round may add one with a thousan
 class Admission:
     skill: Skill
     """The proposed version if there is a new one, and otherwise the version in use."""
-    change: Change
+    change: AdmissionChange
 
 
 @dataclass(frozen=True)
-class Learned:
+class LearnedVersion:
     """A skill that a learner made before."""
 
     name: str
@@ -53,7 +53,7 @@ class Learned:
     sources: frozenset[str]
 
 
-def learned_by(db: Connection, learner: str) -> list[Learned]:
+def learned_by(db: Connection, learner: str) -> list[LearnedVersion]:
     """With the sources of its latest versions too, since the one in use may be a person's edit."""
     own = (skills.c.learner == learner, skills.c.key.is_not(None))
     sources: defaultdict[str, set[str]] = defaultdict(set)
@@ -64,7 +64,7 @@ def learned_by(db: Connection, learner: str) -> list[Learned]:
     for name, episode in db.execute(query.where(*own, is_recent | (version == skills.c.version))):
         sources[name].add(episode)
     rows = db.execute(select(skills.c.name, skills.c.key).where(*own).order_by(skills.c.name))
-    return [Learned(name, key, frozenset(sources[name])) for name, key in rows]
+    return [LearnedVersion(name, key, frozenset(sources[name])) for name, key in rows]
 
 
 def names_in_use(db: Connection) -> set[str]:
@@ -176,7 +176,7 @@ def _propose(db: Connection, skill: Skill, via: Via, sources: frozenset[str]) ->
     return Admission(replace(skill, state="candidate"), "proposed")
 
 
-def _supersede(db: Connection, skill: Skill, entries: Sequence[Entry]) -> None:
+def _supersede(db: Connection, skill: Skill, entries: Sequence[HistoryEntry]) -> None:
     for entry in entries:
         if (entry.mark, entry.author) == ("proposed", skill.author) and not entry.holds(skill):
             set_mark(db, skill.name, entry.version, "superseded")

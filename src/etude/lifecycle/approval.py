@@ -10,21 +10,21 @@ from etude.skills.program import function_name
 from etude.skills.skill import PERSON, Skill, State
 from etude.store.curations import carry_out, step_proposing
 from etude.store.skills import find_skill, find_version, load_skills
-from etude.store.versions import Entry, Head, head_of, history, move_head, set_mark
+from etude.store.versions import Head, HistoryEntry, head_of, history, move_head, set_mark
 
 REFACTORING = "refactoring"
 """The author of the fragments that programs share."""
 
 
 @dataclass(frozen=True)
-class Decision:
+class Approval:
     skill: Skill
     """As it is now."""
     proposal: int | None = None
     """The proposed version that was settled, if it was about one."""
 
 
-def approve(db: Connection, name: str, version: int | None = None) -> Decision:
+def approve(db: Connection, name: str, version: int | None = None) -> Approval:
     """Make a skill active: with its proposed version if it has one, and otherwise as it is."""
     head = _head(db, name)
     proposal = _proposal(db, head, version)
@@ -40,15 +40,15 @@ def approve(db: Connection, name: str, version: int | None = None) -> Decision:
     for one in load_skills(db, state="candidate", form="program") if called else ():
         if one.author == REFACTORING and function_name(one.name) in called:
             approve(db, one.name)  # It holds code that was taken out of this skill.
-    return Decision(skill, proposal)
+    return Approval(skill, proposal)
 
 
-def reject(db: Connection, name: str, version: int | None = None) -> Decision:
+def reject(db: Connection, name: str, version: int | None = None) -> Approval:
     """Turn down a skill's proposed version or, if it has none, the candidate itself."""
     head = _head(db, name)
     if proposal := _proposal(db, head, version):
         set_mark(db, name, proposal, "rejected")
-        return Decision(find_skill(db, name), proposal)
+        return Approval(find_skill(db, name), proposal)
     if head.state == "active":
         raise EtudeError(
             f"{name} is active, with no proposal to reject. `etude retire {name}` ends its use, "
@@ -57,15 +57,15 @@ def reject(db: Connection, name: str, version: int | None = None) -> Decision:
     return retire(db, name)
 
 
-def retire(db: Connection, name: str) -> Decision:
+def retire(db: Connection, name: str) -> Approval:
     head = _head(db, name)
     move_head(db, head, replace(head, state="retired", state_set_by=PERSON))
     for entry in proposals(db, name):
         set_mark(db, name, entry.version, "superseded")
-    return Decision(find_skill(db, name))
+    return Approval(find_skill(db, name))
 
 
-def roll_back(db: Connection, name: str, version: int | None = None) -> Decision:
+def roll_back(db: Connection, name: str, version: int | None = None) -> Approval:
     """Put another version to use, by default the one before. From then on learners only propose."""
     head = _head(db, name)
     if version is None and (version := previous_version(db, name, head.version)) is None:
@@ -77,10 +77,10 @@ def roll_back(db: Connection, name: str, version: int | None = None) -> Decision
         move_head(db, head, new)
         if version < head.version:
             set_mark(db, name, head.version, "rolled back")
-    return Decision(find_skill(db, name))
+    return Approval(find_skill(db, name))
 
 
-def proposals(db: Connection, name: str) -> list[Entry]:
+def proposals(db: Connection, name: str) -> list[HistoryEntry]:
     """The versions that wait for a person, newest first."""
     return [entry for entry in history(db, name) if entry.mark == "proposed"]
 

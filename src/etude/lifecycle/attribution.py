@@ -16,8 +16,8 @@ from etude.store.schema import episodes, uses
 from etude.store.uses import prompt_anchor, request_anchors, thread_of, view_anchor
 
 CHARACTERS_PER_TOKEN = 4
-LONGEST_EPISODE = 86400  # seconds: a later use of the same words belongs to another episode
-MOST_ALIKE = 500  # uses that wait for an episode with the same request
+MAX_EPISODE = 86400  # seconds: a later use of the same words belongs to another episode
+MAX_ALIKE = 500  # uses that wait for an episode with the same request
 
 _ASKED: BindParameter[str] = bindparam("asked", expanding=True)
 _IS_WAITING = uses.c.episode.is_(None), uses.c.first_call.is_(None)
@@ -26,7 +26,7 @@ _WAITING = (
     select(uses)
     .where(*_IS_WAITING, uses.c.anchor == bindparam("anchor"))
     .order_by(uses.c.id.desc())
-    .limit(MOST_ALIKE)
+    .limit(MAX_ALIKE)
 )
 # An agent that goes on from `solve` with a prompt of its own makes a second episode of its calls.
 _MAKERS = (
@@ -83,7 +83,7 @@ def traces_of(episode: Episode) -> Traces:
     start = episode.started_at
     latest = start.replace(tzinfo=start.tzinfo or UTC).timestamp() if start else float("inf")
     threads = [thread_of(one, episode.scope) for one in (session, next(iter(anchors), "")) if one]
-    return Traces(anchors, calls, episode.scope, threads, bool(session), latest + LONGEST_EPISODE)
+    return Traces(anchors, calls, episode.scope, threads, bool(session), latest + MAX_EPISODE)
 
 
 def tie(db: Connection, episode: str, traces: Traces, is_news: bool) -> None:

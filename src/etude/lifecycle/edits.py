@@ -22,7 +22,7 @@ from etude.store.working_copy import problems, sync
 MAX_TEXT_BYTES = 2_000_000
 
 
-class Outdated(EtudeError):
+class StaleEdit(EtudeError):
     """The skill is no longer as the person saw it."""
 
 
@@ -47,7 +47,7 @@ def as_seen(store: Store, name: str, version: int, view: str) -> Iterator[Connec
     with store.writing() as db:
         if view_of(db, name, version) != view:
             find_skill(db, name)
-            raise Outdated(f"{name} has changed since this page was opened.")
+            raise StaleEdit(f"{name} has changed since this page was opened.")
         yield db
 
 

@@ -28,8 +28,8 @@ WRONG_RATE = 0.2
 BROKEN_RATE = 0.6
 """And one that may hand back this often."""
 WINDOW = 500  # uses
-FEWEST_FOR_A_BASELINE = 15
-MOST_FOR_A_BASELINE = 1000
+MIN_FOR_A_BASELINE = 15
+MAX_FOR_A_BASELINE = 1000
 
 log = logging.getLogger("etude")
 
@@ -110,7 +110,7 @@ def _alarm(faults: Sequence[bool], rate: float, skipped: int = 0) -> bool:
 
 def usual_rate(failures: int, count: int) -> float:
     """The highest rate of failure that the agent's own record leaves plausible."""
-    if count < FEWEST_FOR_A_BASELINE:
+    if count < MIN_FOR_A_BASELINE:
         return WRONG_RATE
     return max(WRONG_RATE, 1 - lower_bound(count - failures, count, 1 - BASELINE_RISK))
 
@@ -167,9 +167,9 @@ def _agents_rate(db: Connection, name: str) -> float:
     c = episodes.c
     took_part = exists().where(uses.c.episode == c.id, uses.c.skill == name, ~uses.c.withheld)
     query = select(c.tools, c.success).where(c.success.is_not(None), ~took_part)
-    rows = db.execute(query.order_by(c.stored_at.desc()).limit(10 * MOST_FOR_A_BASELINE))
+    rows = db.execute(query.order_by(c.stored_at.desc()).limit(10 * MAX_FOR_A_BASELINE))
     outcomes = [ok for called, ok in rows if tools.intersection(json.loads(called))]
-    del outcomes[MOST_FOR_A_BASELINE:]
+    del outcomes[MAX_FOR_A_BASELINE:]
     return usual_rate(outcomes.count(False), len(outcomes))
 
 

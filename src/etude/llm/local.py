@@ -11,7 +11,7 @@ from typing import Any
 from etude.episodes.episode import Turn, Usage
 from etude.errors import EtudeError, needing_extra
 from etude.llm.errors import ModelUnavailable
-from etude.llm.prompt_text import Reply, Request
+from etude.llm.prompt_text import ModelRequest, Reply
 
 PREFIX = "local:"
 ADAPTER_FILE = "adapter_config.json"
@@ -20,7 +20,7 @@ _lock = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Sample:
+class Completion:
     prompt_ids: list[int]
     ids: list[int]
     text: str
@@ -32,7 +32,9 @@ class LocalModel:
     network: Any
     tokenizer: Any
 
-    def sample(self, requests: Sequence[Request], most: int, temperature: float) -> list[Sample]:
+    def sample(
+        self, requests: Sequence[ModelRequest], most: int, temperature: float
+    ) -> list[Completion]:
         """At a temperature of 0, the likeliest tokens. A model's own settings do not apply."""
         import torch
 
@@ -56,10 +58,10 @@ class LocalModel:
         for prompt, row in zip(prompts, rows[:, max(map(len, prompts)) :].tolist(), strict=True):
             ids = row[: next((at + 1 for at, token in enumerate(row) if token in ends), None)]
             text = tokenizer.decode(ids, skip_special_tokens=True).strip()
-            samples.append(Sample(prompt, ids, text, ids[-1] in ends))
+            samples.append(Completion(prompt, ids, text, ids[-1] in ends))
         return samples
 
-    def prompt_ids(self, request: Request) -> list[int]:
+    def prompt_ids(self, request: ModelRequest) -> list[int]:
         made = self.tokenizer.apply_chat_template(request.chat, add_generation_prompt=True)
         return list(made["input_ids"])
 
@@ -144,7 +146,7 @@ def identity(name: str) -> str:
     return name + "".join(f" {file.stat().st_mtime_ns}" for file in weights)
 
 
-def send(name: str, request: Request) -> Reply:
+def send(name: str, request: ModelRequest) -> Reply:
     if request.tools:
         raise ModelUnavailable(f"The model {name} cannot call tools. Name another for the agent.")
     with _lock:

@@ -17,10 +17,10 @@ from etude.episodes.episode import Turn, Usage
 from etude.llm import local
 from etude.llm.budget import Meter, Spent
 from etude.llm.errors import BadReply, ModelError, ModelUnavailable, NotAsked, OutOfBudget
-from etude.llm.prompt_text import Reply, Request, as_json, request_for
+from etude.llm.prompt_text import ModelRequest, Reply, as_json, request_for
 from etude.llm.questions import NextTurn, Question, Role, T, Text
 from etude.store.database import Store
-from etude.store.model_calls import Kept, ModelCall, keep_reply, kept_reply, record_call
+from etude.store.model_calls import CachedReply, ModelCall, keep_reply, kept_reply, record_call
 
 __all__ = ["BadReply", "ModelError", "ModelUnavailable", "Models", "NotAsked", "OutOfBudget"]
 
@@ -150,16 +150,16 @@ class Models:
                 self._stops[:] = [error]
             raise
         except _Unusable as error:
-            await asyncio.to_thread(keep, Kept(str(error), failed=True))
+            await asyncio.to_thread(keep, CachedReply(str(error), failed=True))
             raise
-        await asyncio.to_thread(keep, Kept(turn.text))
+        await asyncio.to_thread(keep, CachedReply(turn.text))
         return answer
 
     async def anext_turn(self, asked: NextTurn) -> Turn:
         """Its usage includes that of any replies that had to be asked for again."""
         return (await self._converse(asked, self._request(asked), partial(_turn, asked)))[1]
 
-    def _request(self, asked: Question[Any] | NextTurn) -> Request:
+    def _request(self, asked: Question[Any] | NextTurn) -> ModelRequest:
         request = request_for(asked, self._steering(asked) if self._steering else ())
         if isinstance(asked, NextTurn):
             return replace(request, max_tokens=self._store.settings.budget.reply_tokens)
@@ -173,12 +173,15 @@ class Models:
             )
         return self._names[role]
 
-    def _key(self, role: Role, request: Request) -> str:
+    def _key(self, role: Role, request: ModelRequest) -> str:
         asked = f"{local.identity(self._name(role))}\n{request.max_tokens}\n{request.text}"
         return hashlib.sha256(asked.encode(errors="replace")).hexdigest()
 
     async def _converse(
-        self, asked: Question[Any] | NextTurn, request: Request, read: Callable[[Turn], R | str]
+        self,
+        asked: Question[Any] | NextTurn,
+        request: ModelRequest,
+        read: Callable[[Turn], R | str],
     ) -> tuple[R, Turn]:
         """`read` gives the answer in a reply or, as text, what is wrong with that reply."""
         name, spent = self._name(asked.role), Spent()
@@ -210,7 +213,7 @@ class Models:
             "A stronger model may do better."
         )
 
-    def _count_if_dry(self, asked: Question[Any] | NextTurn, request: Request) -> None:
+    def _count_if_dry(self, asked: Question[Any] | NextTurn, request: ModelRequest) -> None:
         if self._counted is None:
             return
         if (key := self._key(asked.role, request)) not in self._counted:
@@ -222,7 +225,7 @@ class Models:
         raise NotAsked("A dry run asks no model.")
 
 
-async def _send(name: str, request: Request, timeout: float, thinks: bool) -> Reply:
+async def _send(name: str, request: ModelRequest, timeout: float, thinks: bool) -> Reply:
     if name.startswith(local.PREFIX):
         return await asyncio.to_thread(local.send, name, request)
     from etude.llm.wire import send

@@ -23,7 +23,7 @@ _CONTROL_TOKEN = re.compile(r"<(?=[|｜]|/?s>|(?:start|end)_of_turn>)")
 
 
 @dataclass(frozen=True)
-class Request:
+class ModelRequest:
     """All that is sent, in no provider's shape."""
 
     system: str
@@ -49,7 +49,7 @@ class Request:
     def tokens(self) -> int:
         return estimate_tokens(self.text)
 
-    def corrected(self, reply: Turn, complaint: str) -> "Request":
+    def corrected(self, reply: Turn, complaint: str) -> "ModelRequest":
         """The schema is spelled out this time, for servers that ignore it."""
         shape = f" Reply with JSON alone, to this schema: {as_json(self.schema)}"
         note = f"That reply cannot be used: {complaint.rstrip('.')}."
@@ -70,14 +70,14 @@ class Reply:
     """Whether thinking used up the limit on the reply."""
 
 
-def request_for(asked: Question[Any] | NextTurn, strategies: Sequence[str] = ()) -> Request:
+def request_for(asked: Question[Any] | NextTurn, strategies: Sequence[str] = ()) -> ModelRequest:
     fixed = prompt_text(asked.prompt)
     if strategies:
         fixed += f"\n\n{STRATEGIES}" + "".join(f"\n- {sendable(one)}" for one in strategies)
     if isinstance(asked, NextTurn):
         parts = [fixed, DATA_NOTICE, quoted(asked.data)] if asked.data else [fixed]
-        return Request("\n\n".join(parts), asked.turns, asked.tools)
-    return Request(
+        return ModelRequest("\n\n".join(parts), asked.turns, asked.tools)
+    return ModelRequest(
         f"{fixed}\n\n{DATA_NOTICE}",
         [Turn(role="user", text=quoted(asked.data))],
         schema=None if asked.output is Text else asked.output.model_json_schema(),

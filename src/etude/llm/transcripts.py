@@ -11,8 +11,8 @@ from typing import TypeVar
 from etude.episodes.episode import Episode
 from etude.text.tokens import counted, sounds_like_a_read
 
-SHORTEST_RESULT = 160  # characters
-SHORTEST_TEXT = 400
+MIN_RESULT = 160  # characters
+MIN_TEXT = 400
 LAST_STEPS = 3
 
 T = TypeVar("T")
@@ -66,10 +66,10 @@ def transcript(episode: Episode, tokens: int) -> str:
     if _fits(whole := told(everything, longest, longest), tokens):
         return whole
     return (
-        most(SHORTEST_RESULT, longest, partial(told, everything, longest))
-        or most(SHORTEST_TEXT, longest, lambda size: told(everything, size, SHORTEST_RESULT))
-        or most(ends, everything, lambda count: told(count, SHORTEST_TEXT, SHORTEST_RESULT))
-        or most(1, SHORTEST_TEXT, lambda size: told(ends, size, size))
+        most(MIN_RESULT, longest, partial(told, everything, longest))
+        or most(MIN_TEXT, longest, lambda size: told(everything, size, MIN_RESULT))
+        or most(ends, everything, lambda count: told(count, MIN_TEXT, MIN_RESULT))
+        or most(1, MIN_TEXT, lambda size: told(ends, size, size))
         or ""
     )
 

@@ -20,7 +20,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from etude.episodes.episode import OWN_CALL_PREFIX, Call, Turn, Usage
 from etude.llm.errors import BadReply, ModelError, ModelUnavailable
-from etude.llm.prompt_text import Reply, Request, as_json, sendable, text_of
+from etude.llm.prompt_text import ModelRequest, Reply, as_json, sendable, text_of
 from etude.llm.transcripts import estimate_tokens
 
 RETRIES = 3
@@ -69,7 +69,7 @@ _ADVICE: dict[type[Exception] | tuple[type[Exception], ...], tuple[type[ModelErr
 }
 
 
-async def send(name: str, request: Request, timeout: float, thinks: bool) -> Reply:
+async def send(name: str, request: ModelRequest, timeout: float, thinks: bool) -> Reply:
     """Raises ModelError if no reply came."""
     model = _model(name)
     if thinks := thinks or bool(model.profile.get("supports_thinking")):
@@ -120,7 +120,7 @@ def _compatible(name: str) -> Model:
 
 
 async def _respond(
-    model: Model, request: Request, timeout: float, native: bool
+    model: Model, request: ModelRequest, timeout: float, native: bool
 ) -> messages.ModelResponse:
     settings = ModelSettings(
         temperature=0,
@@ -170,7 +170,7 @@ def _history(system: str, turns: Sequence[Turn]) -> Iterator[messages.ModelMessa
     yield messages.ModelRequest(waiting or [messages.UserPromptPart("Go on.")])
 
 
-def _reply(response: messages.ModelResponse, request: Request) -> Reply:
+def _reply(response: messages.ModelResponse, request: ModelRequest) -> Reply:
     calls, flaw = [], None
     taken = {"", *(call.id for turn in request.turns for call in turn.calls)}
     for part in response.tool_calls:

@@ -36,14 +36,14 @@ _IDLE = re.compile(
 )
 """What may be passed over inside a clause, since it changes nothing."""
 
-Filling = tuple[str, int, int]
+SlotSpan = tuple[str, int, int]
 """A slot, with where it starts and ends in the request."""
 
 
 @dataclass(frozen=True)
-class Reading:
+class Parse:
     values: dict[str, Value]
-    places: tuple[Filling, ...]
+    places: tuple[SlotSpan, ...]
     strength: tuple[int, int, bool]
     """The tokens that wordings account for, less those passed over, and if one does it alone."""
     doubts: tuple[str, ...] = ()
@@ -53,7 +53,7 @@ class Reading:
 class _Path(NamedTuple):
     position: int = 0
     symbols: Symbols = ()
-    places: tuple[Filling, ...] = ()
+    places: tuple[SlotSpan, ...] = ()
     passed_over: int = 0
     doubts: tuple[tuple[int, int], ...] = ()
 
@@ -70,7 +70,7 @@ class _Path(NamedTuple):
         return self._replace(position=position, symbols=(*self.symbols, symbol))
 
 
-def parse(templates: Templates, text: str) -> list[Reading]:
+def parse(templates: Templates, text: str) -> list[Parse]:
     """Return the best readings: none if no wording fits, and several if it is ambiguous."""
     if len(text) > MAX_CHARACTERS:
         return []
@@ -83,10 +83,10 @@ def parse(templates: Templates, text: str) -> list[Reading]:
         return []
     values, unlike = read_fields(templates.request, fields)
     strength = (len(templates.request.fixed), 0, True)
-    return [Reading(values, (), strength, tuple(unlike))] if len(unlike) < len(fields) else []
+    return [Parse(values, (), strength, tuple(unlike))] if len(unlike) < len(fields) else []
 
 
-def understand(templates: Templates, text: str) -> list[Reading]:
+def understand(templates: Templates, text: str) -> list[Parse]:
     """Return the best readings, if they leave nothing in doubt."""
     return [reading for reading in parse(templates, text) if not reading.doubts]
 
@@ -105,7 +105,7 @@ def unexplained(templates: Templates, text: str) -> list[str]:
     return []
 
 
-def _rank(reading: Reading) -> tuple[int, tuple[int, int, bool]]:
+def _rank(reading: Parse) -> tuple[int, tuple[int, int, bool]]:
     return -len(reading.doubts), reading.strength
 
 
@@ -142,9 +142,9 @@ class _Parser:
     def __init__(self, templates: Templates, cut: _Text) -> None:
         self.templates, self.cut = templates, cut
         self.moves_left = MAX_MOVES + MOVES_A_TOKEN * len(cut.tokens)
-        self._values: dict[Filling, Value] = {}
+        self._values: dict[SlotSpan, Value] = {}
 
-    def readings(self) -> list[Reading]:
+    def readings(self) -> list[Parse]:
         beams = {0: [_Path()]}
         for position in range(len(self.cut.tokens)):
             paths = sorted(beams.pop(position, ()), key=lambda path: path.rank, reverse=True)
@@ -226,7 +226,7 @@ class _Parser:
                 if words_left < 0:
                     return
 
-    def _value(self, filling: Filling) -> Value:
+    def _value(self, filling: SlotSpan) -> Value:
         if filling not in self._values:
             name, start, end = filling
             text, reserved = self.cut.text, self.templates.request.reserved
@@ -236,7 +236,7 @@ class _Parser:
             self.moves_left -= 1
         return self._values[filling]
 
-    def _reading(self, path: _Path) -> Reading | None:
+    def _reading(self, path: _Path) -> Parse | None:
         values: dict[str, Value] = {}
         for filling in path.places:
             value = self._value(filling)
@@ -246,7 +246,7 @@ class _Parser:
             return None
         exact = statement(path.symbols) in self.templates.wordings
         doubts = tuple(f'says "{self.cut.text[a:b]:.80}"' for a, b in path.doubts)
-        return Reading(values, path.places, (*path.rank[1:], exact), doubts)
+        return Parse(values, path.places, (*path.rank[1:], exact), doubts)
 
 
 def _joined(path: _Path, onward: _Path) -> _Path:

@@ -8,7 +8,7 @@ from etude.text.requests import asks_in_turn, first_request_at, joints, values_i
 
 MAX_JOINTS = 12
 
-Test = Callable[[str], bool]
+PartTest = Callable[[str], bool]
 
 
 class _Cutting(NamedTuple):
@@ -17,7 +17,9 @@ class _Cutting(NamedTuple):
     parts: tuple[str, ...]
 
 
-def parts_of(request: str, understands: Test, may_fit: Test = lambda part: False) -> list[str]:
+def parts_of(
+    request: str, understands: PartTest, may_fit: PartTest = lambda part: False
+) -> list[str]:
     """Two or more parts that make up the whole request, or else none.
 
     A pipeline understands each, or may fit it. As much as possible is understood, in as few parts
@@ -42,7 +44,7 @@ def parts_of(request: str, understands: Test, may_fit: Test = lambda part: False
     return list(best.parts) if best and len(best.parts) > 1 else []
 
 
-def needs_a_plan(request: str, understands: Test) -> bool:
+def needs_a_plan(request: str, understands: PartTest) -> bool:
     """It is put as several things to do, or a known task stands in it beside another value."""
     halves = [(request[:end], request[start:]) for end, start in joints(request)[:MAX_JOINTS]]
     return asks_in_turn(request) or any(

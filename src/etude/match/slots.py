@@ -10,13 +10,13 @@ from etude.text.dates import DURATION, RELATIVE_DATE
 from etude.text.glossary import is_word, opens_with_a_surname, opens_with_a_verb
 from etude.text.lexicon import CAUTION, COURTESY, GRAMMAR, HEDGES, LIST_SEPARATOR, words_among
 from etude.text.tokens import ALPHANUMERIC, HAN, fold, has_han, stems, words
-from etude.text.values import Kind, kinds_in, layout_of, to_number
+from etude.text.values import ValueKind, kinds_in, layout_of, to_number
 
 # Most of the small words of Chinese are also parts of names.
 DOUBTFUL = CAUTION | HEDGES
 SMALL_WORDS = (CAUTION | GRAMMAR | COURTESY) - set("的了也再把给是在都从到那这")
 ENDINGS = ".,;:!?"
-SHORTEST_NAME = 2  # Chinese characters
+MIN_NAME = 2  # Chinese characters
 
 _DATES = {"date", "written date", "relative date"}
 QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "「": "」", "`": "`", "《": "》"}
@@ -83,7 +83,7 @@ def length_of(value: str) -> int:
     return len(_UNIT.findall(value))
 
 
-def kinds_of_value(value: str) -> set[Kind]:
+def kinds_of_value(value: str) -> set[ValueKind]:
     if RELATIVE_DATE.fullmatch(value):
         return {"relative date"}
     return {"duration"} if DURATION.fullmatch(value) else kinds_in(value)
@@ -126,7 +126,7 @@ def openings_of_orders(value: str) -> set[str]:
 
 def _runs_on(text: str, start: int, end: int) -> bool:
     """Return whether a name's last character could as well begin the next word."""
-    could_end_sooner = end - start > SHORTEST_NAME
+    could_end_sooner = end - start > MIN_NAME
     begins_a_word = has_han(text[end : end + 1]) and is_word(text[end - 1 : end + 1])
     return could_end_sooner and (begins_a_word or text[end - 1] in GRAMMAR)
 
@@ -135,7 +135,7 @@ def _fits(slot: Slot, value: str) -> bool:
     if slot.choices:
         return fold(value) in slot.choices
     is_a_name = opens_with_a_surname(value) if slot.surnamed else True
-    if not is_a_name or (slot.surnamed and len(value) > max(slot.longest, SHORTEST_NAME + 1)):
+    if not is_a_name or (slot.surnamed and len(value) > max(slot.longest, MIN_NAME + 1)):
         return False
     if slot.kinds == ("duration",):
         return kinds_of_value(value) == {"duration"}

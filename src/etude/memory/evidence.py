@@ -9,8 +9,8 @@ from etude.episodes.redaction import is_redacted
 from etude.recall.terms import terms
 from etude.text.tokens import HAN, has_han, words
 
-LONGEST_QUESTION = 300  # characters of what the agent asked
-LEAST_ECHO = 6  # words. Fewer may repeat the agent's by chance, or be the answer to its question
+MAX_QUESTION = 300  # characters of what the agent asked
+MIN_ECHO = 6  # words. Fewer may repeat the agent's by chance, or be the answer to its question
 
 _PASTED = re.compile(r"^ *```.*?(?:^ *```|\Z)|^ *>[^\n]*", re.MULTILINE | re.DOTALL)
 _SENTENCE_END = re.compile(r"(?<=[.!?]) |(?<=[。！？])|\n")
@@ -27,7 +27,7 @@ _FRAME = terms("user name named called lives works likes prefers owns longer now
 
 
 @dataclass(frozen=True)
-class Statement:
+class UserStatement:
     """A user's message."""
 
     whole: str
@@ -39,7 +39,7 @@ class Statement:
     def grounded(self, quote: str, fact: str) -> tuple[str, str] | None:
         """The quotation and the fact to keep, if any, given those of a model."""
         if _holds(self.answering, quote) and not _holds(self.text, quote):
-            quote = self.text[:LONGEST_QUESTION]  # It quoted the question, and meant the answer
+            quote = self.text[:MAX_QUESTION]  # It quoted the question, and meant the answer
         if has_han(quote) and not has_han(fact) and _SELF.search(quote):
             # A translation cannot be checked, so the user's own words stand in for it.
             fact = "" if _QUESTION.search(quote) else quote.replace("我", "用户", 1)
@@ -55,7 +55,9 @@ class Statement:
         return is_theirs and 2 * len(known) >= len(claimed)
 
 
-def statements(turns: Sequence[Turn], recalled: Iterable[str], start: int = 0) -> list[Statement]:
+def statements(
+    turns: Sequence[Turn], recalled: Iterable[str], start: int = 0
+) -> list[UserStatement]:
     """Those from `start` on that may hold a fact. `recalled` is what is stored already."""
     shown = {_plain(text) for text in recalled}
     found, question = [], ""
@@ -63,14 +65,14 @@ def statements(turns: Sequence[Turn], recalled: Iterable[str], start: int = 0) -
         if turn.role != "user":
             texts = [turn.text, *(call.result or "" for call in turn.calls)]
             parts = [part for text in texts for part in _sentences(text)]
-            shown.update(_plain(part) for part in parts if len(words(part)) >= LEAST_ECHO)
+            shown.update(_plain(part) for part in parts if len(words(part)) >= MIN_ECHO)
             if turn.role == "assistant" and turn.text:
                 question = next(filter(_QUESTION.search, reversed(list(_sentences(turn.text)))), "")
             continue
         if number >= start:
             parts = list(_sentences(_PASTED.sub("", turn.text)))
             if own := [part for part in parts if _plain(part) not in shown and _may_tell(part)]:
-                found.append(Statement(turn.text, " ".join(own), question[-LONGEST_QUESTION:]))
+                found.append(UserStatement(turn.text, " ".join(own), question[-MAX_QUESTION:]))
         question = ""
     return found
 

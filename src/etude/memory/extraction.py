@@ -10,7 +10,7 @@ from etude.llm.prompt_text import REPLY_TOKENS
 from etude.llm.questions import Question, Role
 from etude.llm.transcripts import estimate_tokens, shortened
 from etude.llm.work import Asking
-from etude.memory.evidence import Statement, is_news, statements
+from etude.memory.evidence import UserStatement, is_news, statements
 from etude.memory.facts import MAX_FACT, Facts
 from etude.memory.reconcile import NEAREST, reconciling
 from etude.store.facts import (
@@ -24,13 +24,13 @@ from etude.store.facts import (
 from etude.text.tokens import words
 
 
-class Found(BaseModel):
+class FoundFact(BaseModel):
     quote: str
     fact: str
 
 
 class Extraction(BaseModel):
-    facts: list[Found]
+    facts: list[FoundFact]
 
 
 @dataclass
@@ -49,20 +49,20 @@ class Hearing:
     ungrounded: int = 0
     """How many facts the model gave that the user's words do not bear out."""
 
-    def statements(self, redacted: Sequence[Turn], start: int = 0) -> list[Statement]:
+    def statements(self, redacted: Sequence[Turn], start: int = 0) -> list[UserStatement]:
         with self.facts.store.reading() as db:
             stored = load_facts(db, owner=self.owner)
         # One that is in the user's very words is no echo when they say it again.
         reworded = [fact.text for fact in stored if words(fact.text) != words(fact.quote)]
         return statements(redacted, reworded, start)
 
-    def unheard(self, said: Sequence[Statement]) -> list[Statement]:
+    def unheard(self, said: Sequence[UserStatement]) -> list[UserStatement]:
         marks = {self._mark(one): one for one in said}
         with self.facts.store.reading() as db:
             heard = heard_among(db, marks)
         return [one for mark, one in marks.items() if mark not in heard]
 
-    def hear(self, said: Sequence[Statement]) -> Asking[None]:
+    def hear(self, said: Sequence[UserStatement]) -> Asking[None]:
         """Raises ModelError, and then the messages that it did not finish stay unheard."""
         for batch in _batches(said, self.facts.store.settings.budget.prompt_tokens):
             messages = "\n".join(batch.values())
@@ -79,7 +79,7 @@ class Hearing:
             with self.facts.store.writing() as db:
                 mark_heard(db, list(map(self._mark, batch)))
 
-    def keep(self, quote: str, text: str, said: Statement) -> Asking[None]:
+    def keep(self, quote: str, text: str, said: UserStatement) -> Asking[None]:
         """Only a fact of the same owner and scope is superseded, and only by a later one."""
         message = message_digest(self.scope, self.thread, said.whole)
         new = Fact(text, self.owner, self.scope, "user", quote, self.source, message, self.said_at)
@@ -96,13 +96,13 @@ class Hearing:
         else:
             self.learned.append(self.facts.add(new, [old.id]))
 
-    def _mark(self, said: Statement) -> str:
+    def _mark(self, said: UserStatement) -> str:
         return heard_digest(self.scope, message_digest(self.scope, self.thread, said.whole))
 
 
-def _batches(said: Sequence[Statement], tokens: int) -> Iterator[dict[Statement, str]]:
+def _batches(said: Sequence[UserStatement], tokens: int) -> Iterator[dict[UserStatement, str]]:
     """As many messages to a question as fit, each with the text that the model is shown."""
-    batch: dict[Statement, str] = {}
+    batch: dict[UserStatement, str] = {}
     room = tokens
     for one in said:
         asked = f"Agent: {one.answering}\n" if one.answering else ""

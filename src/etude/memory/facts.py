@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 MAX_FACT = 1000  # characters
 PROMPT_TOKENS = 300
-MOST_RECALLED = 20
+MAX_RECALLED = 20
 OPEN_INDEXES = 256
 
 
@@ -66,7 +66,7 @@ class Facts:
             else []
         )
         lines: dict[str, int] = {}
-        for fact in [*self.search(text, MOST_RECALLED, scope, conversation), *own]:
+        for fact in [*self.search(text, MAX_RECALLED, scope, conversation), *own]:
             line = f"- {fact.text}{' (a guess)' * (fact.author == 'agent')}"
             if line not in lines and (size := estimate_tokens(line) + 1) <= tokens:
                 lines[line] = fact.id

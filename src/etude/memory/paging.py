@@ -19,8 +19,8 @@ from etude.llm.work import Asking
 from etude.memory.archive import Archive
 
 WARN_AT, EVICT_TO = 0.7, 0.5  # of the room that the turns have
-LARGEST_SECTION = 1500  # tokens of notes, of summary, and of a page of search
-LEAST_ROOM = 300
+MAX_SECTION = 1500  # tokens of notes, of summary, and of a page of search
+MIN_ROOM = 300
 MAX_MEMORY_TURNS = 6  # in a row
 
 HIDDEN = "[{:,} earlier messages are out of view. memory_search finds what they said.]"
@@ -58,7 +58,7 @@ class Paging(BaseModel):
     """Since the last eviction."""
 
 
-class Summary(BaseModel):
+class ConversationSummary(BaseModel):
     summary: str
 
 
@@ -73,7 +73,7 @@ class Window:
     def __init__(self, size: int, turns: Sequence[Turn] = (), state: Paging | None = None) -> None:
         self.turns, self.state = list(turns), state or Paging()
         self.state.evicted = min(self.state.evicted, len(turns))  # Some may have been erased
-        self._size, self._section = size, min(size // 12, LARGEST_SECTION)
+        self._size, self._section = size, min(size // 12, MAX_SECTION)
         self._archive = Archive()
         self._shown: dict[tuple[int, int], _Shown] = {}
 
@@ -118,7 +118,7 @@ class Window:
         data = {**asked.data, **dict.fromkeys(names, "")}
         fixed = replace(asked, data=data, turns=notices, tools=[*asked.tools, *TOOLS])
         room = self._size - request_for(fixed).tokens - len(names) * (self._section + 1)
-        if room < LEAST_ROOM:
+        if room < MIN_ROOM:
             raise self._too_small("The instructions and tools leave no room for messages")
         return room
 
@@ -163,12 +163,14 @@ class Window:
             "summary_so_far": self._within_section(self.state.summary),
             "messages": "",
         }
-        question = Question("summarise", "agent", data, Summary, max_tokens=2 * self._section + 50)
+        question = Question(
+            "summarise", "agent", data, ConversationSummary, max_tokens=2 * self._section + 50
+        )
         spare = self._size - request_for(question).tokens
         told = transcript(Episode(turns=tuple(turns)), spare * 9 // 10)
         data["messages"] = _start_of(told, spare)
         try:
-            written: Summary = yield question
+            written: ConversationSummary = yield question
         except BadReply:
             return
         self.state.summary = self._within_section(written.summary.strip()) or self.state.summary

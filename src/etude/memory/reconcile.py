@@ -18,8 +18,8 @@ from etude.text.tokens import fold
 NEAREST = 4
 """How many stored texts to ask recall for."""
 
-Change = Literal["add", "agree", "update", "remove"]
-CHANGES: dict[str, Change] = {
+ReconcileChange = Literal["add", "agree", "update", "remove"]
+CHANGES: dict[str, ReconcileChange] = {
     "different": "add",
     "same": "agree",
     "improves": "update",
@@ -28,14 +28,14 @@ CHANGES: dict[str, Change] = {
 
 
 @dataclass(frozen=True)
-class Verdict:
-    change: Change
+class ReconcileVerdict:
+    change: ReconcileChange
     """`update`: the new text should take the stored one's place. `remove`: it speaks against it."""
     target: int | None = None
     """The position of that stored text. None for `add`."""
 
 
-class Comparison(BaseModel):
+class ReconcileComparison(BaseModel):
     reason: str
     closest: int
     relation: Literal["different", "same", "improves", "contradicts"]
@@ -43,7 +43,7 @@ class Comparison(BaseModel):
 
 def reconcile(
     models: Models, new: str, nearest: Sequence[str], sources: frozenset[str] = frozenset()
-) -> Verdict:
+) -> ReconcileVerdict:
     """No model is asked about a repeat or a text with no neighbour.
 
     A reply that cannot be used means `add`, which loses nothing. `sources` are the episodes that
@@ -54,28 +54,28 @@ def reconcile(
 
 def reconciling(
     new: str, nearest: Sequence[str], role: Role, sources: frozenset[str] = frozenset()
-) -> Asking[Verdict]:
+) -> Asking[ReconcileVerdict]:
     """`reconcile`, for work that yields its questions."""
     marks = list(map(fingerprint, nearest))
     if fingerprint(new) in marks:
-        return Verdict("agree", marks.index(fingerprint(new)))
+        return ReconcileVerdict("agree", marks.index(fingerprint(new)))
     if not nearest:
-        return Verdict("add")
+        return ReconcileVerdict("add")
 
-    def check(reply: Comparison) -> str | None:
+    def check(reply: ReconcileComparison) -> str | None:
         is_known = reply.relation == "different" or 1 <= reply.closest <= len(nearest)
         return None if is_known else f"closest must be a number from 1 to {len(nearest)}"
 
     stored = "\n".join(f"{n}. {' '.join(text.split())}" for n, text in enumerate(nearest, 1))
     data = {"stored": stored, "new": new}
     try:
-        reply: Comparison = yield Question(
-            "reconcile", role, data, Comparison, check, sources=sources
+        reply: ReconcileComparison = yield Question(
+            "reconcile", role, data, ReconcileComparison, check, sources=sources
         )
     except BadReply:
-        return Verdict("add")
+        return ReconcileVerdict("add")
     change = CHANGES[reply.relation]
-    return Verdict(change, None if change == "add" else reply.closest - 1)
+    return ReconcileVerdict(change, None if change == "add" else reply.closest - 1)
 
 
 def fingerprint(text: str) -> str:

@@ -15,7 +15,7 @@ from etude.recall.collection import Collection, Document
 from etude.recall.features import FeatureCache, Features
 from etude.recall.keywords import Mask, Scores
 from etude.recall.ranking import Signals, rank
-from etude.recall.table import Table
+from etude.recall.table import DocumentTable
 from etude.recall.terms import is_identifier, terms, words_in
 from etude.store.database import Store
 
@@ -38,7 +38,7 @@ class Index:
         self._listed: dict[str, Document] = {}
         self._in_order: list[Document] | None = None
         self._behind: set[str] = set()  # the names of which the table is out of date
-        self._table: Table | None = None
+        self._table: DocumentTable | None = None
 
     def search(
         self, text: str, k: int, scope: Scope, progress: Progress = silently, form: str = ""
@@ -70,7 +70,9 @@ class Index:
         with self._lock:
             self._caught_up(progress)
 
-    def _signals(self, table: Table, text: str, query: Counter[str], among: Mask) -> Signals:
+    def _signals(
+        self, table: DocumentTable, text: str, query: Counter[str], among: Mask
+    ) -> Signals:
         embedder = self._features.embedder
         legibility = embedder.legibility(text) if embedder else 0.0
 
@@ -104,20 +106,20 @@ class Index:
                     del self._listed[name]
         self._revision = revision
 
-    def _caught_up(self, progress: Progress) -> Table:
+    def _caught_up(self, progress: Progress) -> DocumentTable:
         with self._store.reading() as db:
             self._list(db)
             # Interrupted work leaves no table, and the next search makes one from the cache.
             table, self._table = self._table, None
             if table is None or table.is_mostly_empty:
-                table, self._behind = Table(len(self._listed)), set(self._listed)
+                table, self._behind = DocumentTable(len(self._listed)), set(self._listed)
                 self._features.keep_only(db, {d.digest for d in self._listed.values()})
             if self._behind:
                 self._follow(db, table, progress)
             self._table, self._behind = table, set()
             return table
 
-    def _follow(self, db: Connection, table: Table, progress: Progress) -> None:
+    def _follow(self, db: Connection, table: DocumentTable, progress: Progress) -> None:
         gone = set(filter(None, map(table.remove, self._behind)))
         new = [self._listed[name] for name in self._behind if name in self._listed]
         new.sort(key=lambda document: document.digest)  # as the cache has them

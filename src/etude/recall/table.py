@@ -15,7 +15,7 @@ SPARE_ROWS = 200
 _EMPTY = 0  # the shelf of a row whose document has gone
 
 
-class Table:
+class DocumentTable:
     """Rows are only added. One whose document goes stays empty, and no search looks at it."""
 
     def __init__(self, expected: int = 0) -> None:

@@ -13,7 +13,7 @@ SCHEME = "terms-1"
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003134f"
 """Thai, kana, Chinese characters and Hangul, where spaces do not mark off the words."""
 
-LONGEST_WORD = 64  # anything longer is encoded data
+MAX_WORD = 64  # anything longer is encoded data
 
 _RUN = re.compile(f"[{UNSPACED}]+")
 _WORD = re.compile(f"[^\\W_{UNSPACED}]+")
@@ -42,7 +42,7 @@ def terms(text: str) -> Counter[str]:
     text = unicodedata.normalize("NFKC", text)
     found: Counter[str] = Counter()
     for word, count in Counter(_WORD.findall(text)).items():
-        for stem in _stems(word) if len(word) <= LONGEST_WORD else ():
+        for stem in _stems(word) if len(word) <= MAX_WORD else ():
             found[stem] += count
     if not text.isascii():
         for run in _RUN.findall(_CHINESE_FILLER.sub(" ", text)):

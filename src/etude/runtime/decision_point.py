@@ -9,7 +9,15 @@ from etude.dsl.terms import Expr, expr
 from etude.episodes.episode import Call, Turn
 from etude.episodes.results import data_in
 from etude.match.clauses import clauses_of, masked
-from etude.runtime.mentions import MAX_TEXT, Mention, Places, between, in_result, in_text, parts_of
+from etude.runtime.mentions import (
+    MAX_TEXT,
+    Mention,
+    MentionPlaces,
+    between,
+    in_result,
+    in_text,
+    parts_of,
+)
 from etude.skills.odds import Origin, Source
 from etude.text.dates import today_in
 from etude.text.lexicon import GRAMMAR
@@ -105,7 +113,7 @@ class DecisionPoint:
                 break
         return found[:MAX_MENTIONS]
 
-    def all_places(self) -> Iterator[tuple[Source, str, Places]]:
+    def all_places(self) -> Iterator[tuple[Source, str, MentionPlaces]]:
         """Yield every text, result and call that holds values, with its source and its tool."""
         tools = dict.fromkeys(call.name for call in self.calls[-MAX_TURNS:])
         speakers: tuple[Source, ...] = ("user", "agent", "instructions", "today")
@@ -114,7 +122,7 @@ class DecisionPoint:
         for source, tool in sources:
             yield from ((source, tool, places) for places in self._places(source, tool))
 
-    def _places(self, source: Source, tool: str) -> Iterator[Places]:
+    def _places(self, source: Source, tool: str) -> Iterator[MentionPlaces]:
         if source == "today":
             yield {("", ""): [Mention(self.today)]} if self.today else {}
         elif source in ("result", "argument"):

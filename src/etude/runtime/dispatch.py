@@ -15,13 +15,13 @@ from etude.episodes.episode import OWN_CALL_PREFIX, Call, Scope, Turn, applies, 
 from etude.match.clauses import clauses_of, courtesies, is_like_asides
 from etude.match.cues import Cue, Cues
 from etude.match.instructions import fits_any
-from etude.match.parser import MAX_CHARACTERS, Reading, parse, understand, unexplained
+from etude.match.parser import MAX_CHARACTERS, Parse, parse, understand, unexplained
 from etude.match.parts import parts_of
 from etude.match.templates import Templates
 from etude.runtime.checks import leaves
 from etude.runtime.decision_point import DecisionPoint, today_of
 from etude.runtime.read_ahead import cues_of, is_mention, read_ahead
-from etude.runtime.stepper import Decision, Done, HandBack, Make, step
+from etude.runtime.stepper import Done, HandBack, Make, StepperResult, step
 from etude.skills.pipeline import Pipeline, steps_in
 from etude.skills.request import Asides
 from etude.text.lexicon import CAUTION, words_among
@@ -65,7 +65,7 @@ class Runnable:
 
 
 @dataclass(frozen=True)
-class Move:
+class PipelineMove:
     """What one pipeline does in one turn: calls, or an end."""
 
     skill: Runnable
@@ -76,7 +76,7 @@ class Move:
 
 
 @dataclass(frozen=True)
-class Match:
+class PipelineMatch:
     """A pipeline that fits a request, and what it read from it."""
 
     skill: Runnable
@@ -104,7 +104,7 @@ class Dispatcher:
         self._fragments = Cues((skill, skill.cues) for skill in skills if not skill.templates)
         self._mentions = [sign for sign in self._fragments.signs if is_mention(sign)]
 
-    def match(self, turns: Sequence[Turn], scope: Scope) -> Match | HandBack:
+    def match(self, turns: Sequence[Turn], scope: Scope) -> PipelineMatch | HandBack:
         """Return the one pipeline that explains the whole request, or why there is none.
 
         This is for a task that comes with no instructions, where the choice of library stands.
@@ -112,15 +112,17 @@ class Dispatcher:
         if (request := sole_request(turns)) is None:
             return HandBack("whole tasks are run only from a single request")
         match = self._match(request, turns, scope, clock(), is_instructed=False)
-        if isinstance(match, Match) and match.doubt:
+        if isinstance(match, PipelineMatch) and match.doubt:
             return HandBack(match.doubt)
         return match or HandBack(self._why_not(request, scope))
 
-    def clear_match(self, turns: Sequence[Turn], scope: Scope, today: str | None) -> Match | None:
+    def clear_match(
+        self, turns: Sequence[Turn], scope: Scope, today: str | None
+    ) -> PipelineMatch | None:
         """Return the pipeline that a conversation with this opening would follow to its writes."""
         request = sole_request(turns)
         match = self._match(request, turns, scope, today) if request else None
-        return match if isinstance(match, Match) and not match.doubt else None
+        return match if isinstance(match, PipelineMatch) and not match.doubt else None
 
     def understands(self, request: str, scope: Scope, under: Sequence[Turn] | None = None) -> bool:
         best = self._best_readings(request, scope, under)
@@ -157,7 +159,7 @@ class Dispatcher:
         today: str | None,
         offered: Collection[str] | None = None,
         whole_tasks: bool = True,
-    ) -> list[Move]:
+    ) -> list[PipelineMove]:
         """Return that of the pipeline for the whole task or, if it has none, those of the rest."""
         spoken = [turn for turn in turns if turn.role != "system"]
         if not spoken or not _awaits_the_model(spoken[-1]):
@@ -169,9 +171,9 @@ class Dispatcher:
         if matches and not any(lacking_tools(match.skill, offered) for match in matches):
             skill, decision = self._step_through(matches, point.calls)
             if isinstance(decision, Make):
-                return [Move(skill, decision.calls)]
+                return [PipelineMove(skill, decision.calls)]
             if spoken[-1].by_etude and isinstance(decision, Done | HandBack):
-                moves.append(Move(skill, end=decision))
+                moves.append(PipelineMove(skill, end=decision))
             if not isinstance(decision, HandBack):
                 return moves
         # Where a whole task was doubted, a single step must not make its write after all.
@@ -180,7 +182,7 @@ class Dispatcher:
 
     def _best_readings(
         self, request: str, scope: Scope, under: Sequence[Turn] | None
-    ) -> list[tuple[Runnable, Reading]]:
+    ) -> list[tuple[Runnable, Parse]]:
         """Among the pipelines that were learned under the instructions in these turns, if given."""
         if len(request) > MAX_CHARACTERS or not self.templates:
             return []
@@ -202,7 +204,7 @@ class Dispatcher:
         scope: Scope,
         today: str | None,
         is_instructed: bool = True,
-    ) -> Match | HandBack | None:
+    ) -> PipelineMatch | HandBack | None:
         """None if no pipeline fits, since saying why takes longer than finding that out."""
         best = self._best_readings(request, scope, turns if is_instructed else None)
         if not best:
@@ -220,7 +222,7 @@ class Dispatcher:
             )
         wording = without_slots(request, [place[1:] for place in reading.places])
         known = bindings_for(reading.values, wording, turns, today)
-        return Match(skill, known | {expr("said"): [request]}, doubt)
+        return PipelineMatch(skill, known | {expr("said"): [request]}, doubt)
 
     def _rival_of(self, skill: Runnable, request: str, scope: Scope) -> Runnable | None:
         """Return an inactive pipeline of a narrower scope that answers this with other writes."""
@@ -233,19 +235,19 @@ class Dispatcher:
                     return other
         return None
 
-    def _matches(self, request: str, point: DecisionPoint, scope: Scope) -> list[Match]:
+    def _matches(self, request: str, point: DecisionPoint, scope: Scope) -> list[PipelineMatch]:
         """Return one match for the request, or one for each of the requests that it joins."""
         whole = self._match(request, point.turns, scope, point.clock)
-        is_clear = isinstance(whole, Match) and not whole.doubt
+        is_clear = isinstance(whole, PipelineMatch) and not whole.doubt
         if not is_clear and self.templates and len(request) <= MAX_CHARACTERS:
             parts = self.parts_of(request, scope, point.turns)
             if found := [self._match(part, point.turns, scope, point.clock) for part in parts]:
-                return [match for match in found if isinstance(match, Match)]
-        return [whole] if isinstance(whole, Match) else []
+                return [match for match in found if isinstance(match, PipelineMatch)]
+        return [whole] if isinstance(whole, PipelineMatch) else []
 
     def _step_through(
-        self, matches: Sequence[Match], made: Sequence[Call]
-    ) -> tuple[Runnable, Decision]:
+        self, matches: Sequence[PipelineMatch], made: Sequence[Call]
+    ) -> tuple[Runnable, StepperResult]:
         """Each part of a request begins where the calls of the part before it end."""
         start = 0
         for match in matches:
@@ -272,13 +274,13 @@ class Dispatcher:
         scope: Scope,
         offered: Collection[str] | None,
         request: str | None,
-    ) -> list[Move]:
+    ) -> list[PipelineMove]:
         """Return one write, if a step is sure of it under this request, or else the reads."""
         if not self._fragments:
             return []
         known = point.references
         signs = {*known, *(mention for mention in self._mentions if evaluate(mention, known))}
-        reads: dict[str, Move] = {}
+        reads: dict[str, PipelineMove] = {}
         for skill in self._fragments.given(signs):
             instructions = skill.pipeline.preconditions.instructions
             if not applies(skill.scope, scope) or not fits_any(instructions, point.turns):
@@ -287,9 +289,9 @@ class Dispatcher:
                 if offered is not None and call.name not in offered:
                     continue
                 if not self.policy.is_write(call.name):
-                    reads[call.key] = Move(skill, [call], chance=chance)
+                    reads[call.key] = PipelineMove(skill, [call], chance=chance)
                 elif self.policy.allows(call.name) and is_at_home(request, skill.pipeline.setting):
-                    return [Move(skill, [call])]
+                    return [PipelineMove(skill, [call])]
         return list(reads.values())[:MAX_READS_AHEAD]
 
     def _why_not(self, request: str, scope: Scope) -> str:
@@ -381,7 +383,7 @@ def is_at_home(request: str | None, setting: Asides | None) -> bool:
     return bool(said) and all(is_like_asides(request, place, setting) for place in said)
 
 
-def _subjects(reading: Reading) -> list[str]:
+def _subjects(reading: Parse) -> list[str]:
     """Return the ids and names that a request gives or, if it has none, all its values as one."""
     values = [str(value) for _, value in leaves(reading.values)]
     return list(filter(is_distinctive, values)) or [repr(values)]

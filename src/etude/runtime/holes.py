@@ -10,7 +10,7 @@ from etude.skills.pipeline import Loop, Step, steps_in
 
 
 @dataclass(frozen=True)
-class Blank:
+class ValueHole:
     step: str
     tool: str
     argument: str
@@ -23,7 +23,7 @@ class Blank:
 
 
 @dataclass(frozen=True)
-class Fork:
+class BranchHole:
     """Neighbouring steps whose guards are rules in words. At most one rule is taken."""
 
     edges: tuple[tuple[Expr, tuple[str, ...]], ...]
@@ -31,12 +31,12 @@ class Fork:
     items: str
 
 
-Opening = Blank | Fork
-Answers = Mapping[Opening, Term]
+Hole = ValueHole | BranchHole
+Answers = Mapping[Hole, Term]
 """For a blank its value, and for a fork the guard that holds, or None."""
 
 
-def fork_at(nodes: Sequence[Step | Loop], at: int, known: Bindings) -> Fork | None:
+def fork_at(nodes: Sequence[Step | Loop], at: int, known: Bindings) -> BranchHole | None:
     def is_open(node: Step | Loop) -> bool:
         return is_op(node.when, "open")
 
@@ -47,10 +47,10 @@ def fork_at(nodes: Sequence[Step | Loop], at: int, known: Bindings) -> Fork | No
     for node in takewhile(is_open, nodes[start:]):
         assert isinstance(node.when, Expr)
         edges[node.when] = (*edges.get(node.when, ()), *(one.tool for one in steps_in([node])))
-    return Fork(tuple(edges.items()), _items(known))
+    return BranchHole(tuple(edges.items()), _items(known))
 
 
-def filled(step: Step, known: Bindings, answer: Callable[[Opening], Term]) -> Step:
+def filled(step: Step, known: Bindings, answer: Callable[[Hole], Term]) -> Step:
     answered = {
         name: answer(_blank(step, name, term, known))
         for name, term in step.arguments.items()
@@ -59,9 +59,9 @@ def filled(step: Step, known: Bindings, answer: Callable[[Opening], Term]) -> St
     return step.model_copy(update={"arguments": step.arguments | answered}) if answered else step
 
 
-def _blank(step: Step, name: str, term: Expr, known: Bindings) -> Blank:
+def _blank(step: Step, name: str, term: Expr, known: Bindings) -> ValueHole:
     is_amount, is_composed = name in step.amounts, term.op == "composed"
-    return Blank(step.name, step.tool, name, term.name, is_amount, _items(known), is_composed)
+    return ValueHole(step.name, step.tool, name, term.name, is_amount, _items(known), is_composed)
 
 
 def _items(known: Bindings) -> str:

@@ -42,11 +42,11 @@ class Mention(NamedTuple):
     """The fields beside it, by which a person might speak of it."""
 
 
-Places = Mapping[tuple[str, str], Sequence[Mention]]
+MentionPlaces = Mapping[tuple[str, str], Sequence[Mention]]
 """By path and form."""
 
 
-def in_text(text: str, today: str | None) -> Places:
+def in_text(text: str, today: str | None) -> MentionPlaces:
     return _in_text(text[:MAX_TEXT], today)
 
 
@@ -72,7 +72,7 @@ def neighbours(text: str, value: str) -> tuple[str, str] | None:
     return words if any(words) and Mention(value) in between(text, *words) else None
 
 
-def in_result(result: str) -> Places:
+def in_result(result: str) -> MentionPlaces:
     return (_in_short_result if len(result) <= MAX_TEXT else _in_long_result)(result)
 
 
@@ -82,7 +82,7 @@ def parts_of(result: str) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=4096)
-def _in_text(text: str, today: str | None) -> Places:
+def _in_text(text: str, today: str | None) -> MentionPlaces:
     found = defaultdict(list)
     chunks = list(_CHUNK.finditer(text))
     said = ["", "", *(_as_context(chunk[0]) for chunk in chunks), ""]
@@ -138,7 +138,7 @@ def _data(result: str) -> Value:
     return (yaml_in(data) or data) if isinstance(data, str) else data
 
 
-def _in_result(result: str) -> Places:
+def _in_result(result: str) -> MentionPlaces:
     data = _data(result)
     if isinstance(data, str) and " " in data:
         return in_text(data, None)

@@ -19,7 +19,7 @@ from etude.dsl.terms import Expr, Term, expr
 from etude.episodes.episode import Call
 from etude.episodes.results import data_in
 from etude.runtime.checks import check_repeats, check_write, error_of, leaves
-from etude.runtime.holes import Answers, Opening, filled, fork_at
+from etude.runtime.holes import Answers, Hole, filled, fork_at
 from etude.runtime.preconditions import check_records, check_request, check_results
 from etude.skills.pipeline import Loop, Pipeline, Step, steps_in, with_templates
 from etude.tools.policy import Policy
@@ -58,7 +58,7 @@ class _Forbidden(Unsure):
     pass
 
 
-Decision = Make | Done | HandBack | Opening
+StepperResult = Make | Done | HandBack | Hole
 
 
 def step(
@@ -67,10 +67,10 @@ def step(
     made: Sequence[Call],
     policy: Policy,
     answers: Answers | None = None,
-) -> Decision:
+) -> StepperResult:
     """What the pipeline leaves open is a hand-back or, if there can be `answers`, a question."""
     walk = Walk(made, policy, answers)
-    line = Line(dict(known))
+    line = Frame(dict(known))
     try:
         walk.follow(pipeline.steps, line)
     except Unsure as doubt:
@@ -113,7 +113,7 @@ def _anomaly(pipeline: Pipeline, known: Bindings, made: Sequence[Call]) -> str |
 def doubts_the_request(pipeline: Pipeline, known: Bindings, policy: Policy) -> bool:
     """Return whether it would hand back before a write, whatever its reads gave."""
     try:
-        Walk((), policy, None).follow(pipeline.steps, Line(dict(known)))
+        Walk((), policy, None).follow(pipeline.steps, Frame(dict(known)))
     except Unsure:
         return True
     return False
@@ -125,12 +125,12 @@ def before_writes(
     """Return what was known before each write that was made, and before the next one."""
     walk = Walk(made, Policy(policy.read_only, ("*",)), None)
     with suppress(Unsure):
-        walk.follow(pipeline.steps, Line(dict(known)))
+        walk.follow(pipeline.steps, Frame(dict(known)))
     return walk.situations[: len(walk.found) + 1]
 
 
 @dataclass
-class Line:
+class Frame:
     """One line of work: the task as a whole, or one round of a loop."""
 
     known: dict[Expr, Value]
@@ -145,7 +145,7 @@ class Walk:
     made: Sequence[Call]
     policy: Policy
     answers: Answers | None
-    question: Opening | None = None
+    question: Hole | None = None
     reads: dict[str, Call] = field(default_factory=dict)
     writes: list[Call] = field(default_factory=list)
     written_at: float = -1
@@ -165,7 +165,7 @@ class Walk:
         others = (call for index, call in enumerate(self.made) if index not in self.found)
         return [call for call in others if self.policy.is_write(call.name)]
 
-    def follow(self, nodes: Sequence[Step | Loop], line: Line) -> None:
+    def follow(self, nodes: Sequence[Step | Loop], line: Frame) -> None:
         for at, node in enumerate(nodes):
             try:
                 fork = None if self.answers is None else fork_at(nodes, at, line.known)
@@ -175,7 +175,7 @@ class Walk:
             except Pending:
                 self._wait_for(node, line)
 
-    def enter(self, node: Step | Loop, line: Line) -> None:
+    def enter(self, node: Step | Loop, line: Frame) -> None:
         """Past its guard. Raises Pending at a call that is still to be made."""
         if isinstance(node, Loop):
             return self._loop(node, line)
@@ -184,7 +184,7 @@ class Walk:
             node = filled(node, line.known, self._answer)
         return (self._write if self.policy.is_write(node.tool) else self._read)(node, line)
 
-    def _answer(self, opening: Opening) -> Term:
+    def _answer(self, opening: Hole) -> Term:
         """It is asked once every call before it is made, since their results may decide it."""
         if self.answers and opening in self.answers:
             return self.answers[opening]
@@ -192,7 +192,7 @@ class Walk:
             self.question = opening
         raise Pending
 
-    def _wait_for(self, node: Step | Loop, line: Line) -> None:
+    def _wait_for(self, node: Step | Loop, line: Frame) -> None:
         for inner in steps_in([node]):
             line.known |= {expr(op, inner.name): PENDING for op in ("result", "error", "pages")}
             if self.policy.is_write(inner.tool):
@@ -200,13 +200,13 @@ class Walk:
         if isinstance(node, Loop):
             line.known[expr("rounds", node.each)] = PENDING
 
-    def _loop(self, loop: Loop, line: Line) -> None:
+    def _loop(self, loop: Loop, line: Frame) -> None:
         rounds, results = [], []
         entered_at = line.written_at
         items = as_list(evaluate(loop.of, line.known))
         known = {**line.known, ROUNDS: rounds_within(items, line.known)}
         for item in items:
-            inner = Line({**known, expr("item", loop.each): item}, entered_at)
+            inner = Frame({**known, expr("item", loop.each): item}, entered_at)
             try:
                 self.follow(loop.steps, inner)
             except Missing:
@@ -224,7 +224,7 @@ class Walk:
         line.known[expr("rounds", loop.each)] = PENDING if waiting else rounds
         line.result = results
 
-    def _read(self, node: Step, line: Line) -> None:
+    def _read(self, node: Step, line: Frame) -> None:
         first = _arguments(node.arguments, line.known)
         call = Call(name=node.tool, arguments=first)
         # A round's reads need not wait for the writes of other rounds, unless it reads the same.
@@ -263,7 +263,7 @@ class Walk:
         )
         return max(set(reads).intersection(self.places[self.made[index].key]))
 
-    def _write(self, node: Step, line: Line) -> None:
+    def _write(self, node: Step, line: Frame) -> None:
         if not self.policy.allows(node.tool):
             raise _Forbidden(f"{node.tool} is a write, and may_write does not name it")
         self.situations.append(Situation(node, dict(line.known)))
@@ -285,7 +285,7 @@ class Walk:
         self.written_at = max(self.written_at, index)
         self._take(node, [self.made[index]], line)
 
-    def _take(self, node: Step, pages: list[Call], line: Line) -> None:
+    def _take(self, node: Step, pages: list[Call], line: Frame) -> None:
         last = pages[-1]
         if last.result is None:
             raise Unsure(f"{node.tool} was called, and whether it took effect is not known")

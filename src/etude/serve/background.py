@@ -12,11 +12,11 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from etude.learn.executor import Crew
+    from etude.learn.executor import Executor
     from etude.library.facade import Library
     from etude.store.database import Store
 
-SHORTEST_PAUSE, LONGEST_PAUSE = 2.0, 600.0  # seconds
+MIN_PAUSE, MAX_PAUSE = 2.0, 600.0  # seconds
 REST = 4  # times as long as a round worked
 NICENESS = 10
 STANDING = {"active": "is active", "retired": "is retired"}
@@ -32,7 +32,7 @@ def give_way() -> None:
 
 
 def learn_quietly(
-    library: "Library", only: Collection[str] | None = None, crew: "Crew | None" = None
+    library: "Library", only: Collection[str] | None = None, crew: "Executor | None" = None
 ) -> list[str]:
     """One round, perhaps of only some forms. It returns what is worth a line in a log."""
     from etude.curate.callers import retest_callers
@@ -82,14 +82,14 @@ class Rounds:
             thread.join()
 
     def _run(self) -> None:
-        while not self._stopping.wait(max(SHORTEST_PAUSE, self._rested_at - time.monotonic())):
+        while not self._stopping.wait(max(MIN_PAUSE, self._rested_at - time.monotonic())):
             self._is_nudged = False
             try:
                 pause = self._turn()
             except Exception as error:
                 if not self._stopping.is_set():
                     self._trouble(error)
-                pause = LONGEST_PAUSE
+                pause = MAX_PAUSE
             with self._lock:
                 if pause is None and not self._is_nudged:
                     self._thread = None
@@ -109,4 +109,4 @@ class Rounds:
                     return None
             if lock.take():
                 seconds = self._make()
-        return max(REST * seconds, min((time.monotonic() - self._born) / 10, LONGEST_PAUSE))
+        return max(REST * seconds, min((time.monotonic() - self._born) / 10, MAX_PAUSE))

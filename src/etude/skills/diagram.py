@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Callable, Sequence
 
 from etude.dsl.phrases import condition, phrase, spoken
-from etude.skills.outline import Branch, Entry, outline
+from etude.skills.outline import Branch, OutlineEntry, outline
 from etude.skills.pipeline import Loop, Pipeline, Step
 
 Exit = tuple[str, str]
@@ -36,7 +36,7 @@ class _Drawing:
         for source, label in exits:
             self.lines.append(f"{source} -->{f'|{_quoted(label)}|' if label else ''} {target}")
 
-    def block(self, entries: Sequence[Entry], exits: list[Exit]) -> list[Exit]:
+    def block(self, entries: Sequence[OutlineEntry], exits: list[Exit]) -> list[Exit]:
         for entry in entries:
             if isinstance(entry, Branch):
                 test = self.state("{{{}}}", f"{condition(entry.test)}?", exits)

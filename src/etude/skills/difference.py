@@ -27,7 +27,7 @@ class FileChange:
 
 
 @dataclass(frozen=True)
-class Line:
+class DiffLine:
     change: Literal["kept", "removed", "added"]
     number: int
     """In the old text if it was removed, and otherwise in the new."""
@@ -56,7 +56,7 @@ def difference(old: Skill, new: Skill) -> list[FileChange]:
     return changes
 
 
-def hunks(before: bytes, after: bytes, *, context: int = 3) -> list[list[Line]]:
+def hunks(before: bytes, after: bytes, *, context: int = 3) -> list[list[DiffLine]]:
     """The changed lines among their neighbours. Empty for binary and very long files."""
     old, new = _lines(before, after)
     found = []
@@ -64,11 +64,11 @@ def hunks(before: bytes, after: bytes, *, context: int = 3) -> list[list[Line]]:
         lines = []
         for tag, i, i_end, j, j_end in group:
             if tag == "equal":
-                lines += [Line("kept", n + 1, [(new[n], False)]) for n in range(j, j_end)]
+                lines += [DiffLine("kept", n + 1, [(new[n], False)]) for n in range(j, j_end)]
             else:
                 removed, added = _marked(old[i:i_end], new[j:j_end])
-                lines += [Line("removed", n, pieces) for n, pieces in enumerate(removed, i + 1)]
-                lines += [Line("added", n, pieces) for n, pieces in enumerate(added, j + 1)]
+                lines += [DiffLine("removed", n, pieces) for n, pieces in enumerate(removed, i + 1)]
+                lines += [DiffLine("added", n, pieces) for n, pieces in enumerate(added, j + 1)]
         found.append(lines)
     return found
 

@@ -26,7 +26,7 @@ _ENTRY = re.compile(r"^([\w-]+):[ \t]*(\S.*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Document:
+class SkillDocument:
     fields: Mapping[str, Value]
     body: str
     warnings: tuple[str, ...] = ()
@@ -50,7 +50,7 @@ def as_text(value: Value) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def parse_front_matter(content: bytes, place: str) -> Document:
+def parse_front_matter(content: bytes, place: str) -> SkillDocument:
     """Raises EtudeError, naming `place`, for what cannot be read or is past the limits."""
     try:
         text = content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
@@ -60,7 +60,7 @@ def parse_front_matter(content: bytes, place: str) -> Document:
         raise EtudeError(f"{place} is not UTF-8 text: it holds NUL bytes. Save it as UTF-8.")
     opening = _OPENING.match(text)
     if not opening:
-        return Document({}, text, ("it has no front matter",))
+        return SkillDocument({}, text, ("it has no front matter",))
     closing = _CLOSING.search(text, opening.end())
     if not closing:
         raise EtudeError(f"{place}: the front matter never ends. Close it with a line of ---.")
@@ -87,7 +87,7 @@ def parse_front_matter(content: bytes, place: str) -> Document:
     warnings += [f"`{key}` is given more than once, and the last one counts" for key in repeated]
     plain &= content.startswith(b"---") and not re.search(r"---|[\t\x85\u2028\u2029]", source)
     commented = source.count("#") > as_text(fields).count("#")
-    return Document(fields, text[closing.end() :], tuple(warnings), plain, commented)
+    return SkillDocument(fields, text[closing.end() :], tuple(warnings), plain, commented)
 
 
 def render(fields: Mapping[str, Value], body: str) -> bytes:

@@ -14,22 +14,22 @@ Guarded = tuple[tuple[Term, ...], Step | Loop]
 @dataclass
 class Branch:
     test: Term
-    then: list["Entry"]
-    otherwise: list["Entry"]
+    then: list["OutlineEntry"]
+    otherwise: list["OutlineEntry"]
 
 
-Entry = Step | Loop | Branch
+OutlineEntry = Step | Loop | Branch
 
-Place = tuple[int, ...]
+OutlinePlace = tuple[int, ...]
 """Where an entry is. The first inside entry `i` is at `(i, 0, 0)`, or after "else", `(i, 1, 0)`."""
 
 
-def outline(nodes: Sequence[Step | Loop]) -> list[Entry]:
+def outline(nodes: Sequence[Step | Loop]) -> list[OutlineEntry]:
     return _outline([(conjuncts(node.when), node) for node in nodes])
 
 
-def _outline(nodes: Sequence[Guarded]) -> list[Entry]:
-    entries: list[Entry] = []
+def _outline(nodes: Sequence[Guarded]) -> list[OutlineEntry]:
+    entries: list[OutlineEntry] = []
     for head, grouped in groupby(nodes, key=lambda one: one[0][:1]):
         group = list(grouped)
         if not head:
@@ -52,5 +52,5 @@ def _outline(nodes: Sequence[Guarded]) -> list[Entry]:
     return entries
 
 
-def _after(tested: int, group: list[Guarded]) -> list[Entry]:
+def _after(tested: int, group: list[Guarded]) -> list[OutlineEntry]:
     return _outline([(parts[tested:], node) for parts, node in group])

@@ -38,7 +38,7 @@ Bound = Annotated[
 ]
 
 
-class Amount(Frozen):
+class AmountRange(Frozen):
     """What the examples showed of a number that is written."""
 
     largest: FiniteFloat
@@ -54,7 +54,7 @@ class Again(Frozen):
     most_seen: int = Field(gt=0)
 
 
-class Record(Frozen):
+class RecordShape(Frozen):
     """What one result or item was like before a write, where others of its tool were not."""
 
     of: Bound
@@ -74,8 +74,8 @@ class Step(Frozen):
     """The errors after which the procedure goes on. Any other is a hand-back."""
     expects: tuple[Bound, ...] = ()
     """What held whenever this write was made. If one fails, that is a hand-back."""
-    records: tuple[Record, ...] = ()
-    amounts: dict[str, Amount] = {}
+    records: tuple[RecordShape, ...] = ()
+    amounts: dict[str, AmountRange] = {}
     most_seen: int = Field(default=1, gt=0)
     """How often one task made this call."""
     odds: Odds | None = None
@@ -177,7 +177,7 @@ def rewritten(pipeline: Pipeline, change: Callable[[Expr], Term]) -> Pipeline:
     def each(data: Any) -> Any:
         if isinstance(data, Expr):
             return change(Expr(data.op, each(data.args)))
-        if isinstance(data, Step | Loop | Again | Record):
+        if isinstance(data, Step | Loop | Again | RecordShape):
             return data.model_copy(update=each(dict(data)))
         if isinstance(data, dict):
             return {key: each(value) for key, value in data.items()}

@@ -16,7 +16,7 @@ from etude.dsl.terms import (
     walk,
 )
 from etude.skills.odds_prose import lines_of_odds, summary_of_odds
-from etude.skills.outline import Branch, Entry, outline
+from etude.skills.outline import Branch, OutlineEntry, outline
 from etude.skills.pipeline import Loop, Pipeline, Step, steps_in, with_templates
 from etude.skills.preconditions_prose import lines_of_preconditions
 from etude.skills.request import Request
@@ -104,7 +104,7 @@ class _Writer:
             yield from self._choices([answer], names)
             yield f"- Reply {'with ' * is_op(answer, *PICKS)}{phrase(answer, names)}"
 
-    def entries(self, entries: Sequence[Entry], names: dict[Expr, str]) -> Iterator[str]:
+    def entries(self, entries: Sequence[OutlineEntry], names: dict[Expr, str]) -> Iterator[str]:
         for entry in entries:
             if isinstance(entry, Branch):
                 yield from self._branch(entry, names, "If")

@@ -5,7 +5,7 @@ import re
 from pydantic import Field, JsonValue, model_validator
 
 from etude.episodes.episode import Frozen
-from etude.text.values import Kind
+from etude.text.values import ValueKind
 
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w+)\}")
 
@@ -13,7 +13,7 @@ _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w+)\}")
 class Slot(Frozen):
     """What a slot's values looked like. It keeps their shape, not the values."""
 
-    kinds: tuple[Kind, ...]
+    kinds: tuple[ValueKind, ...]
     longest: int = Field(default=1, gt=0)
     """In words, or in Chinese characters."""
     shortest: int = Field(default=1, gt=0)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from etude.errors import EtudeError
-from etude.skills.front_matter import Document
+from etude.skills.front_matter import SkillDocument
 
 MAIN_FILE = "SKILL.md"
 FIELDS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
@@ -14,7 +14,7 @@ MAX_DEPTH = 16
 MAX_PART_BYTES = 255
 
 
-def faults(name: str, document: Document) -> list[str]:
+def faults(name: str, document: SkillDocument) -> list[str]:
     """Each way in which the `SKILL.md` of a folder called `name` breaks the standard."""
     found, fields = list(document.warnings), document.fields
     if name != standard_name(name):

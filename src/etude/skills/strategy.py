@@ -13,7 +13,7 @@ FILE_NAME = "strategy.json"
 ALWAYS = "always"
 """The `when` of a standing rule."""
 
-Kind = Literal["goal", "how", "parent"]
+StrategyKind = Literal["goal", "how", "parent"]
 Channel = Literal["conversation", "thinking", "building"]
 
 _LABELS = {"goal": ("when", "do"), "how": ("to", "do"), "parent": ("goal", "is a")}
@@ -32,7 +32,7 @@ class Strategy(Frozen):
     do: Phrase
     words: Phrase
     """The whole strategy as its author put it, which is what a prompt gets."""
-    kind: Kind = "how"
+    kind: StrategyKind = "how"
     """Whether it says when to take up a goal, or how to reach one.
 
     A `parent` says that the goal in `when` is a case of the one in `do`, and inherits from it.

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from etude.skills.folder import Contents
-from etude.skills.front_matter import Document, Value, as_text, parse_front_matter, render
+from etude.skills.front_matter import SkillDocument, Value, as_text, parse_front_matter, render
 from etude.skills.inert import inert
 from etude.skills.skill import PERSON, Skill
 from etude.skills.standard import FIELDS, MAIN_FILE, MAX_LENGTHS, faults
@@ -69,7 +69,7 @@ def is_loaded(path: str) -> bool:
     )
 
 
-def _document(skill: Skill) -> Document:
+def _document(skill: Skill) -> SkillDocument:
     return parse_front_matter(skill.files[MAIN_FILE], f"{skill.name}/{MAIN_FILE}")
 
 
@@ -80,7 +80,7 @@ def _inert(value: Value) -> Value:
 
 
 def _standard_fields(
-    skill: Skill, name: str, document: Document, notes: list[str]
+    skill: Skill, name: str, document: SkillDocument, notes: list[str]
 ) -> Mapping[str, Value]:
     """What the standard has no room for moves into `metadata`."""
     fields: dict[str, Value] = {"name": name, "description": document.description or name}

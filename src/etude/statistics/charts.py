@@ -12,7 +12,7 @@ DASHES = ("none", "8 4", "2 3")
 PANEL, HEIGHT = 320, 270
 LEFT, RIGHT, TOP, BOTTOM = 56, 304, 40, 222
 LEGEND_ROW = 22
-MOST_POINTS = 400
+MAX_POINTS = 400
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def _drawn(panel: Panel, across: str) -> Iterator[str]:
     yield _text((LEFT + RIGHT) / 2, BOTTOM + 34, across)
     for index, curve in enumerate(curves):
         points = [place(at, value) for at, value in curve.items()]
-        yield _line([*points[:: math.ceil(len(points) / MOST_POINTS)], points[-1]], index)
+        yield _line([*points[:: math.ceil(len(points) / MAX_POINTS)], points[-1]], index)
         x, y = points[-1]
         yield f'<circle cx="{x:.1f}" cy="{y:.1f}" r="3" fill="{COLOURS[index % len(COLOURS)]}"/>'
 

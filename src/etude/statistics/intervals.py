@@ -9,7 +9,7 @@ from etude.statistics.paired import Pairs
 
 Z = NormalDist().inv_cdf(0.975)
 RESAMPLES, AT_ONCE = 4000, 40
-FEWEST_TO_RESAMPLE = 5
+MIN_TO_RESAMPLE = 5
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def _ratio(above: Sequence[float], below: Sequence[float]) -> Estimate | None:
     if not sum(below):
         return None
     value, count = sum(above) / sum(below), len(above)
-    if count < FEWEST_TO_RESAMPLE:
+    if count < MIN_TO_RESAMPLE:
         return Estimate(value, None)
     table, chance = np.array([above, below], dtype=float), np.random.default_rng(0)
     draws = (chance.integers(count, size=(AT_ONCE, count)) for _ in range(RESAMPLES // AT_ONCE))

@@ -21,7 +21,7 @@ Verdict = Literal["helps", "harms", "undecided"]
 TAIL = 0.025
 POWER = 0.8
 SMALL_EFFECT = 0.1
-FEWEST_TO_DECIDE = 6
+MIN_TO_DECIDE = 6
 """Pairs that differ, all one way."""
 _GRID = 600
 
@@ -80,7 +80,7 @@ class Pairs:
         sure, likely = NormalDist().inv_cdf(1 - TAIL), NormalDist().inv_cdf(POWER)
         spread = sure * math.sqrt(differing) + likely * math.sqrt(differing - effect**2)
         # The exact test needs a lead of one more pair than the normal approximation does.
-        needed = max(math.ceil((spread / effect) ** 2 + 1 / effect), FEWEST_TO_DECIDE)
+        needed = max(math.ceil((spread / effect) ** 2 + 1 / effect), MIN_TO_DECIDE)
         return max(needed - self.count, 1)
 
     @property

@@ -9,10 +9,10 @@ from etude.store.schema import episodes, studies
 
 LEARNER = "program tests"
 
-Findings = Mapping[str, JsonValue]
+CaseFindings = Mapping[str, JsonValue]
 
 
-def load_tests(db: Connection) -> list[tuple[str, str, Findings]]:
+def load_tests(db: Connection) -> list[tuple[str, str, CaseFindings]]:
     """The suite, episode and findings of each, oldest first, if its outcome is still the same."""
     c = studies.c
     query = select(c.scope_key, c.episode, c.findings).join(episodes, episodes.c.id == c.episode)
@@ -20,7 +20,7 @@ def load_tests(db: Connection) -> list[tuple[str, str, Findings]]:
     return [(suite, episode, findings) for suite, episode, findings in db.execute(query)]
 
 
-def add_test(db: Connection, suite: str, episode: str, findings: Findings) -> None:
+def add_test(db: Connection, suite: str, episode: str, findings: CaseFindings) -> None:
     """Nothing is added for an episode that was forgotten meanwhile."""
     success = db.scalar(select(episodes.c.success).where(episodes.c.id == episode))
     if success is not None:

@@ -24,7 +24,7 @@ class Damaged(EtudeError, ValueError):
     """What the engine gave back is not what was stored."""
 
 
-class Text(TypeDecorator[str]):
+class StoredText(TypeDecorator[str]):
     """In the order of its bytes, whatever the server's locale.
 
     PostgreSQL cannot hold a NUL, and neither engine half an emoji, so these are replaced.

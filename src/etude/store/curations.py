@@ -17,8 +17,8 @@ from etude.errors import EtudeError
 from etude.skills.skill import PERSON, Skill, State
 from etude.store.schema import curations, skills
 from etude.store.versions import (
-    Entry,
     Head,
+    HistoryEntry,
     Mark,
     add_version,
     create_skill,
@@ -34,8 +34,8 @@ from etude.store.versions import (
 CURATION = "curation"
 """Who wrote a version, or set a state, for `etude curate`."""
 
-Kind = Literal["merge", "generalise", "trim", "retire", "restore"]
-Status = Literal["planned", "applied", "undone", "rejected", "lapsed"]
+CurationKind = Literal["merge", "generalise", "trim", "retire", "restore"]
+CurationStatus = Literal["planned", "applied", "undone", "rejected", "lapsed"]
 
 
 class Terms(Frozen):
@@ -49,24 +49,24 @@ class Terms(Frozen):
     held: bool
 
 
-class Move(Frozen):
+class CurationMove(Frozen):
     name: str
     before: Terms
     after: Terms
 
 
-class Step(Frozen):
-    kind: Kind
+class CurationStep(Frozen):
+    kind: CurationKind
     keeper: str | None
     """The skill that takes the place of the others."""
-    moves: tuple[Move, ...]
+    moves: tuple[CurationMove, ...]
     """One for each skill that the step changes or rests on."""
     reason: str
     """Figures and names, and none of a skill's text."""
     needs_person: bool
     is_new: bool = False
     """Whether the keeper was made for this step."""
-    status: Status = "planned"
+    status: CurationStatus = "planned"
     number: int = 0
     run: int = 0
     """Steps that were applied together share it."""
@@ -78,7 +78,7 @@ class Step(Frozen):
         return [move.name for move in self.moves if move.after.state == "retired"]
 
     @property
-    def rewrite(self) -> Move | None:
+    def rewrite(self) -> CurationMove | None:
         """The move that puts new text to use."""
         moves = (m for m in self.moves if m.name == self.keeper and m.before != m.after)
         return next(moves, None)
@@ -88,13 +88,13 @@ class Step(Frozen):
 class Intent:
     """A step that is not stored yet."""
 
-    kind: Kind
+    kind: CurationKind
     reason: str
     retired: Sequence[Skill] = ()
     keeper: Skill | None = None
     """As it is stored or, with version 0, as it is to become."""
     sources: frozenset[str] = frozenset()
-    restored: Sequence[Move] = ()
+    restored: Sequence[CurationMove] = ()
 
 
 def is_persons(head: Head, author: str) -> bool:
@@ -102,13 +102,13 @@ def is_persons(head: Head, author: str) -> bool:
     return PERSON in (author, head.state_set_by) or (head.held and author != CURATION)
 
 
-def load_steps(db: Connection, *statuses: Status) -> list[Step]:
+def load_steps(db: Connection, *statuses: CurationStatus) -> list[CurationStep]:
     """Oldest first. With no status named, all of them."""
     query = select(curations).order_by(curations.c.id)
     return [step for step in _loaded(db, query) if not statuses or step.status in statuses]
 
 
-def step_proposing(db: Connection, name: str, version: int) -> Step | None:
+def step_proposing(db: Connection, name: str, version: int) -> CurationStep | None:
     """The planned step that this version is the text of."""
     query = steps_with("keeper", name)
     for step in _loaded(db, query):
@@ -125,10 +125,10 @@ def steps_with(field: str, value: str) -> Executable:
     return select(curations).where(has_it).order_by(curations.c.id)
 
 
-def file_plan(db: Connection, intents: Sequence[Intent]) -> list[Step]:
+def file_plan(db: Connection, intents: Sequence[Intent]) -> list[CurationStep]:
     """Make these the planned steps. One that was planned before keeps its number."""
     wanted = set(map(_mark_of_intent, intents))
-    kept: dict[object, Step] = {}
+    kept: dict[object, CurationStep] = {}
     for step in load_steps(db, "planned", "rejected"):
         if step.status == "rejected":
             _save(db, step)  # Its text may be proposed again, which must not revive it.
@@ -150,7 +150,7 @@ def next_run(db: Connection) -> int:
     return (db.scalar(select(func.max(curations.c.run))) or 0) + 1
 
 
-def obstacle(db: Connection, step: Step) -> str | None:
+def obstacle(db: Connection, step: CurationStep) -> str | None:
     """Why a planned step can no longer be applied as it was shown."""
     for move in step.moves:
         if terms_of(db, move.name) != move.before:
@@ -162,7 +162,7 @@ def obstacle(db: Connection, step: Step) -> str | None:
     return None
 
 
-def carry_out(db: Connection, step: Step, run: int | None = None) -> Step:
+def carry_out(db: Connection, step: CurationStep, run: int | None = None) -> CurationStep:
     """Raises EtudeError, and changes nothing, if the library is not as it was planned for."""
     if cause := obstacle(db, step):
         raise EtudeError(f"Step {step.number} was not applied: {cause}. Run `etude curate` again.")
@@ -172,7 +172,7 @@ def carry_out(db: Connection, step: Step, run: int | None = None) -> Step:
     return _save(db, step.model_copy(update=done))
 
 
-def undo(db: Connection, step: Step) -> Step:
+def undo(db: Connection, step: CurationStep) -> CurationStep:
     """Raises EtudeError, and changes nothing, if that would overwrite a later change."""
     changed = [move for move in step.moves if move.before != move.after]
     for move in changed:
@@ -189,7 +189,7 @@ def undo(db: Connection, step: Step) -> Step:
     return _drop(db, step, "undone")
 
 
-def reject(db: Connection, step: Step) -> Step:
+def reject(db: Connection, step: CurationStep) -> CurationStep:
     return _drop(db, step, "rejected")
 
 
@@ -205,14 +205,14 @@ def has_version(db: Connection, name: str, terms: Terms) -> bool:
     return _entry(db, name, terms) is not None
 
 
-def _loaded(db: Connection, query: Executable) -> list[Step]:
+def _loaded(db: Connection, query: Executable) -> list[CurationStep]:
     return [
-        _settled(db, Step(**row.step, number=row.id, run=row.run, at=row.applied_at))
+        _settled(db, CurationStep(**row.step, number=row.id, run=row.run, at=row.applied_at))
         for row in db.execute(query).all()
     ]
 
 
-def _as_step(db: Connection, intent: Intent) -> Step:
+def _as_step(db: Connection, intent: Intent) -> CurationStep:
     keeper = intent.keeper
     is_rewritten = bool(keeper and not keeper.version)
     is_new = bool(keeper and not head_of(db, keeper.name))
@@ -226,8 +226,8 @@ def _as_step(db: Connection, intent: Intent) -> Step:
         before = _terms(db, skill.name)
         by = PERSON if _is_persons(db, skill.name) else CURATION
         after = before.model_copy(update={"state": "retired", "state_set_by": by})
-        moves.append(Move(name=skill.name, before=before, after=after))
-    return Step(
+        moves.append(CurationMove(name=skill.name, before=before, after=after))
+    return CurationStep(
         kind=intent.kind,
         keeper=keeper.name if keeper else None,
         moves=tuple(moves),
@@ -238,10 +238,10 @@ def _as_step(db: Connection, intent: Intent) -> Step:
     )
 
 
-def _keep(db: Connection, skill: Skill, sources: frozenset[str], by: str) -> Move:
+def _keep(db: Connection, skill: Skill, sources: frozenset[str], by: str) -> CurationMove:
     """Held from then on, so that its learner proposes changes and does not write over it."""
     if skill.version:
-        return Move(name=skill.name, before=(terms := _terms(db, skill.name)), after=terms)
+        return CurationMove(name=skill.name, before=(terms := _terms(db, skill.name)), after=terms)
     if not head_of(db, skill.name):
         skill = create_skill(db, Head(skill.name, 1, "candidate", CURATION), skill, "proposal")
     else:
@@ -254,10 +254,10 @@ def _keep(db: Connection, skill: Skill, sources: frozenset[str], by: str) -> Mov
     after = Terms(
         version=skill.version, digest=skill.digest, state="active", state_set_by=by, held=True
     )
-    return Move(name=skill.name, before=_terms(db, skill.name), after=after)
+    return CurationMove(name=skill.name, before=_terms(db, skill.name), after=after)
 
 
-def _drop(db: Connection, step: Step, status: Status) -> Step:
+def _drop(db: Connection, step: CurationStep, status: CurationStatus) -> CurationStep:
     """Take the step's text out of the queue. A skill that was made only for it goes."""
     move = step.rewrite
     if move and step.is_new and terms_of(db, move.name) == move.before:
@@ -272,7 +272,7 @@ def _drop(db: Connection, step: Step, status: Status) -> Step:
     return _save(db, step.model_copy(update={"status": status}))
 
 
-def _settled(db: Connection, step: Step) -> Step:
+def _settled(db: Connection, step: CurationStep) -> CurationStep:
     """To reject a step's text, with `etude reject` or on the review page, is to reject the step."""
     if step.status != "planned" or not (move := step.rewrite):
         return step
@@ -282,7 +282,7 @@ def _settled(db: Connection, step: Step) -> Step:
     return step.model_copy(update={"status": "rejected"}) if is_rejected else step
 
 
-def _change(db: Connection, step: Step, name: str) -> str:
+def _change(db: Connection, step: CurationStep, name: str) -> str:
     for later in reversed(load_steps(db, "applied")):
         is_later = (later.run, later.number) > (step.run, step.number)
         if is_later and any(m.name == name and m.before != m.after for m in later.moves):
@@ -291,7 +291,7 @@ def _change(db: Connection, step: Step, name: str) -> str:
     return f"{name} has changed since, and undoing would lose that. {advice}"
 
 
-def _save(db: Connection, step: Step) -> Step:
+def _save(db: Connection, step: CurationStep) -> CurationStep:
     body = step.model_dump(mode="json", exclude={"number", "run", "at"})
     row = {"run": step.run, "applied_at": step.at, "step": body}
     if step.number:
@@ -313,7 +313,7 @@ def _terms(db: Connection, name: str) -> Terms:
     return terms
 
 
-def _entry(db: Connection, name: str, terms: Terms) -> Entry | None:
+def _entry(db: Connection, name: str, terms: Terms) -> HistoryEntry | None:
     wanted = terms.version, terms.digest
     return next((e for e in history(db, name) if (e.version, e.digest) == wanted), None)
 
@@ -331,5 +331,5 @@ def _mark_of_intent(intent: Intent) -> object:
     return intent.kind, frozenset(ends)
 
 
-def _mark_of_step(step: Step) -> object:
+def _mark_of_step(step: CurationStep) -> object:
     return step.kind, frozenset((m.name, m.after.digest, m.after.state) for m in step.moves)

@@ -23,7 +23,7 @@ from etude.settings import (
 )
 from etude.store.backend import Backend, Result
 from etude.store.location import DATABASE, SERVER_FILE, is_url, server_of, shown
-from etude.store.notes import Note, Notes
+from etude.store.notes import DeferredWrite, Notes
 from etude.store.schema import REVISION, keys
 from etude.store.sqlite import Sqlite
 
@@ -90,7 +90,7 @@ class Store:
         """
         return self.backend.alongside(work, self._lock_wait)
 
-    def note(self, *notes: Note) -> None:
+    def note(self, *notes: DeferredWrite) -> None:
         """Writes that are not worth a wait or an error. While the database is locked, they keep."""
         self._notes.write(0, *notes)
 

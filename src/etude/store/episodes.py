@@ -26,7 +26,7 @@ WHOLE = "="
 
 
 @dataclass(frozen=True)
-class Summary:
+class EpisodeSummary:
     """Enough of a stored episode to choose whether to load it."""
 
     id: str
@@ -58,13 +58,13 @@ def retention_cutoff(store: Store) -> float | None:
 
 def summaries(
     db: Connection, *wanted: ColumnElement[bool], start: int = 0, count: int | None = None
-) -> list[Summary]:
+) -> list[EpisodeSummary]:
     """Of the stored episodes, newest first."""
     query = _SUMMARIES.where(*wanted).order_by(episodes.c.moment.desc(), episodes.c.id)
-    return list(starmap(Summary, db.execute(query.offset(start).limit(count))))
+    return list(starmap(EpisodeSummary, db.execute(query.offset(start).limit(count))))
 
 
-def newest_alike(db: Connection, most: int) -> Iterator[list[Summary]]:
+def newest_alike(db: Connection, most: int) -> Iterator[list[EpisodeSummary]]:
     """The newest of each group that has one scope, set of tools and standing; scope by scope.
 
     It follows an index, so the time that it takes does not grow with the older episodes.
@@ -76,7 +76,7 @@ def newest_alike(db: Connection, most: int) -> Iterator[list[Summary]]:
         groups = [list(group) for _, group in groupby(page, lambda row: row[-1])]
         if len(groups) > 1 and len(page) == most:
             groups.pop()  # The page may have cut it short
-        yield from (list(starmap(Summary, (row[:-1] for row in group))) for group in groups)
+        yield from (list(starmap(EpisodeSummary, (row[:-1] for row in group))) for group in groups)
         page = db.execute(newest.where(c.alike < groups[-1][0][-1]).limit(most)).all()
 
 

@@ -40,8 +40,8 @@ from etude.store.schema import (
 from etude.store.skills import find_version, of_version
 from etude.store.versions import (
     FEEDBACK,
-    Entry,
     Head,
+    HistoryEntry,
     add_version,
     head_of,
     history,
@@ -196,7 +196,9 @@ def erase_orphaned_versions(db: Connection, names: Sequence[str]) -> SkillLosses
     return losses
 
 
-def _before_the_feedback(entries: Sequence[Entry], head: Head, lost: Sequence[int]) -> int | None:
+def _before_the_feedback(
+    entries: Sequence[HistoryEntry], head: Head, lost: Sequence[int]
+) -> int | None:
     """An edit that came from feedback takes only itself away, and not the skill that it edited."""
     if not any((e.version, e.author) == (head.version, FEEDBACK) for e in entries):
         return None

@@ -9,11 +9,11 @@ from etude.store.schema import evidence, skills, versions
 from etude.store.versions import finding, set_finding
 
 KIND = "paired"
-MOST_KEPT = 20  # for one version
+MAX_KEPT = 20  # for one version
 
 
 @dataclass(frozen=True)
-class Tested:
+class StoredEvaluation:
     at: float
     verdict: Verdict
     effect: float
@@ -43,23 +43,27 @@ class Tested:
         ).strip()
 
 
-def add_evaluation(db: Connection, name: str, version: int, tested: Tested) -> None:
+def add_evaluation(db: Connection, name: str, version: int, tested: StoredEvaluation) -> None:
     """Nothing happens if that version was erased while it was tested, or if it has this result."""
     if db.scalar(select(versions.c.version).filter_by(skill=name, version=version)):
         earlier = finding(db, name, version, KIND) or []
         if all(one["at"] != tested.at for one in earlier):
-            set_finding(db, name, version, KIND, [*earlier, asdict(tested)][-MOST_KEPT:])
+            set_finding(db, name, version, KIND, [*earlier, asdict(tested)][-MAX_KEPT:])
 
 
-def evaluations_of(db: Connection, name: str) -> dict[int, list[Tested]]:
+def evaluations_of(db: Connection, name: str) -> dict[int, list[StoredEvaluation]]:
     """By version, oldest first."""
     query = select(evidence.c.version, evidence.c.body).filter_by(skill=name, kind=KIND)
-    return {version: [Tested(**one) for one in body] for version, body in db.execute(query)}
+    return {
+        version: [StoredEvaluation(**one) for one in body] for version, body in db.execute(query)
+    }
 
 
-def latest_evaluations(db: Connection) -> dict[str, Tested]:
+def latest_evaluations(db: Connection) -> dict[str, StoredEvaluation]:
     """By name, the latest test of the version in use against no skill."""
     c = evidence.c
     in_use = (skills.c.name == c.skill) & (skills.c.version == c.version)
     rows = db.execute(select(c.skill, c.body).join(skills, in_use).where(c.kind == KIND))
-    return {name: Tested(**one) for name, body in rows for one in body if not one["against"]}
+    return {
+        name: StoredEvaluation(**one) for name, body in rows for one in body if not one["against"]
+    }

@@ -19,7 +19,7 @@ from etude.store.skills import find_skill
 
 Speaker = Literal["person", "agent", "judge"]
 
-LONGEST_NOTE = 10_000  # characters
+MAX_NOTE = 10_000  # characters
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,8 @@ def give_feedback(
     """It replaces any earlier word on the same output, and becomes the episode's outcome."""
     if adopted not in (True, False, None):
         raise EtudeError(f"`adopted` must be True, False or None, and is {adopted!r}.")
-    if not isinstance(note, str) or len(note) > LONGEST_NOTE:
-        raise EtudeError(f"A note is a text of at most {LONGEST_NOTE:,} characters. Shorten it.")
+    if not isinstance(note, str) or len(note) > MAX_NOTE:
+        raise EtudeError(f"A note is a text of at most {MAX_NOTE:,} characters. Shorten it.")
     if output is None and skill is None:
         raise EtudeError("Feedback is about an output or a skill. Name one of them.")
     if output is None and adopted is None and not note.strip():

@@ -14,7 +14,7 @@ from etude.store.versions import set_finding
 
 EXPORTED = "exported"
 
-Label = tuple[str, str]
+ScopeLabel = tuple[str, str]
 
 
 class Occasions:
@@ -23,9 +23,9 @@ class Occasions:
     def __init__(self, db: Connection) -> None:
         c = uses.c
         query = select(versions.c.form, c.thread, c.scope, c.at).join(versions, of_version(uses))
-        self._by_label: defaultdict[tuple[str, Label | None], list[tuple[float, Scope]]]
+        self._by_label: defaultdict[tuple[str, ScopeLabel | None], list[tuple[float, Scope]]]
         self._by_label = defaultdict(list)
-        self._times: dict[tuple[str, frozenset[Label]], list[float]] = {}
+        self._times: dict[tuple[str, frozenset[ScopeLabel]], list[float]] = {}
         seen = set()
         for form, thread, scope, at in db.execute(query.where(c.way != "run").order_by(c.at)):
             if (form, thread) not in seen:

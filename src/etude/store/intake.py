@@ -15,7 +15,7 @@ from etude.errors import EtudeError
 from etude.skills.folder import Contents, as_skill, read_contents
 from etude.skills.skill import PERSON, Skill
 from etude.skills.standard import MAIN_FILE
-from etude.store.records import Checkout, Record, read_record
+from etude.store.records import Checkout, SkillRecord, read_record
 from etude.store.schema import learned_digests
 from etude.store.skills import find_skill, sources_of
 from etude.store.versions import (
@@ -53,7 +53,7 @@ def take_in(db: Connection, folder: Path, seen: Checkout) -> Checkout:
         return replace(seen, problem=str(error).encode(errors="backslashreplace").decode())
 
 
-def read_folder(folder: Path) -> tuple[Contents, Record | None]:
+def read_folder(folder: Path) -> tuple[Contents, SkillRecord | None]:
     if folder.is_symlink():
         raise EtudeError(f"{folder} is a link. Remove it, and `etude add` the folder it leads to.")
     if not folder.is_dir():
@@ -69,8 +69,10 @@ def _retire(db: Connection, name: str) -> None:
         move_head(db, head, replace(head, state="retired", state_set_by=PERSON))
 
 
-def _merge(db: Connection, folder: Path, skill: Skill, now: Record | None, seen: Checkout) -> None:
-    before = Record.model_validate_json(seen.record) if seen.record else None
+def _merge(
+    db: Connection, folder: Path, skill: Skill, now: SkillRecord | None, seen: Checkout
+) -> None:
+    before = SkillRecord.model_validate_json(seen.record) if seen.record else None
     if now and now.name != skill.name:
         # A copied or renamed folder is the person's, and no more trusted than its original.
         own = {"author": PERSON, "learner": None, "key": None, "evidence": None, "held": True}
@@ -110,11 +112,11 @@ def _merge(db: Connection, folder: Path, skill: Skill, now: Record | None, seen:
         set_evidence(db, replace(skill, version=head.version, evidence=now.evidence))
 
 
-def _changed(field: str, now: Record, before: Record | None) -> bool:
+def _changed(field: str, now: SkillRecord, before: SkillRecord | None) -> bool:
     return before is None or getattr(now, field) != getattr(before, field)
 
 
-def _with_terms(head: Head, now: Record | None, before: Record | None) -> Head:
+def _with_terms(head: Head, now: SkillRecord | None, before: SkillRecord | None) -> Head:
     for fields in _TERMS:
         if now and any(_changed(field, now, before) for field in fields):
             head = replace(head, **{field: getattr(now, field) for field in fields})

@@ -22,7 +22,7 @@ from etude.store.location import DATABASE, default_workdir, server_of
 from etude.store.schema import checkouts, episode_prefixes, episodes, files, skills, versions
 from etude.store.skills import IN_USE, of_version
 
-MOST_LISTED = 20  # by each check
+MAX_LISTED = 20  # by each check
 
 RESTORE = "Restore a backup with `etude copy BACKUP NEW`, and keep this library until you have."
 REBUILD = "`etude copy` this library to a new place, which builds it again."
@@ -62,7 +62,7 @@ def check_library(location: str, progress: Progress = silently) -> Checked:
     for check in checks:
         try:
             with store.reading() as db:
-                checked.damage += islice(check(db), MOST_LISTED)
+                checked.damage += islice(check(db), MAX_LISTED)
         except EtudeError as error:  # It says what to do, and the other checks may still work.
             checked.damage.append(Damage(str(error), ""))
         except ValueError as error:

@@ -19,7 +19,7 @@ class ModelCall:
 
 
 @dataclass(frozen=True)
-class Kept:
+class CachedReply:
     text: str
     """The reply or, if it failed, why."""
     failed: bool = False
@@ -31,13 +31,13 @@ def record_call(store: Store, call: ModelCall) -> None:
     store.alongside(lambda db: db.execute(insert(model_calls), row))
 
 
-def kept_reply(store: Store, key: str) -> Kept | None:
+def kept_reply(store: Store, key: str) -> CachedReply | None:
     with store.reading() as db:
         row = db.execute(select(replies.c.text, replies.c.failed).filter_by(key=key)).first()
-    return Kept(*row) if row else None
+    return CachedReply(*row) if row else None
 
 
-def keep_reply(store: Store, key: str, sources: frozenset[str], reply: Kept) -> None:
+def keep_reply(store: Store, key: str, sources: frozenset[str], reply: CachedReply) -> None:
     def keep(db: Connection) -> None:
         db.execute(delete(replies).filter_by(key=key))
         db.execute(insert(replies).values(key=key, text=reply.text, failed=reply.failed))

@@ -11,9 +11,9 @@ from sqlalchemy import Connection
 
 from etude.store.backend import Backend, Unavailable
 
-MOST_WAITING = 10_000
+MAX_WAITING = 10_000
 
-Note = Callable[[Connection], object]
+DeferredWrite = Callable[[Connection], object]
 
 
 class Notes:
@@ -24,7 +24,7 @@ class Notes:
         self._last_cause = ""
         self._start()
 
-    def write(self, wait: float, *notes: Note) -> None:
+    def write(self, wait: float, *notes: DeferredWrite) -> None:
         """While the library is locked, or its server is away, they keep."""
         if self._process != os.getpid():  # The parent writes its own.
             self._start()
@@ -40,10 +40,10 @@ class Notes:
 
     def _start(self) -> None:
         self._process, self._turn = os.getpid(), threading.Lock()
-        self._waiting: deque[Note] = deque(maxlen=MOST_WAITING)
+        self._waiting: deque[DeferredWrite] = deque(maxlen=MAX_WAITING)
 
     def _write_waiting(self, wait: float) -> bool:
-        taken: list[Note] = []
+        taken: list[DeferredWrite] = []
         try:
             self._backend.alongside(partial(self._take, taken), wait, hasty=True)
         except Unavailable:
@@ -56,7 +56,7 @@ class Notes:
             return False
         return True
 
-    def _take(self, taken: list[Note], db: Connection) -> None:
+    def _take(self, taken: list[DeferredWrite], db: Connection) -> None:
         for note in taken:  # by an attempt that was rolled back
             note(db)
         for _ in range(len(self._waiting)):

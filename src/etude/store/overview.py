@@ -9,8 +9,8 @@ from sqlalchemy import ColumnElement, Connection, func, literal, select, union_a
 from etude.episodes.episode import Scope
 from etude.skills.skill import Evidence, Form, State
 from etude.skills.standard import MAIN_FILE
-from etude.store.curations import Step, steps_with
-from etude.store.episodes import Summary, summaries
+from etude.store.curations import CurationStep, steps_with
+from etude.store.episodes import EpisodeSummary, summaries
 from etude.store.schema import (
     episodes,
     evidence,
@@ -29,7 +29,7 @@ MAX_WORDS = 20
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedSkill:
     name: str
     form: Form
     version: int
@@ -62,14 +62,14 @@ def matching_skills(db: Connection, search: str = "") -> list[tuple[str, State, 
     return [(name, state, form) for _, name, state, form in sorted(ranked)]
 
 
-def listed(db: Connection, names: Sequence[str]) -> list[Listed]:
+def listed(db: Connection, names: Sequence[str]) -> list[ListedSkill]:
     """In the order asked for."""
     c = versions.c
     about = c.skill, c.form, c.version, c.author, c.description, c.scope
     query = select(*about, evidence.c.body).select_from(EVERY_VERSION)
     query = query.where(IN_USE, skills.c.name.in_(names))
     found = {
-        name: Listed(name, form, version, author, text, scope, body and Evidence(**body))
+        name: ListedSkill(name, form, version, author, text, scope, body and Evidence(**body))
         for name, form, version, author, text, scope, body in db.execute(query)
     }
     return [found[name] for name in names if name in found]
@@ -81,7 +81,7 @@ def times_called_for(db: Connection) -> Counter[str]:
     return Counter({row.skill: row.times for row in db.execute(query)})
 
 
-def waiting(db: Connection) -> list[tuple[str, int] | Step]:
+def waiting(db: Connection) -> list[tuple[str, int] | CurationStep]:
     """What waits for a person: proposed versions, candidates, and steps of curation with no text.
 
     Each kind is oldest first. A version is given as its skill's name and its number.
@@ -98,7 +98,10 @@ def waiting(db: Connection) -> list[tuple[str, int] | Step]:
         .where(IN_USE, skills.c.state == "candidate")
     )
     rows = db.execute(union_all(proposed, candidates).order_by("rank", "created_at", "skill"))
-    steps = (Step(**row.step, number=row.id) for row in db.execute(steps_with("status", "planned")))
+    steps = (
+        CurationStep(**row.step, number=row.id)
+        for row in db.execute(steps_with("status", "planned"))
+    )
     return [*((row.skill, row.version) for row in rows), *(s for s in steps if not s.rewrite)]
 
 
@@ -119,7 +122,7 @@ def episodes_matching(
     outcomes: Sequence[bool | None] = (),
     source_of: str = "",
     used_by: str = "",
-) -> tuple[int, list[Summary]]:
+) -> tuple[int, list[EpisodeSummary]]:
     """How many there are, and some of them, newest first. A search is of their tasks and ids.
 
     Sources are those of any version, since an edit has none. With `used_by` too, either will do.

@@ -19,7 +19,7 @@ FORMAT = 1
 MAX_BYTES = 1_000_000
 
 
-class Record(BaseModel):
+class SkillRecord(BaseModel):
     """The `.etude.json` of a folder. It has no times or version numbers, which vary by clone."""
 
     model_config = ConfigDict(frozen=True)
@@ -45,7 +45,7 @@ class Record(BaseModel):
         }
         return json.dumps({"format": self.format} | fields, indent=2, ensure_ascii=False) + "\n"
 
-    def portable(self, folder: Path) -> "Record":
+    def portable(self, folder: Path) -> "SkillRecord":
         """As written in a skill's folder: a project around the library is elsewhere in a clone."""
         if "project" not in self.scope:
             return self
@@ -54,14 +54,14 @@ class Record(BaseModel):
             return self
         return self._in_project("/".join([".", *project.relative_to(home).parts]))
 
-    def local(self, folder: Path) -> "Record":
+    def local(self, folder: Path) -> "SkillRecord":
         """The reverse of `portable`."""
         project = self.scope.get("project", "")
         if project.partition("/")[0] != ".":
             return self
         return self._in_project(project_label(home_of(folder.parents[1]) / project))
 
-    def _in_project(self, project: str) -> "Record":
+    def _in_project(self, project: str) -> "SkillRecord":
         """A learner that tells projects apart ends its key with the project."""
         key, old = self.key, self.scope["project"]
         if key and key.endswith(f" {old}"):
@@ -81,7 +81,7 @@ class Checkout:
     problem: str | None = None
 
 
-def read_record(folder: Path) -> Record | None:
+def read_record(folder: Path) -> SkillRecord | None:
     path = folder / RECORD_FILE
     if not path.is_file():
         return None
@@ -95,7 +95,7 @@ def read_record(folder: Path) -> Record | None:
                 f"{path} has format {written_as}, and this Etude reads up to {FORMAT}. "
                 "Upgrade Etude."
             )
-        return Record.model_validate_json(text).local(folder)
+        return SkillRecord.model_validate_json(text).local(folder)
     except OSError as error:
         raise EtudeError(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError:
@@ -109,13 +109,13 @@ def read_record(folder: Path) -> Record | None:
         ) from None
 
 
-def current_records(db: Connection, names: Collection[str] | None = None) -> dict[str, Record]:
+def current_records(db: Connection, names: Collection[str] | None = None) -> dict[str, SkillRecord]:
     """What each skill's folder should record."""
     v = versions.c
     about = (v.author, v.scope, v.digest.label("hash"), v.executables)
     query = select(skills, *about, evidence.c.body.label("evidence")).select_from(EVERY_VERSION)
     rows = db.execute(query.where(IN_USE, *named(skills.c.name, names)))
-    return {row.name: Record(**row._asdict()) for row in rows}
+    return {row.name: SkillRecord(**row._asdict()) for row in rows}
 
 
 def home_of(library: Path) -> Path:

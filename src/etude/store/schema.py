@@ -12,7 +12,7 @@ from sqlalchemy import (
     Table,
 )
 
-from etude.store.columns import Embedding, Integer, Json, Text
+from etude.store.columns import Embedding, Integer, Json, StoredText
 
 REVISION = "0001"
 
@@ -22,7 +22,7 @@ metadata = MetaData()
 def _of_a_version() -> tuple[Column[str], Column[int], ForeignKeyConstraint]:
     """The start of the key of a row that goes when its version does."""
     return (
-        Column("skill", Text, primary_key=True),
+        Column("skill", StoredText, primary_key=True),
         Column("version", Integer, primary_key=True),
         ForeignKeyConstraint(
             ["skill", "version"], ["versions.skill", "versions.version"], ondelete="CASCADE"
@@ -33,34 +33,36 @@ def _of_a_version() -> tuple[Column[str], Column[int], ForeignKeyConstraint]:
 counters = Table(
     "counters",
     metadata,
-    Column("name", Text, primary_key=True),
+    Column("name", StoredText, primary_key=True),
     Column("value", Integer, nullable=False),
 )
 
 episodes = Table(
     "episodes",
     metadata,
-    Column("id", Text, primary_key=True),
+    Column("id", StoredText, primary_key=True),
     Column("stored_at", Float, nullable=False, index=True),
     Column("started_at", Float, index=True),
-    Column("task", Text, nullable=False),
+    Column("task", StoredText, nullable=False),
     Column("scope", Json, nullable=False),
     Column("success", Boolean),
-    Column("judged_by", Text),
-    Column("tools", Text, nullable=False),  # the names called, sorted, as a JSON list
+    Column("judged_by", StoredText),
+    Column("tools", StoredText, nullable=False),  # the names called, sorted, as a JSON list
     Column("size", Integer, nullable=False),
     Column("body", LargeBinary, nullable=False),
     Column("by_etude", Boolean, nullable=False),
-    Column("conversation", Text, index=True),  # a digest of its id
+    Column("conversation", StoredText, index=True),  # a digest of its id
     Column("moment", Float, nullable=False),  # when it started or else, when it was stored
-    Column("alike", Text, nullable=False),  # digests of its scope and its tools, and its standing
+    Column(
+        "alike", StoredText, nullable=False
+    ),  # digests of its scope and its tools, and its standing
     Index("ix_episodes_alike", "alike", "moment"),
 )
 
 episode_prefixes = Table(
     "episode_prefixes",
     metadata,
-    Column("prefix", Text, primary_key=True),
+    Column("prefix", StoredText, primary_key=True),
     Column("episode", ForeignKey("episodes.id", ondelete="CASCADE"), primary_key=True, index=True),
     sqlite_with_rowid=False,
 )
@@ -68,25 +70,25 @@ episode_prefixes = Table(
 forgotten = Table(
     "forgotten",
     metadata,
-    Column("digest", Text, primary_key=True),
+    Column("digest", StoredText, primary_key=True),
 )
 
 keys = Table(
     "keys",
     metadata,
-    Column("name", Text, primary_key=True),
+    Column("name", StoredText, primary_key=True),
     Column("value", LargeBinary, nullable=False),
 )
 
 skills = Table(
     "skills",
     metadata,
-    Column("name", Text, primary_key=True),
+    Column("name", StoredText, primary_key=True),
     Column("version", Integer, nullable=False),  # the one in use, which need not be the newest
-    Column("state", Text, nullable=False),
-    Column("state_set_by", Text, nullable=False),
-    Column("learner", Text),
-    Column("key", Text),
+    Column("state", StoredText, nullable=False),
+    Column("state_set_by", StoredText, nullable=False),
+    Column("learner", StoredText),
+    Column("key", StoredText),
     Column("held", Boolean, nullable=False, default=False),  # by a person: learners only propose
     Column("revision", Integer, nullable=False, default=0, index=True),  # of its last change
 )
@@ -97,13 +99,13 @@ versions = Table(
     Column("skill", ForeignKey("skills.name", ondelete="CASCADE"), primary_key=True),
     Column("version", Integer, primary_key=True),
     Column("created_at", Float, nullable=False),
-    Column("author", Text, nullable=False),
-    Column("form", Text, nullable=False),
-    Column("description", Text, nullable=False),
+    Column("author", StoredText, nullable=False),
+    Column("form", StoredText, nullable=False),
+    Column("description", StoredText, nullable=False),
     Column("scope", Json, nullable=False),
-    Column("digest", Text, nullable=False),
+    Column("digest", StoredText, nullable=False),
     Column("executables", Json, nullable=False, default=[]),
-    Column("via", Text, nullable=False, default="learning"),
+    Column("via", StoredText, nullable=False, default="learning"),
     Column("person_only", Boolean, nullable=False, default=False),  # no model may start it
 )
 
@@ -111,14 +113,14 @@ marks = Table(
     "marks",
     metadata,
     *_of_a_version(),
-    Column("mark", Text, nullable=False),  # why this version is not the one in use
+    Column("mark", StoredText, nullable=False),  # why this version is not the one in use
 )
 
 files = Table(
     "files",
     metadata,
     *_of_a_version(),
-    Column("path", Text, primary_key=True),
+    Column("path", StoredText, primary_key=True),
     Column("content", LargeBinary, nullable=False),
 )
 
@@ -126,7 +128,7 @@ evidence = Table(
     "evidence",
     metadata,
     *_of_a_version(),
-    Column("kind", Text, primary_key=True),
+    Column("kind", StoredText, primary_key=True),
     Column("body", Json, nullable=False),
 )
 
@@ -134,7 +136,7 @@ provenance = Table(
     "provenance",
     metadata,
     *_of_a_version(),
-    Column("episode", Text, primary_key=True, index=True),
+    Column("episode", StoredText, primary_key=True, index=True),
 )
 
 # What each folder of a working copy held when it was last seen. A row outlives an erased skill,
@@ -142,13 +144,13 @@ provenance = Table(
 checkouts = Table(
     "checkouts",
     metadata,
-    Column("copy", Text, primary_key=True),  # empty in a library that is a folder
-    Column("name", Text, primary_key=True),
-    Column("stamp", Text),  # of its files' sizes and times; null if there was no folder
-    Column("digest", Text),
-    Column("record", Text),
-    Column("next_record", Text),  # set while Etude is writing the folder
-    Column("problem", Text),
+    Column("copy", StoredText, primary_key=True),  # empty in a library that is a folder
+    Column("name", StoredText, primary_key=True),
+    Column("stamp", StoredText),  # of its files' sizes and times; null if there was no folder
+    Column("digest", StoredText),
+    Column("record", StoredText),
+    Column("next_record", StoredText),  # set while Etude is writing the folder
+    Column("problem", StoredText),
 )
 
 # Of every version that no person wrote. One that `versions` lacks was erased, and an old commit
@@ -156,16 +158,16 @@ checkouts = Table(
 learned_digests = Table(
     "learned_digests",
     metadata,
-    Column("digest", Text, primary_key=True),
+    Column("digest", StoredText, primary_key=True),
 )
 
 journal = Table(
     "journal",
     metadata,
-    Column("key", Text, primary_key=True),
+    Column("key", StoredText, primary_key=True),
     Column("position", Integer, primary_key=True),
     Column("stored_at", Float, nullable=False, index=True),
-    Column("task", Text, nullable=False),  # a digest
+    Column("task", StoredText, nullable=False),  # a digest
     Column("scope", Json, nullable=False),
     Column("call", Json, nullable=False),
 )
@@ -174,8 +176,8 @@ journal = Table(
 conversations = Table(
     "conversations",
     metadata,
-    Column("id", Text, primary_key=True),  # a digest of the conversation's id and its scope
-    Column("part", Text, primary_key=True),
+    Column("id", StoredText, primary_key=True),  # a digest of the conversation's id and its scope
+    Column("part", StoredText, primary_key=True),
     Column("stored_at", Float, nullable=False, index=True),
     Column("scope", Json, nullable=False),
     Column("state", Json, nullable=False),
@@ -185,14 +187,16 @@ facts = Table(
     "facts",
     metadata,
     Column("id", Integer, primary_key=True),
-    Column("owner", Text, nullable=False, index=True),  # a digest, or empty if it is for everyone
+    Column(
+        "owner", StoredText, nullable=False, index=True
+    ),  # a digest, or empty if it is for everyone
     Column("scope", Json, nullable=False),
-    Column("text", Text, nullable=False),
-    Column("author", Text, nullable=False),
+    Column("text", StoredText, nullable=False),
+    Column("author", StoredText, nullable=False),
     Column("said_at", Float, nullable=False, index=True),
-    Column("quote", Text, nullable=False),
-    Column("source", Text, nullable=False),
-    Column("message", Text, nullable=False, index=True),  # a digest, as in `heard`
+    Column("quote", StoredText, nullable=False),
+    Column("source", StoredText, nullable=False),
+    Column("message", StoredText, nullable=False, index=True),  # a digest, as in `heard`
     Column("superseded_by", Integer, index=True),
     sqlite_autoincrement=True,  # A number that a person has noted never comes to mean another fact
 )
@@ -202,14 +206,14 @@ facts = Table(
 heard = Table(
     "heard",
     metadata,
-    Column("digest", Text, primary_key=True),
+    Column("digest", StoredText, primary_key=True),
 )
 
 vectors = Table(
     "vectors",
     metadata,
-    Column("model", Text, primary_key=True),
-    Column("text_digest", Text, primary_key=True),
+    Column("model", StoredText, primary_key=True),
+    Column("text_digest", StoredText, primary_key=True),
     Column("vector", LargeBinary),  # of terms. A row has either this or an embedding
     Column("embedding", Embedding),
 )
@@ -219,9 +223,9 @@ model_calls = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("started_at", Float, nullable=False),
-    Column("purpose", Text, nullable=False),
-    Column("role", Text, nullable=False),
-    Column("model", Text, nullable=False),
+    Column("purpose", StoredText, nullable=False),
+    Column("role", StoredText, nullable=False),
+    Column("model", StoredText, nullable=False),
     Column("input_tokens", Integer, nullable=False),
     Column("output_tokens", Integer, nullable=False),
 )
@@ -229,8 +233,10 @@ model_calls = Table(
 replies = Table(
     "replies",
     metadata,
-    Column("key", Text, primary_key=True),  # a digest of the model's name and all that it was sent
-    Column("text", Text, nullable=False),
+    Column(
+        "key", StoredText, primary_key=True
+    ),  # a digest of the model's name and all that it was sent
+    Column("text", StoredText, nullable=False),
     Column("failed", Boolean, nullable=False),
 )
 
@@ -238,18 +244,18 @@ reply_sources = Table(
     "reply_sources",
     metadata,
     Column("reply", ForeignKey("replies.key", ondelete="CASCADE"), primary_key=True),
-    Column("episode", Text, primary_key=True),
+    Column("episode", StoredText, primary_key=True),
 )
 
 studies = Table(
     "studies",
     metadata,
     Column("id", Integer, primary_key=True),
-    Column("learner", Text, nullable=False),
-    Column("scope_key", Text, nullable=False),
+    Column("learner", StoredText, nullable=False),
+    Column("scope_key", StoredText, nullable=False),
     Column("episode", ForeignKey("episodes.id", ondelete="CASCADE"), nullable=False, index=True),
     Column("contrast", ForeignKey("episodes.id", ondelete="CASCADE"), index=True),
-    Column("task", Text, nullable=False),
+    Column("task", StoredText, nullable=False),
     Column("success", Boolean, nullable=False),  # of `episode`, when it was studied
     Column("findings", Json, nullable=False),
     Index("ix_studies_scope_key", "scope_key", postgresql_using="hash"),  # It may be of any length
@@ -270,22 +276,22 @@ uses = Table(
     "uses",
     metadata,
     Column("id", Integer, primary_key=True),
-    Column("skill", Text, nullable=False),
+    Column("skill", StoredText, nullable=False),
     Column("version", Integer, nullable=False),
     Column("at", Float, nullable=False, index=True),
-    Column("way", Text, nullable=False),
+    Column("way", StoredText, nullable=False),
     Column("scope", Json, nullable=False),
-    Column("thread", Text, nullable=False),  # a digest of the conversation
-    Column("anchor", Text, nullable=False),  # a digest of the request
+    Column("thread", StoredText, nullable=False),  # a digest of the conversation
+    Column("anchor", StoredText, nullable=False),  # a digest of the request
     Column("position", Integer, nullable=False),  # in the conversation, of the last turn counted
     Column("episode", ForeignKey("episodes.id", ondelete="CASCADE")),
     Column("withheld", Boolean, nullable=False),
     Column("holdout", Float, nullable=False),  # the chance that it had of being withheld
     Column("calls", Json, nullable=False),  # their ids
-    Column("first_call", Text, index=True),
+    Column("first_call", StoredText, index=True),
     Column("taken", Float, nullable=False, default=1),  # the share of them that the client made
     Column("wrote", Boolean, nullable=False),
-    Column("ending", Text),
+    Column("ending", StoredText),
     Column("odds", Float, nullable=False),
     Column("turns", Float, nullable=False),
     Column("input_tokens", Integer, nullable=False),
@@ -320,8 +326,8 @@ feedback = Table(
     Column("version", Integer),
     Column("scope", Json, nullable=False),
     Column("adopted", Boolean),
-    Column("said_by", Text),
-    Column("note", Text, nullable=False),
+    Column("said_by", StoredText),
+    Column("note", StoredText, nullable=False),
     sqlite_autoincrement=True,  # A judge's late label must not land on newer feedback
 )
 
@@ -329,7 +335,7 @@ feedback = Table(
 bookmarks = Table(
     "bookmarks",
     metadata,
-    Column("key", Text, primary_key=True),  # a digest of its path, and of how it was read
+    Column("key", StoredText, primary_key=True),  # a digest of its path, and of how it was read
     Column("mark", Json, nullable=False),
 )
 
@@ -337,8 +343,8 @@ bookmarks = Table(
 derived = Table(
     "derived",
     metadata,
-    Column("key", Text, primary_key=True),  # a digest of all that it depends on
-    Column("learner", Text, nullable=False),
+    Column("key", StoredText, primary_key=True),  # a digest of all that it depends on
+    Column("learner", StoredText, nullable=False),
     Column("stored_at", Float, nullable=False),
     Column("body", LargeBinary, nullable=False),
     info={"copied": False},
@@ -347,15 +353,15 @@ derived = Table(
 jobs = Table(
     "jobs",
     metadata,
-    Column("id", Text, primary_key=True),
-    Column("root", Text, nullable=False, index=True),
+    Column("id", StoredText, primary_key=True),
+    Column("root", StoredText, nullable=False, index=True),
     Column("at", Float, nullable=False),
-    Column("work", Text, nullable=False),
+    Column("work", StoredText, nullable=False),
     Column("body", LargeBinary, nullable=False),
     Column("scope", Json, nullable=False),
     Column("is_derived", Boolean, nullable=False),
     Column("progress", Json, nullable=False),
     Column("result", LargeBinary),
-    Column("error", Text),
+    Column("error", StoredText),
     info={"copied": False},
 )

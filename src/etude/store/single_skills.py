@@ -7,18 +7,18 @@ from sqlalchemy import Connection, select
 from etude.skills.folder import RECORD_FILE, Contents, clear_scratch, replace_folder
 from etude.skills.skill import Skill
 from etude.store.database import Store
-from etude.store.records import Record
+from etude.store.records import SkillRecord
 from etude.store.schema import skills
 from etude.store.skills import find_skill
 from etude.store.versions import Head, head_of
 
-MOST_ALIKE = 50
+MAX_ALIKE = 50
 
 
 def with_key(db: Connection, pattern: str) -> list[Skill]:
     """The skills whose key is LIKE this."""
     query = select(skills.c.name).where(skills.c.key.like(pattern))
-    query = query.order_by(skills.c.name).limit(MOST_ALIKE)
+    query = query.order_by(skills.c.name).limit(MAX_ALIKE)
     return [find_skill(db, name) for name in db.scalars(query).all()]
 
 
@@ -32,7 +32,7 @@ def write_new_folder(store: Store, head: Head, skill: Skill) -> None:
     if not store.working_copy:
         return
     folder = store.working_copy / skill.name
-    record = Record.model_validate(vars(skill) | vars(head) | {"hash": skill.digest})
+    record = SkillRecord.model_validate(vars(skill) | vars(head) | {"hash": skill.digest})
     files = {**skill.files, RECORD_FILE: record.portable(folder).text.encode()}
     scratch = folder.with_name(".scratch")
     clear_scratch(scratch)

@@ -25,7 +25,7 @@ GATE = "gate"
 
 UPHEAVAL = "upheaval"
 """Names the last revision whose changes no skill's row tells of, such as an erasure."""
-MOST_CHANGES = 5_000  # names, which must fit in one query
+MAX_CHANGES = 5_000  # names, which must fit in one query
 
 _REVISION = select(counters.c.value).where(counters.c.name == "skills")
 
@@ -64,9 +64,9 @@ def changed_since(db: Connection, seen: int | None) -> list[str] | None:
     upheaval = db.scalar(select(counters.c.value).filter_by(name=UPHEAVAL)) or 0
     if seen is None or not upheaval <= seen <= revision(db):
         return None
-    query = select(skills.c.name).where(skills.c.revision > seen).limit(MOST_CHANGES)
+    query = select(skills.c.name).where(skills.c.revision > seen).limit(MAX_CHANGES)
     names = list(db.scalars(query))
-    return names if len(names) < MOST_CHANGES else None
+    return names if len(names) < MAX_CHANGES else None
 
 
 def named(column: ColumnElement[str], names: Collection[str] | None) -> list[ColumnElement[bool]]:

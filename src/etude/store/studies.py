@@ -10,7 +10,7 @@ from etude.store.schema import episodes, studies
 
 
 @dataclass(frozen=True)
-class Source:
+class StudySource:
     """An episode, as far as evidence and scope need it."""
 
     episode: str
@@ -21,7 +21,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Study:
-    sources: tuple[Source, ...]
+    sources: tuple[StudySource, ...]
     """One episode, or two attempts at one task of which just one succeeded."""
     findings: JsonValue
 
@@ -40,8 +40,8 @@ def load_studies(db: Connection, learner: str, scope_key: str) -> list[Study]:
     )
     found = []
     for episode, contrast, task, success, findings, scope, other_scope in db.execute(query):
-        sources = [Source(episode, task, success, scope)]
-        sources += [Source(contrast, task, not success, other_scope)] if contrast else []
+        sources = [StudySource(episode, task, success, scope)]
+        sources += [StudySource(contrast, task, not success, other_scope)] if contrast else []
         found.append(Study(tuple(sources), findings))
     return found
 

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Select, case, func, select
 from etude.statistics.intervals import Estimate, difference
 from etude.store.schema import episodes, skills, uses
 
-Trial = tuple[bool, bool, float]
+HoldoutTrial = tuple[bool, bool, float]
 """A conversation's success, whether the skill was withheld, and the chance of that."""
 
 WITH_OUTCOME = uses.outerjoin(episodes)
@@ -20,7 +20,7 @@ _IN_USE = (skills.c.name == uses.c.skill) & (skills.c.version == uses.c.version)
 
 
 @dataclass(frozen=True)
-class Tally:
+class UseCounts:
     """Withheld uses are not counted."""
 
     uses: int = 0
@@ -38,7 +38,7 @@ class Tally:
 class Holdout:
     """The conversations with a known outcome in which chance decided whether a version was used."""
 
-    trials: list[Trial]
+    trials: list[HoldoutTrial]
 
     @property
     def used(self) -> tuple[int, int]:
@@ -85,16 +85,16 @@ class Used:
     success: bool | None
 
 
-def tallies(db: Connection, *, since: float = 0, current: bool = False) -> dict[str, Tally]:
+def tallies(db: Connection, *, since: float = 0, current: bool = False) -> dict[str, UseCounts]:
     """By name, over all versions or only the `current` one. An unused skill has no entry."""
     query = _tallied(uses.c.skill).where(*[uses.c.at >= since] * bool(since))
     query = query.join(skills, _IN_USE) if current else query
-    return {name: Tally(*rest) for name, *rest in db.execute(query)}
+    return {name: UseCounts(*rest) for name, *rest in db.execute(query)}
 
 
-def version_tallies(db: Connection, name: str) -> dict[int, Tally]:
+def version_tallies(db: Connection, name: str) -> dict[int, UseCounts]:
     query = _tallied(uses.c.version).where(uses.c.skill == name)
-    return {version: Tally(*rest) for version, *rest in db.execute(query)}
+    return {version: UseCounts(*rest) for version, *rest in db.execute(query)}
 
 
 def holdouts(db: Connection) -> dict[str, Holdout]:
@@ -102,7 +102,7 @@ def holdouts(db: Connection) -> dict[str, Holdout]:
     return {name: Holdout(found) for name, found in _trials(db, _IN_USE).items()}
 
 
-def holdout_trials(db: Connection, name: str, version: int, after: int = 0) -> list[Trial]:
+def holdout_trials(db: Connection, name: str, version: int, after: int = 0) -> list[HoldoutTrial]:
     c = uses.c
     return _trials(db, c.skill == name, c.version == version, c.id > after)[name]
 
@@ -152,7 +152,9 @@ def _tallied(key: ColumnElement[Any]) -> Select[*tuple[Any, ...]]:
     )
 
 
-def _trials(db: Connection, *conditions: ColumnElement[bool]) -> defaultdict[str, list[Trial]]:
+def _trials(
+    db: Connection, *conditions: ColumnElement[bool]
+) -> defaultdict[str, list[HoldoutTrial]]:
     """Chance decides once for a conversation, so each counts once: by its first outcome."""
     c = uses.c
     query = (
@@ -160,7 +162,7 @@ def _trials(db: Connection, *conditions: ColumnElement[bool]) -> defaultdict[str
         .select_from(uses.join(episodes))
         .where(c.holdout > 0, episodes.c.success.is_not(None), *conditions)
     )
-    found: defaultdict[str, list[Trial]] = defaultdict(list)
+    found: defaultdict[str, list[HoldoutTrial]] = defaultdict(list)
     seen: set[tuple[str, str]] = set()
     for name, thread, episode, success, withheld, holdout in db.execute(query.order_by(c.id)):
         if seen.isdisjoint(keys := {(name, thread), (name, episode)}):

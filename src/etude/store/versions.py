@@ -53,7 +53,7 @@ class Head:
 
 
 @dataclass(frozen=True)
-class Entry:
+class HistoryEntry:
     """A version, without its files."""
 
     version: int
@@ -78,7 +78,7 @@ def heads(db: Connection) -> dict[str, Head]:
     return {row.name: Head(**row._asdict()) for row in db.execute(_HEADS)}
 
 
-def history(db: Connection, name: str) -> list[Entry]:
+def history(db: Connection, name: str) -> list[HistoryEntry]:
     """Every version of a skill, newest first."""
     c = versions.c
     query = (
@@ -89,7 +89,9 @@ def history(db: Connection, name: str) -> list[Entry]:
         .order_by(c.version.desc())
     )
     return [
-        Entry(version, at, author, via, digest, scope, mark, body and Evidence.model_validate(body))
+        HistoryEntry(
+            version, at, author, via, digest, scope, mark, body and Evidence.model_validate(body)
+        )
         for version, at, author, via, digest, scope, mark, body in db.execute(query)
     ]
 

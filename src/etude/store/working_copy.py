@@ -26,10 +26,10 @@ from etude.skills.folder import (
 from etude.skills.skill import PERSON
 from etude.store.database import Store, copy_of
 from etude.store.intake import take_in
-from etude.store.records import Checkout, Record, current_records
+from etude.store.records import Checkout, SkillRecord, current_records
 from etude.store.relocation import follow_move
 from etude.store.schema import checkouts, counters, skills, versions
-from etude.store.skills import MOST_CHANGES, changed_since, find_skill, named, revision
+from etude.store.skills import MAX_CHANGES, changed_since, find_skill, named, revision
 from etude.store.team_intake import take_in_shared
 from etude.store.versions import raise_revision
 
@@ -146,7 +146,7 @@ def _note_what_to_write(db: Connection, taken_in: list[str]) -> None:
     db.execute(insert(counters), {"name": SYNCED + copy_of(db), "value": revision(db)})
 
 
-def _next_record(checkout: Checkout, record: Record | None) -> str | None:
+def _next_record(checkout: Checkout, record: SkillRecord | None) -> str | None:
     """What the folder has to be rewritten with, if anything."""
     if record is None:
         return _REMOVE if checkout.digest else None
@@ -180,7 +180,7 @@ def _write_out(store: Store, db: Connection, root: Path, progress: Progress) -> 
 
 
 def _write(
-    db: Connection, folder: Path, record: Record | None, old: Checkout, scratch: Path
+    db: Connection, folder: Path, record: SkillRecord | None, old: Checkout, scratch: Path
 ) -> Checkout:
     if folder.exists() and not folder.is_dir():
         return replace(old, problem=f"{folder} is a file, in the place of a skill. Move it away.")
@@ -229,7 +229,7 @@ def _changed(stamps: Mapping[str, str], seen: Mapping[str, Checkout]) -> list[st
 
 def _if_few(names: Collection[str]) -> Collection[str] | None:
     """Of many, it is quicker to read all, and their names might not fit in a query."""
-    return names if len(names) < MOST_CHANGES else None
+    return names if len(names) < MAX_CHANGES else None
 
 
 def _is_unwritten(checkout: Checkout) -> bool:

@@ -16,22 +16,22 @@ from etude.store.conversations import load_state, save_states
 from etude.store.database import Store
 from etude.store.uses import Occasion, at_turn
 from etude.strategies.checks import forget_amounts, ready, take_answer
-from etude.strategies.goals import Step, dispatch, is_goal
+from etude.strategies.goals import GoalStep, dispatch, is_goal
 from etude.strategies.guidance import strategies_for
 from etude.strategies.index import StrategyIndex
-from etude.strategies.reconcile import Keeper
+from etude.strategies.reconcile import StrategyKeeper
 from etude.strategies.reflection import reflect
-from etude.strategies.state import FORMAT, PART, Kept, Pursued, Ruling
+from etude.strategies.state import FORMAT, PART, ActiveGoal, Ruling, StoredState
 from etude.strategies.teach import notice, teach
 from etude.strategies.triggers import triggered
-from etude.strategies.turn import Deliberation
+from etude.strategies.turn import AdvisorTurn
 from etude.strategies.uses import put_to_use
 from etude.strategies.working_memory import recent_in
 from etude.text.moods import PARTING, shows
 from etude.tools.effects import Work, perform
 
-MOST_CALLS = 3
-MOST_NOTICED = 10  # in one conversation
+MAX_CALLS = 3
+MAX_NOTICED = 10  # in one conversation
 
 log = logging.getLogger("etude")
 
@@ -49,15 +49,15 @@ class Advice:
     model_calls: int = 0
 
 
-class Driver:
+class Advisor:
     """Threads may share one."""
 
     def __init__(self, store: Store, models: Models) -> None:
         self.store, self.facts, self.index = store, Facts(store), StrategyIndex(store)
         self._models = models
 
-    def keeper(self, scope: Scope) -> Keeper:
-        return Keeper(self.store, self.index, self._models, scope)
+    def keeper(self, scope: Scope) -> StrategyKeeper:
+        return StrategyKeeper(self.store, self.index, self._models, scope)
 
     def teach(self, text: str, scope: Scope, priority: int | None) -> list[Stored]:
         return teach(self.keeper(scope), text, priority)
@@ -67,12 +67,12 @@ class Driver:
 
     def advise(self, turns: Sequence[Turn], scope: Scope, conversation: str | None) -> Advice:
         recent = recent_in(turns)
-        kept = self.kept(conversation, scope) if conversation is not None else Kept()
+        kept = self.kept(conversation, scope) if conversation is not None else StoredState()
         is_repeat = kept.mark == recent.mark
         before = kept.before if is_repeat else kept.after
         # Steering these calls would take the driver to advise itself.
-        models = self._models.steered(None).metered(calls=MOST_CALLS)
-        turn = Deliberation(
+        models = self._models.steered(None).metered(calls=MAX_CALLS)
+        turn = AdvisorTurn(
             self.index,
             self.facts,
             recent,
@@ -92,11 +92,11 @@ class Driver:
         rulings = [*turn.rulings.values(), *learned, *notes]
         if conversation is not None:
             message = recent.message[:300]
-            now = Kept(
+            now = StoredState(
                 mark=recent.mark, before=before, after=turn.mind, message=message, rulings=rulings
             )
             save_states(self.store, conversation, scope, {PART: now})
-        if turn.problems and models.spent.calls < MOST_CALLS:
+        if turn.problems and models.spent.calls < MAX_CALLS:
             log.warning("etude: This advice was given without the model. %s", turn.problems[0])
         questions = list(dict.fromkeys(filter(None, (one.question for one in turn.mind.suspended))))
         return Advice(
@@ -108,8 +108,8 @@ class Driver:
             models.spent.calls,
         )
 
-    def kept(self, conversation: str, scope: Scope) -> Kept:
-        kept = load_state(self.store, conversation, scope, PART, Kept) or Kept()
+    def kept(self, conversation: str, scope: Scope) -> StoredState:
+        kept = load_state(self.store, conversation, scope, PART, StoredState) or StoredState()
         if kept.format > FORMAT:
             raise EtudeError(
                 f"This conversation was kept in format {kept.format}, and this Etude reads up to "
@@ -117,7 +117,9 @@ class Driver:
             )
         return kept
 
-    def _used(self, steps: Sequence[Step], turn: Deliberation, occasion: Occasion) -> list[Step]:
+    def _used(
+        self, steps: Sequence[GoalStep], turn: AdvisorTurn, occasion: Occasion
+    ) -> list[GoalStep]:
         """Record each step as a use, and leave out those that this conversation goes without."""
         texts = [(step.entry, "\n".join(_lines(step))) for step in steps]
         withheld = put_to_use(self.store, occasion, texts)
@@ -128,27 +130,27 @@ class Driver:
 
     def _learn(
         self,
-        turn: Deliberation,
+        turn: AdvisorTurn,
         turns: Sequence[Turn],
-        steps: Sequence[Step],
+        steps: Sequence[GoalStep],
         models: Models,
         is_repeat: bool,
     ) -> list[Ruling]:
         """Whatever a conversation teaches is confined to its speaker or, unnamed, to itself."""
         scope = turn.scope if "user" in turn.scope else turn.labels
         keeper, mind, message = (
-            Keeper(self.store, self.index, None, scope),
+            StrategyKeeper(self.store, self.index, None, scope),
             turn.mind,
             turn.recent.message,
         )
-        new = notice(keeper, message, MOST_NOTICED - mind.noticed)
+        new = notice(keeper, message, MAX_NOTICED - mind.noticed)
         mind.noticed += len(new)
         goals = [step.entry.name for step in steps if is_goal(step.entry)]
         old, has_ended = mind.goal, bool(goals or shows(message, PARTING))
         if has_ended and not (old and old.name in goals):
             said = [one.text for one in turns if one.role == "user"]
             mind.goal = (
-                Pursued(name=goals[0], since=fingerprint(said[-1])) if goals and said else None
+                ActiveGoal(name=goals[0], since=fingerprint(said[-1])) if goals and said else None
             )
             if old and turn.has_model and not is_repeat:
                 new += self._reflect(turn, old, turns, replace(keeper, models=models), models)
@@ -156,10 +158,10 @@ class Driver:
 
     def _reflect(
         self,
-        turn: Deliberation,
-        old: Pursued,
+        turn: AdvisorTurn,
+        old: ActiveGoal,
         turns: Sequence[Turn],
-        keeper: Keeper,
+        keeper: StrategyKeeper,
         models: Models,
     ) -> list[Stored]:
         entry = self.index.catalogue().entries.get(old.name)
@@ -175,7 +177,7 @@ class Driver:
         return [better] if better else []
 
 
-def _three_steps(turn: Deliberation) -> Work[list[Step]]:
+def _three_steps(turn: AdvisorTurn) -> Work[list[GoalStep]]:
     entries = turn.index.catalogue().entries
     take_answer(turn)
     found = yield from triggered(turn)
@@ -189,14 +191,14 @@ def _three_steps(turn: Deliberation) -> Work[list[Step]]:
     return steps
 
 
-def _text(steps: Sequence[Step], questions: Sequence[str]) -> str:
+def _text(steps: Sequence[GoalStep], questions: Sequence[str]) -> str:
     lines = ["Follow these strategies. If two conflict, the earlier wins."] * bool(steps)
     lines += [line for step in steps for line in _lines(step)]
     lines += ["Before you act, ask the user, in your own words:"] * bool(questions)
     return "\n".join([*lines, *(f"- {question}" for question in questions)])
 
 
-def _lines(step: Step) -> list[str]:
+def _lines(step: GoalStep) -> list[str]:
     lines = [f"- {step.entry.strategy.words}", *(f"  Known so far: {one}" for one in step.known)]
     lines += [f"  Do now: {step.request}"] * bool(step.request)
     return ["  " * step.depth + line for line in lines]

@@ -3,12 +3,12 @@
 from etude.episodes.episode import Scope, Turn
 from etude.llm.models import Models
 from etude.memory.dialogue import Dialogue
-from etude.strategies.advisor import Advice, Driver
+from etude.strategies.advisor import Advice, Advisor
 from etude.tools.effects import perform
 
 
 class Chat:
-    def __init__(self, driver: Driver, models: Models, scope: Scope, conversation: str) -> None:
+    def __init__(self, driver: Advisor, models: Models, scope: Scope, conversation: str) -> None:
         self._driver, self._models = driver, models
         self._scope, self._conversation = scope, conversation
         self._dialogue = Dialogue(driver.facts, scope, conversation)

@@ -11,31 +11,31 @@ from pydantic import BaseModel
 
 from etude.llm.questions import Question
 from etude.strategies.conditions import answered, claim_of, measured, stated, value_in
-from etude.strategies.index import Entry
+from etude.strategies.index import IndexedStrategy
 from etude.strategies.state import Suspended
-from etude.strategies.turn import Deliberation
+from etude.strategies.turn import AdvisorTurn
 from etude.text.amounts import limit_in
 from etude.text.clauses import as_question, is_question, telling_words
 from etude.text.tokens import fold, has_han
 from etude.tools.effects import Work
 
 FACTS = 3
-MOST_DECIDED = 40
+MAX_DECIDED = 40
 PATIENCE = 10  # turns
 MAX_VALUE = 200  # characters
 VARIABLE = re.compile(r"\{(\w+)\}")
 
 
-class Finding(BaseModel):
+class ConditionFinding(BaseModel):
     quote: str
     holds: Literal["yes", "no", "unknown"]
 
 
-class Findings(BaseModel):
-    findings: list[Finding]
+class ConditionFindings(BaseModel):
+    findings: list[ConditionFinding]
 
 
-def take_answer(turn: Deliberation) -> None:
+def take_answer(turn: AdvisorTurn) -> None:
     """A bare "yes" answers one question: the one that the agent has just asked."""
     asked, reply = turn.recent.questions, turn.recent.message
     for one in turn.asked:
@@ -49,12 +49,12 @@ def take_answer(turn: Deliberation) -> None:
         return
 
 
-def ready(turn: Deliberation, entries: Sequence[Entry]) -> Work[list[Entry]]:
+def ready(turn: AdvisorTurn, entries: Sequence[IndexedStrategy]) -> Work[list[IndexedStrategy]]:
     """Those whose conditions hold, and whose variables have values."""
     claims = {e.name: dict(map(claim_of, e.strategy.conditions)) for e in entries}
     known = {claim: _decide(turn, claim) for own in claims.values() for claim in own}
 
-    def failing(entry: Entry) -> list[str]:
+    def failing(entry: IndexedStrategy) -> list[str]:
         return [c for c, needed in claims[entry.name].items() if known[c] is (not needed)]
 
     idle = {one.name for one in turn.waiting if not one.question} - turn.raised
@@ -64,7 +64,7 @@ def ready(turn: Deliberation, entries: Sequence[Entry]) -> Work[list[Entry]]:
     decided = turn.mind.decided | {
         c: verdict for c, verdict in known.items() if verdict is not None
     }
-    turn.mind.decided = dict(list(decided.items())[-MOST_DECIDED:])
+    turn.mind.decided = dict(list(decided.items())[-MAX_DECIDED:])
     passed = []
     for entry in entries:
         open_ones = [claim for claim in claims[entry.name] if known[claim] is None]
@@ -77,18 +77,18 @@ def ready(turn: Deliberation, entries: Sequence[Entry]) -> Work[list[Entry]]:
     return passed
 
 
-def variables_of(entry: Entry) -> list[str]:
+def variables_of(entry: IndexedStrategy) -> list[str]:
     is_built = entry.strategy.channel == "building"
     return [found[0] for found in VARIABLE.finditer(entry.strategy.do) if is_built]
 
 
-def forget_amounts(turn: Deliberation) -> None:
+def forget_amounts(turn: AdvisorTurn) -> None:
     """Who someone is holds for the conversation. The next order has its own amount."""
     if not any(one.question for one in turn.mind.suspended):
         turn.mind.decided = {c: held for c, held in turn.mind.decided.items() if not limit_in(c)}
 
 
-def _decide(turn: Deliberation, claim: str) -> bool | None:
+def _decide(turn: AdvisorTurn, claim: str) -> bool | None:
     recent = turn.recent
     topical = 2 if recent.is_a_reply else 1
     waiting = {one.name for one in turn.waiting if one.need == claim}
@@ -111,7 +111,7 @@ def _decide(turn: Deliberation, claim: str) -> bool | None:
     return next((verdict for verdict in verdicts if verdict is not None), None)
 
 
-def _ask_model(turn: Deliberation, claims: Sequence[str]) -> Work[dict[str, bool | None]]:
+def _ask_model(turn: AdvisorTurn, claims: Sequence[str]) -> Work[dict[str, bool | None]]:
     """Its word counts only with a quotation that is really there."""
     if not (claims and turn.has_model):
         return {}
@@ -122,12 +122,14 @@ def _ask_model(turn: Deliberation, claims: Sequence[str]) -> Work[dict[str, bool
     lines += [f"User: {recent.message}", *(f"Tool: {result}" for result in recent.results)]
     evidence = [fold(text) for text in (*facts, *recent.said[:3], *recent.results)]
 
-    def check(reply: Findings) -> str | None:
+    def check(reply: ConditionFindings) -> str | None:
         return None if len(reply.findings) == len(claims) else f"give {len(claims)} findings"
 
     listed = "\n".join(f"{n}. {claim}" for n, claim in enumerate(claims, 1))
     data = {"evidence": "\n".join(lines), "claims": listed}
-    reply = yield from turn.ask(Question("conditions", "agent", data, Findings, check, 300))
+    reply = yield from turn.ask(
+        Question("conditions", "agent", data, ConditionFindings, check, 300)
+    )
     return {
         claim: finding.holds == "yes"
         for claim, finding in zip(claims, reply.findings if reply else (), strict=False)
@@ -137,7 +139,7 @@ def _ask_model(turn: Deliberation, claims: Sequence[str]) -> Work[dict[str, bool
     }
 
 
-def _look_up(turn: Deliberation, variable: str) -> bool:
+def _look_up(turn: AdvisorTurn, variable: str) -> bool:
     name, values = variable.strip("{}"), turn.mind.values
     said = [value_in(name, text) for text in turn.recent.said]
     found = [*said[:1], values.get(variable), *said[1:], value_in(name, turn.recent.briefing)]
@@ -148,7 +150,7 @@ def _look_up(turn: Deliberation, variable: str) -> bool:
     return variable in values
 
 
-def _suspend(turn: Deliberation, entry: Entry, need: str) -> None:
+def _suspend(turn: AdvisorTurn, entry: IndexedStrategy, need: str) -> None:
     """When its retries are used up, it waits a while longer without asking."""
     before = (one for one in turn.waiting if (one.name, one.need) == (entry.name, need))
     waited = 0 if entry.name in turn.raised else next((one.turns_waited + 1 for one in before), 0)
@@ -168,7 +170,7 @@ def _suspend(turn: Deliberation, entry: Entry, need: str) -> None:
     turn.mind.suspended.append(open_one)
 
 
-def _facts(turn: Deliberation, text: str) -> list[str]:
+def _facts(turn: AdvisorTurn, text: str) -> list[str]:
     """The agent's own guesses settle nothing."""
     found = turn.facts.search(text, FACTS, turn.scope, turn.conversation)
     return [fact.text for fact in found if fact.author != "agent"]

@@ -18,21 +18,21 @@ from etude.skills.strategy import Stored
 from etude.store.episode_writes import add_episodes
 from etude.store.redactor import redactor_of
 from etude.strategies.normalise import worded
-from etude.strategies.reconcile import Keeper, Origin
+from etude.strategies.reconcile import StrategyKeeper, StrategyOrigin
 
 MAX_DIALOGUES = 200
-MOST_CASES = 6  # shown for one generalisation
+MAX_CASES = 6  # shown for one generalisation
 MAX_LENGTH = 600
 
 
-class Move(BaseModel):
+class ObservedMove(BaseModel):
     situation: Phrase
     action: Phrase
 
 
 class Watched(BaseModel):
     wanted: str
-    moves: list[Move] = Field(max_length=3)
+    moves: list[ObservedMove] = Field(max_length=3)
     got_it: bool
 
 
@@ -42,13 +42,13 @@ class General(BaseModel):
 
 
 @dataclass(frozen=True)
-class Case:
-    move: Move
+class Demonstration:
+    move: ObservedMove
     episode: Episode
 
 
 @dataclass
-class Watching:
+class DemonstrationLearner:
     strategies: list[Stored] = field(default_factory=list)
     dialogues: int = 0
     successes: int = 0
@@ -58,16 +58,19 @@ class Watching:
 
 
 def watch(
-    keeper: Keeper, models: Models, dialogues: Iterable[Episode], progress: Progress = silently
-) -> Watching:
+    keeper: StrategyKeeper,
+    models: Models,
+    dialogues: Iterable[Episode],
+    progress: Progress = silently,
+) -> DemonstrationLearner:
     """The dialogues are stored, so that forgetting one takes its strategies with it."""
-    report, redactor = Watching(), redactor_of(keeper.store)
+    report, redactor = DemonstrationLearner(), redactor_of(keeper.store)
     read = list(islice(dialogues, MAX_DIALOGUES + 1))
     if len(read) > MAX_DIALOGUES:
         report.problems.append(f"Only the first {MAX_DIALOGUES} dialogues were watched.")
     welcome = [one for one in read[:MAX_DIALOGUES] if _store(keeper, one)]
     episodes = list({one.id: one for one in map(redactor.episode, welcome)}.values())
-    cases: list[Case] = []
+    cases: list[Demonstration] = []
     try:
         for done, episode in enumerate(episodes):
             progress("Watching dialogues", done, len(episodes))
@@ -82,12 +85,14 @@ def watch(
     return report
 
 
-def _store(keeper: Keeper, episode: Episode) -> bool:
+def _store(keeper: StrategyKeeper, episode: Episode) -> bool:
     arrivals = add_episodes(keeper.store, [episode])
     return not (arrivals["forgotten"] or arrivals["expired"])
 
 
-def _cases_in(episode: Episode, models: Models, report: Watching) -> list[Case]:
+def _cases_in(
+    episode: Episode, models: Models, report: DemonstrationLearner
+) -> list[Demonstration]:
     report.dialogues += 1
     if episode.success is False:
         return []
@@ -100,21 +105,23 @@ def _cases_in(episode: Episode, models: Models, report: Watching) -> list[Case]:
     if not (episode.success or seen.got_it):
         return []
     report.successes += 1
-    return [Case(move, episode) for move in seen.moves]
+    return [Demonstration(move, episode) for move in seen.moves]
 
 
-def _groups(cases: list[Case], index: TextIndex) -> Iterable[list[Case]]:
+def _groups(cases: list[Demonstration], index: TextIndex) -> Iterable[list[Demonstration]]:
     """Each case joins the first that is like it."""
     texts = [f"{case.move.situation}: {case.move.action}" for case in cases]
     free = dict(enumerate(texts))
     while free:
         first = free[min(free)]
-        alike = {first, *index.nearest(first, texts, MOST_CASES)}
+        alike = {first, *index.nearest(first, texts, MAX_CASES)}
         members = [at for at, text in free.items() if text in alike]
         yield [cases[at] for at in members if free.pop(at)]
 
 
-def _generalise(keeper: Keeper, models: Models, group: list[Case], report: Watching) -> None:
+def _generalise(
+    keeper: StrategyKeeper, models: Models, group: list[Demonstration], report: DemonstrationLearner
+) -> None:
     episodes = [case.episode for case in group]
 
     def check(reply: General) -> str | None:
@@ -124,12 +131,14 @@ def _generalise(keeper: Keeper, models: Models, group: list[Case], report: Watch
         return f"say in general words what these are: {', '.join(left)}" if left else None
 
     sources = frozenset(episode.id for episode in episodes)
-    data = {"cases": [case.move for case in group[:MOST_CASES]]}
+    data = {"cases": [case.move for case in group[:MAX_CASES]]}
     try:
         general = models.ask(Question("generalise", "learner", data, General, check, None, sources))
     except BadReply as error:
         report.problems.append(str(error))
         return
-    origin = Origin("watching", f"Seen to work in {len(sources)} dialogues. Not tested.", sources)
+    origin = StrategyOrigin(
+        "watching", f"Seen to work in {len(sources)} dialogues. Not tested.", sources
+    )
     if new := keeper.offer(worded(general.when, general.do), origin):
         report.strategies.append(new)

@@ -10,14 +10,14 @@ from etude.llm.questions import Question
 from etude.memory.reconcile import fingerprint
 from etude.strategies.checks import FACTS, VARIABLE, ready, variables_of
 from etude.strategies.conditions import measured
-from etude.strategies.index import Entry
+from etude.strategies.index import IndexedStrategy
 from etude.strategies.inheritance import steps_in, ways_to
 from etude.strategies.motivation import Motivation
-from etude.strategies.turn import Deliberation
+from etude.strategies.turn import AdvisorTurn
 from etude.text.clauses import contradict
 from etude.tools.effects import Work
 
-MOST_STANDING = 8
+MAX_STANDING = 8
 MAX_THOUGHT = 500  # characters
 
 
@@ -26,8 +26,8 @@ class Thought(BaseModel):
 
 
 @dataclass
-class Step:
-    entry: Entry
+class GoalStep:
+    entry: IndexedStrategy
     depth: int = 0
     known: list[str] = field(default_factory=list)
     """For a thinking step: its answer, or the facts that bear on it."""
@@ -35,21 +35,21 @@ class Step:
     """For a building step."""
 
 
-def is_goal(entry: Entry) -> bool:
+def is_goal(entry: IndexedStrategy) -> bool:
     strategy = entry.strategy
     in_talk = strategy.channel in (None, "conversation")
     return strategy.kind == "goal" and in_talk and not entry.is_standing
 
 
-def dispatch(turn: Deliberation, entries: Sequence[Entry]) -> Work[list[Step]]:
+def dispatch(turn: AdvisorTurn, entries: Sequence[IndexedStrategy]) -> Work[list[GoalStep]]:
     """In the order of a prompt: each strategy is followed by those that break it down."""
-    steps: list[Step] = []
+    steps: list[GoalStep] = []
     turn.standing = yield from ready(turn, _standing(turn))
     for entry in _winners(turn, entries):
         yield from _take_up(turn, steps, entry, 0, turn.motivation(entry))
     for entry in turn.standing:
         if not _is_overruled(turn, entry, steps):
-            steps.append(Step(entry))
+            steps.append(GoalStep(entry))
     for step in steps:
         if step.entry.strategy.channel == "thinking":
             step.known = yield from _think(turn, step.entry, steps)
@@ -58,7 +58,7 @@ def dispatch(turn: Deliberation, entries: Sequence[Entry]) -> Work[list[Step]]:
     return steps
 
 
-def _winners(turn: Deliberation, entries: Sequence[Entry]) -> list[Entry]:
+def _winners(turn: AdvisorTurn, entries: Sequence[IndexedStrategy]) -> list[IndexedStrategy]:
     """Goals of equal priority are all taken up, since nobody has said which matters more."""
     ranked = sorted(entries, key=_precedence)
     goals = list(filter(is_goal, ranked))
@@ -68,18 +68,22 @@ def _winners(turn: Deliberation, entries: Sequence[Entry]) -> list[Entry]:
     return [entry for entry in ranked if entry not in losers]
 
 
-def _precedence(entry: Entry) -> tuple[int, bool, int, float]:
+def _precedence(entry: IndexedStrategy) -> tuple[int, bool, int, float]:
     """Priority, then a person's word, then the more specific, then the newer."""
     specificity = len(entry.scope) + len(entry.strategy.conditions)
     return -_priority(entry), not entry.is_vouched_for, -specificity, -entry.stored_at
 
 
-def _priority(entry: Entry) -> int:
+def _priority(entry: IndexedStrategy) -> int:
     return entry.strategy.priority or 0
 
 
 def _take_up(
-    turn: Deliberation, steps: list[Step], entry: Entry, depth: int, motivation: Motivation
+    turn: AdvisorTurn,
+    steps: list[GoalStep],
+    entry: IndexedStrategy,
+    depth: int,
+    motivation: Motivation,
 ) -> Work[None]:
     strategy = entry.strategy
     if any(step.entry is entry for step in steps) or _is_overruled(turn, entry, steps):
@@ -88,7 +92,7 @@ def _take_up(
         turn.rule(entry, "lost", f"a prompt holds {motivation.shown} at this motivation")
         return
     if strategy.kind != "parent":
-        steps.append(Step(entry, depth))
+        steps.append(GoalStep(entry, depth))
     if strategy.kind != "parent" and depth < motivation.depth:
         for action in steps_in(strategy.do):
             yield from _bring_ways(turn, steps, action, depth + 1, motivation)
@@ -97,8 +101,8 @@ def _take_up(
 
 
 def _bring_ways(
-    turn: Deliberation,
-    steps: list[Step],
+    turn: AdvisorTurn,
+    steps: list[GoalStep],
     goal: str,
     depth: int,
     motivation: Motivation,
@@ -119,24 +123,24 @@ def _bring_ways(
         yield from _take_up(turn, steps, entry, depth, motivation)
 
 
-def _standing(turn: Deliberation) -> list[Entry]:
+def _standing(turn: AdvisorTurn) -> list[IndexedStrategy]:
     """Past the limit, priority decides, then bearing on the message, then age."""
     labels = turn.labels
     rules = [entry for entry in turn.index.catalogue().standing if applies(entry.scope, labels)]
     rules.sort(key=_precedence)
-    if len(rules) > MOST_STANDING:
-        found = turn.index.search(turn.recent.message, MOST_STANDING // 2, labels, "standing")
+    if len(rules) > MAX_STANDING:
+        found = turn.index.search(turn.recent.message, MAX_STANDING // 2, labels, "standing")
         near = {one.entry.name for one in found}
         ranked = sorted(rules, key=lambda entry: (-_priority(entry), entry.name not in near))
-        for entry in ranked[MOST_STANDING : 2 * MOST_STANDING]:
-            turn.rule(entry, "lost", f"a prompt holds {MOST_STANDING} standing rules")
-        rules = sorted(ranked[:MOST_STANDING], key=_precedence)
+        for entry in ranked[MAX_STANDING : 2 * MAX_STANDING]:
+            turn.rule(entry, "lost", f"a prompt holds {MAX_STANDING} standing rules")
+        rules = sorted(ranked[:MAX_STANDING], key=_precedence)
     for entry in rules:
         turn.rule(entry, "active", "it always applies")
     return rules
 
 
-def _is_overruled(turn: Deliberation, entry: Entry, steps: Sequence[Step]) -> bool:
+def _is_overruled(turn: AdvisorTurn, entry: IndexedStrategy, steps: Sequence[GoalStep]) -> bool:
     """A standing rule gives way to the more specific, unless it has more authority."""
     firmer = [rule for rule in turn.standing if _precedence(rule)[:2] < _precedence(entry)[:2]]
     for other in (*firmer, *(step.entry for step in steps)):
@@ -146,7 +150,7 @@ def _is_overruled(turn: Deliberation, entry: Entry, steps: Sequence[Step]) -> bo
     return False
 
 
-def _think(turn: Deliberation, entry: Entry, steps: Sequence[Step]) -> Work[list[str]]:
+def _think(turn: AdvisorTurn, entry: IndexedStrategy, steps: Sequence[GoalStep]) -> Work[list[str]]:
     """An answer is looked up only for the message that it was worked out for."""
     task, message = entry.strategy.do, " ".join(turn.recent.message.split())
     question = f'{task} (on "{message[:200]}"):'
@@ -166,7 +170,7 @@ def _think(turn: Deliberation, entry: Entry, steps: Sequence[Step]) -> Work[list
     return [answer]
 
 
-def _request(turn: Deliberation, entry: Entry) -> str:
+def _request(turn: AdvisorTurn, entry: IndexedStrategy) -> str:
     values = {variable: turn.mind.values[variable] for variable in variables_of(entry)}
     request = VARIABLE.sub(lambda found: f'"{values[found[0]]}"', entry.strategy.do)
     lengths = (measured(claim, turn.recent.draft) for claim in entry.strategy.conditions)

@@ -8,7 +8,7 @@ from etude.llm.prompt_text import as_json, text_of
 from etude.llm.questions import NextTurn, Question
 from etude.store.database import Store
 from etude.store.episodes import load_episodes
-from etude.strategies.index import Entry, StrategyIndex
+from etude.strategies.index import IndexedStrategy, StrategyIndex
 from etude.text.clauses import telling_words
 
 MOST = 3
@@ -43,7 +43,7 @@ def strategies_for(
     turns = map(text_of, asked.turns) if isinstance(asked, NextTurn) else ()
     material = " ".join([*turns, as_json(asked.data).replace("\\n", " ")])[:MAX_MATERIAL]
     present, scope = telling_words(material), _scope_of(asked, store)
-    fitting: list[Entry] = [
+    fitting: list[IndexedStrategy] = [
         entry for entry, about in subjects if about <= present and applies(entry.scope, scope)
     ]
     fitting.sort(key=lambda entry: (-(entry.strategy.priority or 0), -entry.stored_at))

@@ -44,7 +44,7 @@ _MOOD_LINKS = telling_words(
 
 
 @dataclass(frozen=True)
-class Entry:
+class IndexedStrategy:
     strategy: Stored
     scope: Scope
     stored_at: float
@@ -76,8 +76,8 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Found:
-    entry: Entry
+class StrategyHit:
+    entry: IndexedStrategy
     likeness: float
     """From 0 to about 1."""
     leads: bool = False
@@ -85,14 +85,14 @@ class Found:
 
 
 @dataclass
-class Catalogue:
+class StrategyCatalogue:
     """The active strategies, with those that are found in other ways than by likeness."""
 
-    entries: dict[str, Entry] = field(default_factory=dict)
-    standing: list[Entry] = field(default_factory=list)
-    by_mood: list[Entry] = field(default_factory=list)
-    by_length: list[Entry] = field(default_factory=list)
-    about_itself: list[Entry] = field(default_factory=list)
+    entries: dict[str, IndexedStrategy] = field(default_factory=dict)
+    standing: list[IndexedStrategy] = field(default_factory=list)
+    by_mood: list[IndexedStrategy] = field(default_factory=list)
+    by_length: list[IndexedStrategy] = field(default_factory=list)
+    about_itself: list[IndexedStrategy] = field(default_factory=list)
     """Those whose situation is something that "you" do."""
     sizes: Counter[frozenset[tuple[str, str]]] = field(default_factory=Counter)
     """By scope."""
@@ -104,14 +104,14 @@ class ActiveStrategies(Collection):
     kind = "strategy"
 
     def __init__(self) -> None:
-        self.catalogue = Catalogue()
-        self._read: dict[tuple[str, float, str], tuple[Entry, Document, bool]] = {}
+        self.catalogue = StrategyCatalogue()
+        self._read: dict[tuple[str, float, str], tuple[IndexedStrategy, Document, bool]] = {}
 
     def revision(self, db: Connection) -> int:
         return revision(db)
 
     def documents(self, db: Connection) -> list[Document]:
-        c, new, read = versions.c, Catalogue(), {}
+        c, new, read = versions.c, StrategyCatalogue(), {}
         about = c.skill, c.created_at, c.author, skills.c.state_set_by, c.scope, files.c.content
         query = select(*about, c.version).order_by(c.skill)
         query = query.select_from(skills.join(versions).join(files, of_version(files)))
@@ -122,7 +122,9 @@ class ActiveStrategies(Collection):
                 strategy = stored(parse_strategy(content, name), name)
                 when = situation_of(strategy.when)
                 is_vouched_for = PERSON in (author, approver)
-                entry = Entry(strategy, scope, at, is_vouched_for, when, _moods(when), version)
+                entry = IndexedStrategy(
+                    strategy, scope, at, is_vouched_for, when, _moods(when), version
+                )
                 known = entry, _document(entry), entry.watches_length
             entry, _, watches_length = read[key] = known
             new.entries[name] = entry
@@ -142,14 +144,14 @@ class StrategyIndex:
         self._collection = ActiveStrategies()
         self._index = Index(store, self._collection, _rank)
 
-    def catalogue(self) -> Catalogue:
+    def catalogue(self) -> StrategyCatalogue:
         """Of every scope. This needs no embedder."""
         self._index.documents()
         return self._collection.catalogue
 
     def search(
         self, text: str, k: int, scope: Scope, form: str = "", said: str = ""
-    ) -> list[Found]:
+    ) -> list[StrategyHit]:
         """The nearest, however far. `form` is "goal", "how" or "standing".
 
         If the text is not the user's own, `said` is, and shows which language they speak.
@@ -164,7 +166,7 @@ class StrategyIndex:
         ]
         found.sort(key=lambda pair: -pair[1])
         least = max(CLOSE, AS_GOOD * found[0][1]) if found else CLOSE
-        return [Found(entry, likeness, likeness >= least) for entry, likeness in found]
+        return [StrategyHit(entry, likeness, likeness >= least) for entry, likeness in found]
 
     def bar(self, scope: Scope) -> float:
         sizes = self._collection.catalogue.sizes.items()
@@ -189,7 +191,7 @@ def _moods(situation: str) -> tuple[Mood, ...]:
     return named if named and telling_words(situation) <= _MOOD_LINKS else ()
 
 
-def _document(entry: Entry) -> Document:
+def _document(entry: IndexedStrategy) -> Document:
     strategy = entry.strategy
     form = "standing" if entry.is_standing else "goal" if strategy.kind == "goal" else "how"
     text = strategy.words if entry.is_standing else entry.situation

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from etude.episodes.episode import Scope
-from etude.strategies.index import CLOSE, Entry, StrategyIndex, situation_of
+from etude.strategies.index import CLOSE, IndexedStrategy, StrategyIndex, situation_of
 from etude.text.clauses import is_negative, telling_words
 
 FETCHED = 12
-MOST_STEPS = 3
-MOST_GOALS = 12
+MAX_STEPS = 3
+MAX_GOALS = 12
 NAMED = 0.3
 """The likeness that is enough when an action has all the words of a goal."""
 
@@ -20,17 +20,17 @@ _NEXT_PARENT = re.compile(r",? and of |、|也是一种")
 
 @dataclass
 class Ways:
-    found: list[tuple[Entry, str]] = field(default_factory=list)
+    found: list[tuple[IndexedStrategy, str]] = field(default_factory=list)
     """The more specific first, each with the goal that it is for."""
     parents: list[str] = field(default_factory=list)
-    cycles: list[Entry] = field(default_factory=list)
+    cycles: list[IndexedStrategy] = field(default_factory=list)
     """Links that lead back to a goal on the way to them. They are not followed."""
 
 
 def steps_in(action: str) -> list[str]:
     """What is forbidden is no goal."""
     steps = (step.strip() for step in _NEXT_STEP.split(action))
-    return [step for step in steps if telling_words(step) and not is_negative(step)][:MOST_STEPS]
+    return [step for step in steps if telling_words(step) and not is_negative(step)][:MAX_STEPS]
 
 
 def ways_to(goal: str, index: StrategyIndex, scope: Scope, generations: int) -> Ways:
@@ -48,13 +48,13 @@ def ways_to(goal: str, index: StrategyIndex, scope: Scope, generations: int) -> 
             for parent in _NEXT_PARENT.split(entry.strategy.do):
                 if telling_words(parent) in here:
                     ways.cycles.append(entry)
-                elif len(path) < generations and len(goals) < MOST_GOALS:
+                elif len(path) < generations and len(goals) < MAX_GOALS:
                     goals.append((parent, here))
                     ways.parents.append(parent)
     return ways
 
 
-def _about(goal: str, index: StrategyIndex, scope: Scope) -> Iterator[Entry]:
+def _about(goal: str, index: StrategyIndex, scope: Scope) -> Iterator[IndexedStrategy]:
     """A goal has the ways of those that it is a case of, and never those of a narrower one."""
     own = telling_words(goal)
     found = index.search(situation_of(goal), FETCHED, scope, "how")

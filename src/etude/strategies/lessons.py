@@ -9,13 +9,13 @@ from etude.recall.embedder import load_embedder
 from etude.recall.index import Index
 from etude.recall.skills import ActiveSkills
 from etude.store.database import Store
-from etude.strategies.index import Entry, StrategyIndex
+from etude.strategies.index import IndexedStrategy, StrategyIndex
 from etude.text.clauses import sentences
 
-MOST_LESSONS = 4
-MOST_STANDING = 4  # With the lessons, under the 10,000 characters that a client passes on whole
+MAX_LESSONS = 4
+MAX_STANDING = 4  # With the lessons, under the 10,000 characters that a client passes on whole
 ENDS = 1000  # characters at each end of a long prompt, where a request stands beside a pasted log
-MOST_SENTENCES = 6
+MAX_SENTENCES = 6
 
 SITUATION_BAR, RECALL_BAR = 0.33, 0.44
 """Above those of `advise` and `recall`: all talk of programming is a little alike in meaning."""
@@ -32,12 +32,12 @@ class _ActiveLessons(ActiveSkills):
     form = "strategy"
 
 
-class Lessons:
+class LessonSelector:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._by_situation, self._by_text = StrategyIndex(store), Index(store, _ActiveLessons())
 
-    def entries(self) -> dict[str, Entry]:
+    def entries(self) -> dict[str, IndexedStrategy]:
         return self._by_situation.catalogue().entries
 
     def refresh(self) -> None:
@@ -45,21 +45,24 @@ class Lessons:
         self._by_text.refresh()
 
     def for_prompt(
-        self, words: str, scope: Scope, is_new: Callable[[Entry], bool] = lambda entry: True
-    ) -> list[Entry]:
+        self,
+        words: str,
+        scope: Scope,
+        is_new: Callable[[IndexedStrategy], bool] = lambda entry: True,
+    ) -> list[IndexedStrategy]:
         """By priority, then a person's before a learner's, then the nearest."""
         new = [one for one in self.entries().values() if applies(one.scope, scope) and is_new(one)]
         standing = [entry for entry in new if entry.is_standing]
         standing.sort(key=lambda entry: (*_authority(entry), -entry.stored_at))
         near = self._near(words, scope) if len(new) > len(standing) else []
-        found = filter(is_new, near[:MOST_LESSONS])
-        return sorted([*found, *standing[:MOST_STANDING]], key=_authority)
+        found = filter(is_new, near[:MAX_LESSONS])
+        return sorted([*found, *standing[:MAX_STANDING]], key=_authority)
 
-    def _near(self, words: str, scope: Scope) -> list[Entry]:
+    def _near(self, words: str, scope: Scope) -> list[IndexedStrategy]:
         """Nearest first. Each sentence may ask for something else."""
         words = words if len(words) <= 2 * ENDS else f"{words[:ENDS]}\n{words[-ENDS:]}"
-        parts, half = sentences(_SAYS_NOTHING.sub(" ", words)), MOST_SENTENCES // 2
-        parts = parts if len(parts) <= MOST_SENTENCES else [*parts[:half], *parts[-half:]]
+        parts, half = sentences(_SAYS_NOTHING.sub(" ", words)), MAX_SENTENCES // 2
+        parts = parts if len(parts) <= MAX_SENTENCES else [*parts[:half], *parts[-half:]]
         best: dict[str, float] = {}
         for part in parts:
             found = self._matches(part, scope)
@@ -75,17 +78,17 @@ class Lessons:
         has_meaning = load_embedder(self._store.settings.embedder, self._store.folder)
         bar, recall_bar = (SITUATION_BAR, RECALL_BAR) if has_meaning else (0, 0)
         bar = max(bar, self._by_situation.bar(scope))
-        alike = self._by_situation.search(text, 3 * MOST_LESSONS, scope)
-        recalled = self._by_text.search(text, MOST_LESSONS, scope)
+        alike = self._by_situation.search(text, 3 * MAX_LESSONS, scope)
+        recalled = self._by_text.search(text, MAX_LESSONS, scope)
         found = [(one.entry.name, one.likeness) for one in alike if one.likeness >= bar]
         found += [(one.name, score) for one, score in recalled if score >= recall_bar]
         entries = self.entries()
         return [(name, score) for name, score in found if _is_a_lesson(entries.get(name))]
 
 
-def _is_a_lesson(entry: Entry | None) -> bool:
+def _is_a_lesson(entry: IndexedStrategy | None) -> bool:
     return entry is not None and not entry.is_standing and entry.strategy.kind != "parent"
 
 
-def _authority(entry: Entry) -> tuple[int, bool]:
+def _authority(entry: IndexedStrategy) -> tuple[int, bool]:
     return -(entry.strategy.priority or 0), not entry.is_vouched_for

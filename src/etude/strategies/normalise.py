@@ -11,7 +11,7 @@ from etude.llm.models import ModelError, Models
 from etude.llm.questions import Question
 from etude.skills.body import Phrase
 from etude.skills.strategy import Channel, Strategy
-from etude.strategies.parse import Parts, as_strategy, rules_in, split
+from etude.strategies.parse import SentenceParts, as_strategy, rules_in, split
 from etude.text.clauses import telling_words
 from etude.text.tokens import has_han
 
@@ -59,9 +59,9 @@ def normalise(rule: str, models: Models | None = None) -> Strategy:
         else:
             # A condition that the author never set would hold the strategy back for ever.
             conditions = tuple(c for c in reply.conditions if _is_part_of(rule, c, reply))
-            parts = Parts(reply.when, reply.do, reply.kind, conditions)
+            parts = SentenceParts(reply.when, reply.do, reply.kind, conditions)
             return as_strategy(rule, parts, reply.channel)
-    return as_strategy(rule, Parts(rule, rule))
+    return as_strategy(rule, SentenceParts(rule, rule))
 
 
 def worded(when: str, do: str, *, is_goal: bool = True) -> Strategy:
@@ -72,7 +72,7 @@ def worded(when: str, do: str, *, is_goal: bool = True) -> Strategy:
         words = f"当{when}时，{do}。" if is_goal else f"为了{when}，{do}。"
     else:
         words = f"{'When' if is_goal else 'To'} {_lowered(when)}, {_lowered(do)}."
-    return as_strategy(words, Parts(when, do, "goal" if is_goal else "how"))
+    return as_strategy(words, SentenceParts(when, do, "goal" if is_goal else "how"))
 
 
 def _is_part_of(rule: str, condition: str, reply: Normalised) -> bool:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from etude.skills.strategy import ALWAYS, Channel, Kind, Strategy
+from etude.skills.strategy import ALWAYS, Channel, Strategy, StrategyKind
 from etude.text.amounts import length_of, limit_in
 from etude.text.clauses import COMMA, sentences
 from etude.text.tokens import has_han
@@ -80,10 +80,10 @@ _STOPS = " .。!！,，;；"
 
 
 @dataclass(frozen=True)
-class Parts:
+class SentenceParts:
     when: str
     do: str
-    kind: Kind = "goal"
+    kind: StrategyKind = "goal"
     conditions: tuple[str, ...] = ()
 
 
@@ -104,7 +104,7 @@ def rules_in(text: str) -> list[str]:
     return [rule for rule in rules if any(map(str.isalpha, rule))]
 
 
-def split(rule: str) -> Parts | None:
+def split(rule: str) -> SentenceParts | None:
     """None if it has no form that is known here."""
     text = " ".join(rule.replace("’", "'").split()).strip(_STOPS)
     is_standing = bool(_STANDING.search(text))
@@ -113,10 +113,10 @@ def split(rule: str) -> Parts | None:
     parts = _leading(text) or _parent(text) or _trailing(text)
     if parts and parts.when.strip(_STOPS) and parts.do.strip(_STOPS):
         return _with_conditions(parts)
-    return Parts(ALWAYS, text) if text and (is_standing or _MANNER.match(text)) else None
+    return SentenceParts(ALWAYS, text) if text and (is_standing or _MANNER.match(text)) else None
 
 
-def as_strategy(words: str, parts: Parts, channel: Channel | None = None) -> Strategy:
+def as_strategy(words: str, parts: SentenceParts, channel: Channel | None = None) -> Strategy:
     return Strategy(
         when=parts.when,
         conditions=parts.conditions,
@@ -144,13 +144,13 @@ def _opens_a_rule(sentence: str) -> bool:
     return parts is not None and parts.when != ALWAYS
 
 
-def _leading(text: str) -> Parts | None:
+def _leading(text: str) -> SentenceParts | None:
     opening = _OPENING.match(text)
     rest = text[opening.end() :] if opening else text
-    kind: Kind = "how" if opening and opening["how"] else "goal"
+    kind: StrategyKind = "how" if opening and opening["how"] else "goal"
     timed = _HAN_TIME.match(rest)
     if timed and not COMMA.search(timed[1]) and not _GOES_ON.match(timed[2]):
-        return Parts(timed[1], timed[2], kind)
+        return SentenceParts(timed[1], timed[2], kind)
     if not opening:
         return None
     commas = list(COMMA.finditer(rest))
@@ -159,31 +159,31 @@ def _leading(text: str) -> Parts | None:
         is_last = at == len(commas)
         in_a_list = any(map(_LIST_END.match, pieces[at : min(at + 2, len(commas))]))
         if is_last or not (_GOES_ON.match(pieces[at]) or in_a_list):
-            return Parts(rest[: comma.start()], rest[comma.end() :], kind)
+            return SentenceParts(rest[: comma.start()], rest[comma.end() :], kind)
     for then in _THEN.finditer(rest):
         when = rest[: then.start()]
         if has_han(when) or (len(when.split()) > 2 and not when.endswith((" to", " you", " not"))):
-            return Parts(when, rest[then.end() :], kind)
+            return SentenceParts(when, rest[then.end() :], kind)
     return None
 
 
-def _parent(text: str) -> Parts | None:
+def _parent(text: str) -> SentenceParts | None:
     if not (found := _PARENT.match(text)):
         return None
     child, parent = filter(None, found.groups())
-    return Parts(child, parent, "parent")
+    return SentenceParts(child, parent, "parent")
 
 
-def _trailing(text: str) -> Parts | None:
+def _trailing(text: str) -> SentenceParts | None:
     found = _TRAILING.match(text)
     if not found or _ASKS_WHETHER.search(text[: found.start("when")]):
         return None
     if re.match(r"(?i)(?:never|do not|don't) .* before ", text):  # it matters until that is done
         return None
-    return Parts(found["when"], found["do"])
+    return SentenceParts(found["when"], found["do"])
 
 
-def _with_conditions(parts: Parts) -> Parts:
+def _with_conditions(parts: SentenceParts) -> SentenceParts:
     when, *conditions = (
         _HAN_CLOSING.sub("", p.strip(_STOPS)) for p in _CONDITION.split(parts.when)
     )
@@ -196,7 +196,7 @@ def _with_conditions(parts: Parts) -> Parts:
     if limit := limit_in(when):
         is_clause = has_han(when) or re.search(r"\b(?:is|are|was)\b", when) or _is_length(when)
         conditions.insert(0, when if is_clause else f"it is {limit.text}")
-    return Parts(when or parts.when, do, parts.kind, tuple(filter(None, conditions)))
+    return SentenceParts(when or parts.when, do, parts.kind, tuple(filter(None, conditions)))
 
 
 def _governs(do: str, joint: re.Match[str]) -> bool:
@@ -218,7 +218,7 @@ def _is_length(text: str) -> bool:
     return limit is not None and length_of("", limit.amount.unit) is not None
 
 
-def _channel(parts: Parts) -> Channel:
+def _channel(parts: SentenceParts) -> Channel:
     if _THINKS.match(parts.do):
         return "thinking"
     return "building" if _BUILDS.search(parts.when) or _is_length(parts.when) else "conversation"

@@ -15,8 +15,8 @@ from etude.skills.strategy import Stored, Strategy
 from etude.strategies.inheritance import ways_to
 from etude.strategies.motivation import Motivation
 from etude.strategies.normalise import worded
-from etude.strategies.parse import Parts, as_strategy
-from etude.strategies.reconcile import Keeper, Origin
+from etude.strategies.parse import SentenceParts, as_strategy
+from etude.strategies.reconcile import StrategyKeeper, StrategyOrigin
 from etude.text.tokens import has_han
 
 MAX_GOAL = 300  # characters
@@ -39,7 +39,7 @@ class Tactics(BaseModel):
 
 
 @dataclass
-class Plan:
+class StrategyPlan:
     goal: str
     parents: list[str] = field(default_factory=list)
     background: list[str] = field(default_factory=list)
@@ -51,7 +51,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class Planner:
-    keeper: Keeper
+    keeper: StrategyKeeper
     models: Models
     facts: Facts
     motivation: Motivation
@@ -66,9 +66,9 @@ class Planner:
         background: Sequence[str] = (),
         *,
         parents_first: bool = False,
-    ) -> Plan:
+    ) -> StrategyPlan:
         """Parents that a person names are kept. A model's serve this plan alone."""
-        plan = Plan(_checked(goal), list(map(_checked, parents)), list(background))
+        plan = StrategyPlan(_checked(goal), list(map(_checked, parents)), list(background))
         self.progress("Finding what is lacking", 0, 1)
         data = {"goal": plan.goal, "known": "\n".join(background) or "Nothing."}
         lacking = self.models.ask(Question("background", "learner", data, Background, None, 300))
@@ -82,7 +82,7 @@ class Planner:
         plan.parents = plan.parents or known.parents or lacking.parents
         for parent in plan.parents:
             if parents_first and not self._ways(parent):
-                plan.inherited += self._work_out(Plan(parent), plan)
+                plan.inherited += self._work_out(StrategyPlan(parent), plan)
             else:
                 plan.inherited += self._ways(parent)
         own = [entry.strategy for entry, _ in known.found]
@@ -90,7 +90,7 @@ class Planner:
         self._work_out(plan, plan)
         return plan
 
-    def _find_out(self, question: str, plan: Plan) -> None:
+    def _find_out(self, question: str, plan: StrategyPlan) -> None:
         found = self.facts.search(question, 2, self.keeper.scope)
         if facts := [fact.text for fact in found if fact.author != "agent"]:
             plan.background += [fact for fact in facts if fact not in plan.background]
@@ -103,10 +103,13 @@ class Planner:
         ways = ways_to(goal, self.keeper.index, self.keeper.scope, self.motivation.generations)
         return [entry.strategy for entry, _ in ways.found[: self.motivation.breadth]]
 
-    def _work_out(self, plan: Plan, whole: Plan) -> list[Stored]:
+    def _work_out(self, plan: StrategyPlan, whole: StrategyPlan) -> list[Stored]:
         """A try that adds nothing is made again, as often as the motivation allows."""
         self.progress(f"Planning to {plan.goal}", 0, 1)
-        most, origin = self.motivation.breadth, Origin("planning", "Planned ahead. Not tested.")
+        most, origin = (
+            self.motivation.breadth,
+            StrategyOrigin("planning", "Planned ahead. Not tested."),
+        )
         known, new = [one.words for one in plan.inherited], list[Stored]()
         for _ in range(1 + self.motivation.retries):
             given = {"background": plan.background, "known_strategies": known}
@@ -133,7 +136,7 @@ def _checked(goal: str) -> str:
 
 def _link(goal: str, parent: str) -> Strategy:
     words = f"{goal}是一种{parent}。" if has_han(goal) else f'"{goal}" is a case of "{parent}".'
-    return as_strategy(words, Parts(goal, parent, "parent"))
+    return as_strategy(words, SentenceParts(goal, parent, "parent"))
 
 
 def _flaw(reply: Tactics) -> str | None:

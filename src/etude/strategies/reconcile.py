@@ -10,7 +10,7 @@ from etude.learn.prose_risks import risks_in_prose, waits_for
 from etude.learn.text_skills import name_from
 from etude.lifecycle.admission import submit, withdraw
 from etude.llm.models import ModelError, Models
-from etude.memory.reconcile import NEAREST, Change, fingerprint, reconcile
+from etude.memory.reconcile import NEAREST, ReconcileChange, fingerprint, reconcile
 from etude.skills.skill import PERSON, Draft, Evidence, Skill, State, skill_markdown
 from etude.skills.strategy import ALWAYS, FILE_NAME, Stored, Strategy, stored, strategy_in
 from etude.store.database import Store
@@ -21,7 +21,7 @@ from etude.store.working_copy import sync
 from etude.strategies.index import CLOSE, StrategyIndex, situation_of
 from etude.text.clauses import contradict
 
-RELATIONS: dict[Change, str] = {
+RELATIONS: dict[ReconcileChange, str] = {
     "agree": "says the same as",
     "update": "improves on",
     "remove": "contradicts",
@@ -29,7 +29,7 @@ RELATIONS: dict[Change, str] = {
 
 
 @dataclass(frozen=True)
-class Origin:
+class StrategyOrigin:
     """Where a strategy came from, if no person told it."""
 
     author: str
@@ -40,7 +40,7 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Keeper:
+class StrategyKeeper:
     store: Store
     index: StrategyIndex
     models: Models | None
@@ -59,9 +59,9 @@ class Keeper:
                 f"A model says that it {RELATIONS[change]} {other}. "
                 f"Both stand until you run `etude retire {other}`."
             )
-        return self._create(strategy, Origin(PERSON, " ".join(filter(None, notes))))
+        return self._create(strategy, StrategyOrigin(PERSON, " ".join(filter(None, notes))))
 
-    def offer(self, strategy: Strategy, origin: Origin) -> Stored | None:
+    def offer(self, strategy: Strategy, origin: StrategyOrigin) -> Stored | None:
         """None if it adds nothing. A learner replaces only what it wrote itself."""
         strategy = strategy.model_copy(update={"priority": None})  # only a person sets one
         with self.store.reading() as db:
@@ -114,7 +114,7 @@ class Keeper:
 
     def _compared(
         self, strategy: Strategy, sources: frozenset[str] = frozenset()
-    ) -> tuple[Change, str | None]:
+    ) -> tuple[ReconcileChange, str | None]:
         """Strategies for unlike situations cannot replace each other, so no model is asked."""
         if not (self.models and self.models.has("learner")) or strategy.kind == "parent":
             return "add", None
@@ -146,7 +146,7 @@ class Keeper:
         sync(self.store)
         return stored(strategy, skill.name, note=f"It was known, and now holds. {conflict}".strip())
 
-    def _create(self, strategy: Strategy, origin: Origin) -> Stored:
+    def _create(self, strategy: Strategy, origin: StrategyOrigin) -> Stored:
         by_person = origin.author == PERSON
         with self.store.writing() as db:
             if same := self._repeated(db, strategy):  # another writer was quicker
@@ -173,7 +173,7 @@ class Keeper:
             name, number = f"{wish}-{fingerprint(f'{mark}{number}')[:6]}", number + 1
         return name
 
-    def _skill(self, name: str, strategy: Strategy, origin: Origin) -> Skill:
+    def _skill(self, name: str, strategy: Strategy, origin: StrategyOrigin) -> Skill:
         lacks = None
         if origin.is_candidate:
             lacks = f"no person has vouched for it. Read it, then `etude approve {name}`"

@@ -12,7 +12,7 @@ from etude.llm.transcripts import transcript
 from etude.skills.strategy import Stored
 from etude.store.redactor import redactor_of
 from etude.strategies.normalise import MAX_RULE, worded
-from etude.strategies.reconcile import Keeper, Origin
+from etude.strategies.reconcile import StrategyKeeper, StrategyOrigin
 
 
 class Review(BaseModel):
@@ -21,7 +21,9 @@ class Review(BaseModel):
     better: str
 
 
-def reflect(keeper: Keeper, models: Models, goal: str, turns: Sequence[Turn]) -> Stored | None:
+def reflect(
+    keeper: StrategyKeeper, models: Models, goal: str, turns: Sequence[Turn]
+) -> Stored | None:
     """The result is a candidate, since the other side of a conversation can steer it.
 
     Raises ModelError if the model gives no review.
@@ -32,5 +34,7 @@ def reflect(keeper: Keeper, models: Models, goal: str, turns: Sequence[Turn]) ->
     review = models.ask(Question("review", "agent", data, Review, max_tokens=300))
     if review.reached != "no" or not review.better.strip(" .。") or len(review.better) > MAX_RULE:
         return None
-    origin = Origin("reflection", f"From a failure: {review.reason[:300]}", is_candidate=True)
+    origin = StrategyOrigin(
+        "reflection", f"From a failure: {review.reason[:300]}", is_candidate=True
+    )
     return keeper.offer(worded(goal, review.better, is_goal=False), origin)

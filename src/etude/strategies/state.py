@@ -9,14 +9,16 @@ from etude.episodes.episode import Frozen
 FORMAT = 1
 PART = "driver"
 
-Outcome = Literal["active", "suspended", "lost", "dropped", "not triggered", "noticed", "note"]
+RulingOutcome = Literal[
+    "active", "suspended", "lost", "dropped", "not triggered", "noticed", "note"
+]
 
 
 class Ruling(Frozen):
     """What became of one strategy in one turn."""
 
     name: str
-    outcome: Outcome
+    outcome: RulingOutcome
     reason: str
 
 
@@ -29,14 +31,14 @@ class Suspended(Frozen):
     turns_waited: int
 
 
-class Pursued(Frozen):
+class ActiveGoal(Frozen):
     name: str
     since: str
     """The fingerprint of the message that raised it."""
 
 
-class Mind(BaseModel):
-    goal: Pursued | None = None
+class ConversationState(BaseModel):
+    goal: ActiveGoal | None = None
     suspended: list[Suspended] = []
     decided: dict[str, bool] = {}
     """Conditions, by their text."""
@@ -45,12 +47,12 @@ class Mind(BaseModel):
     noticed: int = 0
 
 
-class Kept(BaseModel):
+class StoredState(BaseModel):
     """A turn that is advised twice starts from the same mind, so a retry is never an answer."""
 
     format: int = FORMAT
     mark: str = ""
-    before: Mind = Mind()
-    after: Mind = Mind()
+    before: ConversationState = ConversationState()
+    after: ConversationState = ConversationState()
     message: str = ""
     rulings: list[Ruling] = []

@@ -9,10 +9,10 @@ from etude.skills.strategy import Stored
 from etude.store.redactor import redactor_of
 from etude.strategies.normalise import MAX_RULE, checked_rules, normalise
 from etude.strategies.parse import as_strategy, split
-from etude.strategies.reconcile import Keeper, Origin
+from etude.strategies.reconcile import StrategyKeeper, StrategyOrigin
 from etude.text.clauses import is_question, sentences
 
-NOTICED = Origin("conversation", "Said in a conversation.", is_candidate=True)
+NOTICED = StrategyOrigin("conversation", "Said in a conversation.", is_candidate=True)
 
 _FOR_GOOD = re.compile(
     r"""(?ix)^(?:please\ )?(?:always|never(?!\ (?:mind|again)))\ (?!\w+ed\b)
@@ -26,7 +26,7 @@ _REPORTS = re.compile(
 
 
 def teach(
-    keeper: Keeper, text: str, priority: int | None = None, progress: Progress = silently
+    keeper: StrategyKeeper, text: str, priority: int | None = None, progress: Progress = silently
 ) -> list[Stored]:
     if priority is not None and (isinstance(priority, bool) or not isinstance(priority, int)):
         raise EtudeError(f"A priority is a whole number, such as 1 or -1, and not {priority!r}.")
@@ -40,7 +40,7 @@ def teach(
     return taught
 
 
-def notice(keeper: Keeper, message: str, most: int) -> list[Stored]:
+def notice(keeper: StrategyKeeper, message: str, most: int) -> list[Stored]:
     """Instructions for later, as candidates in the keeper's scope. No model reads them."""
     noticed, keeper = [], replace(keeper, models=None)
     said = [one for one in sentences(message) if len(one) <= MAX_RULE and _FOR_GOOD.search(one)]

@@ -12,15 +12,15 @@ from pydantic import BaseModel, create_model
 
 from etude.episodes.episode import applies
 from etude.llm.questions import Question
-from etude.strategies.index import AS_GOOD, CLOSE, Entry, Found
-from etude.strategies.turn import Deliberation
+from etude.strategies.index import AS_GOOD, CLOSE, IndexedStrategy, StrategyHit
+from etude.strategies.turn import AdvisorTurn
 from etude.text.clauses import is_negative, sentences, telling_words
 from etude.text.moods import MOODS, shows, without_courtesies
 from etude.text.tokens import fold, has_han, words
 from etude.tools.effects import Work
 
 FETCHED = 24
-MOST_SENTENCES = 4
+MAX_SENTENCES = 4
 PART_WEIGHT = 0.9
 """Of several sentences, one will be like something by chance."""
 MOOD_WEIGHT = 0.7
@@ -53,7 +53,7 @@ class Restatement(BaseModel):
     situation: str
 
 
-def triggered(turn: Deliberation) -> Work[list[Entry]]:
+def triggered(turn: AdvisorTurn) -> Work[list[IndexedStrategy]]:
     """Best first."""
     recent = turn.recent
     found = _by_mood(turn, recent.message)
@@ -70,7 +70,7 @@ def triggered(turn: Deliberation) -> Work[list[Entry]]:
     return list({entry.name: entry for entry in found}.values())
 
 
-def _by_mood(turn: Deliberation, message: str) -> list[Entry]:
+def _by_mood(turn: AdvisorTurn, message: str) -> list[IndexedStrategy]:
     found, entries = [], _here(turn, turn.index.catalogue().by_mood)
     for mood in (mood for mood in MOODS if entries and shows(message, mood)):
         fitting = [entry for entry in entries if mood in entry.moods]
@@ -83,7 +83,9 @@ def _by_mood(turn: Deliberation, message: str) -> list[Entry]:
     return found
 
 
-def _by_likeness(turn: Deliberation, message: str, is_explained: bool) -> Work[list[Entry]]:
+def _by_likeness(
+    turn: AdvisorTurn, message: str, is_explained: bool
+) -> Work[list[IndexedStrategy]]:
     """A message that a mood explains must be a clearer case of anything else."""
     near, bar = _candidates(turn, message), turn.index.bar(turn.labels)
     bar = (bar + CLOSE) / 2 if is_explained else bar
@@ -114,7 +116,9 @@ def _by_likeness(turn: Deliberation, message: str, is_explained: bool) -> Work[l
     return found
 
 
-def _with(turn: Deliberation, near: Sequence[Found], message: str, restated: str) -> list[Found]:
+def _with(
+    turn: AdvisorTurn, near: Sequence[StrategyHit], message: str, restated: str
+) -> list[StrategyHit]:
     """Ranked by the message and its restatement together. "Asks for" would liken all requests."""
     core = _ANY_REQUEST.sub("", fold(restated)).strip() or restated
     entries = {one.entry.name: one.entry for one in near}
@@ -127,27 +131,27 @@ def _with(turn: Deliberation, near: Sequence[Found], message: str, restated: str
     # A message may raise two matters, and be restated as one.
     leading = {one.entry.name: one.likeness for one in near if one.leads}
     scores |= {name: max(scores[name], own) for name, own in leading.items()}
-    found = (Found(entries[name], score, name in leading) for name, score in scores.items())
+    found = (StrategyHit(entries[name], score, name in leading) for name, score in scores.items())
     return sorted(found, key=lambda one: -one.likeness)
 
 
-def _candidates(turn: Deliberation, message: str) -> list[Found]:
+def _candidates(turn: AdvisorTurn, message: str) -> list[StrategyHit]:
     """Best first. A close match for any one sentence counts as much as the best of all."""
     parts = [part for one in sentences(message) for part in _BUT.split(one) if len(words(part)) > 2]
-    half = MOST_SENTENCES // 2
-    parts = parts if len(parts) <= MOST_SENTENCES else [*parts[:half], *parts[-half:]]
-    best: dict[str, Found] = {}
+    half = MAX_SENTENCES // 2
+    parts = parts if len(parts) <= MAX_SENTENCES else [*parts[:half], *parts[-half:]]
+    best: dict[str, StrategyHit] = {}
     for at, text in enumerate(dict.fromkeys(map(without_courtesies, [message.strip(), *parts]))):
         for one in turn.index.search(text, FETCHED, turn.labels):
-            old = best.get(one.entry.name, Found(one.entry, 0))
+            old = best.get(one.entry.name, StrategyHit(one.entry, 0))
             weight = (PART_WEIGHT if at else 1) * (MOOD_WEIGHT if one.entry.moods else 1)
             likeness = max(one.likeness * weight, old.likeness)
-            best[one.entry.name] = Found(one.entry, likeness, one.leads or old.leads)
+            best[one.entry.name] = StrategyHit(one.entry, likeness, one.leads or old.leads)
     possible = [one for one in best.values() if _may_apply(turn, one.entry, message)]
     return sorted(possible, key=lambda one: -one.likeness)
 
 
-def _alike(turn: Deliberation, near: Sequence[Found], bar: float) -> list[Entry]:
+def _alike(turn: AdvisorTurn, near: Sequence[StrategyHit], bar: float) -> list[IndexedStrategy]:
     if not near or near[0].likeness < bar:
         return []
     found = [one for one in near if one.leads or one.entry.topic == near[0].entry.topic]
@@ -161,9 +165,9 @@ def _alike(turn: Deliberation, near: Sequence[Found], bar: float) -> list[Entry]
     return [one.entry for one in found if one.entry.topic not in riders]
 
 
-def _riders(found: Sequence[Found], said: Set[str]) -> dict[frozenset[str], Entry]:
+def _riders(found: Sequence[StrategyHit], said: Set[str]) -> dict[frozenset[str], IndexedStrategy]:
     """Topics that are close only through another, since what sets them apart was not said."""
-    kept: list[Entry] = []
+    kept: list[IndexedStrategy] = []
     riders = {}
     for one in sorted(_distinct(found), key=lambda one: len(one.entry.topic - said)):
         topic = one.entry.topic
@@ -175,12 +179,12 @@ def _riders(found: Sequence[Found], said: Set[str]) -> dict[frozenset[str], Entr
     return riders
 
 
-def _is_plain(near: Sequence[Found]) -> bool:
+def _is_plain(near: Sequence[StrategyHit]) -> bool:
     best, *others = (one.likeness for one in _distinct(near))
     return best >= CLOSE and all(other < AS_GOOD * best for other in others)
 
 
-def _may_apply(turn: Deliberation, entry: Entry, message: str) -> bool:
+def _may_apply(turn: AdvisorTurn, entry: IndexedStrategy, message: str) -> bool:
     """Likeness is blind to denial, so a message that says the opposite is ruled out here."""
     if entry.is_standing or (entry.moods and entry.name in turn.rulings):
         return False
@@ -202,7 +206,7 @@ def _may_apply(turn: Deliberation, entry: Entry, message: str) -> bool:
     )
 
 
-def _choosing(message: str, restated: str, offered: Sequence[Found]) -> Question[Any]:
+def _choosing(message: str, restated: str, offered: Sequence[StrategyHit]) -> Question[Any]:
     """A small model copies a situation more surely than it gives its number."""
     shown = tuple(map(_shown, offered))
     situations = list[Literal[shown]]  # type: ignore[valid-type]
@@ -212,17 +216,17 @@ def _choosing(message: str, restated: str, offered: Sequence[Found]) -> Question
     return Question("trigger", "agent", data, choice, max_tokens=100 + len("".join(shown)))
 
 
-def _shown(found: Found) -> str:
+def _shown(found: StrategyHit) -> str:
     return " ".join(found.entry.strategy.when.replace('"', "'").split())
 
 
-def _distinct(found: Iterable[Found]) -> list[Found]:
-    first: dict[frozenset[str], Found] = {}
+def _distinct(found: Iterable[StrategyHit]) -> list[StrategyHit]:
+    first: dict[frozenset[str], StrategyHit] = {}
     for one in found:
         first.setdefault(one.entry.topic, one)
     return list(first.values())
 
 
-def _here(turn: Deliberation, entries: Iterable[Entry]) -> list[Entry]:
+def _here(turn: AdvisorTurn, entries: Iterable[IndexedStrategy]) -> list[IndexedStrategy]:
     labels = turn.labels
     return [entry for entry in entries if applies(entry.scope, labels)]

@@ -9,27 +9,27 @@ from etude.llm.errors import ModelError
 from etude.llm.questions import Question, T
 from etude.memory.facts import Facts
 from etude.store.conversations import key_of
-from etude.strategies.index import Entry, StrategyIndex
+from etude.strategies.index import IndexedStrategy, StrategyIndex
 from etude.strategies.motivation import Motivation, motivation_for
-from etude.strategies.state import Mind, Outcome, Ruling, Suspended
-from etude.strategies.working_memory import Recent
+from etude.strategies.state import ConversationState, Ruling, RulingOutcome, Suspended
+from etude.strategies.working_memory import WorkingMemory
 
 
 @dataclass
-class Deliberation:
+class AdvisorTurn:
     index: StrategyIndex
     facts: Facts
-    recent: Recent
+    recent: WorkingMemory
     scope: Scope
     conversation: str | None
     level: str
     has_model: bool
-    mind: Mind
+    mind: ConversationState
     waiting: list[Suspended]
     """What the turn before left open."""
     raised: set[str] = field(default_factory=set)
     """The strategies that this turn called to mind."""
-    standing: list[Entry] = field(default_factory=list)
+    standing: list[IndexedStrategy] = field(default_factory=list)
     rulings: dict[str, Ruling] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
@@ -44,10 +44,10 @@ class Deliberation:
     def asked(self) -> list[Suspended]:
         return [one for one in self.waiting if one.question]
 
-    def motivation(self, entry: Entry | None = None) -> Motivation:
+    def motivation(self, entry: IndexedStrategy | None = None) -> Motivation:
         return motivation_for(self.level, entry.strategy.priority if entry else None)
 
-    def rule(self, entry: Entry, outcome: Outcome, reason: str) -> None:
+    def rule(self, entry: IndexedStrategy, outcome: RulingOutcome, reason: str) -> None:
         self.rulings[entry.name] = Ruling(name=entry.name, outcome=outcome, reason=reason)
 
     def ask(self, question: Question[T]) -> Generator[Question[T], Any, T | None]:

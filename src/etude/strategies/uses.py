@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from etude.llm.transcripts import estimate_tokens
 from etude.store.database import Store
 from etude.store.uses import Occasion, Use, drawn, may_withhold, record_uses
-from etude.strategies.index import Entry
+from etude.strategies.index import IndexedStrategy
 
 
-def put_to_use(store: Store, occasion: Occasion, texts: Iterable[tuple[Entry, str]]) -> set[str]:
+def put_to_use(
+    store: Store, occasion: Occasion, texts: Iterable[tuple[IndexedStrategy, str]]
+) -> set[str]:
     """Record a use of each, and name those that this conversation goes without, for the holdout."""
     uses = []
     for entry, text in texts:

@@ -17,7 +17,7 @@ SHORT_REPLY = 15  # words
 
 
 @dataclass(frozen=True)
-class Recent:
+class WorkingMemory:
     said: tuple[str, ...]
     """The user's last messages, newest first."""
     asked: str
@@ -50,7 +50,7 @@ class Recent:
         return len(self.said) > 1 and bool(self.questions) and is_short and not moves_on
 
 
-def recent_in(turns: Sequence[Turn]) -> Recent:
+def recent_in(turns: Sequence[Turn]) -> WorkingMemory:
     spoken = [turn for turn in turns if turn.role != "system"]
     runs = [list(run) for _, run in groupby(spoken, lambda turn: turn.role)]
     theirs = [at for at, run in enumerate(runs) if run[0].role == "user"]
@@ -59,7 +59,7 @@ def recent_in(turns: Sequence[Turn]) -> Recent:
     calls = [call for run in runs[last + 1 :] for turn in run for call in turn.calls]
     drafts = [turn.text for turn in spoken if turn.role == "assistant" and turn.text]
     asked = _text(runs[last - 1]) if last > 0 else ""
-    return Recent(
+    return WorkingMemory(
         said,
         asked,
         draft=drafts[-1][:MAX_DRAFT] if drafts else "",

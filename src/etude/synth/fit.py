@@ -14,7 +14,7 @@ from etude.skills.preconditions import Preconditions
 from etude.skills.request import Request
 from etude.synth.examples import Example
 from etude.synth.grouping.routes import routes_among
-from etude.synth.preconditions.shapes import Run, shape_of_requests, shapes_of
+from etude.synth.preconditions.shapes import ObservedRun, shape_of_requests, shapes_of
 from etude.synth.procedure.induction import Procedure, induce
 from etude.synth.requests.slots import name_slots, wording_key
 from etude.synth.requests.wordings import request_of
@@ -22,7 +22,7 @@ from etude.synth.traceability import untraceable
 from etude.text.lexicon import CONDITIONS, words_among
 from etude.tools.policy import Policy
 from etude.verify.gate import ENOUGH_TASKS
-from etude.verify.replay import Trial, replay_task
+from etude.verify.replay import Replay, replay_task
 
 # A large kind is learned from a sample, which the examples that it does not fit then join.
 SAMPLE = 120
@@ -59,7 +59,7 @@ class Fit:
     examples: Sequence[Example]
     pipeline: Pipeline | None
     flaw: str | None = None
-    trials: dict[Example, Trial] = field(default_factory=dict)
+    trials: dict[Example, Replay] = field(default_factory=dict)
     unconfirmed: Sequence[Example] = ()
     """Those whose wording no replay shows to mean this procedure. It does not answer them."""
 
@@ -145,7 +145,9 @@ def _preconditions(
     """One run cannot show what varies, so a pipeline that a model sketched from one has none."""
     if len({example.task for example in examples}) < 2:
         return Preconditions()
-    runs = [Run(e.task, e.request, e.today, [move.call for move in e.moves]) for e in examples]
+    runs = [
+        ObservedRun(e.task, e.request, e.today, [move.call for move in e.moves]) for e in examples
+    ]
     tools = [step.tool for step in steps_in(procedure.steps)]
     # The values that are passed on have their own checks, as slots and as amounts.
     passed = [slot.field for name, slot in request.slots.items() if name in used]
@@ -240,13 +242,13 @@ def _without_outliers(sample: Sequence[Example]) -> Procedure:
 
 def _replayed(
     pipeline: Pipeline, examples: Sequence[Example], policy: Policy
-) -> dict[Example, Trial]:
+) -> dict[Example, Replay]:
     dispatcher = dispatcher_of(pipeline, policy)
     return {example: replay_task(dispatcher, example.episode) for example in examples}
 
 
 def _confirmed(
-    pipeline: Pipeline, trials: dict[Example, Trial], policy: Policy
+    pipeline: Pipeline, trials: dict[Example, Replay], policy: Policy
 ) -> dict[Example, None]:
     """Return the examples whose wording some run shows to mean this procedure, in their order."""
     dispatcher = dispatcher_of(pipeline, policy)

@@ -6,7 +6,7 @@ from itertools import combinations
 from etude.dsl.terms import Term, conjuncts, joined, negation
 from etude.synth import costs
 from etude.synth.costs import Explanation, simplest
-from etude.synth.predicates import Rows, Test, tests_for
+from etude.synth.predicates import Predicate, Rows, tests_for
 from etude.synth.values.column import MISSING
 from etude.synth.values.table import Table, value_in
 
@@ -66,7 +66,7 @@ def _conjunctions(table: Table, yes: Rows, no: Rows, own_only: bool) -> Iterator
             )
 
 
-def _covers(tests: list[Test], size: int, rows: int) -> Iterator[tuple[Test, ...]]:
+def _covers(tests: list[Predicate], size: int, rows: int) -> Iterator[tuple[Predicate, ...]]:
     for parts in combinations(sorted(tests, key=lambda test: test.cost), size):
         if sum(len(part.rules_out) for part in parts) < rows:
             continue
@@ -75,6 +75,6 @@ def _covers(tests: list[Test], size: int, rows: int) -> Iterator[tuple[Test, ...
             yield parts
 
 
-def _alone(test: Test, parts: tuple[Test, ...]) -> list[int]:
+def _alone(test: Predicate, parts: tuple[Predicate, ...]) -> list[int]:
     """The rows that only this test rules out. The others say nothing about where its line is."""
     return sorted(test.rules_out.difference(*(p.rules_out for p in parts if p is not test)))

@@ -22,7 +22,7 @@ MAX_COMPARED = 24
 
 
 @dataclass(frozen=True)
-class Test:
+class Predicate:
     rules_out: frozenset[int]
     cost: float
     column: Column | None
@@ -30,7 +30,7 @@ class Test:
     """The condition, given the rows that it alone must rule out. It is unsure of all between."""
 
 
-def tests_for(table: Table, yes: Rows, no: Rows, own_only: bool = False) -> list[Test]:
+def tests_for(table: Table, yes: Rows, no: Rows, own_only: bool = False) -> list[Predicate]:
     """With `own_only`, just the tests that look at the row's own item."""
     columns = table.own if own_only else table.columns
     tests = [
@@ -51,11 +51,11 @@ def tests_for(table: Table, yes: Rows, no: Rows, own_only: bool = False) -> list
     return [test for test in tests if test.rules_out]
 
 
-def _fixed(rules_out: Rows, cost: float, column: Column | None, term: Term) -> Test:
-    return Test(frozenset(rules_out), cost, column, lambda rows: term)
+def _fixed(rules_out: Rows, cost: float, column: Column | None, term: Term) -> Predicate:
+    return Predicate(frozenset(rules_out), cost, column, lambda rows: term)
 
 
-def _presence(column: Column, yes: Rows, no: Rows) -> Iterator[Test]:
+def _presence(column: Column, yes: Rows, no: Rows) -> Iterator[Predicate]:
     """Failed or not, empty or not, given or not."""
     term = column.term
     if not is_op(term, "error", "slot", "get", "result", "item", "flat", "only"):
@@ -76,7 +76,7 @@ def _presence(column: Column, yes: Rows, no: Rows) -> Iterator[Test]:
         yield _fixed(others, cost + column.cost, column, test if wanted else negation(test))
 
 
-def _category(column: Column, yes: Rows, no: Rows) -> Iterator[Test]:
+def _category(column: Column, yes: Rows, no: Rows) -> Iterator[Predicate]:
     if not column.is_category or MISSING in (seen := {column.meanings[row] for row in yes}):
         return
     others = [row for row in no if column.meanings[row] not in seen and row not in column.gaps]
@@ -94,10 +94,10 @@ def _category(column: Column, yes: Rows, no: Rows) -> Iterator[Test]:
         cost += costs.NUMBER_AS_LABEL
     if is_status:
         cost -= costs.STATUS_DISCOUNT
-    yield Test(frozenset(others), cost, column, build)
+    yield Predicate(frozenset(others), cost, column, build)
 
 
-def _threshold(column: Column, yes: Rows, no: Rows) -> Iterator[Test]:
+def _threshold(column: Column, yes: Rows, no: Rows) -> Iterator[Predicate]:
     ranks = column.ranks
     if ranks[yes[0]] is None or column.is_dated or column.is_timestamp:
         # A date is old or new only beside today's
@@ -126,10 +126,10 @@ def _threshold(column: Column, yes: Rows, no: Rows) -> Iterator[Test]:
         at_zero = high == 0 if build is at_most else all(ranks[row] == 0 for row in rows)
         at_zero = at_zero and not is_op(column.term, "days_between")
         cost = costs.THRESHOLD_AT_ZERO if at_zero else costs.THRESHOLD
-        yield Test(frozenset(rows), cost + column.cost, column, build)
+        yield Predicate(frozenset(rows), cost + column.cost, column, build)
 
 
-def _comparisons(table: Table, yes: Rows, no: Rows, own_only: bool = False) -> Iterator[Test]:
+def _comparisons(table: Table, yes: Rows, no: Rows, own_only: bool = False) -> Iterator[Predicate]:
     """Tests between two values. Both `<` and `≤` are kept until the examples show a draw."""
     columns = sorted((c for c in table.columns if len(c.distinct) > 0), key=lambda c: c.cost)
     own = set(table.own if own_only else columns)
@@ -148,7 +148,7 @@ def _comparisons(table: Table, yes: Rows, no: Rows, own_only: bool = False) -> I
 
 def _orders(
     a: Column, b: Column, left: list[Value], right: list[Value], yes: Rows, no: Rows
-) -> Iterator[Test]:
+) -> Iterator[Predicate]:
     if any(left[row] is None or right[row] is None or left[row] > right[row] for row in yes):
         return
     both = [row for row in no if left[row] is not None and right[row] is not None]
@@ -162,7 +162,7 @@ def _orders(
     yield _fixed([row for row in both if left[row] > right[row]], cost, a, at_most)
 
 
-def _matches(a: Column, b: Column, yes: Rows, no: Rows) -> Iterator[Test]:
+def _matches(a: Column, b: Column, yes: Rows, no: Rows) -> Iterator[Predicate]:
     """A relation that holds on no row can rule none out, and most are such."""
     asked = is_op(b.term, "slot")
     if not asked and (a.distinct.keys() | b.distinct.keys()) <= {"True", "False", None, 0, 1}:
@@ -186,7 +186,7 @@ def _matches(a: Column, b: Column, yes: Rows, no: Rows) -> Iterator[Test]:
             )
 
 
-def _membership(table: Table, collection: Column, yes: Rows, no: Rows) -> Iterator[Test]:
+def _membership(table: Table, collection: Column, yes: Rows, no: Rows) -> Iterator[Predicate]:
     """A value is in a list: a tag among an item's tags, or an item among those asked for."""
     sets = [
         {meaning(item) for item in items}
@@ -224,7 +224,7 @@ def words_of(table: Table, row: int) -> set[str]:
     return set() if said is MISSING else set(words(said)) - GRAMMAR
 
 
-def _wording(table: Table, yes: Rows, no: Rows) -> Iterator[Test]:
+def _wording(table: Table, yes: Rows, no: Rows) -> Iterator[Predicate]:
     """The request has words that only the one side's requests have."""
     by_example = {table.rows[row].example: row for row in (*yes, *no)}
     said = {example: words_of(table, row) for example, row in by_example.items()}

@@ -13,7 +13,7 @@ from etude.synth.grouping.clusters import clusters_of
 from etude.synth.preconditions.counter_examples import restrained
 from etude.tools.policy import Policy
 from etude.verify.gate import ENOUGH_TASKS, FOLDS, Verdict, folds, judge_tasks, more_tasks
-from etude.verify.replay import Trial, replay_task
+from etude.verify.replay import Replay, replay_task
 
 FEWER_FOLDS = 3
 TASKS_TO_SPARE = 21
@@ -61,7 +61,7 @@ def _tested(found: Fit, rivals: Rivals, context: Context) -> Compiled:
 
 def _trials(
     pipeline: Pipeline, runs: Rivals, policy: Policy
-) -> Iterator[tuple[str, Episode, Trial]]:
+) -> Iterator[tuple[str, Episode, Replay]]:
     """Yield a trial for each run that the pipeline takes up."""
     dispatcher = dispatcher_of(pipeline, policy)
     for task, attempts in runs.items():
@@ -106,7 +106,9 @@ def _cross_validated(
                 _with_restraints(learned, seen, context.policy), context.policy
             )
         for example in unseen:
-            trial = replay_task(dispatcher, example.episode) if dispatcher else Trial("handed back")
+            trial = (
+                replay_task(dispatcher, example.episode) if dispatcher else Replay("handed back")
+            )
             verdicts[example.task] += [trial.verdict] if trial.verdict else []
     # Past the sample, and among its rivals, only a run that it gets wrong says something new.
     for task, _, trial in _trials(pipeline, rivals, context.policy):

@@ -18,7 +18,7 @@ from etude.text.values import CHUNK, DATE, EMAIL, NUMBER
 
 _NAME = r"[A-ZÀ-Þ][a-zß-ÿ]+(?:[-']?[A-Z][a-zß-ÿ]+)?"
 
-LONGEST_REMEMBERED = 4000  # characters
+MAX_REMEMBERED = 4000  # characters
 
 LIKE = "code like"
 """The form whose `prefix` is a whole pattern, from `mask_of`."""
@@ -54,7 +54,7 @@ _NOISE = re.compile(r"\w*(?:error|exception)s?|false|true|null|none|ok|success|m
 
 def find(text: str, form: str, before: str, after: str, prefix: str, length: int) -> list[str]:
     """Every value of a form, in order. A `length` of 0 allows any; a newline is a line's edge."""
-    search = _remembered if len(text) <= LONGEST_REMEMBERED else _matches
+    search = _remembered if len(text) <= MAX_REMEMBERED else _matches
     matches = search(_pattern(form, before, after, prefix, has_han(text)), text)
     return [match for match in matches if not length or len(match) == length]
 

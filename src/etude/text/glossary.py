@@ -11,7 +11,7 @@ from functools import cache, lru_cache
 from importlib.resources import files
 
 SENSES = 2
-LONGEST_WORD = 6  # characters
+MAX_WORD = 6  # characters
 MAX_TEXT = 400  # more than the embedder reads
 
 _HAN = re.compile("[\u3400-\u9fff]+")
@@ -42,7 +42,7 @@ def opens_with_a_surname(text: str) -> bool:
 
 def opens_with_a_verb(text: str) -> bool:
     """Return whether the first word, by the longest match, usually means "to" do something."""
-    sizes = range(min(LONGEST_WORD, len(text)), 0, -1)
+    sizes = range(min(MAX_WORD, len(text)), 0, -1)
     word = next((text[:size] for size in sizes if is_word(text[:size])), None)
     if word is None or word[0] in _PARTICLES:
         return False
@@ -54,7 +54,7 @@ def _words(run: str) -> Iterator[str]:
     """The longest match, taken from the end, which errs less often than from the start."""
     found, end = [], len(run)
     while end:
-        sizes = range(min(LONGEST_WORD, end), 1, -1)
+        sizes = range(min(MAX_WORD, end), 1, -1)
         size = next((size for size in sizes if _entries(run[end - size : end])), 1)
         found.append(run[end - size : end])
         end -= size

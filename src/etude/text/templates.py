@@ -25,7 +25,7 @@ _SMALL_WORDS = CAUTION | GRAMMAR | COURTESY
 
 Template = Sequence[tuple[str, str | None]]
 """Pairs of literal text and the variable after it."""
-Binding = tuple[tuple[str, str], ...]
+TemplateValues = tuple[tuple[str, str], ...]
 
 
 def pieces(text: str) -> list[Token]:
@@ -61,10 +61,10 @@ def match(template: Template, text: str) -> dict[str, str] | None:
     literals = [[piece.text for piece in pieces(literal)] for literal, _ in template]
     while literals[-1] and literals[-1][-1] in FULL_STOPS:
         literals[-1].pop()
-    ways: dict[int, list[Binding]] = {0: [()]}
+    ways: dict[int, list[TemplateValues]] = {0: [()]}
     for (_, name), literal, after in zip(template, literals, [*literals[1:], []], strict=True):
         quote = after[0] if after[:1] == literal[-1:] and QUOTES.intersection(after[:1]) else None
-        reached: defaultdict[int, list[Binding]] = defaultdict(list)
+        reached: defaultdict[int, list[TemplateValues]] = defaultdict(list)
         for position, bindings in ways.items():
             start = position + len(literal)
             if [piece.text for piece in given[position:start]] != literal:

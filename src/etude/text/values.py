@@ -9,7 +9,7 @@ from typing import Literal
 
 from etude.text.tokens import ALPHANUMERIC, HAN, LETTER, fold, has_han
 
-Kind = Literal[
+ValueKind = Literal[
     "number",
     "date",
     "written date",
@@ -152,12 +152,12 @@ def _in_utc(moment: str) -> str | None:
         return None
 
 
-def kinds_in(text: str) -> set[Kind]:
+def kinds_in(text: str) -> set[ValueKind]:
     """What a value is made of, piece by piece."""
     return set((_remembered_kinds if len(text) < 200 else _kinds_in)(text))
 
 
-def _kinds_in(text: str) -> set[Kind]:
+def _kinds_in(text: str) -> set[ValueKind]:
     if re.fullmatch(DATE, text):
         return {"date" if to_date(text) == text else "written date"}
     if re.fullmatch(TIME, text):
@@ -170,9 +170,9 @@ def _kinds_in(text: str) -> set[Kind]:
 _remembered_kinds = lru_cache(maxsize=16384)(_kinds_in)
 
 
-def layout_of(text: str) -> list[Kind | Literal[","]]:
+def layout_of(text: str) -> list[ValueKind | Literal[","]]:
     """Its kinds and commas in order, with a run of one kind as one: number, name, comma, name."""
-    parts: list[Kind | Literal[","]] = []
+    parts: list[ValueKind | Literal[","]] = []
     for piece in _PIECE.findall(text):
         if any(c.isalnum() for c in piece):
             parts.append(_kind_of(piece.strip(",;:!?()\"'，。！？")))
@@ -182,7 +182,7 @@ def layout_of(text: str) -> list[Kind | Literal[","]]:
 
 
 @lru_cache(maxsize=4096)
-def _kind_of(piece: str) -> Kind:
+def _kind_of(piece: str) -> ValueKind:
     if has_han(piece):
         return "chinese"
     if _WRITTEN_NUMBER.fullmatch(piece.rstrip(".")):

@@ -16,7 +16,7 @@ Confirm = Callable[[Call], bool | Awaitable[bool]]
 
 
 @dataclass(frozen=True)
-class Use:
+class ToolUse:
     """Answered by the call with its result."""
 
     toolbox: Toolbox
@@ -32,13 +32,13 @@ class Permission:
 
 
 T = TypeVar("T")
-Effect = Use | Permission | Question[Any] | NextTurn
+Effect = ToolUse | Permission | Question[Any] | NextTurn
 Work = Generator[Effect, Any, T]
 
 
 def perform(work: Work[T], models: Models) -> T:
     def supply(effect: Effect) -> object:
-        if isinstance(effect, Use):
+        if isinstance(effect, ToolUse):
             return effect.toolbox.call(effect.call)
         if isinstance(effect, Permission):
             if inspect.isawaitable(allowed := effect.confirm(effect.call)):
@@ -60,7 +60,7 @@ def perform(work: Work[T], models: Models) -> T:
 
 async def aperform(work: Work[T], models: Models) -> T:
     async def supply(effect: Effect) -> object:
-        if isinstance(effect, Use):
+        if isinstance(effect, ToolUse):
             return await effect.toolbox.acall(effect.call)
         if isinstance(effect, Permission):
             allowed = effect.confirm(effect.call)

@@ -29,7 +29,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeou
 from etude.episodes.results import data_in
 from etude.errors import EtudeError
 from etude.llm.questions import ToolSpec
-from etude.tools.mcp_servers import Server, Source, servers_in
+from etude.tools.mcp_servers import Server, ServerSource, servers_in
 from etude.tools.toolbox import Tool
 
 START_SECONDS = 60
@@ -94,7 +94,7 @@ class Connections:
         return tools
 
 
-def mcp_tools(*servers: Source, timeout: float = 60, prefix: str = "") -> Connections:
+def mcp_tools(*servers: ServerSource, timeout: float = 60, prefix: str = "") -> Connections:
     """A context manager that connects to MCP servers, and gives their tools as functions by name.
 
     A server is a URL, a command line, a settings file such as `.mcp.json`, or such a file's

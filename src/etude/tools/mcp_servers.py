@@ -14,7 +14,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from etude.errors import EtudeError
 
-Source = str | os.PathLike[str] | Mapping[str, Any]
+ServerSource = str | os.PathLike[str] | Mapping[str, Any]
 
 TABLES = ("mcpServers", "servers", "mcp_servers")  # Claude and Cursor, VS Code, Codex
 OWN_ARGUMENTS = ["-m", "etude", "mcp"]
@@ -40,7 +40,7 @@ class Server(BaseModel):
     bearer_token_env_var: str = ""
 
 
-def servers_in(source: Source) -> list[Server]:
+def servers_in(source: ServerSource) -> list[Server]:
     if isinstance(source, Mapping):
         return _listed(source, "The MCP settings")
     text = os.fspath(source).strip()

@@ -27,7 +27,7 @@ _ARGUMENTS = TypeAdapter(dict[str, JsonValue])
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class ProgramCase:
     call: Call
     """Of the program, by the name that callers use."""
     ground: Episode | Task
@@ -111,23 +111,27 @@ def note_failure(
     if end.is_bug and skill.author != PERSON:
         call = Call(name=function_name(skill.name), arguments=to_jsonable_python(arguments))
         run = episode_of(written(call), made, f"It failed: {end.reason}", scope)
-        add_cases(store, FAILURES, [Case(call, run.model_copy(update={"success": False}), True)])
+        add_cases(
+            store, FAILURES, [ProgramCase(call, run.model_copy(update={"success": False}), True)]
+        )
 
 
-def load_suites(store: Store) -> dict[str, list[Case]]:
+def load_suites(store: Store) -> dict[str, list[ProgramCase]]:
     """The tests of each program in each scope, as recorded runs."""
-    suites: dict[str, list[Case]] = {}
+    suites: dict[str, list[ProgramCase]] = {}
     with store.reading() as db:
         for suite, id, findings in load_tests(db):
             kept = _Kept.model_validate(findings)
             for run in load_episodes(db, [id]):
                 suites.setdefault(suite, []).append(
-                    Case(kept.call, run, kept.is_seen, kept.read_only)
+                    ProgramCase(kept.call, run, kept.is_seen, kept.read_only)
                 )
     return suites
 
 
-def add_cases(store: Store, suite: str, cases: Sequence[Case], replaces: bool = False) -> None:
+def add_cases(
+    store: Store, suite: str, cases: Sequence[ProgramCase], replaces: bool = False
+) -> None:
     """The runs that Etude made itself are stored as episodes. The others are stored already."""
     runs = [(case, case.ground) for case in cases if isinstance(case.ground, Episode)]
     add_episodes(store, [run for _, run in runs if all(t.by_etude for t in run.turns if t.calls)])

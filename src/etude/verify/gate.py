@@ -18,8 +18,8 @@ FOLDS = 5
 
 SAFE_BOUND = 0.81
 """Fifteen tasks out of fifteen clear this, and fourteen do not."""
-MOST_WRONG = 0.05
-LEAST_DONE = 0.4
+MAX_WRONG = 0.05
+MIN_DONE = 0.4
 ENOUGH_TELLING = 3
 
 READ_BOUND = 0.4
@@ -90,11 +90,11 @@ def judge_tasks(
     lacks = None
     if tasks < ENOUGH_TASKS:
         lacks = more_tasks(tasks)
-    elif bound < SAFE_BOUND or wrong > MOST_WRONG * tasks:
+    elif bound < SAFE_BOUND or wrong > MAX_WRONG * tasks:
         lacks = (
             f"it went wrong on {wrong} of {tasks} unseen tasks, and needs more of its rare cases"
         )
-    elif right < LEAST_DONE * tasks:
+    elif right < MIN_DONE * tasks:
         lacks = f"it finished only {right} of {tasks} unseen tasks; it needs more examples"
     return Evidence(
         support=tasks,

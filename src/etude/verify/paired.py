@@ -17,7 +17,7 @@ from etude.progress import Progress, silently
 from etude.statistics.intervals import mean
 from etude.statistics.paired import Pairs, Verdict
 from etude.store.database import Store
-from etude.store.evaluations import Tested, add_evaluation
+from etude.store.evaluations import StoredEvaluation, add_evaluation
 from etude.store.skills import find_skill
 from etude.store.uses import off_the_record
 from etude.store.working_copy import sync
@@ -72,13 +72,13 @@ class Evaluation:
         return "\n".join(report(self))
 
 
-class Run(NamedTuple):
+class TrialRun(NamedTuple):
     success: bool
     cost: float | None
     seconds: float
 
 
-Outcomes = Mapping[tuple[int, bool], Run | Exception]
+Outcomes = Mapping[tuple[int, bool], TrialRun | Exception]
 """By a task's place in the list, and whether the skill was used."""
 
 
@@ -104,7 +104,7 @@ def compare(trial: Trial, tasks: Iterable[Any], progress: Progress = silently) -
 def tried(
     trial: Trial, tasks: Sequence[Any], places: Sequence[int], progress: Progress
 ) -> Outcomes:
-    outcomes: dict[tuple[int, bool], Run | Exception] = {}
+    outcomes: dict[tuple[int, bool], TrialRun | Exception] = {}
     chance = random.Random()
     with off_the_record():
         for done, at in enumerate(places):
@@ -127,10 +127,10 @@ def keep(
     against: int | None = None,
     how: str = "",
     at: float | None = None,
-) -> Tested:
+) -> StoredEvaluation:
     counts = found.tasks, len(found.better), len(found.worse), len(found.errors)
     figures = found.verdict, found.effect, *found.interval, *counts, found.cost_change
-    tested = Tested(at or time.time(), *figures, against, how)
+    tested = StoredEvaluation(at or time.time(), *figures, against, how)
     if found.tasks:
         with store.writing() as db:
             add_evaluation(db, name, version, tested)
@@ -220,7 +220,7 @@ def checked_tasks(tasks: Iterable[Any]) -> list[Any]:
     return listed
 
 
-def _run(trial: Trial, task: Any, with_skill: bool) -> Run:
+def _run(trial: Trial, task: Any, with_skill: bool) -> TrialRun:
     start = time.perf_counter()
     given: Any = trial(task, with_skill)
     seconds = time.perf_counter() - start
@@ -228,7 +228,7 @@ def _run(trial: Trial, task: Any, with_skill: bool) -> Run:
     # A score of 0.5 or a forgotten `return` would otherwise pass for a verdict.
     if success not in (True, False) or not (cost is None or _is_number(cost)):
         raise TypeError(f"the trial gave {given!r:.80}, not True, False or (success, cost)")
-    return Run(bool(success), None if cost is None else float(cost), seconds)
+    return TrialRun(bool(success), None if cost is None else float(cost), seconds)
 
 
 def _is_number(value: object) -> bool:
@@ -239,7 +239,9 @@ def summed_up(tasks: Sequence[Any], outcomes: Outcomes) -> Evaluation:
     both = (
         (task, outcomes.get((n, True)), outcomes.get((n, False))) for n, task in enumerate(tasks)
     )
-    whole = [(task, a, b) for task, a, b in both if isinstance(a, Run) and isinstance(b, Run)]
+    whole = [
+        (task, a, b) for task, a, b in both if isinstance(a, TrialRun) and isinstance(b, TrialRun)
+    ]
     errors = [
         TrialError(tasks[at], with_skill, error)
         for at, with_skill in sorted(outcomes)

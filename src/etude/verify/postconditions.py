@@ -8,7 +8,14 @@ from etude.episodes.episode import Call, Episode, Scope
 from etude.episodes.results import data_in
 from etude.runtime.checks import leaves
 from etude.runtime.sandbox.linker import Linked
-from etude.runtime.sandbox.programs import Ending, Failed, Parameters, Returned, drive, steps_of
+from etude.runtime.sandbox.programs import (
+    Failed,
+    Parameters,
+    ProgramEnding,
+    Returned,
+    drive,
+    steps_of,
+)
 from etude.runtime.stepper import HandBack
 from etude.settings import Limits
 from etude.text.templates import pieces
@@ -16,7 +23,7 @@ from etude.text.values import to_number
 from etude.tools.environment import Task, World
 from etude.tools.policy import Policy
 from etude.tools.toolbox import Toolbox, as_result
-from etude.verify.cases import Case, written
+from etude.verify.cases import ProgramCase, written
 from etude.verify.gate import Verdict
 from etude.verify.replay import Recording
 
@@ -25,9 +32,9 @@ MAX_FACT = 200  # characters
 
 
 @dataclass(frozen=True)
-class Outcome:
-    case: Case
-    end: Ending
+class CaseOutcome:
+    case: ProgramCase
+    end: ProgramEnding
     made: Sequence[Call]
     verdict: Verdict = "handed back"
     why: str = ""
@@ -55,9 +62,9 @@ class Bench:
     world: World | None = None
     scope: Scope = field(default_factory=dict)
     """Whose episodes the environment stands for."""
-    _ran: dict[tuple[object, ...], Outcome] = field(default_factory=dict)
+    _ran: dict[tuple[object, ...], CaseOutcome] = field(default_factory=dict)
 
-    def run(self, linked: Linked, case: Case, tools: Collection[str]) -> Outcome:
+    def run(self, linked: Linked, case: ProgramCase, tools: Collection[str]) -> CaseOutcome:
         if isinstance(run := case.ground, Episode):
             return self._replay(linked, case, run, [c for c in run.calls if c.name in tools])
         # An environment is slow, and each round of a practice asks for the same tests again.
@@ -66,12 +73,12 @@ class Bench:
             self._ran[key] = self._rehearse(linked, case, run)
         return replace(self._ran[key], case=case)
 
-    def policy_for(self, case: Case) -> Policy:
+    def policy_for(self, case: ProgramCase) -> Policy:
         """For a replay, in which no write is real."""
         own = self.world.policy.read_only if self.world else ()
         return Policy((*self.policy.read_only, *own, *case.read_only), may_write=("*",))
 
-    def hides_failure(self, linked: Linked, passed: Outcome, tool: str) -> bool:
+    def hides_failure(self, linked: Linked, passed: CaseOutcome, tool: str) -> bool:
         """Whether a run that passed still ends as if all were well when this tool fails."""
         recording = Recording(passed.made, self.policy_for(passed.case))
 
@@ -86,15 +93,17 @@ class Bench:
     def _drive(
         self,
         linked: Linked,
-        case: Case,
+        case: ProgramCase,
         parameters: Parameters,
         answer: Callable[[Call], Call | HandBack],
         policy: Policy | None = None,
-    ) -> tuple[Ending, list[Call]]:
+    ) -> tuple[ProgramEnding, list[Call]]:
         policy = policy or self.policy_for(case)
         return drive(steps_of(linked, case.call.arguments, parameters, policy, self.limits), answer)
 
-    def _replay(self, linked: Linked, case: Case, run: Episode, calls: Sequence[Call]) -> Outcome:
+    def _replay(
+        self, linked: Linked, case: ProgramCase, run: Episode, calls: Sequence[Call]
+    ) -> CaseOutcome:
         policy = self.policy_for(case)
         recording, strange = Recording(calls, policy), []
 
@@ -104,7 +113,7 @@ class Bench:
             strange.append(call)
             return HandBack(f"it called {written(call)}, and the recorded run did not")
 
-        outcome = Outcome(case, *self._drive(linked, case, _parameters(calls), answer))
+        outcome = CaseOutcome(case, *self._drive(linked, case, _parameters(calls), answer))
         if not isinstance(outcome.end, Returned) or case.is_failure:
             is_wrong = not case.is_failure and any(policy.is_write(call.name) for call in strange)
             verdict: Verdict = "wrong" if is_wrong else "handed back"
@@ -119,13 +128,13 @@ class Bench:
         wrote = any(policy.is_write(call.name) for call in outcome.made)
         return replace(outcome, verdict="right", is_telling=wrote)
 
-    def _rehearse(self, linked: Linked, case: Case, task: Task) -> Outcome:
+    def _rehearse(self, linked: Linked, case: ProgramCase, task: Task) -> CaseOutcome:
         world = self.world
         assert world
         toolbox = Toolbox(world.start(task))
         needs_work = not world.check(task, "")
         ran = self._drive(linked, case, toolbox.parameters, toolbox.call, world.policy)
-        outcome = Outcome(case, *ran)
+        outcome = CaseOutcome(case, *ran)
         passed = world.check(task, outcome.answer)
         if not isinstance(outcome.end, Returned):
             # Only the check can vouch for a write, and one that was refused was still attempted.
@@ -152,7 +161,7 @@ def facts_of(run: Episode) -> list[Value]:
     return []
 
 
-def _by_answer(outcome: Outcome, run: Episode) -> Outcome:
+def _by_answer(outcome: CaseOutcome, run: Episode) -> CaseOutcome:
     """A program that only reads must return what the agent told the user."""
     facts, returned = facts_of(run), _Text(outcome.answer)
     if not facts:

@@ -12,19 +12,19 @@ from etude.skills.skill import Evidence, Skill
 from etude.store.database import Store
 from etude.store.skills import load_skills
 from etude.tools.policy import LIBRARY_TOOLS, Policy
-from etude.verify.cases import FAILURES, Case, load_suites
+from etude.verify.cases import FAILURES, ProgramCase, load_suites
 from etude.verify.gate import Verdict, judge_program
-from etude.verify.postconditions import Bench, Outcome
+from etude.verify.postconditions import Bench, CaseOutcome
 
 
 @dataclass
 class Proof:
     """What the tests of one version showed. Nothing carries over from an earlier version."""
 
-    outcomes: list[Outcome] = field(default_factory=list)
+    outcomes: list[CaseOutcome] = field(default_factory=list)
     flaw: str | None = None
     """What bars it, however many tests it passes. It is stored, so it names no value of a run."""
-    fault: Outcome | None = None
+    fault: CaseOutcome | None = None
     """The run that shows the flaw."""
 
     @property
@@ -46,7 +46,7 @@ class Proof:
         is_live = any(not isinstance(one.case.ground, Episode) for one in unseen or self.outcomes)
         return judge_program(verdicts, len(telling), is_live, self.flaw)
 
-    def found(self, flaw: str, fault: Outcome | None) -> "Proof":
+    def found(self, flaw: str, fault: CaseOutcome | None) -> "Proof":
         self.flaw, self.fault = flaw, fault
         return self
 
@@ -56,7 +56,7 @@ def prove(
     catalogue: Catalogue,
     scope: Scope,
     tools: Collection[str],
-    cases: Iterable[Case],
+    cases: Iterable[ProgramCase],
     bench: Bench,
 ) -> Proof:
     """Test these skills, which the catalogue holds. The first case is the run that they came from.
@@ -118,7 +118,7 @@ def tools_in(runs: Iterable[Episode], catalogue: Catalogue) -> set[str]:
     return tools.difference(LIBRARY_TOOLS)
 
 
-def _went_wrong(case: Case) -> str:
+def _went_wrong(case: ProgramCase) -> str:
     if isinstance(case.ground, Episode):
         return f"it does not do what the run {case.ground.source or case.ground.id} did"
     return "it went wrong on a task of the environment"

@@ -14,8 +14,8 @@ from etude.dsl.terms import Term, is_op
 from etude.episodes.episode import Call, Episode, Turn
 from etude.episodes.redaction import MARKER
 from etude.runtime.checks import STAND_INS
-from etude.runtime.dispatch import Dispatcher, Match, Move, Runnable
-from etude.runtime.holes import Blank, Opening
+from etude.runtime.dispatch import Dispatcher, PipelineMatch, PipelineMove, Runnable
+from etude.runtime.holes import Hole, ValueHole
 from etude.runtime.stepper import UNRECORDED, Done, Make, doubts_the_request, step
 from etude.skills.pipeline import Pipeline, steps_in
 from etude.text.tokens import fold
@@ -72,28 +72,30 @@ class Recording:
 
 
 @dataclass(frozen=True)
-class Trial:
+class Replay:
     """How a pipeline for a whole task did on one run."""
 
     verdict: Verdict | None
     """None if the run cannot tell, as when the agent took another route."""
     made: Sequence[Call] = ()
     """The calls that the recording answered."""
-    match: Match | None = None
+    match: PipelineMatch | None = None
 
 
-def match_of(dispatcher: Dispatcher, episode: Episode) -> Match | None:
+def match_of(dispatcher: Dispatcher, episode: Episode) -> PipelineMatch | None:
     asked = next((at for at, turn in enumerate(episode.turns) if turn.role == "user"), -1)
     return dispatcher.clear_match(episode.turns[: asked + 1], episode.scope, episode.day)
 
 
-def replay_task(dispatcher: Dispatcher, episode: Episode, loosely: bool = False) -> Trial:
+def replay_task(dispatcher: Dispatcher, episode: Episode, loosely: bool = False) -> Replay:
     if match := match_of(dispatcher, episode):
         return replay_match(match, episode, dispatcher.policy, loosely)
-    return Trial("handed back")
+    return Replay("handed back")
 
 
-def replay_match(match: Match, episode: Episode, policy: Policy, loosely: bool = False) -> Trial:
+def replay_match(
+    match: PipelineMatch, episode: Episode, policy: Policy, loosely: bool = False
+) -> Replay:
     """Right if the pipeline makes the writes that the agent made before it spoke, and no others.
 
     Against a failed run it is wrong to do the same, and nothing follows from doing otherwise.
@@ -106,11 +108,11 @@ def replay_match(match: Match, episode: Episode, policy: Policy, loosely: bool =
     recorded = [comparison.plain(call) for call in _answering_the_request(episode, policy)]
     recording = Recording(recorded, policy)
     made: list[Call] = []
-    answers: dict[Opening, Term] = {}
+    answers: dict[Hole, Term] = {}
     verdict: Verdict | None = None
     while verdict is None:
         decision = step(pipeline, known, made, policy, answers)
-        if isinstance(decision, Blank) and decision.is_composed:
+        if isinstance(decision, ValueHole) and decision.is_composed:
             answers[decision] = ANY_TEXT
         elif isinstance(decision, Make):
             verdict = _answer_all(decision.calls, recording, comparison, loosely, made)
@@ -120,7 +122,7 @@ def replay_match(match: Match, episode: Episode, policy: Policy, loosely: bool =
             verdict = "handed back"
     if verdict == "handed back" and _was_declined_unread(pipeline, recorded, policy):
         verdict = "handed back" if doubts_the_request(pipeline, known, policy) else "wrong"
-    return Trial(_as_evidence(verdict, made, episode, policy), made, match)
+    return Replay(_as_evidence(verdict, made, episode, policy), made, match)
 
 
 def _was_declined_unread(pipeline: Pipeline, recorded: Sequence[Call], policy: Policy) -> bool:
@@ -215,7 +217,7 @@ class _Comparison:
         )
 
 
-class Attempt(NamedTuple):
+class ProposedCall(NamedTuple):
     """A call that a skill made in a replayed conversation."""
 
     skill: Runnable
@@ -224,7 +226,7 @@ class Attempt(NamedTuple):
 
 
 @dataclass
-class Savings:
+class ReplaySavings:
     """What proposing calls before each of an agent's turns would have come to."""
 
     turns: int = 0
@@ -260,8 +262,8 @@ def recorded_reads(episodes: Iterable[Episode], policy: Policy) -> dict[str, str
 
 
 def replay_conversation(
-    dispatcher: Dispatcher, episode: Episode, results: Mapping[str, str], tally: Savings
-) -> list[Attempt]:
+    dispatcher: Dispatcher, episode: Episode, results: Mapping[str, str], tally: ReplaySavings
+) -> list[ProposedCall]:
     """Ask for calls before each of the agent's turns, and add what they come to to the tally.
 
     A read is used if the agent makes it before its next write, and a write if the agent makes it
@@ -295,9 +297,9 @@ class _Conversation:
     dispatcher: Dispatcher
     episode: Episode
     results: Mapping[str, str]
-    tally: Savings
+    tally: ReplaySavings
     history: list[Turn] = field(default_factory=list)
-    attempts: list[Attempt] = field(default_factory=list)
+    attempts: list[ProposedCall] = field(default_factory=list)
 
     def propose_before(self, ahead: list[_Ahead]) -> None:
         for _ in range(MAX_ROUNDS):
@@ -311,7 +313,7 @@ class _Conversation:
             if not answered or None in answered:
                 return
 
-    def _answer(self, move: Move, call: Call, ahead: list[_Ahead]) -> Call | None:
+    def _answer(self, move: PipelineMove, call: Call, ahead: list[_Ahead]) -> Call | None:
         is_write = self.dispatcher.policy.is_write
         turns = takewhile(lambda one: one.turn.calls, ahead) if is_write(call.name) else ahead
         for turn, other in ((one, other) for one in turns for other in one.calls):
@@ -319,13 +321,13 @@ class _Conversation:
                 turn.calls.remove(other)
                 self.tally.used += 1
                 self.tally.writes += is_write(call.name)
-                self.attempts.append(Attempt(move.skill, move.chance, True))
+                self.attempts.append(ProposedCall(move.skill, move.chance, True))
                 return other
             if is_write(other.name) and not is_write(call.name):
                 break
         if is_write(call.name) and self.episode.success is False:
             return None
-        self.attempts.append(Attempt(move.skill, move.chance, False))
+        self.attempts.append(ProposedCall(move.skill, move.chance, False))
         if is_write(call.name):
             self.tally.wrong_writes += 1
             return None

@@ -37,34 +37,34 @@ class Price:
 
 
 @dataclass(frozen=True)
-class Amount:
+class Spending:
     turns: float = 0
     tokens: float = 0
     money: float | None = 0
     """None if it needs a price that is not known."""
 
-    def __add__(self, other: "Amount") -> "Amount":
+    def __add__(self, other: "Spending") -> "Spending":
         money = None if self.money is None or other.money is None else self.money + other.money
-        return Amount(self.turns + other.turns, self.tokens + other.tokens, money)
+        return Spending(self.turns + other.turns, self.tokens + other.tokens, money)
 
-    def __neg__(self) -> "Amount":
-        return Amount(-self.turns, -self.tokens, self.money and -self.money)
+    def __neg__(self) -> "Spending":
+        return Spending(-self.turns, -self.tokens, self.money and -self.money)
 
 
 @dataclass(frozen=True)
 class Balance:
-    made: Amount = Amount()
+    made: Spending = Spending()
     """The turns that Etude made in the model's place."""
-    detours: Amount = Amount()
+    detours: Spending = Spending()
     """Those of no use, and what their results added to later prompts."""
-    prompt: Amount = Amount()
+    prompt: Spending = Spending()
     """Text that skills added to prompts."""
-    steering: Amount = Amount()
+    steering: Spending = Spending()
     """Etude's own model calls during tasks: to plan, to choose a skill, or to fill a slot."""
-    learning: Amount = Amount()
+    learning: Spending = Spending()
 
     @property
-    def net(self) -> Amount:
+    def net(self) -> Spending:
         return self.made + -(self.detours + self.prompt + self.steering + self.learning)
 
     def __add__(self, other: "Balance") -> "Balance":
@@ -174,6 +174,6 @@ def _of_model_calls(db: Connection, store: Store, since: float) -> Iterator[tupl
         yield day, Balance(steering=spent) if in_a_task else Balance(learning=spent)
 
 
-def _priced(turns: float, sent: float, received: float, price: Price | None) -> Amount:
+def _priced(turns: float, sent: float, received: float, price: Price | None) -> Spending:
     money = price.of(sent, received) if price else None
-    return Amount(turns, sent + received, money if sent or received else 0)
+    return Spending(turns, sent + received, money if sent or received else 0)

@@ -17,9 +17,9 @@ from etude.episodes.goals import subepisodes
 from etude.runtime.decision_point import DecisionPoint
 from etude.runtime.dispatch import Dispatcher, Runnable
 from etude.runtime.read_ahead import read_ahead
-from etude.runtime.stepper import Line, Walk
+from etude.runtime.stepper import Frame, Walk
 from etude.skills.call_graph import pipeline_of
-from etude.skills.outline import Branch, Entry, Place, outline
+from etude.skills.outline import Branch, OutlineEntry, OutlinePlace, outline
 from etude.skills.pipeline import Loop, Pipeline, Step
 from etude.skills.skill import Skill
 from etude.store.episodes import load_episodes
@@ -28,16 +28,16 @@ from etude.tools.policy import Policy
 from etude.verify.gate import Verdict
 from etude.verify.replay import match_of, replay_match
 
-Way = Literal["in", "out", "yes", "no", "round", "again", "stop"]
+Branching = Literal["in", "out", "yes", "no", "round", "again", "stop"]
 
-START: Place = ()
-MOST_EPISODES, MOST_BYTES = 100, 3_000_000
+START: OutlinePlace = ()
+MAX_EPISODES, MAX_BYTES = 100, 3_000_000
 
 
 @dataclass
 class Traffic:
     episodes: int = 0
-    passes: Counter[tuple[Place, Way]] = field(default_factory=Counter)
+    passes: Counter[tuple[OutlinePlace, Branching]] = field(default_factory=Counter)
     """A run stops at the start if its request is not understood."""
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     """By episode, for a pipeline that does a whole task."""
@@ -47,10 +47,10 @@ class Traffic:
 
 def replayed(db: Connection, skill: Skill, policy: Policy, share: float = 1) -> Traffic:
     """On the newest episodes that it came from or was used in, up to a share of the limits."""
-    count, name = int(share * MOST_EPISODES), skill.name
+    count, name = int(share * MAX_EPISODES), skill.name
     _, newest = episodes_matching(db, 0, count, source_of=name, used_by=name)
     sizes = zip(newest, accumulate((one.size for one in newest), initial=0), strict=False)
-    ids = [one.id for one, before in sizes if before < share * MOST_BYTES]
+    ids = [one.id for one, before in sizes if before < share * MAX_BYTES]
     return traffic(pipeline_of(skill), dict(zip(ids, load_episodes(db, ids), strict=True)), policy)
 
 
@@ -101,15 +101,15 @@ class _Trace(Walk):
         super().__init__(made or (), Policy(policy.read_only, may_write=("*",)), None)
         self._passes, self._reads_ahead = found.passes, made is None
         self._at = START
-        self._loops: list[tuple[Place, Loop]] = []
+        self._loops: list[tuple[OutlinePlace, Loop]] = []
 
     def count(self, pipeline: Pipeline, known: Bindings) -> None:
         try:
-            self._block(outline(pipeline.steps), START, Line(dict(known)))
+            self._block(outline(pipeline.steps), START, Frame(dict(known)))
         except (Unsure, Pending):
             self._passes[self._at, "stop"] += 1
 
-    def follow(self, nodes: Sequence[Step | Loop], line: Line) -> None:
+    def follow(self, nodes: Sequence[Step | Loop], line: Frame) -> None:
         """One round of the innermost loop."""
         place, loop = self._loops[-1]
         self._passes[place, "round"] += 1
@@ -117,7 +117,7 @@ class _Trace(Walk):
         if loop.until is not None:
             self._test(loop.until, place, line)
 
-    def _block(self, entries: Sequence[Entry], within: Place, line: Line) -> None:
+    def _block(self, entries: Sequence[OutlineEntry], within: OutlinePlace, line: Frame) -> None:
         for index, entry in enumerate(entries):
             place = self._at = (*within, index)
             self._passes[place, "in"] += 1
@@ -125,7 +125,7 @@ class _Trace(Walk):
                 self._entry(entry, place, line)
             self._passes[place, "out"] += 1
 
-    def _entry(self, entry: Entry, place: Place, line: Line) -> None:
+    def _entry(self, entry: OutlineEntry, place: OutlinePlace, line: Frame) -> None:
         if isinstance(entry, Branch):
             holds = self._test(entry.test, place, line)
             self._block(entry.then if holds else entry.otherwise, (*place, int(not holds)), line)
@@ -142,7 +142,7 @@ class _Trace(Walk):
             finally:
                 self._passes[place, "again"] += self.rereads
 
-    def _test(self, test: Term, place: Place, line: Line) -> bool:
+    def _test(self, test: Term, place: OutlinePlace, line: Frame) -> bool:
         self._at = place
         try:
             holds = bool(evaluate(test, line.known))

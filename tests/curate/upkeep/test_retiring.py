@@ -9,7 +9,7 @@ from sqlalchemy import update
 
 from etude.episodes.episode import Turn
 from etude.skills.skill import Draft, Evidence, Skill, skill_markdown
-from etude.store.evaluations import Tested, add_evaluation
+from etude.store.evaluations import StoredEvaluation, add_evaluation
 from etude.store.schema import uses, versions
 from etude.store.uses import Use, at_turn, record_uses
 
@@ -38,10 +38,12 @@ def wait(curate, days):
 def tested(curate, name, better, worse):
     verdict = "helps" if better > worse else "undecided"
     with curate.store.writing() as db:
-        add_evaluation(db, name, 1, Tested(time.time(), verdict, 0, 0, 0, 100, better, worse))
+        add_evaluation(
+            db, name, 1, StoredEvaluation(time.time(), verdict, 0, 0, 0, 100, better, worse)
+        )
 
 
-tested.__test__ = Tested.__test__ = False
+tested.__test__ = StoredEvaluation.__test__ = False
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ import etude
 from benchmarks.faults.machines import server_programs
 from benchmarks.faults.places import Place, runs, write_guide
 from benchmarks.faults.sample_logs import SESSIONS
-from etude.learn.intake import Reading
+from etude.learn.intake import LogReading
 from etude.serve.worker.rounds import LEARN, Learn
 from etude.store.jobs import Job, add_jobs
 from etude.store.schema import REVISION, metadata
@@ -136,7 +136,7 @@ def forget(place):
     library = place.open()
     library.learn("runs.jsonl")
     with library._store.writing() as db:  # as if `etude learn --queue` had been interrupted
-        add_jobs(db, [Job("a1", "a1", LEARN, packed(Learn, Learn(reading=Reading())), {})])
+        add_jobs(db, [Job("a1", "a1", LEARN, packed(Learn, Learn(reading=LogReading())), {})])
 
 
 def dumped(server, url):

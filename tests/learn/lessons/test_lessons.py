@@ -11,7 +11,7 @@ from learn.lessons.coding_logs import EDIT, bad, claude_code, codex, ok
 
 from etude import Library, read_episodes
 from etude.episodes.episode import Call, Episode, Turn
-from etude.learn.learner import Material
+from etude.learn.learner import LearnerInput
 from etude.learn.lessons import LESSONS
 from etude.progress import silently
 from etude.skills.strategy import parse_strategy
@@ -27,7 +27,7 @@ FAILING = "FAILED tests/a.py::test_total - assert 1 == 2\n1 failed, 3 passed"
 
 
 def drafts_from(episodes):
-    material = Material(episodes, Policy(), lambda wish, key, sources: wish, silently)
+    material = LearnerInput(episodes, Policy(), lambda wish, key, sources: wish, silently)
     return [draft.skill for draft in LESSONS.learn(material).drafts]
 
 

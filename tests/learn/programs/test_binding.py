@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from etude.episodes.episode import Call
-from etude.learn.programs.test_calls import Wordings
+from etude.learn.programs.bindings import Wordings
 from etude.verify.cases import parse_call, written
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from learn.lessons.coding_logs import bad, claude_code, codex, ok
 
 from etude.serve.coding.learner import is_learning
-from etude.serve.coding.spool import Desk
+from etude.serve.coding.spool import Spool
 
 HOOKS = {"claude-code": ".claude/settings.local.json", "codex": ".codex/hooks.json"}
 WRITERS = {"claude-code": claude_code, "codex": codex}
@@ -46,5 +46,5 @@ def wait_until(holds):
 
 
 def wait_for_learner(library=".etude"):
-    desk = Desk(Path(library))
+    desk = Spool(Path(library))
     wait_until(lambda: not desk.queued() and not is_learning(desk))

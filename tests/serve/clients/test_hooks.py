@@ -22,7 +22,7 @@ from serve.clients.acting_client import (
 
 import etude
 from etude.serve.coding.learner import is_learning
-from etude.serve.coding.spool import Desk
+from etude.serve.coding.spool import Spool
 
 FIX = "Run `uv run pytest` instead of `pytest`"
 PROMPT = "UserPromptSubmit"
@@ -34,7 +34,7 @@ def desk(cli, project):
     etude.Library()
     Path(".etude/etude.toml").write_text('embedder = ""\n')
     assert cli("install", "claude-code", "--yes").returncode == 0
-    return Desk(project / ".etude")
+    return Spool(project / ".etude")
 
 
 @pytest.fixture

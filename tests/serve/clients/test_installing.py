@@ -15,7 +15,7 @@ from serve.clients.acting_client import HOOKS, command_for
 
 import etude
 from etude.serve.coding.setup import json_text
-from etude.serve.coding.spool import Desk, Waiting
+from etude.serve.coding.spool import QueuedTranscript, Spool
 
 LOCAL, MCP, CONFIG = HOOKS["claude-code"], ".mcp.json", ".codex/config.toml"
 THEIRS = {
@@ -274,8 +274,8 @@ def test_status_names_the_next_step(cli, project, monkeypatch):
     write(".claude/settings.json", '{"disableAllHooks": true}')
     write(LOCAL, Path(LOCAL).read_text().replace(sys.executable, "/gone/python"))
     Path(MCP).unlink()
-    desk = Desk(project / ".etude")
-    desk.enqueue(Waiting("some.jsonl"))
+    desk = Spool(project / ".etude")
+    desk.enqueue(QueuedTranscript("some.jsonl"))
     os.utime(desk.queued()[0], (time.time() - 600,) * 2)
     (project / "src").mkdir()
     monkeypatch.chdir("src")

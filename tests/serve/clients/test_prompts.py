@@ -11,7 +11,7 @@ from serve.clients.acting_client import transcript
 
 import etude
 from etude.serve.coding.prompt import text_for
-from etude.serve.coding.spool import Desk
+from etude.serve.coding.spool import Spool
 from etude.store.usage import recent_uses
 
 FIX = "Run `uv run pytest` instead of `pytest`"
@@ -33,7 +33,7 @@ def library():
 
 def added(prompt, conversation=None):
     conversation = conversation or f"conversation-{next(_conversations)}"
-    return text_for(Desk(Path(".etude")), prompt, conversation, [Path()])
+    return text_for(Spool(Path(".etude")), prompt, conversation, [Path()])
 
 
 @pytest.mark.parametrize("ranking", ["keywords", "vectors"])

@@ -24,7 +24,7 @@ TAUGHT = [task for kind in (teacher.cancel, teacher.move) for task in draw(kind,
 def unhurried(monkeypatch):
     """A loaded machine must not miss the deadline, and only some tests want a learner."""
     monkeypatch.setattr(relay, "DEADLINE", 60)
-    monkeypatch.setattr(background, "SHORTEST_PAUSE", 3600)
+    monkeypatch.setattr(background, "MIN_PAUSE", 3600)
     monkeypatch.setattr(clients, "_relays", {})
     monkeypatch.setenv("SHOP_DB", "")
 

@@ -157,7 +157,7 @@ def test_it_learns_in_the_background_and_asks_no_model(
         provider.tasks[task.request] = task
         Chat(task.request, task.fresh_tools(), saying(outcome="success")).run(client)
     server.stop()  # before any round, so the next proxy must make up for it
-    monkeypatch.setattr(background, "SHORTEST_PAUSE", 0.5)
+    monkeypatch.setattr(background, "MIN_PAUSE", 0.5)
     server = proxy(empty, "act")
     until(lambda: server.count("learning_rounds") or server.count("troubles", kind="learning"))
     task, provider.seen = new_task("get_order", "cancel_order"), []
@@ -196,7 +196,7 @@ def test_a_running_proxy_uses_what_a_worker_learns_from_its_episodes(
     location, proxy, provider, new_task, until, monkeypatch
 ):
     pytest.importorskip("dbos", reason="needs the worker extra")
-    monkeypatch.setattr(background, "SHORTEST_PAUSE", 0.5)
+    monkeypatch.setattr(background, "MIN_PAUSE", 0.5)
     lists = {"read_only": teacher.READ_ONLY, "may_write": ["*"]}
     Store(location).change_settings(lambda text: changed_settings(text, lists))
     with working(location) as worker:

@@ -8,7 +8,7 @@ from reviewing import MARKUP, PLANNED
 from skill_samples import change, edit, write_folder
 
 import etude
-from etude.labs.experiments.run_log import Ledger, Trial
+from etude.labs.experiments.run_log import RunLog, TrialEntry
 from etude.lifecycle.monitor import suspend
 from etude.serve.review import site
 from etude.serve.review.chart import charts
@@ -81,7 +81,7 @@ def test_a_long_list_comes_in_pages(library, visit):
 def test_use_effect_and_suspension_are_shown(library, store, visit):
     for number, adopted in enumerate([True, True, False], 10):
         library.feedback(library.solve(f"Cancel order {number}", TOOLS), adopted, "Too slow.")
-    tested = evaluations.Tested(time.time(), "harms", -0.22, -0.38, -0.06, 50, 2, 13)
+    tested = evaluations.StoredEvaluation(time.time(), "harms", -0.22, -0.38, -0.06, 50, 2, 13)
     change(store, evaluations.add_evaluation, "refund", 1, tested)
     change(store, suspend, "cancel", 1, "its tools changed")
     listing = visit("/?sort=effect")
@@ -159,10 +159,10 @@ def test_an_experiment_is_shown_while_it_runs(visit):
     assert "no experiment" in visit("/experiments").text
     for arm, solved in [("react", [0, 1, 0, 1, 0, 1]), ("<i>", [0, 1, 1, 1]), ("later", [])]:
         Path("experiment/arms", arm).mkdir(parents=True)
-        ledger = Ledger(Path("experiment/arms", arm, "steps.jsonl"))
+        ledger = RunLog(Path("experiment/arms", arm, "steps.jsonl"))
         ledger.path.touch()
         for one in solved:
-            ledger.enter(Trial(request="r", solved=one, status="done", calls=2, tokens=9))
+            ledger.enter(TrialEntry(request="r", solved=one, status="done", calls=2, tokens=9))
     Path("experiment/report.json").write_text('{"arms": {"react": {}}}')
     page = visit("/experiments")
     assert "polyline" in page.tags and "i" not in page.tags

@@ -19,7 +19,7 @@ LineKind = Literal["heading", "stage", "step", "bullet", "prose", "code"]
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class MarkdownLine:
     text: str
     """Without its list marker or its step's number."""
     kind: LineKind
@@ -30,13 +30,13 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Block:
+class MarkdownBlock:
     """A heading, a sentence's lines, an item of a list, or a piece of code."""
 
     text: str
     section: str
     """The heading above it, folded. The title does not count, since copies are retitled."""
-    lines: tuple[Line, ...]
+    lines: tuple[MarkdownLine, ...]
     is_title: bool = False
 
     @property
@@ -49,7 +49,7 @@ class Block:
         return self.section, *(line.text for line in self.lines)
 
 
-def blocks_of(body: str) -> list[Block]:
+def blocks_of(body: str) -> list[MarkdownBlock]:
     lines = body.split("\n")
     starts, code, fences, headings = {0}, set[int](), set[int](), {}
     for token in _MARKDOWN.parse(body):
@@ -65,11 +65,13 @@ def blocks_of(body: str) -> list[Block]:
         elif token.type in ("fence", "code_block"):
             code.update(range(first, end))
             fences |= {at for at in (first, end - 1) if token.markup and token.markup in lines[at]}
-    found: list[Block] = []
+    found: list[MarkdownBlock] = []
     section = ""
     for first, end in pairwise([*sorted(starts), len(lines)]):
         own = tuple(
-            Line(lines[at].rstrip(), "code") if at in code else _line(lines[at], at in headings)
+            MarkdownLine(lines[at].rstrip(), "code")
+            if at in code
+            else _line(lines[at], at in headings)
             for at in range(first, end)
             if lines[at].strip() and at not in fences
         )
@@ -77,7 +79,7 @@ def blocks_of(body: str) -> list[Block]:
             continue
         is_title = headings.get(first) == "h1" and not found
         section = fold(own[0].text) if first in headings and not is_title else section
-        found.append(Block(f"{text}\n", section, own, is_title))
+        found.append(MarkdownBlock(f"{text}\n", section, own, is_title))
     return found
 
 
@@ -88,11 +90,11 @@ def closed(text: str) -> str:
     return f"{text}\n{last.markup}" if last.type == "fence" else text
 
 
-def _line(text: str, is_heading: bool) -> Line:
+def _line(text: str, is_heading: bool) -> MarkdownLine:
     marker = _MARKER.match(text)
     assert marker
     rest, is_named = _STEP.subn("", text[marker.end() :])
     rest, is_numbered = " ".join(rest.split()), is_named or marker["number"]
     if is_heading:
-        return Line(rest, "stage" if is_numbered else "heading")
-    return Line(rest, "step" if is_numbered else "bullet" if marker[0].strip() else "prose")
+        return MarkdownLine(rest, "stage" if is_numbered else "heading")
+    return MarkdownLine(rest, "step" if is_numbered else "bullet" if marker[0].strip() else "prose")

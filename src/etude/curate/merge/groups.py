@@ -7,11 +7,11 @@ from itertools import chain
 from etude.curate.inventory import APPENDIX, Member, precedence
 from etude.curate.merge.guides import fits, folded, is_held, obstacles, packaging, variants_in
 from etude.curate.merge.subsumption import adds_nothing
-from etude.curate.plan import Left, Plan
+from etude.curate.plan import CurationPlan, Left
 from etude.curate.similarity.differences import REPLACED, Difference, differences, gravest, is_copy
 from etude.curate.similarity.neighbours import Likeness
 from etude.curate.similarity.siblings import subjects
-from etude.curate.similarity.units import Reading
+from etude.curate.similarity.units import ComparedText
 from etude.errors import EtudeError
 from etude.memory.reconcile import reconcile
 from etude.skills.strategy import strategy_in
@@ -22,13 +22,13 @@ ALIKE = 0.5
 RELATED = 0.35
 """Enough for a copy, or for a model to be asked."""
 COPIED_TERMS = 0.6  # the least share of its words that a copy has from its original
-MOST_VARIANTS = 12
+MAX_VARIANTS = 12
 """With text of their own, in one guide. Any number of exact copies may go."""
-MOST_REFUSALS = 8
+MAX_REFUSALS = 8
 """After so many, the skills that are less alike still are not looked at."""
 
 
-def merge(plan: Plan) -> None:
+def merge(plan: CurationPlan) -> None:
     members = plan.free("guide", *(("strategy", "workflow") if plan.can_ask else ()))
     likeness, centrality = Likeness(members), {}
     for done, member in enumerate(members):
@@ -61,9 +61,9 @@ def merge(plan: Plan) -> None:
 
 @dataclass
 class _Group:
-    plan: Plan
+    plan: CurationPlan
     keeper: Member
-    earlier: list[Reading]
+    earlier: list[ComparedText]
     members: list[Member] = field(default_factory=list)
     variants: list[Member] = field(default_factory=list)
     """The members that add something."""
@@ -74,7 +74,7 @@ class _Group:
         refused: set[Member] = set()
         while (near := likeness.neighbours(self.keeper, RELATED)).keys() - refused:
             for member in [one for one in near if one not in refused]:
-                if len(refused) >= MOST_REFUSALS:
+                if len(refused) >= MAX_REFUSALS:
                     return
                 if self._admits(member, near[member]):
                     self.members.append(member)
@@ -105,7 +105,7 @@ class _Group:
         if not (is_alike or plan.can_ask) or (member.is_persons and not keeper.is_persons):
             return False
         is_new = not (is_guide and is_held(member, keeper))
-        if is_new and is_guide and len(self.variants) + len(self.earlier) >= MOST_VARIANTS:
+        if is_new and is_guide and len(self.variants) + len(self.earlier) >= MAX_VARIANTS:
             return False
         doubted = [] if is_alike else [keeper]
         for other, found in self._differences(member, is_new):

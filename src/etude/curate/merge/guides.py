@@ -15,11 +15,11 @@ from urllib.parse import quote
 from pydantic import BaseModel, Field
 
 from etude.curate.inventory import APPENDIX, Member
-from etude.curate.merge.blocks import Block, blocks_of, closed
-from etude.curate.plan import Plan
+from etude.curate.merge.blocks import MarkdownBlock, blocks_of, closed
+from etude.curate.plan import CurationPlan
 from etude.curate.similarity.differences import Difference
 from etude.curate.similarity.statements import missing_from, specifics_in
-from etude.curate.similarity.units import Reading
+from etude.curate.similarity.units import ComparedText
 from etude.dsl.phrases import listed
 from etude.learn.prose_risks import risks_in_prose
 from etude.llm.models import Models
@@ -38,8 +38,8 @@ from etude.text.tokens import has_han
 
 FOLDER = "references/merged"
 INLINE = 600  # characters
-MOST_POINTS, MAX_POINT = 8, 300
-MOST_TOPICS = 5
+MAX_POINTS, MAX_POINT = 8, 300
+MAX_TOPICS = 5
 RESTATED = 0.8  # the share of a warning's words
 
 
@@ -66,7 +66,7 @@ _WORDS = {
 
 
 class Additions(BaseModel):
-    additions: list[Phrase] = Field(max_length=MOST_POINTS)
+    additions: list[Phrase] = Field(max_length=MAX_POINTS)
 
 
 @dataclass(frozen=True)
@@ -110,15 +110,15 @@ def is_held(member: Member, keeper: Member) -> bool:
     return terms(_title(member)).keys() <= keeper.terms.keys() | terms(member.name).keys()
 
 
-def variants_in(keeper: Member) -> list[Reading]:
+def variants_in(keeper: Member) -> list[ComparedText]:
     """What earlier merges brought. A newcomer must agree with that too."""
     files = keeper.skill.files
     texts = [files[path].decode(errors="replace") for path in files if path.startswith(FOLDER)]
     texts += re.split(r"(?m)^### .*", keeper.document.body.partition(APPENDIX)[2])[1:]
-    return [Reading("", blocks_of(text)) for text in texts]
+    return [ComparedText("", blocks_of(text)) for text in texts]
 
 
-def folded(plan: Plan, keeper: Member, members: Sequence[Member]) -> Folded:
+def folded(plan: CurationPlan, keeper: Member, members: Sequence[Member]) -> Folded:
     """Raises EtudeError if the result would be past the limits of a skill."""
     adding = [member for member in members if not is_held(member, keeper)]
     if not adding:
@@ -142,7 +142,9 @@ def folded(plan: Plan, keeper: Member, members: Sequence[Member]) -> Folded:
 
 
 class _Appendix:
-    def __init__(self, plan: Plan, keeper: Member, files: dict[str, bytes], may_ask: bool) -> None:
+    def __init__(
+        self, plan: CurationPlan, keeper: Member, files: dict[str, bytes], may_ask: bool
+    ) -> None:
         self._plan, self._keeper, self._files, self._may_ask = plan, keeper, files, may_ask
         self._held = {block.key for block in keeper.blocks}
         self.words, self.condensed = _WORDS[has_han(keeper.skill.description)], 0
@@ -169,7 +171,7 @@ class _Appendix:
             heads = (section[0] for section in sections if section[0].is_heading)
             topics = [b.lines[0].text for b in heads if b.key not in self._held and not b.is_title]
             topics.sort(key=lambda topic: -len(terms(topic).keys() - keeper.terms.keys()))
-            about = f" ({inert('; '.join(topics[:MOST_TOPICS]))})" if topics else ""
+            about = f" ({inert('; '.join(topics[:MAX_TOPICS]))})" if topics else ""
             parts.append(f"{self.words.more} [{path}]({quote(path)}){about}")
         return "\n\n".join(filter(None, parts))
 
@@ -183,11 +185,11 @@ def _title(member: Member) -> str:
     return next((block.lines[0].text for block in member.blocks[:1] if block.is_title), "")
 
 
-def _new(member: Member, held: set[tuple[str, ...]]) -> list[Block]:
+def _new(member: Member, held: set[tuple[str, ...]]) -> list[MarkdownBlock]:
     return [block for block in member.blocks if not block.is_title and block.key not in held]
 
 
-def _inline(blocks: Sequence[Block]) -> str:
+def _inline(blocks: Sequence[MarkdownBlock]) -> str:
     """Under the variant's heading, its own headings become lead-ins."""
     parts: list[str] = []
     for section, group in groupby(blocks, lambda block: block.section):
@@ -198,9 +200,9 @@ def _inline(blocks: Sequence[Block]) -> str:
     return "\n\n".join(parts)
 
 
-def _sections(member: Member, held: set[tuple[str, ...]]) -> list[list[Block]]:
+def _sections(member: Member, held: set[tuple[str, ...]]) -> list[list[MarkdownBlock]]:
     """A section with anything new is kept whole, so that it can be read alone."""
-    sections: list[list[Block]] = []
+    sections: list[list[MarkdownBlock]] = []
     for block in member.blocks:
         if not sections or (block.is_heading and not sections[-1][-1].is_heading):
             sections.append([])
@@ -208,7 +210,7 @@ def _sections(member: Member, held: set[tuple[str, ...]]) -> list[list[Block]]:
     return [one for one in sections if any(b.key not in held and not b.is_title for b in one)]
 
 
-def _points(plan: Plan, keeper: Member, member: Member) -> str | None:
+def _points(plan: CurationPlan, keeper: Member, member: Member) -> str | None:
     both = f"{keeper.text}\n{member.text}"
 
     def listing(reply: Additions) -> str:
@@ -231,14 +233,14 @@ def _points(plan: Plan, keeper: Member, member: Member) -> str | None:
     return None if reply is None else inert(redactor_of(plan.store).text(listing(reply)))
 
 
-def _not_restated(sections: Sequence[list[Block]], kept: str) -> list[list[Block]]:
+def _not_restated(sections: Sequence[list[MarkdownBlock]], kept: str) -> list[list[MarkdownBlock]]:
     """The sections with a command, name, number, warning or condition that `kept` lacks."""
-    said = [unit.said for unit in Reading("", blocks_of(kept)).units.values()]
+    said = [unit.said for unit in ComparedText("", blocks_of(kept)).units.values()]
 
-    def is_lost(section: list[Block]) -> bool:
+    def is_lost(section: list[MarkdownBlock]) -> bool:
         if missing_from(kept, specifics_in(line for block in section for line in block.lines)):
             return True
-        units = (unit for unit in Reading("", section).units.values() if unit.kind != "code")
+        units = (unit for unit in ComparedText("", section).units.values() if unit.kind != "code")
         return any(
             not any(
                 (one.is_negative, one.limits) == (unit.said.is_negative, unit.said.limits)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from etude.curate.inventory import Member, precedence
-from etude.curate.plan import Left, Plan
+from etude.curate.plan import CurationPlan, Left
 from etude.curate.similarity.statements import gist
 from etude.errors import EtudeError
 from etude.recall.terms import terms
@@ -20,7 +20,7 @@ from etude.skills.workflow import filled, variables_in
 from etude.store.curations import Intent
 from etude.verify.programs import retest
 
-MOST_KEEPERS = 50  # among skills that do the same
+MAX_KEEPERS = 50  # among skills that do the same
 
 SAME = {
     "strategy": "they say the same, but for articles, endings and plain synonyms",
@@ -31,7 +31,7 @@ SAME = {
 _EXPLANATION = terms("Etude's advice comes from strategy.json. When, if, do, to, goal, is a, about")
 
 
-def drop_covered(plan: Plan) -> None:
+def drop_covered(plan: CurationPlan) -> None:
     alike: defaultdict[Hashable, list[Member]] = defaultdict(list)
     for member in plan.free(*SAME):
         if not implements(member.skill):  # An interface needs each of its implementations.
@@ -56,10 +56,10 @@ def adds_nothing(member: Member, keeper: Member) -> bool:
     return terms(member.body).keys() <= known.keys() | keeper.terms.keys() | _EXPLANATION.keys()
 
 
-def _drop_among(plan: Plan, members: Sequence[Member]) -> None:
+def _drop_among(plan: CurationPlan, members: Sequence[Member]) -> None:
     groups: dict[Member, list[Member]] = {}
     for member in sorted(members, key=_merit):
-        keeper = next((one for one in list(groups)[:MOST_KEEPERS] if _covers(one, member)), None)
+        keeper = next((one for one in list(groups)[:MAX_KEEPERS] if _covers(one, member)), None)
         if keeper is None:
             groups[member] = []
         elif plan.may_retire(member, "merge", keeper):
@@ -86,7 +86,7 @@ def _covers(keeper: Member, member: Member) -> bool:
     return is_as_firm and _wordings(member) <= _wordings(keeper) and adds_nothing(member, keeper)
 
 
-def _lacks(plan: Plan, keeper: Member) -> str | None:
+def _lacks(plan: CurationPlan, keeper: Member) -> str | None:
     proof = keeper.skill.evidence
     if keeper.skill.form not in ("pipeline", "program"):
         return None

@@ -19,23 +19,23 @@ from etude.store.feedback import Feedback, feedback_by_skill
 from etude.verify.paired import Stop, Trial
 
 NEWEST = 200  # cases that are loaded
-MOST_SHOWN = 20
-MOST_TRIED = 30
+MAX_SHOWN = 20
+MAX_TRIED = 30
 HELD_OUT = 3  # one in so many rejections
-LONGEST_TEXT = 2000  # characters of a note or a reply, in a prompt
+MAX_TEXT = 2000  # characters of a note or a reply, in a prompt
 
 
 class Redone(BaseModel):
     reply: str
 
 
-class Ruling(BaseModel):
+class RetryRuling(BaseModel):
     reason: str
     adopted: bool
 
 
 @dataclass(frozen=True)
-class Case:
+class FeedbackCase:
     feedback: Feedback
     episode: Episode | None
 
@@ -60,24 +60,26 @@ def request_key(request: str) -> str:
     return hashlib.sha256(ascii(request.casefold().split()).encode()).hexdigest()
 
 
-def cases_of(db: Connection, skill: Skill) -> list[Case]:
+def cases_of(db: Connection, skill: Skill) -> list[FeedbackCase]:
     """The latest word on each task that this version served. A bare "no" tells nothing."""
-    found: dict[str, Case] = {}
+    found: dict[str, FeedbackCase] = {}
     for one in feedback_by_skill(db, skill.name).get(skill.name, [])[-NEWEST:]:
         is_settled = one.adopted is not None and one.said_by != "agent"
         if one.version == skill.version and is_settled and (one.episode or one.note):
-            case = Case(one, next(load_episodes(db, [one.episode] if one.episode else []), None))
+            case = FeedbackCase(
+                one, next(load_episodes(db, [one.episode] if one.episode else []), None)
+            )
             found[case.task] = case
     return [found[task] for task in sorted(found)]
 
 
-def split(cases: Sequence[Case]) -> tuple[list[Case], list[Case]]:
+def split(cases: Sequence[FeedbackCase]) -> tuple[list[FeedbackCase], list[FeedbackCase]]:
     """The rejections to show to the proposer, and the cases to test its edit on."""
     rejected = [case for case in cases if not case.feedback.adopted]
     kept_back = {c.task for c in [c for c in rejected if c.place is not None][::HELD_OUT]}
-    shown = [case for case in rejected if case.task not in kept_back][:MOST_SHOWN]
+    shown = [case for case in rejected if case.task not in kept_back][:MAX_SHOWN]
     unseen = [c for c in cases if c.place is not None and all(c is not s for s in shown)]
-    return shown, unseen[:MOST_TRIED]
+    return shown, unseen[:MAX_TRIED]
 
 
 def replaying(models: Models, new: str, old: str) -> Trial:
@@ -86,7 +88,7 @@ def replaying(models: Models, new: str, old: str) -> Trial:
     Its calls stay as they were recorded. The judge is not told which text was followed.
     """
 
-    def trial(case: Case, with_edit: bool) -> bool:
+    def trial(case: FeedbackCase, with_edit: bool) -> bool:
         assert case.episode and case.place is not None
         turns, note = case.episode.turns, case.feedback.note
         so_far = transcript(Episode(turns=turns[: case.place]), models.prompt_tokens)
@@ -96,12 +98,14 @@ def replaying(models: Models, new: str, old: str) -> Trial:
             reply = models.ask(Question("redo", "agent", data, Redone, max_tokens=1000)).reply
             data = {
                 "request": so_far,
-                "earlier_reply": turns[case.place].text[:LONGEST_TEXT],
+                "earlier_reply": turns[case.place].text[:MAX_TEXT],
                 "decision": "adopted" if case.feedback.adopted else "rejected",
-                "note": (note or next(sequel, ""))[:LONGEST_TEXT],
+                "note": (note or next(sequel, ""))[:MAX_TEXT],
                 "new_reply": reply,
             }
-            return models.ask(Question("acceptable", "judge", data, Ruling, max_tokens=200)).adopted
+            return models.ask(
+                Question("acceptable", "judge", data, RetryRuling, max_tokens=200)
+            ).adopted
         except BadReply:
             raise
         except ModelError as error:

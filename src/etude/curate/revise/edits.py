@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pydantic import BaseModel
 
-from etude.curate.revise.cases import LONGEST_TEXT, Case
+from etude.curate.revise.cases import MAX_TEXT, FeedbackCase
 from etude.episodes.redaction import Redactor
 from etude.errors import EtudeError
 from etude.llm.models import Models
@@ -26,7 +26,7 @@ class Edit(BaseModel):
     new: str
 
 
-class Finding(BaseModel):
+class Diagnosis(BaseModel):
     summary: str
     edits: list[Edit]
 
@@ -39,11 +39,11 @@ def text_of(skill: Skill) -> str:
 
 
 def find_fault(
-    models: Models, skill: Skill, rejected: Sequence[Case], redactor: Redactor
+    models: Models, skill: Skill, rejected: Sequence[FeedbackCase], redactor: Redactor
 ) -> tuple[str, Skill | None]:
     """A summary of the rejections, and the skill as corrected, if the model changes it."""
 
-    def check(reply: Finding) -> str | None:
+    def check(reply: Diagnosis) -> str | None:
         try:
             _edited(skill, reply.edits, redactor)
         except EtudeError as error:
@@ -53,12 +53,12 @@ def find_fault(
     room = models.prompt_tokens // len(rejected)
     told = (f"Rejection {n}:\n{_told(case, room)}" for n, case in enumerate(rejected, 1))
     data = {"skill": text_of(skill), "rejections": "\n\n".join(told)}
-    reply = models.ask(Question("revise", "learner", data, Finding, check, max_tokens=1000))
+    reply = models.ask(Question("revise", "learner", data, Diagnosis, check, max_tokens=1000))
     return redactor.text(" ".join(reply.summary.split())), _edited(skill, reply.edits, redactor)
 
 
-def _told(case: Case, tokens: int) -> str:
-    note = case.feedback.note[: min(LONGEST_TEXT, 2 * tokens)]
+def _told(case: FeedbackCase, tokens: int) -> str:
+    note = case.feedback.note[: min(MAX_TEXT, 2 * tokens)]
     lines = [transcript(case.episode, tokens - len(note) // 4)] if case.episode else []
     return "\n".join([*lines, *[f"The person's note: {note}"] * bool(note)])
 

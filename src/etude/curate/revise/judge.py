@@ -14,19 +14,19 @@ from etude.store.database import Store
 from etude.store.episodes import load_episodes
 from etude.store.feedback import settle, unclear_feedback
 
-Verdict = Literal["adopted", "rejected", "unsure"]
+AdoptionVerdict = Literal["adopted", "rejected", "unsure"]
 
 
-class Ruling(BaseModel):
+class AdoptionRuling(BaseModel):
     reason: str
-    verdict: Verdict
+    verdict: AdoptionVerdict
 
 
-def label_unclear(store: Store, models: Models, progress: Progress) -> Counter[Verdict]:
+def label_unclear(store: Store, models: Models, progress: Progress) -> Counter[AdoptionVerdict]:
     """Each label is stored as it comes, so a ModelError loses none."""
     with store.reading() as db:
         unclear = unclear_feedback(db)
-    verdicts: Counter[Verdict] = Counter()
+    verdicts: Counter[AdoptionVerdict] = Counter()
     for done, one in enumerate(unclear):
         progress("Judging unclear feedback", done, len(unclear))
         with store.reading() as db:
@@ -34,7 +34,9 @@ def label_unclear(store: Store, models: Models, progress: Progress) -> Counter[V
         data = {"conversation": transcript(episode, models.prompt_tokens)} if episode else {}
         data |= {"note": one.note} if one.note else {}
         try:
-            verdict = models.ask(Question("adopted", "judge", data, Ruling, max_tokens=200)).verdict
+            verdict = models.ask(
+                Question("adopted", "judge", data, AdoptionRuling, max_tokens=200)
+            ).verdict
         except BadReply:
             verdict = "unsure"
         verdicts[verdict] += 1

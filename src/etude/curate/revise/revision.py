@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
-from etude.curate.revise.cases import MOST_SHOWN, cases_of, replaying, split
+from etude.curate.revise.cases import MAX_SHOWN, cases_of, replaying, split
 from etude.curate.revise.edits import EDITABLE, find_fault, text_of
 from etude.errors import EtudeError
 from etude.lifecycle.admission import propose
@@ -19,11 +19,11 @@ from etude.store.versions import FEEDBACK, head_of, history, set_evidence, set_s
 from etude.store.working_copy import sync
 from etude.verify.paired import Evaluation, compare, keep
 
-FEWEST_REJECTIONS = 5
+MIN_REJECTIONS = 5
 """On different tasks. Fewer may be one person's taste."""
 REPLAYED = "A model wrote the replies of unseen tasks again, and a model judged them."
 
-Test = Callable[[Skill, Skill, Collection[str]], tuple[Evaluation, str]]
+RevisionTest = Callable[[Skill, Skill, Collection[str]], tuple[Evaluation, str]]
 """Compares an edit with the version in use, on tasks other than those with these request keys.
 
 It gives the result, and a sentence on how it was reached.
@@ -49,13 +49,12 @@ def much_rejected(store: Store) -> list[str]:
             name
             for name, given in sorted(feedback_by_skill(db).items())
             if (head := head_of(db, name)) and head.state == "active"
-            if sum((f.version, f.adopted) == (head.version, False) for f in given)
-            >= FEWEST_REJECTIONS
+            if sum((f.version, f.adopted) == (head.version, False) for f in given) >= MIN_REJECTIONS
         ]
 
 
 def revise(
-    store: Store, models: Models, name: str, progress: Progress, test: Test | None = None
+    store: Store, models: Models, name: str, progress: Progress, test: RevisionTest | None = None
 ) -> Revision:
     """Nothing is applied. Without a `test`, some of the cases are kept back and replayed."""
     with store.reading() as db:
@@ -63,11 +62,11 @@ def revise(
         cases = cases_of(db, skill)
     rejected = [case for case in cases if not case.feedback.adopted]
     found = Revision(name, len(rejected))
-    if len(rejected) < FEWEST_REJECTIONS:
-        lack = f"An edit needs rejections of this version on {FEWEST_REJECTIONS} different tasks."
+    if len(rejected) < MIN_REJECTIONS:
+        lack = f"An edit needs rejections of this version on {MIN_REJECTIONS} different tasks."
         return replace(found, note=lack)
     is_replayed = test is None and skill.form in EDITABLE
-    shown, unseen = split(cases) if is_replayed else (rejected[:MOST_SHOWN], [])
+    shown, unseen = split(cases) if is_replayed else (rejected[:MAX_SHOWN], [])
     progress(f"Reading the rejections of {name}", 0, 1)
     summary, edit = find_fault(models, skill, shown, redactor_of(store))
     found = replace(found, summary=summary)

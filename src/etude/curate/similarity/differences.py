@@ -13,11 +13,11 @@ from itertools import takewhile
 from etude.curate.merge.blocks import LineKind
 from etude.curate.similarity.duplicates import overlap
 from etude.curate.similarity.statements import Statement, is_denial
-from etude.curate.similarity.units import Reading, Unit, clauses_of
+from etude.curate.similarity.units import ComparedText, Unit, clauses_of
 
 SHORT = 25  # sentences and lines of code
 COPIED = 0.5  # the share of the shorter text that stands in the other
-MOST_UNITS = 2_000
+MAX_UNITS = 2_000
 """Two longer guides are merged only if one holds all of the other."""
 MAIN_TOOL = 0.2  # the share of a text's names
 TWIN, CLOSE_TWIN = 1 / 3, 0.6  # the share of two sentences' words
@@ -57,7 +57,7 @@ def gravest(differences: Iterable[Difference]) -> Difference | None:
     return doubt
 
 
-def differences(one: Reading, other: Reading) -> Iterator[Difference]:
+def differences(one: ComparedText, other: ComparedText) -> Iterator[Difference]:
     ours, theirs = _own(one, other), _own(other, one)
     is_short = min(len(one.units), len(other.units)) <= SHORT
     is_close = is_short or is_copy(one, other)
@@ -73,7 +73,7 @@ def differences(one: Reading, other: Reading) -> Iterator[Difference]:
             yield Difference("another amount", a[min(a.keys() - b)], b[min(b.keys() - a)])
     if not (ours and theirs):
         return
-    if max(len(ours), len(theirs)) > MOST_UNITS:
+    if max(len(ours), len(theirs)) > MAX_UNITS:
         yield Difference("too long to compare")
     elif is_close:
         for mine, twin in _twins(ours, theirs, TWIN):
@@ -85,16 +85,16 @@ def differences(one: Reading, other: Reading) -> Iterator[Difference]:
         yield from _arguments(ours, theirs)
 
 
-def is_copy(one: Reading, other: Reading) -> bool:
+def is_copy(one: ComparedText, other: ComparedText) -> bool:
     shared = len(one.units.keys() & other.units.keys())
     return shared >= COPIED * max(min(len(one.units), len(other.units)), 1)
 
 
-def _own(one: Reading, other: Reading) -> list[Unit]:
+def _own(one: ComparedText, other: ComparedText) -> list[Unit]:
     return [unit for key, unit in one.units.items() if key not in other.units]
 
 
-def _descriptions(one: Reading, other: Reading) -> Iterator[Difference]:
+def _descriptions(one: ComparedText, other: ComparedText) -> Iterator[Difference]:
     """One may be freely reworded, so long as its words are found in the other skill."""
     a, b = one.description, other.description
     if not (a.text and b.text):
@@ -105,7 +105,7 @@ def _descriptions(one: Reading, other: Reading) -> Iterator[Difference]:
     yield from (found for found in _changes(a, b) if is_strict or not found.is_doubt)
 
 
-def _order(one: Reading, other: Reading, is_close: bool) -> Iterator[Difference]:
+def _order(one: ComparedText, other: ComparedText, is_close: bool) -> Iterator[Difference]:
     """Steps that both have must come in one order, and in a copy so must all but the bullets."""
     ordered = ("stage", "step", "prose", "code") if is_close else ("stage", "step")
     places = {key: at for at, key in enumerate(other.single)}
@@ -125,8 +125,8 @@ def _order(one: Reading, other: Reading, is_close: bool) -> Iterator[Difference]
             last[run] = places[key], unit.text
 
 
-def _tools(one: Reading, other: Reading) -> Iterator[Difference]:
-    def own(a: Reading, b: Reading) -> list[str]:
+def _tools(one: ComparedText, other: ComparedText) -> Iterator[Difference]:
+    def own(a: ComparedText, b: ComparedText) -> list[str]:
         least = min(MAIN_TOOL * a.tools.total(), max(a.tools.values(), default=0))
         return [tool for tool, n in a.tools.most_common() if n >= least and tool not in b.pieces]
 
@@ -172,7 +172,7 @@ def _changes(one: Unit, other: Unit) -> Iterator[Difference]:
 
 
 def _clashes(
-    ours: Sequence[Unit], theirs: Sequence[Unit], one: Reading, other: Reading
+    ours: Sequence[Unit], theirs: Sequence[Unit], one: ComparedText, other: ComparedText
 ) -> Iterator[Difference]:
     """Between clauses that were written apart."""
     for mine, twin in _twins(clauses_of(ours), clauses_of(theirs), CLOSE_TWIN):
@@ -192,7 +192,7 @@ def _clashes(
                 yield Difference("other words", *texts, is_doubt=True)
 
 
-def _denies(unit: Unit, twin: Unit, own: Reading) -> bool:
+def _denies(unit: Unit, twin: Unit, own: ComparedText) -> bool:
     """An aside such as "to avoid clutter" does not, nor does a guide that says it both ways."""
     if not unit.is_negative or twin.is_negative:
         return False
@@ -213,7 +213,7 @@ def _arguments(ours: Sequence[Unit], theirs: Sequence[Unit]) -> Iterator[Differe
     yield from (Difference("another amount", a[shape], b[shape]) for shape in a if shape in b)
 
 
-def _replaced(one: Reading, other: Reading) -> Iterator[Difference]:
+def _replaced(one: ComparedText, other: ComparedText) -> Iterator[Difference]:
     """Steps that stand in the same place, and may have no word in common."""
     ours, theirs = _gaps(one, other), _gaps(other, one)
     shared = len(one.units.keys() & other.units.keys())
@@ -231,7 +231,7 @@ def _replaced(one: Reading, other: Reading) -> Iterator[Difference]:
                 yield Difference(REPLACED, unit.text, twin.text, is_doubt=True)
 
 
-def _gaps(one: Reading, other: Reading) -> dict[tuple[object, object], Unit]:
+def _gaps(one: ComparedText, other: ComparedText) -> dict[tuple[object, object], Unit]:
     """By the shared units around it, the first unit of each stretch that the other lacks."""
     found: dict[tuple[object, object], Unit] = {}
     before, first = None, None

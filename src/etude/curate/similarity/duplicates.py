@@ -23,7 +23,7 @@ _MULTIPLIERS = np.random.default_rng(0).integers(2**63, size=BANDS * ROWS, dtype
 
 
 @dataclass(frozen=True)
-class Wording:
+class SkillWords:
     name: frozenset[str]
     description: frozenset[str]
     text: Counter[str]
@@ -32,13 +32,13 @@ class Wording:
     """Etude words all strategies and pipelines alike, so among them only a copy counts."""
 
 
-def wording(skill: Skill, body: str) -> Wording:
+def wording(skill: Skill, body: str) -> SkillWords:
     name, description = frozenset(terms(skill.name)), frozenset(terms(skill.description))
     text = terms(f"{skill.description}\n{body}")
-    return Wording(name, description, text, skill.scope, generated=skill.form != "guide")
+    return SkillWords(name, description, text, skill.scope, generated=skill.form != "guide")
 
 
-def near_duplicates(skills: Sequence[Wording]) -> dict[int, int]:
+def near_duplicates(skills: Sequence[SkillWords]) -> dict[int, int]:
     """For each skill that repeats an earlier one, its position and that of the earlier one."""
     originals: dict[int, int] = {}
     for sets in ([s.text.keys() for s in skills], [s.description for s in skills]):
@@ -62,7 +62,7 @@ def _candidates(sets: Sequence[Set[str]]) -> Iterator[tuple[int, list[int]]]:
                 bucket.append(position)
 
 
-def _repeats(one: Wording, other: Wording) -> bool:
+def _repeats(one: SkillWords, other: SkillWords) -> bool:
     if not (applies(one.scope, other.scope) or applies(other.scope, one.scope)):
         return False  # each has a place of its own
     in_common = overlap(one.text.keys(), other.text.keys())
@@ -74,7 +74,7 @@ def _repeats(one: Wording, other: Wording) -> bool:
     return in_common >= COPY or not (_own_subject(one, other) and _own_subject(other, one))
 
 
-def _own_subject(one: Wording, other: Wording) -> bool:
+def _own_subject(one: SkillWords, other: SkillWords) -> bool:
     """Whether its name has a word that it dwells on, and the other hardly mentions."""
     return any(
         term in one.description - other.description or one.text[term] > 3 * max(other.text[term], 1)

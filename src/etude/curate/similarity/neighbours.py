@@ -13,8 +13,8 @@ from etude.recall.terms import terms
 
 KEY_TERMS = 24
 """Two skills are compared only if a term is among the heaviest of both."""
-MOST_HOLDERS = 100  # of one term, that are looked at
-MOST_NEIGHBOURS = 40
+MAX_HOLDERS = 100  # of one term, that are looked at
+MAX_NEIGHBOURS = 40
 
 
 class Likeness:
@@ -56,8 +56,8 @@ class Likeness:
         """Of the same form and scope, and not yet removed. The most alike come first."""
         met: Counter[Member] = Counter()
         for key in self._keys[member]:
-            met.update(islice(self._holders[key], MOST_HOLDERS))
-        others = [one for one, _ in met.most_common(MOST_NEIGHBOURS + 1) if one is not member]
+            met.update(islice(self._holders[key], MAX_HOLDERS))
+        others = [one for one, _ in met.most_common(MAX_NEIGHBOURS + 1) if one is not member]
         scored = sorted(zip(others, self.of(member, others), strict=True), key=lambda x: -x[1])
         return {other: likeness for other, likeness in scored if likeness >= least}
 

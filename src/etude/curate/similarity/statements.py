@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from etude.curate.merge.blocks import Line
+from etude.curate.merge.blocks import MarkdownLine
 from etude.text.clauses import is_negative, without_negation
 from etude.text.lexicon import CAUTION, HEDGES, is_content, words_among
 from etude.text.tokens import ALPHANUMERIC, HAN, fold, singular, words
@@ -105,7 +105,7 @@ def names_in(text: str) -> list[str]:
     return [fold(name) for name in (*quoted, *spelled, *capitalised)]
 
 
-def tools_in(lines: Iterable[Line]) -> Counter[str]:
+def tools_in(lines: Iterable[MarkdownLine]) -> Counter[str]:
     """The names in prose, and the commands in code."""
     found: Counter[str] = Counter()
     for line in lines:
@@ -116,7 +116,7 @@ def tools_in(lines: Iterable[Line]) -> Counter[str]:
     return found
 
 
-def specifics_in(lines: Iterable[Line]) -> set[str]:
+def specifics_in(lines: Iterable[MarkdownLine]) -> set[str]:
     """What cannot be put in other words: code, and the names and numbers in prose."""
     found: set[str] = set()
     for line in lines:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from etude.curate.merge.blocks import Block, LineKind, blocks_of
+from etude.curate.merge.blocks import LineKind, MarkdownBlock, blocks_of
 from etude.curate.similarity.statements import Statement, pieces_in, statement, tools_in
 from etude.text.clauses import clauses, sentences
 
@@ -39,8 +39,8 @@ class Unit(NamedTuple):
         return self.text if self.kind == "code" else self.said.gist, self.is_denied
 
 
-class Reading:
-    def __init__(self, description: str, blocks: Sequence[Block]) -> None:
+class ComparedText:
+    def __init__(self, description: str, blocks: Sequence[MarkdownBlock]) -> None:
         self.description = Unit(" ".join(description.split()), "prose", "", False)
         self._blocks = [block for block in blocks if not block.is_title]
         self._whole = [*blocks_of(description), *blocks]

@@ -7,7 +7,7 @@ from typing import Any
 from etude.episodes.episode import Usage
 from etude.episodes.readers.chat import replies_in
 from etude.episodes.readers.responses import is_item
-from etude.episodes.readers.spans import Span
+from etude.episodes.readers.spans import TraceSpan
 from etude.episodes.values import (
     Malformed,
     Record,
@@ -52,7 +52,7 @@ OPAQUE = "opaque"
 
 
 @dataclass
-class ModelCall:
+class ModelSpan:
     history: list[Record]
     replies: list[Record]
     usage: Usage | None
@@ -67,7 +67,7 @@ class ToolRun:
     failed: bool
 
 
-def step_of(span: Span) -> ModelCall | ToolRun | None:
+def step_of(span: TraceSpan) -> ModelSpan | ToolRun | None:
     fields = span.attributes
     for _, event in span.events:
         fields = {key: value for key, value in event.items() if key.startswith("gen_ai.")} | fields
@@ -77,7 +77,7 @@ def step_of(span: Span) -> ModelCall | ToolRun | None:
         return _tool_run(span, fields)
     names_model = first(fields, "gen_ai.request.model", "ai.prompt.messages", "llm.request.type")
     if kind in ("llm", *MODEL_OPERATIONS) or (not kind and names_model):
-        return ModelCall(_history(span, fields), _replies(span, fields), _usage(fields))
+        return ModelSpan(_history(span, fields), _replies(span, fields), _usage(fields))
     return None
 
 
@@ -121,7 +121,7 @@ def _bare_call(item: Any) -> Record | None:
     return item if at(item, "toolName") else None
 
 
-def _history(span: Span, fields: Record) -> list[Record]:
+def _history(span: TraceSpan, fields: Record) -> list[Record]:
     events: list[Record] = [
         {"role": name.split(".")[1], **_event_message(event)}
         for name, event in span.events
@@ -140,7 +140,7 @@ def _history(span: Span, fields: Record) -> list[Record]:
     return history
 
 
-def _replies(span: Span, fields: Record) -> list[Record]:
+def _replies(span: TraceSpan, fields: Record) -> list[Record]:
     choices = [event for name, event in span.events if name == "gen_ai.choice"]
     text, calls = fields.get("ai.response.text"), decoded(fields.get("ai.response.toolCalls"))
     return (
@@ -218,7 +218,7 @@ def _usage(fields: Record) -> Usage | None:
     return usage_of({"input": count("input", "prompt"), "output": count("output", "completion")})
 
 
-def _tool_run(span: Span, fields: Record) -> ToolRun:
+def _tool_run(span: TraceSpan, fields: Record) -> ToolRun:
     events = dict(span.events)
     arguments = decoded(first(fields, *TOOL_INPUTS) or at(events, "gen_ai.tool.message", "content"))
     if isinstance(at(arguments, "kwargs"), dict) and isinstance(arguments.get("args"), list):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from etude.episodes.readers.format import EventFormat
-from etude.episodes.readers.spans import Span, time_of
+from etude.episodes.readers.spans import TraceSpan, time_of
 from etude.episodes.readers.traces import TraceReader
 from etude.episodes.values import Record, at, decoded, first, list_of, record_of, text_of, usage_of
 
@@ -21,7 +21,7 @@ def _recognises(record: Record) -> bool:
     return _is_observation(record) or "htmlPath" in record
 
 
-def _spans_in(record: Record) -> Iterator[Span]:
+def _spans_in(record: Record) -> Iterator[TraceSpan]:
     if _is_observation(record):
         yield _span(record, str(first(record, "traceId", "trace_id")))
         return
@@ -30,14 +30,14 @@ def _spans_in(record: Record) -> Iterator[Span]:
         return
     id = str(trace["id"])
     attributes = _owner(trace) | {"input.value": _unquoted(trace.get("input"))}
-    yield Span(id, f"trace {id}", attributes=attributes)
+    yield TraceSpan(id, f"trace {id}", attributes=attributes)
     listed = list_of(record.get("observations") or trace.get("observations"), "`observations`")
     for observation in listed:
         if not isinstance(observation, str):  # the list endpoint gives only their ids
             yield _span(record_of(observation, "an observation"), id)
 
 
-def _span(seen: Record, trace: str) -> Span:
+def _span(seen: Record, trace: str) -> TraceSpan:
     given, made = _unquoted(seen.get("input")), _unquoted(seen.get("output"))
     attributes = _owner(seen)
     # Before Langfuse had a type for tools, LangChain's were plain spans that return a tool message.
@@ -57,7 +57,7 @@ def _span(seen: Record, trace: str) -> Span:
             "gen_ai.system_instructions": at(decoded(made), "instructions"),
             **_tokens(seen),
         }
-    return Span(
+    return TraceSpan(
         trace=trace,
         id=str(seen.get("id")),
         parent=str(first(seen, "parentObservationId", "parent_observation_id") or ""),

@@ -27,7 +27,7 @@ END_OF_LEAF = "\n>\n\n"
 GROUPS = 2  # levels of names above a run
 
 
-class Line(NamedTuple):
+class TraceLine(NamedTuple):
     text: str
     depth: int
     success: bool | None
@@ -79,13 +79,13 @@ def _episodes(run: Record, log: Log) -> list[Episode]:
     return log.episodes(transcript, facts | {"goal": root})
 
 
-def _line(value: Any) -> Line:
+def _line(value: Any) -> TraceLine:
     if not (found := LINE.fullmatch(text_of(value).strip())):
         raise Malformed(f"in `plans`, {text_of(value)[:80]!r} gives no depth and outcome")
-    return Line(found[1].strip(), int(found[2]), found[3] == "True" if found[3] else None)
+    return TraceLine(found[1].strip(), int(found[2]), found[3] == "True" if found[3] else None)
 
 
-def _goal(lines: deque[Line], depth: int) -> Goal:
+def _goal(lines: deque[TraceLine], depth: int) -> Goal:
     if depth >= MAX_GOAL_DEPTH:
         raise Malformed(f"its goals are nested {MAX_GOAL_DEPTH} levels deep or more")
     text, level, success = lines.popleft()

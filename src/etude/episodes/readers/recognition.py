@@ -21,7 +21,7 @@ from etude.episodes.readers.steps import STEPS
 from etude.episodes.readers.swe_agent import SWE_AGENT
 from etude.episodes.readers.tau_bench import TAU_BENCH
 from etude.episodes.readers.traces import OPENINFERENCE, OTEL_GENAI, OTLP_JSON
-from etude.episodes.records import MAX_RECORD, Entry, check_size
+from etude.episodes.records import MAX_RECORD, JsonEntry, check_size
 from etude.episodes.results import MAX_DEPTH
 from etude.episodes.values import Malformed, Record, at, record_of
 
@@ -59,7 +59,7 @@ class Recogniser:
         self.format = given or next((one for one in KNOWN if one.name == log.format), None)
         self._log, self._given = log, given
 
-    def episodes(self, entries: Iterator[Entry]) -> Iterator[Episode]:
+    def episodes(self, entries: Iterator[JsonEntry]) -> Iterator[Episode]:
         entries = _unwrapped(entries)
         head = [] if self.format else self._recognise(entries)
         if isinstance(self.format, EventFormat):
@@ -72,7 +72,7 @@ class Recogniser:
             yield from self._each(runs, lambda run: self._read_run(run, growing))
             yield from growing.finish()
 
-    def _recognise(self, entries: Iterator[Entry]) -> list[Entry]:
+    def _recognise(self, entries: Iterator[JsonEntry]) -> list[JsonEntry]:
         head, size = [], 0
         for entry in entries:
             head.append(entry)
@@ -84,7 +84,7 @@ class Recogniser:
         return head
 
     def _each(
-        self, entries: Iterable[Entry], read: Callable[[Record], list[Episode]]
+        self, entries: Iterable[JsonEntry], read: Callable[[Record], list[Episode]]
     ) -> Iterator[Episode]:
         for entry in entries:
             self._log.entry = entry
@@ -126,7 +126,7 @@ def _as_run(value: Any) -> Any:
     return {"messages": messages} if any(map(_is_message, messages)) else value
 
 
-def _unwrapped(entries: Iterable[Entry]) -> Iterator[Entry]:
+def _unwrapped(entries: Iterable[JsonEntry]) -> Iterator[JsonEntry]:
     """The records of an export such as `{"data": [...]}`, in place of it."""
     for entry in entries:
         lists = (items for key in COLLECTIONS if isinstance(items := at(entry.value, key), list))
@@ -135,13 +135,13 @@ def _unwrapped(entries: Iterable[Entry]) -> Iterator[Entry]:
             yield entry
             continue
         for number, item in enumerate(items, 1):
-            yield Entry(item, entry.line, entry.size // len(items), entry.array, number)
+            yield JsonEntry(item, entry.line, entry.size // len(items), entry.array, number)
 
 
-def _gathered(entries: Iterable[Entry], log: Log) -> Iterator[Entry]:
+def _gathered(entries: Iterable[JsonEntry], log: Log) -> Iterator[JsonEntry]:
     """Bare messages, in an array or one a line, as a run for each conversation."""
 
-    def conversation(entry: Entry) -> tuple[int, Any] | None:
+    def conversation(entry: JsonEntry) -> tuple[int, Any] | None:
         id = at(entry.value, "conversation_id") or at(entry.value, "session_id")
         is_message = _is_message(entry.value)
         log.is_run_by_run &= not (is_message or entry.array)
@@ -156,4 +156,4 @@ def _gathered(entries: Iterable[Entry], log: Log) -> Iterator[Entry]:
             messages.append(entry.value)
             size, line = size + entry.size, line or entry.line
             check_size(size, line)
-        yield Entry({"messages": messages, "conversation_id": key[1]}, line, size)
+        yield JsonEntry({"messages": messages, "conversation_id": key[1]}, line, size)

@@ -15,11 +15,11 @@ NESTS = (*ENVELOPES, "scopeSpans", "scope_spans", "instrumentationLibrarySpans",
 SCALARS = ("stringValue", "intValue", "doubleValue", "boolValue", "bytesValue")
 HIDDEN = "__REDACTED__"  # what OpenInference writes in place of content that is turned off
 
-Event = tuple[str, dict[str, Any]]
+SpanEvent = tuple[str, dict[str, Any]]
 
 
 @dataclass
-class Span:
+class TraceSpan:
     trace: str
     id: str
     parent: str = ""
@@ -28,7 +28,7 @@ class Span:
     failed: bool = False
     status: str = ""
     attributes: dict[str, Any] = field(default_factory=dict)
-    events: list[Event] = field(default_factory=list)
+    events: list[SpanEvent] = field(default_factory=list)
     is_log: bool = False
     """A log record, which only lends its event to the span that it names."""
 
@@ -37,7 +37,7 @@ def is_span(record: Any) -> bool:
     return isinstance(record, dict) and bool(_id(record, "trace") and _id(record, "span"))
 
 
-def spans_in(record: Record) -> Iterator[Span]:
+def spans_in(record: Record) -> Iterator[TraceSpan]:
     waiting: list[Any] = [record]
     while waiting:
         item = record_of(waiting.pop(), "a span")
@@ -47,14 +47,16 @@ def spans_in(record: Record) -> Iterator[Span]:
         for key in (*NESTS, "spans"):
             waiting += reversed(list_of(item.get(key), f"`{key}`"))
         for entry in filter(is_span, list_of(item.get("logRecords"), "`logRecords`")):
-            yield Span(_id(entry, "trace"), _id(entry, "span"), events=[_event(entry)], is_log=True)
+            yield TraceSpan(
+                _id(entry, "trace"), _id(entry, "span"), events=[_event(entry)], is_log=True
+            )
 
 
 def time_of(value: Any) -> float:
     return moment.timestamp() if (moment := moment_of(value)) else 0
 
 
-def _span(item: Record) -> Span:
+def _span(item: Record) -> TraceSpan:
     attributes = _attributes(first(item, "attributes", "tags"))
     status = item.get("status")
     code = at(status, "code") or at(status, "status_code") or item.get("status_code") or status
@@ -62,7 +64,7 @@ def _span(item: Record) -> Span:
     parent = first(item, "parentSpanId", "parent_span_id", "parent_id", "parentId")
     above = item.get("parent") or (references[0] if references else None)
     events = list_of(first(item, "events", "span_events", "logs"), "`events`")
-    return Span(
+    return TraceSpan(
         trace=_id(item, "trace"),
         id=_id(item, "span"),
         parent=_spelled(parent) or (_id(above, "span") if isinstance(above, dict) else ""),
@@ -76,7 +78,7 @@ def _span(item: Record) -> Span:
     )
 
 
-def _event(event: Record) -> Event:
+def _event(event: Record) -> SpanEvent:
     fields = _attributes(first(event, "attributes", "fields"))
     body = decoded(_value(event.get("body"), 0))
     name = first(event, "name", "eventName", "event_name") or first(fields, "event.name", "event")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from etude.episodes.episode import call_key
 from etude.episodes.messages import ROLES, add_message, add_reply, read_content
-from etude.episodes.readers.conventions import OPAQUE, ModelCall, ToolRun
+from etude.episodes.readers.conventions import OPAQUE, ModelSpan, ToolRun
 from etude.episodes.transcript import OpenCall, Transcript
 from etude.episodes.values import Record, arguments_of, at, first
 from etude.episodes.written_calls import RESULT_LABEL
@@ -33,7 +33,7 @@ class Threads:
         self._unclaimed: dict[tuple[str, str], deque[OpenCall]] = {}
         self._runs: dict[int, tuple[OpenCall, ToolRun]] = {}
 
-    def add_model_call(self, step: ModelCall, parent: str, start: float) -> None:
+    def add_model_call(self, step: ModelSpan, parent: str, start: float) -> None:
         history = [message for message in step.history if not _is_tool_definition(message)]
         replied = max((n for n, m in enumerate(history, 1) if _role(m) == "assistant"), default=0)
         system, request = (_first_text(history, role) for role in ("system", "user"))
@@ -87,7 +87,7 @@ class Threads:
             call.failed = call.failed or run.failed
         return self._all
 
-    def _add_replies(self, thread: Thread, step: ModelCall) -> None:
+    def _add_replies(self, thread: Thread, step: ModelSpan) -> None:
         transcript = thread.transcript
         before = len(transcript.turns)
         # A tracer may split one reply into several messages.

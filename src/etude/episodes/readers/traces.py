@@ -8,9 +8,9 @@ from etude.episodes.episode import Episode
 from etude.episodes.incremental import GrowingEpisodes
 from etude.episodes.log import Log
 from etude.episodes.metadata import moment_of, name_of, scope_of
-from etude.episodes.readers.conventions import ModelCall, ToolRun, step_of
+from etude.episodes.readers.conventions import ModelSpan, ToolRun, step_of
 from etude.episodes.readers.format import EventFormat
-from etude.episodes.readers.spans import ENVELOPES, Span, is_span, spans_in
+from etude.episodes.readers.spans import ENVELOPES, TraceSpan, is_span, spans_in
 from etude.episodes.readers.threads import Thread, Threads
 from etude.episodes.values import Malformed, Record, at, decoded, first, text_of
 
@@ -30,7 +30,7 @@ NO_MODEL = (
 USERS = ("user.id", "gen_ai.user.id", "enduser.id", "langfuse.user.id")
 CONVERSATIONS = ("gen_ai.conversation.id", "session.id", "langfuse.session.id")
 
-Steps = dict[str, ModelCall | ToolRun]
+TraceSteps = dict[str, ModelSpan | ToolRun]
 
 
 @dataclass
@@ -38,12 +38,14 @@ class _Trace:
     source: str
     line: int
     size: float = 0
-    spans: dict[str, Span] = field(default_factory=dict)
-    logs: list[Span] = field(default_factory=list)
+    spans: dict[str, TraceSpan] = field(default_factory=dict)
+    logs: list[TraceSpan] = field(default_factory=list)
 
 
 class TraceReader:
-    def __init__(self, log: Log, spans_in: Callable[[Record], Iterable[Span]] = spans_in) -> None:
+    def __init__(
+        self, log: Log, spans_in: Callable[[Record], Iterable[TraceSpan]] = spans_in
+    ) -> None:
         self._log, self._spans_in = log, spans_in
         self._open: dict[str, _Trace] = {}
         self._held = 0.0
@@ -106,25 +108,25 @@ class TraceReader:
         return [closed for episode in episodes for closed in self._growing.add(episode)]
 
 
-def _threads(spans: dict[str, Span], steps: Steps) -> list[Thread]:
+def _threads(spans: dict[str, TraceSpan], steps: TraceSteps) -> list[Thread]:
     order = sorted(steps, key=lambda id: (spans[id].start, isinstance(steps[id], ToolRun)))
-    answered = [id for id in order if isinstance(s := steps[id], ModelCall) and s.replies]
+    answered = [id for id in order if isinstance(s := steps[id], ModelSpan) and s.replies]
     # A call with no reply failed and was made again, unless no reply was recorded at all.
-    asked = [id for id in order if isinstance(s := steps[id], ModelCall) and s.history]
+    asked = [id for id in order if isinstance(s := steps[id], ModelSpan) and s.history]
     tools = [id for id in order if isinstance(steps[id], ToolRun)]
     used = {*(answered or asked[-1:]), *tools}
     used -= _wrappers(spans, {id: steps[id] for id in used})
     threads, request = Threads(), _request(spans)
     for id in filter(used.__contains__, order):
         span, step = spans[id], steps[id]
-        if isinstance(step, ModelCall):
+        if isinstance(step, ModelSpan):
             threads.add_model_call(step, span.parent, span.start)
         elif answered or not asked or span.start >= spans[asked[-1]].start:
             threads.add_tool_run(step, span.parent, span.start, request)
     return [thread for thread in threads.finish() if _has_content(thread)]
 
 
-def _wrappers(spans: dict[str, Span], steps: Steps) -> set[str]:
+def _wrappers(spans: dict[str, TraceSpan], steps: TraceSteps) -> set[str]:
     """A framework and its client may each record one call, one span inside the other."""
     wrappers = set()
     for id, step in steps.items():
@@ -134,7 +136,7 @@ def _wrappers(spans: dict[str, Span], steps: Steps) -> set[str]:
                 break
             above = spans[above].parent
         outer = steps.get(above) if above != id else None
-        if isinstance(step, ModelCall) and isinstance(outer, ModelCall):
+        if isinstance(step, ModelSpan) and isinstance(outer, ModelSpan):
             step.usage = step.usage or outer.usage
             wrappers.add(above)
         elif isinstance(step, ToolRun) and isinstance(outer, ToolRun) and step.name == outer.name:
@@ -142,7 +144,7 @@ def _wrappers(spans: dict[str, Span], steps: Steps) -> set[str]:
     return wrappers
 
 
-def _request(spans: dict[str, Span]) -> str:
+def _request(spans: dict[str, TraceSpan]) -> str:
     """The task, for a trace that has an agent's span and its tools' but none of the model's."""
     for span in sorted(spans.values(), key=lambda span: span.start):
         if span.parent not in spans and span.attributes.get("openinference.span.kind") != "TOOL":

@@ -15,7 +15,7 @@ from etude.llm.questions import Role
 
 FORMAT = 1
 
-Memory = Literal["workflow", "strategy", "guide", "episode"]
+MemoryKind = Literal["workflow", "strategy", "guide", "episode"]
 
 
 class Arm(BaseModel):
@@ -25,7 +25,7 @@ class Arm(BaseModel):
 
     pipelines: bool = True
     plans: bool = True
-    memory: tuple[Memory, ...] = tuple(sorted(get_args(Memory)))
+    memory: tuple[MemoryKind, ...] = tuple(sorted(get_args(MemoryKind)))
     items: int = Field(default=1, ge=0)
     retries: int = Field(default=0, ge=0)
     from_failures: bool = True

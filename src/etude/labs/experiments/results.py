@@ -3,18 +3,18 @@
 import json
 from pathlib import Path
 
-from etude.labs.experiments.run_log import Ledger, Results, Study, Trial
+from etude.labs.experiments.run_log import Results, RunLog, StudyEntry, TrialEntry
 
 
 def results_in(folder: Path) -> dict[str, Results]:
     """Of each arm that has begun, the baseline first, cut to the tasks that all have tried."""
-    ledgers = {path.parent.name: Ledger(path) for path in folder.glob("arms/*/steps.jsonl")}
-    trials = {name: ledger.all(Trial) for name, ledger in ledgers.items()}
+    ledgers = {path.parent.name: RunLog(path) for path in folder.glob("arms/*/steps.jsonl")}
+    trials = {name: ledger.all(TrialEntry) for name, ledger in ledgers.items()}
     begun = [name for name in _in_order(folder, sorted(ledgers)) if trials[name]]
     count = min((len(trials[name]) for name in begun), default=0)
     return {
         name: Results(
-            trials[name][:count], [s for s in ledgers[name].all(Study) if s.after < count]
+            trials[name][:count], [s for s in ledgers[name].all(StudyEntry) if s.after < count]
         )
         for name in begun
     }

@@ -23,14 +23,14 @@ class _Step(BaseModel):
     """All the calls and tokens in that library's record when it ended."""
 
 
-class Opening(_Step):
+class LogHeader(_Step):
     step: Literal["opening"] = "opening"
     format: int = FORMAT
     setup: dict[str, JsonValue]
     """Whatever must stay the same for the later steps to belong with the earlier ones."""
 
 
-class Study(_Step):
+class StudyEntry(_Step):
     """One round of learning."""
 
     step: Literal["study"] = "study"
@@ -42,7 +42,7 @@ class Study(_Step):
     """By the budget for learning."""
 
 
-class Trial(_Step):
+class TrialEntry(_Step):
     step: Literal["trial"] = "trial"
     request: str
     kind: str = ""
@@ -57,20 +57,20 @@ class Trial(_Step):
     measures: dict[str, float] = {}
 
 
-Step = Opening | Study | Trial
-S = TypeVar("S", bound=Step)
-_STEP: TypeAdapter[Step] = TypeAdapter(Annotated[Step, Field(discriminator="step")])
+LogEntry = LogHeader | StudyEntry | TrialEntry
+S = TypeVar("S", bound=LogEntry)
+_STEP: TypeAdapter[LogEntry] = TypeAdapter(Annotated[LogEntry, Field(discriminator="step")])
 
 
 @dataclass(frozen=True)
 class Results:
     """Of one arm, with a trial for each task."""
 
-    trials: Sequence[Trial]
-    studies: Sequence[Study]
+    trials: Sequence[TrialEntry]
+    studies: Sequence[StudyEntry]
 
 
-class Ledger:
+class RunLog:
     def __init__(self, path: Path) -> None:
         self.path = path
         content = path.read_bytes() if path.exists() else b""
@@ -81,7 +81,7 @@ class Ledger:
     def all(self, kind: type[S]) -> list[S]:
         return [step for step in self.steps if isinstance(step, kind)]
 
-    def enter(self, step: Step) -> None:
+    def enter(self, step: LogEntry) -> None:
         line = json.dumps({"step": step.step} | step.model_dump(), ensure_ascii=False)
         with self.path.open("ab") as file:
             file.truncate(self._size)
@@ -90,7 +90,7 @@ class Ledger:
             os.fsync(file.fileno())
         self.steps.append(step)
 
-    def _parsed(self, line: bytes, number: int) -> Step:
+    def _parsed(self, line: bytes, number: int) -> LogEntry:
         try:
             values = json.loads(line)
             if values.get("format", FORMAT) > FORMAT:

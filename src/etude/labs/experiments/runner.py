@@ -18,7 +18,7 @@ from etude.episodes.episode import Episode, Goal, Scope
 from etude.episodes.goals import goals_in
 from etude.errors import EtudeError
 from etude.labs.experiments.arms import Arm
-from etude.labs.experiments.run_log import Ledger, Opening, Results, Study, Trial
+from etude.labs.experiments.run_log import LogHeader, Results, RunLog, StudyEntry, TrialEntry
 from etude.learn.report import Report
 from etude.learn.round import learn
 from etude.llm.errors import ModelUnavailable
@@ -58,7 +58,7 @@ class Experiment:
 def run_experiment(
     experiment: Experiment,
     progress: Progress = silently,
-    on_trial: Callable[[str, Trial], object] = lambda arm, trial: None,
+    on_trial: Callable[[str, TrialEntry], object] = lambda arm, trial: None,
 ) -> dict[str, Results]:
     """One arm at a time, so that a server can keep that arm's prompts cached."""
     experiment.folder.mkdir(parents=True, exist_ok=True)
@@ -72,7 +72,7 @@ def run_experiment(
         done = sum(len(run.results().trials) for run in runs)
         for run in runs:
             for step in run.steps():
-                if isinstance(step, Trial):
+                if isinstance(step, TrialEntry):
                     on_trial(run.name, step)
                     done += 1
                 else:
@@ -84,7 +84,7 @@ class _ArmRun:
     def __init__(self, experiment: Experiment, name: str) -> None:
         self.name, self._experiment, self._arm = name, experiment, experiment.arms[name]
         self._folder = experiment.folder / "arms" / name
-        self._ledger = Ledger(self._folder / "steps.jsonl")
+        self._ledger = RunLog(self._folder / "steps.jsonl")
         if self._ledger.steps:
             self._refuse_changes()
         self._store = self._opened() if self._ledger.steps else self._created()
@@ -95,17 +95,17 @@ class _ArmRun:
         )
         self._counted = {id for step in self._ledger.steps for id in step.episodes}
         if not self._ledger.steps:
-            self._ledger.enter(Opening(setup=self._setup(), **self._marks()))
+            self._ledger.enter(LogHeader(setup=self._setup(), **self._marks()))
 
     def results(self) -> Results:
         count = len(self._experiment.tasks)
-        studies = [study for study in self._ledger.all(Study) if study.after < count]
-        return Results(self._ledger.all(Trial)[:count], studies)
+        studies = [study for study in self._ledger.all(StudyEntry) if study.after < count]
+        return Results(self._ledger.all(TrialEntry)[:count], studies)
 
-    def steps(self) -> Iterator[str | Trial]:
+    def steps(self) -> Iterator[str | TrialEntry]:
         """Yields what it is about to do, and each trial once it counts."""
-        tasks, studied = self._experiment.tasks, {s.after for s in self._ledger.all(Study)}
-        for position in range(len(self._ledger.all(Trial)), len(tasks)):
+        tasks, studied = self._experiment.tasks, {s.after for s in self._ledger.all(StudyEntry)}
+        for position in range(len(self._ledger.all(TrialEntry)), len(tasks)):
             if self._is_time_to_learn(position) and position not in studied:
                 yield "learning"
                 self._ledger.enter(self._study(position))
@@ -118,7 +118,7 @@ class _ArmRun:
         is_due = bool(every) and position % every == 0 if position else has_logs
         return is_due and (bool(self._arm.learning["forms"]) or "episode" in self._arm.memory)
 
-    def _study(self, position: int) -> Study:
+    def _study(self, position: int) -> StudyEntry:
         policy = self._experiment.world.policy
         stop = learn(self._store, (), policy, Report(), models=self._models).stopped_by
         if isinstance(stop, ModelUnavailable):
@@ -126,9 +126,9 @@ class _ArmRun:
         # From the library's record, which also holds what an interrupted round paid for.
         marks, before = self._marks(), self._ledger.steps[-1].paid
         calls, tokens = (now - then for now, then in zip(marks["paid"], before, strict=True))
-        return Study(after=position, calls=calls, tokens=tokens, cut_short=bool(stop), **marks)
+        return StudyEntry(after=position, calls=calls, tokens=tokens, cut_short=bool(stop), **marks)
 
-    def _try(self, position: int, task: Task) -> Trial:
+    def _try(self, position: int, task: Task) -> TrialEntry:
         experiment, arm, world = self._experiment, self._arm, self._experiment.world
         referee = _Referee(
             world, task, arm.accuracy, random.Random(f"{experiment.seed} {position}")
@@ -143,7 +143,7 @@ class _ArmRun:
         if solution.interrupted:
             raise EtudeError(f"{solution.reason.rstrip('.')}. {RESUME}")
         goals = list(goals_in(solution.episode.goal)) if solution.episode.goal else []
-        trial = Trial(
+        trial = TrialEntry(
             request=task.request,
             kind=task.kind,
             solved=referee.solved(solution),
@@ -217,7 +217,7 @@ class _ArmRun:
         }
 
     def _refuse_changes(self) -> None:
-        then, tried = self._ledger.all(Opening)[0].setup, self._ledger.all(Trial)
+        then, tried = self._ledger.all(LogHeader)[0].setup, self._ledger.all(TrialEntry)
         changes = [
             f"{key} was {then[key]!r} and is now {value!r}"
             for key, value in self._setup().items()

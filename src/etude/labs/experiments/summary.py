@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
-from etude.labs.experiments.run_log import Results, Trial
+from etude.labs.experiments.run_log import Results, TrialEntry
 from etude.statistics.intervals import Estimate, gain, mean, saving, share
 
 METHODS = (
@@ -14,7 +14,7 @@ METHODS = (
 
 
 @dataclass(frozen=True)
-class Tally:
+class ArmResult:
     tasks: int
     solved: int
     calls: int
@@ -25,7 +25,7 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ArmComparison:
     baseline: str
     success_gained: Estimate
     calls_saved: Estimate | None
@@ -35,10 +35,10 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Summary:
+class ExperimentSummary:
     """Means are for one task."""
 
-    total: Tally
+    total: ArmResult
     success: Estimate
     calls: Estimate | None
     calls_when_solved: Estimate | None
@@ -49,14 +49,14 @@ class Summary:
     rounds_out_of_budget: int
     repairs: Estimate | None
     reuse: Estimate
-    kinds: dict[str, Tally]
-    comparison: Comparison | None
+    kinds: dict[str, ArmResult]
+    comparison: ArmComparison | None
 
 
-Table = tuple[list[str], list[list[str]]]
+ResultTable = tuple[list[str], list[list[str]]]
 
 
-def summarise(results: Mapping[str, Results]) -> dict[str, Summary]:
+def summarise(results: Mapping[str, Results]) -> dict[str, ExperimentSummary]:
     baseline = next(iter(results))
     return {
         name: _summary(
@@ -66,12 +66,12 @@ def summarise(results: Mapping[str, Results]) -> dict[str, Summary]:
     }
 
 
-def _summary(arm: Results, comparison: Comparison | None) -> Summary:
+def _summary(arm: Results, comparison: ArmComparison | None) -> ExperimentSummary:
     trials = arm.trials
-    kinds: dict[str, list[Trial]] = {}
+    kinds: dict[str, list[TrialEntry]] = {}
     for trial in trials:
         kinds.setdefault(trial.kind, []).append(trial)
-    return Summary(
+    return ExperimentSummary(
         total=_tally(trials),
         success=share([trial.solved for trial in trials]),
         calls=mean([trial.calls for trial in trials]),
@@ -88,9 +88,9 @@ def _summary(arm: Results, comparison: Comparison | None) -> Summary:
     )
 
 
-def _tally(trials: Sequence[Trial]) -> Tally:
+def _tally(trials: Sequence[TrialEntry]) -> ArmResult:
     names = dict.fromkeys(name for trial in trials for name in trial.measures)
-    return Tally(
+    return ArmResult(
         tasks=len(trials),
         solved=sum(trial.solved for trial in trials),
         calls=sum(trial.calls for trial in trials),
@@ -100,11 +100,11 @@ def _tally(trials: Sequence[Trial]) -> Tally:
     )
 
 
-def _compare(ours: Results, theirs: Results, baseline: str) -> Comparison:
+def _compare(ours: Results, theirs: Results, baseline: str) -> ArmComparison:
     solved = [[trial.solved for trial in arm.trials] for arm in (ours, theirs)]
     calls = [[trial.calls for trial in arm.trials] for arm in (ours, theirs)]
     both = [one and other for one, other in zip(*solved, strict=True)]
-    return Comparison(
+    return ArmComparison(
         baseline=baseline,
         success_gained=gain(*solved),
         calls_saved=saving(*calls),
@@ -120,7 +120,7 @@ def _net_tokens(arm: Results) -> list[float]:
     return [trial.tokens + learning for trial in arm.trials]
 
 
-def tables(summaries: Mapping[str, Summary]) -> list[Table]:
+def tables(summaries: Mapping[str, ExperimentSummary]) -> list[ResultTable]:
     """Headings and rows, with a column for each arm."""
     columns = [dict(_cells(summary)) for summary in summaries.values()]
     labels = dict.fromkeys(label for column in reversed(columns) for label in column)
@@ -133,7 +133,7 @@ def tables(summaries: Mapping[str, Summary]) -> list[Table]:
     return found if len(kinds) > 1 else found[:1]
 
 
-def _cells(arm: Summary) -> Iterator[tuple[str, str]]:
+def _cells(arm: ExperimentSummary) -> Iterator[tuple[str, str]]:
     yield "Solved", f"{arm.total.solved} of {arm.total.tasks}"
     yield "Success", _shown(arm.success, ".0%")
     yield "Model calls a task", _shown(arm.calls, ".1f")
@@ -157,7 +157,7 @@ def _cells(arm: Summary) -> Iterator[tuple[str, str]]:
         yield "  tokens saved, net", _shown(against.tokens_saved_net, ".0%")
 
 
-def _brief(tally: Tally) -> str:
+def _brief(tally: ArmResult) -> str:
     return f"{tally.solved} of {tally.tasks}, {tally.calls:,} calls"
 
 

@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 from pydantic import BaseModel
 
 from etude.episodes.episode import Scope, Turn
-from etude.learn.programs.namespace import Shelf
-from etude.learn.programs.test_calls import Wordings
+from etude.learn.programs.bindings import Wordings
+from etude.learn.programs.namespace import Namespace
 from etude.lifecycle.active import runnable
 from etude.llm.errors import BadReply
 from etude.llm.models import Models
 from etude.llm.questions import Question
-from etude.runtime.dispatch import Dispatcher, Match
+from etude.runtime.dispatch import Dispatcher, PipelineMatch
 from etude.store.database import Store
 from etude.store.skills import load_skills
 from etude.tools.environment import Task
@@ -30,7 +30,7 @@ SHORTLIST = 8
 RECALLED = 8
 
 
-class Choice(BaseModel):
+class NextExercise(BaseModel):
     task: int
 
 
@@ -50,10 +50,10 @@ class Standing:
 def standing_in(store: Store, scope: Scope, tasks: Sequence[Task]) -> Standing:
     with store.reading() as db:
         active = load_skills(db, state="active")
-    shelf = Shelf(active, scope)
+    shelf = Namespace(active, scope)
     match = Dispatcher((runnable(one) for one in active if one.form == "pipeline"), Policy()).match
     asked = (Turn(role="user", text=task.request) for task in tasks)
-    compiled = {turn.text for turn in asked if isinstance(match([turn], scope), Match)}
+    compiled = {turn.text for turn in asked if isinstance(match([turn], scope), PipelineMatch)}
     standing = Standing(sorted(shelf.callable), sorted(shelf.missing), compiled, set())
     for suite, cases in load_suites(store).items():
         name = cases[0].call.name
@@ -85,7 +85,7 @@ class Curriculum:
         return sorted(firsts.values(), key=lambda t: (tries[t.kind], len(t.request)))[:SHORTLIST]
 
     def next_task(self, standing: Standing, models: Models) -> Task | None:
-        def check(choice: Choice) -> str | None:
+        def check(choice: NextExercise) -> str | None:
             return None if 1 <= choice.task <= len(tasks) else f"choose from 1 to {len(tasks)}"
 
         if len(tasks := self.shortlist(standing)) < 2:
@@ -97,7 +97,7 @@ class Curriculum:
             "tasks": _lines([f"{number}. {task.request}" for number, task in enumerate(tasks, 1)]),
         }
         try:
-            choice = models.ask(Question("curriculum", "learner", data, Choice, check, 100))
+            choice = models.ask(Question("curriculum", "learner", data, NextExercise, check, 100))
         except BadReply:
             return tasks[0]
         return tasks[choice.task - 1]

@@ -23,7 +23,7 @@ from etude.tools.environment import World
 from etude.tools.policy import Policy
 from etude.verify.postconditions import Bench
 
-MOST_TASKS = 2000
+MAX_TASKS = 2000
 EXPLORING = Approach(plans=False, retries=1)
 
 
@@ -79,7 +79,7 @@ def practise(
 ) -> Session:
     """With dry `models`, it only says what is to be done."""
     models = models.metered(calls, store.settings.budget.learning_tokens)
-    session, given = Session(), world.tasks(MOST_TASKS)
+    session, given = Session(), world.tasks(MAX_TASKS)
     curriculum = Curriculum(given, _tried_before(store, scope))
     if not models.is_dry:
         if not (models.has("agent") and models.has("learner")):
@@ -168,6 +168,6 @@ def _together(earlier: list[Admission], later: list[Admission]) -> list[Admissio
 def _tried_before(store: Store, scope: Scope) -> dict[str, bool]:
     with store.reading() as db:
         checked = [s.id for s in summaries(db) if s.judged_by == "check" and s.scope == scope]
-        runs = load_episodes(db, checked[:MOST_TASKS][::-1])
+        runs = load_episodes(db, checked[:MAX_TASKS][::-1])
         # A program's own tests are not attempts.
         return {run.task: bool(run.success) for run in runs if run.goal}

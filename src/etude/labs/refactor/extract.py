@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from etude.labs.refactor.dataflow import Flow, names_in, own_names
-from etude.labs.refactor.search import MAX_HOLES, Place
+from etude.labs.refactor.search import MAX_HOLES, CodePlace
 from etude.skills.program import CALL_TOOL, Program, function_name, is_plain_name
 from etude.text.python import module_in
 
@@ -21,10 +21,10 @@ _IMMOVABLE = (
 
 
 @dataclass(frozen=True)
-class Use:
+class FragmentUse:
     """A place, and what calling a function there would take."""
 
-    place: Place
+    place: CodePlace
     program: Program
 
     @property
@@ -153,8 +153,8 @@ class Use:
 
 
 @dataclass(frozen=True)
-class Fragment:
-    uses: tuple[Use, ...]
+class CodeFragment:
+    uses: tuple[FragmentUse, ...]
 
     @property
     def skills(self) -> list[str]:
@@ -209,7 +209,7 @@ class Fragment:
         lines = "\n".join(body).replace("\n", "\n    ")
         return f"def {name}({', '.join(parameters)}):\n    {lines}"
 
-    def call(self, use: Use, name: str) -> str:
+    def call(self, use: FragmentUse, name: str) -> str:
         constants = {key: ast.unparse(use.constants[at]) for at, key in self.holes.items()}
         call = f"{name}({', '.join([*use.inputs, *(f'{k}={v}' for k, v in constants.items())])})"
         targets = ", ".join(use.variables[at] for at in self.outputs)
@@ -227,24 +227,28 @@ class Fragment:
         return types in ({"str"}, {"int"}, {"float"}, {"bool"}, {"list[str]"}, {"dict"}, {"list"})
 
 
-def fragments_in(places: Iterable[Place], programs: Mapping[str, Program]) -> Iterator[Fragment]:
+def fragments_in(
+    places: Iterable[CodePlace], programs: Mapping[str, Program]
+) -> Iterator[CodeFragment]:
     """A pattern's hole may hold what cannot be an argument, so each stretch of it is tried."""
-    alike: defaultdict[str, list[Use]] = defaultdict(list)
+    alike: defaultdict[str, list[FragmentUse]] = defaultdict(list)
     for place in places:
         for start in range(len(place.nodes)):
             for end in range(start + 1, min(len(place.nodes), start + MAX_STATEMENTS) + 1):
-                use = Use(Place(place.skill, place.nodes[start:end]), programs[place.skill])
+                use = FragmentUse(
+                    CodePlace(place.skill, place.nodes[start:end]), programs[place.skill]
+                )
                 alike[use.shape].append(use)
     for uses in alike.values():
         if len({use.place.skill for use in uses}) < 2:
             continue
-        apart: list[Use] = []
+        apart: list[FragmentUse] = []
         covered: set[ast.AST] = set()
         for use in sorted(uses, key=lambda use: (use.place.skill, use.nodes[0].lineno)):
             if covered.isdisjoint(use.nodes) and use.is_movable:
                 apart.append(use)
                 covered.update(use.parts)
-        if apart and (fragment := Fragment(tuple(apart))).is_sound:
+        if apart and (fragment := CodeFragment(tuple(apart))).is_sound:
             yield fragment
 
 

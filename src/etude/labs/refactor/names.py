@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from etude.dsl.phrases import listed
 from etude.labs.refactor.dataflow import names_in
-from etude.labs.refactor.extract import Fragment
+from etude.labs.refactor.extract import CodeFragment
 from etude.learn.text_skills import name_from
 from etude.lifecycle.admission import learned_by, names_in_use
 from etude.lifecycle.approval import REFACTORING
@@ -28,7 +28,7 @@ class Naming(BaseModel):
     name: str
 
 
-class Namer:
+class FragmentNamer:
     def __init__(self, db: Connection, models: Models, programs: Iterable[Skill]) -> None:
         self.notes: list[str] = []
         self._models = models.for_learning()
@@ -41,7 +41,7 @@ class Namer:
             self._taken |= {name for _, name, _ in names_in([program_of(skill).tree])}
             self._taken.update(program_of(skill).named_tools)
 
-    def name(self, fragment: Fragment, key: str) -> tuple[str, str] | None:
+    def name(self, fragment: CodeFragment, key: str) -> tuple[str, str] | None:
         """One that an earlier refactoring made keeps its name, or has none if it was retired."""
         if (known := self._known.get(key)) and known.author == REFACTORING:
             if known.state == "retired":
@@ -63,7 +63,7 @@ class Namer:
     def _is_free(self, name: str) -> bool:
         return name not in self._taken and is_plain_name(name)
 
-    def _asked(self, fragment: Fragment) -> Naming | None:
+    def _asked(self, fragment: CodeFragment) -> Naming | None:
         def check(naming: Naming) -> str | None:
             if not 0 < len(naming.description.strip()) <= MAX_DESCRIPTION:
                 return "the description must be one short sentence"

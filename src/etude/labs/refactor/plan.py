@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from etude.dsl.phrases import listed
 from etude.errors import EtudeError
-from etude.labs.refactor.extract import Fragment, fragments_in, size
-from etude.labs.refactor.names import Namer
+from etude.labs.refactor.extract import CodeFragment, fragments_in, size
+from etude.labs.refactor.names import FragmentNamer
 from etude.labs.refactor.rewrite import fragment_source, user_source
 from etude.labs.refactor.search import shared_places
 from etude.lifecycle.admission import propose, submit
@@ -24,17 +24,17 @@ from etude.store.versions import head_of
 from etude.store.working_copy import sync
 from etude.text.tokens import counted
 from etude.tools.policy import Policy
-from etude.verify.cases import FAILURES, Case, load_suites
+from etude.verify.cases import FAILURES, ProgramCase, load_suites
 from etude.verify.postconditions import Bench
 from etude.verify.programs import tools_in
 
 MAX_FRAGMENTS = 20
-LEAST_SAVING = 5
+MIN_SAVING = 5
 """In nodes of the syntax tree. Less is not worth a name that a reader has to learn."""
 
 
 @dataclass(frozen=True)
-class Extraction:
+class PlannedExtraction:
     skill: Skill
     key: str
     saving: int
@@ -43,11 +43,11 @@ class Extraction:
 
 
 @dataclass
-class Plan:
+class RefactorPlan:
     revision: int
     programs: int
     size: int
-    extractions: list[Extraction] = field(default_factory=list)
+    extractions: list[PlannedExtraction] = field(default_factory=list)
     rewrites: dict[str, Skill] = field(default_factory=dict)
     proposed: set[str] = field(default_factory=set)
     """The skills that a person holds, whose rewrites wait for them."""
@@ -58,13 +58,13 @@ class Plan:
 
 def plan_refactoring(
     store: Store, policy: Policy, models: Models, progress: Progress = silently
-) -> Plan:
+) -> RefactorPlan:
     with store.reading() as db:
         skills = Catalogue(load_skills(db, state="active")).skills
         programs = {name: skill for name, skill in skills.items() if skill.form == "program"}
         heads = {name: head_of(db, name) for name in programs}
-        plan = Plan(revision(db), len(programs), sum(map(_size, programs.values())))
-        namer = Namer(db, models, programs.values())
+        plan = RefactorPlan(revision(db), len(programs), sum(map(_size, programs.values())))
+        namer = FragmentNamer(db, models, programs.values())
     held = {n for n, head in heads.items() if programs[n].author == PERSON or (head and head.held)}
     cases = [c for suite, cases in load_suites(store).items() if suite != FAILURES for c in cases]
     planner = _Planner(plan, skills, held, cases, Bench(policy, store.settings.programs), namer)
@@ -77,7 +77,7 @@ def plan_refactoring(
     return plan
 
 
-def carry_out(store: Store, plan: Plan) -> list[str]:
+def carry_out(store: Store, plan: RefactorPlan) -> list[str]:
     """Gives the names of the skills that have a new proposal."""
     with store.writing() as db:
         if revision(db) != plan.revision:
@@ -101,15 +101,15 @@ def carry_out(store: Store, plan: Plan) -> list[str]:
 
 @dataclass
 class _Planner:
-    plan: Plan
+    plan: RefactorPlan
     skills: dict[str, Skill]
     """As they will be."""
     held: Collection[str]
-    cases: list[Case]
+    cases: list[ProgramCase]
     bench: Bench
-    namer: Namer
+    namer: FragmentNamer
 
-    def candidates(self) -> Iterator[Fragment]:
+    def candidates(self) -> Iterator[CodeFragment]:
         programs = {
             name: program_of(skill)
             for name, skill in self.skills.items()
@@ -119,10 +119,10 @@ class _Planner:
         found = [one for places in patterns for one in fragments_in(places, programs)]
         return iter(sorted(filter(_is_worthwhile, found), key=lambda one: -one.saving))
 
-    def extract(self, fragment: Fragment) -> bool:
+    def extract(self, fragment: CodeFragment) -> bool:
         """It is tried under a stand-in's name, so that a model names only what will be kept."""
         passed = self._replayed(fragment, self._as_skill(fragment, "etude-fragment", "A fragment."))
-        kept = Fragment(tuple(use for use in fragment.uses if use.place.skill in passed))
+        kept = CodeFragment(tuple(use for use in fragment.uses if use.place.skill in passed))
         if not kept.uses or not _is_worthwhile(kept):
             return False
         key = hashlib.sha256(kept.function("f").encode()).hexdigest()[:16]
@@ -144,10 +144,10 @@ class _Planner:
         rewrites = {name: self._rewritten(kept, skill, name) for name in users}
         self.skills |= rewrites | {skill.name: skill}
         self.plan.rewrites |= rewrites
-        self.plan.extractions.append(Extraction(skill, key, kept.saving, users))
+        self.plan.extractions.append(PlannedExtraction(skill, key, kept.saving, users))
         return True
 
-    def _replayed(self, fragment: Fragment, new: Skill) -> dict[str, int]:
+    def _replayed(self, fragment: CodeFragment, new: Skill) -> dict[str, int]:
         """The users that may be rewritten, each with the number of its episodes."""
         passed, before = {}, Catalogue(self.skills.values())
         for name in fragment.skills:
@@ -163,7 +163,7 @@ class _Planner:
                 self.plan.left[name] = "it has no episode to replay here"
         return passed
 
-    def _run(self, catalogue: Catalogue, case: Case, name: str) -> object:
+    def _run(self, catalogue: Catalogue, case: ProgramCase, name: str) -> object:
         """What a stored test does, if it reaches this skill."""
         scope, tools = case.run.scope, tools_in([case.run], catalogue)
         entry = catalogue.resolve(case.call.name, scope)
@@ -175,22 +175,22 @@ class _Planner:
         answer = outcome.answer if outcome.verdict == "right" else None
         return outcome.verdict, answer, [call.key for call in outcome.made]
 
-    def _as_skill(self, fragment: Fragment, name: str, description: str) -> Skill:
+    def _as_skill(self, fragment: CodeFragment, name: str, description: str) -> Skill:
         source = fragment_source(fragment, function_name(name), description)
         body = f"The program is in [{FILE_NAME}]({FILE_NAME}). Other skills call it."
         files = {"SKILL.md": skill_markdown(name, description, body), FILE_NAME: source.encode()}
         labels = set.intersection(*(set(self.skills[n].scope.items()) for n in fragment.skills))
         return Skill(name, description, "program", files, REFACTORING, dict(sorted(labels)))
 
-    def _rewritten(self, fragment: Fragment, new: Skill, name: str) -> Skill:
+    def _rewritten(self, fragment: CodeFragment, new: Skill, name: str) -> Skill:
         source = user_source(fragment, function_name(new.name), name)
         return replace(
             self.skills[name], files={**self.skills[name].files, FILE_NAME: source.encode()}
         )
 
 
-def _is_worthwhile(fragment: Fragment) -> bool:
-    return fragment.is_sound and fragment.saving >= LEAST_SAVING
+def _is_worthwhile(fragment: CodeFragment) -> bool:
+    return fragment.is_sound and fragment.saving >= MIN_SAVING
 
 
 def _size(skill: Skill) -> int:

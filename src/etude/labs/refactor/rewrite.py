@@ -5,11 +5,11 @@ import io
 import textwrap
 import tokenize
 
-from etude.labs.refactor.extract import Fragment
+from etude.labs.refactor.extract import CodeFragment
 from etude.runtime.codegen.layout import WIDTH, docstring, fitted, indented, literal
 
 
-def fragment_source(fragment: Fragment, name: str, description: str) -> str:
+def fragment_source(fragment: CodeFragment, name: str, description: str) -> str:
     header, *body = _double_quoted(fragment.function(name)).split("\n")
     imports = fragment.uses[0].imports
     lines = [
@@ -21,7 +21,7 @@ def fragment_source(fragment: Fragment, name: str, description: str) -> str:
     return "\n".join([*lines, ""])
 
 
-def user_source(fragment: Fragment, name: str, skill: str) -> str:
+def user_source(fragment: CodeFragment, name: str, skill: str) -> str:
     uses = [use for use in fragment.uses if use.place.skill == skill]
     lines = uses[0].program.source.encode().split(b"\n")  # `ast` counts columns in bytes
     for use in sorted(uses, key=lambda u: (u.nodes[0].lineno, u.nodes[0].col_offset), reverse=True):

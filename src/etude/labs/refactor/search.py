@@ -17,14 +17,14 @@ Tree = str | tuple["Tree", ...]
 
 
 @dataclass(frozen=True)
-class Place:
+class CodePlace:
     """Statements that follow each other in one block, or one expression."""
 
     skill: str
     nodes: tuple[ast.stmt | ast.expr, ...]
 
 
-def shared_places(programs: Mapping[str, Program]) -> Iterator[list[Place]]:
+def shared_places(programs: Mapping[str, Program]) -> Iterator[list[CodePlace]]:
     """For each pattern that Stitch finds, best first, the places that fit it."""
     from stitch_core import compress
 
@@ -43,7 +43,7 @@ def shared_places(programs: Mapping[str, Program]) -> Iterator[list[Place]]:
         pattern = patterns[one.name] = _expanded(_parsed(one.body), patterns)
         length = max(_statements_in(pattern), 1)
         yield [
-            Place(place.skill, place.nodes[:length])
+            CodePlace(place.skill, place.nodes[:length])
             for tree, place in encoder.places
             if _fits(pattern, tree)
         ]
@@ -54,7 +54,7 @@ class _Encoder:
     """Python as s-expressions. Variables all look alike, so that their names do not matter."""
 
     symbols: dict[str, str] = field(default_factory=dict)
-    places: list[tuple[Tree, Place]] = field(default_factory=list)
+    places: list[tuple[Tree, CodePlace]] = field(default_factory=list)
     skill: str = ""
     variables: frozenset[str] = frozenset()
 
@@ -67,7 +67,7 @@ class _Encoder:
             tree: Tree = "end"
             for at in reversed(range(min(len(part), MAX_BLOCK))):
                 tree = ("then", self._tree(part[at]), tree)
-                self.places.append((tree, Place(self.skill, tuple(part[at:]))))
+                self.places.append((tree, CodePlace(self.skill, tuple(part[at:]))))
             return tree
         if isinstance(part, list):
             return (f"list{len(part)}", *map(self._tree, part)) if part else "list0"
@@ -85,7 +85,7 @@ class _Encoder:
         if isinstance(part, ast.stmt) or (
             isinstance(part, ast.expr) and not isinstance(part, _NOT_A_VALUE)
         ):
-            self.places.append((tree, Place(self.skill, (part,))))
+            self.places.append((tree, CodePlace(self.skill, (part,))))
         return tree
 
     def _symbol(self, text: str) -> str:

@@ -11,7 +11,7 @@ from etude.learn.programs.kinds import likeness
 from etude.tools.environment import Task, World
 
 ALIKE = 0.5
-MOST_UNNAMED = 2000
+MAX_UNNAMED = 2000
 """Tasks without a kind are compared with each other, so only this many are used."""
 
 
@@ -47,7 +47,7 @@ def similar(tasks: Sequence[Task]) -> list[list[Task]]:
     for task in {task.request: task for task in tasks}.values():
         named[task.kind].append(task)
     worded: list[list[Task]] = []
-    for task in named.pop("", [])[:MOST_UNNAMED]:
+    for task in named.pop("", [])[:MAX_UNNAMED]:
         alike = (kind for kind in worded if likeness(kind[0].request, task.request) >= ALIKE)
         if kind := next(alike, None):
             kind.append(task)

@@ -9,7 +9,7 @@ from etude.errors import EtudeError
 from etude.learn.programs import plain
 from etude.learn.programs.code import Functions, abstract, renamed
 from etude.learn.programs.kinds import to_show
-from etude.learn.programs.namespace import Shelf, program_skill
+from etude.learn.programs.namespace import Namespace, program_skill
 from etude.learn.programs.replies import Reader
 from etude.learn.programs.signatures import of_calls
 from etude.learn.tasks import NAME as COMPILER
@@ -18,7 +18,7 @@ from etude.lifecycle.admission import learned_by
 from etude.llm.prompt_text import request_for
 from etude.progress import Progress
 from etude.runtime.codegen.function import as_python
-from etude.runtime.dispatch import Dispatcher, Match
+from etude.runtime.dispatch import Dispatcher, PipelineMatch
 from etude.runtime.sandbox.linker import Catalogue, link
 from etude.skills.call_graph import pipeline_of, program_of
 from etude.skills.program import function_name
@@ -27,7 +27,7 @@ from etude.store.database import Store
 from etude.store.episodes import load_episodes
 from etude.store.skills import load_skills
 from etude.tools.policy import Policy
-from etude.verify.cases import FAILURES, Case, load_suites
+from etude.verify.cases import FAILURES, ProgramCase, load_suites
 from etude.verify.postconditions import Bench
 
 RUNS_OF_A_SKILL = 20
@@ -44,7 +44,7 @@ class Pair:
 @dataclass(frozen=True)
 class _Source:
     code: str
-    cases: Sequence[Case]
+    cases: Sequence[ProgramCase]
 
 
 def pairs_in(store: Store, policy: Policy, progress: Progress) -> tuple[list[Pair], list[str]]:
@@ -67,7 +67,7 @@ def pairs_in(store: Store, policy: Policy, progress: Progress) -> tuple[list[Pai
     return pairs, left_out
 
 
-def _pairs(source: _Source, case: Case, bench: Bench, tokens: int) -> list[Pair]:
+def _pairs(source: _Source, case: ProgramCase, bench: Bench, tokens: int) -> list[Pair]:
     def pair(runs: Sequence[Episode], skills: Sequence[str], written: Functions) -> Pair:
         prompt = request_for(plain.question(runs, tools, skills, tokens)).chat
         return Pair(prompt, [{"role": "assistant", "content": plain.answer(written, call)}])
@@ -75,7 +75,7 @@ def _pairs(source: _Source, case: Case, bench: Bench, tokens: int) -> list[Pair]
     kind = [one.run for one in source.cases]
     runs = [case.run, *(run for run in to_show([case.run, *kind]) if run is not case.run)]
     tools, reply = of_calls(c for run in kind for c in run.calls), plain.answer({}, case.call)
-    functions, call = Reader(Shelf([], {}), tools).induced(source.code, reply, [], runs)
+    functions, call = Reader(Namespace([], {}), tools).induced(source.code, reply, [], runs)
     skills = Catalogue(program_skill(name, one, {}) for name, one in functions.items())
     linked = link(skills.skills[call.name], skills, {}, tools.stubs)
     outcome = bench.run(linked, replace(case, call=call), tools.stubs)
@@ -96,16 +96,16 @@ def _pipelines(store: Store, policy: Policy) -> Iterator[tuple[str, _Source]]:
                 yield skill.name, _Source(as_python(named, policy.is_write), cases)
 
 
-def _calls_of(skill: Skill, runs: Sequence[Episode], policy: Policy) -> Iterator[Case]:
+def _calls_of(skill: Skill, runs: Sequence[Episode], policy: Policy) -> Iterator[ProgramCase]:
     name, dispatcher = function_name(skill.name), Dispatcher([runnable(skill)], policy)
     name += "_task" if name in pipeline_of(skill).tools else ""
     for run in runs:
         if isinstance(
-            match := dispatcher.match(plain.only_asked(run.task).turns, run.scope), Match
+            match := dispatcher.match(plain.only_asked(run.task).turns, run.scope), PipelineMatch
         ):
             slots = {ref.name: value for ref, value in match.known.items() if ref.op == "slot"}
             arguments = {function_name(key): slots[key] for key in sorted(slots)}
-            yield Case(Call(name=name, arguments=arguments), run)
+            yield ProgramCase(Call(name=name, arguments=arguments), run)
 
 
 def _programs(store: Store) -> Iterator[tuple[str, _Source]]:
@@ -113,7 +113,7 @@ def _programs(store: Store) -> Iterator[tuple[str, _Source]]:
     with store.reading() as db:
         active = load_skills(db, state="active", form="program")
     for suite, cases in load_suites(store).items():
-        shelf, entry = Shelf(active, cases[0].run.scope), cases[0].call.name
+        shelf, entry = Namespace(active, cases[0].run.scope), cases[0].call.name
         if suite != FAILURES and entry in shelf.callable:
             called = [
                 name for name in reversed(shelf.reached_from(entry)) if name in shelf.callable

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Attempt:
+class ScoredAttempt:
     """What came of one task."""
 
     solved: bool = False
@@ -24,7 +24,7 @@ class Weights:
     size: float = 0
 
 
-def rewards(chain: Sequence[Attempt], weights: Weights) -> list[float]:
+def rewards(chain: Sequence[ScoredAttempt], weights: Weights) -> list[float]:
     """A solved task earns the reuse term if it called a skill, or a solved one called its own."""
     earned = []
     for at, attempt in enumerate(chain):
@@ -35,5 +35,5 @@ def rewards(chain: Sequence[Attempt], weights: Weights) -> list[float]:
     return earned
 
 
-def is_solved_by_reuse(chain: Sequence[Attempt]) -> bool:
+def is_solved_by_reuse(chain: Sequence[ScoredAttempt]) -> bool:
     return all(one.solved for one in chain) and all(one.reused for one in chain[1:])

@@ -8,20 +8,20 @@ from dataclasses import dataclass, field
 from etude.episodes.episode import Episode
 from etude.errors import EtudeError
 from etude.labs.train.chains import Chain
-from etude.labs.train.reward import Attempt
-from etude.learn.names import Names
+from etude.labs.train.reward import ScoredAttempt
+from etude.learn.names import SkillNames
 from etude.learn.programs import plain
-from etude.learn.programs.namespace import Bundle, Shelf
-from etude.learn.programs.repair import Honing
+from etude.learn.programs.namespace import Bundle, Namespace
+from etude.learn.programs.repair import Repairer
 from etude.learn.programs.replies import Reader
 from etude.learn.programs.signatures import Signatures, of_functions
-from etude.llm.prompt_text import Request, request_for
+from etude.llm.prompt_text import ModelRequest, request_for
 from etude.progress import silently
 from etude.runtime.sandbox.linker import link
 from etude.runtime.sandbox.programs import Returned
 from etude.settings import Settings
 from etude.tools.environment import Task, World
-from etude.verify.cases import Case
+from etude.verify.cases import ProgramCase
 from etude.verify.postconditions import Bench
 
 
@@ -30,12 +30,12 @@ class Rollout:
     chain: Chain
     world: World
     settings: Settings
-    attempts: list[Attempt] = field(default_factory=list)
+    attempts: list[ScoredAttempt] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     """For each attempt, why it did not solve its task."""
-    _shelf: Shelf = field(default_factory=lambda: Shelf([], {}))
+    _shelf: Namespace = field(default_factory=lambda: Namespace([], {}))
 
-    def request(self) -> Request:
+    def request(self) -> ModelRequest:
         """For the next task."""
         skills, tokens = map(self._shelf.shown, self._told()), self.settings.budget.prompt_tokens
         return request_for(plain.question([self._run()], self._tools(), skills, tokens))
@@ -45,27 +45,27 @@ class Rollout:
         self.attempts.append(attempt)
         self.remarks.append(remark)
 
-    def _attempt(self, reply: str) -> tuple[Attempt, str]:
+    def _attempt(self, reply: str) -> tuple[ScoredAttempt, str]:
         shelf, tools, run = self._shelf, self._tools(), self._run()
         try:
             read = Reader(shelf, tools).induced(reply, plain.call_in(reply), self._told(), [run])
         except EtudeError as flaw:
-            return Attempt(), str(flaw)
-        names = Names([], set(shelf.catalogue.skills), frozenset())
+            return ScoredAttempt(), str(flaw)
+        names = SkillNames([], set(shelf.catalogue.skills), frozenset())
         bundle = Bundle(run.id, {}, names.choose, frozenset())
         bench = Bench(self.world.policy, self.settings.programs, self.world)
-        functions, call = Honing(bundle, shelf, tools, bench, silently).named(*read)
+        functions, call = Repairer(bundle, shelf, tools, bench, silently).named(*read)
         written = bundle.skills(functions, shelf)
         grown = shelf.with_skills(written)
         linked = link(grown.callable[call.name], grown.catalogue, {}, tools.stubs)
-        outcome = bench.run(linked, Case(call, self._task), tools.stubs)
+        outcome = bench.run(linked, ProgramCase(call, self._task), tools.stubs)
         if not isinstance(outcome.end, Returned):
-            return Attempt(), outcome.why
+            return ScoredAttempt(), outcome.why
         # In use there is no check to ask, so whatever ran to its end is kept.
         self._shelf = grown
         added = frozenset(skill.name for skill in written)
         reused = frozenset(outcome.end.entered).intersection(shelf.catalogue.skills)
-        return Attempt(outcome.verdict == "right", added, reused), outcome.why
+        return ScoredAttempt(outcome.verdict == "right", added, reused), outcome.why
 
     @property
     def _task(self) -> Task:

@@ -19,7 +19,7 @@ from etude.store.episodes import load_episodes, summaries
 from etude.tools.environment import World
 from etude.tools.policy import Policy
 
-FEWEST_PAIRS = 20
+MIN_PAIRS = 20
 WARM_START = "warm-start"
 
 
@@ -74,9 +74,9 @@ def train(
 
 def enough_pairs(store: Store, policy: Policy, progress: Progress) -> tuple[list[Pair], list[str]]:
     pairs, left_out = pairs_in(store, policy, progress)
-    if len(pairs) < FEWEST_PAIRS:
+    if len(pairs) < MIN_PAIRS:
         raise EtudeError(
-            f"The library gives {len(pairs)} examples, and a warm start takes {FEWEST_PAIRS}. They "
+            f"The library gives {len(pairs)} examples, and a warm start takes {MIN_PAIRS}. They "
             "come from the runs of active pipelines and programs, so `etude learn` more logs, or "
             f"do without: --warm-steps 0. {' '.join(left_out[:3])}".strip()
         )
@@ -113,7 +113,7 @@ def _within_window(pairs: list[Pair], model: local.LocalModel, left_out: list[st
     ]
     if len(kept) < len(pairs):
         left_out.append(f"{len(pairs) - len(kept)} examples, as the model holds {window} tokens.")
-    if len(kept) < FEWEST_PAIRS:
+    if len(kept) < MIN_PAIRS:
         raise EtudeError(
             f"Only {len(kept)} examples fit the model's {window} tokens. Lower prompt_tokens "
             "under [budget] in etude.toml, or name another model."

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pydantic import BaseModel
 
 from etude.episodes.episode import Episode
-from etude.labs.triggers.requests import Request, instructions
+from etude.labs.triggers.requests import TriggerRequest, instructions
 from etude.learn.recorded import NAME, values_left
 from etude.llm.models import Models
 from etude.llm.questions import Question
@@ -20,7 +20,7 @@ from etude.skills.standard import MAIN_FILE, MAX_LENGTHS
 from etude.text.lexicon import is_content
 from etude.text.tokens import has_han, words
 
-LONGEST_PHRASE = 4  # words, or Chinese characters
+MAX_PHRASE = 4  # words, or Chinese characters
 SIZES = (1, 2, 4, 8)  # how many phrases are tried
 SHOWN, MAX_SHOWN = 8, 300  # requests of each kind to a model, and characters of each
 
@@ -30,7 +30,10 @@ class Described(BaseModel):
 
 
 def with_phrases(
-    skill: Skill, seen: Sequence[Request], missed: Sequence[Request], runs: Sequence[Episode]
+    skill: Skill,
+    seen: Sequence[TriggerRequest],
+    missed: Sequence[TriggerRequest],
+    runs: Sequence[Episode],
 ) -> list[str]:
     """The description, and then phrases of its missed requests that no other request has.
 
@@ -55,8 +58,8 @@ def with_phrases(
 def by_a_model(
     models: Models,
     skill: Skill,
-    seen: Sequence[Request],
-    wrong: Sequence[Request],
+    seen: Sequence[TriggerRequest],
+    wrong: Sequence[TriggerRequest],
     runs: Sequence[Episode],
     sources: frozenset[str],
 ) -> str:
@@ -93,7 +96,7 @@ def _phrases(text: str) -> set[str]:
     names = {word for name in NAME.finditer(text) if name.start() for word in words(name[0])}
     parts, found = words(text), set()
     for start, first in enumerate(parts):
-        for end in range(start + 1 + has_han(first), min(start + LONGEST_PHRASE, len(parts)) + 1):
+        for end in range(start + 1 + has_han(first), min(start + MAX_PHRASE, len(parts)) + 1):
             run = parts[start:end]
             is_plain = all(word.isalpha() and word not in names for word in run)
             if is_plain and is_content(first) and is_content(run[-1]):

@@ -26,17 +26,17 @@ from etude.store.schema import episodes, provenance, skills, uses, versions
 from etude.store.skills import IN_USE
 from etude.text.tokens import words
 
-MOST_FROM_EPISODES = 60  # for one skill
+MAX_FROM_EPISODES = 60  # for one skill
 MAX_SHOWN = 4_000  # characters of a skill, to a model
 
-Origin = Literal["file", "episodes", "model"]
+RequestOrigin = Literal["file", "episodes", "model"]
 
 
 @dataclass(frozen=True)
-class Request:
+class TriggerRequest:
     text: str
     fits: bool
-    origin: Origin
+    origin: RequestOrigin
     scope: Scope = field(default_factory=dict)
     episode: str | None = None
 
@@ -58,7 +58,7 @@ class Written(BaseModel):
     unfitting: list[Phrase] = Field(max_length=30)
 
 
-def from_file(path: Path, default: str | None) -> dict[str, list[Request]]:
+def from_file(path: Path, default: str | None) -> dict[str, list[TriggerRequest]]:
     """By skill, from JSON records. `default` is the skill of a record that names none."""
     try:
         with reading_text(path.expanduser(), lambda _: None) as read:
@@ -74,7 +74,7 @@ def from_file(path: Path, default: str | None) -> dict[str, list[Request]]:
                 _refuse(entry.line, ": ".join(map(str, (*first["loc"], first["msg"]))))
             if not (name := line.skill or default):
                 _refuse(entry.line, "it names no skill, and the command names no single one")
-            found[name].append(Request(line.request, line.should_trigger, "file"))
+            found[name].append(TriggerRequest(line.request, line.should_trigger, "file"))
     except EtudeError as error:
         example = '{"skill": "refund-order", "request": "I want my money back"}'
         raise EtudeError(f"{path}: {error}. Each record should be like {example}.") from None
@@ -85,7 +85,7 @@ def _refuse(line: int, cause: str) -> NoReturn:
     raise EtudeError(f"line {line}: {cause}")
 
 
-def from_episodes(db: Connection) -> dict[str, list[Request]]:
+def from_episodes(db: Connection) -> dict[str, list[TriggerRequest]]:
     """By skill, the tasks of successful episodes that it came from or was used in, newest first.
 
     A workflow or a shared fragment may serve only a part of a task, so those get none.
@@ -98,38 +98,38 @@ def from_episodes(db: Connection) -> dict[str, list[Request]]:
     ties = sourced.union(used.where(~u.withheld)).subquery()
     c = episodes.c
     query = select(ties.c.skill, c.id, c.task, c.scope).join(episodes, c.id == ties.c.episode)
-    found: defaultdict[str, dict[str, Request]] = defaultdict(dict)
+    found: defaultdict[str, dict[str, TriggerRequest]] = defaultdict(dict)
     for name, id, task, scope in db.execute(query.where(c.success).order_by(-c.stored_at, c.id)):
-        if task.strip() and len(found[name]) < MOST_FROM_EPISODES:
-            request = Request(task, True, "episodes", scope, id)
+        if task.strip() and len(found[name]) < MAX_FROM_EPISODES:
+            request = TriggerRequest(task, True, "episodes", scope, id)
             found[name].setdefault(request.mark, request)
     return {name: list(requests.values()) for name, requests in found.items()}
 
 
-def from_a_model(models: Models, skill: Skill, sources: frozenset[str]) -> list[Request]:
+def from_a_model(models: Models, skill: Skill, sources: frozenset[str]) -> list[TriggerRequest]:
     """It is not shown the description, whose words it would repeat. Raises ModelError."""
     data = {"skill": instructions(skill)}
     reply = models.ask(Question("requests", "learner", data, Written, sources=sources))
     kinds = (reply.fitting, True), (reply.unfitting, False)
-    return [Request(text, fits, "model") for texts, fits in kinds for text in texts]
+    return [TriggerRequest(text, fits, "model") for texts, fits in kinds for text in texts]
 
 
 def instructions(skill: Skill) -> str:
     return parse_front_matter(skill.files[MAIN_FILE], skill.name).body.strip()[:MAX_SHOWN]
 
 
-def distinct(*groups: Iterable[Request]) -> list[Request]:
+def distinct(*groups: Iterable[TriggerRequest]) -> list[TriggerRequest]:
     """Where two are the same request, the earlier one's label counts."""
-    found: dict[str, Request] = {}
+    found: dict[str, TriggerRequest] = {}
     for group in groups:
         for request in group:
             found.setdefault(request.mark, request)
     return list(found.values())
 
 
-def halves(requests: Sequence[Request]) -> tuple[list[Request], list[Request]]:
+def halves(requests: Sequence[TriggerRequest]) -> tuple[list[TriggerRequest], list[TriggerRequest]]:
     """Those that the proposer sees, and those that test it. Order and chance play no part."""
-    kinds: Mapping[bool, list[Request]] = {
+    kinds: Mapping[bool, list[TriggerRequest]] = {
         fits: sorted((one for one in requests if one.fits == fits), key=lambda one: one.mark)
         for fits in (True, False)
     }

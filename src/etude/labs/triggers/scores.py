@@ -7,7 +7,13 @@ from itertools import islice
 from etude.episodes.episode import Scope, applies
 from etude.errors import EtudeError
 from etude.labs.triggers.descriptions import by_a_model, described, with_phrases
-from etude.labs.triggers.requests import Request, distinct, from_a_model, from_episodes, halves
+from etude.labs.triggers.requests import (
+    TriggerRequest,
+    distinct,
+    from_a_model,
+    from_episodes,
+    halves,
+)
 from etude.lifecycle.admission import propose
 from etude.llm.models import ModelError, Models
 from etude.progress import Progress, silently
@@ -26,7 +32,7 @@ FORMS = ("guide", "workflow", "program")
 """A pipeline is chosen by its wordings, and a strategy by its situation."""
 FEWEST = 6
 """Fitting requests, of which half are kept from the proposer."""
-MOST_BORROWED = 100
+MAX_BORROWED = 100
 """Other skills' requests, which this one should not be recalled for."""
 
 
@@ -34,7 +40,7 @@ MOST_BORROWED = 100
 class Score:
     fitting: int
     unfitting: int
-    wrong: tuple[Request, ...]
+    wrong: tuple[TriggerRequest, ...]
 
     @property
     def recalled(self) -> int:
@@ -51,9 +57,9 @@ class Score:
 
 
 @dataclass
-class Finding:
+class TriggerFinding:
     skill: Skill
-    requests: list[Request]
+    requests: list[TriggerRequest]
     score: Score
     note: str = ""
     description: str | None = None
@@ -75,11 +81,11 @@ class Triggers:
     def __post_init__(self) -> None:
         self._index = TrialIndex(self.store)
         self._recalled: dict[tuple[object, ...], list[str]] = {}
-        self._own: dict[str, list[Request]] = {}
+        self._own: dict[str, list[TriggerRequest]] = {}
 
     def check(
-        self, names: Sequence[str], given: Mapping[str, list[Request]], may_propose: bool
-    ) -> list[Finding]:
+        self, names: Sequence[str], given: Mapping[str, list[TriggerRequest]], may_propose: bool
+    ) -> list[TriggerFinding]:
         """The named skills or, with none named, each that has requests."""
         sync(self.store)
         with self.store.reading() as db:
@@ -108,7 +114,9 @@ class Triggers:
         sync(self.store)
         return findings
 
-    def _measured(self, skill: Skill, pool: Sequence[Request], may_write: bool) -> Finding:
+    def _measured(
+        self, skill: Skill, pool: Sequence[TriggerRequest], may_write: bool
+    ) -> TriggerFinding:
         own, note = self._own[skill.name], ""
         if may_write and sum(one.fits for one in own) < FEWEST and self.models.has("learner"):
             try:
@@ -118,10 +126,10 @@ class Triggers:
             own = distinct(own, (replace(r, scope={**self.scope, **skill.scope}) for r in written))
         marks = {request.mark for request in own}
         others = (r for r in pool if r.mark not in marks and applies(skill.scope, r.scope))
-        requests = own + [replace(r, fits=False) for r in islice(others, MOST_BORROWED)]
-        return Finding(skill, requests, self._score(skill.name, requests), note)
+        requests = own + [replace(r, fits=False) for r in islice(others, MAX_BORROWED)]
+        return TriggerFinding(skill, requests, self._score(skill.name, requests), note)
 
-    def _improve(self, finding: Finding, may_propose: bool) -> None:
+    def _improve(self, finding: TriggerFinding, may_propose: bool) -> None:
         skill, (seen, unseen) = finding.skill, halves(finding.requests)
         if finding.score.fitting < FEWEST:
             finding.note = finding.note or (
@@ -147,7 +155,9 @@ class Triggers:
             finding.description = best.description
             finding.note = self._propose(finding, best) if may_propose else ""
 
-    def _descriptions(self, finding: Finding, seen: Sequence[Request], now: Score) -> list[str]:
+    def _descriptions(
+        self, finding: TriggerFinding, seen: Sequence[TriggerRequest], now: Score
+    ) -> list[str]:
         if not now.wrong:
             return []
         with self.store.reading() as db:
@@ -162,7 +172,7 @@ class Triggers:
                 finding.note = str(error)
         return list(map(redactor_of(self.store).text, texts))
 
-    def _displaced(self, trial: Skill, requests: Sequence[Request]) -> str | None:
+    def _displaced(self, trial: Skill, requests: Sequence[TriggerRequest]) -> str | None:
         """A skill that would no longer be recalled for one of these that is its own."""
         shared = {request.mark for request in requests}
         for name, own in self._own.items():
@@ -172,7 +182,7 @@ class Triggers:
                     return name
         return None
 
-    def _propose(self, finding: Finding, trial: Skill) -> str:
+    def _propose(self, finding: TriggerFinding, trial: Skill) -> str:
         assert finding.held_out
         skill, (before, after) = finding.skill, finding.held_out
         summary = (
@@ -193,12 +203,14 @@ class Triggers:
         finding.version = entry.version
         return ""
 
-    def _score(self, name: str, requests: Sequence[Request], trial: Skill | None = None) -> Score:
+    def _score(
+        self, name: str, requests: Sequence[TriggerRequest], trial: Skill | None = None
+    ) -> Score:
         wrong = tuple(r for r in requests if (name in self._names(r, trial)) != r.fits)
         fitting = sum(request.fits for request in requests)
         return Score(fitting, len(requests) - fitting, wrong)
 
-    def _names(self, request: Request, trial: Skill | None = None) -> list[str]:
+    def _names(self, request: TriggerRequest, trial: Skill | None = None) -> list[str]:
         tried = trial and (trial.name, trial.description)
         key = request.text, frozenset(request.scope.items()), tried
         if key not in self._recalled:

@@ -26,8 +26,8 @@ from etude.learn.lessons.risks import (
     risks_of_dropping,
     signs_in,
 )
-from etude.learn.lessons.runs import Run
-from etude.learn.lessons.shell import SHELL, VALUE, Step, Steps, words_of
+from etude.learn.lessons.runs import CommandRun
+from etude.learn.lessons.shell import SHELL, VALUE, ShellStep, ShellSteps, words_of
 
 # A failure that can pass by itself teaches only a change that is plainly aimed at it.
 REMEDIES = {
@@ -41,7 +41,7 @@ NO_SUCH_TARGET = re.compile(r"(?i)missing script|no rule|no such|not found|unkno
 
 
 @dataclass(frozen=True)
-class Change:
+class CommandChange:
     before: tuple[str, ...]
     after: tuple[str, ...]
     shape: tuple[str, ...]
@@ -53,7 +53,7 @@ class Change:
     risks: frozenset[Risk]
 
 
-def change_between(failed: Run, worked: Run) -> Change | None:
+def change_between(failed: CommandRun, worked: CommandRun) -> CommandChange | None:
     """None unless the second command is another attempt at what the first was meant to do."""
     failure = failed.failure
     pair = _differing(failed.steps, worked.steps)
@@ -97,10 +97,10 @@ def change_between(failed: Run, worked: Run) -> Change | None:
         return None
     shape = words_of((*map(_masked_step, lead), replace(new, words=masked), *trail))
     error = kind_of(failure, {word for word in old.arguments if word not in before})
-    return Change(before, after, shape, failure, error, purpose_of(old), frozenset(risks))
+    return CommandChange(before, after, shape, failure, error, purpose_of(old), frozenset(risks))
 
 
-def _differing(failed: Steps, worked: Steps) -> tuple[Step, Steps] | None:
+def _differing(failed: ShellSteps, worked: ShellSteps) -> tuple[ShellStep, ShellSteps] | None:
     """The one step that failed, and the steps that took its place."""
     while len(failed) > 1 and len(worked) > 1 and failed[0].words == worked[0].words:
         failed, worked = failed[1:], worked[1:]
@@ -111,7 +111,7 @@ def _differing(failed: Steps, worked: Steps) -> tuple[Step, Steps] | None:
     return (failed[0], worked) if len(failed) == 1 else None
 
 
-def _without_looks(steps: Steps, start: int, end: int | None) -> Steps:
+def _without_looks(steps: ShellSteps, start: int, end: int | None) -> ShellSteps:
     """A `pwd` or an `echo` beside the command is no part of the fix, unless it feeds a pipe."""
     links = [*(step.link for step in steps), ""]
     return tuple(
@@ -121,7 +121,7 @@ def _without_looks(steps: Steps, start: int, end: int | None) -> Steps:
     )
 
 
-def _is_attempt_at(old: Step, new: Step, failure: Failure) -> bool:
+def _is_attempt_at(old: ShellStep, new: ShellStep, failure: Failure) -> bool:
     if only_looks(new) and not only_looks(old):
         return False
     if (old.program, old.subcommands) == (new.program, new.subcommands):
@@ -142,7 +142,7 @@ def _is_attempt_at(old: Step, new: Step, failure: Failure) -> bool:
     return _wraps(old, new) or same_job or (same_rest and (is_missing or is_alike))
 
 
-def _serves_as(old: Step, new: Step, failure: Failure) -> bool:
+def _serves_as(old: ShellStep, new: ShellStep, failure: Failure) -> bool:
     """That one check passes says nothing of another, unless the other was never there to run."""
     if purpose_of(old) != purpose_of(new):
         return False
@@ -152,14 +152,16 @@ def _serves_as(old: Step, new: Step, failure: Failure) -> bool:
     return is_absent and (purpose_of(old) != "lint" or "lint" in " ".join(new.subcommands))
 
 
-def _wraps(old: Step, new: Step) -> bool:
+def _wraps(old: ShellStep, new: ShellStep) -> bool:
     """Whether the old step stands whole inside the new one, run by a program that is not known."""
     inner = " ".join(new.arguments).replace("'", "").replace('"', "")
     holds_it = re.search(rf"(^| ){re.escape(old.core)}( |$)", inner)
     return bool(holds_it) and not INSTALL.match(new.core) and old.program != new.program
 
 
-def _of_the_attempt(failed: Run, worked: Run, old: Step, new: Step) -> set[Risk]:
+def _of_the_attempt(
+    failed: CommandRun, worked: CommandRun, old: ShellStep, new: ShellStep
+) -> set[Risk]:
     risks = set()
     if worked.escalated and not failed.escalated:
         risks.add(Risk(PRIVILEGE, "leaving the sandbox"))
@@ -179,7 +181,7 @@ def _of_the_attempt(failed: Run, worked: Run, old: Step, new: Step) -> set[Risk]
 
 
 def _changed_arguments(
-    old: Step, new: Step, failure: Failure, keep: bool
+    old: ShellStep, new: ShellStep, failure: Failure, keep: bool
 ) -> tuple[list[str], list[str], set[str]] | None:
     """The arguments taken out, those put in, and which of those are values.
 
@@ -226,7 +228,9 @@ def _operands(words: Sequence[str]) -> list[str]:
     return list(words[:first])
 
 
-def _heads(old: Step, new: Step, failure: Failure) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _heads(
+    old: ShellStep, new: ShellStep, failure: Failure
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Where `python` is missing, the lesson is about `python`, whatever it was asked to run."""
     rest = old.head[1:]
     is_missing = failure.line.startswith(f"{old.head[0]}: command not found")
@@ -235,7 +239,7 @@ def _heads(old: Step, new: Step, failure: Failure) -> tuple[tuple[str, ...], tup
     return old.head, new.head
 
 
-def _own_subcommands(old: Step, new: Step) -> Iterator[str]:
+def _own_subcommands(old: ShellStep, new: ShellStep) -> Iterator[str]:
     """An option of `python manage.py migrate` is no option of `python`."""
     is_interpreter = INTERPRETER.fullmatch(old.program)
     if old.subcommands or (purpose_of(old) and not is_interpreter) or only_looks(old):
@@ -251,5 +255,5 @@ def _masked(word: str) -> str:
     return re.sub(r"^([\w.-]+=).*", rf"\1{VALUE}", word, flags=re.DOTALL)
 
 
-def _masked_step(step: Step) -> Step:
+def _masked_step(step: ShellStep) -> ShellStep:
     return replace(step, words=tuple(map(_masked, step.words)))

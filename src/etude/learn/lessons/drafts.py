@@ -6,9 +6,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from etude.episodes.episode import Scope
-from etude.learn.learner import Findings, Material, Namer
+from etude.learn.learner import LearnerInput, LearnerResult, Namer
 from etude.learn.lessons.fixes import Fixes
-from etude.learn.lessons.prose import Wording, code, of_fix, of_routine, why_it_waits
+from etude.learn.lessons.prose import LessonText, code, of_fix, of_routine, why_it_waits
 from etude.learn.lessons.risks import Risk
 from etude.learn.lessons.routines import Routines
 from etude.learn.lessons.runs import conversations_of
@@ -22,7 +22,7 @@ MAX_DESCRIPTION = 600  # A longer lesson is about one occasion
 
 @dataclass(frozen=True)
 class Lesson:
-    wording: Wording
+    wording: LessonText
     identity: object
     """What it is known by when it is learned again."""
     risks: Collection[Risk]
@@ -31,8 +31,8 @@ class Lesson:
     summary: str
 
 
-def learn_lessons(material: Material) -> Findings:
-    findings, fixes, routines = Findings(), Fixes(), Routines()
+def learn_lessons(material: LearnerInput) -> LearnerResult:
+    findings, fixes, routines = LearnerResult(), Fixes(), Routines()
     if not material.episodes:
         return findings
     scope = {k: v for k, v in sorted(material.episodes[0].scope.items()) if k != "user"}

@@ -4,28 +4,28 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from etude.learn.lessons.changes import Change, change_between
+from etude.learn.lessons.changes import CommandChange, change_between
 from etude.learn.lessons.failures import Failure
 from etude.learn.lessons.purposes import changes_nothing
-from etude.learn.lessons.runs import Event, Run
-from etude.learn.lessons.shell import Steps
+from etude.learn.lessons.runs import CommandRun, RunEvent
+from etude.learn.lessons.shell import ShellSteps
 
 REMEMBERED = 8  # An agent that has not fixed a command within so many others has moved on
 
 
 @dataclass(frozen=True)
 class Sighting:
-    change: Change
+    change: CommandChange
     conversation: str
-    failed: Run
-    worked: Run
+    failed: CommandRun
+    worked: CommandRun
 
 
 @dataclass(frozen=True)
 class Fix:
     """A change as its sightings agree on it."""
 
-    change: Change
+    change: CommandChange
     conversations: int
     episodes: frozenset[str]
     passed_unchanged: bool
@@ -35,9 +35,9 @@ class Fix:
 @dataclass
 class Fixes:
     _sightings: list[Sighting] = field(default_factory=list)
-    _flaky: set[tuple[Steps, Failure | None]] = field(default_factory=set)
+    _flaky: set[tuple[ShellSteps, Failure | None]] = field(default_factory=set)
 
-    def watch(self, conversation: str, events: Sequence[Event]) -> None:
+    def watch(self, conversation: str, events: Sequence[RunEvent]) -> None:
         for failed, worked, change in self._attempts(events):
             self._sightings.append(Sighting(change, conversation, failed, worked))
 
@@ -57,18 +57,20 @@ class Fixes:
                 ),
             )
 
-    def _attempts(self, events: Sequence[Event]) -> Iterator[tuple[Run, Run, Change]]:
+    def _attempts(
+        self, events: Sequence[RunEvent]
+    ) -> Iterator[tuple[CommandRun, CommandRun, CommandChange]]:
         """Each failure with the changed command that worked while all else stayed as it was."""
-        failures: list[Run] = []
-        fixed: list[Run] = []
-        started: dict[tuple[str, ...], tuple[Run, Change]] = {}
+        failures: list[CommandRun] = []
+        fixed: list[CommandRun] = []
+        started: dict[tuple[str, ...], tuple[CommandRun, CommandChange]] = {}
         for event in events:
             if event == "files changed":
                 failures, fixed = [], []
             elif event == "person spoke":
                 # A person may have changed anything, but seldom installs a program unannounced.
                 failures = [run for run in failures if _is_missing(run)]
-            elif isinstance(event, Run):
+            elif isinstance(event, CommandRun):
                 failures = failures[-REMEMBERED:]
                 head = event.steps[-1].head
                 if event.failure is None:
@@ -92,24 +94,26 @@ class Fixes:
                     failures.append(event)
 
 
-def _changes(failures: Sequence[Run], run: Run) -> list[tuple[Run, Change]]:
+def _changes(
+    failures: Sequence[CommandRun], run: CommandRun
+) -> list[tuple[CommandRun, CommandChange]]:
     """Calls of one turn were all made before any result was seen, so none corrects another."""
     earlier = (f for f in failures if (f.episode, f.turn) != (run.episode, run.turn))
     return [(failed, change) for failed in earlier if (change := change_between(failed, run))]
 
 
-def _is_missing(run: Run) -> bool:
+def _is_missing(run: CommandRun) -> bool:
     return run.failure is not None and run.failure.cause == "missing"
 
 
-def _is_rerun(failed: Run, run: Run) -> bool:
+def _is_rerun(failed: CommandRun, run: CommandRun) -> bool:
     """A program that is missing does not turn up by chance: the fix will have installed it."""
     return (failed.steps, failed.escalated) == (run.steps, run.escalated) and not _is_missing(
         failed
     )
 
 
-def _agreed(group: Sequence[Sighting]) -> Change:
+def _agreed(group: Sequence[Sighting]) -> CommandChange:
     """A word stays if most conversations had it, so nothing of one occasion is kept."""
     changes = list({sighting.conversation: sighting.change for sighting in group}.values())
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from etude.episodes.redaction import MARKER
-from etude.learn.lessons.changes import Change
+from etude.learn.lessons.changes import CommandChange
 from etude.learn.lessons.purposes import Purpose
 from etude.learn.lessons.risks import SIGNS, UNCLEAR, Risk
 from etude.learn.lessons.routines import Routine
@@ -30,13 +30,13 @@ JOBS: dict[Purpose, tuple[str, str]] = {
 
 
 @dataclass(frozen=True)
-class Wording:
+class LessonText:
     name: str
     description: str
     strategy: Strategy
 
 
-def of_fix(change: Change, place: str) -> Wording:
+def of_fix(change: CommandChange, place: str) -> LessonText:
     before, after = code(change.before), code(change.after)
     line = change.failure.line
     if change.failure.cause in ("timeout", "checks"):
@@ -58,16 +58,16 @@ def of_fix(change: Change, place: str) -> Wording:
         do=f"run {after} instead of {before}" if before != after else do,
         words=" ".join([words, *notes]),
     )
-    return Wording(_name("use", change.after), f"{words} Use when {use}.", strategy)
+    return LessonText(_name("use", change.after), f"{words} Use when {use}.", strategy)
 
 
-def of_routine(routine: Routine, place: str) -> Wording:
+def of_routine(routine: Routine, place: str) -> LessonText:
     job, use = JOBS[routine.purpose]
     command = code(words_of(routine.steps))
     words = f"To {job}{place}, use {command}."
     strategy = Strategy(when=f"you need to {job}", do=f"run {command}", words=words)
     name = _name(f"{routine.purpose}-with", routine.head)
-    return Wording(name, f"{words} Use when {use}.", strategy)
+    return LessonText(name, f"{words} Use when {use}.", strategy)
 
 
 def why_it_waits(risks: Iterable[Risk], shown: str, name: str) -> str:

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 from typing import Literal
 
-from etude.learn.lessons.shell import Step
+from etude.learn.lessons.shell import ShellStep
 
 Purpose = Literal["test", "lint", "build"]
 
@@ -46,7 +46,7 @@ QUIETER_PYTEST = re.compile(r"-[qvxs]+|-r[aAfEsxXpP]+")
 SELECTS = re.compile(r"-[kmt]|-run|--(grep|filter|tests?|testNamePattern|lf|last-failed)(=.*)?")
 
 
-def purpose_of(step: Step) -> Purpose | None:
+def purpose_of(step: ShellStep) -> Purpose | None:
     if ASKS.search(step.core) or re.fullmatch(r"git|gh|pip[\d.]*", step.program):
         return None
     for purpose, tools in TOOLS.items():
@@ -57,25 +57,25 @@ def purpose_of(step: Step) -> Purpose | None:
     return next((purpose for purpose, names in TARGETS.items() if names.fullmatch(name)), None)
 
 
-def only_looks(step: Step) -> bool:
+def only_looks(step: ShellStep) -> bool:
     if edits_files(step) or re.search(r" -(delete|exec)|\$\(|`", step.core):
         return False
     is_script = "/" in step.words[step.start] and not step.words[step.start].startswith("/")
     return bool((LOOKS.match(step.core) and not is_script) or ASKS.search(step.core))
 
 
-def edits_files(step: Step) -> bool:
+def edits_files(step: ShellStep) -> bool:
     targets = (to for by, to in pairwise(step.words) if by[-1] == ">")
     return bool(EDITS.search(step.core)) or any(to != "/dev/null" for to in targets)
 
 
-def changes_nothing(step: Step) -> bool:
+def changes_nothing(step: ShellStep) -> bool:
     """Whether a command that failed before this step would fail just so after it."""
     checks = purpose_of(step) in ("test", "lint") and not edits_files(step)
     return checks or only_looks(step)
 
 
-def telling_arguments(step: Step) -> list[str]:
+def telling_arguments(step: ShellStep) -> list[str]:
     """Without those that only set how much is printed, and without a commit's message."""
     quieter = [QUIETER]
     quieter += [QUIETER_CHECKS] if purpose_of(step) or step.program in ("git", "pip") else []

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from etude.learn.lessons.purposes import only_looks, purpose_of
-from etude.learn.lessons.shell import ASSIGNMENT, SHELL, Step, Steps, words_of
+from etude.learn.lessons.shell import ASSIGNMENT, SHELL, ShellStep, ShellSteps, words_of
 
 PRIVILEGE = "adds privilege"
 FORCE = "forces"
@@ -132,7 +132,7 @@ class Risk(NamedTuple):
     sign: str
 
 
-def risks_in(steps: Steps) -> set[Risk]:
+def risks_in(steps: ShellSteps) -> set[Risk]:
     line = SAFE_SUBSTITUTION.sub(".", " ".join([*words_of(steps), ""]))
     found = {Risk(UNCLEAR, "a substitution") for _ in EXPANSION.finditer(line)}
     found |= signs_in(line)
@@ -148,7 +148,7 @@ def signs_in(text: str) -> set[Risk]:
     }
 
 
-def risks_of_adding(steps: Iterable[Step]) -> set[Risk]:
+def risks_of_adding(steps: Iterable[ShellStep]) -> set[Risk]:
     """A step that is put before or after a command must be one that is known to be harmless."""
     return {
         Risk(UNCLEAR, " ".join(step.head))
@@ -161,7 +161,7 @@ def risks_of_dropping(words: Iterable[str]) -> set[Risk]:
     return {Risk(SKIPPING, word) for word in words if GUARD.search(word)}
 
 
-def _of_a_step(step: Step, is_first: bool) -> Iterable[Risk]:
+def _of_a_step(step: ShellStep, is_first: bool) -> Iterable[Risk]:
     if not is_first and step.link == "||":
         yield Risk(SKIPPING, f"|| {step.program}")
     if not is_first and step.link in (";", "&") and step.program in ("true", ":", "exit"):

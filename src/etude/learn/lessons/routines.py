@@ -14,8 +14,8 @@ from etude.learn.lessons.purposes import (
     telling_arguments,
 )
 from etude.learn.lessons.risks import DOWNLOAD, PRIVILEGE, Risk, risks_in, risks_of_adding
-from etude.learn.lessons.runs import Event, Run
-from etude.learn.lessons.shell import Step, Steps, words_of
+from etude.learn.lessons.runs import CommandRun, RunEvent
+from etude.learn.lessons.shell import ShellStep, ShellSteps, words_of
 
 SETS_THE_SCENE = re.compile(r"(cd|source|\.|export|nvm use|\w*(conda|mamba) activate) ")
 ONE_FILE = re.compile(r"(?!-).*(\w\.[A-Za-z]{1,4}|::.*)['\"]?")
@@ -24,7 +24,7 @@ ONE_FILE = re.compile(r"(?!-).*(\w\.[A-Za-z]{1,4}|::.*)['\"]?")
 @dataclass(frozen=True)
 class Routine:
     purpose: Purpose
-    steps: Steps
+    steps: ShellSteps
     risks: frozenset[Risk]
     conversations: set[str] = field(default_factory=set, compare=False)
     episodes: set[str] = field(default_factory=set, compare=False)
@@ -38,9 +38,9 @@ class Routine:
 class Routines:
     _seen: dict[Routine, Routine] = field(default_factory=dict)
 
-    def watch(self, conversation: str, events: Sequence[Event]) -> None:
+    def watch(self, conversation: str, events: Sequence[RunEvent]) -> None:
         for run in events:
-            if isinstance(run, Run) and run.solved and run.failure is None:
+            if isinstance(run, CommandRun) and run.solved and run.failure is None:
                 for routine in _routines_in(run):
                     routine = self._seen.setdefault(routine, routine)
                     routine.conversations.add(conversation)
@@ -63,23 +63,23 @@ def _rank(routine: Routine) -> tuple[object, ...]:
     return bool(routine.risks), -len(routine.conversations), len(words), words
 
 
-def _routines_in(run: Run) -> Iterator[Routine]:
+def _routines_in(run: CommandRun) -> Iterator[Routine]:
     """Only where `&&` joins the steps does the last one's success speak for them all."""
     if any(step.link != "&&" for step in run.steps[1:]):
         return
-    scene: list[Step] = []
+    scene: list[ShellStep] = []
     for step in run.steps:
         if SETS_THE_SCENE.match(step.core) and not re.match(r"""cd ['"]?[/~]""", step.core):
             scene.append(step)
         elif (purpose := purpose_of(step)) and not edits_files(step):
-            steps = (*scene, Step((*step.head, *_lasting_arguments(step, purpose))))
+            steps = (*scene, ShellStep((*step.head, *_lasting_arguments(step, purpose))))
             risks = risks_in(steps) | risks_of_adding(scene)
             risks |= {Risk(PRIVILEGE, "leaving the sandbox")} if run.escalated else set()
             risks |= {Risk(DOWNLOAD, step.program)} if run.downloaded else set()
             yield Routine(purpose, steps, frozenset(risks))
 
 
-def _lasting_arguments(step: Step, purpose: Purpose) -> Iterator[str]:
+def _lasting_arguments(step: ShellStep, purpose: Purpose) -> Iterator[str]:
     """Without the files and tests that were of interest at the time."""
     words = telling_arguments(step)
     is_script = step.program.startswith("python")

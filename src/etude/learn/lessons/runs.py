@@ -15,7 +15,14 @@ from etude.episodes.results import data_in
 from etude.learn.lessons.copies import without_copies
 from etude.learn.lessons.failures import Failure, failure_in, looks_failed
 from etude.learn.lessons.purposes import only_looks
-from etude.learn.lessons.shell import VALUE, Step, Steps, from_root, parse, without_filters
+from etude.learn.lessons.shell import (
+    VALUE,
+    ShellStep,
+    ShellSteps,
+    from_root,
+    parse,
+    without_filters,
+)
 from etude.text.tokens import name_words
 from etude.tools.policy import Policy
 
@@ -41,10 +48,10 @@ UNFINISHED = re.compile(
 
 
 @dataclass(frozen=True)
-class Run:
+class CommandRun:
     """A command that came to an end."""
 
-    steps: Steps
+    steps: ShellSteps
     failure: Failure | None
     episode: str
     turn: int
@@ -55,12 +62,12 @@ class Run:
     downloaded: bool
 
 
-Event = Run | Literal["files changed", "person spoke"]
+RunEvent = CommandRun | Literal["files changed", "person spoke"]
 
 
 def conversations_of(
     episodes: Sequence[Episode], policy: Policy
-) -> Iterator[tuple[str, list[Event]]]:
+) -> Iterator[tuple[str, list[RunEvent]]]:
     """Each unbroken stretch of work, with the name of its conversation."""
     stretches: defaultdict[tuple[str, str], list[tuple[float, str, Episode]]] = defaultdict(list)
     for episode in without_copies(episodes):
@@ -76,7 +83,7 @@ def conversations_of(
         yield conversation, [e for _, id, episode in in_order for e in _events(episode, id, policy)]
 
 
-def _events(episode: Episode, id: str, policy: Policy) -> Iterator[Event]:
+def _events(episode: Episode, id: str, policy: Policy) -> Iterator[RunEvent]:
     for number, turn in enumerate(episode.turns):
         if turn.role == "user":
             yield "person spoke"
@@ -118,7 +125,7 @@ def _command_in(call: Call) -> str | None:
     return f"{value} {shlex.join(map(str, rest))}" if isinstance(rest, list) else value
 
 
-def _run(call: Call, line: str, episode: Episode, id: str, turn: int) -> Run | None:
+def _run(call: Call, line: str, episode: Episode, id: str, turn: int) -> CommandRun | None:
     """None where the command or its outcome cannot be made out."""
     typed = parse(_impersonal(line, episode))
     if typed is None or call.result is None or UNFINISHED.search(call.result[:400]):
@@ -131,10 +138,10 @@ def _run(call: Call, line: str, episode: Episode, id: str, turn: int) -> Run | N
         failed = looks_failed(output)
     for name, value in call.arguments.items():
         if FOLDER_ARGUMENT.fullmatch(name) and isinstance(value, str) and value:
-            steps = (Step(("cd", shlex.quote(value))), *steps)
+            steps = (ShellStep(("cd", shlex.quote(value))), *steps)
     asked = [f"{name} {value}" for name, value in call.arguments.items() if value is True]
     asked += [str(value) for name, value in call.arguments.items() if "permission" in name]
-    return Run(
+    return CommandRun(
         steps=from_root(steps, episode.scope.get("project", "")),
         failure=failure_in(_impersonal(output, episode)) if failed else None,
         episode=id,

@@ -48,7 +48,7 @@ FILTER = re.compile(r"(head|tail|cat|less|more|wc|e?grep)( .*)?|tee (-a )?(/tmp/
 
 
 @dataclass(frozen=True)
-class Step:
+class ShellStep:
     """One program with its arguments."""
 
     words: tuple[str, ...]
@@ -99,10 +99,10 @@ class Step:
         return " ".join([self.program, *self.words[self.start + 1 :]])
 
 
-Steps = tuple[Step, ...]
+ShellSteps = tuple[ShellStep, ...]
 
 
-def parse(line: str) -> Steps | None:
+def parse(line: str) -> ShellSteps | None:
     """None for what is more than a row of steps: a here-document, a subshell, a long script."""
     if len(line) > MAX_LENGTH:
         return None
@@ -116,7 +116,7 @@ def parse(line: str) -> Steps | None:
         if token["word"]:
             words.append(token[0])
         elif token["link"] and words:
-            steps.append(Step(tuple(words), link))
+            steps.append(ShellStep(tuple(words), link))
             words, link = [], token[0].replace("\n", ";")
     if not steps or link == "&":
         return None
@@ -127,7 +127,7 @@ def parse(line: str) -> Steps | None:
     return tuple(steps)
 
 
-def without_filters(steps: Steps) -> Steps:
+def without_filters(steps: ShellSteps) -> ShellSteps:
     """`| tail -20` changes what is shown, and not what is done."""
     while len(steps) > 1 and steps[-1].link[0] == "|" and steps[-1].link != "||":
         last = " ".join(steps[-1].words)
@@ -137,7 +137,7 @@ def without_filters(steps: Steps) -> Steps:
     return steps
 
 
-def from_root(steps: Steps, project: str) -> Steps:
+def from_root(steps: ShellSteps, project: str) -> ShellSteps:
     """With paths relative to the project's folder, which is elsewhere on each person's machine."""
     folder = re.escape(re.split(r"[/\\]", project.rstrip("/\\"))[-1])
     root = re.compile(rf"""(?<![^="' ])[/~](?:[^\s:="']*?/)?{folder}(/|(?![^"' :]))""")
@@ -151,7 +151,7 @@ def from_root(steps: Steps, project: str) -> Steps:
     return steps
 
 
-def words_of(steps: Iterable[Step]) -> tuple[str, ...]:
+def words_of(steps: Iterable[ShellStep]) -> tuple[str, ...]:
     return tuple(word for step in steps for word in (step.link, *step.words))[1:]
 
 
@@ -166,7 +166,7 @@ def program_name(word: str) -> str:
     return unquoted(word).rpartition("/")[2].removesuffix(".exe") or word
 
 
-def _relative(word: str, root: re.Pattern[str], step: Step) -> str:
+def _relative(word: str, root: re.Pattern[str], step: ShellStep) -> str:
     """A folder, or a program in one, is spelled without `./`, so that two spellings agree."""
     word = root.sub(r".\1", word)
     if step.program in ("cd", "source"):

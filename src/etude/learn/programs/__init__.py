@@ -4,7 +4,7 @@ One that is in use is tested again in each round, and repaired if it fails. One 
 derived again from the model's kept replies, so it costs nothing until there is something new.
 """
 
-from etude.learn.learner import Findings, Learner, Material, scope_key
+from etude.learn.learner import Learner, LearnerInput, LearnerResult, scope_key
 from etude.learn.programs.induction import induce
 from etude.learn.programs.kinds import uncovered_kinds
 from etude.learn.programs.namespace import AUTHOR
@@ -15,9 +15,9 @@ from etude.text.tokens import counted
 from etude.verify.cases import FAILURES, load_suites
 
 
-def learn_programs(material: Material) -> Findings:
+def learn_programs(material: LearnerInput) -> LearnerResult:
     if material.store is None:
-        return Findings()
+        return LearnerResult()
     here = material.scope
     suites = {
         suite: kept
@@ -28,7 +28,7 @@ def learn_programs(material: Material) -> Findings:
     bench = material.bench if material.bench and scope_key(material.bench.scope) == here else None
     is_wanted = is_asked_for(material) or bench is not None
     if not suites and not (is_wanted and writers_of(material)):
-        return Findings()
+        return LearnerResult()
     shop = Workshop(material, material.store, bench)
     kinds = uncovered_kinds(material, shop.tools_in(material.episodes), shop.active, shop.tasks)
     for suite, cases in suites.items():

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from etude.episodes.episode import Episode
+from etude.learn.programs.bindings import MAX_QUESTIONS, REPLY_TOKENS, Binder, BoundCall
 from etude.learn.programs.kinds import to_show
 from etude.learn.programs.repair import REVISIONS, Tests
-from etude.learn.programs.test_calls import MOST_QUESTIONS, REPLY_TOKENS, Binder, Binding
 from etude.learn.programs.workshop import Workshop
-from etude.learn.programs.writer import Revision, Writer
+from etude.learn.programs.writer import ProgramRevision, ProgramWriter
 from etude.llm.errors import NotAsked
 from etude.llm.models import Models
 from etude.llm.questions import Question
 from etude.llm.transcripts import transcript
 from etude.tools.environment import Task
-from etude.verify.cases import Case, task_in
+from etude.verify.cases import ProgramCase, task_in
 from etude.verify.gate import ENOUGH_TASKS, task_of
 
 
@@ -37,7 +37,7 @@ def induce(shop: Workshop, models: Models, kind: Sequence[Episode]) -> None:
             )
         return
     honing = shop.honing(kind[0].id, kind, tools)
-    writer = Writer(models, honing.shelf, tools, shown)
+    writer = ProgramWriter(models, honing.shelf, tools, shown)
     honing.progress("Writing a program", 0, 1)
     try:
         functions, call = honing.named(*writer.induce())
@@ -45,7 +45,7 @@ def induce(shop: Workshop, models: Models, kind: Sequence[Episode]) -> None:
         _count_the_rest(models, source, unseen)
         return
     if functions:  # If not, a skill that is in use does this task already
-        first = Case(call, source, is_seen=True)
+        first = ProgramCase(call, source, is_seen=True)
         binder = Binder(honing.entry(functions, call), [first], models, source.id, tools)
         tests = Tests(first, grounds, binder, seen)
         version = honing.honed(honing.tested(functions, tests), tests, writer)
@@ -57,8 +57,10 @@ def _count_the_rest(models: Models, run: Episode, tasks: int) -> None:
     told = transcript(run, models.prompt_tokens // 2)
     for number in range(REVISIONS):
         with suppress(NotAsked):
-            models.ask(Question("hone", "learner", {"runs": f"{number} {told * 3}"}, Revision))
-    for number in range(min(tasks, MOST_QUESTIONS)):
+            models.ask(
+                Question("hone", "learner", {"runs": f"{number} {told * 3}"}, ProgramRevision)
+            )
+    for number in range(min(tasks, MAX_QUESTIONS)):
         data = {"requests": f"{run.id} {number} {run.task * 4}"}
         with suppress(NotAsked):
-            models.ask(Question("bind", "learner", data, Binding, max_tokens=REPLY_TOKENS))
+            models.ask(Question("bind", "learner", data, BoundCall, max_tokens=REPLY_TOKENS))

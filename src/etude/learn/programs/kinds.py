@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from etude.episodes.episode import OWN_CALL_PREFIX, Episode
-from etude.learn.learner import Material
+from etude.learn.learner import LearnerInput
 from etude.skills.call_graph import pipeline_of
 from etude.skills.skill import Skill
 from etude.synth.examples import Example, examples_in
@@ -15,11 +15,11 @@ from etude.text.tokens import stems
 from etude.tools.environment import Task
 from etude.verify.replay import replay_task
 
-MOST_SHOWN = 3
+MAX_SHOWN = 3
 
 
 def uncovered_kinds(
-    material: Material, tools: Collection[str], active: Iterable[Skill], tasks: Sequence[Task]
+    material: LearnerInput, tools: Collection[str], active: Iterable[Skill], tasks: Sequence[Task]
 ) -> list[list[Episode]]:
     """The runs that could teach a pipeline and that none does, by kind, and oldest first."""
     policy, trust_judge = material.policy, material.learning.trust_judge
@@ -55,7 +55,7 @@ def to_show(kind: Sequence[Episode]) -> list[Episode]:
     branches: dict[frozenset[str], Episode] = {}
     for run in kind:
         branches.setdefault(frozenset(call.name for call in run.calls if not call.failed), run)
-    return [branches[tools] for tools in sorted(branches, key=len, reverse=True)][:MOST_SHOWN]
+    return [branches[tools] for tools in sorted(branches, key=len, reverse=True)][:MAX_SHOWN]
 
 
 def tasks_like(request: str, tasks: Sequence[Task]) -> list[Task]:

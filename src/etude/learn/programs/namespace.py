@@ -25,7 +25,7 @@ NEAREST = 5
 MAX_NAME = 40  # the standard allows 64, and a site and a number may be added
 
 
-class Shelf:
+class Namespace:
     """The active skills, as seen from one scope."""
 
     def __init__(self, skills: Iterable[Skill], scope: Scope) -> None:
@@ -43,8 +43,8 @@ class Shelf:
         """The methods of an interface that have no implementation here."""
         return {name: one for name, one in self.methods.items() if name not in self.callable}
 
-    def with_skills(self, skills: Iterable[Skill]) -> "Shelf":
-        return Shelf([*self.catalogue.skills.values(), *skills], self.scope)
+    def with_skills(self, skills: Iterable[Skill]) -> "Namespace":
+        return Namespace([*self.catalogue.skills.values(), *skills], self.scope)
 
     def reached_from(self, name: str) -> list[str]:
         """This name, and every name that calling it may lead to."""
@@ -90,14 +90,16 @@ class Bundle:
     interface: dict[str, str] = field(default_factory=dict)
     """The name of the abstract skill of each method that it brings into being."""
 
-    def named(self, functions: Functions, shelf: Shelf, tools: Collection[str]) -> dict[str, str]:
+    def named(
+        self, functions: Functions, shelf: Namespace, tools: Collection[str]
+    ) -> dict[str, str]:
         """What each function is to be called, so that it takes no other skill's or tool's name."""
         return {
             name: name if name in self.names else self._claim(program, shelf, tools)
             for name, program in functions.items()
         }
 
-    def skills(self, functions: Functions, shelf: Shelf) -> list[Skill]:
+    def skills(self, functions: Functions, shelf: Namespace) -> list[Skill]:
         def holds_anywhere(name: str) -> bool:
             if name in shelf.methods or name in self.interface:
                 return True
@@ -116,7 +118,7 @@ class Bundle:
             skills.append(program_skill(name, renamed(program, function_name(name)), scope, method))
         return skills
 
-    def _claim(self, program: Program, shelf: Shelf, tools: Collection[str]) -> str:
+    def _claim(self, program: Program, shelf: Namespace, tools: Collection[str]) -> str:
         wish = _slug(program.name)
         if function_name(wish) in {*tools, *RESERVED}:
             wish += "-task"

@@ -6,11 +6,11 @@ from functools import cached_property
 
 from etude.episodes.episode import Call, Episode
 from etude.learn.lessons.risks import DELETION
+from etude.learn.programs.bindings import Binder
 from etude.learn.programs.code import Functions, renamed
-from etude.learn.programs.namespace import Bundle, Shelf
+from etude.learn.programs.namespace import Bundle, Namespace
 from etude.learn.programs.signatures import Signatures
-from etude.learn.programs.test_calls import Binder
-from etude.learn.programs.writer import Writer
+from etude.learn.programs.writer import ProgramWriter
 from etude.learn.prose_risks import risks_in_prose, waits_for
 from etude.llm.errors import ModelError
 from etude.progress import Progress
@@ -18,17 +18,17 @@ from etude.skills.call_graph import program_of
 from etude.skills.program import Program
 from etude.skills.skill import Evidence, Skill
 from etude.tools.environment import Task
-from etude.verify.cases import Case, task_in
+from etude.verify.cases import ProgramCase, task_in
 from etude.verify.gate import ENOUGH_TASKS
-from etude.verify.postconditions import Bench, Outcome
+from etude.verify.postconditions import Bench, CaseOutcome
 from etude.verify.programs import Proof, prove
 
 REVISIONS = 3
-MOST_REHEARSED = 30
+MAX_REHEARSED = 30
 
 
 @dataclass(frozen=True)
-class Version:
+class ProgramVersion:
     functions: Functions
     skills: list[Skill]
     proof: Proof
@@ -56,11 +56,11 @@ class Version:
         return not any(one.lacks for one in self.evidence.values())
 
     @property
-    def crashes(self) -> list[Outcome]:
+    def crashes(self) -> list[CaseOutcome]:
         return [outcome for outcome in self.proof.outcomes if outcome.crashed]
 
     @property
-    def fault(self) -> Outcome | None:
+    def fault(self) -> CaseOutcome | None:
         """The run to correct it by. More tests, and not a correction, cure a want of evidence."""
         if self.proof.flaw or self.crashes:
             return self.proof.fault or next(iter(self.crashes), None)
@@ -74,14 +74,14 @@ class Version:
 class Tests:
     """They are written as they are needed, so a program that fails early costs no more of them."""
 
-    first: Case
+    first: ProgramCase
     grounds: Sequence[Episode | Task]
     binder: Binder
     seen: set[str]
     """The tasks that the writer was shown."""
-    failures: Sequence[Case] = ()
+    failures: Sequence[ProgramCase] = ()
 
-    def __iter__(self) -> Iterator[Case]:
+    def __iter__(self) -> Iterator[ProgramCase]:
         first, rehearsed = self.first, 0
         live = (g for g in self.grounds if isinstance(g, Task) and g.request == first.request)
         yield (first := replace(first, ground=next(live, first.ground), is_seen=True))
@@ -91,17 +91,17 @@ class Tests:
             else:
                 call = self.binder.call_for(ground.request)
             if call and ground != first.ground:
-                yield Case(call, ground, task_in(ground) in self.seen, first.read_only)
+                yield ProgramCase(call, ground, task_in(ground) in self.seen, first.read_only)
                 rehearsed += isinstance(ground, Task)
-            if rehearsed >= MOST_REHEARSED:
+            if rehearsed >= MAX_REHEARSED:
                 break
         yield from self.failures
 
 
 @dataclass
-class Honing:
+class Repairer:
     bundle: Bundle
-    shelf: Shelf
+    shelf: Namespace
     tools: Signatures
     bench: Bench
     progress: Progress
@@ -116,8 +116,8 @@ class Honing:
         name = call.name
         return functions.get(name) or renamed(program_of(self.shelf.callable[name]), name)
 
-    def tested(self, functions: Functions, tests: Tests) -> Version:
-        def cases() -> Iterator[Case]:
+    def tested(self, functions: Functions, tests: Tests) -> ProgramVersion:
+        def cases() -> Iterator[ProgramCase]:
             for done, case in enumerate(tests):
                 self.progress(f"Testing {tests.first.call.name}", done, len(tests.grounds) + 1)
                 yield case
@@ -125,9 +125,9 @@ class Honing:
         skills = self.bundle.skills(functions, self.shelf)
         catalogue, scope = self.shelf.with_skills(skills).catalogue, self.shelf.scope
         proof = prove(skills, catalogue, scope, self.tools.stubs, cases(), self.bench)
-        return Version(functions, skills, proof)
+        return ProgramVersion(functions, skills, proof)
 
-    def honed(self, version: Version, tests: Tests, writer: Writer) -> Version:
+    def honed(self, version: ProgramVersion, tests: Tests, writer: ProgramWriter) -> ProgramVersion:
         """The best version that was admitted, or else the last. Each is tested from nothing."""
         best = version
         for _ in range(REVISIONS):

@@ -7,19 +7,19 @@ from etude.episodes.episode import Call, Episode
 from etude.errors import EtudeError
 from etude.learn.programs.code import Functions, functions_in, lacks_argument, reachable, renamed
 from etude.learn.programs.lints import foreknown, lints
-from etude.learn.programs.namespace import Shelf
+from etude.learn.programs.namespace import Namespace
 from etude.learn.programs.signatures import Signatures
 from etude.runtime.sandbox.typecheck import skill_stub, stub, type_errors
 from etude.skills.call_graph import program_of
 from etude.skills.program import Program
 from etude.verify.cases import parse_call
 
-MOST_COMPLAINTS = 4
+MAX_COMPLAINTS = 4
 
 
 @dataclass
 class Reader:
-    shelf: Shelf
+    shelf: Namespace
     tools: Signatures
 
     def induced(
@@ -85,4 +85,4 @@ def _names(program: Program) -> list[str]:
 
 def _complain(found: Sequence[str]) -> None:
     if found:
-        raise EtudeError("; ".join(found[:MOST_COMPLAINTS]))
+        raise EtudeError("; ".join(found[:MAX_COMPLAINTS]))

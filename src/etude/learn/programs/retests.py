@@ -3,24 +3,24 @@
 from collections.abc import Sequence
 
 from etude.episodes.episode import Episode
+from etude.learn.programs.bindings import Binder
 from etude.learn.programs.code import renamed
 from etude.learn.programs.namespace import Bundle
-from etude.learn.programs.repair import Tests, Version
-from etude.learn.programs.test_calls import Binder
+from etude.learn.programs.repair import ProgramVersion, Tests
 from etude.learn.programs.workshop import Workshop
-from etude.learn.programs.writer import Writer
+from etude.learn.programs.writer import ProgramWriter
 from etude.skills.call_graph import implements, program_of
 from etude.skills.program import function_name
 from etude.tools.environment import Task
-from etude.verify.cases import Case
+from etude.verify.cases import ProgramCase
 from etude.verify.gate import ENOUGH_TASKS
 
 
 def keep_up(
     shop: Workshop,
     suite: str,
-    cases: Sequence[Case],
-    failures: Sequence[Case],
+    cases: Sequence[ProgramCase],
+    failures: Sequence[ProgramCase],
     kinds: Sequence[Sequence[Episode]],
 ) -> None:
     first, keys = cases[0], {old.name: old.key for old in shop.learned[suite]}
@@ -47,7 +47,9 @@ def keep_up(
     )
     best = old = honing.tested(functions, tests)
     if shop.models:
-        best = honing.honed(old, tests, Writer(shop.models, shelf, tools, [first.run, *kind[-1:]]))
+        best = honing.honed(
+            old, tests, ProgramWriter(shop.models, shelf, tools, [first.run, *kind[-1:]])
+        )
     # Evidence from an environment is not replaced by that of a replay.
     is_fresher = isinstance(grounds[0], Task) or not shop.was_rehearsed(keys)
     is_news = best.is_admitted and (best is not old or is_fresher)
@@ -58,7 +60,9 @@ def keep_up(
         shop.findings.refusals.append(f"{first.call.name} crashed, and is not repaired: {cause}.")
 
 
-def _take_out_if_wrong(shop: Workshop, bundle: Bundle, old: Version, sources: set[str]) -> None:
+def _take_out_if_wrong(
+    shop: Workshop, bundle: Bundle, old: ProgramVersion, sources: set[str]
+) -> None:
     if not _is_disproved(old):
         return
     # A composite may still be right on other sites, and cannot run here without these.
@@ -71,7 +75,7 @@ def _take_out_if_wrong(shop: Workshop, bundle: Bundle, old: Version, sources: se
     ]
 
 
-def _is_disproved(version: Version) -> bool:
+def _is_disproved(version: ProgramVersion) -> bool:
     """Tests that went with their episodes take away evidence, and disprove nothing."""
     fault, tests = version.fault, len(version.proof.outcomes)
     if version.is_admitted or not fault or fault.case.is_failure:

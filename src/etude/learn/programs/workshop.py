@@ -6,13 +6,13 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from etude.episodes.episode import Episode, Scope
-from etude.learn.learner import Findings, Material
+from etude.learn.learner import LearnerInput, LearnerResult
 from etude.learn.programs.kinds import tasks_like
-from etude.learn.programs.namespace import AUTHOR, Bundle, Shelf
-from etude.learn.programs.repair import Honing, Version
+from etude.learn.programs.namespace import AUTHOR, Bundle, Namespace
+from etude.learn.programs.repair import ProgramVersion, Repairer
 from etude.learn.programs.signatures import Signatures, of_calls, of_functions
 from etude.learn.studies.selection import chosen
-from etude.lifecycle.admission import Learned, learned_by
+from etude.lifecycle.admission import LearnedVersion, learned_by
 from etude.llm.models import Models
 from etude.runtime.decision_point import today_of
 from etude.runtime.sandbox.linker import Catalogue
@@ -22,37 +22,37 @@ from etude.skills.skill import Draft, Skill
 from etude.store.database import Store
 from etude.store.skills import load_skills
 from etude.store.versions import head_of
-from etude.synth.preconditions.shapes import Run, shapes_of
+from etude.synth.preconditions.shapes import ObservedRun, shapes_of
 from etude.tools.environment import Task
-from etude.verify.cases import Case, add_cases, episode_of
+from etude.verify.cases import ProgramCase, add_cases, episode_of
 from etude.verify.gate import ENOUGH_TASKS
-from etude.verify.postconditions import Bench, Outcome
+from etude.verify.postconditions import Bench, CaseOutcome
 from etude.verify.programs import tools_in
 
-MOST_REPLAYED = 60
-MOST_TASKS = 2000
+MAX_REPLAYED = 60
+MAX_TASKS = 2000
 
 
-def writers_of(material: Material) -> Models | None:
+def writers_of(material: LearnerInput) -> Models | None:
     models = material.models
     return models if models and (models.has("learner") or models.has("writer")) else None
 
 
-def is_asked_for(material: Material) -> bool:
+def is_asked_for(material: LearnerInput) -> bool:
     """Whether programs are wanted from logs alone. To name a writer is to want them."""
     has_writer = bool(material.models and material.models.has("writer"))
     return has_writer or "program" in material.learning.forms
 
 
 class Workshop:
-    def __init__(self, material: Material, store: Store, bench: Bench | None) -> None:
-        self._material, self._store, self.findings = material, store, Findings()
+    def __init__(self, material: LearnerInput, store: Store, bench: Bench | None) -> None:
+        self._material, self._store, self.findings = material, store, LearnerResult()
         self.models, self.may_replay = writers_of(material), is_asked_for(material)
         self._bench = bench or Bench(material.policy, store.settings.programs)
         world = self._bench.world
-        self.tasks = world.tasks(MOST_TASKS) if world else []
+        self.tasks = world.tasks(MAX_TASKS) if world else []
         self._live = of_functions(world.start(self.tasks[0])) if world else None
-        self.learned: defaultdict[str, list[Learned]] = defaultdict(list)
+        self.learned: defaultdict[str, list[LearnedVersion]] = defaultdict(list)
         """The skills that were written together, by their suite."""
         with store.reading() as db:
             for old in learned_by(db, AUTHOR):
@@ -92,20 +92,24 @@ class Workshop:
         if self._live and self.has_tools_of(runs) and len(tasks) > ENOUGH_TASKS:
             return tasks, self._live
         calls = [call for run in runs for call in run.calls if call.name in names]
-        return chosen(runs[::-1], MOST_REPLAYED), of_calls(calls)
+        return chosen(runs[::-1], MAX_REPLAYED), of_calls(calls)
 
     def honing(
         self, suite: str, runs: Sequence[Episode], tools: Signatures, within: Scope | None = None
-    ) -> Honing:
+    ) -> Repairer:
         """Its skills apply where all of the runs did."""
         labels = runs[0].scope.items()
         scope = {k: v for k, v in labels if all(run.scope.get(k) == v for run in runs)}
         bundle = Bundle(suite, scope, self._material.name, frozenset(run.id for run in runs))
-        shelf = Shelf(self.active, within or scope)
-        return Honing(bundle, shelf, tools, self._bench, self._material.progress)
+        shelf = Namespace(self.active, within or scope)
+        return Repairer(bundle, shelf, tools, self._bench, self._material.progress)
 
     def hand_in(
-        self, bundle: Bundle, version: Version, skills: Sequence[Skill], sources: Collection[str]
+        self,
+        bundle: Bundle,
+        version: ProgramVersion,
+        skills: Sequence[Skill],
+        sources: Collection[str],
     ) -> bool:
         """False if it changes a skill that a person holds, and so is only a proposal."""
         outcomes, skills = version.proof.outcomes, list(map(self._as_stored, skills))
@@ -140,7 +144,7 @@ class Workshop:
             return replace(skill, files=stored.files, description=stored.description)
         return skill
 
-    def _to_keep(self, outcome: Outcome, scope: Scope) -> Case | None:
+    def _to_keep(self, outcome: CaseOutcome, scope: Scope) -> ProgramCase | None:
         """A run that passed in an environment is a recording for later rounds to test against."""
         case = outcome.case
         if isinstance(case.ground, Task) and outcome.verdict == "right":
@@ -153,7 +157,7 @@ class Workshop:
         return replace(case, read_only=world.policy.read_only) if world else case
 
 
-def _preconditions_of(outcomes: Sequence[Outcome]) -> dict[str, bytes]:
+def _preconditions_of(outcomes: Sequence[CaseOutcome]) -> dict[str, bytes]:
     """Return the file that says what results were like in the tests that a program passed.
 
     A run that it once crashed on, and was repaired for, is one of them.
@@ -164,7 +168,7 @@ def _preconditions_of(outcomes: Sequence[Outcome]) -> dict[str, bytes]:
             continue
         run = one.case.ground
         today = today_of(run.turns, run.day) if isinstance(run, Episode) else None
-        runs.append(Run(one.case.task, one.case.request, today, one.made))
+        runs.append(ObservedRun(one.case.task, one.case.request, today, one.made))
     if len({run.task for run in runs}) < ENOUGH_TASKS:
         return {}
     found = preconditions.Preconditions(results=shapes_of(runs))

@@ -10,22 +10,22 @@ from etude.episodes.episode import Call, Episode
 from etude.errors import EtudeError
 from etude.learn.programs import plain
 from etude.learn.programs.code import Functions, functions_in, text_of
-from etude.learn.programs.namespace import SITE, Shelf
+from etude.learn.programs.namespace import SITE, Namespace
 from etude.learn.programs.replies import Reader
 from etude.learn.programs.signatures import Signatures
 from etude.llm.models import Models
 from etude.llm.questions import Question, Text
 from etude.verify.cases import episode_of, written
-from etude.verify.postconditions import Outcome
+from etude.verify.postconditions import CaseOutcome
 
 REPLY_TOKENS = 2000
 
 
-class Revision(BaseModel):
+class ProgramRevision(BaseModel):
     code: str
 
 
-class Induction(Revision):
+class Induction(ProgramRevision):
     call: str
 
 
@@ -33,9 +33,9 @@ Reply = TypeVar("Reply", bound=BaseModel)
 
 
 @dataclass
-class Writer:
+class ProgramWriter:
     models: Models
-    shelf: Shelf
+    shelf: Namespace
     tools: Signatures
     runs: Sequence[Episode]
     """Good runs to show. The first is the one to rewrite."""
@@ -61,8 +61,8 @@ class Writer:
         data["run"] = plain.as_script(self.runs[0], tokens)
         return read(self._ask(_question("induce", data, Induction), read, self.runs))
 
-    def revise(self, functions: Functions, entry: Call, fault: Outcome) -> Functions:
-        def read(reply: Revision) -> Functions:
+    def revise(self, functions: Functions, entry: Call, fault: CaseOutcome) -> Functions:
+        def read(reply: ProgramRevision) -> Functions:
             new = functions | functions_in(reply.code, self.tools.parameters)
             runs = [*self.runs, good, did]
             checked = Reader(self.shelf, self.tools).checked(new, functions, told, entry, runs)
@@ -82,7 +82,9 @@ class Writer:
             "what_the_code_did": plain.as_script(did, tokens),
             "what_was_wrong": fault.why,
         }
-        return read(self._ask(_question("hone", data, Revision), read, [*self.runs, *recorded]))
+        return read(
+            self._ask(_question("hone", data, ProgramRevision), read, [*self.runs, *recorded])
+        )
 
     def _setting(self, told: Sequence[str]) -> dict[str, str]:
         sections = {

@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field
 from etude.episodes.episode import Episode
 from etude.learn.prose_risks import risks_in_prose
 from etude.learn.recorded import values_left
-from etude.learn.studies.study import MOST_NOTES, Subject
-from etude.learn.studies.votes import Note
-from etude.learn.text_skills import Text, name_from
+from etude.learn.studies.study import MAX_NOTES, Subject
+from etude.learn.studies.votes import StudyNote
+from etude.learn.text_skills import SkillText, name_from
 from etude.llm.models import Models
 from etude.llm.questions import Question
 from etude.llm.transcripts import transcript
@@ -23,19 +23,19 @@ MAX_LENGTH = 600  # characters. A longer lesson is about one occasion
 OPENING = re.compile(r"(?i)^(?:when(?:ever)?|if)\s+")
 
 
-class Lesson(BaseModel):
+class DrawnLesson(BaseModel):
     title: Phrase
     when: Phrase
     do: Phrase
 
 
-class Lessons(BaseModel):
+class DrawnLessons(BaseModel):
     analysis: str
-    lessons: list[Lesson] = Field(max_length=MOST_NOTES)
+    lessons: list[DrawnLesson] = Field(max_length=MAX_NOTES)
 
 
-def _ask(models: Models, episodes: Sequence[Episode]) -> list[Note]:
-    def check(reply: Lessons) -> str | None:
+def _ask(models: Models, episodes: Sequence[Episode]) -> list[StudyNote]:
+    def check(reply: DrawnLessons) -> str | None:
         texts = [f"{lesson.title}. {lesson.when}. {lesson.do}" for lesson in reply.lessons]
         if any(len(text) > MAX_LENGTH for text in texts):
             return f"a lesson is longer than {MAX_LENGTH} characters"
@@ -49,21 +49,21 @@ def _ask(models: Models, episodes: Sequence[Episode]) -> list[Note]:
         for episode in sorted(episodes, key=lambda episode: not episode.success)
     }
     sources = frozenset(episode.id for episode in episodes)
-    reply = models.ask(Question("lessons", "learner", data, Lessons, check, sources=sources))
+    reply = models.ask(Question("lessons", "learner", data, DrawnLessons, check, sources=sources))
     return list(map(_note, reply.lessons))
 
 
-def _note(lesson: Lesson) -> Note:
+def _note(lesson: DrawnLesson) -> StudyNote:
     when, do = (" ".join(text.split()) for text in (lesson.when, lesson.do))
     when = OPENING.sub("", when).rstrip(",.:，。：") or when
     words = f"{when}：{do}" if has_han(when) else f"When {when}: {do}"
     body = Strategy(when=when, do=do, words=words).to_bytes().decode()
-    return Note(text=words, title=lesson.title, body=body)
+    return StudyNote(text=words, title=lesson.title, body=body)
 
 
-def _written(note: Note) -> Text:
+def _written(note: StudyNote) -> SkillText:
     wish, risks = name_from(note.title, "lesson"), risks_in_prose(note.text)
-    return Text(wish, note.text, "strategy", note.text, {FILE_NAME: note.body.encode()}, risks)
+    return SkillText(wish, note.text, "strategy", note.text, {FILE_NAME: note.body.encode()}, risks)
 
 
 def _text_of(skill: Skill) -> str:

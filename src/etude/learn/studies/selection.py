@@ -7,7 +7,7 @@ from itertools import islice
 from etude.episodes.episode import Episode
 from etude.text.tokens import words
 
-LEAST_TASK_WORDS = 5
+MIN_TASK_WORDS = 5
 """Many unlike conversations open with the same few words."""
 
 
@@ -28,7 +28,7 @@ def chosen(newest_first: Sequence[Episode], most: int) -> list[Episode]:
 
 def contrast_to(episode: Episode, newest_first: Sequence[Episode]) -> Episode | None:
     """Another attempt at the same task, which ended the other way."""
-    if episode.task_id is None and len(words(episode.task)) < LEAST_TASK_WORDS:
+    if episode.task_id is None and len(words(episode.task)) < MIN_TASK_WORDS:
         return None
     task = episode.task_id or episode.task
     return next(

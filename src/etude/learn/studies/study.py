@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from etude.episodes.episode import Episode, applies
-from etude.learn.learner import Findings, Learner, Material
+from etude.learn.learner import Learner, LearnerInput, LearnerResult
 from etude.learn.studies.selection import chosen, contrast_to
-from etude.learn.studies.votes import Entry, Ledger, Note, Vote, as_findings
-from etude.learn.text_skills import Text, as_skill, draft_text, source_of
+from etude.learn.studies.votes import StudyNote, Vote, VotedNote, Votes, as_findings
+from etude.learn.text_skills import SkillText, as_skill, draft_text, source_of
 from etude.lifecycle.admission import learned_by
 from etude.llm.models import BadReply, ModelError, Models, NotAsked
 from etude.memory.reconcile import NEAREST, fingerprint, reconcile
@@ -22,7 +22,7 @@ from etude.text.tokens import counted
 if TYPE_CHECKING:
     from etude.recall.texts import TextIndex
 
-MOST_NOTES = 3  # from one study
+MAX_NOTES = 3  # from one study
 
 
 @dataclass(frozen=True)
@@ -32,17 +32,17 @@ class Subject:
     author: str
     form: Form
     suits: Callable[[Episode], bool]
-    ask: Callable[[Models, Sequence[Episode]], list[Note]]
+    ask: Callable[[Models, Sequence[Episode]], list[StudyNote]]
     """Given one episode, or two attempts at one task that ended differently."""
-    written: Callable[[Note], Text]
+    written: Callable[[StudyNote], SkillText]
     text_of: Callable[[Skill], str]
     """What a stored skill of this form says."""
 
     @property
     def learner(self) -> Learner:
-        def learn(material: Material) -> Findings:
+        def learn(material: LearnerInput) -> LearnerResult:
             if material.store is None:
-                return Findings()
+                return LearnerResult()
             return _Course(self, material, material.store).run()
 
         return Learner(self.author, learn, withdraws=True, form=self.form)
@@ -51,13 +51,13 @@ class Subject:
 class _Course:
     """One subject, in one scope."""
 
-    def __init__(self, subject: Subject, material: Material, store: Store) -> None:
-        self._subject, self._material, self._findings = subject, material, Findings()
+    def __init__(self, subject: Subject, material: LearnerInput, store: Store) -> None:
+        self._subject, self._material, self._findings = subject, material, LearnerResult()
         self._store, self._scope = store, material.scope
         with store.reading() as db:
-            self._ledger = Ledger(load_studies(db, subject.author, self._scope))
+            self._ledger = Votes(load_studies(db, subject.author, self._scope))
 
-    def run(self) -> Findings:
+    def run(self) -> LearnerResult:
         models = self._material.models
         if models and models.has("learner"):
             self._study_new(models)
@@ -99,7 +99,7 @@ class _Course:
 
     def _study(self, models: Models, episodes: Sequence[Episode]) -> None:
         notes = {fingerprint(note.text): note for note in self._subject.ask(models, episodes)}
-        votes = [self._vote(models, note, episodes) for note in list(notes.values())[:MOST_NOTES]]
+        votes = [self._vote(models, note, episodes) for note in list(notes.values())[:MAX_NOTES]]
         study = Study(tuple(map(source_of, episodes)), as_findings(list(filter(None, votes))))
         if not models.is_dry:
             with self._store.writing() as db:
@@ -107,7 +107,7 @@ class _Course:
                     return
         self._ledger.count(study)
 
-    def _vote(self, models: Models, note: Note, episodes: Sequence[Episode]) -> Vote | None:
+    def _vote(self, models: Models, note: StudyNote, episodes: Sequence[Episode]) -> Vote | None:
         """A note that must wait for approval has no say over those that need none."""
         key, is_risky = fingerprint(note.text), self._is_risky(note)
         if key in self._ledger.entries:
@@ -138,13 +138,13 @@ class _Course:
             return Vote(note=note, change="update", key=f"for {skill.name}", proposed_to=skill.name)
         return Vote(note=note, change="add", key=key) if verdict.change == "update" else None
 
-    def _is_risky(self, note: Note) -> bool:
+    def _is_risky(self, note: StudyNote) -> bool:
         return bool(self._subject.written(note).risks)
 
     def _sources_of(self, key: str) -> list[str]:
         return list(self._ledger.entries[key].sources)
 
-    def _drafts(self, key: str, entry: Entry) -> list[Draft]:
+    def _drafts(self, key: str, entry: VotedNote) -> list[Draft]:
         text, sources = self._subject.written(entry.note), list(entry.sources.values())
         if entry.proposed_to is None:
             return [draft_text(self._material.name, text, self._subject.author, key, sources)]
@@ -173,5 +173,5 @@ class _Course:
 def _count_reconciling(models: Models, episode: Episode) -> None:
     """A dry run cannot know the notes, so it counts the most that comparing them could cost."""
     typical = "word " * 50
-    for number in range(MOST_NOTES):
+    for number in range(MAX_NOTES):
         reconcile(models, f"{episode.id} {number} {typical}", [typical] * NEAREST)

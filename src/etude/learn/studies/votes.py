@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pydantic import JsonValue, TypeAdapter
 
 from etude.episodes.episode import Frozen
-from etude.memory.reconcile import Change
-from etude.store.studies import Source, Study
+from etude.memory.reconcile import ReconcileChange
+from etude.store.studies import Study, StudySource
 
 FIRST_VOTES = 2
 FULL = 50
@@ -15,7 +15,7 @@ FULL = 50
 AGAINST, AGAINST_WHEN_FULL = 1, 3
 
 
-class Note(Frozen):
+class StudyNote(Frozen):
     """One lesson or workflow, as a model drew it from one study."""
 
     text: str
@@ -26,8 +26,8 @@ class Note(Frozen):
 
 
 class Vote(Frozen):
-    note: Note
-    change: Change
+    note: StudyNote
+    change: ReconcileChange
     key: str
     """The entry that it is for or against."""
     proposed_to: str | None = None
@@ -38,25 +38,25 @@ VOTES = TypeAdapter(list[Vote])
 
 
 @dataclass
-class Entry:
-    note: Note
+class VotedNote:
+    note: StudyNote
     proposed_to: str | None
     votes: int = 0
-    sources: dict[str, Source] = field(default_factory=dict)
+    sources: dict[str, StudySource] = field(default_factory=dict)
     opposed_by: set[str] = field(default_factory=set)
 
 
-class Ledger:
+class Votes:
     """Each task has one vote for an entry and one against it, however often it was tried."""
 
     def __init__(self, studies: Iterable[Study]) -> None:
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, VotedNote] = {}
         self.studied: set[str] = set()
         for study in studies:
             self.count(study)
 
     @property
-    def standing(self) -> dict[str, Entry]:
+    def standing(self) -> dict[str, VotedNote]:
         return {key: entry for key, entry in self.entries.items() if entry.votes}
 
     def count(self, study: Study) -> None:
@@ -67,9 +67,9 @@ class Ledger:
             else:
                 self._support(vote, study.sources)
 
-    def _support(self, vote: Vote, sources: tuple[Source, ...]) -> None:
+    def _support(self, vote: Vote, sources: tuple[StudySource, ...]) -> None:
         """If an entry's first note was forgotten, the next one to agree gives it its words."""
-        entry = self.entries.setdefault(vote.key, Entry(vote.note, vote.proposed_to))
+        entry = self.entries.setdefault(vote.key, VotedNote(vote.note, vote.proposed_to))
         earlier, main = entry.sources.values(), sources[0]
         if all(source.task != main.task for source in earlier):
             entry.votes += 1 if earlier else FIRST_VOTES

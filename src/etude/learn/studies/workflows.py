@@ -7,9 +7,9 @@ from pydantic import BaseModel, Field
 
 from etude.episodes.episode import Episode
 from etude.learn.recorded import Recorded, stands_in, values_left
-from etude.learn.studies.study import MOST_NOTES, Subject
-from etude.learn.studies.votes import Note
-from etude.learn.text_skills import Text
+from etude.learn.studies.study import MAX_NOTES, Subject
+from etude.learn.studies.votes import StudyNote
+from etude.learn.text_skills import SkillText
 from etude.learn.workflows.drafts import MAX_STEPS, as_text
 from etude.llm.models import Models
 from etude.llm.questions import Question
@@ -21,15 +21,15 @@ from etude.skills.workflow import FILE_NAME, Workflow, parse_workflow, variables
 from etude.text.lexicon import is_content
 from etude.text.tokens import fold, words
 
-LEAST_STEPS = 2
+MIN_STEPS = 2
 MAX_LENGTH = 300  # characters of a goal or a step
 NUMBERING = re.compile(r"(?i)^(?:step )?\d+[.):]\s+(?=\S)")
 DOUBLED = re.compile(r"\{(\{\w+\})\}")
 
 
-class Routine(BaseModel):
+class DrawnWorkflow(BaseModel):
     goal: Phrase
-    steps: list[Phrase] = Field(min_length=LEAST_STEPS, max_length=MAX_STEPS)
+    steps: list[Phrase] = Field(min_length=MIN_STEPS, max_length=MAX_STEPS)
 
     @property
     def workflow(self) -> Workflow:
@@ -40,20 +40,22 @@ class Routine(BaseModel):
         return Workflow(goal=goal, steps=tuple(steps))
 
 
-class Routines(BaseModel):
-    workflows: list[Routine] = Field(max_length=MOST_NOTES)
+class DrawnWorkflows(BaseModel):
+    workflows: list[DrawnWorkflow] = Field(max_length=MAX_NOTES)
 
 
-def _ask(models: Models, episodes: Sequence[Episode]) -> list[Note]:
+def _ask(models: Models, episodes: Sequence[Episode]) -> list[StudyNote]:
     (episode,) = episodes
 
-    def check(reply: Routines) -> str | None:
+    def check(reply: DrawnWorkflows) -> str | None:
         return "; ".join(filter(None, (_flaw(one.workflow, episode) for one in reply.workflows)))
 
     data, sources = {"success": transcript(episode, models.prompt_tokens)}, frozenset({episode.id})
-    reply = models.ask(Question("workflows", "learner", data, Routines, check, sources=sources))
+    reply = models.ask(
+        Question("workflows", "learner", data, DrawnWorkflows, check, sources=sources)
+    )
     workflows = [routine.workflow for routine in reply.workflows]
-    return [Note(text=_in_a_line(one), body=one.to_bytes().decode()) for one in workflows]
+    return [StudyNote(text=_in_a_line(one), body=one.to_bytes().decode()) for one in workflows]
 
 
 def _flaw(workflow: Workflow, episode: Episode) -> str | None:
@@ -85,7 +87,7 @@ def _in_a_line(workflow: Workflow) -> str:
     return f"To {workflow.goal.rstrip('.')}: {'; '.join(s.rstrip('.') for s in workflow.steps)}"
 
 
-def _written(note: Note) -> Text:
+def _written(note: StudyNote) -> SkillText:
     return as_text(parse_workflow(note.body.encode(), FILE_NAME))
 
 
@@ -97,7 +99,7 @@ def _suits(episode: Episode) -> bool:
     """A tree of goals gives its workflows at no cost, and a pipeline's run needs none."""
     is_planned = episode.goal is not None and bool(episode.goal.children)
     own_calls = sum(len(turn.calls) for turn in episode.turns if not turn.by_etude)
-    is_long = len(episode.calls) >= LEAST_STEPS
+    is_long = len(episode.calls) >= MIN_STEPS
     return bool(episode.success and own_calls) and is_long and not is_planned
 
 

@@ -5,27 +5,27 @@ from collections.abc import Iterator
 
 from etude.episodes.episode import Episode
 from etude.episodes.goals import goals_in, is_leaf, successful_leaves
-from etude.learn.learner import Findings, Learner, Material
+from etude.learn.learner import Learner, LearnerInput, LearnerResult
 from etude.learn.recorded import Recorded
 from etude.learn.text_skills import draft_text, source_of
 from etude.learn.workflows.drafts import MAX_STEPS, as_text
-from etude.learn.workflows.routes import Route, Use, generalised
+from etude.learn.workflows.routes import Route, RouteUse, generalised
 from etude.learn.workflows.variables import lifted
 from etude.text.tokens import counted, fold
 
 AUTHOR = "plans"
 MAX_TEXT = 1000  # characters of a goal or a step
-MOST_ROUTES = 3  # to one goal
+MAX_ROUTES = 3  # to one goal
 
 
-def consolidate(material: Material) -> Findings:
-    findings, too_long, rare = Findings(), 0, 0
+def consolidate(material: LearnerInput) -> LearnerResult:
+    findings, too_long, rare = LearnerResult(), 0, 0
     episodes = {e.id: e for e in material.episodes if e.goal and e.goal.children}
     sources = {id: source_of(episode) for id, episode in episodes.items()}
     routes = []
     for done, (id, episode) in enumerate(episodes.items()):
         material.progress("Consolidating plans", done, len(episodes))
-        recorded, use = Recorded(episode), Use(id, sources[id].task, episode.success is True)
+        recorded, use = Recorded(episode), RouteUse(id, sources[id].task, episode.success is True)
         for goal, steps in _reached(episode):
             if len(steps) > MAX_STEPS or max(map(len, [goal, *steps])) > MAX_TEXT:
                 too_long += 1
@@ -36,7 +36,7 @@ def consolidate(material: Material) -> Findings:
         by_goal[fold(route.workflow.goal)].append(route)
     for goal, (best, *others) in by_goal.items():
         # A planner words its steps anew each time, so another route must have been taken twice.
-        kept = [best, *(route for route in others if route.tasks > 1)][:MOST_ROUTES]
+        kept = [best, *(route for route in others if route.tasks > 1)][:MAX_ROUTES]
         rare += 1 + len(others) - len(kept)
         for rank, route in enumerate(kept):
             text, own = as_text(route.workflow), [sources[use.episode] for use in route.uses]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
 
-from etude.learn.workflows.variables import Line, Part, Variable
+from etude.learn.workflows.variables import TemplateLine, TemplatePart, Variable
 from etude.skills.request import escape
 from etude.skills.workflow import Workflow
 from etude.text.templates import is_value
@@ -17,11 +17,11 @@ CONSTANT_AFTER = 3
 """A small number or a plain word that is the same in so many tasks belongs to the procedure."""
 FAMILY = 3
 """So many routes of one shape are a family, even though their steps name different things."""
-MOST_COMPARED = 50  # routes of one shape
+MAX_COMPARED = 50  # routes of one shape
 
 
 @dataclass(frozen=True)
-class Use:
+class RouteUse:
     """One goal that was reached."""
 
     episode: str
@@ -32,9 +32,9 @@ class Use:
 
 @dataclass(frozen=True)
 class Route:
-    lines: tuple[Line, ...]
+    lines: tuple[TemplateLine, ...]
     """The goal, and then the steps."""
-    uses: frozenset[Use]
+    uses: frozenset[RouteUse]
 
     @property
     def tasks(self) -> int:
@@ -88,7 +88,7 @@ def generalised(routes: Iterable[Route]) -> list[Route]:
 def _groups(routes: Sequence[Route], may_open: bool) -> list[tuple[Route, list[Route]]]:
     groups: list[tuple[Route, list[Route]]] = []
     for route in routes:
-        for at in reversed(range(len(groups))[-MOST_COMPARED:]):
+        for at in reversed(range(len(groups))[-MAX_COMPARED:]):
             if both := _covering(groups[at][0], route, may_open):
                 groups[at] = both, [*groups[at][1], route]
                 break
@@ -116,14 +116,14 @@ def _covering(one: Route, other: Route, may_open: bool) -> Route | None:
                 were_open.add(variable)
             if any(isinstance(part.item, str) for part in (*a, *b)):
                 new_words.add(variable)
-            parts.append(Part(a[0].gap, variable))
+            parts.append(TemplatePart(a[0].gap, variable))
         lines.append(tuple(parts))
     both = Route(tuple(lines), one.uses | other.uses)
     recurs = new_words <= _variables(lines[1:])
     return both if recurs and (may_open or both.open <= were_open) else None
 
 
-def _aligned(one: Line, other: Line) -> Iterator[tuple[Line, Line]]:
+def _aligned(one: TemplateLine, other: TemplateLine) -> Iterator[tuple[TemplateLine, TemplateLine]]:
     """Equal parts one by one, and each stretch that differs as a whole."""
     matcher = SequenceMatcher(None, list(map(_sign, one)), list(map(_sign, other)), autojunk=False)
     for change, i, i_end, j, j_end in matcher.get_opcodes():
@@ -133,18 +133,18 @@ def _aligned(one: Line, other: Line) -> Iterator[tuple[Line, Line]]:
             yield one[i:i_end], other[j:j_end]
 
 
-def _variable_for(one: Line, other: Line) -> Variable | None:
+def _variable_for(one: TemplateLine, other: TemplateLine) -> Variable | None:
     if _is_wording(one) and _is_wording(other):
         return Variable("item", is_wording=True)
     match one, other:
-        case [Part(_, Variable() as a)], [Part(_, Variable() as b)] if _sign(one[0]) == _sign(
-            other[0]
-        ):
+        case [TemplatePart(_, Variable() as a)], [TemplatePart(_, Variable() as b)] if _sign(
+            one[0]
+        ) == _sign(other[0]):
             return Variable(b.name if a.name == "number" else a.name, a.values | b.values)
     return None
 
 
-def _is_wording(stretch: Line) -> bool:
+def _is_wording(stretch: TemplateLine) -> bool:
     text = "".join(
         gap + (item if isinstance(item, str) else "thing" if item.is_wording else "?")
         for gap, item in stretch
@@ -152,16 +152,16 @@ def _is_wording(stretch: Line) -> bool:
     return is_value(text.lower())
 
 
-def _sign(part: Part) -> str:
+def _sign(part: TemplatePart) -> str:
     """What is compared: any value is like any other."""
     if isinstance(part.item, str):
         return fold(part.item)
     return "{words}" if part.item.is_wording else "{value}"
 
 
-def _identity(stretch: Line) -> tuple[str | Variable, ...]:
+def _identity(stretch: TemplateLine) -> tuple[str | Variable, ...]:
     return tuple(fold(item) if isinstance(item, str) else item for _, item in stretch)
 
 
-def _variables(lines: Iterable[Line]) -> set[Variable]:
+def _variables(lines: Iterable[TemplateLine]) -> set[Variable]:
     return {item for line in lines for _, item in line if isinstance(item, Variable)}

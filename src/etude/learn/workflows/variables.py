@@ -29,16 +29,16 @@ class Variable:
     """Whether it stands for plain words, which are known to vary only because two goals did."""
 
 
-class Part(NamedTuple):
+class TemplatePart(NamedTuple):
     gap: str
     """The space before it, if there is one."""
     item: str | Variable
 
 
-Line = tuple[Part, ...]
+TemplateLine = tuple[TemplatePart, ...]
 
 
-def lifted(goal: str, steps: Sequence[str], recorded: Recorded) -> tuple[Line, ...]:
+def lifted(goal: str, steps: Sequence[str], recorded: Recorded) -> tuple[TemplateLine, ...]:
     """The goal and then the steps. One value is one variable, wherever it stands."""
     texts = [" ".join(text.split()).rstrip(".。") for text in (goal, *steps)]
     everything = fold("\n".join(texts))
@@ -89,7 +89,7 @@ def _bare(piece: Token) -> str:
     return piece.text.lstrip("#") or piece.text
 
 
-def _line(text: str, variables: dict[tuple[str, ...], Variable]) -> Line:
+def _line(text: str, variables: dict[tuple[str, ...], Variable]) -> TemplateLine:
     """The longest value wins. A plain word that opens a line is its verb, and stays."""
     found, keys = pieces(text), _key(text)
     lengths = sorted({len(key) for key in variables}, reverse=True)
@@ -101,9 +101,9 @@ def _line(text: str, variables: dict[tuple[str, ...], Variable]) -> Line:
             length = len(_key(min(variable.values)))
             if keys[at : at + length] in COMMON_COUNTS and variable.name == "number":
                 variable = variables.setdefault((*keys[at : at + 2], ""), replace(variable))
-            parts.append(Part(gap, variable))
+            parts.append(TemplatePart(gap, variable))
             at += length
         else:
-            parts.append(Part(gap, text[found[at].start : found[at].end]))
+            parts.append(TemplatePart(gap, text[found[at].start : found[at].end]))
             at += 1
     return tuple(parts)

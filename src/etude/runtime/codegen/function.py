@@ -8,10 +8,10 @@ from etude.runtime.arguments import called_by_name
 from etude.runtime.checks import HEADROOM
 from etude.runtime.codegen.layout import WIDTH, docstring, fitted, indented, literal
 from etude.runtime.codegen.steps import Body, expecting, too_often, variables_of
-from etude.runtime.codegen.terms import Writer
+from etude.runtime.codegen.terms import TermWriter
 from etude.runtime.sandbox.builtins import MODULE, NAMES
 from etude.skills.call_graph import pipeline_of
-from etude.skills.outline import Branch, Entry, outline
+from etude.skills.outline import Branch, OutlineEntry, outline
 from etude.skills.pipeline import (
     Loop,
     Pipeline,
@@ -60,7 +60,7 @@ def as_python(skill: Skill, is_write: Callable[[str], bool], skills: Collection[
     unsure: set[Expr] = set()
     for _ in range(2):  # The first time shows which variables must start as None.
         lists = frozenset(expr("slot", key) for key, slot in slots.items() if slot.many)
-        writer = Writer(
+        writer = TermWriter(
             {}, set(), plain | {name, "partial", "error", "n"} | NAMES, lists, unsure=unsure
         )
         parameters, notes = _parameters(pipeline, writer)
@@ -105,7 +105,7 @@ def _summary(skill: Skill, pipeline: Pipeline) -> str:
     return textwrap.fill(" ".join(text.split()), WIDTH - 10)
 
 
-def _parameters(pipeline: Pipeline, writer: Writer) -> tuple[list[str], str]:
+def _parameters(pipeline: Pipeline, writer: TermWriter) -> tuple[list[str], str]:
     slots = pipeline.request.slots if pipeline.request else {}
     parameters, notes = [], []
     for key, slot in sorted(slots.items(), key=lambda pair: not pair[1].required):
@@ -133,7 +133,7 @@ def _parameters(pipeline: Pipeline, writer: Writer) -> tuple[list[str], str]:
 
 
 def _statements(
-    pipeline: Pipeline, is_write: Callable[[str], bool], plain: frozenset[str], writer: Writer
+    pipeline: Pipeline, is_write: Callable[[str], bool], plain: frozenset[str], writer: TermWriter
 ) -> list[str]:
     unsure = frozenset(writer.unsure)
     if pipeline.request is None:
@@ -169,7 +169,7 @@ def _statements(
     )
 
 
-def _returns(entries: Sequence[Entry]) -> bool:
+def _returns(entries: Sequence[OutlineEntry]) -> bool:
     if entries and isinstance(last := entries[-1], Branch):
         return _returns(last.then) and _returns(last.otherwise)
     return bool(entries)
@@ -189,7 +189,7 @@ def _defers(pipeline: Pipeline, is_write: Callable[[str], bool]) -> bool:
     return any(step not in pipeline.steps for step in writes)
 
 
-def _by_odds(step: Step, body: Body, writer: Writer) -> list[str]:
+def _by_odds(step: Step, body: Body, writer: TermWriter) -> list[str]:
     assert step.odds
     odds, given = writer.fresh("odds"), writer.fresh("arguments")
     data = literal(step.odds.model_dump_json(exclude_defaults=True))
@@ -201,7 +201,7 @@ def _by_odds(step: Step, body: Body, writer: Writer) -> list[str]:
     return [f"{odds} = {data}", *loop]
 
 
-def _ahead(nodes: Sequence[Step | Loop], body: Body, writer: Writer) -> list[str]:
+def _ahead(nodes: Sequence[Step | Loop], body: Body, writer: TermWriter) -> list[str]:
     """A pipeline that reads ahead skips whatever it doubts."""
     lines: list[str] = []
     for node in nodes:

@@ -21,8 +21,8 @@ from etude.dsl.terms import (
 )
 from etude.runtime.checks import HEADROOM
 from etude.runtime.codegen.layout import indented, literal
-from etude.runtime.codegen.terms import REFERENCES, Binding, Writer
-from etude.skills.outline import Branch, Entry, outline
+from etude.runtime.codegen.terms import REFERENCES, Precedence, TermWriter
+from etude.skills.outline import Branch, OutlineEntry, outline
 from etude.skills.pipeline import Loop, Pipeline, Step, exprs_in, nodes_in, steps_in
 from etude.skills.program import CALL_TOOL
 
@@ -52,7 +52,9 @@ class Body:
     def __post_init__(self) -> None:
         self.uses = Counter(exprs_in(self.pipeline.steps))
 
-    def scope(self, nodes: Sequence[Step | Loop], writer: Writer, keep: Keep | None) -> list[str]:
+    def scope(
+        self, nodes: Sequence[Step | Loop], writer: TermWriter, keep: Keep | None
+    ) -> list[str]:
         """The function's body, or one round of a loop."""
         own = [expr("rounds", n.each) for n in nodes if isinstance(n, Loop)]
         own += [expr(op, n.name) for n in nodes if isinstance(n, Step) for op in _OUTCOMES]
@@ -62,7 +64,11 @@ class Body:
         return lines + self._block(outline(nodes), writer, keep, set())
 
     def _block(
-        self, entries: Sequence[Entry], writer: Writer, keep: Keep | None, checked: set[Term]
+        self,
+        entries: Sequence[OutlineEntry],
+        writer: TermWriter,
+        keep: Keep | None,
+        checked: set[Term],
     ) -> list[str]:
         lines: list[str] = []
         for at, entry in enumerate(entries):
@@ -78,7 +84,7 @@ class Body:
         return lines
 
     def _branch(
-        self, branch: Branch, writer: Writer, keep: Keep | None, checked: set[Term]
+        self, branch: Branch, writer: TermWriter, keep: Keep | None, checked: set[Term]
     ) -> list[str]:
         test, then, otherwise = branch.test, branch.then, branch.otherwise
         if otherwise and is_op(test, "not"):
@@ -92,7 +98,7 @@ class Body:
             return [*lines, f"el{rest[0]}", *rest[1:]]
         return [*lines, "else:", *indented(rest)] if rest else lines
 
-    def _loop(self, loop: Loop, writer: Writer, keep: Keep | None) -> list[str]:
+    def _loop(self, loop: Loop, writer: TermWriter, keep: Keep | None) -> list[str]:
         item, rounds = expr("item", loop.each), expr("rounds", loop.each)
         lines = self._named([loop.of], writer)
         inner = writer.item(loop.each)
@@ -120,7 +126,7 @@ class Body:
         return [*lines, f"{results} = []", f"{header}:", *indented(body), *never, keep(results)]
 
     def _checks(
-        self, first: Step, coming: Sequence[Entry], writer: Writer, checked: set[Term]
+        self, first: Step, coming: Sequence[OutlineEntry], writer: TermWriter, checked: set[Term]
     ) -> Iterator[str]:
         """Those of this write, and those of the later ones that can be made before it."""
         for step in coming:
@@ -145,7 +151,9 @@ class Body:
             yield f"{counter} += 1"
             yield from too_often(f"{counter} > {HEADROOM * first.most_seen}", first.tool)
 
-    def _expects(self, terms: Sequence[Term], writer: Writer, checked: set[Term]) -> Iterator[str]:
+    def _expects(
+        self, terms: Sequence[Term], writer: TermWriter, checked: set[Term]
+    ) -> Iterator[str]:
         for expected, following in pairwise([*terms, True]):
             if expected in checked:
                 continue
@@ -157,14 +165,14 @@ class Body:
                     Expr("less", (int() | float() as least, other)),
                 ) if value == other:
                     checked.add(following)
-                    number = writer.write(expr("convert", value, "number"), Binding.SUM)
+                    number = writer.write(expr("convert", value, "number"), Precedence.SUM)
                     reason = f"{phrase(value, _spoken(writer))} is far from those in the examples"
                     yield f"if not {literal(least)} < {number} <= {literal(most)}:"
                     yield _handing_back(reason)
                 case _:
                     yield from expecting(expected, writer)
 
-    def _step(self, step: Step, writer: Writer, keep: Keep | None) -> list[str]:
+    def _step(self, step: Step, writer: TermWriter, keep: Keep | None) -> list[str]:
         result, error, pages = (expr(op, step.name) for op in _OUTCOMES)
         lines = self._named(list(step.arguments.values()), writer)
         if self.plan and self.is_write(step.tool):
@@ -188,7 +196,7 @@ class Body:
         kept = writer.names[pages] if step.again and step.again.arguments else name
         return [*lines, *made, *([keep(kept)] if keep else [])]
 
-    def _again(self, step: Step, writer: Writer) -> list[str]:
+    def _again(self, step: Step, writer: TermWriter) -> list[str]:
         if not (again := step.again) or self.is_write(step.tool):
             return []
         name, pages = (writer.names[expr(op, step.name)] for op in ("result", "pages"))
@@ -206,7 +214,7 @@ class Body:
     def _callee(self, step: Step) -> list[str]:
         return [step.tool] if step.tool in self.plain_tools else [CALL_TOOL, literal(step.tool)]
 
-    def call(self, step: Step, arguments: dict[str, Term], writer: Writer) -> str:
+    def call(self, step: Step, arguments: dict[str, Term], writer: TermWriter) -> str:
         function, *first = self._callee(step)
         call = f"{function}({', '.join([*first, *writer.arguments(arguments)])})"
         if not step.retries or self.is_write(step.tool):
@@ -215,7 +223,7 @@ class Body:
         return writer.helper("retrying", f"lambda: {call}", *how)
 
     def _named(
-        self, terms: Sequence[Term], writer: Writer, hint: str = "", uses: int = 1
+        self, terms: Sequence[Term], writer: TermWriter, hint: str = "", uses: int = 1
     ) -> list[str]:
         """Statements that give a name to what is chosen, or is used more than `uses` times."""
         lines = []
@@ -233,7 +241,7 @@ class Body:
         return lines
 
 
-def _expected_first(entries: Sequence[Entry]) -> list[Term]:
+def _expected_first(entries: Sequence[OutlineEntry]) -> list[Term]:
     """What is checked before anything else, whichever way the branches go."""
     match entries:
         case [Step(expects=expects), *_]:
@@ -243,14 +251,14 @@ def _expected_first(entries: Sequence[Entry]) -> list[Term]:
     return []
 
 
-def _spoken(writer: Writer) -> dict[Expr, str]:
+def _spoken(writer: TermWriter) -> dict[Expr, str]:
     return {
         term: f"the {'given ' * (term.op == 'slot')}{spoken(name)}"
         for term, name in writer.names.items()
     }
 
 
-def expecting(expected: Term, writer: Writer) -> list[str]:
+def expecting(expected: Term, writer: TermWriter) -> list[str]:
     if isinstance(expected, Expr) and expected.op == "one_of" and expected.args[2] == expr("list"):
         value, seen = map(writer.write, expected.args[:2])
         return [writer.helper("check_among", value, seen)]
@@ -269,7 +277,7 @@ def too_often(test: str, tool: str) -> list[str]:
     return [f"if {test}:", f"    raise HandBack({literal(reason)})"]
 
 
-def variables_of(pipeline: Pipeline, is_write: Callable[[str], bool], writer: Writer) -> None:
+def variables_of(pipeline: Pipeline, is_write: Callable[[str], bool], writer: TermWriter) -> None:
     """Name each outcome that something uses."""
     used = set(exprs_in(pipeline.steps))
     for loop in (node for node in nodes_in(pipeline.steps) if isinstance(node, Loop)):
@@ -294,7 +302,7 @@ def variables_of(pipeline: Pipeline, is_write: Callable[[str], bool], writer: Wr
             writer.names[error] = writer.fresh(f"{name}_error")
 
 
-def _round(loop: Loop, writer: Writer) -> str:
+def _round(loop: Loop, writer: TermWriter) -> str:
     parts = {loop.each: expr("item", loop.each)}
     for node in loop.steps:
         if isinstance(node, Loop):
@@ -314,7 +322,7 @@ def _always_computed(term: Expr) -> Sequence[Term]:
     return term.args[:1] if is_lazy else term.args
 
 
-def _is_known(term: Term, writer: Writer) -> bool:
+def _is_known(term: Term, writer: TermWriter) -> bool:
     references = {part for part in walk(term) if part.op in REFERENCES and part.op != "item"}
     return references | free_items(term) <= writer.sure
 

@@ -14,13 +14,13 @@ from etude.skills.program import function_name
 from etude.text.python import expression_in
 
 
-class Binding(IntEnum):
+class Precedence(IntEnum):
     """How tightly an expression holds together."""
 
     CHOICE, OR, AND, NOT, COMPARISON, SUM, PRODUCT, ATOM = range(8)
 
 
-Code = tuple[str, Binding]
+Code = tuple[str, Precedence]
 
 REFERENCES = (
     *("slot", "result", "error", "pages", "item", "rounds"),
@@ -45,17 +45,17 @@ _METHODS = {"lower case": "lower", "upper case": "upper", "title case": "title"}
 
 
 @dataclass(frozen=True)
-class Writer(Variables):
+class TermWriter(Variables):
     """Writes the terms at one place in a program."""
 
-    def write(self, term: Term, at_least: Binding = Binding.CHOICE) -> str:
+    def write(self, term: Term, at_least: Precedence = Precedence.CHOICE) -> str:
         text, binding = self._code(term)
         return text if binding >= at_least else f"({text})"
 
     def maybe(self, term: Term) -> str:
         """Where None does no harm: it is tested for, or fails by itself."""
         if not (isinstance(term, Expr) and term.op in REFERENCES):
-            return self.write(term, Binding.ATOM)
+            return self.write(term, Precedence.ATOM)
         if term not in self.sure:
             self.unsure.add(term)
         return self.names.get(term, "None")
@@ -64,19 +64,19 @@ class Writer(Variables):
         return [
             f"{name}={self.write(term)}"
             if name == function_name(name) and not _may_omit(term)
-            else f"**{self.entry(name, term, Binding.ATOM)}"
+            else f"**{self.entry(name, term, Precedence.ATOM)}"
             for name, term in terms.items()
         ]
 
-    def entry(self, key: Term, term: Term, at_least: Binding = Binding.CHOICE) -> str:
+    def entry(self, key: Term, term: Term, at_least: Precedence = Precedence.CHOICE) -> str:
         """A dict of one entry, or of none if the value is left out."""
         match term:
             case Expr("omit"):
                 return "{}"
             case Expr("if", (test, yes, no)) if _may_omit(term):
-                then = self.inside(test).entry(key, yes, Binding.OR)
-                text = f"{then} if {self.write(test, Binding.OR)} else {self.entry(key, no)}"
-                return text if at_least == Binding.CHOICE else f"({text})"
+                then = self.inside(test).entry(key, yes, Precedence.OR)
+                text = f"{then} if {self.write(test, Precedence.OR)} else {self.entry(key, no)}"
+                return text if at_least == Precedence.CHOICE else f"({text})"
             case Expr("agree", parts) if _may_omit(term):
                 return self.helper("agreed", *(self.entry(key, part) for part in parts))
         return f"{{{self._as_text(key)}: {self.write(term)}}}"
@@ -88,20 +88,20 @@ class Writer(Variables):
             for use in uses
             for part in walk(use)
         )
-        return self.write(term, Binding.OR) if reads_a_field else self._as_list(term)
+        return self.write(term, Precedence.OR) if reads_a_field else self._as_list(term)
 
     def _code(self, term: Term) -> Code:
         if not isinstance(term, Expr):
             is_negative = isinstance(term, int | float) and term < 0
-            return literal(term), Binding.PRODUCT if is_negative else Binding.ATOM
+            return literal(term), Precedence.PRODUCT if is_negative else Precedence.ATOM
         if term.op in REFERENCES:
             text = self.maybe(term)
             is_sure = term in self.sure or term.op in ("error", "has_written")
-            return text if is_sure else self.helper("known", text), Binding.ATOM
+            return text if is_sure else self.helper("known", text), Precedence.ATOM
         if term in self.names:
-            return self.names[term], Binding.ATOM
-        written = (IDIOMS.get(term.op) or Writer._imported)(self, term)
-        return (written, Binding.ATOM) if isinstance(written, str) else written
+            return self.names[term], Precedence.ATOM
+        written = (IDIOMS.get(term.op) or TermWriter._imported)(self, term)
+        return (written, Precedence.ATOM) if isinstance(written, str) else written
 
     def _imported(self, term: Expr) -> str:
         """Where there are three or more, the constants are named."""
@@ -114,10 +114,10 @@ class Writer(Variables):
 
     def _as_list(self, term: Term) -> str:
         if is_op(term, *_LISTS, "said", "earlier") or term in self.lists:
-            return self.write(term, Binding.OR)
+            return self.write(term, Precedence.OR)
         return self.helper("as_list", self.maybe(term))
 
-    def _as_number(self, term: Term, at_least: Binding = Binding.CHOICE) -> str:
+    def _as_number(self, term: Term, at_least: Precedence = Precedence.CHOICE) -> str:
         if _is_number(term):
             return self.write(term, at_least)
         return self.helper("number", self.maybe(term))
@@ -125,7 +125,7 @@ class Writer(Variables):
     def _as_text(self, term: Term) -> str:
         is_text = isinstance(term, str) or is_op(term, "slot", "text", "one_value")
         if is_text or (is_op(term, "convert") and not _is_number(term)):
-            return self.write(term, Binding.ATOM)
+            return self.write(term, Precedence.ATOM)
         return self.helper("text", self.maybe(term))
 
     def _get(self, term: Expr) -> str:
@@ -136,20 +136,20 @@ class Writer(Variables):
             return f"{self._as_list(data)}[{key}]"
         return self._imported(term)
 
-    def _over(self, term: Expr) -> tuple[str, "Writer"]:
+    def _over(self, term: Expr) -> tuple[str, "TermWriter"]:
         inner = self.item(term.args[1])
         return inner.names[expr("item", term.args[1])], inner
 
     def _comprehension(self, term: Expr, value: Term, wanted: Term) -> str:
         name, inner = self._over(term)
         items = self.items(term.args[0], expr("item", term.args[1]), (value, wanted))
-        test = "" if wanted is True else f" if {inner.write(wanted, Binding.OR)}"
+        test = "" if wanted is True else f" if {inner.write(wanted, Precedence.OR)}"
         return f"{inner.write(value)} for {name} in {items}{test}"
 
     def _each(self, term: Expr) -> str:
         collection, name, wanted, value = term.args
         if (wanted, value) == (True, expr("item", name)) and is_op(collection, *_LISTS):
-            return self.write(collection, Binding.ATOM)
+            return self.write(collection, Precedence.ATOM)
         return f"[{self._comprehension(term, value, wanted)}]"
 
     def _pick(self, term: Expr) -> str:
@@ -171,7 +171,7 @@ class Writer(Variables):
 
     def _object(self, term: Expr) -> str:
         entries = (
-            f"**{self.entry(key, value, Binding.ATOM)}"
+            f"**{self.entry(key, value, Precedence.ATOM)}"
             if _may_omit(value)
             else self.entry(key, value)[1:-1]
             for key, value in zip(term.args[::2], term.args[1::2], strict=False)
@@ -196,7 +196,7 @@ class Writer(Variables):
     def _convert(self, term: Expr) -> str:
         value, to = term.args
         if to == "number" and _is_number(value):
-            return self.write(value, Binding.ATOM)
+            return self.write(value, Precedence.ATOM)
         if to == "string":
             return self._as_text(value)
         if to in _METHODS:
@@ -209,9 +209,9 @@ class Writer(Variables):
         return self.helper("find", *map(self.write, term.args[:2]), *named)
 
     def _arithmetic(self, term: Expr) -> Code:
-        binding = Binding.PRODUCT if term.op == "multiply" else Binding.SUM
+        binding = Precedence.PRODUCT if term.op == "multiply" else Precedence.SUM
         left = self._as_number(term.args[0], binding)
-        right = self._as_number(term.args[1], Binding(binding + 1))
+        right = self._as_number(term.args[1], Precedence(binding + 1))
         return f"{left} {_ARITHMETIC[term.op]} {right}", binding
 
     def _round(self, term: Expr) -> str:
@@ -225,32 +225,32 @@ class Writer(Variables):
         if is_turned := not isinstance(left, Expr):
             left, right = right, left
         if _is_number(left) or _is_number(right):
-            sides = [self._as_number(side, Binding.SUM) for side in (left, right)]
+            sides = [self._as_number(side, Precedence.SUM) for side in (left, right)]
         else:
             sides = [self.helper("rank", self.maybe(side)) for side in (left, right)]
-        return f" {signs[is_turned]} ".join(sides), Binding.COMPARISON
+        return f" {signs[is_turned]} ".join(sides), Precedence.COMPARISON
 
     def _not(self, term: Expr) -> Code:
         [inner] = term.args
         if isinstance(inner, Expr) and inner.op == "less" and inner not in self.names:
             return self._less(inner, holds=False)
         if isinstance(inner, Expr) and inner.op == "present" and is_op(inner.args[0], "error"):
-            return f"{self.maybe(inner.args[0])} is None", Binding.COMPARISON
-        return f"not {self.write(inner, Binding.NOT)}", Binding.NOT
+            return f"{self.maybe(inner.args[0])} is None", Precedence.COMPARISON
+        return f"not {self.write(inner, Precedence.NOT)}", Precedence.NOT
 
     def _connective(self, term: Expr) -> Code:
-        binding, writer, parts = Binding.AND if term.op == "and" else Binding.OR, self, []
+        binding, writer, parts = Precedence.AND if term.op == "and" else Precedence.OR, self, []
         for part in term.args:
-            parts.append(writer.write(part, Binding.AND))
+            parts.append(writer.write(part, Precedence.AND))
             writer = writer.inside(part if term.op == "and" else negation(part))
         text = f" {term.op} ".join(parts) or literal(term.op == "and")
         is_data = any(is_op(part, "get", *REFERENCES) for part in term.args)
-        return (f"bool({text})", Binding.ATOM) if is_data else (text, binding)
+        return (f"bool({text})", Precedence.ATOM) if is_data else (text, binding)
 
     def _present(self, term: Expr) -> Code | str:
         subject, path = term.args[0], list[Term]()
         if is_op(subject, "error"):
-            return f"{self.maybe(subject)} is not None", Binding.COMPARISON
+            return f"{self.maybe(subject)} is not None", Precedence.COMPARISON
         match subject:
             case Expr("each", (_, _, Expr() as wanted, _)) if subject not in self.names:
                 return f"any({self._comprehension(subject, wanted, True)})"
@@ -265,15 +265,15 @@ class Writer(Variables):
     def _if(self, term: Expr) -> Code:
         test, yes, no = term.args
         then, otherwise = self.inside(test), self.inside(negation(test))
-        text = f"{then.write(yes, Binding.OR)} if {self.write(test, Binding.OR)}"
-        return f"{text} else {otherwise.write(no)}", Binding.CHOICE
+        text = f"{then.write(yes, Precedence.OR)} if {self.write(test, Precedence.OR)}"
+        return f"{text} else {otherwise.write(no)}", Precedence.CHOICE
 
     def _conversation(self, term: Expr) -> Code | str:
         name = literal(term.name)
         if term.op == "earlier":
             return f"{self.names[expr('earlier')]}[{name}]"
         among = self.names[expr({"called": "earlier", "shows": "shown"}.get(term.op, term.op))]
-        return f"{name} in {among}", Binding.COMPARISON
+        return f"{name} in {among}", Precedence.COMPARISON
 
 
 def _is_number(term: Term) -> bool:
@@ -292,33 +292,33 @@ def _may_omit(term: Term) -> bool:
     )
 
 
-IDIOMS: dict[str, Callable[[Writer, Expr], Code | str]] = {
-    "get": Writer._get,
+IDIOMS: dict[str, Callable[[TermWriter, Expr], Code | str]] = {
+    "get": TermWriter._get,
     "count": lambda w, term: f"len({w._as_list(term.args[0])})",
     "sum": lambda w, term: f"sum({w.helper('number', 'n')} for n in {w._as_list(term.args[0])})",
     "list": lambda w, term: f"[{', '.join(map(w.write, term.args))}]",
-    "object": Writer._object,
-    "each": Writer._each,
-    **dict.fromkeys(("only", "first", "last"), Writer._pick),
-    **dict.fromkeys(("least", "greatest", "sorted"), Writer._by_key),
-    "text": Writer._text,
-    "convert": Writer._convert,
-    "find": Writer._find,
-    **dict.fromkeys(_ARITHMETIC, Writer._arithmetic),
+    "object": TermWriter._object,
+    "each": TermWriter._each,
+    **dict.fromkeys(("only", "first", "last"), TermWriter._pick),
+    **dict.fromkeys(("least", "greatest", "sorted"), TermWriter._by_key),
+    "text": TermWriter._text,
+    "convert": TermWriter._convert,
+    "find": TermWriter._find,
+    **dict.fromkeys(_ARITHMETIC, TermWriter._arithmetic),
     "smaller": lambda w, term: f"min({', '.join(map(w._as_number, term.args))})",
     "larger": lambda w, term: f"max({', '.join(map(w._as_number, term.args))})",
-    "round": Writer._round,
-    "not": Writer._not,
-    **dict.fromkeys(("and", "or"), Writer._connective),
-    "present": Writer._present,
-    "less": Writer._less,
-    "if": Writer._if,
+    "round": TermWriter._round,
+    "not": TermWriter._not,
+    **dict.fromkeys(("and", "or"), TermWriter._connective),
+    "present": TermWriter._present,
+    "less": TermWriter._less,
+    "if": TermWriter._if,
     "agree": lambda w, term: w.helper("agreed", *map(w.write, term.args)),
     "omit": lambda w, term: w.helper("unknown", '"a value is left out where one is needed"'),
     **dict.fromkeys(("open", "composed"), lambda w, term: w.helper("unknown", literal(term.name))),
     "shows": lambda w, term: (
         f"{literal(term.name)} in {w.names[expr('shows')]}",
-        Binding.COMPARISON,
+        Precedence.COMPARISON,
     ),
-    **dict.fromkeys(("earlier", "called", "just_after", "shows"), Writer._conversation),
+    **dict.fromkeys(("earlier", "called", "just_after", "shows"), TermWriter._conversation),
 }

@@ -28,7 +28,7 @@ from etude.runtime.checks import check_write
 from etude.runtime.decision_point import DecisionPoint
 from etude.runtime.dispatch import clock
 from etude.skills.odds import Odds
-from etude.skills.pipeline import Amount, Step
+from etude.skills.pipeline import AmountRange, Step
 from etude.text.values import to_rank
 from etude.tools.policy import Policy
 
@@ -122,7 +122,7 @@ def _check_among(value: Value, seen: list[Value]) -> None:
 
 
 def _check_amount(value: Value, largest: float, signs: list[int], at: str = "") -> None:
-    amounts = {f"amount.{at}".rstrip("."): Amount(largest=largest, signs=tuple(signs))}
+    amounts = {f"amount.{at}".rstrip("."): AmountRange(largest=largest, signs=tuple(signs))}
     given = expr("slot", "amount")
     check_write(
         Step(name="", tool="the write", arguments={"amount": given}, amounts=amounts),

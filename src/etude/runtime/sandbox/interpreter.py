@@ -41,7 +41,7 @@ class Crashed(Stopped):
 
 
 @dataclass(frozen=True)
-class Request:
+class SandboxCall:
     """A call to a function that the sandbox does not have."""
 
     name: str
@@ -90,7 +90,7 @@ def pool(process: int) -> "Monty":
 
 def execute(
     main: str, arguments: Mapping[str, Any], programs: Mapping[str, Program], clock: Clock
-) -> Generator[Request, Any, tuple[Any, list[str]]]:
+) -> Generator[SandboxCall, Any, tuple[Any, list[str]]]:
     """Call one of the programs, for its result and the names of those that were entered.
 
     Each request is answered by a value, or by an error to raise.
@@ -131,7 +131,7 @@ class _Worker:
     last_error: str | None = None
     """The message of the latest error that a request was answered with."""
 
-    def feed(self, code: str, **inputs: Any) -> Generator[Request, Any, Any]:
+    def feed(self, code: str, **inputs: Any) -> Generator[SandboxCall, Any, Any]:
         from pydantic_monty import FunctionSnapshot, MontyComplete, NameLookupSnapshot
 
         go: Callable[[], SyncSnapshot]
@@ -148,7 +148,7 @@ class _Worker:
             if paused.function_name == TOO_DEEP:
                 raise Crashed(passed("depth", self.clock.limits))
             positional, named = self._bounded((paused.args, paused.kwargs))
-            answer = yield Request(paused.function_name, positional, named)
+            answer = yield SandboxCall(paused.function_name, positional, named)
             is_error = isinstance(answer, Exception)
             self.last_error = str(answer) if is_error else self.last_error
             result: ExternalResult = {"exception": answer} if is_error else {"return_value": answer}

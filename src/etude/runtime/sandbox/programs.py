@@ -25,7 +25,7 @@ from etude.runtime.checks import error_of, leaves
 from etude.runtime.dispatch import clock
 from etude.runtime.preconditions import check_results
 from etude.runtime.sandbox.builtins import MODULE, OUTSIDE, PREFIX
-from etude.runtime.sandbox.interpreter import Clock, Crashed, Request, Stopped, execute, passed
+from etude.runtime.sandbox.interpreter import Clock, Crashed, SandboxCall, Stopped, execute, passed
 from etude.runtime.sandbox.linker import Linked
 from etude.runtime.stepper import Done, HandBack, Make, step
 from etude.settings import Limits
@@ -59,8 +59,8 @@ class Returned(Done):
     """The names of the skills that were called."""
 
 
-Ending = Returned | HandBack
-Steps = Generator[Call, Call, Ending]
+ProgramEnding = Returned | HandBack
+ProgramSteps = Generator[Call, Call, ProgramEnding]
 
 
 def steps_of(
@@ -69,7 +69,7 @@ def steps_of(
     parameters: Parameters,
     policy: Policy,
     limits: Limits,
-) -> Steps:
+) -> ProgramSteps:
     """Run a program, or a pipeline with its slots as arguments. Close it if you stop early."""
     if linked.missing:
         return HandBack(f"it needs {listed(linked.missing)}, which was not given", is_final=True)
@@ -84,7 +84,9 @@ def steps_of(
         return HandBack(str(stop), is_final=isinstance(stop, _Forbidden))
 
 
-def drive(steps: Steps, answer: Callable[[Call], Call | HandBack]) -> tuple[Ending, list[Call]]:
+def drive(
+    steps: ProgramSteps, answer: Callable[[Call], Call | HandBack]
+) -> tuple[ProgramEnding, list[Call]]:
     """Run to the end, with `answer` making each call or refusing it. Also gives the calls made."""
     made: list[Call] = []
     with closing(steps):
@@ -154,7 +156,7 @@ class _Run:
             for call in decision.calls:
                 made.append((yield from self._make(call)))
 
-    def _answer(self, request: Request) -> Generator[Call, Call, Value]:
+    def _answer(self, request: SandboxCall) -> Generator[Call, Call, Value]:
         name, positional = request.name, request.positional
         if name.startswith(PREFIX):
             name = name.removeprefix(PREFIX)
@@ -184,7 +186,7 @@ class _Run:
         self.failures[message := f"{name} failed: {result}"] = made
         return RuntimeError(message)
 
-    def _compute(self, name: str, request: Request) -> Value:
+    def _compute(self, name: str, request: SandboxCall) -> Value:
         if name == "error_kind":
             failed = self.failures.get(str(*request.positional[:1]))
             return failed and error_of(failed)

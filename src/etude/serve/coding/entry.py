@@ -16,13 +16,13 @@ from pathlib import Path
 from typing import NoReturn
 
 from etude.errors import EtudeError
-from etude.serve.coding.spool import Desk, Step, Waiting
+from etude.serve.coding.spool import QueuedTranscript, Spool, SpoolStep
 from etude.store.location import default_library, working_folder
 
 COMMAND = ("-P", "-m", "etude")
 """Without -P, Python would import the project's own files in place of Etude's libraries."""
 
-STEPS: dict[str, Step] = {
+STEPS: dict[str, SpoolStep] = {
     "prompt": "prompt",
     "compact": "prompt",
     "stop": "stop",
@@ -39,7 +39,7 @@ _ending = threading.Lock()
 def run(arguments: list[str]) -> NoReturn:
     try:
         options = options_in(arguments)
-        desk, step = Desk(Path(options.library).expanduser().absolute()), STEPS[options.event]
+        desk, step = Spool(Path(options.library).expanduser().absolute()), STEPS[options.event]
     except BaseException:  # argparse has said what is wrong, and would exit with 2
         sys.stdout.flush()
         os._exit(0)
@@ -80,7 +80,7 @@ def cause_of(error: BaseException) -> str:
     return f"Etude met a {type(error).__name__} at {place}. Please report it."
 
 
-def _handle(options: argparse.Namespace, desk: Desk) -> str:
+def _handle(options: argparse.Namespace, desk: Spool) -> str:
     if options.event == "learn":
         from etude.serve.coding.learner import learn_from_queue
 
@@ -94,7 +94,7 @@ def _handle(options: argparse.Namespace, desk: Desk) -> str:
         desk.settle(conversation, ())
     elif transcript := event.get("transcript_path"):
         path = str(Path(transcript).expanduser().absolute())
-        desk.enqueue(Waiting(path, options.skills, may_be_empty=options.event == "end"))
+        desk.enqueue(QueuedTranscript(path, options.skills, may_be_empty=options.event == "end"))
         _start_learner(desk)
     return ""
 
@@ -113,7 +113,7 @@ def _event() -> dict[str, str]:
     return {name: value for name, value in event.items() if isinstance(value, str)}
 
 
-def _lessons(desk: Desk, event: dict[str, str], conversation: str) -> str:
+def _lessons(desk: Spool, event: dict[str, str], conversation: str) -> str:
     if not (event.get("prompt") and any(desk.library.glob("skills/*/strategy.json"))):
         return ""
     gc.disable()  # Imports make many objects and no garbage
@@ -132,7 +132,7 @@ def _lessons(desk: Desk, event: dict[str, str], conversation: str) -> str:
     return json.dumps({"hookSpecificOutput": context})
 
 
-def _start_learner(desk: Desk) -> None:
+def _start_learner(desk: Spool) -> None:
     """It shares no stream with the hook, or the client would wait for it."""
     subprocess.Popen(
         [sys.executable, *COMMAND, "hook", "learn", "--library", str(desk.library)],
@@ -144,7 +144,7 @@ def _start_learner(desk: Desk) -> None:
     )
 
 
-def _watch(desk: Desk, step: Step) -> None:
+def _watch(desk: Spool, step: SpoolStep) -> None:
     """The store is safe against a crash, so a step that takes too long is simply cut off."""
     seconds: float = LEARNER_SECONDS
     advice = "Run `etude learn` to see where the time goes."
@@ -156,7 +156,9 @@ def _watch(desk: Desk, step: Step) -> None:
     threading.Timer(seconds, _end, (desk, step, problem)).start()
 
 
-def _end(desk: Desk, step: Step, problem: str = "", output: int = 1, reply: str = "") -> NoReturn:
+def _end(
+    desk: Spool, step: SpoolStep, problem: str = "", output: int = 1, reply: str = ""
+) -> NoReturn:
     """Only one thread gets here, so a reply is never cut short. Nothing is left to tear down."""
     _ending.acquire()
     try:

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from etude.serve.background import give_way, learn_quietly
 from etude.serve.coding.entry import cause_of
-from etude.serve.coding.spool import Desk, Waiting
+from etude.serve.coding.spool import QueuedTranscript, Spool
 
 if TYPE_CHECKING:
     from etude.store.database import Store
@@ -20,7 +20,7 @@ LOCK_WAIT_SECONDS = 0.2  # `etude status` holds the lock for a moment
 SETTLE_SECONDS = 1  # A client may still be writing the last messages
 
 
-def learn_from_queue(desk: Desk) -> None:
+def learn_from_queue(desk: Spool) -> None:
     # The queue is checked after each release, since a newcomer may have found the lock held.
     while desk.queued():
         try:
@@ -32,7 +32,7 @@ def learn_from_queue(desk: Desk) -> None:
                 desk.note("learner", _round(desk, taken))
 
 
-def is_learning(desk: Desk) -> bool:
+def is_learning(desk: Spool) -> bool:
     if not desk.learner_lock.exists():
         return False
     try:
@@ -45,13 +45,13 @@ def is_learning(desk: Desk) -> bool:
 def prepare(store: "Store") -> None:
     """Find the embedder and store the lessons' vectors, so that the prompt hook need not."""
     from etude.serve.coding.preload import note_embedder
-    from etude.strategies.lessons import Lessons
+    from etude.strategies.lessons import LessonSelector
 
-    note_embedder(Desk(store.folder), store.settings.embedder)
-    Lessons(store).refresh()
+    note_embedder(Spool(store.folder), store.settings.embedder)
+    LessonSelector(store).refresh()
 
 
-def _round(desk: Desk, taken: dict[Path, Waiting]) -> str:
+def _round(desk: Spool, taken: dict[Path, QueuedTranscript]) -> str:
     """Says what went wrong with a transcript. If the library fails, the entries stay queued."""
     started = time.monotonic()
     give_way()

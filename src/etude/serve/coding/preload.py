@@ -7,12 +7,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from etude.recall.embedder import TOKENIZER_FILE, load_embedder
-from etude.serve.coding.spool import Desk
+from etude.serve.coding.spool import Spool
 
 NOTE = "embedder.json"
 
 
-def note_embedder(desk: Desk, name: str) -> None:
+def note_embedder(desk: Spool, name: str) -> None:
     """Say where the embedder is. Outside a hook, a missing one is downloaded."""
     folders = {}
     if load_embedder(name, desk.library):
@@ -25,7 +25,7 @@ def note_embedder(desk: Desk, name: str) -> None:
     desk.write(NOTE, json.dumps(folders))
 
 
-def noted_folders(desk: Desk) -> dict[str, str]:
+def noted_folders(desk: Spool) -> dict[str, str]:
     """By the embedder's name in `etude.toml`."""
     with suppress(ValueError):
         noted = json.loads(note.text) if (note := desk.read(NOTE)) else {}
@@ -34,7 +34,7 @@ def noted_folders(desk: Desk) -> dict[str, str]:
 
 
 @contextmanager
-def preloading(desk: Desk) -> Iterator[None]:
+def preloading(desk: Spool) -> Iterator[None]:
     """Most of the work is in native code, which runs beside Python's imports."""
     threads = [
         threading.Thread(target=load_embedder, args=(folder, desk.library))

@@ -11,27 +11,27 @@ from etude.episodes.harness import as_injected, split_injected
 from etude.errors import EtudeError
 from etude.llm.transcripts import estimate_tokens
 from etude.serve.coding.preload import noted_folders
-from etude.serve.coding.spool import Desk, digest
+from etude.serve.coding.spool import Spool, digest
 from etude.store.database import Store
 from etude.store.location import project_among
 from etude.store.uses import Occasion, at_prompt, record_prompt
 from etude.store.working_copy import sync
-from etude.strategies.index import Entry
-from etude.strategies.lessons import Lessons
+from etude.strategies.index import IndexedStrategy
+from etude.strategies.lessons import LessonSelector
 from etude.strategies.uses import put_to_use
 
 HEADING = "Etude keeps lessons from earlier work here. These may apply; the first counts most."
 LOCK_WAIT_SECONDS = 0.2
 
 
-def text_for(desk: Desk, prompt: str, conversation: str, folders: Sequence[Path]) -> str:
+def text_for(desk: Spool, prompt: str, conversation: str, folders: Sequence[Path]) -> str:
     """Empty if no lesson applies that this conversation has not had."""
     store = Store(desk.library, LOCK_WAIT_SECONDS)
     if folder := noted_folders(desk).get(store.settings.embedder):
         store.settings = store.settings.model_copy(update={"embedder": folder})
     with suppress(EtudeError):  # The learner will take in what a person has edited
         sync(store)
-    lessons, (_, words) = Lessons(store), split_injected([prompt])
+    lessons, (_, words) = LessonSelector(store), split_injected([prompt])
     projects = {entry.scope.get("project") for entry in lessons.entries().values()}
     scope = project_among(projects, *folders)
     settled = desk.settled(conversation) if conversation else set()
@@ -43,7 +43,7 @@ def text_for(desk: Desk, prompt: str, conversation: str, folders: Sequence[Path]
     return text
 
 
-def _added(store: Store, entries: Sequence[Entry], occasion: Occasion) -> str:
+def _added(store: Store, entries: Sequence[IndexedStrategy], occasion: Occasion) -> str:
     texts = [(entry, f"- {' '.join(entry.strategy.words.split())}") for entry in entries]
     withheld = put_to_use(store, occasion, texts)
     lines = [text for entry, text in texts if entry.name not in withheld]
@@ -54,6 +54,6 @@ def _added(store: Store, entries: Sequence[Entry], occasion: Occasion) -> str:
     return as_injected("\n".join([HEADING, *lines])) if lines else ""
 
 
-def _mark(entry: Entry) -> str:
+def _mark(entry: IndexedStrategy) -> str:
     """A lesson that has been reworded is new."""
     return digest(entry.strategy.words)

@@ -12,17 +12,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-Step = Literal["prompt", "stop", "learner"]
+SpoolStep = Literal["prompt", "stop", "learner"]
 
 CONVERSATION_DAYS = 30  # for which clients keep a conversation that may be resumed
 
 
-class Note(NamedTuple):
+class SpoolNote(NamedTuple):
     at: float
     text: str
 
 
-class Waiting(NamedTuple):
+class QueuedTranscript(NamedTuple):
     """A transcript in the queue."""
 
     transcript: str
@@ -31,7 +31,7 @@ class Waiting(NamedTuple):
     may_be_empty: bool = False
 
 
-class Desk:
+class Spool:
     def __init__(self, library: Path) -> None:
         self.library = library
         self.folder = library / "hooks"
@@ -48,33 +48,35 @@ class Desk:
         draft.write_text(text, encoding="utf-8", errors="backslashreplace")
         draft.replace(path)
 
-    def read(self, name: str) -> Note | None:
+    def read(self, name: str) -> SpoolNote | None:
         path = self.folder / name
         try:
-            return Note(path.stat().st_mtime, path.read_text(encoding="utf-8", errors="replace"))
+            return SpoolNote(
+                path.stat().st_mtime, path.read_text(encoding="utf-8", errors="replace")
+            )
         except OSError:
             return None
 
-    def note(self, step: Step, problem: str = "") -> None:
+    def note(self, step: SpoolStep, problem: str = "") -> None:
         """How a step ended. There may be nowhere to say so, which `etude status` sees itself."""
         with suppress(OSError):
             self.write(f"{step}.{'problem' if problem else 'ran'}", problem)
 
-    def enqueue(self, waiting: Waiting) -> None:
+    def enqueue(self, waiting: QueuedTranscript) -> None:
         """A transcript that is queued twice waits once."""
         self.write(f"queue/{digest(repr(waiting))}.new", json.dumps(waiting._asdict()))
 
     def queued(self) -> list[Path]:
         return [path for end in ("new", "taken") for path in self.folder.glob(f"queue/*.{end}")]
 
-    def take(self) -> dict[Path, Waiting]:
+    def take(self) -> dict[Path, QueuedTranscript]:
         """Each entry stays until its file is deleted, and may be queued anew meanwhile."""
         for path in self.folder.glob("queue/*.new"):
             path.replace(path.with_suffix(".taken"))
         taken = {}
         for path in sorted(self.folder.glob("queue/*.taken")):
             try:
-                taken[path] = Waiting(**json.loads(path.read_bytes()))
+                taken[path] = QueuedTranscript(**json.loads(path.read_bytes()))
             except (ValueError, TypeError):  # as a power cut may leave it
                 path.unlink()
         return taken

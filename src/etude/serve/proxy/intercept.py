@@ -18,7 +18,7 @@ MAX_STRICT_MODELS = 1000
 
 
 @dataclass(frozen=True)
-class Decision:
+class Interception:
     request: Record
     proposal: Proposal | None = None
     calls: list[Call] = field(default_factory=list)
@@ -38,7 +38,7 @@ class Decider:
         self._pipelines = pipelines
         self._strict_models: set[str] = set()
 
-    def decide(self, exchange: Exchange, holdout: bool = True) -> Decision:
+    def decide(self, exchange: Exchange, holdout: bool = True) -> Interception:
         """It only reads, so a decision that comes too late can be dropped."""
         request: Record = {}
         try:
@@ -51,16 +51,16 @@ class Decider:
             offer = exchange.wire.offer(request)
             turns = turns_from(exchange.wire.messages(request))
         except Forbidden as rule:
-            return Decision(request, reason=str(rule))
+            return Interception(request, reason=str(rule))
         except (Malformed, EtudeError):
-            return Decision(request, reason="unreadable")
+            return Interception(request, reason="unreadable")
         scope, conversation = exchange.labels.scope, exchange.labels.conversation
         proposal = self._pipelines.propose(
             turns, scope, offer.tools, conversation, holdout=holdout, caller=exchange.labels.caller
         )
         calls = offer.among(proposal.calls)
         reason = "" if calls else "tool_choice" if proposal.calls else "no_skill"
-        return Decision(request, proposal, calls, reason)
+        return Interception(request, proposal, calls, reason)
 
     def heed(self, exchange: Exchange) -> str | None:
         """If a provider refused a conversation for a turn of Etude's, its model gets no more."""
@@ -75,7 +75,7 @@ class Decider:
         return model
 
 
-def answer_for(exchange: Exchange, decision: Decision) -> Answer:
+def answer_for(exchange: Exchange, decision: Interception) -> Answer:
     request, wire = decision.request, exchange.wire
     reply = wire.reply(request, decision.calls, _tag(exchange, decision))
     if request.get("stream"):
@@ -84,7 +84,7 @@ def answer_for(exchange: Exchange, decision: Decision) -> Answer:
     return Answer(reply, "application/json", json.dumps(reply).encode())
 
 
-def _tag(exchange: Exchange, decision: Decision) -> str:
+def _tag(exchange: Exchange, decision: Interception) -> str:
     """The same for a retry. Its mark finds the episode, and its digest tells two pictures apart."""
     assert decision.proposal
     turns = (*decision.proposal.turns, Turn(role="assistant", calls=tuple(decision.calls)))

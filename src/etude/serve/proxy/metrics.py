@@ -14,7 +14,7 @@ QUIET_SECONDS = 60  # before the same kind of trouble is logged again
 log = logging.getLogger("etude.proxy")
 
 
-class Tally:
+class Metrics:
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         self.turns = self._counter("turns", "Requests to a model.", "protocol", "answered_by")

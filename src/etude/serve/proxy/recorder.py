@@ -16,8 +16,8 @@ from etude.serve.proxy.chains import Chains
 from etude.serve.proxy.exchange import Exchange
 from etude.serve.proxy.intercept import Decider
 from etude.serve.proxy.lately import Lately
-from etude.serve.proxy.metrics import Tally
-from etude.serve.proxy.rounds import Learning
+from etude.serve.proxy.metrics import Metrics
+from etude.serve.proxy.rounds import ProxyRounds
 from etude.serve.proxy.shadow import Shadow
 from etude.serve.proxy.wire.responses import RESPONSES, items_of
 from etude.store.backend import Unavailable
@@ -35,9 +35,9 @@ class Recorder:
         library: Library,
         decider: Decider,
         chains: Chains,
-        learning: Learning,
+        learning: ProxyRounds,
         shadow: Shadow | None,
-        tally: Tally,
+        tally: Metrics,
     ) -> None:
         self._store, self._pipelines = library._store, library._solver.pipelines
         self._decider, self._chains, self._learning = decider, chains, learning

@@ -21,11 +21,11 @@ from etude.library.facade import Library
 from etude.serve.proxy import chains
 from etude.serve.proxy.backlog import Backlog
 from etude.serve.proxy.exchange import Exchange
-from etude.serve.proxy.intercept import Answer, Decider, Decision, answer_for
+from etude.serve.proxy.intercept import Answer, Decider, Interception, answer_for
 from etude.serve.proxy.labels import labels_in, without_labels
-from etude.serve.proxy.metrics import Tally
+from etude.serve.proxy.metrics import Metrics
 from etude.serve.proxy.recorder import Recorder
-from etude.serve.proxy.rounds import Learning
+from etude.serve.proxy.rounds import ProxyRounds
 from etude.serve.proxy.shadow import Shadow
 from etude.serve.proxy.wire import wire_at
 from etude.serve.proxy.wire.bodies import decompressed, object_in, readable_codings
@@ -37,7 +37,7 @@ DEADLINE = 1.0  # seconds for a decision
 FLUSH_SECONDS = 20.0
 DECIDERS = 4  # threads
 
-Decided = tuple[Decision, Answer | None]
+Decided = tuple[Interception, Answer | None]
 
 
 @dataclass
@@ -53,9 +53,9 @@ class Passage:
 class Relay:
     def __init__(self, library: Library, mode: Mode) -> None:
         store, policy = library._store, library._policy
-        self.mode, self.tally = mode, Tally()
+        self.mode, self.tally = mode, Metrics()
         self.shadow = Shadow(store, policy.is_write, self.tally) if mode == "shadow" else None
-        self.learning = Learning(store, policy, self.tally)
+        self.learning = ProxyRounds(store, policy, self.tally)
         self._decider, self._chains = Decider(library._solver.pipelines), chains.Chains(store)
         self.recorder = Recorder(
             library, self._decider, self._chains, self.learning, self.shadow, self.tally
@@ -168,7 +168,7 @@ class Relay:
             return decision, answer
 
     def _settle(
-        self, exchange: Exchange, decision: Decision, answer: Answer | None
+        self, exchange: Exchange, decision: Interception, answer: Answer | None
     ) -> Answer | None:
         exchange.proposal, exchange.made = decision.proposal, decision.calls
         if answer:

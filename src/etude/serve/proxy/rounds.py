@@ -8,14 +8,14 @@ import threading
 
 from etude.errors import EtudeError
 from etude.serve.background import WORKERS, Rounds
-from etude.serve.proxy.metrics import Tally, log
+from etude.serve.proxy.metrics import Metrics, log
 from etude.store.database import Store
 from etude.store.locks import is_held
 from etude.tools.policy import Policy
 
 
-class Learning:
-    def __init__(self, store: Store, policy: Policy, tally: Tally) -> None:
+class ProxyRounds:
+    def __init__(self, store: Store, policy: Policy, tally: Metrics) -> None:
         self._store, self._tally = store, tally
         job = json.dumps([policy.read_only, policy.may_write])
         self._command = [sys.executable, "-P", "-m", "etude.serve.proxy.round", job]

@@ -21,7 +21,7 @@ LAST_BYTES_SECONDS = 2
 ERROR_TYPES = {401: "authentication_error", 404: "not_found_error", 413: "request_too_large"}
 
 
-class Outcome(BaseModel):
+class OutcomeReport(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     conversation: str = Field(min_length=1)
@@ -79,7 +79,7 @@ class OwnRoutes:
 
     async def _outcome(self, request: Request) -> Response:
         try:
-            said = Outcome.model_validate_json(await request.body())
+            said = OutcomeReport.model_validate_json(await request.body())
         except ValidationError as error:
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"])) or "The body"

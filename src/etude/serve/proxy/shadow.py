@@ -8,22 +8,22 @@ from typing import Literal, get_args
 
 from etude.episodes.episode import Call
 from etude.episodes.redaction import Redactor
-from etude.serve.proxy.intercept import Decision
-from etude.serve.proxy.metrics import Tally, log
+from etude.serve.proxy.intercept import Interception
+from etude.serve.proxy.metrics import Metrics, log
 from etude.store.database import Store
 from etude.store.redactor import redactor_of
 from etude.text.tokens import counted
 from etude.tools.toolbox import written
 
-MOST_KEPT = 100
-MOST_SHOWN = 300  # characters of a call
+MAX_KEPT = 100
+MAX_SHOWN = 300  # characters of a call
 
 Agreement = Literal["same", "partly", "different"]
 """Whether the model made all of Etude's calls in that turn, some, or none."""
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ShadowComparison:
     skills: list[str]
     etude: list[str]
     model: list[str]
@@ -32,20 +32,20 @@ class Comparison:
 
 
 class Shadow:
-    def __init__(self, store: Store, is_write: Callable[[str], bool], tally: Tally) -> None:
+    def __init__(self, store: Store, is_write: Callable[[str], bool], tally: Metrics) -> None:
         self._store, self._is_write, self._tally = store, is_write, tally
         self.turns = 0
         self._counts: Counter[tuple[bool, Agreement]] = Counter()
-        self._latest: deque[Comparison] = deque(maxlen=MOST_KEPT)
+        self._latest: deque[ShadowComparison] = deque(maxlen=MAX_KEPT)
 
-    def compare(self, decision: Decision, made: Sequence[Call]) -> None:
+    def compare(self, decision: Interception, made: Sequence[Call]) -> None:
         """`made` are the model's calls in the same turn."""
         self.turns += 1
         if not (decision.proposal and decision.calls):
             return
         keys = {call.key for call in made}
         shared = [call.key in keys for call in decision.calls]
-        one = Comparison(
+        one = ShadowComparison(
             skills=sorted({decision.proposal.makers[call.id].name for call in decision.calls}),
             etude=self._shown(decision.calls),
             model=self._shown(made),
@@ -88,7 +88,7 @@ class Shadow:
         return f"{opening} The model did the same in {same:,} ({same / made:.0%}){among}."
 
     def _shown(self, calls: Sequence[Call]) -> list[str]:
-        return [written(self._redactor.call(call))[:MOST_SHOWN] for call in calls]
+        return [written(self._redactor.call(call))[:MAX_SHOWN] for call in calls]
 
     @cached_property
     def _redactor(self) -> Redactor:

@@ -17,7 +17,7 @@ from etude.errors import EtudeError
 from etude.library.facade import Library
 from etude.serve.guard import MEGABYTE, Guard
 from etude.serve.review import approvals, episodes, results, skill, skills
-from etude.serve.review.site import Asked, Site
+from etude.serve.review.site import PageRequest, Site
 from etude.serve.server import LOOPBACK
 
 MAX_BODY = 16 * MEGABYTE
@@ -34,7 +34,7 @@ HEADERS = {
     "X-Frame-Options": "DENY",
 }
 
-Page = Callable[[Site, Asked], Response]
+Page = Callable[[Site, PageRequest], Response]
 
 PAGES: dict[str, Page] = {
     "/": skills.library,
@@ -70,7 +70,7 @@ def review_app(library: Library, experiments: Sequence[Path] = ()) -> ASGIApp:
 
 
 def _endpoint(site: Site, page: Page) -> Callable[[Request], Awaitable[Response]]:
-    def answer(asked: Asked, is_form: bool) -> Response:
+    def answer(asked: PageRequest, is_form: bool) -> Response:
         try:
             if not is_form:
                 site.freshen()
@@ -82,7 +82,9 @@ def _endpoint(site: Site, page: Page) -> Callable[[Request], Awaitable[Response]
         is_form = request.method == "POST"
         posted = (await request.body()).decode(errors="replace")
         given = dict(parse_qsl(posted, keep_blank_values=True)) if is_form else request.query_params
-        return await run_in_threadpool(answer, Asked({**given, **request.path_params}), is_form)
+        return await run_in_threadpool(
+            answer, PageRequest({**given, **request.path_params}), is_form
+        )
 
     return endpoint
 

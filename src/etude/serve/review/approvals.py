@@ -10,7 +10,7 @@ from etude.errors import EtudeError
 from etude.lifecycle import approval
 from etude.lifecycle import edits as editing
 from etude.serve.review.render import url
-from etude.serve.review.site import Asked, Paging, Site
+from etude.serve.review.site import PageRequest, Pagination, Site
 from etude.serve.review.version import changes, text_of, version_of
 from etude.skills.explanation import retold
 from etude.skills.folder import FORM_FILES
@@ -33,10 +33,10 @@ ACTIONS: dict[str, Callable[[Connection, str, int], object]] = {
 AGAIN = "Nothing was done. Look at it again, and then decide."
 
 
-def queue(site: Site, asked: Asked) -> Response:
+def queue(site: Site, asked: PageRequest) -> Response:
     with site.store.reading() as db:
         pending = waiting(db)
-        paging = Paging(len(pending), CARDS, asked.number("page"))
+        paging = Pagination(len(pending), CARDS, asked.number("page"))
         shown = pending[paging.part]
         versions = [version_of(db, *one) for one in shown if isinstance(one, tuple)]
         edits = [v.skill for v in versions if v.skill.form == "pipeline" and not v.is_current]
@@ -48,7 +48,7 @@ def queue(site: Site, asked: Asked) -> Response:
         (v, text_of(v.skill, site.policy), changes(v.current, v.skill, site.policy))
         for v in versions
     ]
-    steps = [one for one in shown if isinstance(one, curations.Step)]
+    steps = [one for one in shown if isinstance(one, curations.CurationStep)]
     return site.page(
         "queue.html",
         replays=replays,
@@ -60,7 +60,7 @@ def queue(site: Site, asked: Asked) -> Response:
     )
 
 
-def decide(site: Site, asked: Asked) -> Response:
+def decide(site: Site, asked: PageRequest) -> Response:
     name, version, action = asked["name"], asked.number("version"), asked.choice("action", ACTIONS)
     if not action:
         raise EtudeError("The form names no decision.")
@@ -73,7 +73,7 @@ def decide(site: Site, asked: Asked) -> Response:
     return _onwards(site, _place_left(asked))
 
 
-def settle_step(site: Site, asked: Asked) -> Response:
+def settle_step(site: Site, asked: PageRequest) -> Response:
     site.check_token(asked)
     number, actions = asked.number("number"), ("approve", "reject")
     sync(site.store)
@@ -86,11 +86,11 @@ def settle_step(site: Site, asked: Asked) -> Response:
     return _onwards(site, url("queue", step=number, page=asked.number("page")))
 
 
-def editor(site: Site, asked: Asked) -> Response:
+def editor(site: Site, asked: PageRequest) -> Response:
     return _editor(site, asked, asked.number("version"), {})
 
 
-def save(site: Site, asked: Asked) -> Response:
+def save(site: Site, asked: PageRequest) -> Response:
     """Whatever goes wrong, the answer holds the text that was posted."""
     texts = {
         field.removeprefix(FILE_FIELD): editing.plain_lines(text)
@@ -112,7 +112,7 @@ def save(site: Site, asked: Asked) -> Response:
     return _onwards(site, _place_left(asked))
 
 
-def _refused(site: Site, asked: Asked, texts: dict[str, str], error: EtudeError) -> Response:
+def _refused(site: Site, asked: PageRequest, texts: dict[str, str], error: EtudeError) -> Response:
     """If the skill has moved on, the edit is offered again on top of the version in use."""
     with site.store.reading() as db:
         then = version_of(db, asked["name"], asked.number("version"))
@@ -133,7 +133,12 @@ def _refused(site: Site, asked: Asked, texts: dict[str, str], error: EtudeError)
 
 
 def _editor(
-    site: Site, asked: Asked, number: int, typed: dict[str, str], status: int = 200, **more: object
+    site: Site,
+    asked: PageRequest,
+    number: int,
+    typed: dict[str, str],
+    status: int = 200,
+    **more: object,
 ) -> Response:
     with site.store.reading() as db:
         version = version_of(db, asked["name"], number)
@@ -152,7 +157,7 @@ def _editor(
     )
 
 
-def _place_left(asked: Asked) -> str:
+def _place_left(asked: PageRequest) -> str:
     name, page = asked["name"], asked.number("page")
     return url("queue", decided=name, page=page) if page else url("skills", name, decided=name)
 

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from itertools import accumulate
 
 LEFT, RIGHT, TOP, BOTTOM = 52, 452, 10, 170
-FEWEST_DAYS, MOST_BARS = 14, 60
+MIN_DAYS, MAX_BARS = 14, 60
 
 
 @dataclass(frozen=True)
@@ -44,8 +44,8 @@ class Charts:
 def charts(days: Mapping[date, tuple[float, float]]) -> Charts:
     """From what was saved and spent on each day. A long history gets several days to a bar."""
     last = max(days)
-    span = max((last - min(days)).days + 1, FEWEST_DAYS)
-    each = math.ceil(span / MOST_BARS)
+    span = max((last - min(days)).days + 1, MIN_DAYS)
+    each = math.ceil(span / MAX_BARS)
     count = math.ceil(span / each)
     first = last - timedelta(count * each - 1)
     saved, spent = [0.0] * count, [0.0] * count

@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from etude.episodes.episode import OWN_CALL_PREFIX, Call, Episode, Goal
 from etude.episodes.goals import goals_in
-from etude.serve.review.site import Asked, Paging, Site
+from etude.serve.review.site import PageRequest, Pagination, Site
 from etude.store.episodes import find_episode, load_episodes
 from etude.store.overview import episodes_matching, learned_from
 from etude.store.usage import uses_in
@@ -28,7 +28,7 @@ class ShownCall:
     is_write: bool
 
 
-def listing(site: Site, asked: Asked) -> Response:
+def listing(site: Site, asked: PageRequest) -> Response:
     search, outcome = asked["q"].strip(), asked.choice("outcome", OUTCOMES)
     query = {"q": search, "outcome": outcome, "source": asked["source"], "used": asked["used"]}
     page = max(asked.number("page"), 1)
@@ -42,16 +42,16 @@ def listing(site: Site, asked: Asked) -> Response:
             source_of=asked["source"],
             used_by=asked["used"],
         )
-    return site.page("episodes.html", rows=rows, paging=Paging(total, ROWS, page), query=query)
+    return site.page("episodes.html", rows=rows, paging=Pagination(total, ROWS, page), query=query)
 
 
-def episode(site: Site, asked: Asked) -> Response:
+def episode(site: Site, asked: PageRequest) -> Response:
     with site.store.reading() as db:
         id = find_episode(db, asked["id"])
         (found,) = load_episodes(db, [id])
         uses, taught = uses_in(db, id), learned_from(db, id)
     makers = _makers(found) | {call: use.skill for use in uses for call in use.calls}
-    paging = Paging(len(found.turns), TURNS, asked.number("page"))
+    paging = Pagination(len(found.turns), TURNS, asked.number("page"))
 
     def by_etude(call: Call) -> bool:
         return call.id.startswith(OWN_CALL_PREFIX) or call.id in makers

@@ -13,16 +13,16 @@ from rich.cells import cell_len, chop_cells
 
 from etude.dsl.phrases import condition, phrase, spoken
 from etude.dsl.terms import PICKS, Expr, Term, is_op, walk
-from etude.skills.outline import Branch, Entry, Place, outline
+from etude.skills.outline import Branch, OutlineEntry, OutlinePlace, outline
 from etude.skills.pipeline import Loop, Pipeline, Step
 from etude.text.tokens import HAN
-from etude.verify.traffic import START, Traffic, Way
+from etude.verify.traffic import START, Branching, Traffic
 
 WIDTH, LINE, PADDING = 232, 17, 9  # of a state, a line of its text, and the space round that
 HALF = WIDTH // 2
 GAP, JOIN, LANE, CORNER = 38, 18, 30, 9
 LABEL_ROOM = 76
-COLUMNS, TOOL_COLUMNS, MOST_LINES = 31, 28, 6
+COLUMNS, TOOL_COLUMNS, MAX_LINES = 31, 28, 6
 MARGIN = 8
 
 Point = tuple[float, float]
@@ -33,7 +33,7 @@ _BREAKABLE = re.compile(rf"(?:[{HAN}]|{_INK}{{1,{TOOL_COLUMNS}}}(?!{_INK})|{_INK
 
 
 @dataclass(frozen=True)
-class State:
+class GraphNode:
     kind: str
     text: str
     lines: list[str]
@@ -84,7 +84,7 @@ class Edge:
 
 
 @dataclass(frozen=True)
-class Label:
+class GraphLabel:
     text: str
     count: int | None
     x: float
@@ -96,9 +96,9 @@ class Label:
 class Figure:
     """It is entered at (0, 0), and left at (0, height)."""
 
-    states: list[State] = field(default_factory=list)
+    states: list[GraphNode] = field(default_factory=list)
     edges: list[Edge] = field(default_factory=list)
-    labels: list[Label] = field(default_factory=list)
+    labels: list[GraphLabel] = field(default_factory=list)
     left: float = HALF
     right: float = HALF
     height: float = 0
@@ -117,7 +117,7 @@ class Figure:
         """Adds a part on the main line."""
         top = self.height
         self.edges.append(Edge([(0, top), (0, top + GAP)], count))
-        self.labels.append(Label(word, count, 10, top + 21))
+        self.labels.append(GraphLabel(word, count, 10, top + 21))
         return self.put(part, 0, top + GAP)
 
     @property
@@ -143,22 +143,24 @@ class _Artist:
     def __init__(self, is_write: Callable[[str], bool], traffic: Traffic) -> None:
         self._is_write, self._traffic = is_write, traffic
 
-    def count(self, place: Place, way: Way) -> int | None:
+    def count(self, place: OutlinePlace, way: Branching) -> int | None:
         count = self._traffic.passes[place, way]
         if self._traffic.reads and way == "no":  # Moments with no read were not counted
             return count or None
         return count if self._traffic.episodes else None
 
-    def leaving(self, entries: Sequence[Entry], within: Place) -> int | None:
+    def leaving(self, entries: Sequence[OutlineEntry], within: OutlinePlace) -> int | None:
         return self.count((*within, len(entries) - 1), "out")
 
-    def state(self, kind: str, text: str, place: Place | None = None, note: str = "") -> Figure:
+    def state(
+        self, kind: str, text: str, place: OutlinePlace | None = None, note: str = ""
+    ) -> Figure:
         stopped = 0 if place is None else self._traffic.passes[place, "stop"]
         lines = _wrapped(text, TOOL_COLUMNS if kind in ("read", "write") else COLUMNS)
-        state = State(kind, text, lines, _wrapped(note), stopped)
+        state = GraphNode(kind, text, lines, _wrapped(note), stopped)
         return Figure([state], height=state.height)
 
-    def block(self, entries: Sequence[Entry], within: Place) -> Figure:
+    def block(self, entries: Sequence[OutlineEntry], within: OutlinePlace) -> Figure:
         figure = Figure()
         for index, entry in enumerate(entries):
             place = (*within, index)
@@ -175,7 +177,7 @@ class _Artist:
                 figure = part
         return figure
 
-    def _step(self, step: Step, place: Place) -> Figure:
+    def _step(self, step: Step, place: OutlinePlace) -> Figure:
         repeats = [f"retried up to {step.retries} times"] if step.retries else []
         if step.again:
             repeats.append(f"again while {_said(condition, step.again.when)}")
@@ -185,16 +187,16 @@ class _Artist:
             count, middle, lane = self.count(place, "again"), figure.height / 2, -HALF - 22
             turn = [(-HALF, middle + 12), (lane, middle + 12), (lane, middle - 12)]
             figure.edges.append(Edge([*turn, (-HALF, middle - 12)], count))
-            figure.labels.append(Label("", count, lane - 7, middle + 4, "end"))
+            figure.labels.append(GraphLabel("", count, lane - 7, middle + 4, "end"))
             figure.left = 34 - lane
         return figure
 
-    def _branch(self, branch: Branch, place: Place) -> Figure:
+    def _branch(self, branch: Branch, place: OutlinePlace) -> Figure:
         figure = self._test(branch.test, place)
         top, no = figure.height, self.count(place, "no")
         figure.then(self.block(branch.then, (*place, 0)), self.count(place, "yes"), "yes")
         yes = figure.height, self.leaving(branch.then, (*place, 0))
-        figure.labels.append(Label("no", no, HALF + 9, top / 2 - 9))
+        figure.labels.append(GraphLabel("no", no, HALF + 9, top / 2 - 9))
         if not branch.otherwise:
             self._go_round(figure, top / 2, no, *yes)
             return figure
@@ -205,7 +207,7 @@ class _Artist:
         self._join(figure, [(x, end)], self.leaving(branch.otherwise, (*place, 1)), *yes)
         return figure
 
-    def _loop(self, loop: Loop, place: Place) -> Figure:
+    def _loop(self, loop: Loop, place: OutlinePlace) -> Figure:
         body, inside = outline(loop.steps), (*place, 0)
         figure = self.state("loop", _heading(loop), place)
         middle = figure.height / 2
@@ -215,23 +217,23 @@ class _Artist:
             start = [(0, end), (0, end + JOIN), (lane, end + JOIN)]
             figure.height += JOIN
             left = self.count(place, "out")
-            figure.labels.append(Label("end", left, HALF + 9, middle - 9))
+            figure.labels.append(GraphLabel("end", left, HALF + 9, middle - 9))
             self._go_round(figure, middle, left)
         else:
             test = self._test(loop.until, None)
             level = figure.then(test, returning) - test.height / 2
             lane, returning = min(lane, -HALF - LABEL_ROOM), self.count(place, "no")
             start = [(-HALF, level), (lane, level)]
-            figure.labels.append(Label("no", returning, -HALF - 9, level - 9, "end"))
+            figure.labels.append(GraphLabel("no", returning, -HALF - 9, level - 9, "end"))
             top, left = figure.height, self.count(place, "yes")
             figure.edges.append(Edge([(0, top), (0, top + JOIN)], left, is_arrow=False))
-            figure.labels.append(Label("yes", None, -10, top + 16, "end"))
+            figure.labels.append(GraphLabel("yes", None, -10, top + 16, "end"))
             figure.height += JOIN
         figure.edges.append(Edge([*start, (lane, middle), (-HALF, middle)], returning))
         figure.left = -lane
         return figure
 
-    def _test(self, test: Term, place: Place | None) -> Figure:
+    def _test(self, test: Term, place: OutlinePlace | None) -> Figure:
         text = _said(condition, test)
         return self.state("test", f"{text}?", place)
 
@@ -293,8 +295,8 @@ def _wrapped(text: str, columns: int = COLUMNS) -> list[str]:
             lines[-1] += word
         else:
             lines += chop_cells(word, columns)
-    if len(lines) > MOST_LINES:
-        lines[MOST_LINES - 1 :] = [f"{lines[MOST_LINES - 1].rstrip()}…"]
+    if len(lines) > MAX_LINES:
+        lines[MAX_LINES - 1 :] = [f"{lines[MAX_LINES - 1].rstrip()}…"]
     return [line.strip() for line in lines if line.strip()]
 
 

@@ -7,14 +7,14 @@ from etude.labs.experiments.plot import learning_curves
 from etude.labs.experiments.results import results_in
 from etude.labs.experiments.summary import METHODS, summarise, tables
 from etude.serve.review.chart import charts
-from etude.serve.review.site import Asked, Site
+from etude.serve.review.site import PageRequest, Site
 from etude.store.overview import times_called_for
 from etude.verify.savings import savings
 
 SKILLS_SHOWN = 20
 
 
-def savings_page(site: Site, asked: Asked) -> Response:
+def savings_page(site: Site, asked: PageRequest) -> Response:
     with site.store.reading() as db:
         called = times_called_for(db)
     found = savings(site.store, by_skill=[name for name, _ in called.most_common(SKILLS_SHOWN)])
@@ -38,7 +38,7 @@ def savings_page(site: Site, asked: Asked) -> Response:
     )
 
 
-def experiments(site: Site, asked: Asked) -> Response:
+def experiments(site: Site, asked: PageRequest) -> Response:
     folders = [folder for folder in site.experiments if folder.is_dir()]
     number = min(asked.number("show"), len(folders) - 1)
     results = results_in(folders[number]) if folders else {}

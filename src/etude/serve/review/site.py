@@ -25,7 +25,7 @@ LULL = 2  # seconds with no request
 log = logging.getLogger("etude")
 
 
-class Asked(dict[str, str]):
+class PageRequest(dict[str, str]):
     """The parts of a request's path, and its query or form. One that is missing is empty."""
 
     def __missing__(self, key: str) -> str:
@@ -39,7 +39,7 @@ class Asked(dict[str, str]):
 
 
 @dataclass(frozen=True)
-class Paging:
+class Pagination:
     total: int
     size: int
     wanted: int
@@ -86,7 +86,7 @@ class Site:
         common = {"waiting": 0, "library": self._name}
         return HTMLResponse(render("problem.html", common | values), status)
 
-    def check_token(self, asked: Asked) -> None:
+    def check_token(self, asked: PageRequest) -> None:
         if not hmac.compare_digest(asked["token"].encode(), self._token.encode()):
             raise EtudeError("This page was opened before `etude ui` was last started.")
 

@@ -5,21 +5,21 @@ from starlette.responses import Response
 from etude.errors import EtudeError
 from etude.lifecycle import edits
 from etude.serve.review.graph import draw
-from etude.serve.review.site import Asked, Site
-from etude.serve.review.version import Version, changes, status_of, text_of, version_of
+from etude.serve.review.site import PageRequest, Site
+from etude.serve.review.version import ShownVersion, changes, status_of, text_of, version_of
 from etude.skills.call_graph import pipeline_of
 from etude.store.feedback import feedback_by_skill
 from etude.store.overview import episodes_matching
 from etude.store.skills import find_version
-from etude.store.usage import Holdout, Tally, holdout_trials, uses_of, version_tallies
-from etude.store.versions import Entry, history
+from etude.store.usage import Holdout, UseCounts, holdout_trials, uses_of, version_tallies
+from etude.store.versions import HistoryEntry, history
 from etude.store.working_copy import problems
 from etude.verify.traffic import replayed
 
 SHOWN = 8  # rows of each list
 
 
-def overview(site: Site, asked: Asked) -> Response:
+def overview(site: Site, asked: PageRequest) -> Response:
     name, policy = asked["name"], site.policy
     with site.store.reading() as db:
         version = version_of(db, name, asked.number("version"))
@@ -44,7 +44,7 @@ def overview(site: Site, asked: Asked) -> Response:
         graph=passed and draw(pipeline_of(skill), policy.is_write, passed),
         barred=[tool for tool in tools if not policy.allows(tool)],
         knows_reads=bool(policy.read_only),
-        tally=used.get(skill.version, Tally()),
+        tally=used.get(skill.version, UseCounts()),
         used=used,
         entries=[(entry, status_of(entry, version.current)) for entry in entries],
         other=other_skill,
@@ -56,7 +56,7 @@ def overview(site: Site, asked: Asked) -> Response:
     )
 
 
-def file(site: Site, asked: Asked) -> Response:
+def file(site: Site, asked: PageRequest) -> Response:
     path = asked["path"]
     with site.store.reading() as db:
         version = version_of(db, asked["name"], asked.number("version"))
@@ -67,7 +67,7 @@ def file(site: Site, asked: Asked) -> Response:
     return site.page("file.html", v=version, skill=skill, path=path, text=text)
 
 
-def _compared_with(version: Version, entries: list[Entry]) -> int:
+def _compared_with(version: ShownVersion, entries: list[HistoryEntry]) -> int:
     """The version before it or, if it was never put to use, the one that is."""
     if version.entry.mark in ("proposed", "rejected", "superseded"):
         return version.current.version

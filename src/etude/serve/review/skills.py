@@ -6,7 +6,7 @@ from typing import get_args
 from starlette.responses import Response
 
 from etude.lifecycle.monitor import suspensions
-from etude.serve.review.site import Asked, Paging, Site
+from etude.serve.review.site import PageRequest, Pagination, Site
 from etude.skills.skill import Form
 from etude.store.evaluations import latest_evaluations
 from etude.store.overview import listed, matching_skills, times_called_for
@@ -18,7 +18,7 @@ STATES = ("active", "candidate", "suspended", "retired")
 ROWS = 50
 
 
-def library(site: Site, asked: Asked) -> Response:
+def library(site: Site, asked: PageRequest) -> Response:
     search, state = asked["q"].strip(), asked.choice("state", STATES)
     form, order = asked.choice("form", get_args(Form)), asked.choice("sort", ("name", "effect"))
     with site.store.reading() as db:
@@ -39,7 +39,7 @@ def library(site: Site, asked: Asked) -> Response:
         elif not search:
             uses = times_called_for(db)
             names.sort(key=lambda name: (STATES.index(states[name]), -uses[name]))
-        paging = Paging(len(names), ROWS, asked.number("page"))
+        paging = Pagination(len(names), ROWS, asked.number("page"))
         rows, proposed, unread = listed(db, names[paging.part]), pending_proposals(db), problems(db)
         used = {row.name: list(version_tallies(db, row.name).values()) for row in rows}
         trials = {row.name: Holdout(holdout_trials(db, row.name, row.version)) for row in rows}

@@ -8,31 +8,31 @@ from sqlalchemy import Connection
 from etude.lifecycle.edits import view_of
 from etude.lifecycle.monitor import suspensions
 from etude.skills.call_graph import program_of
-from etude.skills.difference import Line, difference, hunks
+from etude.skills.difference import DiffLine, difference, hunks
 from etude.skills.explanation import in_words
 from etude.skills.front_matter import as_text, parse_front_matter
 from etude.skills.skill import Skill
 from etude.skills.standard import MAIN_FILE
 from etude.skills.strategy import strategy_in
-from etude.store.curations import Step, step_proposing
-from etude.store.evaluations import Tested, evaluations_of
+from etude.store.curations import CurationStep, step_proposing
+from etude.store.evaluations import StoredEvaluation, evaluations_of
 from etude.store.skills import find_skill, find_version
-from etude.store.versions import Entry, history
+from etude.store.versions import HistoryEntry, history
 from etude.tools.policy import Policy
 
-MOST_FILES_COMPARED = 30
+MAX_FILES_COMPARED = 30
 
 
 @dataclass(frozen=True)
-class Version:
+class ShownVersion:
     skill: Skill
     current: Skill
-    entry: Entry
+    entry: HistoryEntry
     status: str
     suspension: str | None
-    step: Step | None
+    step: CurationStep | None
     """The step of curation that it is the text of."""
-    tests: list[Tested]
+    tests: list[StoredEvaluation]
     view: str
 
     @property
@@ -41,7 +41,7 @@ class Version:
 
 
 @dataclass(frozen=True)
-class Text:
+class ShownText:
     """What runs is told from the file that runs, since a person may have edited either."""
 
     markdown: str = ""
@@ -53,14 +53,14 @@ class Text:
 
 
 @dataclass(frozen=True)
-class Change:
+class ShownChange:
     title: str
     how: str
-    hunks: list[list[Line]]
+    hunks: list[list[DiffLine]]
     is_folded: bool = False
 
 
-def version_of(db: Connection, name: str, number: int = 0) -> Version:
+def version_of(db: Connection, name: str, number: int = 0) -> ShownVersion:
     current = find_skill(db, name)
     skill = current if number in (0, current.version) else find_version(db, name, number)
     entry = next(one for one in history(db, name) if one.version == skill.version)
@@ -70,45 +70,45 @@ def version_of(db: Connection, name: str, number: int = 0) -> Version:
     step = step_proposing(db, name, skill.version)
     tests = evaluations_of(db, name).get(skill.version, [])
     view = view_of(db, name, skill.version)
-    return Version(skill, current, entry, status, suspension, step, tests, view)
+    return ShownVersion(skill, current, entry, status, suspension, step, tests, view)
 
 
-def status_of(entry: Entry, current: Skill) -> str:
+def status_of(entry: HistoryEntry, current: Skill) -> str:
     return current.state if entry.version == current.version else entry.mark or "replaced"
 
 
-def text_of(skill: Skill, policy: Policy) -> Text:
+def text_of(skill: Skill, policy: Policy) -> ShownText:
     document = parse_front_matter(skill.files[MAIN_FILE], f"{skill.name}/{MAIN_FILE}")
     written = document.body.strip()
     others = [key for key in document.fields if key not in ("name", "description")]
     fields = tuple((key, as_text(document.fields[key])) for key in others)
     if skill.form == "program":
         source = program_of(skill).source.strip()
-        return Text(written, source="" if source in written else source, fields=fields)
+        return ShownText(written, source="" if source in written else source, fields=fields)
     if skill.form == "guide":
-        return Text(written, fields=fields)
+        return ShownText(written, fields=fields)
     if skill.form == "strategy":
         strategy = strategy_in(skill)
         parts = (*strategy.parts, ("in a prompt", strategy.words))
-        return Text(notes=written, parts=parts, fields=fields)
+        return ShownText(notes=written, parts=parts, fields=fields)
     steps = in_words(skill, policy.is_write)
-    return Text(steps, "" if written == steps else written, fields=fields)
+    return ShownText(steps, "" if written == steps else written, fields=fields)
 
 
-def changes(old: Skill, new: Skill, policy: Policy) -> list[Change]:
+def changes(old: Skill, new: Skill, policy: Policy) -> list[ShownChange]:
     """Steps are compared in words first, since their JSON is hard to read."""
     found = []
     was, now = (_unmarked(in_words(one, policy.is_write)).encode() for one in (old, new))
     if was and now and (steps := hunks(was, now, context=2)):
-        found.append(Change("What it does", "", steps))
+        found.append(ShownChange("What it does", "", steps))
     is_folded = bool(found)
     if old.scope != new.scope:
         scopes = ("\n".join(map("=".join, s.scope.items())) or "everywhere" for s in (old, new))
-        found.append(Change("Where it applies", "", hunks(*map(str.encode, scopes))))
+        found.append(ShownChange("Where it applies", "", hunks(*map(str.encode, scopes))))
     for count, file in enumerate(difference(old, new)):
         sides = (one.files.get(file.path, b"") for one in (old, new))
-        lines = hunks(*sides) if file.diff and count < MOST_FILES_COMPARED else []
-        found.append(Change(file.path, file.change, lines, is_folded))
+        lines = hunks(*sides) if file.diff and count < MAX_FILES_COMPARED else []
+        found.append(ShownChange(file.path, file.change, lines, is_folded))
     return found
 
 

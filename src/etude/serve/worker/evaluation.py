@@ -12,7 +12,7 @@ from typing import Any
 from etude.agent.trials import how_run, trial_in
 from etude.episodes.episode import Scope
 from etude.errors import EtudeError
-from etude.learn.executor import Crew, Work
+from etude.learn.executor import DividedWork, Executor
 from etude.progress import Progress
 from etude.serve.worker.queue import Queue
 from etude.store.database import Store
@@ -25,7 +25,7 @@ from etude.verify import paired
 from etude.verify.tasks import load_tasks, load_trial
 
 EVALUATE = "evaluate"
-MOST_SHARES = 16  # Each sets up the environment anew
+MAX_SHARES = 16  # Each sets up the environment anew
 MAX_MESSAGE = 200
 
 
@@ -57,7 +57,7 @@ class Share:
 class Tried:
     place: int
     with_skill: bool
-    run: paired.Run | None = None
+    run: paired.TrialRun | None = None
     error: tuple[str, str] = ("", "")
     """Its type and its message."""
 
@@ -100,10 +100,10 @@ class Trials:
     model: str | None
 
     @property
-    def work(self) -> Work[Share, Tried]:
-        return Work("try", paired.TRYING, list[Share], list[Tried], self._try, least=1)
+    def work(self) -> DividedWork[Share, Tried]:
+        return DividedWork("try", paired.TRYING, list[Share], list[Tried], self._try, least=1)
 
-    def evaluate(self, order: Evaluate, store: Store, crew: Crew) -> Evaluated:
+    def evaluate(self, order: Evaluate, store: Store, crew: Executor) -> Evaluated:
         self._check(order)
         sync(store)
         with store.reading() as db:
@@ -111,7 +111,7 @@ class Trials:
             version = find_version(db, order.name, order.version or in_use).version
         rival, tasks = None if version == in_use else in_use, _tasks_of(order)
         places = random.Random(order.at).sample(range(len(tasks)), len(tasks))
-        count = min(MOST_SHARES, len(places))
+        count = min(MAX_SHARES, len(places))
         shares = [Share(order, version, rival, tuple(places[n::count])) for n in range(count)]
         how = (
             how_run(load_environment(order.environment), store, self.model)

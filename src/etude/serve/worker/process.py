@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 from etude.errors import EtudeError, needing_extra
 from etude.learn.cache import COMPILING
-from etude.learn.executor import Work
+from etude.learn.executor import DividedWork
 from etude.learn.intake import LISTING, READING
 from etude.learn.report import Learned
 from etude.library.facade import Library
@@ -50,7 +50,7 @@ class Worker:
         self._store = self._open()._store
         self._queue, self._trials = Queue(self._store), Trials(allowed, model)
         self._name = f"{queues.WORKER}{os.urandom(4).hex()}"
-        works: list[Work[Any, Any]] = [LISTING, READING, COMPILING, self._trials.work]
+        works: list[DividedWork[Any, Any]] = [LISTING, READING, COMPILING, self._trials.work]
         self._works = {work.name: work for work in works}
 
     def run(self) -> NoReturn:

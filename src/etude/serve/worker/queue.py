@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from etude.episodes.episode import Scope
 from etude.errors import EtudeError, needing_extra
-from etude.learn.executor import Item, Result, Work, bundles
+from etude.learn.executor import DividedWork, Item, Result, bundles
 from etude.progress import Progress
 from etude.serve.background import WORKERS
 from etude.store import rounds
@@ -135,7 +135,7 @@ class Workers:
     root: str
     progress: Progress
 
-    def do(self, work: Work[Item, Result], items: Sequence[Item]) -> list[Result]:
+    def do(self, work: DividedWork[Item, Result], items: Sequence[Item]) -> list[Result]:
         store = self.queue.store
         with store.reading() as db:
             erasures = rounds.erasures(db) if work.is_derived else 0

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from etude.curate.callers import retest_callers
-from etude.learn.executor import Crew
-from etude.learn.intake import Reading, read_logs
+from etude.learn.executor import Executor
+from etude.learn.intake import LogReading, read_logs
 from etude.learn.report import Learned
 from etude.learn.round import Report, learn
 from etude.library.facade import Library
@@ -26,12 +26,12 @@ LEARN = "learn"
 @dataclass(frozen=True)
 class Learn:
     logs: tuple[str, ...] = ()
-    reading: Reading | None = None
+    reading: LogReading | None = None
     """None for a round in the background."""
 
 
 def ask_to_learn(
-    store: Store, logs: Sequence[str], reading: Reading | None, progress: Progress
+    store: Store, logs: Sequence[str], reading: LogReading | None, progress: Progress
 ) -> Learned:
     order = Learn(tuple(map(_from_anywhere, logs)), reading)
     scope = reading.scope if reading else {}
@@ -40,7 +40,7 @@ def ask_to_learn(
 
 
 def do_learning(
-    order: Learn, library: Library, crew: Crew, progress: Progress, say: Callable[[str], None]
+    order: Learn, library: Library, crew: Executor, progress: Progress, say: Callable[[str], None]
 ) -> Learned:
     store, report, started = library._store, Report(), time.monotonic()
     if order.reading is None:

@@ -27,7 +27,7 @@ from etude.verify.gate import (
     judge_step,
     tasks_of,
 )
-from etude.verify.replay import Savings, recorded_reads, replay_conversation
+from etude.verify.replay import ReplaySavings, recorded_reads, replay_conversation
 
 FOLDS = 3
 STEP_FOLDS = 4
@@ -82,7 +82,9 @@ def compile_fragments(
             own = [Runnable(kind, known_steps[kind], {}) for kind in steps if kind in known_steps]
             dispatcher = Dispatcher([*skills, *own], Policy(policy.read_only, ("*",)))
             for task, run in some:
-                for skill, chance, used in replay_conversation(dispatcher, run, results, Savings()):
+                for skill, chance, used in replay_conversation(
+                    dispatcher, run, results, ReplaySavings()
+                ):
                     outcomes[skill.name].append(_Outcome(task, chance, used))
     fragments, refusals = [], []
     cost = _detour_cost([outcomes[tool] for tool in tools], len(tasks))

@@ -16,7 +16,7 @@ MAX_LABELS = 6
 
 
 @dataclass(frozen=True, eq=False)
-class Decision:
+class RecordedDecision:
     point: DecisionPoint
     episode: Episode
     task: str
@@ -59,7 +59,7 @@ class Decision:
 
 def decisions_in(
     episode: Episode, task: str, instructions: str, policy: Policy, trust_judge: bool
-) -> Iterator[Decision]:
+) -> Iterator[RecordedDecision]:
     """Yield one for each turn that a model made after the user first spoke, and none of Etude's."""
     turns, has_begun = episode.turns, False
     is_vouched_for = bool(episode.success) and (trust_judge or episode.judged_by != "model")
@@ -67,7 +67,7 @@ def decisions_in(
         has_begun = has_begun or turn.role == "user"
         if has_begun and turn.role == "assistant" and not turn.by_etude:
             point = DecisionPoint(turns[:at], policy, episode.day)
-            yield Decision(point, episode, task, instructions, turns[at:], is_vouched_for)
+            yield RecordedDecision(point, episode, task, instructions, turns[at:], is_vouched_for)
 
 
 def impersonal(tasks: Mapping[str, Set[str]]) -> list[str]:

@@ -13,7 +13,7 @@ from etude.runtime.decision_point import MAX_TURNS, DecisionPoint
 from etude.runtime.mentions import neighbours
 from etude.skills.odds import Choice, Origin
 from etude.synth.costs import MIN_TASKS_SHARING
-from etude.synth.fragments.decisions import Decision
+from etude.synth.fragments.decisions import RecordedDecision
 from etude.text.tokens import has_han
 from etude.text.values import DATE, is_distinctive
 
@@ -24,7 +24,7 @@ COPIED_SHARE = 0.9
 """An argument that stood somewhere this often is data, and no closed set."""
 
 
-class Use(NamedTuple):
+class ArgumentUse(NamedTuple):
     """A value that the agent passed, and everywhere that it stood before."""
 
     task: str
@@ -33,12 +33,12 @@ class Use(NamedTuple):
     origins: frozenset[Origin]
 
 
-def use_of(value: Value, decision: Decision) -> Use:
+def use_of(value: Value, decision: RecordedDecision) -> ArgumentUse:
     origins = frozenset(_origins_of(value, decision.point))
-    return Use(decision.task, decision.instructions, value, origins)
+    return ArgumentUse(decision.task, decision.instructions, value, origins)
 
 
-def choices_for(uses: Sequence[Use]) -> list[Choice]:
+def choices_for(uses: Sequence[ArgumentUse]) -> list[Choice]:
     """Return few origins that hold most of the values, and the values that many tasks share."""
     tasks = defaultdict(set)
     for use in uses:
@@ -56,7 +56,7 @@ def choices_for(uses: Sequence[Use]) -> list[Choice]:
     return chosen
 
 
-def _cover(uses: Sequence[Use]) -> Iterator[Origin]:
+def _cover(uses: Sequence[ArgumentUse]) -> Iterator[Origin]:
     left = list(uses)
     for _ in range(MAX_ORIGINS):
         covered = defaultdict(list)
@@ -81,7 +81,7 @@ def _is_direct(origin: Origin) -> tuple[bool, ...]:
     return origin.written == "as it is", origin.source not in ("agent", "argument"), not origin.form
 
 
-def _may_be_fixed(value: Value, uses: Sequence[Use]) -> bool:
+def _may_be_fixed(value: Value, uses: Sequence[ArgumentUse]) -> bool:
     """A value is no constant if it may have come from the conversation or from the clock."""
     texts = [leaf for _, leaf in leaves(value) if isinstance(leaf, str)]
     if any(is_redacted(text) or re.search(DATE, text) for text in texts):

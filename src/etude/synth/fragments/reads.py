@@ -20,8 +20,8 @@ from etude.skills.pipeline import Pipeline, Step
 from etude.skills.preconditions import Preconditions
 from etude.statistics.logistic import Array, fit
 from etude.synth.costs import MIN_TASKS_SHARING
-from etude.synth.fragments.decisions import Decision, impersonal, tasks_with_each
-from etude.synth.fragments.origins import Use, choices_for, use_of
+from etude.synth.fragments.decisions import RecordedDecision, impersonal, tasks_with_each
+from etude.synth.fragments.origins import ArgumentUse, choices_for, use_of
 from etude.text.tokens import stems
 
 MAX_SIGNS = 1200
@@ -59,9 +59,9 @@ Matrix = NDArray[np.float32]
 class ReadLearner:
     """Learns from any subset of some tasks. What no subset changes is worked out once."""
 
-    def __init__(self, decisions: Sequence[Decision]) -> None:
+    def __init__(self, decisions: Sequence[RecordedDecision]) -> None:
         self._decisions = decisions
-        self._candidates: dict[tuple[str, str, str], dict[Decision, list[Candidate]]] = {}
+        self._candidates: dict[tuple[str, str, str], dict[RecordedDecision, list[Candidate]]] = {}
         tasks = tasks_with_each((one.task, one.point.signs) for one in decisions)
         self._signs = sorted(impersonal(tasks), key=lambda s: (-len(tasks[s]), s))[:MAX_SIGNS]
         self._tasks_with = [tasks[sign] for sign in self._signs]
@@ -107,7 +107,7 @@ class ReadLearner:
         return Pipeline(steps=(step,), preconditions=confined)
 
     @cached_property
-    def _calling(self) -> dict[str, list[Decision]]:
+    def _calling(self) -> dict[str, list[RecordedDecision]]:
         found = defaultdict(list)
         for one in self._decisions:
             for tool in {call.name for call in one.ahead[0].calls}:
@@ -136,7 +136,7 @@ class ReadLearner:
         return found
 
     @cached_property
-    def _uses(self) -> dict[str, dict[str, list[Use]]]:
+    def _uses(self) -> dict[str, dict[str, list[ArgumentUse]]]:
         made = defaultdict(list)
         for one in self._decisions:
             for call in one.ahead[0].calls:
@@ -150,7 +150,7 @@ class ReadLearner:
         }
 
     def _candidates_of(
-        self, tool: str, name: str, choice: Choice, decisions: Sequence[Decision]
+        self, tool: str, name: str, choice: Choice, decisions: Sequence[RecordedDecision]
     ) -> list[list[Candidate]]:
         known = self._candidates.setdefault((tool, name, repr((choice.origin, choice.value))), {})
         for one in decisions:
@@ -159,7 +159,7 @@ class ReadLearner:
         return [known[one] for one in decisions]
 
     def _scored_choices(
-        self, tool: str, name: str, choices: Sequence[Choice], calling: Sequence[Decision]
+        self, tool: str, name: str, choices: Sequence[Choice], calling: Sequence[RecordedDecision]
     ) -> Iterator[Choice]:
         passed = [
             {

@@ -18,9 +18,9 @@ from etude.skills.preconditions import Preconditions
 from etude.skills.request import Asides
 from etude.synth.arguments.search import UNEXPLAINED, explain
 from etude.synth.costs import MIN_TASKS_SHARING
-from etude.synth.fragments.decisions import Decision, tasks_with_each
+from etude.synth.fragments.decisions import RecordedDecision, tasks_with_each
 from etude.synth.preconditions.expectations import amounts
-from etude.synth.preconditions.shapes import Run, shapes_of
+from etude.synth.preconditions.shapes import ObservedRun, shapes_of
 from etude.synth.requests.asides import setting_of
 from etude.synth.values.table import Row, Table
 from etude.text.tokens import name_words, singular, stems
@@ -37,8 +37,8 @@ MAX_FAILED = 0.5
 MAX_TRIGGERS = 4
 
 
-class Case(NamedTuple):
-    decision: Decision
+class StepExample(NamedTuple):
+    decision: RecordedDecision
     write: Call | None
 
 
@@ -50,7 +50,7 @@ def kind_of_write(call: Call) -> str:
     )
 
 
-def learn_steps(decisions: Sequence[Decision]) -> dict[str, Pipeline]:
+def learn_steps(decisions: Sequence[RecordedDecision]) -> dict[str, Pipeline]:
     """Return a pipeline for each kind of write that has a rule."""
     after_results = [one for one in decisions if one.point.latest and len(one.point.said) == 1]
     showing = defaultdict(list)
@@ -81,8 +81,8 @@ def _is_about(part: str, write: Call) -> bool:
 
 def _rule(
     kind: str,
-    triggers: dict[str, list[Decision]],
-    decisions: Sequence[Decision],
+    triggers: dict[str, list[RecordedDecision]],
+    decisions: Sequence[RecordedDecision],
     requests: Sequence[tuple[str, str]],
     common: set[str],
 ) -> Pipeline | None:
@@ -111,18 +111,20 @@ def _rule(
     )
 
 
-def _preconditions(cases: Sequence[Decision], vouched: Sequence[Decision]) -> Preconditions:
+def _preconditions(
+    cases: Sequence[RecordedDecision], vouched: Sequence[RecordedDecision]
+) -> Preconditions:
     episodes = {id(one.episode): one for one in vouched}.values()
-    runs = [Run(d.task, d.episode.task, d.point.today, d.episode.calls) for d in episodes]
+    runs = [ObservedRun(d.task, d.episode.task, d.point.today, d.episode.calls) for d in episodes]
     instructions = tuple(sorted({one.instructions for one in cases}))
     return Preconditions(results=shapes_of(runs), instructions=instructions)
 
 
-def _cases_if_sound(kind: str, showing: Sequence[Decision]) -> list[Case]:
+def _cases_if_sound(kind: str, showing: Sequence[RecordedDecision]) -> list[StepExample]:
     """Return the first time in each run that a sign was shown, unless it is no rule."""
     due = [one for one in showing if kind not in map(kind_of_write, one.point.writes)]
     first = list({id(one.episode): one for one in reversed(due)}.values())[::-1]
-    cases = [Case(one, _write(one, kind)) for one in first]
+    cases = [StepExample(one, _write(one, kind)) for one in first]
     if any(write is None for one, write in cases if one.episode.success is not False):
         return []
     made = [case for case in cases if case.write]
@@ -137,7 +139,7 @@ def _cases_if_sound(kind: str, showing: Sequence[Decision]) -> list[Case]:
     return vouched if is_sound else []
 
 
-def _covering(sound: dict[str, list[Case]]) -> Iterator[str]:
+def _covering(sound: dict[str, list[StepExample]]) -> Iterator[str]:
     """Yield the signs that cover the most cases, each adding some that the others miss."""
     left = {part: {case.decision for case in cases} for part, cases in sound.items()}
     for _ in range(MAX_TRIGGERS):
@@ -152,7 +154,7 @@ def _pipeline(
     kind: str,
     parts: Collection[str],
     company: Collection[str],
-    cases: Sequence[Decision],
+    cases: Sequence[RecordedDecision],
     setting: Asides,
 ) -> Pipeline | None:
     writes = [call for one in cases if (call := _write(one, kind))]
@@ -189,12 +191,12 @@ def _pipeline(
     return Pipeline(setting=setting, steps=(step,))
 
 
-def _names(decision: Decision, write: Call | None, argument: str) -> bool:
+def _names(decision: RecordedDecision, write: Call | None, argument: str) -> bool:
     """Return whether the request gives this argument of the write."""
     value = write.arguments.get(argument) if write else None
     return is_distinctive(value) and occurs(value, decision.episode.task)
 
 
-def _write(decision: Decision, kind: str) -> Call | None:
+def _write(decision: RecordedDecision, kind: str) -> Call | None:
     done = (call for call in decision.next_writes if not call.failed)
     return next((call for call in done if kind_of_write(call) == kind), None)

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from etude.runtime.checks import leaves
 from etude.synth.examples import Example
-from etude.synth.requests.slots import FEWEST_ALIKE, wording_key
+from etude.synth.requests.slots import MIN_ALIKE, wording_key
 from etude.text.tokens import fold, words
 from etude.verify.gate import ENOUGH_TASKS
 
@@ -33,7 +33,7 @@ class _Wording:
 
     @property
     def is_rare(self) -> bool:
-        return len(self.examples) < FEWEST_ALIKE
+        return len(self.examples) < MIN_ALIKE
 
     def lacks_a_habit_of(self, other: "_Wording") -> bool:
         """A few runs may share a value by chance, or miss a branch that half of all runs take."""

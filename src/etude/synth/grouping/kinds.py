@@ -15,7 +15,7 @@ from etude.episodes.episode import Episode
 from etude.match.cues import Cues
 from etude.match.fields import fields_of
 from etude.match.instructions import fits_any
-from etude.match.parser import Reading, understand
+from etude.match.parser import Parse, understand
 from etude.match.templates import Templates
 from etude.runtime.dispatch import without_slots
 from etude.synth.examples import MAX_REQUEST, Example, Span
@@ -39,7 +39,7 @@ class _Group:
         return Templates(request_of(self.examples))
 
     @cached_property
-    def readings(self) -> Callable[[str], list[Reading]]:
+    def readings(self) -> Callable[[str], list[Parse]]:
         """Of any request. One task's wording is too little to go by, unless it is repeated."""
         if len({example.task for example in self.examples}) < 2:
             own = self.examples[0].request
@@ -47,7 +47,7 @@ class _Group:
         cues = self.templates.cues()
 
         @cache
-        def read(request: str) -> list[Reading]:
+        def read(request: str) -> list[Parse]:
             said = {token.text for token in tokenize(request)}
             may_fit = self.templates.may_explain(said) and any(cue <= said for cue in cues)
             return understand(self.templates, request) if may_fit else []
@@ -143,7 +143,7 @@ def wording_words(example: Example) -> set[str]:
     return set(words(without_slots(example.core, [(s.start, s.end) for s in example.spans])))
 
 
-def _reading(example: Example, own: _Group, other: _Group) -> Reading | None:
+def _reading(example: Example, own: _Group, other: _Group) -> Parse | None:
     """The other group's reading, unless it takes for a value some words that are wording here."""
     for reading in other.readings(example.request):
         inside = {word for _, a, b in reading.places for word in words(example.request[a:b])}
@@ -209,7 +209,7 @@ def _sounds_like(example: Example, kind: _Group, strangers: int) -> bool:
     return known == 1 or (strangers < ENOUGH_TASKS and bool(content & verbs & kind.vocabulary))
 
 
-def _read_as(example: Example, reading: Reading) -> Example:
+def _read_as(example: Example, reading: Parse) -> Example:
     """The example with the reading's slots, which it may not have passed to any call."""
     own = {(span.start, span.end): span for span in example.spans}
     spans = [replace(own.get((a, b), Span(a, b)), slot=name) for name, a, b in reading.places]

@@ -19,7 +19,7 @@ from etude.synth.preconditions.shapes import is_label
 from etude.synth.values.table import Row, Table
 from etude.text.tokens import stems
 from etude.tools.policy import Policy
-from etude.verify.replay import Trial
+from etude.verify.replay import Replay
 
 MAX_COST = 3
 MAX_ROWS = 120
@@ -28,7 +28,7 @@ _EVIDENCE = ("slot", "result", "item", "today")
 
 
 def restrained(
-    pipeline: Pipeline, right: Sequence[Trial], wrong: Mapping[str, Trial], policy: Policy
+    pipeline: Pipeline, right: Sequence[Replay], wrong: Mapping[str, Replay], policy: Policy
 ) -> Pipeline:
     """Return the pipeline with what keeps it from going wrong. `wrong` is by task."""
     assert pipeline.request
@@ -57,7 +57,7 @@ def restrained(
     return with_steps(pipeline, restrain)
 
 
-def _reserved_words(right: Sequence[Trial], wrong: Mapping[str, Trial]) -> set[str]:
+def _reserved_words(right: Sequence[Replay], wrong: Mapping[str, Replay]) -> set[str]:
     """Return the words that slots keep taking in from the requests for some other task."""
     ours = {word for trial in right for word in _slot_words(trial)}
     tasks = defaultdict(set)
@@ -74,13 +74,13 @@ def _reserved_words(right: Sequence[Trial], wrong: Mapping[str, Trial]) -> set[s
     return reserved
 
 
-def _slot_words(trial: Trial) -> set[str]:
+def _slot_words(trial: Replay) -> set[str]:
     assert trial.match
     values = [value for ref, value in trial.match.known.items() if ref.op == "slot"]
     return {word for _, value in leaves(values) for word in stems(str(value)) if word.isalpha()}
 
 
-def _situations(trial: Trial, policy: Policy) -> list[Situation]:
+def _situations(trial: Replay, policy: Policy) -> list[Situation]:
     assert trial.match
     return before_writes(trial.match.skill.pipeline, trial.match.known, trial.made, policy)
 

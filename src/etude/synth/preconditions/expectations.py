@@ -9,7 +9,7 @@ from etude.dsl.terms import PICKS, Expr, Term, expr, field_name, is_op, negation
 from etude.episodes.episode import Call
 from etude.runtime.checks import HEADROOM, leaves, sign_of
 from etude.runtime.preconditions import as_structure, given_in
-from etude.skills.pipeline import Amount, Record
+from etude.skills.pipeline import AmountRange, RecordShape
 from etude.synth.preconditions.labels import (
     amounts_with_labels,
     labels_in_lists,
@@ -101,7 +101,7 @@ def _where_given(
 
 def records(
     table: Table, rows: Rows, guard: Term, tasks: Sequence[str], mixed: Collection[str]
-) -> tuple[Record, ...]:
+) -> tuple[RecordShape, ...]:
     """Return the shapes of the results and items that the write rests on, as they were before it.
 
     A tool's results as a whole may be far more varied: an order is read again once it is refunded.
@@ -130,7 +130,7 @@ def records(
             shape = shape_of(samples)
             for path in (path for path in shape if path.rpartition(".")[2] in limited):
                 shape[path] = shape[path].model_copy(update={"range": None, "age": None})
-            found.append(Record(of=term, shape=shape))
+            found.append(RecordShape(of=term, shape=shape))
     return tuple({record.of: record for record in found}.values())
 
 
@@ -138,7 +138,7 @@ def _is_a_record(value: Value) -> bool:
     return isinstance(value, dict) or (isinstance(value, str) and " " in value)
 
 
-def amounts(calls: Sequence[Call]) -> dict[str, Amount]:
+def amounts(calls: Sequence[Call]) -> dict[str, AmountRange]:
     numbers: dict[str, list[int | float | None]] = {}
     for call in calls:
         for path, value in leaves(call.arguments):
@@ -148,7 +148,7 @@ def amounts(calls: Sequence[Call]) -> dict[str, Amount]:
         seen = [number for number in given if number is not None]
         if len(seen) == len(given) and not names_an_identity(path):
             signs = tuple(sorted(set(map(sign_of, seen))))
-            found[path] = Amount(largest=max(map(abs, seen)), signs=signs)
+            found[path] = AmountRange(largest=max(map(abs, seen)), signs=signs)
     return found
 
 

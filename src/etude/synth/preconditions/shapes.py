@@ -63,7 +63,7 @@ _LABEL = re.compile(r"[^\W\d]+(?:[ ._-][^\W\d]+){0,7}[.!。]?")
 _FULL_NAME = re.compile(r"[A-Z][a-z]+ [A-Z][a-z]+")
 
 
-class Run(NamedTuple):
+class ObservedRun(NamedTuple):
     task: str
     request: str
     today: str | None
@@ -76,7 +76,7 @@ class _Sample(NamedTuple):
     given: Given
 
 
-def shapes_of(runs: Iterable[Run], tools: Iterable[str] = ()) -> dict[str, Shape]:
+def shapes_of(runs: Iterable[ObservedRun], tools: Iterable[str] = ()) -> dict[str, Shape]:
     """Return the shape of each tool's results. One of `tools` that never answered has none."""
     samples: dict[str, list[_Sample]] = {tool: [] for tool in tools}
     for task, request, today, calls in runs:
@@ -91,7 +91,7 @@ def shapes_of(runs: Iterable[Run], tools: Iterable[str] = ()) -> dict[str, Shape
     return shapes
 
 
-def shape_of_requests(runs: Iterable[Run], used: Collection[str]) -> Shape:
+def shape_of_requests(runs: Iterable[ObservedRun], used: Collection[str]) -> Shape:
     """Return the shape of JSON requests. Of a path that is `used`, only the type is kept."""
     shape = shape_of((r.task, structure_of(r.request), Given(frozenset(), r.today)) for r in runs)
     for path in shape.keys() & used:

@@ -25,7 +25,7 @@ from etude.synth.preconditions.expectations import amounts, expectations, record
 from etude.synth.procedure.blocks import Block
 from etude.synth.procedure.placement import (
     Placement,
-    Waiting,
+    UnplacedCalls,
     loop_guard,
     place_in_loop,
     place_read,
@@ -168,7 +168,7 @@ class _Induction:
                 f"nothing in the request or the results explains the arguments of {tool}"
             )
 
-    def _writes(self, name: str, heads: dict[int, Move], waiting: Waiting) -> Placement:
+    def _writes(self, name: str, heads: dict[int, Move], waiting: UnplacedCalls) -> Placement:
         @cache
         def looped(depth: int) -> list[Placement]:
             """With this many blocks open."""
@@ -204,7 +204,7 @@ class _Induction:
             return loop
         return singles[0]
 
-    def _search(self, name: str, waiting: Waiting) -> Placement | None:
+    def _search(self, name: str, waiting: UnplacedCalls) -> Placement | None:
         """The items of a list, each tried in turn until one will do."""
         total = sum(map(len, waiting.values()))
         tried = (
@@ -214,13 +214,13 @@ class _Induction:
         needed = [one for one in whole if one.block.when is not None]
         return min(needed, key=lambda one: one.guard.cost if one.guard else 0, default=None)
 
-    def _unrolls(self, single: Placement, waiting: Waiting) -> bool:
+    def _unrolls(self, single: Placement, waiting: UnplacedCalls) -> bool:
         """Taking "the first" of what is a list of calls would fit only lists as short as these."""
         picks = (part for term in single.arguments.values() for part in walk(term))
         by_place = any(part.op in PICKS and part.op != "only" for part in picks)
         return by_place and len(set(map(len, waiting.values()))) > 1
 
-    def _reads(self, name: str, heads: dict[int, Move], waiting: Waiting) -> Placement | None:
+    def _reads(self, name: str, heads: dict[int, Move], waiting: UnplacedCalls) -> Placement | None:
         total = sum(map(len, waiting.values()))
         looped = self._loops(name, waiting, new=total > len(waiting))
         loop = min(
@@ -254,7 +254,7 @@ class _Induction:
         return [move for move in moves if write is None or move.position < write]
 
     def _loops(
-        self, name: str, waiting: Waiting, new: bool, stops_early: bool = False
+        self, name: str, waiting: UnplacedCalls, new: bool, stops_early: bool = False
     ) -> Iterator[Placement]:
         """Inside each open loop, then in a new loop over any list that is known there."""
         for depth, block in reversed(list(enumerate(self.open))):

@@ -22,7 +22,7 @@ from etude.synth.values.column import MISSING
 from etude.synth.values.table import value_in
 from etude.text.tokens import fold
 
-Waiting = Mapping[int, Sequence[Move]]
+UnplacedCalls = Mapping[int, Sequence[Move]]
 """The calls of one tool that no step accounts for yet, by example."""
 
 COMPOSED = expr("composed", "a model wrote it in its own words, and it has no template")
@@ -107,7 +107,7 @@ def _left_to_a_model(block: Block, targets: dict[int, Value]) -> Term:
 
 
 def place_read(
-    block: Block, name: str, first: Mapping[int, Move], waiting: Waiting
+    block: Block, name: str, first: Mapping[int, Move], waiting: UnplacedCalls
 ) -> Placement | None:
     """One read in each of some rows. Stray calls, and calls in another order, are passed over."""
     best: Placement | None = None
@@ -129,7 +129,7 @@ def place_read(
 
 
 def place_in_loop(
-    block: Block, name: str, waiting: Waiting, stops_early: bool = False
+    block: Block, name: str, waiting: UnplacedCalls, stops_early: bool = False
 ) -> Placement | None:
     owners = [row.example for row in block.table.rows]
     arguments = {
@@ -158,7 +158,7 @@ def place_in_loop(
     return place_read(block, name, first, waiting)
 
 
-def _place_look(block: Block, waiting: Waiting) -> Placement | None:
+def _place_look(block: Block, waiting: UnplacedCalls) -> Placement | None:
     """A read that names no item, and shows what the round's write has brought about."""
     looks = {
         row: move
@@ -229,7 +229,7 @@ def _in_one_case(block: Block, targets: dict[int, Value]) -> dict[int, Value]:
     return targets
 
 
-def _matching(block: Block, arguments: dict[str, Term], waiting: Waiting) -> dict[int, Move]:
+def _matching(block: Block, arguments: dict[str, Term], waiting: UnplacedCalls) -> dict[int, Move]:
     """The rows in which the agent made the very call that these arguments give."""
     found = {}
     taken: Counter[tuple[int, str]] = Counter()
@@ -253,7 +253,7 @@ def _folded(call: Call) -> dict[str, Value]:
     return {k: fold(v) if isinstance(v, str) else v for k, v in call.arguments.items()}
 
 
-def _chains(placement: Placement, waiting: Waiting) -> dict[int, list[Move]]:
+def _chains(placement: Placement, waiting: UnplacedCalls) -> dict[int, list[Move]]:
     rows = placement.block.table.rows
     starts = {(rows[row].example, moves[0].position) for row, moves in placement.moves.items()}
     chains = {}

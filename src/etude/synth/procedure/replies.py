@@ -12,7 +12,7 @@ from etude.synth.examples import Example
 from etude.synth.procedure.blocks import Block
 from etude.synth.values.table import Table
 
-FEWEST_REPLIES = 5
+MIN_REPLIES = 5
 _READINGS = ("result", "pages", "rounds", "error")
 
 
@@ -26,7 +26,7 @@ def learn_reply(task: Block, examples: Sequence[Example], steps: Collection[str]
     only_reads = not any(example.writes for example in examples)
     reply: Term = None
     for replies in branches.values():
-        if len(replies) < FEWEST_REPLIES or len(set(replies.values())) == 1:
+        if len(replies) < MIN_REPLIES or len(set(replies.values())) == 1:
             continue
         text, guard = template(task.table, replies, escape=False), task.guard_for(list(replies))
         if only_reads and not _needs(text) and (item := _item_named(task.table, replies)):

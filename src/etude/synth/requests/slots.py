@@ -18,7 +18,7 @@ from etude.text.lexicon import names_an_identity
 from etude.text.tokens import fold, name_words, words
 from etude.text.values import is_caption, is_plain, to_ordinal
 
-FEWEST_ALIKE = 5
+MIN_ALIKE = 5
 """Fewer requests of one wording may share a value by chance."""
 
 _TRUST = {"write": 0, "read": 1, "result": 2}
@@ -110,7 +110,7 @@ def _without_captions(examples: Sequence[Example]) -> list[Example]:
     counts = Counter(
         text for e in examples for text in {fold(e.text_of(s)) for s in e.spans if is_offered(e, s)}
     )
-    usual = {text for text in counts if counts[text] >= max(FEWEST_ALIKE, 0.9 * len(examples))}
+    usual = {text for text in counts if counts[text] >= max(MIN_ALIKE, 0.9 * len(examples))}
     return [
         replace(e, spans=tuple(s for s in e.spans if fold(e.text_of(s)) not in usual))
         for e in examples
@@ -126,7 +126,7 @@ def _without_echoes(examples: Sequence[Example]) -> list[Example]:
     fixed = {
         place
         for place, texts in said.items()
-        if len(texts) >= FEWEST_ALIKE and len(set(texts)) == 1 and _is_wordy(texts[0])
+        if len(texts) >= MIN_ALIKE and len(set(texts)) == 1 and _is_wordy(texts[0])
     }
 
     def spans_of(example: Example) -> Iterator[Span]:

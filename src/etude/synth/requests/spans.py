@@ -42,7 +42,7 @@ MAX_LEAF = 20_000
 MAX_LEAVES = 5000
 
 Place = tuple[int, int]
-Found = defaultdict[Place, set[Label]]
+LabelledPlaces = defaultdict[Place, set[Label]]
 
 _QUOTED = re.compile(
     rf"""(?<=")(?<!{ALPHANUMERIC}")[^"\s][^"\n]*(?=")|(?<=“)[^”]+(?=”)|(?<=[「《])[^」》]+(?=[」》])"""
@@ -63,7 +63,9 @@ _CLOCK = re.compile(r"\d{1,2}:\d\d")
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)")
 
 
-def mark_spans(examples: Sequence[Example], echoes: Sequence[tuple[Found, Found]]) -> list[Example]:
+def mark_spans(
+    examples: Sequence[Example], echoes: Sequence[tuple[LabelledPlaces, LabelledPlaces]]
+) -> list[Example]:
     """Return the examples with their candidate spans, given what `echoes_in` finds in each."""
     # A word that requests often use without its turning up in the calls is wording.
     used = Counter(stem for example in examples for stem in set(stems(example.request)))
@@ -81,7 +83,11 @@ def mark_spans(examples: Sequence[Example], echoes: Sequence[tuple[Found, Found]
 
 
 def _spans(
-    example: Example, whole: Found, part: Found, wording: set[str], named: Found
+    example: Example,
+    whole: LabelledPlaces,
+    part: LabelledPlaces,
+    wording: set[str],
+    named: LabelledPlaces,
 ) -> tuple[Span, ...]:
     text = example.request
     passed = _arguments(example)
@@ -153,10 +159,10 @@ def _argument_leaves(example: Example) -> Iterator[tuple[Label, Value]]:
             yield Label("write" if move.is_write else "read", name, path, str(seen[name])), value
 
 
-def _arguments(example: Example) -> Found:
+def _arguments(example: Example) -> LabelledPlaces:
     """Where the request has an argument's value, perhaps written another way."""
     text = example.request
-    found: Found = defaultdict(set)
+    found: LabelledPlaces = defaultdict(set)
     patterns = (_NUMBER_OR_DATE, RELATIVE_DATE, DURATION, _CLOCK)
     written = [
         (match.span(), spellings)
@@ -206,7 +212,7 @@ def _forms_of(value: Value) -> set[Value]:
     return set() if isinstance(value, bool) else {value}
 
 
-def echoes_in(example: Example) -> tuple[Found, Found]:
+def echoes_in(example: Example) -> tuple[LabelledPlaces, LabelledPlaces]:
     """Phrases of the request that are a whole value in the calls, and that are part of one."""
     sources = list(_argument_leaves(example))
     for move in example.moves[:-1] or example.moves:
@@ -218,8 +224,8 @@ def echoes_in(example: Example) -> tuple[Found, Found]:
     starts = defaultdict(list)
     for index, word in enumerate(said):
         starts[word].append(index)
-    whole: Found = defaultdict(set)
-    part: Found = defaultdict(set)
+    whole: LabelledPlaces = defaultdict(set)
+    part: LabelledPlaces = defaultdict(set)
     for label, value in dict.fromkeys(sources[:MAX_LEAVES]):
         if value is None or isinstance(value, bool):
             continue

@@ -34,7 +34,7 @@ MAX_WORDINGS = 300
 FEW = 3
 """Up to this many values, each seen this often, are a choice and not an open slot."""
 MOSTLY = 0.8
-LONGEST_NAME = 4  # Chinese characters
+MAX_NAME = 4  # Chinese characters
 
 
 def request_of(
@@ -159,7 +159,7 @@ def _words_of_the_task(values: list[str], examples: Sequence[Example]) -> tuple[
 
 def _are_chinese_names(values: list[str]) -> bool:
     distinct = set(values)
-    if len(distinct) <= 2 * FEW or any(len(value) > LONGEST_NAME for value in distinct):
+    if len(distinct) <= 2 * FEW or any(len(value) > MAX_NAME for value in distinct):
         return False
     return all(kinds_in(value) == {"chinese"} for value in distinct) and all(
         map(opens_with_a_surname, distinct)

@@ -14,22 +14,22 @@ from etude.serve.coding.setup.files import SettingsFile
 from etude.serve.coding.setup.places import (
     EVENTS,
     TITLES,
+    ClientPaths,
     Hook,
-    Places,
     hooks_in,
     library_in,
     places_around,
 )
-from etude.serve.coding.spool import Desk, Step
+from etude.serve.coding.spool import Spool, SpoolStep
 from etude.tools.mcp_servers import is_etude
 
-STEPS: dict[Step, str] = {"prompt": "prompt hook", "stop": "stop hook", "learner": "learner"}
+STEPS: dict[SpoolStep, str] = {"prompt": "prompt hook", "stop": "stop hook", "learner": "learner"}
 STUCK_SECONDS = 60  # in the queue, with no learner at work
 
 
 @dataclass
 class Installation:
-    places: Places
+    places: ClientPaths
     events: list[str] = field(default_factory=list)
     has_server: bool = False
     library: Path | None = None
@@ -63,7 +63,9 @@ def installations() -> list[Installation]:
             found.append(one)
     hooked = [one for one in found if one.events]
     for one in hooked:
-        if one.places.project and Places(one.places.client, None) in (o.places for o in hooked):
+        if one.places.project and ClientPaths(one.places.client, None) in (
+            o.places for o in hooked
+        ):
             one.problems.append(
                 f"{one.places.title} has hooks for this project and for all, so both run. "
                 f"Run `etude uninstall {one.places.client}`, with or without --user."
@@ -71,12 +73,12 @@ def installations() -> list[Installation]:
     return found
 
 
-def activity_of(desk: Desk, step: Step) -> Activity:
+def activity_of(desk: Spool, step: SpoolStep) -> Activity:
     ran, failed = desk.read(f"{step}.ran"), desk.read(f"{step}.problem")
     return Activity(ran and ran.at, failed and failed.at, failed.text if failed else "")
 
 
-def problems_at(desk: Desk) -> Iterator[str]:
+def problems_at(desk: Spool) -> Iterator[str]:
     if not all(os.access(one, os.W_OK) for one in (desk.library, desk.folder) if one.exists()):
         yield f"The hooks cannot write in {desk.library}. Make it writable."
     for step, name in STEPS.items():
@@ -90,7 +92,7 @@ def problems_at(desk: Desk) -> Iterator[str]:
         )
 
 
-def _examined(places: Places) -> Installation:
+def _examined(places: ClientPaths) -> Installation:
     hooks_file, servers_file = SettingsFile(places.hooks), SettingsFile(places.servers)
     hooks, server = list(hooks_in(hooks_file)), servers_file.get(*places.server_entry)
     found = Installation(places, [hook.event for hook in hooks], is_etude(server))
@@ -117,16 +119,16 @@ def _examined(places: Places) -> Installation:
     return found
 
 
-def _of_claude_code(places: Places) -> Iterator[str]:
-    paths = [Places(places.client, None).hooks]
+def _of_claude_code(places: ClientPaths) -> Iterator[str]:
+    paths = [ClientPaths(places.client, None).hooks]
     folder = (places.project or Path.cwd()) / ".claude"
     paths += [folder / "settings.json", folder / "settings.local.json"]
     if off := _deciding(paths, ("disableAllHooks",), True):
         yield f"{off} sets disableAllHooks, so no hook runs. Remove that setting."
 
 
-def _of_codex(places: Places, hooks: list[Hook]) -> Iterator[str]:
-    own = Places(places.client, None).servers
+def _of_codex(places: ClientPaths, hooks: list[Hook]) -> Iterator[str]:
+    own = ClientPaths(places.client, None).servers
     if off := _deciding([own, places.servers], ("features", "hooks"), False):
         yield f"{off} sets hooks = false under [features], so no hook runs. Remove that line."
     config = SettingsFile(own)
@@ -145,7 +147,7 @@ def _of_codex(places: Places, hooks: list[Hook]) -> Iterator[str]:
         )
 
 
-def _is_trusted(hook: Hook, places: Places, config: SettingsFile) -> bool:
+def _is_trusted(hook: Hook, places: ClientPaths, config: SettingsFile) -> bool:
     """Or was once: only Codex can tell whether the hook has changed since."""
     _, event, group, _, at = hook.place
     name = re.sub(r"(?<=.)(?=[A-Z])", "_", event).lower()

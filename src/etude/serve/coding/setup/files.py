@@ -15,7 +15,7 @@ import tomlkit
 
 from etude.errors import EtudeError
 from etude.serve.coding.setup import json_text
-from etude.serve.coding.setup.json_text import Place
+from etude.serve.coding.setup.json_text import JsonPath
 
 BOM = "\ufeff"
 MAX_BYTES = 100_000_000
@@ -55,7 +55,7 @@ class SettingsFile:
         except (LookupError, TypeError):
             return None
 
-    def put(self, place: Place, value: Any) -> None:
+    def put(self, place: JsonPath, value: Any) -> None:
         """What leads to the place is made too. A position past a list's end appends."""
         holder = self.data
         for depth, key in enumerate(place):
@@ -73,7 +73,7 @@ class SettingsFile:
         else:
             self._become(json_text.put(self._text, place, value))
 
-    def remove(self, place: Place) -> None:
+    def remove(self, place: JsonPath) -> None:
         if self._is_toml:
             self._change_toml(place, lambda table: table.__delitem__(place[-1]))
         else:
@@ -93,7 +93,7 @@ class SettingsFile:
         finally:
             draft.unlink(missing_ok=True)
 
-    def _change_toml(self, place: Place, change: Callable[[Any], None]) -> None:
+    def _change_toml(self, place: JsonPath, change: Callable[[Any], None]) -> None:
         """Each way is checked by parsing its result, and the first that is right is taken."""
         wanted = deepcopy(self.data)
         change(reduce(getitem, place[:-1], wanted))
@@ -106,7 +106,7 @@ class SettingsFile:
         raise EtudeError(f"{self.path}: {where} cannot be changed safely. Change it by hand.")
 
     def _toml_ways(
-        self, place: Place, wanted: Any, change: Callable[[Any], None], newline: str
+        self, place: JsonPath, wanted: Any, change: Callable[[Any], None], newline: str
     ) -> list[str]:
         """A whole table is added and cut as text: tomlkit would take the comments after it too."""
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-Place = Sequence[str | int]
+JsonPath = Sequence[str | int]
 """The keys and positions that lead to a value."""
 
 _GAP = re.compile(r"[ \t\r\n,:]*")
@@ -19,7 +19,7 @@ class _Member(NamedTuple):
     end: int
 
 
-def put(text: str, place: Place, value: object) -> str:
+def put(text: str, place: JsonPath, value: object) -> str:
     """Replace the value, or add it at the end of its object or list, which must exist."""
     opening, members, closing = _container(text, place[:-1])
     if old := _named(members, place[-1]):
@@ -39,7 +39,7 @@ def put(text: str, place: Place, value: object) -> str:
     return text[: last.end] + new + text[last.end :]
 
 
-def remove(text: str, place: Place) -> str:
+def remove(text: str, place: JsonPath) -> str:
     opening, members, closing = _container(text, place[:-1])
     member = _named(members, place[-1])
     assert member
@@ -50,7 +50,7 @@ def remove(text: str, place: Place) -> str:
     return text[: opening + 1] + text[closing:]
 
 
-def _container(text: str, place: Place) -> tuple[int, list[_Member], int]:
+def _container(text: str, place: JsonPath) -> tuple[int, list[_Member], int]:
     """Where it opens, its members, and where it closes."""
     opening = _after_gap(text, 0)
     for key in place:

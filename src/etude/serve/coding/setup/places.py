@@ -26,7 +26,7 @@ EVENTS = {
 
 
 @dataclass(frozen=True)
-class Places:
+class ClientPaths:
     client: str
     project: Path | None
     """None for all of the user's projects."""
@@ -81,19 +81,19 @@ class Hook:
         return self.place[1]
 
 
-def places_for(client: str, for_user: bool) -> Places:
+def places_for(client: str, for_user: bool) -> ClientPaths:
     if (name := client_named(client)) not in TITLES:
         raise EtudeError(
             f"Etude has hooks for {' and '.join(TITLES)}, and not for {client!r}. "
             "Another client can use `etude mcp` and `etude export`."
         )
-    return Places(name, None if for_user else Path.cwd().resolve())
+    return ClientPaths(name, None if for_user else Path.cwd().resolve())
 
 
-def places_around(client: str) -> list[Places]:
+def places_around(client: str) -> list[ClientPaths]:
     """Those that may bear on the current folder, nearest first."""
     projects = [one for one in up_to_root(Path.cwd().resolve()) if one != Path.home().resolve()]
-    return [Places(client, project) for project in (*projects, None)]
+    return [ClientPaths(client, project) for project in (*projects, None)]
 
 
 def hooks_in(file: SettingsFile) -> Iterator[Hook]:

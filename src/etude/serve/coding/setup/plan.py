@@ -15,9 +15,9 @@ from etude.llm.models import NO_MODEL
 from etude.serve.coding.entry import COMMAND
 from etude.serve.coding.learner import prepare
 from etude.serve.coding.setup.files import SettingsFile
-from etude.serve.coding.setup.json_text import Place
-from etude.serve.coding.setup.places import EVENTS, Places, hooks_in, library_in
-from etude.serve.coding.spool import Desk, digest
+from etude.serve.coding.setup.json_text import JsonPath
+from etude.serve.coding.setup.places import EVENTS, ClientPaths, hooks_in, library_in
+from etude.serve.coding.spool import Spool, digest
 from etude.skills.standard import standard_name
 from etude.skills.strategy import FILE_NAME as STRATEGY_FILE
 from etude.store.database import Store
@@ -29,7 +29,7 @@ TIMEOUT = 30  # seconds, after which the client ends a hook that has failed to e
 
 
 @dataclass(frozen=True)
-class Change:
+class FileEdit:
     path: Path
     verb: Literal["add", "change", "remove"]
     what: str
@@ -37,12 +37,12 @@ class Change:
 
 
 @dataclass
-class Plan:
-    places: Places
+class InstallPlan:
+    places: ClientPaths
     library: Path
     hooks: SettingsFile
     servers: SettingsFile
-    changes: list[Change] = field(default_factory=list)
+    changes: list[FileEdit] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     url: str | None = None
     """Of the library, if its folder is a working copy."""
@@ -57,7 +57,7 @@ class Plan:
         return any(hooks_in(self.hooks)) or is_etude(self.servers.get(*self.places.server_entry))
 
 
-def plan_install(places: Places, library: Path, url: str | None = None) -> Plan:
+def plan_install(places: ClientPaths, library: Path, url: str | None = None) -> InstallPlan:
     """With a `url`, the folder is to be a working copy of the library there."""
     if places.project == Path.home().resolve():
         raise EtudeError(
@@ -66,23 +66,23 @@ def plan_install(places: Places, library: Path, url: str | None = None) -> Plan:
     plan = _empty_plan(places, library)
     plan.url = url
     if url and shown(url) != shown(server_of(library) or ""):
-        plan.changes.append(Change(library, "add", f"a working copy of {shown(url)}"))
+        plan.changes.append(FileEdit(library, "add", f"a working copy of {shown(url)}"))
     elif library.exists():
         present = {path.name for path in exports_in(places.skills, library)}
         for name in for_client(_store_of(plan), places.skills):
             if standard_name(name) not in present and not (places.skills / name).exists():
-                plan.changes.append(Change(places.skills, "add", f"the skill {name}"))
+                plan.changes.append(FileEdit(places.skills, "add", f"the skill {name}"))
     else:
-        plan.changes.append(Change(library, "add", "an empty library"))
+        plan.changes.append(FileEdit(library, "add", "an empty library"))
     for event in EVENTS:
         _add_hook(plan, event)
     _add_server(plan)
     return plan
 
 
-def install(plan: Plan) -> None:
+def install(plan: InstallPlan) -> None:
     """The library comes first, so that no hook is ever without one."""
-    before, desk = _empty_plan(plan.places, plan.library), Desk(plan.library)
+    before, desk = _empty_plan(plan.places, plan.library), Spool(plan.library)
     store = _store_of(plan)
     if not before.is_installed:
         desk.write(plan.record, json.dumps(sorted(_present(before))))
@@ -93,7 +93,7 @@ def install(plan: Plan) -> None:
     prepare(store)
 
 
-def plan_uninstall(places: Places, library: Path) -> Plan:
+def plan_uninstall(places: ClientPaths, library: Path) -> InstallPlan:
     """`library` serves if the settings name none."""
     plan = _empty_plan(places, library)
     if not plan.is_installed:
@@ -104,21 +104,21 @@ def plan_uninstall(places: Places, library: Path) -> Plan:
     for hook in reversed(hooks):  # so that the positions of the others hold
         is_alone = len(plan.hooks.get(*hook.place[:-1])) == 1
         _remove(plan.hooks, hook.place[:3] if is_alone else hook.place, kept)
-    plan.changes += [Change(places.hooks, "remove", f"the {hook.event} hook") for hook in hooks]
+    plan.changes += [FileEdit(places.hooks, "remove", f"the {hook.event} hook") for hook in hooks]
     if is_etude(server):
         _remove(plan.servers, places.server_entry, kept)
-        plan.changes.append(Change(places.servers, "remove", "the MCP server etude"))
+        plan.changes.append(FileEdit(places.servers, "remove", "the MCP server etude"))
     for folder, is_edited in exports_in(places.skills, plan.library).items():
         if str(folder) in kept or (folder / STRATEGY_FILE).exists():
             continue  # `etude export` wrote it
         if is_edited:
             plan.notes.append(f"{folder} stays, since it was edited.")
         else:
-            plan.changes.append(Change(folder, "remove", f"the skill {folder.name}"))
+            plan.changes.append(FileEdit(folder, "remove", f"the skill {folder.name}"))
     return plan
 
 
-def uninstall(plan: Plan) -> None:
+def uninstall(plan: InstallPlan) -> None:
     kept, places = _before(plan), plan.places
     for file in (plan.hooks, plan.servers):
         if not file.is_changed:
@@ -134,18 +134,18 @@ def uninstall(plan: Plan) -> None:
         if str(folder) not in kept:
             with suppress(OSError):  # It is not empty
                 folder.rmdir()
-    (Desk(plan.library).folder / plan.record).unlink(missing_ok=True)
+    (Spool(plan.library).folder / plan.record).unlink(missing_ok=True)
 
 
-def _store_of(plan: Plan) -> Store:
+def _store_of(plan: InstallPlan) -> Store:
     return Library(plan.url or plan.library, NO_MODEL, workdir=plan.url and plan.library)._store
 
 
-def _empty_plan(places: Places, library: Path) -> Plan:
-    return Plan(places, library, SettingsFile(places.hooks), SettingsFile(places.servers))
+def _empty_plan(places: ClientPaths, library: Path) -> InstallPlan:
+    return InstallPlan(places, library, SettingsFile(places.hooks), SettingsFile(places.servers))
 
 
-def _add_hook(plan: Plan, event: str) -> None:
+def _add_hook(plan: InstallPlan, event: str) -> None:
     """One that is there keeps its place, and whatever else the person has set in it."""
     file, name = plan.hooks, EVENTS[event]
     words = [sys.executable, *COMMAND, "hook", name, "--library", str(plan.library)]
@@ -154,7 +154,7 @@ def _add_hook(plan: Plan, event: str) -> None:
     if old := next((hook for hook in hooks_in(file) if hook.event == event), None):
         if old.words != words:
             file.put((*old.place, "command"), command)
-            plan.changes.append(Change(file.path, "change", what, command))
+            plan.changes.append(FileEdit(file.path, "change", what, command))
         return
     # Clients allow a session's end a few seconds at most, and warn of a longer timeout.
     hook = {"type": "command", "command": command, "timeout": 3 if name == "end" else TIMEOUT}
@@ -162,38 +162,38 @@ def _add_hook(plan: Plan, event: str) -> None:
     groups = file.get("hooks", event)
     end = len(groups) if isinstance(groups, list) else 0
     file.put(("hooks", event, end), group | {"hooks": [hook]})
-    plan.changes.append(Change(file.path, "add", what, command))
+    plan.changes.append(FileEdit(file.path, "add", what, command))
 
 
-def _add_server(plan: Plan) -> None:
+def _add_server(plan: InstallPlan) -> None:
     file, place, project = plan.servers, plan.places.server_entry, plan.places.project or "."
     args = [*COMMAND, "mcp", "--library", str(plan.library), "--scope", f"project={project}"]
     new, old = {"command": sys.executable, "args": args}, file.get(*place)
     command, what = shlex.join([sys.executable, *args]), "the MCP server etude"
     if old is None:
         file.put(place, new)
-        plan.changes.append(Change(file.path, "add", what, command))
+        plan.changes.append(FileEdit(file.path, "add", what, command))
     elif not is_etude(old):
         plan.notes.append(f"{file.path} has an MCP server of yours named etude, which stays.")
     elif differing := [key for key in new if old.get(key) != new[key]]:
         for key in differing:
             file.put((*place, key), new[key])
-        plan.changes.append(Change(file.path, "change", what, command))
+        plan.changes.append(FileEdit(file.path, "change", what, command))
 
 
-def _remove(file: SettingsFile, place: Place, kept: set[str]) -> None:
+def _remove(file: SettingsFile, place: JsonPath, kept: set[str]) -> None:
     """With each list or table around it that is then empty, unless the person had it so."""
     file.remove(place)
     while (place := place[:-1]) and file.get(*place) in ([], {}) and _key(file, place) not in kept:
         file.remove(place)
 
 
-def _present(plan: Plan) -> set[str]:
+def _present(plan: InstallPlan) -> set[str]:
     """Of the folders, files, tables and lists that an installation may make."""
     places = plan.places
     paths = [*_folders(places), places.hooks, places.servers]
     paths += exports_in(places.skills, plan.library)
-    holders: list[tuple[SettingsFile, Place]] = [
+    holders: list[tuple[SettingsFile, JsonPath]] = [
         (plan.servers, places.server_entry[:1]),
         (plan.hooks, ("hooks",)),
         *((plan.hooks, ("hooks", event)) for event in EVENTS),
@@ -202,17 +202,17 @@ def _present(plan: Plan) -> set[str]:
     return keys | {str(path) for path in paths if path.exists()}
 
 
-def _before(plan: Plan) -> set[str]:
-    note = Desk(plan.library).read(plan.record)
+def _before(plan: InstallPlan) -> set[str]:
+    note = Spool(plan.library).read(plan.record)
     with suppress(ValueError, TypeError):
         return set(json.loads(note.text) if note else ())
     return set()
 
 
-def _folders(places: Places) -> list[Path]:
+def _folders(places: ClientPaths) -> list[Path]:
     """Inner ones first."""
     return [places.skills, places.skills.parent, places.folder]
 
 
-def _key(file: SettingsFile, place: Place) -> str:
+def _key(file: SettingsFile, place: JsonPath) -> str:
     return f"{file.path}: {'.'.join(map(str, place))}"

@@ -17,20 +17,20 @@ from etude.serve.coding.setup.diagnosis import (
     activity_of,
     problems_at,
 )
-from etude.serve.coding.spool import Desk, Step
+from etude.serve.coding.spool import Spool, SpoolStep
 from etude.skills.skill import Skill
 from etude.store.schema import episodes
 from etude.store.skills import load_skills, pending_proposals
 from etude.store.usage import Used, recent_uses
 
-MOST_USES = 200
+MAX_USES = 200
 
 
 @dataclass
-class Status:
+class SetupStatus:
     library: Path
     installations: list[Installation]
-    activity: dict[Step, Activity]
+    activity: dict[SpoolStep, Activity]
     queued: int
     is_learning: bool
     is_open: bool = False
@@ -44,10 +44,10 @@ class Status:
     problems: list[str] = field(default_factory=list)
 
 
-def status_of(library: Path, installations: list[Installation]) -> Status:
-    desk = Desk(library)
+def status_of(library: Path, installations: list[Installation]) -> SetupStatus:
+    desk = Spool(library)
     activity = {step: activity_of(desk, step) for step in STEPS}
-    status = Status(library, installations, activity, len(desk.queued()), is_learning(desk))
+    status = SetupStatus(library, installations, activity, len(desk.queued()), is_learning(desk))
     status.problems += [problem for one in installations for problem in one.problems]
     if not installations:
         status.problems.append(
@@ -65,14 +65,14 @@ def status_of(library: Path, installations: list[Installation]) -> Status:
     return status
 
 
-def _read_library(status: Status) -> None:
+def _read_library(status: SetupStatus) -> None:
     store = Library(status.library, NO_MODEL)._store
     with store.reading() as db:
         skills = load_skills(db)
         candidates = {skill.name for skill in skills if skill.state == "candidate"}
         status.waiting = sorted(candidates | pending_proposals(db))
         status.episodes = db.scalar(select(func.count()).select_from(episodes)) or 0
-        status.added = recent_uses(db, "hook", MOST_USES)
+        status.added = recent_uses(db, "hook", MAX_USES)
     status.lessons = [s for s in skills if (s.form, s.state) == ("strategy", "active")]
     status.is_open = True
     name = store.settings.embedder

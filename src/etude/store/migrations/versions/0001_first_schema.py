@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-from etude.store.columns import Embedding, Integer, Json, Text
+from etude.store.columns import Embedding, Integer, Json, StoredText
 
 revision = "0001"
 down_revision = None
@@ -54,12 +54,12 @@ def _episodes() -> None:
         _required("task"),
         _required("scope", Json),
         sa.Column("success", sa.Boolean),
-        sa.Column("judged_by", Text),
+        sa.Column("judged_by", StoredText),
         _required("tools"),
         _required("size", Integer),
         _required("body", sa.LargeBinary),
         _required("by_etude", sa.Boolean),
-        sa.Column("conversation", Text),
+        sa.Column("conversation", StoredText),
         _required("moment", sa.Float),
         _required("alike"),
     )
@@ -85,8 +85,8 @@ def _skills() -> None:
         _required("version", Integer),
         _required("state"),
         _required("state_set_by"),
-        sa.Column("learner", Text),
-        sa.Column("key", Text),
+        sa.Column("learner", StoredText),
+        sa.Column("key", StoredText),
         _required("held", sa.Boolean),
         _required("revision", Integer),
     )
@@ -111,7 +111,7 @@ def _skills() -> None:
     op.create_index("ix_provenance_episode", "provenance", ["episode"])
     seen = ("stamp", "digest", "record", "next_record", "problem")
     op.create_table(
-        "checkouts", _key("copy"), _key("name"), *(sa.Column(name, Text) for name in seen)
+        "checkouts", _key("copy"), _key("name"), *(sa.Column(name, StoredText) for name in seen)
     )
     op.create_table("learned_digests", _key("digest"))
 
@@ -167,7 +167,7 @@ def _studies() -> None:
         "studies",
         _key("id", Integer),
         *map(_required, ("learner", "scope_key", "episode")),
-        sa.Column("contrast", Text),
+        sa.Column("contrast", StoredText),
         _required("task"),
         _required("success", sa.Boolean),
         _required("findings", Json),
@@ -201,14 +201,14 @@ def _uses() -> None:
         _required("scope", Json),
         *map(_required, ("thread", "anchor")),
         _required("position", Integer),
-        sa.Column("episode", Text),
+        sa.Column("episode", StoredText),
         _required("withheld", sa.Boolean),
         _required("holdout", sa.Float),
         _required("calls", Json),
-        sa.Column("first_call", Text),
+        sa.Column("first_call", StoredText),
         _required("taken", sa.Float),
         _required("wrote", sa.Boolean),
-        sa.Column("ending", Text),
+        sa.Column("ending", StoredText),
         *(_required(name, sa.Float) for name in ("odds", "turns")),
         *(_required(name, Integer) for name in tokens),
         sa.ForeignKeyConstraint(
@@ -230,12 +230,12 @@ def _feedback() -> None:
         "feedback",
         _key("id", Integer),
         _required("at", sa.Float),
-        sa.Column("episode", Text),
-        sa.Column("skill", Text),
+        sa.Column("episode", StoredText),
+        sa.Column("skill", StoredText),
         sa.Column("version", Integer),
         _required("scope", Json),
         sa.Column("adopted", sa.Boolean),
-        sa.Column("said_by", Text),
+        sa.Column("said_by", StoredText),
         _required("note"),
         sa.ForeignKeyConstraint(["episode"], ["episodes.id"], ondelete="CASCADE"),
         sa.ForeignKeyConstraint(["skill"], ["skills.name"], ondelete="CASCADE"),
@@ -265,7 +265,7 @@ def _work() -> None:
         _required("is_derived", sa.Boolean),
         _required("progress", Json),
         sa.Column("result", sa.LargeBinary),
-        sa.Column("error", Text),
+        sa.Column("error", StoredText),
     )
     op.create_index("ix_jobs_root", "jobs", ["root"])
 
@@ -277,9 +277,9 @@ def _of_a_version(table: str, *columns: sa.Column[Any]) -> None:
     op.create_table(table, _key("skill"), _key("version", Integer), *columns, version)
 
 
-def _key(name: str, kind: Kind = Text) -> sa.Column[Any]:
+def _key(name: str, kind: Kind = StoredText) -> sa.Column[Any]:
     return sa.Column(name, kind, primary_key=True)
 
 
-def _required(name: str, kind: Kind = Text) -> sa.Column[Any]:
+def _required(name: str, kind: Kind = StoredText) -> sa.Column[Any]:
     return sa.Column(name, kind, nullable=False)

@@ -22,23 +22,23 @@ from etude.match.slots import place_of
 from etude.skills.program import Program
 from etude.text.lexicon import CAUTION, words_among
 from etude.text.values import NUMBER, kinds_in, to_number
-from etude.verify.cases import Case, parse_call, written
+from etude.verify.cases import ProgramCase, parse_call, written
 
-MOST_QUESTIONS = 24
+MAX_QUESTIONS = 24
 MAX_REQUEST = 1000  # characters. A longer one is not matched against a wording
-MOST_TEXTS = 4  # in one wording. More could take long to match
+MAX_TEXTS = 4  # in one wording. More could take long to match
 TEXT = ".{1,120}"
 REPLY_TOKENS = 300
 
 
-class Binding(BaseModel):
+class BoundCall(BaseModel):
     call: str | None
 
 
 class Wordings:
     """Requests whose calls are known, and those that differ from one only in its values."""
 
-    def __init__(self, cases: Iterable[Case]) -> None:
+    def __init__(self, cases: Iterable[ProgramCase]) -> None:
         self._known: dict[str, Call] = {}
         self._wordings: dict[str, _Wording] = {}
         for case in cases:
@@ -61,7 +61,7 @@ class Binder:
     def __init__(
         self,
         entry: Program,
-        cases: Sequence[Case],
+        cases: Sequence[ProgramCase],
         models: Models | None,
         source: str,
         tools: Signatures,
@@ -75,14 +75,14 @@ class Binder:
         """None if the program is not for this request, or if no model can say."""
         if call := self._wordings.call_for(request):
             return call
-        if request not in self._asked and len(self._asked) < MOST_QUESTIONS:
+        if request not in self._asked and len(self._asked) < MAX_QUESTIONS:
             self._asked[request] = call = self._ask(request, source)
             if call:
                 self._wordings.add(request, call)
         return call
 
     def _ask(self, request: str, source: str | None) -> Call | None:
-        def check(reply: Binding | Text) -> str | None:
+        def check(reply: BoundCall | Text) -> str | None:
             call = self._parsed(reply, request)
             return call if isinstance(call, str) else None
 
@@ -103,9 +103,9 @@ class Binder:
             asked = [plain.only_asked(request)]
             return plain.question(asked, self._tools, [function], models.prompt_tokens)
         data = {"function": function, "example": f"{example}\n{written(call)}", "request": request}
-        return Question("bind", "learner", data, Binding, max_tokens=REPLY_TOKENS)
+        return Question("bind", "learner", data, BoundCall, max_tokens=REPLY_TOKENS)
 
-    def _parsed(self, reply: Binding | Text, request: str) -> Call | str | None:
+    def _parsed(self, reply: BoundCall | Text, request: str) -> Call | str | None:
         if (text := plain.call_in(reply.root) if isinstance(reply, Text) else reply.call) is None:
             return None
         example, known = self._example
@@ -158,7 +158,7 @@ class _Wording:
 def _wording_of(request: str, call: Call) -> _Wording | None:
     values = call.arguments.values()
     are_apart = len(set(map(repr, values))) == len(values)  # or nothing shows which stands where
-    if not are_apart or sum(isinstance(value, str) for value in values) > MOST_TEXTS:
+    if not are_apart or sum(isinstance(value, str) for value in values) > MAX_TEXTS:
         return None
     places: dict[tuple[int, int], str] = {}
     for name, value in call.arguments.items():

@@ -37,19 +37,19 @@ commands.add_typer(group, name="episodes")
 SHOWN = 400  # characters of each text, without --full
 
 
-class OutcomeFilter(StrEnum):
+class OutcomeChoice(StrEnum):
     success = "success"
     failure = "failure"
     unknown = "unknown"
 
 
-SUCCESS = {OutcomeFilter.success: True, OutcomeFilter.failure: False, OutcomeFilter.unknown: None}
+SUCCESS = {OutcomeChoice.success: True, OutcomeChoice.failure: False, OutcomeChoice.unknown: None}
 OUTCOMES = {success: outcome.value for outcome, success in SUCCESS.items()}
 JUDGES = {"model": "a model", "log": "the log", "check": "a check", "person": "a person"}
 
 EpisodeIdArgument = Annotated[str, typer.Argument(help="An episode's id, or its first characters.")]
 OutcomeOption = Annotated[
-    OutcomeFilter | None,
+    OutcomeChoice | None,
     typer.Option(help="Only those that ended so: success, failure or unknown."),
 ]
 ToolOption = Annotated[
@@ -65,7 +65,7 @@ SkillOption = Annotated[
 
 @dataclass(frozen=True)
 class Filters:
-    outcome: OutcomeFilter | None
+    outcome: OutcomeChoice | None
     tool: str | None
     task: str | None
     skill: str | None
@@ -143,7 +143,7 @@ def show(
 @group.command("outcome")
 def set_outcome(
     ids: Annotated[list[str], typer.Argument(help="Episodes' ids, or their first characters.")],
-    outcome: Annotated[Outcome, typer.Argument(help="success, failure or unknown.")],
+    outcome: Annotated[OutcomeChoice, typer.Argument(help="success, failure or unknown.")],
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:

@@ -78,7 +78,7 @@ def revise(
     environment: Annotated[
         str | None,
         typer.Option(
-            metavar="MODULE:OBJECT", help="RevisionTest edits there, and not by replaying."
+            metavar="MODULE:OBJECT", help="Test edits there, and not by replaying."
         ),
     ] = None,
     model: ModelOption = None,

@@ -111,6 +111,16 @@ RECORDS = {
         {"billed": [30, 40], "ordered": [30, 40]},
         {"billed": [30, 45], "ordered": [30, 40]},
     ),
+    "a timeline": (
+        lambda n, id: {"log": [f"Paid {id}", f"Packed in box {n}"]},
+        {"log": ["Paid 3333", "Packed in box 7"]},
+        {"log": ["Paid 3333", "Packed in box 7", "Refunded 3333"]},
+    ),
+    "it was always long ago": (
+        lambda n, id: {"last_credit": f"2026-{1 + n % 10:02}-15"},
+        {"last_credit": "2026-11-01"},
+        {"last_credit": "2026-12-31"},
+    ),
     "a Unix time": (
         lambda n, id: {"delivered": NOON - DAY * (1 + n % 25) - n},
         {"delivered": NOON - 10 * DAY},
@@ -337,3 +347,25 @@ def test_the_latest_of_several_time_zones_is_the_latest_moment():
     listed = orders("2026-03-21T01:00:00+09:00", "2026-03-20T20:00:00-08:00")
     made = writes(learned(runs), "Cancel the latest order of 3333", list_orders=listed)
     assert made == [("cancel", {"id": "O-120"})]
+
+
+def test_two_reads_with_one_tool_are_two_records():
+    def moved(n, source, target):
+        steps = [
+            ("get_account", {"id": id}, {"id": id, "balance": balance})
+            for id, balance in [(source, 20.5 + 9 * n), (target, 300.5 - 9 * n)]
+        ]
+        move = {"source": source, "target": target, "amount": 10 + 8 * n}
+        return run(
+            "Move ${amount} from {source} to {target}".format(**move), *steps, ("move", move, OK)
+        )
+
+    library = learned(moved(n, f"A-{id}", f"A-{id + 5000}") for n, id in enumerate(IDS))
+    balances, made = {"A-1111": 150.5, "A-2222": 50.5}, []
+    tools = {
+        "get_account": lambda id: {"id": id, "balance": balances[id]},
+        "move": lambda **arguments: made.append(arguments) or OK,
+    }
+    assert library.solve("Move $100 from A-2222 to A-1111", tools).status == "handed_back"
+    library.run("move", tools, source="A-1111", target="A-2222", amount=100)
+    assert made == [{"source": "A-1111", "target": "A-2222", "amount": 100}]

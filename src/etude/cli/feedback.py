@@ -77,9 +77,7 @@ def revise(
     ] = None,
     environment: Annotated[
         str | None,
-        typer.Option(
-            metavar="MODULE:OBJECT", help="Test edits there, and not by replaying."
-        ),
+        typer.Option(metavar="MODULE:OBJECT", help="Test edits there, and not by replaying."),
     ] = None,
     model: ModelOption = None,
     library: LibraryOption = DEFAULT_LIBRARY,

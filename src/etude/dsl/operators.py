@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from etude.dsl import functions as f
 from etude.dsl.functions import Value, as_list, as_number, as_text
+from etude.dsl.terms import EXACT
 from etude.text.dates import READINGS
 from etude.text.extraction import FORMS, cells
 from etude.text.values import CHUNK
@@ -40,7 +41,7 @@ def _flat(lists: Value) -> list[Value]:
 
 
 def _sum(items: Value) -> Value:
-    return as_number(sum(map(as_number, as_list(items))))
+    return round(as_number(sum(map(as_number, as_list(items)))), EXACT)
 
 
 OPERATORS = {

@@ -1,6 +1,7 @@
 """From a conversation to the pipeline that answers it, and that pipeline's next move."""
 
 import hashlib
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -26,7 +27,7 @@ from etude.skills.pipeline import Pipeline, steps_in
 from etude.skills.request import Asides
 from etude.text.lexicon import CAUTION, words_among
 from etude.text.tokens import tokenize
-from etude.text.values import is_distinctive
+from etude.text.values import EMAIL, is_distinctive
 from etude.tools.policy import Policy
 
 MAX_READS_AHEAD = 20
@@ -411,7 +412,8 @@ def _is_qualified(turns: Sequence[Turn]) -> bool:
 
 def _is_more_than_a_greeting(text: str) -> bool:
     """Such as a summary of earlier turns, which may tell of a write."""
-    return any(map(str.isdigit, text)) or len(tokenize(text)) > MAX_GREETING
+    has_a_number = any(map(str.isdigit, re.sub(EMAIL, "", text)))
+    return has_a_number or len(tokenize(text)) > MAX_GREETING
 
 
 def _awaits_the_model(last: Turn) -> bool:

@@ -9,7 +9,7 @@ from etude.dsl.terms import PICKS, Expr, Term, expr, field_name, is_op, negation
 from etude.episodes.episode import Call
 from etude.runtime.checks import HEADROOM, leaves, sign_of
 from etude.runtime.preconditions import as_structure, given_in
-from etude.skills.pipeline import AmountRange, RecordShape
+from etude.skills.pipeline import AmountRange, RecordShape, Step
 from etude.synth.preconditions.labels import (
     amounts_with_labels,
     labels_in_lists,
@@ -19,7 +19,7 @@ from etude.synth.preconditions.labels import (
     words_with_labels,
 )
 from etude.synth.preconditions.lists import among_the_chosen, equal_lists, within_lists
-from etude.synth.preconditions.memberships import memberships
+from etude.synth.preconditions.memberships import memberships, rows_named
 from etude.synth.preconditions.relations import (
     FEW_VALUES,
     equalities,
@@ -100,7 +100,7 @@ def _where_given(
 
 
 def records(
-    table: Table, rows: Rows, guard: Term, tasks: Sequence[str], mixed: Collection[str]
+    table: Table, rows: Rows, step: Step, tasks: Sequence[str], mixed: Collection[str]
 ) -> tuple[RecordShape, ...]:
     """Return the shapes of the results and items that the write rests on, as they were before it.
 
@@ -110,10 +110,11 @@ def records(
     if len({tasks[table.rows[row].example] for row in rows}) < ENOUGH_TASKS:
         return ()
     # A threshold stands in one place, so that a person can move it.
-    tested = (part.args[0] for part in walk(guard) if part.op == "above")
+    tested = (part.args[0] for part in walk(step.when) if part.op == "above")
     limited = {field_name(part) for term in tested for part in walk(term)}
     found = []
-    for column in (*table.objects, *table.lists, *table.columns):
+    named = rows_named(table, rows, list(step.arguments.values()))
+    for column in (*table.objects, *table.lists, *table.columns, *named):
         term, values = column.term, [column.values[row] for row in rows]
         is_an_item = is_op(term, "item", *PICKS) and all(map(_is_a_record, values))
         is_mixed = is_op(term, "result") and term.name in mixed

@@ -8,7 +8,7 @@ from etude.dsl.terms import Expr, Term, expr, is_op, negation, walk
 from etude.synth.preconditions.relations import FEW_VALUES, are_of_a_kind, is_observed
 from etude.synth.preconditions.shapes import ENOUGH_TASKS
 from etude.synth.predicates import Rows
-from etude.synth.values.column import Column
+from etude.synth.values.column import MISSING, Column
 from etude.synth.values.table import Table, value_in
 from etude.text.values import is_distinctive
 
@@ -24,8 +24,8 @@ def memberships(table: Table, rows: Rows, arguments: Sequence[Term]) -> Iterator
     collections = [
         column
         for column in (*table.lists, *filter(_is_a_text_result, table.columns))
-        if not column.cost and is_op(column.term, "get", "result", "entries")
-        if is_observed(column, rows)
+        if not column.cost and is_op(column.term, "get", "result", "entries", "pages", "rounds")
+        if all(column.values[row] is not MISSING for row in rows)
     ]
     for whole in collections:
         absent = [
@@ -39,6 +39,21 @@ def memberships(table: Table, rows: Rows, arguments: Sequence[Term]) -> Iterator
             outside = [key for key in (*subjects, *fields) if whole.term not in walk(key.term)]
             yield from _among_items(table, rows, whole, [k for k in outside if k not in absent])
             yield from _outside_intervals(table, rows, whole, subjects)
+
+
+def rows_named(table: Table, rows: Rows, arguments: Sequence[Term]) -> Iterator[Column]:
+    """Yield the one item of each list that a value of the request or the write always named."""
+    subjects, _ = _keys(table, rows, arguments)
+    for whole in table.lists:
+        if whole.cost or not is_observed(whole, rows):
+            continue
+        inner, items = table.items(whole), items_in(table, rows, whole)
+        keys = (key for key in subjects if whole.term not in walk(key.term))
+        for field, key in product((field for field in inner.own if not field.cost), keys):
+            holding = [row for at, row in items if field.meanings[at] == key.meanings[row]]
+            if sorted(holding) == sorted(rows) and len(items) > len(rows):
+                term = expr("only", whole.term, inner.item, expr("equal", field.term, key.term))
+                yield Column(term, [value_in(term, row) for row in table.rows])
 
 
 def _keys(table: Table, rows: Rows, arguments: Sequence[Term]) -> tuple[list[Column], list[Column]]:

@@ -17,7 +17,7 @@ from etude.synth.preconditions.shapes import ENOUGH_TASKS, is_counter
 from etude.synth.predicates import Rows
 from etude.synth.values.column import MISSING, Column
 from etude.synth.values.table import Table, value_in
-from etude.text.tokens import stems
+from etude.text.tokens import has_han, stems
 
 FEW_VALUES = 3
 MAX_LEADING_WORDS = 2
@@ -189,7 +189,7 @@ def _always_ends_in(column: Column, slot: Column, rows: Rows) -> bool:
     if len(slot.distinct) <= FEW_VALUES or not is_observed(column, rows):
         return False
     pairs = ((str(column.values[row]), str(slot.values[row])) for row in rows)
-    return all(len(end) > 2 and ends_with(whole, end) for whole, end in pairs)
+    return all((len(end) > 2 or has_han(end)) and ends_with(whole, end) for whole, end in pairs)
 
 
 def _always_has_the_words(column: Column, slot: Column, rows: Rows) -> bool:

@@ -36,8 +36,8 @@ from etude.runtime.preconditions import (
 )
 from etude.skills.preconditions import Invariant, Range, Shape
 from etude.synth.costs import MIN_TASKS_SHARING
-from etude.text.tokens import has_han, stems, words
-from etude.text.values import day_in
+from etude.text.tokens import HAN, has_han, stems, words
+from etude.text.values import DATE, day_in
 from etude.tools.policy import LIBRARY_TOOLS
 
 FEW_LABELS = 8
@@ -51,6 +51,8 @@ MAX_RARE_FORMS = 0.02
 ENOUGH_NUMBERS = 24
 """A range is widened at each end by its own width, or by twice that if there were fewer."""
 DAYS_OF_SLACK = 2
+LONG_AGO = 5
+"""What was always this many days old, as the last reminder was, may not be of today."""
 ENOUGH_TASKS = 12
 """To take "never empty" for a rule."""
 MIN_PROSE_WORDS = 4
@@ -155,7 +157,7 @@ def _about_values(samples: Sequence[_Sample], path: str, is_rare: bool) -> dict[
         return {}
     repeating = {one.task for one in samples if _repeats_the_request(one)}
     is_asked_about = 2 * len(repeating) > _tasks(samples) and len(_tasks_by(samples)) > 1
-    if all(day_in(one.value) for one in samples):
+    if all(day_in(one.value) and not _goes_on_in_words(one.value) for one in samples):
         return _about_dates(samples)
     if not is_asked_about and (closed := _closed_set(samples)):
         return closed
@@ -170,6 +172,12 @@ def _about_values(samples: Sequence[_Sample], path: str, is_rare: bool) -> dict[
         }
     texts = [one for one in samples if isinstance(one.value, str)]
     return _about_texts(texts, path, is_rare) if texts else {}
+
+
+def _goes_on_in_words(value: Value) -> bool:
+    """Return whether a text that opens with a date is more than one, as a line of a log is."""
+    rest = re.sub(DATE, "", str(value), count=1)
+    return bool(re.search(rf" [A-Z]?[a-z]{{3}}|[{HAN}]{{3}}", rest))
 
 
 def _closed_set(samples: Sequence[_Sample]) -> dict[str, Any]:
@@ -230,13 +238,13 @@ def _about_dates(samples: Sequence[_Sample]) -> dict[str, Any]:
     slack = _slack(ages) + DAYS_OF_SLACK
     if len({one.value for one in samples}) <= MAX_OTHER_VALUES < len(samples) and min(ages) > 1:
         return {"age": (0, None)}  # a fixed day, which only grows older
+    youngest, oldest = min(ages) - slack, max(ages) + slack
     # What was always past must not be ahead, nor the reverse. A day's grace is for time zones.
-    return {
-        "age": (
-            max(min(ages) - slack, -1) if min(ages) >= 0 else min(ages) - slack,
-            min(max(ages) + slack, 0) if max(ages) < 0 else max(ages) + slack,
-        )
-    }
+    if min(ages) >= 0:
+        youngest = max(youngest, min(ages) // 2 if min(ages) >= LONG_AGO else -1)
+    if max(ages) < 0:
+        oldest = min(oldest, 0)
+    return {"age": (youngest, oldest)}
 
 
 def _about_texts(samples: Sequence[_Sample], path: str, is_rare: bool) -> dict[str, Any]:
@@ -253,7 +261,11 @@ def _about_texts(samples: Sequence[_Sample], path: str, is_rare: bool) -> dict[s
     are_remarks = 2 * sum(map(_is_a_remark, texts)) > len(texts)
     # A phrase that every record has, such as "blue rug", is more likely a name than a remark.
     is_a_note = are_remarks and (is_rare or len(texts) < len(samples))
-    return {"longest": longest} | (_about_prose(samples, is_rare) if is_a_note else {})
+    # Lines with values in them, such as a timeline's, come from templates.
+    has_values = max(spaced) > 1 and any(map(str.isdigit, "".join(texts)))
+    if is_a_note or (has_values and path.endswith("[]")):
+        return {"longest": longest} | _about_prose(samples, is_rare)
+    return {"longest": longest} | (_about_telling_words(samples) if max(spaced) > 1 else {})
 
 
 def _always_said(samples: Sequence[_Sample]) -> tuple[str, ...]:
@@ -283,13 +295,21 @@ def _about_prose(samples: Sequence[_Sample], is_rare: bool) -> dict[str, Any]:
         return {"words": tuple(sorted(known)), "novelty": math.ceil(100 * novelty) / 100}
     if is_rare:
         return {"words": tuple(sorted(known)), "novelty": 0}
+    return _about_telling_words(samples)
+
+
+def _about_telling_words(samples: Sequence[_Sample]) -> dict[str, Any]:
+    """Texts that hardly ever denied, put off or said "done" may not begin to."""
     telling = [
-        {word for word in own if is_telling(word, sample.given)}
-        for sample, own in zip(samples, said, strict=True)
+        {word for word in own_words(sample.value, sample.given) if is_telling(word, sample.given)}
+        for sample in samples
     ]
-    cautious = sum(bool(own - known) for own in telling)
-    if len(said) >= ENOUGH_TASKS and cautious <= MAX_RARE_CAUTION * len(said):
-        return {"words": tuple(sorted(known & set().union(*telling))), "novelty": 1}
+    pairs = zip(samples, telling, strict=True)
+    tasks = _tasks_by(sample._replace(value=word) for sample, own in pairs for word in own)
+    known = {word for word in tasks if len(tasks[word]) >= MIN_TASKS_SHARING}
+    unusual = sum(bool(own - known) for own in telling)
+    if len(samples) >= ENOUGH_TASKS and unusual <= MAX_RARE_CAUTION * len(samples):
+        return {"words": tuple(sorted(known)), "novelty": 1}
     return {}
 
 

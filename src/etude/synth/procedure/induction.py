@@ -348,9 +348,7 @@ class _Induction:
         tasks = [example.task for example in self.examples]
         limits = {
             "expects": expects,
-            "records": records(
-                table, sound, step.when, tasks, self._read_at_other_times(len(sound))
-            ),
+            "records": records(table, sound, step, tasks, self._read_at_other_times(len(sound))),
             "amounts": amounts(calls),
             "most_seen": max(times.values()),
         }

@@ -122,7 +122,9 @@ def place_read(
         return None
     chains = _chains(best, waiting)
     calls = {row: [move.call for move in chain] for row, chain in chains.items()}
-    if again := learn_again(block.table, name, calls):
+    again = learn_again(block.table, name, calls)
+    # A second read for another value of the request is no further page.
+    if again and not any(is_op(term, "slot") for term in again.arguments.values()):
         best.moves, best.again = chains, again
     best.guard = block.guard_for(list(best.moves))
     return best

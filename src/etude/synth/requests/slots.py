@@ -240,7 +240,7 @@ def _vote(
         (position, name)
         for example in alike
         for position, span in enumerate(example.spans)
-        for name in {role_of[label] for label in span.labels if label in role_of}
+        for name in _roles_of(span, role_of)
     )
     names = [""] * len(alike[0].spans)
     ambiguous = False
@@ -256,6 +256,13 @@ def _vote(
             ambiguous |= bool(names[position])
             names[position] = names[position] or name
     return names, ambiguous
+
+
+def _roles_of(span: Span, role_of: dict[Label, str]) -> set[str]:
+    """Return its roles by the most trusted of its labels. A result may echo any value."""
+    labels = [label for label in span.labels if label in role_of]
+    passed = [label for label in labels if label.source != "result"]
+    return {role_of[label] for label in passed or labels}
 
 
 def _always_equal(alike: list[Example], one: int, other: int) -> bool:

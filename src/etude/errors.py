@@ -10,7 +10,7 @@ class EtudeError(Exception):
 
 
 def explained(error: OSError, place: object) -> EtudeError:
-    """For a folder of Etude's that it cannot use."""
+    """Return the error to show for a folder of Etude's that it cannot use."""
     is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
     advice = (
         "Free some space on that disk" if is_full else "Make that folder and its files writable"
@@ -20,7 +20,7 @@ def explained(error: OSError, place: object) -> EtudeError:
 
 @contextmanager
 def needing_extra(extra: str, feature: str) -> Iterator[None]:
-    """Around the imports that an extra brings, so that a missing one names the extra."""
+    """Turn an ImportError in the block into an EtudeError that names the extra to install."""
     try:
         yield
     except ImportError as error:

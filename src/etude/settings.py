@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from tomlkit.exceptions import TOMLKitError
 
 from etude.errors import EtudeError
+from etude.text.decoding import decode_text
 
 FORMAT = 1
 FILE_NAME = "etude.toml"
@@ -30,7 +31,7 @@ may_write = []
 
 
 def split_globs(value: str | Iterable[str]) -> tuple[str, ...]:
-    """Globs as people type them: a list, or one text with commas."""
+    """Return globs from how people type them: a list, or one text with commas."""
     texts = [value] if isinstance(value, str) else value
     return tuple(glob for text in texts for glob in re.split(r"[\s,，]+", text) if glob)
 
@@ -141,7 +142,8 @@ def load_settings(folder: Path) -> Settings:
 
 
 def parse_settings(text: str, path: str) -> Settings:
-    values = _document(text, path).unwrap()
+    """Return the settings in TOML text, or raise EtudeError naming `path` and the setting."""
+    values = _parse_toml(text, path).unwrap()
     written_as = values.get("format", FORMAT)
     if isinstance(written_as, int) and written_as > FORMAT:
         raise EtudeError(
@@ -169,26 +171,29 @@ def save_settings(folder: Path, **changes: object) -> None:
 
 
 def changed_settings(text: str, changes: Mapping[str, object], path: str = FILE_NAME) -> str:
-    document = _document(text, path)
+    """Return the TOML text with these changes, keeping its comments and layout."""
+    document = _parse_toml(text, path)
     document.update(changes)
     return tomlkit.dumps(document)
 
 
 def settings_text(path: Path) -> str:
+    """Return the text of a settings file, or the template if there is no such file."""
     try:
-        return path.read_text(encoding="utf-8-sig") if path.exists() else TEMPLATE
+        return decode_text(path.read_bytes()) if path.exists() else TEMPLATE
     except UnicodeDecodeError:
         raise EtudeError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def write_settings(folder: Path, text: str) -> None:
+    """Replace a library's settings file, by renaming so that nobody sees it half written."""
     folder.mkdir(parents=True, exist_ok=True)
     draft = folder / f"{FILE_NAME}.new"
     draft.write_text(text, encoding="utf-8")
     draft.replace(folder / FILE_NAME)
 
 
-def _document(text: str, path: str) -> tomlkit.TOMLDocument:
+def _parse_toml(text: str, path: str) -> tomlkit.TOMLDocument:
     try:
         return tomlkit.parse(text)
     except TOMLKitError as error:

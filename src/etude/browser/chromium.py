@@ -32,9 +32,12 @@ _UNTIL_STILL = """limit => new Promise(resolve => {
 
 
 def find_chromium(given: str | None = None) -> str:
+    """Return the path of the Chromium that is given, set in the environment, or on PATH."""
     wanted = given or os.environ.get(SETTING)
-    if found := next(filter(None, map(shutil.which, [wanted] if wanted else PROGRAMS)), None):
-        return found
+    candidates = (wanted,) if wanted else PROGRAMS
+    for program in candidates:
+        if found := shutil.which(program):
+            return found
     where = f"at {wanted}" if wanted else "on PATH"
     raise EtudeError(f"There is no Chromium {where}. Install it, or set {SETTING} to its path.")
 
@@ -59,7 +62,7 @@ class Chromium:
         """What happened besides the action itself, for the agent to hear of."""
         self._loading: set[Request] = set()
         self._context.set_default_timeout(1000 * seconds)
-        self._context.on("dialog", self._answer)
+        self._context.on("dialog", self._answer_dialog)
         self._context.on("request", lambda request: self._loading.add(request))
         self._context.on("requestfinished", lambda request: self._loading.discard(request))
         self._context.on("requestfailed", lambda request: self._loading.discard(request))
@@ -83,7 +86,7 @@ class Chromium:
                     return
         self._loading.clear()  # a stream that never ends must not delay every action
 
-    def _answer(self, dialog: "Dialog") -> None:
+    def _answer_dialog(self, dialog: "Dialog") -> None:
         if self.accepts_dialogs or dialog.type in ("alert", "beforeunload"):
             self.notes.append(f"The page said: {dialog.message}")
             dialog.accept()

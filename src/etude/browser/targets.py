@@ -36,7 +36,7 @@ class Target:
 
     def __str__(self) -> str:
         within = f" within {quoted(self.within)}" if self.within else ""
-        return _described(self.role or ("field" if self.among else "element"), self.name) + within
+        return _describe(self.role or ("field" if self.among else "element"), self.name) + within
 
 
 def quoted(text: str) -> str:
@@ -44,15 +44,20 @@ def quoted(text: str) -> str:
 
 
 def tree_of(page: "Page") -> list[dict[str, Any]]:
-    tree: list[dict[str, Any]] = json.loads(page.evaluate(f"JSON.stringify({_view()}.tree())"))
+    tree: list[dict[str, Any]] = json.loads(
+        page.evaluate(f"JSON.stringify({_page_script()}.tree())")
+    )
     return tree
 
 
 def element_for(page: "Page", target: Target, patience: float) -> "ElementHandle":
-    """One that is not there yet is waited for. One of several is never guessed at."""
+    """Return the one element that fits the target, or raise EtudeError.
+
+    One that is not there yet is waited for. One of several is never guessed at.
+    """
     deadline = time.monotonic() + patience
     script = f"""target => {{
-      const {{found, others}} = {_view()}.find(target);
+      const {{found, others}} = {_page_script()}.find(target);
       const chosen = target.nth ? found[target.nth - 1] : found.length === 1 && found[0];
       const brief = nodes => nodes.map(node => [node.role, node.name]);
       return chosen ? chosen.element : {{found: brief(found), others: brief(others)}};
@@ -63,35 +68,38 @@ def element_for(page: "Page", target: Target, patience: float) -> "ElementHandle
             return element
         seen = handle.json_value()
         if seen["found"] or time.monotonic() > deadline:
-            raise EtudeError(_why_not(target, seen["found"], seen["others"]))
+            raise EtudeError(_explain_no_match(target, seen["found"], seen["others"]))
         page.wait_for_timeout(100)
 
 
-def _why_not(target: Target, found: list[list[str]], others: list[list[str]]) -> str:
+def _explain_no_match(target: Target, found: list[list[str]], others: list[list[str]]) -> str:
     if found and target.nth:
         return f"There is no {target} number {target.nth}: the page has {len(found)}."
     if found:
         return (
-            f"The {target} is ambiguous, so nothing was done. It could be: {_listed(found)}. "
+            f"The {target} is ambiguous, so nothing was done. It could be: {_describe_all(found)}. "
             "Add `name` or `role`, `within` (a text in the same row or section), or `nth`."
         )
     close = get_close_matches(target.name, {name for _, name in others}, cutoff=0.5)
-    near = [one for one in others if target.name and (one[1] in close or target.name in one[1])]
-    near = near or [one for one in others if one[0] == target.role or target.among]
-    return f"There is no {target}. " + (
-        f"The nearest are: {_listed(near)}." if near else "Call read_page to see what there is."
-    )
+    near = []
+    if target.name:
+        near = [[role, name] for role, name in others if name in close or target.name in name]
+    if not near:
+        near = [[role, name] for role, name in others if role == target.role or target.among]
+    if near:
+        return f"There is no {target}. The nearest are: {_describe_all(near)}."
+    return f"There is no {target}. Call read_page to see what there is."
 
 
-def _listed(nodes: list[list[str]]) -> str:
+def _describe_all(nodes: list[list[str]]) -> str:
     more = f", and {len(nodes) - MAX_LISTED} more" if len(nodes) > MAX_LISTED else ""
-    return ", ".join(_described(role, name[:80]) for role, name in nodes[:MAX_LISTED]) + more
+    return ", ".join(_describe(role, name[:80]) for role, name in nodes[:MAX_LISTED]) + more
 
 
-def _described(role: str, name: str) -> str:
+def _describe(role: str, name: str) -> str:
     return f"{role} {quoted(name)}" if name else role
 
 
 @cache
-def _view() -> str:
+def _page_script() -> str:
     return f"({files('etude.browser').joinpath('page.js').read_text(encoding='utf-8')})()"

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 MAX_TREE = 40_000  # characters
+MAX_OPTIONS_SHOWN = 30
 
 _TYPED_INTO = (
     "textarea, [contenteditable], input:not([type=button], [type=submit], [type=reset], "
@@ -65,7 +66,9 @@ class Browser:
 
     def evaluate(self, script: str, argument: object = None) -> Any:
         """Run JavaScript in the page, to set up or check a task. Agents are not given this."""
-        return self._with(lambda chromium: _opened(chromium).evaluate(script, argument))
+        return self._in_browser_thread(
+            lambda chromium: _current_page(chromium).evaluate(script, argument)
+        )
 
     def open_page(self, url: str) -> dict[str, Any]:
         """Go to an http or https address, and read the page."""
@@ -78,7 +81,7 @@ class Browser:
                 raise EtudeError(f"{url} answered with status {response.status}.")
             chromium.settle()
 
-        self._with(go)
+        self._in_browser_thread(go)
         return self.read_page()
 
     def read_page(self, within: str = "") -> dict[str, Any]:
@@ -88,12 +91,12 @@ class Browser:
         """
 
         def read(chromium: Chromium) -> dict[str, Any]:
-            page = _opened(chromium)
-            tree, left = _fitted(_having(tree_of(page), within.casefold()), MAX_TREE)
+            page = _current_page(chromium)
+            tree, left = _truncate_tree(_filter_tree(tree_of(page), within.casefold()), MAX_TREE)
             note = {"note": "The rest is left out. Use `within` to read it."} if left < 0 else {}
             return {"title": page.title(), "url": page.url, "elements": tree, **note}
 
-        return self._with(read)
+        return self._in_browser_thread(read)
 
     def click(
         self,
@@ -136,13 +139,13 @@ class Browser:
         """Choose an option of a drop-down, or several of a list box. It is found as for click."""
 
         def choose(element: "ElementHandle") -> None:
-            wanted = [str(one) for one in (option if isinstance(option, list) else [option])]
+            wanted = [str(label) for label in (option if isinstance(option, list) else [option])]
             labels, takes_many = element.evaluate(
                 "list => [[...list.options].map(option => option.label), list.multiple]"
             )
             if len(wanted) != 1 and not takes_many:
                 raise EtudeError("This list takes exactly one option.")
-            element.select_option(index=[_place_of(one, labels) for one in wanted])
+            element.select_option(index=[_option_index(label, labels) for label in wanted])
 
         return self._act(Target(name, "", within, nth, "select"), choose)
 
@@ -157,7 +160,7 @@ class Browser:
 
     def _change(self, action: Callable[["Page"], None], confirm: bool = False) -> str:
         def change(chromium: Chromium) -> str:
-            page = _opened(chromium)
+            page = _current_page(chromium)
             before, chromium.notes, chromium.accepts_dialogs = page.url, [], confirm is True
             try:
                 action(page)
@@ -165,11 +168,12 @@ class Browser:
             finally:
                 chromium.accepts_dialogs = False
             moved = chromium.page.url.partition("#")[0] != before.partition("#")[0]
-            return " ".join(["Done.", *["Another page is open."] * moved, *chromium.notes])
+            outcome = "Done. Another page is open." if moved else "Done."
+            return " ".join([outcome, *chromium.notes])
 
-        return self._with(change)
+        return self._in_browser_thread(change)
 
-    def _with(self, work: Callable[[Chromium], T]) -> T:
+    def _in_browser_thread(self, work: Callable[[Chromium], T]) -> T:
         def run() -> T:
             try:
                 self._started = self._started or Chromium(*self._settings)
@@ -177,19 +181,22 @@ class Browser:
             except Exception as error:
                 if not type(error).__module__.startswith("playwright"):
                     raise
-                raise EtudeError(_explained(str(error))) from None
+                raise EtudeError(_explain_failure(str(error))) from None
 
         return self._thread.submit(run).result()
 
 
-def _opened(chromium: Chromium) -> "Page":
+def _current_page(chromium: Chromium) -> "Page":
     if chromium.page.url == "about:blank":
         raise EtudeError("No page is open. Call open_page first.")
     return chromium.page
 
 
-def _explained(message: str) -> str:
-    """Playwright gives the cause of a timeout only in the log under its message."""
+def _explain_failure(message: str) -> str:
+    """Return Playwright's error in words that an agent can act on.
+
+    Playwright gives the cause of a timeout only in the log under its message.
+    """
     if "Timeout" in message and "click action done" not in message:
         if "intercepts pointer events" in message:
             return "Something covers the element, so nothing was done. Close that first."
@@ -199,7 +206,8 @@ def _explained(message: str) -> str:
     return f"The browser failed: {cause.rstrip('.')}."
 
 
-def _place_of(option: str, labels: list[str]) -> int:
+def _option_index(option: str, labels: list[str]) -> int:
+    """Return the index of the one label that is the option, ignoring case only if need be."""
     for form in (str, str.casefold):
         sought = form(" ".join(option.split()))
         places = [at for at, label in enumerate(labels) if form(" ".join(label.split())) == sought]
@@ -207,27 +215,30 @@ def _place_of(option: str, labels: list[str]) -> int:
             raise EtudeError(f"{len(places)} options are called {quoted(option)}. None was chosen.")
         if places:
             return places[0]
-    shown = ", ".join(map(quoted, labels[:30])) + ", …" * (len(labels) > 30)
+    shown = ", ".join(map(quoted, labels[:MAX_OPTIONS_SHOWN]))
+    if len(labels) > MAX_OPTIONS_SHOWN:
+        shown += ", …"
     raise EtudeError(f"There is no option {quoted(option)}. The options are: {shown}.")
 
 
-def _having(nodes: list[dict[str, Any]], text: str) -> list[dict[str, Any]]:
+def _filter_tree(nodes: list[dict[str, Any]], text: str) -> list[dict[str, Any]]:
+    """Return the nodes that hold the text, under their ancestors."""
     kept = []
     for node in nodes:
-        if any(text in one.casefold() for one in [node["name"], *node.get("cells", ())]):
+        if any(text in part.casefold() for part in [node["name"], *node.get("cells", ())]):
             kept.append(node)
-        elif children := _having(node.get("children", []), text):
+        elif children := _filter_tree(node.get("children", []), text):
             kept.append(node | {"children": children})
     return kept
 
 
-def _fitted(nodes: list[dict[str, Any]], room: int) -> tuple[list[dict[str, Any]], int]:
-    """The start of a tree, and the room that is left: below zero if any was cut."""
+def _truncate_tree(nodes: list[dict[str, Any]], room: int) -> tuple[list[dict[str, Any]], int]:
+    """Return the start of a tree, and the room that is left: below zero if any was cut."""
     kept = []
     for node in nodes:
         own = {key: value for key, value in node.items() if key != "children"}
         if (room := room - len(json.dumps(own, ensure_ascii=False))) < 0:
             break
-        children, room = _fitted(node.get("children", []), room)
+        children, room = _truncate_tree(node.get("children", []), room)
         kept.append(own | ({"children": children} if children else {}))
     return kept, room

@@ -7,14 +7,16 @@ from etude.episodes.episode import Episode, Turn
 
 
 def atif_from(episode: Episode) -> dict[str, Any]:
-    """ATIF refuses unknown keys, so outcome, scope and failure flags go under `extra`."""
+    """Return the episode as an ATIF trajectory.
+
+    ATIF refuses unknown keys, so outcome, scope and failure flags go under `extra`.
+    """
     steps = [_step(number, turn) for number, turn in enumerate(episode.turns, 1)]
     metrics = [step["metrics"] for step in steps if "metrics" in step]
-    totals = {
-        f"total_{name}": sum(counts[name] for counts in metrics)
-        for name in ("prompt_tokens", "completion_tokens")
-        if metrics
-    }
+    totals = {}
+    if metrics:
+        for name in ("prompt_tokens", "completion_tokens"):
+            totals[f"total_{name}"] = sum(counts[name] for counts in metrics)
     facts = episode.model_dump(mode="json", exclude={"turns", "source"}, exclude_defaults=True)
     return {
         "schema_version": "ATIF-v1.7",
@@ -28,6 +30,7 @@ def atif_from(episode: Episode) -> dict[str, Any]:
 
 
 def _step(number: int, turn: Turn) -> dict[str, Any]:
+    """Return a turn as an ATIF step, with its calls, results and token counts."""
     source = "agent" if turn.role == "assistant" else turn.role
     step: dict[str, Any] = {"step_id": number, "source": source, "message": turn.text}
     if source != "agent":
@@ -39,11 +42,13 @@ def _step(number: int, turn: Turn) -> dict[str, Any]:
             "completion_tokens": turn.usage.output_tokens,
         }
     # A result names its call by id, so missing or repeated ids need stand-ins.
-    distinct = len({call.id for call in turn.calls} - {""}) == len(turn.calls)
+    has_unique_ids = len({call.id for call in turn.calls} - {""}) == len(turn.calls)
     calls, results = [], []
     for index, call in enumerate(turn.calls, 1):
-        id = call.id if distinct else f"call_{number}_{index}"
-        extra = {"failed": call.failed} | ({} if distinct else {"id": call.id})
+        id = call.id if has_unique_ids else f"call_{number}_{index}"
+        extra: dict[str, Any] = {"failed": call.failed}
+        if not has_unique_ids:
+            extra["id"] = call.id
         calls.append(
             {
                 "tool_call_id": id,

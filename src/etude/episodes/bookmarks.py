@@ -10,6 +10,7 @@ from pathlib import Path
 from etude.episodes.files import files_of
 from etude.episodes.log import Log
 from etude.episodes.records import MAX_RECORD
+from etude.text.decoding import decode_text, is_utf8
 
 CHUNK = 1 << 20
 SETTLED_SECONDS = 2  # Some file systems keep no finer times
@@ -29,14 +30,20 @@ class Bookmark:
     format: str = ""
 
     def after(self, log: Log) -> "Bookmark":
-        """Only reading shows whether a later line could need an earlier one."""
+        """Return the bookmark to keep once the log has been read.
+
+        Only reading shows whether a later line could need an earlier one.
+        """
         if log.is_run_by_run and not log.histories:
             return replace(self, format=log.format)
         return replace(self, offset=0, lines=0)
 
 
 def stamp_of(path: Path) -> str:
-    """It changes whenever the content does. It is empty where that cannot be promised."""
+    """Return a fingerprint of the log's sizes and times, which changes when its content does.
+
+    It is empty where that cannot be promised.
+    """
     try:
         stats = [file.stat() for file in files_of(path)]
     except OSError:
@@ -48,17 +55,17 @@ def stamp_of(path: Path) -> str:
 
 
 def unread(path: Path, old: Bookmark | None) -> tuple[Log | None, Bookmark | None]:
-    """What is left to read, if anything is, and the bookmark to keep once that is stored.
+    """Return what is left to read, if anything is, and the bookmark to keep once that is stored.
 
     The old bytes are hashed and not parsed, since only that tells appending from rewriting.
     """
     try:
         if not (path.is_file() or path.is_dir()):  # A pipe can be read only once
             return Log(path), None
-        new, is_kept = _surveyed(path, old)
+        new, has_same_prefix = _surveyed(path, old)
     except OSError:  # Reading reports the cause
         return Log(path), None
-    if not (old and is_kept):
+    if not (old and has_same_prefix):
         return Log(path), new
     if new.size == old.size:
         return None, replace(old, stamp=new.stamp)
@@ -66,15 +73,12 @@ def unread(path: Path, old: Bookmark | None) -> tuple[Log | None, Bookmark | Non
 
 
 def _surveyed(path: Path, old: Bookmark | None) -> tuple[Bookmark, bool]:
-    """Also whether the log still starts with what it held."""
-    stamp, digest, is_kept = stamp_of(path), hashlib.sha256(), False
+    """Return the log's bookmark as it is now, and whether it still starts with what it held."""
+    stamp, digest, has_same_prefix = stamp_of(path), hashlib.sha256(), False
     size = lines = last_start = last_end = 0
     for file in files_of(path):
         with file.open("rb") as stream:
-            # A chunk ends where the old log did.
-            while chunk := stream.read(
-                min(CHUNK, old.size - size) if old and size < old.size else CHUNK
-            ):
+            while chunk := stream.read(_chunk_size(size, old)):
                 digest.update(chunk)
                 lines += chunk.count(b"\n")
                 if (end := chunk.rfind(b"\n")) >= 0:
@@ -83,17 +87,30 @@ def _surveyed(path: Path, old: Bookmark | None) -> tuple[Bookmark, bool]:
                     last_end = size + end + 1
                 size += len(chunk)
                 if old and size == old.size:
-                    is_kept = digest.hexdigest() == old.digest
+                    has_same_prefix = digest.hexdigest() == old.digest
     mark = Bookmark(stamp, size, digest.hexdigest())
-    if path.is_file() and _is_a_record(path, last_start, last_end):
+    if path.is_file() and _is_json_line(path, last_start, last_end):
         mark = replace(mark, offset=last_end, lines=lines)
-    return mark, is_kept
+    return mark, has_same_prefix
 
 
-def _is_a_record(path: Path, start: int, end: int) -> bool:
-    """The last whole line shows that the log is plain UTF-8, with a record a line."""
+def _chunk_size(position: int, old: Bookmark | None) -> int:
+    """Return how much to read next, so that some chunk ends where the old log did."""
+    if old and position < old.size:
+        return min(CHUNK, old.size - position)
+    return CHUNK
+
+
+def _is_json_line(path: Path, start: int, end: int) -> bool:
+    """Return whether these bytes are one JSON record in UTF-8.
+
+    Given the last whole line, that shows that the log is plain UTF-8, with a record a line.
+    """
     with path.open("rb") as stream, suppress(ValueError, RecursionError):
         stream.seek(start)
-        line = stream.read(min(end - start, MAX_RECORD)).decode("utf-8-sig")
+        content = stream.read(min(end - start, MAX_RECORD))
+        if not is_utf8(content):
+            return False
+        line = decode_text(content)
         return line[:1] in "{[" and json.loads(line) is not None
     return False

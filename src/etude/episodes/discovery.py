@@ -21,16 +21,19 @@ MAX_OPENING_ROWS = 200
 
 
 def find_transcripts(client: str, project: Path) -> list[Path]:
-    """Of conversations begun in a project's folder or below it, but not in another repository."""
+    """Return a client's transcripts of conversations begun in a project's folder or below it.
+
+    Those begun in another repository inside it are left out.
+    """
     root = Path(project_label(project))
     if client not in HOMES:
         raise EtudeError(f"Cannot look for transcripts of {client!r}. Choose {' or '.join(HOMES)}.")
     if client == "claude-code":
         home = client_home(client) / "projects"
-        place, found = home / _folder_name(root), list(_of_claude_code(home, root))
+        place, found = home / _folder_name(root), list(_claude_code_transcripts(home, root))
     else:
         home = client_home(client)
-        place, found = home / "sessions", list(_of_codex(home, root))
+        place, found = home / "sessions", list(_codex_transcripts(home, root))
     variable, _ = HOMES[client]
     if not found:
         raise EtudeError(
@@ -46,30 +49,33 @@ def client_home(client: str) -> Path:
 
 
 def _folder_name(project: Path) -> str:
+    """Return the name of the folder in which Claude Code keeps a project's transcripts."""
     # JavaScript counts a character beyond U+FFFF as two.
     name = re.sub("[^A-Za-z0-9]", lambda c: "--" if c[0] > "\uffff" else "-", str(project))
     return name[:MAX_FOLDER_NAME]
 
 
-def _of_claude_code(home: Path, project: Path) -> Iterator[Path]:
+def _claude_code_transcripts(home: Path, project: Path) -> Iterator[Path]:
     name = _folder_name(project)
     for path in sorted(home.glob(f"{name}*/*.jsonl")):
         # shop-api and shop/api get the same folder, so the transcript itself decides.
         cwd = _working_directory(path)
-        if _belongs(cwd, project) if cwd else path.parent.name == name:
+        is_in_project = _is_in_project(cwd, project) if cwd else path.parent.name == name
+        if is_in_project:
             yield from [path, *subagents_of(path)]
 
 
-def _of_codex(home: Path, project: Path) -> Iterator[Path]:
+def _codex_transcripts(home: Path, project: Path) -> Iterator[Path]:
     for folder in ("sessions", "archived_sessions"):
         for path in sorted((home / folder).rglob("rollout-*.jsonl*")):
             if path.suffix in (".jsonl", ".zst") and not is_superseded(path):
                 cwd = _working_directory(path)
-                if cwd and _belongs(cwd, project):
+                if cwd and _is_in_project(cwd, project):
                     yield path
 
 
 def _working_directory(transcript: Path) -> Path | None:
+    """Return the working directory that a transcript's first rows name, if they do."""
     with suppress(EtudeError, OSError):
         for row in islice(Log(transcript).entries(lambda _: None), MAX_OPENING_ROWS):
             cwd = at(row.value, "cwd") or at(row.value, "payload", "cwd")
@@ -78,7 +84,8 @@ def _working_directory(transcript: Path) -> Path | None:
     return None
 
 
-def _belongs(cwd: Path, project: Path) -> bool:
+def _is_in_project(cwd: Path, project: Path) -> bool:
+    """Return whether a folder is within the project, and not within a repository nested in it."""
     if not cwd.is_relative_to(project):
         return False
     between = [cwd, *cwd.parents][: len(cwd.parts) - len(project.parts)]

@@ -19,7 +19,7 @@ OWN_CALL_PREFIX = "etude_"
 
 MAX_GOAL_DEPTH = 20
 
-_IN_ORDER = json.JSONEncoder(sort_keys=True).encode
+_canonical_json = json.JSONEncoder(sort_keys=True).encode
 
 Judge = Literal["model", "log", "check", "person"]
 """Who said how an episode ended, from the least trusted to the most."""
@@ -134,7 +134,7 @@ class Episode(Frozen):
         return self.prefix_ids()[-1]
 
     def prefix_ids(self) -> list[str]:
-        """The id that this episode had at each earlier moment, ending with its own.
+        """Return the id that this episode had at each earlier moment, ending with its own.
 
         Only scope and content count: call ids, token counts and outcomes vary between exports.
         So do most names of conversations, but a coding session keeps its own in every copy.
@@ -153,32 +153,39 @@ class Episode(Frozen):
 
 
 def call_key(name: str, arguments: Mapping[str, JsonValue]) -> str:
-    return _IN_ORDER([name, _without_fractions(dict(arguments))])
+    """Return a call as canonical JSON, which is equal for calls that ask for the same thing."""
+    return _canonical_json([name, _normalise_numbers(dict(arguments))])
 
 
-def _without_fractions(value: JsonValue) -> JsonValue:
-    """JSON has one kind of number, so a refund of 20.0 repeats a refund of 20."""
+def _normalise_numbers(value: JsonValue) -> JsonValue:
+    """Return the value with each whole float as an integer.
+
+    JSON has one kind of number, so a refund of 20.0 repeats a refund of 20.
+    """
     if isinstance(value, float) and value.is_integer():
         return int(value)
     if isinstance(value, list):
-        return [_without_fractions(item) for item in value]
+        return [_normalise_numbers(item) for item in value]
     if isinstance(value, dict):
-        return {key: _without_fractions(item) for key, item in value.items()}
+        return {key: _normalise_numbers(item) for key, item in value.items()}
     return value
 
 
 def checked_scope(scope: Mapping[str, object] | None) -> dict[str, str]:
-    """A caller's scope, in which the user 42 and the user "42" are the same."""
+    """Return a caller's scope as text, so that the user 42 and the user "42" are the same."""
     if scope is not None and not isinstance(scope, Mapping):
         raise EtudeError(f'A scope is a dict of labels, such as {{"user": "42"}}, not {scope!r}.')
     return {str(label): str(value) for label, value in (scope or {}).items()}
 
 
 def applies(labels: Scope, scope: Scope) -> bool:
-    """Whether something with these labels applies in a scope: all of them must hold."""
+    """Return whether something with these labels applies in a scope: all of them must hold."""
     return all(scope.get(label) == value for label, value in labels.items())
 
 
 def scope_key(scope: Scope) -> str:
-    """Equal for scopes that are learned from together. One user's runs teach about all users."""
+    """Return a key that is equal for scopes that are learned from together.
+
+    It leaves out the user, since one user's runs teach about all users.
+    """
     return repr(sorted(pair for pair in scope.items() if pair[0] != "user"))

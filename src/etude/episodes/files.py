@@ -3,7 +3,6 @@
 import glob
 import gzip
 import io
-import json
 import os
 import re
 import zlib
@@ -16,6 +15,7 @@ from typing import Any
 import pyzstd
 
 from etude.errors import EtudeError
+from etude.text.decoding import encoding_of
 
 MAX_EXPANSION = 500
 FREE_EXPANSION = 8_000_000  # a small file may expand by any factor
@@ -25,7 +25,7 @@ LOG_NAME = re.compile(r"\.(jsonl?|ndjson|traj|log|gz|zstd?)([.-][\d-]+)?$", re.I
 EVENT_NAME = re.compile(r"event-(\d+)-.*\.json")
 GZIP, ZSTD, SKIPPABLE_ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"
 # Read as lines, an uncompressed archive would give some of its runs and lose the others.
-NOT_READ = {
+UNSUPPORTED_FILES = {
     "a zip archive. Unpack it, and name the folder": rb"PK\x03\x04",
     "a tar archive. Unpack it, and name the folder": rb"(?s).{257}ustar(\x00|  \x00)",
     "compressed, but not with gzip or zstd. Decompress it": rb"BZh\d1AY|\xfd7zXZ|7z\xbc\xaf",
@@ -36,7 +36,10 @@ NOT_READ = {
 
 
 def logs_at(location: str | os.PathLike[str], left_out: Counter[str]) -> list[Path]:
-    """Each is a file, or a folder that holds one conversation as a file an event."""
+    """Return the logs that a path or a glob names, or raise EtudeError if there are none.
+
+    Each is a file, or a folder that holds one conversation as a file an event.
+    """
     name = os.path.expanduser(location)  # noqa: PTH111 (Path's version raises on `~typo`)
     matches = [name] if os.path.exists(name) else glob.glob(name, recursive=True)  # noqa: PTH110, PTH207
     if not matches:
@@ -54,15 +57,20 @@ def logs_at(location: str | os.PathLike[str], left_out: Counter[str]) -> list[Pa
 
 
 def subagents_of(transcript: Path) -> list[Path]:
+    """Return the transcripts of the subagents of a Claude Code conversation."""
     return sorted((transcript.parent / transcript.stem / "subagents").rglob("agent-*.jsonl"))
 
 
 def is_superseded(path: Path) -> bool:
-    """Codex may leave a compressed rollout beside the plain one that went on growing."""
+    """Return whether this is an older, compressed copy of a rollout.
+
+    Codex may leave a compressed rollout beside the plain one that went on growing.
+    """
     return path.match("rollout-*.jsonl.zst") and path.with_suffix("").exists()
 
 
 def files_of(log: Path) -> list[Path]:
+    """Return a log's files in order: itself, or the event files in it if it is a folder."""
     if not log.is_dir():
         return [log]
     events = [(EVENT_NAME.fullmatch(path.name), path) for path in log.iterdir()]
@@ -70,6 +78,7 @@ def files_of(log: Path) -> list[Path]:
 
 
 def _logs_under(root: Path, left_out: Counter[str]) -> Iterator[Path]:
+    """Yield the logs in a folder and below it, and count the other files in `left_out`."""
     unreadable: list[OSError] = []
     for folder, folders, names in os.walk(root, onerror=unreadable.append):
         folders[:] = sorted(f for f in folders if not f.startswith(".") and f != "tool-results")
@@ -89,14 +98,14 @@ def _logs_under(root: Path, left_out: Counter[str]) -> Iterator[Path]:
 def reading_text(
     path: Path, advance: Callable[[int], None], offset: int = 0
 ) -> Iterator[Callable[[int], str]]:
-    """A function that reads about so many characters, to the end of a line.
+    """Give a function that reads about so many characters, to the end of a line.
 
     `advance` is told how many bytes of the file have been taken.
     """
     with path.open("rb") as file:
         if offset:
             file.seek(offset)
-        data = _expanded(file)
+        data = _decompressed(file)
         expanded = 0
 
         def read(size: int) -> str:
@@ -114,11 +123,11 @@ def reading_text(
 
         try:
             opening = data.peek(512)
-            for what, signature in NOT_READ.items():
+            for what, signature in UNSUPPORTED_FILES.items():
                 if re.match(signature, opening):
                     raise EtudeError(f"it is {what}")
-            encoding = json.detect_encoding(opening[:4])
-            text = io.TextIOWrapper(data, encoding, errors="surrogateescape")
+            # Bad bytes are kept as surrogates, so that only the records that hold them are lost.
+            text = io.TextIOWrapper(data, encoding_of(opening), errors="surrogateescape")
             yield read
         except (EOFError, zlib.error, gzip.BadGzipFile, pyzstd.ZstdError) as error:
             raise EtudeError(f"its compressed data is damaged ({error}). Copy it again") from None
@@ -126,7 +135,7 @@ def reading_text(
             raise EtudeError("it is not text. Give a log in JSON or JSON Lines") from None
 
 
-def _expanded(file: io.BufferedReader) -> Any:
+def _decompressed(file: io.BufferedReader) -> Any:
     magic = file.peek(4)
     if magic.startswith(GZIP):
         return gzip.GzipFile(fileobj=file)

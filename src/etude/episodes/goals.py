@@ -8,19 +8,19 @@ MARKS = {"done": "✓", "failed": "✗", "skipped": "·"}
 
 
 def goals_in(goal: Goal) -> Iterator[Goal]:
-    """The goal and all below it, each before its children."""
+    """Yield the goal and all below it, in pre-order."""
     yield goal
     for child in goal.children:
         yield from goals_in(child)
 
 
 def is_leaf(goal: Goal) -> bool:
-    """Whether it was reached, if at all, by its own turns and not through a child."""
+    """Return whether it was reached, if at all, by its own turns and not through a child."""
     return all(child.status != "done" for child in goal.children)
 
 
 def successful_leaves(goal: Goal) -> list[Goal]:
-    """The leaves by which a goal was reached, in order. Failed branches are pruned whole."""
+    """Return the leaves by which a goal was reached, in order. Failed branches are pruned whole."""
     if goal.status != "done":
         return []
     if is_leaf(goal):
@@ -29,7 +29,7 @@ def successful_leaves(goal: Goal) -> list[Goal]:
 
 
 def subepisodes(episode: Episode) -> list[Episode]:
-    """Each successful leaf that has turns, as an episode of its own, even where the task failed.
+    """Return each successful leaf that has turns as an episode, even where the task failed.
 
     Where the task succeeded, its judge vouches for the leaves. Elsewhere only the agent does.
     """
@@ -39,26 +39,27 @@ def subepisodes(episode: Episode) -> list[Episode]:
     for goal in goals_in(episode.goal):
         if goal is episode.goal or goal.status != "done" or not is_leaf(goal) or not goal.turns:
             continue
-        asked = Turn(role="user", text=goal.text)
-        turns = [turn for turn in episode.turns[slice(*goal.turns)] if turn != asked]
-        own = {
-            "turns": (asked, *turns),
+        request = Turn(role="user", text=goal.text)
+        turns = [turn for turn in episode.turns[slice(*goal.turns)] if turn != request]
+        changes = {
+            "turns": (request, *turns),
             "goal": goal.model_copy(update={"children": (), "turns": None}),
             "success": True,
             "judged_by": episode.judged_by if episode.success else "model",
             "task_id": episode.task_id and f"{episode.task_id}: {goal.text}",
         }
         if turns:
-            found.append(episode.model_copy(update=own))
+            found.append(episode.model_copy(update=changes))
     return found
 
 
 def texts_of(root: Goal) -> list[str]:
+    """Return every text in a tree of goals, in pre-order."""
     return [text for goal in goals_in(root) for text in (goal.text, goal.note, *goal.milestones)]
 
 
 def with_texts(goal: Goal, texts: Iterator[str]) -> Goal:
-    """The same tree with other texts, given in the order of `texts_of`."""
+    """Return the same tree with other texts, given in the order of `texts_of`."""
     update = {
         "text": next(texts),
         "note": next(texts),
@@ -69,7 +70,7 @@ def with_texts(goal: Goal, texts: Iterator[str]) -> Goal:
 
 
 def drawn(goal: Goal, limit: int | None = None) -> list[str]:
-    """The tree as lines of text. Each of its texts is cut to `limit` characters."""
+    """Return the tree as lines of text. Each of its texts is cut to `limit` characters."""
 
     def short(text: str) -> str:
         text = " ".join(text.split())

@@ -47,37 +47,41 @@ EXIT_AFTER = re.compile(r"\[(?:The c|C)ommand (?:completed|finished) with exit c
 
 
 def as_injected(text: str) -> str:
-    """Etude's own text, marked so that no reader takes it for a person's, wherever it is put."""
+    """Return Etude's own text, tagged so that no reader takes it for a person's."""
     inert = re.sub(rf"<(?=/?(?:{INJECTED_TAGS})\b)", "&lt;", text, flags=re.IGNORECASE)
     return f"<{OWN_TAG}>\n{inert}\n</{OWN_TAG}>"
 
 
 def split_injected(parts: Iterable[str]) -> tuple[str, str]:
-    """A user message as the harness's text and the person's words. Either may be empty."""
-    halves = [_split(part) for part in parts]
-    return "\n".join([a for a, _ in halves if a]), "\n".join([b for _, b in halves if b])
+    """Return a user message as the harness's text and the person's words. Either may be empty."""
+    halves = [_split_part(part) for part in parts]
+    injected = "\n".join(text for text, _ in halves if text)
+    words = "\n".join(text for _, text in halves if text)
+    return injected, words
 
 
-def _split(text: str) -> tuple[str, str]:
+def _split_part(text: str) -> tuple[str, str]:
     if text.lstrip().startswith(INJECTED_MESSAGES):
         return text, ""
     if text.startswith("# Context from my IDE setup"):
         context, _, request = text.partition("## My request for Codex:")
         return context.strip(), request.strip()
     injected: list[str] = []
-    words, done = [], 0
+    words, position = [], 0
     for tag in islice(OPENING_TAG.finditer(text), MAX_BLOCKS):
         closing = f"</{tag[1]}>"
         # A person who mentions a tag does not close it.
-        if tag.start() >= done and (end := text.find(closing, tag.end())) >= 0:
-            words.append(text[done : tag.start()])
-            done = end + len(closing)
-            injected.append(text[tag.start() : done])
+        if tag.start() >= position and (end := text.find(closing, tag.end())) >= 0:
+            words.append(text[position : tag.start()])
+            position = end + len(closing)
+            injected.append(text[tag.start() : position])
     if not injected:
         return "", text
-    return "\n".join(injected), "\n".join(filter(None, map(str.strip, [*words, text[done:]])))
+    words.append(text[position:])
+    return "\n".join(injected), "\n".join(piece.strip() for piece in words if piece.strip())
 
 
 def exit_code_in(result: str) -> int | None:
+    """Return the exit code that a harness wrote before or after a command's output, if any."""
     found = EXIT_BEFORE.match(result, 0, 400) or EXIT_AFTER.search(result[-300:])
     return int(found[1]) if found else None

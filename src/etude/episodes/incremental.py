@@ -4,36 +4,40 @@ from etude.episodes.episode import Episode
 
 MAX_OPEN = 200  # conversations that may be interleaved
 MAX_HELD = 30_000_000
+TURN_OVERHEAD = 500  # what a turn takes in memory besides its text
 
 
 class GrowingEpisodes:
+    """Holds recent episodes, and replaces each by a later one of which it is a prefix."""
+
     def __init__(self) -> None:
         self._open: dict[tuple[str | None, str], Episode] = {}
         self._taken: set[tuple[str | None, str]] = set()
         self._held = 0
 
     def add(self, episode: Episode) -> list[Episode]:
-        """Takes in an episode, and returns those that can no longer be expected to grow."""
+        """Take in an episode, and return those that can no longer be expected to grow."""
         *before, own = [(episode.conversation, id) for id in episode.prefix_ids()]
         if earlier := next((key for key in reversed(before) if key in self._open), None):
-            episode = _continued(self._close(earlier), episode)
-        closed = self._released(own) if own in self._open else []
+            episode = _merge_continuation(self._close(earlier), episode)
+        closed = self._release(own) if own in self._open else []
         self._open[own] = episode
         self._held += _size(episode)
         while len(self._open) > MAX_OPEN or self._held > MAX_HELD:
-            closed += self._released(next(iter(self._open)))
+            closed += self._release(next(iter(self._open)))
         return closed
 
     def finish(self) -> list[Episode]:
-        return [episode for key in list(self._open) for episode in self._released(key)]
+        return [episode for key in list(self._open) for episode in self._release(key)]
 
     def take_changed(self) -> list[Episode]:
-        """The open episodes as they stand. None is returned again, unless it grows."""
+        """Return the open episodes as they stand. None is returned again, unless it grows."""
         changed = [episode for key, episode in self._open.items() if key not in self._taken]
         self._taken = set(self._open)
         return changed
 
-    def _released(self, key: tuple[str | None, str]) -> list[Episode]:
+    def _release(self, key: tuple[str | None, str]) -> list[Episode]:
+        """Close an episode, and return it unless `take_changed` already has."""
         was_taken, episode = key in self._taken, self._close(key)
         return [] if was_taken else [episode]
 
@@ -44,8 +48,11 @@ class GrowingEpisodes:
         return episode
 
 
-def _continued(earlier: Episode, later: Episode) -> Episode:
-    """A history has no token counts, so each comes from the record that first held its turn."""
+def _merge_continuation(earlier: Episode, later: Episode) -> Episode:
+    """Return the later episode, with the earlier one's start and token counts.
+
+    A history has no token counts, so each comes from the record that first held its turn.
+    """
     turns = list(later.turns)
     for index, turn in enumerate(earlier.turns):
         if turn.usage and not turns[index].usage:
@@ -55,5 +62,6 @@ def _continued(earlier: Episode, later: Episode) -> Episode:
 
 
 def _size(episode: Episode) -> int:
-    said = sum(len(turn.text) + 500 for turn in episode.turns)
-    return said + sum(len(call.result or "") + len(call.key) for call in episode.calls)
+    """Return an estimate of the memory that an episode takes, in characters."""
+    text_size = sum(len(turn.text) + TURN_OVERHEAD for turn in episode.turns)
+    return text_size + sum(len(call.result or "") + len(call.key) for call in episode.calls)

@@ -11,21 +11,22 @@ from etude.errors import EtudeError
 
 
 def episodes_from(given: Location | Iterable[object], report: ReadReport) -> Iterator[Episode]:
+    """Yield the episodes that are given, and those in the logs that are named, in order."""
     for group in groups_in(given):
         yield from stream_episodes([*group], report) if isinstance(group, list) else group
 
 
 def groups_in(given: Location | Iterable[object]) -> Iterator[list[str] | Iterator[Episode]]:
-    """Each stretch of paths, and each of episodes."""
+    """Yield each run of consecutive paths as a list, and each run of episodes as an iterator."""
     items = [given] if isinstance(given, str | os.PathLike | Episode) else given
     for are_paths, group in groupby(items, lambda item: isinstance(item, str | os.PathLike)):
         if are_paths:
             yield [str(path) for path in group]
         else:
-            yield map(_checked, group)
+            yield map(_require_episode, group)
 
 
-def _checked(item: object) -> Episode:
+def _require_episode(item: object) -> Episode:
     if not isinstance(item, Episode):
         raise EtudeError(
             f"`learn` takes paths, or episodes from `read_episodes`, and was given a "
@@ -37,6 +38,7 @@ def _checked(item: object) -> Episode:
 def episode_from(
     messages: Iterable[object], success: bool | None, scope: Scope, conversation: str | None = None
 ) -> Episode:
+    """Return one conversation's chat messages as an episode, or raise EtudeError."""
     turns = turns_from(messages)
     if not turns:
         raise EtudeError("There are no messages to record. Give the whole conversation.")
@@ -47,10 +49,16 @@ def episode_from(
 
 
 def in_scope(episodes: Iterable[Episode], scope: Scope) -> Iterator[Episode]:
-    return (e.model_copy(update={"scope": {**e.scope, **scope}}) if scope else e for e in episodes)
+    """Yield the episodes with these labels added to their scope."""
+    for episode in episodes:
+        if scope:
+            episode = episode.model_copy(update={"scope": {**episode.scope, **scope}})
+        yield episode
 
 
 def with_outcome(episodes: Iterable[Episode], success: bool) -> Iterator[Episode]:
-    """A person vouches for the runs whose log gives no outcome. A recorded outcome stands."""
-    word = {"success": success, "judged_by": "person"}
-    return (e.model_copy(update=word) if e.success is None else e for e in episodes)
+    """Yield the episodes, with a person's verdict on those whose log gives no outcome."""
+    for episode in episodes:
+        if episode.success is None:
+            episode = episode.model_copy(update={"success": success, "judged_by": "person"})
+        yield episode

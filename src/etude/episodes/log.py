@@ -10,7 +10,7 @@ from etude.episodes.episode import Episode
 from etude.episodes.files import files_of, reading_text
 from etude.episodes.records import JsonEntry, Scanner
 from etude.episodes.transcript import Transcript
-from etude.episodes.values import storable
+from etude.text.decoding import storable
 
 MAX_LISTED = 100  # problems of one file
 MAX_CAUSE = 400  # characters, since a cause may quote the log
@@ -37,6 +37,7 @@ class Log:
     """Whether each record so far was read without regard to the others."""
 
     def entries(self, advance: Callable[[int], None]) -> Iterator[JsonEntry]:
+        """Yield the log's JSON records, telling `advance` how many bytes have been read."""
         for file in files_of(self.path):
             self.file = file
             with reading_text(file, advance, self.offset) as read:
@@ -47,12 +48,13 @@ class Log:
         return storable(f"{self.path}:{self.entry.line}")
 
     def fault(self, line: int, cause: str) -> None:
+        """Count a bad record, and list it unless too many are listed already."""
         self.faults += 1
         if self.faults <= MAX_LISTED:
             self.problems.append(storable(f"{self.file or self.path}:{line}: {cause:.{MAX_CAUSE}}"))
 
     def episodes(self, transcript: Transcript, facts: dict[str, Any]) -> list[Episode]:
-        """The transcript as one episode, or as none if the agent never answered."""
+        """Return the transcript as one episode, or as none if the agent never answered."""
         if transcript.strays:
             self.left_out["tool results that answer no call"] += transcript.strays
         if not transcript.last_reply:

@@ -28,10 +28,14 @@ ROLES: dict[str, SpeakerRole] = {
 CALL_PARTS = {"tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "server_tool_call"}
 CALL_PARTS |= {"tool-call"}
 RESULT_PARTS = ("tool_result", "tool-result", "tool_call_response")
+RUN_BY_PROVIDER = ("web_search_call", "image_generation_call")
 
 
 def add_messages(transcript: Transcript, messages: Iterable[Any], strict: bool = False) -> None:
-    """With `strict`, a result that answers no call is an error, as it is to a model API."""
+    """Add each message to the transcript. Raises Malformed, with the message's position.
+
+    With `strict`, a result that answers no call is an error, as it is to a model API.
+    """
     for position, message in enumerate(messages, 1):
         try:
             add_message(transcript, message)
@@ -42,6 +46,7 @@ def add_messages(transcript: Transcript, messages: Iterable[Any], strict: bool =
 
 
 def add_message(transcript: Transcript, message: Any) -> None:
+    """Add one message, or one item of the Responses API, to the transcript."""
     fields = record_of(message, "a message")
     kind = str(fields.get("role") or fields.get("type") or "").lower()
     content = first(fields, "content", "parts", "refusal")
@@ -61,6 +66,7 @@ def add_message(transcript: Transcript, message: Any) -> None:
 
 
 def add_reply(transcript: Transcript, turn: OpenTurn, fields: Record) -> None:
+    """Add the text, calls and token counts of an assistant's message to its turn."""
     known = len(turn.calls)
     content = first(fields, "content", "parts", "refusal")
     turn.add_text("\n".join(read_content(transcript, content, turn)))
@@ -82,7 +88,7 @@ def read_content(transcript: Transcript, content: Any, turn: OpenTurn | None = N
         return [text_of(content)]
     texts = []
     for part in content:
-        fields = _typed(record_of({"text": part} if isinstance(part, str) else part, "a part"))
+        fields = _with_type(record_of({"text": part} if isinstance(part, str) else part, "a part"))
         kind = str(fields["type"])
         if kind in CALL_PARTS and turn:
             _add_call(transcript, turn, fields)
@@ -93,15 +99,17 @@ def read_content(transcript: Transcript, content: Any, turn: OpenTurn | None = N
     return texts
 
 
-def _typed(part: Record) -> Record:
-    """Bedrock and Gemini name a part by its one key, where others give it a type."""
+def _with_type(part: Record) -> Record:
+    """Return a content part with a `type`.
+
+    Bedrock and Gemini name a part by its one key, where others give it a type.
+    """
     if "type" in part:
         return part
     if isinstance(call := first(part, "toolUse", "functionCall", "function_call"), dict):
         return {**call, "type": "tool_use"}
-    if isinstance(
-        result := first(part, "toolResult", "functionResponse", "function_response"), dict
-    ):
+    result = first(part, "toolResult", "functionResponse", "function_response")
+    if isinstance(result, dict):
         content = result.get("content")
         if isinstance(content, list) and all(isinstance(part, dict) for part in content):
             content = "\n".join(text_of(first(part, "text", "json")) for part in content)
@@ -110,18 +118,18 @@ def _typed(part: Record) -> Record:
 
 
 def _add_call(transcript: Transcript, turn: OpenTurn, call: Record) -> None:
-    asked = record_of(call.get("function") or call.get("custom") or call, "a call's function")
+    function = record_of(call.get("function") or call.get("custom") or call, "a call's function")
     transcript.call(
         turn,
-        first(asked, "name", "toolName"),
-        first(asked, "arguments", "input", "args"),
+        first(function, "name", "toolName"),
+        first(function, "arguments", "input", "args"),
         first(call, "call_id", "id", "toolCallId", "toolUseId"),
     )
 
 
 def _add_tool_message(transcript: Transcript, fields: Record, content: Any) -> None:
     parts = content if isinstance(content, list) else ()
-    kinds = [str(_typed(part)["type"]) for part in parts if isinstance(part, dict)]
+    kinds = [str(_with_type(part)["type"]) for part in parts if isinstance(part, dict)]
     if any(kind.endswith(RESULT_PARTS) for kind in kinds):
         read_content(transcript, content)
     else:
@@ -140,7 +148,7 @@ def _add_result(transcript: Transcript, fields: Record) -> None:
 
 
 def _add_item(transcript: Transcript, item: Record, kind: str) -> None:
-    """An item of the Responses API that is not a message."""
+    """Add an item of the Responses API that is not a message."""
     if item.get("role") or kind in ("", "message"):
         raise Malformed(
             f"its role is {item.get('role')!r:.80}, not system, user, assistant or tool"
@@ -152,8 +160,5 @@ def _add_item(transcript: Transcript, item: Record, kind: str) -> None:
         arguments = first(item, "arguments", "input", "action", "operation", "queries", "code")
         call = transcript.call(transcript.reply(), name, arguments, first(item, "call_id", "id"))
         result = first(item, "output", "results", "outputs", "error")
-        if result is not None or kind in (
-            "web_search_call",
-            "image_generation_call",
-        ):  # the provider ran it
+        if result is not None or kind in RUN_BY_PROVIDER:
             call.settle(result, bool(item.get("error")) or item.get("status") == "failed" or None)

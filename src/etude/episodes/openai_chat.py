@@ -14,7 +14,7 @@ Message = dict[str, Any]
 
 
 def turns_from(messages: Iterable[Any]) -> tuple[Turn, ...]:
-    """The turns of a conversation. Raises EtudeError where the messages are malformed."""
+    """Return the turns of a conversation. Raises EtudeError where the messages are malformed."""
     advice = 'Pass a list of OpenAI chat messages, such as [{"role": "user", "content": "Hello"}].'
     if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
         raise EtudeError(f"The messages are a {type(messages).__name__}. {advice}")
@@ -27,6 +27,7 @@ def turns_from(messages: Iterable[Any]) -> tuple[Turn, ...]:
 
 
 def messages_from(turns: Iterable[Turn]) -> list[Message]:
+    """Return the turns as OpenAI chat messages, with an id made up for each call that has none."""
     messages: list[Message] = []
     for turn in turns:
         if not turn.calls:

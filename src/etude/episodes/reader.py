@@ -45,7 +45,7 @@ def stream_episodes(
     format: str | None = None,
     progress: Progress = silently,
 ) -> Iterator[Episode]:
-    """Episodes one at a time. Raises EtudeError if the locations hold none at all."""
+    """Yield episodes one at a time. Raises EtudeError if the locations hold none at all."""
     sizes = logs_among(locations, format, report)
     done, total, refusals = 0, sum(sizes.values()), []
 
@@ -64,31 +64,37 @@ def stream_episodes(
 
 
 def check_readable(locations: list[str], format: str | None) -> None:
-    """Raises EtudeError if they hold no episode. A pipe is trusted: looking would empty it."""
-    if not any(Path(one).is_fifo() or Path(one).is_char_device() for one in locations):
+    """Raise EtudeError if they hold no episode. A pipe is trusted: looking would empty it."""
+    if not any(
+        Path(location).is_fifo() or Path(location).is_char_device() for location in locations
+    ):
         next(stream_episodes([*locations], ReadReport(), format=format), None)
 
 
 def logs_among(
     locations: Sequence[Location], format: str | None, report: ReadReport
 ) -> dict[Path, int]:
-    """Each log once, with its size. Raises EtudeError if there is none, or no such format."""
+    """Return each log once, with its size. Raises EtudeError for no log, or no such format."""
     _format_named(format)
     found = [path for location in locations for path in logs_at(location, report.left_out)]
     if not found:
         raise EtudeError("No log was named. Give a file, a folder or a glob.")
-    return {path: _size(path) for path in {os.path.realpath(p): p for p in found}.values()}
+    by_real_path = {os.path.realpath(path): path for path in found}
+    return {path: _size(path) for path in by_real_path.values()}
 
 
 def read_log(
     log: Log, format: str | None, report: ReadReport, advance: Callable[[int], None]
 ) -> Iterator[Episode]:
-    """Raises EtudeError if the file is refused, which may be after some of its episodes."""
+    """Yield one log's episodes, and add what was read and left out to the report.
+
+    Raises EtudeError if the file is refused, which may be after some of its episodes.
+    """
     recogniser, count = Recogniser(log, _format_named(format)), 0
 
     def watch(taken: int) -> None:
         if log.faults > MAX_OPENING_FAULTS and not log.entry.size:
-            raise EtudeError(_why_empty(log, None))
+            raise EtudeError(_explain_no_episodes(log, None))
         advance(taken)
 
     try:
@@ -96,7 +102,7 @@ def read_log(
             count += 1
             yield episode
         if not (count or log.offset) or not recogniser.format:
-            raise EtudeError(_why_empty(log, recogniser.format))
+            raise EtudeError(_explain_no_episodes(log, recogniser.format))
         log.format = recogniser.format.name
         report.files[log.format] += 1
     except (EtudeError, OSError) as error:
@@ -112,9 +118,10 @@ def read_log(
 
 
 def check_any_read(files: int, refusals: list[str]) -> None:
+    """Raise EtudeError if every file was refused."""
     if len(refusals) == files:
         summary = f"None of the {files} files could be read:\n" if files > 1 else ""
-        raise EtudeError(summary + _quoted(refusals))
+        raise EtudeError(summary + _first_problems(refusals))
 
 
 def read_episodes(
@@ -124,11 +131,12 @@ def read_episodes(
     report, labels = ReadReport(), checked_scope(scope)
     episodes = list(stream_episodes([path], report, format=format))
     if report.problems:
-        warnings.warn(f"Etude could not read:\n{_quoted(report.problems)}", stacklevel=2)
+        warnings.warn(f"Etude could not read:\n{_first_problems(report.problems)}", stacklevel=2)
     return [e.model_copy(update={"scope": {**e.scope, **labels}}) for e in episodes]
 
 
-def _why_empty(log: Log, format: Format | None) -> str:
+def _explain_no_episodes(log: Log, format: Format | None) -> str:
+    """Return why a log gave no episode, and what to do about it."""
     if log.hint:
         return log.hint
     first_fault = f" ({log.problems[0]})" if log.problems else ""
@@ -167,6 +175,6 @@ def _size(path: Path) -> int:
         return 0  # reading it reports the cause
 
 
-def _quoted(problems: list[str]) -> str:
+def _first_problems(problems: list[str]) -> str:
     more = [f"and {len(problems) - MAX_QUOTED} more"] if len(problems) > MAX_QUOTED else []
     return "\n".join(problems[:MAX_QUOTED] + more)

@@ -13,6 +13,7 @@ from etude.errors import EtudeError
 
 MAX_RECORD = 64_000_000
 CHUNK = 64_000
+MAX_INDENT = 16
 
 SEPARATORS = re.compile(r"[\s,\ufeff\x1e]*")  # files joined with `cat` keep their byte-order marks
 UNDECODABLE = re.compile("[\udc80-\udcff]")
@@ -30,6 +31,8 @@ class JsonEntry(NamedTuple):
 
 
 class Scanner:
+    """Yields the records in the text that `read` gives, and tells `fault` of each bad one."""
+
     def __init__(
         self, read: Callable[[int], str], fault: Callable[[int, str], None], line: int = 1
     ) -> None:
@@ -37,37 +40,42 @@ class Scanner:
         self._text, self._at, self._line = "", 0, line
 
     def __iter__(self) -> Iterator[JsonEntry]:
-        arrays = items = opened_on = 0
-        while sign := self._next_sign():
+        arrays = items = array_line = 0
+        while character := self._peek():
             line = self._line
-            if sign == "[" and not opened_on:
-                arrays, items, opened_on = arrays + 1, 0, line
-                self._move(self._at + 1)
-            elif sign == "]" and opened_on:
-                opened_on = 0
-                self._move(self._at + 1)
-            elif record := self._record(sign):
+            if character == "[" and not array_line:
+                arrays, items, array_line = arrays + 1, 0, line
+                self._advance(self._at + 1)
+            elif character == "]" and array_line:
+                array_line = 0
+                self._advance(self._at + 1)
+            elif record := self._read_record(character):
                 items += 1
-                yield JsonEntry(record[0], line, record[1], *((arrays, items) if opened_on else ()))
-            elif opened_on == line:
+                value, size = record
+                if array_line:
+                    yield JsonEntry(value, line, size, arrays, items)
+                else:
+                    yield JsonEntry(value, line, size)
+            elif array_line == line:
                 if items:
                     self._fault(line, f"the array cannot be read past item {items}")
-                opened_on = 0
-        if opened_on:
-            self._fault(self._line, f"the file ends inside the array that line {opened_on} opens")
+                array_line = 0
+        if array_line:
+            self._fault(self._line, f"the file ends inside the array that line {array_line} opens")
 
-    def _next_sign(self) -> str:
+    def _peek(self) -> str:
+        """Skip separators, and return the next character, or nothing at the end."""
         while True:
             gap = SEPARATORS.match(self._text, self._at)
-            self._move(gap.end() if gap else self._at)
-            if self._at < len(self._text) or not self._extend():
+            self._advance(gap.end() if gap else self._at)
+            if self._at < len(self._text) or not self._read_more():
                 return self._text[self._at : self._at + 1]
 
-    def _record(self, sign: str) -> tuple[Any, int] | None:
-        """The record that starts here and its size, or None after passing over a bad one."""
+    def _read_record(self, character: str) -> tuple[Any, int] | None:
+        """Return the record that starts here and its size, or None after passing over a bad one."""
         line = self._line
         try:
-            if sign not in "{[":
+            if character not in "{[":
                 raise ValueError("not a JSON object")
             value, end = self._decode()
         except (ValueError, RecursionError) as error:
@@ -76,13 +84,14 @@ class Scanner:
             self._skip_record()
             return None
         start = self._at
-        self._move(end)
+        self._advance(end)
         if not self._text.isascii() and UNDECODABLE.search(self._text, start, end):
             self._fault(line, "not UTF-8 text; save the file as UTF-8")
             return None
         return value, end - start
 
     def _decode(self) -> tuple[Any, int]:
+        """Return the JSON value that starts here and where it ends, reading more text as needed."""
         while True:
             try:
                 value, end = DECODER.raw_decode(self._text, self._at)
@@ -90,7 +99,7 @@ class Scanner:
                 # No token spans lines, so a fault in a finished line is not a want of more text.
                 if self._text.find("\n", error.pos) >= 0:
                     raise ValueError(f"not valid JSON ({self._describe(error)})") from None
-                if not self._extend():
+                if not self._read_more():
                     cut = error.pos >= len(self._text) - 5 or "Unterminated" in error.msg
                     cause = "the file ends in mid-record" if cut else self._describe(error)
                     raise ValueError(f"not valid JSON ({cause})") from None
@@ -99,6 +108,7 @@ class Scanner:
                 return value, end
 
     def _describe(self, error: json.JSONDecodeError) -> str:
+        """Return a syntax error's cause, with its line or column in the file."""
         below = self._text.count("\n", self._at, error.pos)
         if OPENS_BLOCK.match(self._text, self._at):
             return f"{error.msg.removesuffix(' at')} at line {self._line + below}"
@@ -110,26 +120,29 @@ class Scanner:
         """Go to the next line, or past the indented lines of a pretty-printed record."""
         boundary = "\n"
         if OPENS_BLOCK.match(self._text, self._at):
-            before = self._text[max(0, self._at - 16) : self._at]
+            before = self._text[max(0, self._at - MAX_INDENT) : self._at]
             indent = len(before) - len(before.rstrip(" \t"))
             boundary = rf"\n(?=\]|[ \t]{{0,{indent}}}[{{\[])"
         while not (found := re.compile(boundary).search(self._text, self._at)):
-            self._move(max(self._at, len(self._text) - 20))
-            if not self._extend():
-                return self._move(len(self._text))
-        return self._move(found.end())
+            self._advance(max(self._at, len(self._text) - 20))
+            if not self._read_more():
+                return self._advance(len(self._text))
+        return self._advance(found.end())
 
-    def _move(self, to: int) -> None:
+    def _advance(self, to: int) -> None:
         self._line += self._text.count("\n", self._at, to)
         self._at = to
 
-    def _extend(self) -> bool:
-        """Double what is held of the current record, so that reparsing it stays linear."""
+    def _read_more(self) -> bool:
+        """Read more text, and return whether there was any.
+
+        What is held of the current record doubles, so that reparsing it stays linear.
+        """
         held = len(self._text) - self._at
         check_size(held, self._line)
         more = self._read(max(CHUNK, min(held, MAX_RECORD - held)))
         if more:
-            start = max(0, self._at - 16)  # its indentation is needed to skip it
+            start = max(0, self._at - MAX_INDENT)  # its indentation is needed to skip it
             self._text, self._at = self._text[start:] + more, self._at - start
         return bool(more)
 

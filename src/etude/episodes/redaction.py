@@ -25,11 +25,13 @@ ESCAPE = re.compile(r"\\[u/]")  # These can hide a cue, and JSON within JSON hid
 WORD = re.compile(r"\w+|\S", re.ASCII)
 
 # A secret is also replaced wherever else it stands, unless it may be a plain word there.
-SPREAD_LENGTHS = range(4, 4097)
+PROPAGATED_LENGTHS = range(4, 4097)
 STOCK_PASSWORDS = re.compile(
     r"(?i)pass|password|secret|admin|root|user|guest|test|testing|demo|example|default|local"
     r"|postgres|mysql|redis|mongo|docker|ubuntu|token"
 )
+
+MAX_PREFILTERED = 50  # Past this many secrets, the prefilter is slower than the search
 
 Finder = Callable[[str, str], Iterable[SecretSpan]]
 
@@ -40,28 +42,32 @@ class Redactor:
         self._patterns = patterns
 
     def marker(self, secret: str) -> str:
+        """Return the marker that stands for a secret: a truncated HMAC-SHA256."""
         digest = hmac.digest(self._key, secret.encode(errors="replace"), "sha256")
         return f"REDACTED_{digest.hex()[:12]}"
 
     def text(self, text: str) -> str:
-        return self._together([text])[0]
+        return self._redact_together([text])[0]
 
     def call(self, call: Call) -> Call:
-        """The arguments never depend on the result, so a call has one key before and after."""
-        asked = _as_text(call)
-        _, result = self._together([asked, call.result or ""])
-        return _with_texts(call, self.text(asked), result)
+        """Return the call with its secrets replaced.
+
+        The arguments never depend on the result, so a call has one key before and after.
+        """
+        arguments = _arguments_text(call)
+        _, result = self._redact_together([arguments, call.result or ""])
+        return _with_texts(call, self.text(arguments), result)
 
     def episode(self, episode: Episode) -> Episode:
-        """The same object, if it holds no secret."""
+        """Return the episode with its secrets replaced: the same object, if it holds none."""
         texts = []
         for turn in episode.turns:
             texts.append(turn.text)
             for call in turn.calls:
-                texts += [_as_text(call), call.result or ""]
+                texts += [_arguments_text(call), call.result or ""]
         if episode.goal:
             texts += texts_of(episode.goal)
-        redacted = self._together(texts)
+        redacted = self._redact_together(texts)
         if redacted == texts:
             return episode
         parts = iter(redacted)
@@ -73,11 +79,14 @@ class Redactor:
         goal = episode.goal and with_texts(episode.goal, parts)
         return episode.model_copy(update={"turns": tuple(turns), "goal": goal})
 
-    def _together(self, texts: list[str]) -> list[str]:
-        """What is recognised as a secret in one of the texts is replaced in all of them."""
-        known = _Known()
+    def _redact_together(self, texts: list[str]) -> list[str]:
+        """Return the texts with their secrets replaced, in two passes.
 
-        def note(text: str, field: str) -> list[SecretSpan]:
+        What is recognised as a secret in one of the texts is replaced in all of them.
+        """
+        known = _SecretIndex()
+
+        def find_and_index(text: str, field: str) -> list[SecretSpan]:
             spans = list(self._find(text, field))
             for span in spans:
                 if span.sure:
@@ -87,14 +96,17 @@ class Redactor:
         def find_all(text: str, field: str) -> list[SecretSpan]:
             return [*self._find(text, field), *known.find(text)]
 
-        once = [self._replace(text, note) if self._is_suspect(text) else text for text in texts]
+        first_pass = [
+            self._replace(text, find_and_index) if self._may_hold_secret(text) else text
+            for text in texts
+        ]
         return [
             self._replace(text, find_all) if known.may_be_in(redacted) else redacted
-            for text, redacted in zip(texts, once, strict=True)
+            for text, redacted in zip(texts, first_pass, strict=True)
         ]
 
-    def _is_suspect(self, text: str) -> bool:
-        """A quick test, which spares most texts the search."""
+    def _may_hold_secret(self, text: str) -> bool:
+        """Return the result of a quick prefilter, which spares most texts the search."""
         if self._patterns and self._matches_a_pattern(text):
             return True
         if "\\" in text and JSON_START.match(text) and ESCAPE.search(text):
@@ -104,6 +116,7 @@ class Redactor:
         return may_hold_secret(text)
 
     def _matches_a_pattern(self, text: str) -> bool:
+        """Return whether a user's pattern matches the text, or a value in it if it is JSON."""
         values = [text]
         if _is_json(text):
             literals = f"[{','.join(JSON_LITERAL.findall(text))}]"
@@ -119,10 +132,13 @@ class Redactor:
             yield from (SecretSpan(*m.span(group)) for m in pattern.finditer(text) if m[group])
 
     def _replace(self, text: str, find: Finder, field: str = "") -> str:
-        """JSON is redacted value by value, so that it stays valid and keeps its layout."""
+        """Return the text with a marker in place of each span that `find` gives.
+
+        JSON is redacted value by value, so that it stays valid and keeps its layout.
+        """
         if not _is_json(text):
-            spans = _merged(find(text, field), text)
-            return _spliced(text, [(s, self.marker(text[s.start : s.end])) for s in spans])
+            spans = _merge_spans(find(text, field), text)
+            return _splice(text, [(s, self.marker(text[s.start : s.end])) for s in spans])
         edits = []
         for leaf in _leaves(text):
             redacted = self._replace(leaf.value, find, leaf.field)
@@ -130,42 +146,42 @@ class Redactor:
                 # A number has to become a string, and then none of it is left.
                 whole = redacted if text[leaf.span.start] == '"' else self.marker(leaf.value)
                 edits.append((leaf.span, json.dumps(whole, ensure_ascii=False)))
-        return _spliced(text, edits)
+        return _splice(text, edits)
 
 
 def is_redacted(text: str) -> bool:
-    """Whether a text holds the marker of a secret."""
+    """Return whether a text holds the marker of a secret."""
     return bool(MARKER.search(text))
 
 
-class _Known:
+class _SecretIndex:
     """Secrets, indexed by their longest word, so that one pass over a text finds any number."""
 
     def __init__(self) -> None:
         self._values: set[str] = set()
         self._short: set[str] = set()
         """Too short to be told from a word, unless it is the whole of a value."""
-        self._places: defaultdict[str, set[tuple[int, int]]] = defaultdict(set)
+        self._anchors: defaultdict[str, set[tuple[int, int]]] = defaultdict(set)
 
     def add(self, value: str) -> None:
-        if 1 < len(value) < SPREAD_LENGTHS.start:
+        if 1 < len(value) < PROPAGATED_LENGTHS.start:
             self._short.add(value)
-        if len(value) not in SPREAD_LENGTHS or STOCK_PASSWORDS.fullmatch(value):
+        if len(value) not in PROPAGATED_LENGTHS or STOCK_PASSWORDS.fullmatch(value):
             return
         if word := max(WORD.finditer(value), key=lambda word: len(word[0]), default=None):
             self._values.add(value)
-            self._places[word[0]].add((word.start(), len(value)))
+            self._anchors[word[0]].add((word.start(), len(value)))
 
     def may_be_in(self, text: str) -> bool:
-        if len(self._places) > 50:  # Past this, the quick test is slower than the search
+        if len(self._anchors) > MAX_PREFILTERED:
             return True
-        return any(word in text or not word.isascii() for word in (*self._places, *self._short))
+        return any(word in text or not word.isascii() for word in (*self._anchors, *self._short))
 
     def find(self, text: str) -> Iterator[SecretSpan]:
         if text in self._short:
             yield SecretSpan(0, len(text))
         for word in WORD.finditer(text):
-            for offset, length in self._places.get(word[0], ()):
+            for offset, length in self._anchors.get(word[0], ()):
                 start = word.start() - offset
                 if start >= 0 and text[start : start + length] in self._values:
                     yield SecretSpan(start, start + length)
@@ -186,7 +202,7 @@ def _is_json(text: str) -> bool:
 
 
 def _leaves(text: str) -> Iterator[_Leaf]:
-    """The keys, strings and numbers of valid JSON, each value with the name that it is given."""
+    """Yield the keys, strings and numbers of valid JSON, each value with the name that it has."""
     field = previous = ""
     for token in JSON_TOKEN.finditer(text):
         if token[0] in "{}":
@@ -199,15 +215,16 @@ def _leaves(text: str) -> Iterator[_Leaf]:
             yield _Leaf(span, value, "")
             # As in {"name": "DB_PASSWORD", "value": …}
             named_before = value.lower() == "value" and field.lower() in ("name", "key")
-            field, previous = previous if named_before else value, ""
+            field = previous if named_before else value
+            previous = ""
         else:
             is_option = previous.startswith("--") and not value.startswith("-")
             yield _Leaf(span, value, previous if is_option else field)
             previous = value
 
 
-def _merged(spans: Iterable[SecretSpan], text: str) -> list[SecretSpan]:
-    """Overlapping secrets as one, and none that a marker already stands for."""
+def _merge_spans(spans: Iterable[SecretSpan], text: str) -> list[SecretSpan]:
+    """Return the spans with overlapping ones joined, less those that a marker already covers."""
     merged: list[SecretSpan] = []
     ordered = sorted(spans)
     markers = [SecretSpan(*m.span()) for m in MARKER.finditer(text)][::-1] if ordered else []
@@ -223,7 +240,7 @@ def _merged(spans: Iterable[SecretSpan], text: str) -> list[SecretSpan]:
     return merged
 
 
-def _spliced(text: str, edits: Iterable[tuple[SecretSpan, str]]) -> str:
+def _splice(text: str, edits: Iterable[tuple[SecretSpan, str]]) -> str:
     parts, position = [], 0
     for span, replacement in edits:
         parts += [text[position : span.start], replacement]
@@ -231,7 +248,7 @@ def _spliced(text: str, edits: Iterable[tuple[SecretSpan, str]]) -> str:
     return "".join([*parts, text[position:]])
 
 
-def _as_text(call: Call) -> str:
+def _arguments_text(call: Call) -> str:
     return json.dumps(call.arguments)
 
 

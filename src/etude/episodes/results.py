@@ -13,6 +13,7 @@ from etude.text.python import expression_in
 
 MAX_DEPTH = 64
 MAX_LITERAL = 200_000  # Python's parser needs a hundred times a literal's size in memory
+LONG_RESULT = 8000  # characters, from which fewer results are cached
 
 ERROR_TEXT = re.compile(
     r"""\s*(?:
@@ -34,29 +35,31 @@ _NESTED_YAML = re.compile(r"^(?:- \w+: .*\n  \w+:|\w+:\n(?: +\w+:| *- ))", re.MU
 
 
 def data_in(result: str) -> JsonValue:
-    """A result as JSON or a Python literal where it is one, and otherwise its text.
+    """Return a result as JSON or a Python literal where it is one, and otherwise its text.
 
     The value is shared between callers, who must not change it.
     """
-    return (_short_data if len(result) < 8000 else _long_data)(result)
+    if len(result) < LONG_RESULT:
+        return _parse_short(result)
+    return _parse_long(result)
 
 
 def _parse(result: str) -> JsonValue:
     text = result.strip()
     try:
-        return _plain(json.loads(text), 0)
+        return _as_json(json.loads(text), 0)
     except (ValueError, RecursionError):
         pass
     if text[:1] in ("[", "(", "{", "'") or text in ("True", "False", "None"):
         try:
-            return _plain(_literal(text), 0)
+            return _as_json(_python_literal(text), 0)
         except (ValueError, SyntaxError, TypeError, OverflowError, RecursionError, MemoryError):
             pass
     return text
 
 
-_short_data = lru_cache(maxsize=2048)(_parse)
-_long_data = lru_cache(maxsize=16)(_parse)
+_parse_short = lru_cache(maxsize=2048)(_parse)
+_parse_long = lru_cache(maxsize=16)(_parse)
 
 
 @lru_cache(maxsize=256)
@@ -77,14 +80,14 @@ def yaml_in(text: str) -> JsonValue:
             depth -= isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH or isinstance(event, yaml.AliasEvent):
                 return None
-        data = _plain(yaml.load(text, yaml.CBaseLoader), 0)
+        data = _as_json(yaml.load(text, yaml.CBaseLoader), 0)
     except (yaml.YAMLError, ValueError):
         return None
     return data if isinstance(data, dict | list) else None
 
 
 def reports_error(result: str) -> bool:
-    """Whether a result says that the call failed. A record *about* a failure does not."""
+    """Return whether a result says that the call failed. A record *about* a failure does not."""
     data = data_in(result)
     if isinstance(data, str):
         return bool(ERROR_TEXT.match(data))
@@ -108,7 +111,7 @@ def reports_error(result: str) -> bool:
 
 
 def whole_number(value: int) -> int | str:
-    """One that no float can hold becomes text, since arithmetic on it would overflow."""
+    """Return the integer, or its text if no float can hold it, since arithmetic would overflow."""
     if value.bit_length() < sys.float_info.max_exp:
         return value
     try:
@@ -117,7 +120,7 @@ def whole_number(value: int) -> int | str:
         return hex(value)
 
 
-def _literal(text: str) -> object:
+def _python_literal(text: str) -> object:
     if len(text) > MAX_LITERAL:
         raise ValueError("too long to be read as a Python literal")
     with warnings.catch_warnings(action="ignore"):
@@ -134,13 +137,14 @@ class _ReprsAsText(ast.NodeTransformer):
         return ast.Constant(ast.unparse(node))
 
 
-def _plain(value: object, depth: int) -> JsonValue:
+def _as_json(value: object, depth: int) -> JsonValue:
+    """Return parsed data as JSON values. Raises ValueError for anything else."""
     if depth > MAX_DEPTH:
         raise ValueError("nested too deeply to be data")
     if isinstance(value, dict):
-        return {str(key): _plain(item, depth + 1) for key, item in value.items()}
+        return {str(key): _as_json(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item, depth + 1) for item in value]
+        return [_as_json(item, depth + 1) for item in value]
     if isinstance(value, int):
         return whole_number(value)
     if value is None or isinstance(value, str | float):

@@ -104,27 +104,30 @@ OTHER_LABEL = re.compile(
 )
 
 
-def _cue(pattern: str) -> Callable[[bytes], bool]:
-    """Pydantic searches with Rust's regex engine, tens of times faster here than `re`."""
+def _prefilter(pattern: str) -> Callable[[bytes], bool]:
+    """Return a quick test of whether UTF-8 text holds the pattern.
+
+    Pydantic searches with Rust's regex engine, tens of times faster here than `re`.
+    """
     return SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
 
 
 _NAME_CUE = rf"{KEYWORD}(?:s?[^a-z]|$)"
-_SHAPES = [(_cue(cue), re.compile(pattern, re.ASCII)) for cue, pattern in SHAPES.items()]
-_names_a_secret, _has_long_number = _cue(_NAME_CUE), _cue(CARD_CUE)
-_any_cue = _cue("|".join([*SHAPES, _NAME_CUE, CARD_CUE]))
+_SHAPES = [(_prefilter(cue), re.compile(pattern, re.ASCII)) for cue, pattern in SHAPES.items()]
+_names_a_secret, _has_long_number = _prefilter(_NAME_CUE), _prefilter(CARD_CUE)
+_any_cue = _prefilter("|".join([*SHAPES, _NAME_CUE, CARD_CUE]))
 
 
 def may_hold_secret(text: str) -> bool:
-    """False for nearly all texts, and never for one in which `find_secrets` would find any."""
+    """Return False for nearly all texts, and never for one in which `find_secrets` finds any."""
     return _any_cue(text.encode(errors="replace"))
 
 
 def find_secrets(text: str, field: str = "") -> Iterator[SecretSpan]:
-    """The secrets in a text, which is the value of `field` if it stands in JSON."""
-    if field and (kind := _kind_of(field)):
+    """Yield the secrets in a text, which is the value of `field` if it stands in JSON."""
+    if field and (kind := _secret_kind(field)):
         start = scheme.end() if (scheme := SCHEME.match(text)) else 0
-        if _fits("key" if start else kind, text[start:]):
+        if _could_be("key" if start else kind, text[start:]):
             yield SecretSpan(start, len(text))
     encoded = text.encode(errors="replace")
     if not _any_cue(encoded):
@@ -137,7 +140,8 @@ def find_secrets(text: str, field: str = "") -> Iterator[SecretSpan]:
         start = 0
         for line in text.split("\n"):
             if _names_a_secret(line.encode(errors="replace")):
-                yield from (SecretSpan(start + a, start + b, sure) for a, b, sure in _named(line))
+                for span in _named_secrets(line):
+                    yield SecretSpan(start + span.start, start + span.end, span.sure)
             start += len(line) + 1
     if _has_long_number(encoded):
         yield from (SecretSpan(*m.span()) for m in CARD.finditer(text) if _is_card(m, field))
@@ -148,22 +152,24 @@ def _is_harmless(value: str) -> bool:
     return bool(is_slug or PLACEHOLDER.fullmatch(value))
 
 
-def _words_of(name: str) -> str:
+def _split_name(name: str) -> str:
+    """Return a name in camel case or snake case as lowercase words."""
     return " ".join(NAME_WORD.findall(name[-80:])).lower()
 
 
-def _kind_of(name: str) -> SecretKind | None:
+def _secret_kind(name: str) -> SecretKind | None:
+    """Return the kind of secret that a field or variable of this name holds, if any."""
     if not _names_a_secret(name.encode(errors="replace")):
         return None
-    words = _words_of(name)
+    words = _split_name(name)
     if NO_SECRET_NAME.search(words) or name == "PWD":
         return None
     kind = next((kind for kind, ending in NAME_KINDS.items() if ending.search(words)), None)
     return "key" if kind == "maybe" and name.isupper() else kind
 
 
-def _fits(kind: SecretKind, value: str) -> bool:
-    """Whether a value could be the kind of secret that its name says."""
+def _could_be(kind: SecretKind, value: str) -> bool:
+    """Return whether a value could be the kind of secret that its name says."""
     if PLACEHOLDER.fullmatch(value):
         return False
     if kind == "password":
@@ -176,26 +182,28 @@ def _fits(kind: SecretKind, value: str) -> bool:
     return len(value) >= 12 and bool(is_random) and not re.search(r"\s|^[/~]|^0x|://", value)
 
 
-def _named(text: str) -> Iterator[SecretSpan]:
-    """Assignments, options and sentences: `PASSWORD=x`, `--token x`, "my password is x"."""
+def _named_secrets(text: str) -> Iterator[SecretSpan]:
+    """Yield the secrets in assignments, options and sentences.
+
+    For example: `PASSWORD=x`, `--token x`, "my password is x".
+    """
     position = 0
     while found := NAMED.search(text, position):
         position = found.end()
         before = NAME_BEFORE.match(text[max(found.start() - 40, 0) : found.start()][::-1])
         name_end = found.start("closed" if found["closed"] else "link")
         name = text[found.start() - (before.end() if before else 0) : name_end]
-        if not (kind := _kind_of(name)):
+        if not (kind := _secret_kind(name)):
             continue
         in_prose = not re.search("[:=：>]", found["link"]) and not name.startswith("--")
         if quoted := QUOTED.match(text, position):
             # In `input("Password: ")` the quote ends a string, and starts no value.
-            if _fits(kind, quoted[2]) and not re.match(r"[\s),;]", quoted[2]):
+            if _could_be(kind, quoted[2]) and not re.match(r"[\s),;]", quoted[2]):
                 position = quoted.end()
                 if not (in_prose and " " in quoted[2]):
                     scheme = SCHEME.match(quoted[2])
-                    yield SecretSpan(
-                        quoted.start(2) + (scheme.end() if scheme else 0), quoted.end(2)
-                    )
+                    start = quoted.start(2) + (scheme.end() if scheme else 0)
+                    yield SecretSpan(start, quoted.end(2))
         elif bare := BARE.match(text, position):
             position = bare.end()
             yield from _bare_value(bare, kind, name, found["link"], in_prose)
@@ -204,9 +212,10 @@ def _named(text: str) -> Iterator[SecretSpan]:
 def _bare_value(
     bare: re.Match[str], kind: SecretKind, name: str, link: str, in_prose: bool
 ) -> Iterator[SecretSpan]:
+    """Yield the unquoted value after a secret's name, unless it reads as code or a plain word."""
     value = bare[0].rstrip(".,)]}")
     is_setting = name.startswith("--") or (name.isupper() and link == "=")
-    if not _fits(kind, value) or value.startswith("-") or PLACEHOLDER.fullmatch(bare[0]):
+    if not _could_be(kind, value) or value.startswith("-") or PLACEHOLDER.fullmatch(bare[0]):
         return
     if not is_setting and EXPRESSION.fullmatch(bare[0]):
         return
@@ -216,21 +225,24 @@ def _bare_value(
             yield span
     elif is_setting or not re.fullmatch(r"[A-Za-z_-]+[:;?!]?", value):
         yield span
-    elif value == bare[0] and not _kind_of(value) and "." not in name:
+    elif value == bare[0] and not _secret_kind(value) and "." not in name:
         after = bare.string[bare.end() : bare.end() + 1]
         if after in "\r\n\"'\\<" or (link == "=" and after in " &;"):
             yield span._replace(sure=link == "=")
 
 
 def _is_card(found: re.Match[str], field: str) -> bool:
-    """One long number in ten passes the checksum, so what it is called counts too."""
+    """Return whether a number is a payment card's, by its issuer, Luhn's checksum and its label.
+
+    One long number in ten passes the checksum, so what it is called counts too.
+    """
     digits = re.sub(r"\D", "", found[0])
     doubled = "".join(str(int(digit) * 2) for digit in digits[-2::-2])
     if not ISSUED.fullmatch(digits) or sum(map(int, digits[::-2] + doubled)) % 10:
         return False
     is_whole_field = bool(field) and found[0] == found.string
     before = found.string[max(found.start() - 30, 0) : found.start()]
-    label = _words_of(field if is_whole_field else before)
+    label = _split_name(field if is_whole_field else before)
     if OTHER_LABEL.search(label.rstrip("：是为 ")):
         return False
     return not is_whole_field or digits != found[0] or bool(CARD_LABEL.search(label))

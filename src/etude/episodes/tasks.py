@@ -20,7 +20,7 @@ COURTESY = re.compile(
       |好的?|行|嗯|谢谢|多谢|很好|不错|请|吧|了)*+""",
     re.VERBOSE,
 )
-GOES_ON = re.compile(
+CONTINUATION = re.compile(
     r"""(?:y|n|yes|yeah|yep|yup|sure|no|nope|agreed|approved|wait|actually|instead
         |continue|proceed|retry|again|carry\ on|keep\ going|try\ (?:it\ |that\ )?again
         |ahead(?!\ and\ (?!do\b))|for\ it|still|same\ error
@@ -55,19 +55,21 @@ class Tasks:
                 self._start["started_at"] = moment
 
     def hear(self, parts: list[str], time: Any) -> None:
-        """A message in the user's name."""
+        """Add a message in the user's name, first closing the episode if it starts a new task."""
         _, words = split_injected(parts)
-        if words and self._cuts and self.transcript.last_reply and not self._follows_up(words):
+        if words and self._cuts and self.transcript.last_reply and not self._is_follow_up(words):
             self.cut()
         self.note(time)
         self.transcript.say("user", *parts)
 
     def cut(self) -> None:
+        """Close the current episode, and start an empty one."""
         facts = {**self.facts, **self._start, "in_session": True}
         self._finished += self._log.episodes(self.transcript, facts)
         self.transcript, self._start = Transcript(), {}
 
     def take(self) -> list[Episode]:
+        """Return the episodes that were closed since the last call."""
         finished, self._finished = self._finished, []
         return finished
 
@@ -75,15 +77,16 @@ class Tasks:
         self.cut()
         return self.take()
 
-    def _follows_up(self, words: str) -> bool:
+    def _is_follow_up(self, words: str) -> bool:
+        """Return whether a person's words go on with the current task, or answer the agent."""
         size = len(words.encode())
         last = self.transcript.turns[-1]
         if size > MAX_FOLLOW_UP:
             return False
-        said = words.lower()
-        rest = COURTESY.sub("", said, count=1)
-        if not rest or GOES_ON.match(rest) or last.text.startswith(INTERRUPTIONS):
+        lowered = words.lower()
+        rest = COURTESY.sub("", lowered, count=1)
+        if not rest or CONTINUATION.match(rest) or last.text.startswith(INTERRUPTIONS):
             return True
         question = last.text.rstrip().lower() if last.role == "assistant" else ""
-        asked = question.endswith(("?", "？")) and not OPEN_QUESTION.search(question[-50:])
-        return asked and size <= MAX_ANSWER and not re.search(r"\bnow\b|现在", said)
+        was_asked = question.endswith(("?", "？")) and not OPEN_QUESTION.search(question[-50:])
+        return was_asked and size <= MAX_ANSWER and not re.search(r"\bnow\b|现在", lowered)

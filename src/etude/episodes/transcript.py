@@ -10,7 +10,8 @@ from pydantic import JsonValue
 from etude.episodes.episode import Call, Turn, Usage
 from etude.episodes.harness import exit_code_in, split_injected
 from etude.episodes.results import reports_error
-from etude.episodes.values import Malformed, arguments_of, decoded, storable, text_of
+from etude.episodes.values import Malformed, arguments_of, decoded, text_of
+from etude.text.decoding import storable
 
 SpeakerRole = Literal["system", "user", "assistant"]
 
@@ -26,11 +27,11 @@ class OpenCall:
     failed: bool = False
 
     def settle(self, result: Any, failed: bool | None = None) -> None:
-        """Where the log does not settle whether the call failed, its result does."""
+        """Record the result. Where the log does not say whether the call failed, the text does."""
         self.result = text_of(result)
         if failed is None:
             code = exit_code_in(self.result)
-            failed = reports_error(_gist(self.result)) if code is None else code != 0
+            failed = reports_error(_abridge(self.result)) if code is None else code != 0
         self.failed = failed
 
 
@@ -52,7 +53,7 @@ class OpenTurn:
         return Turn(role=self.role, text=self.text, calls=tuple(calls), usage=self.usage)
 
 
-NOBODY: tuple[None, deque[OpenCall]] = None, deque(maxlen=0)
+NO_CALLS: tuple[None, deque[OpenCall]] = None, deque(maxlen=0)
 
 
 class Transcript:
@@ -95,20 +96,22 @@ class Transcript:
             )
 
     def reply(self) -> OpenTurn:
-        """The reply being written, for logs that give each piece of it a record of its own."""
+        """Return the reply being written, for logs that give each piece a record of its own."""
         return self._replying or self.add("assistant")
 
     def call(self, turn: OpenTurn, name: Any, arguments: Any, id: Any = None) -> OpenCall:
+        """Add a call to a turn, and return it. It waits there for `answer`."""
         if not name or not isinstance(name, str):
             raise Malformed("a tool call has no name")
         call = OpenCall(storable(name), arguments_of(arguments), _id_text(id))
         if turn is not self._calling:
             self._calling, self._latest, self._by_name = turn, deque(), {}
         # A reused id belongs to the newest turn that used it.
-        owner, same = self._by_id.get(call.id, NOBODY)
+        owner, same_id = self._by_id.get(call.id, NO_CALLS)
         if owner is not turn:
-            self._by_id[call.id] = turn, (same := deque())
-        for waiting in (same, self._latest, self._by_name.setdefault(call.name, deque())):
+            same_id = deque()
+            self._by_id[call.id] = turn, same_id
+        for waiting in (same_id, self._latest, self._by_name.setdefault(call.name, deque())):
             waiting.append(call)
         turn.calls.append(call)
         return call
@@ -120,9 +123,10 @@ class Transcript:
         self._replying = None
         id = _id_text(id)
         if id and (id in self._by_id or not self._ids_may_differ):
-            call = _next_open(self._by_id.get(id, self._by_id.get("", NOBODY))[1])
+            _, waiting = self._by_id.get(id) or self._by_id.get("", NO_CALLS)
+            call = _next_unanswered(waiting)
         else:
-            call = _next_open(self._by_name.get(str(name))) or _next_open(self._latest)
+            call = _next_unanswered(self._by_name.get(str(name))) or _next_unanswered(self._latest)
         if call:
             call.settle(result, failed)
         else:
@@ -133,20 +137,24 @@ class Transcript:
         return tuple([turn.close() for turn in self.turns])
 
 
-def _gist(result: str) -> str:
-    """As much as tells whether a result is an error. Whatever is judged stays in a cache."""
+def _abridge(result: str) -> str:
+    """Return as much of a result as tells whether it is an error.
+
+    Whatever is judged stays in a cache, so it must be short.
+    """
     if len(result) <= MAX_JUDGED:
         return result
     data = decoded(result) if result.lstrip().startswith("{") else None
     if not isinstance(data, dict):
         return result[:200]
-    short = {
-        k: str(v)[:20] if v and isinstance(v, str | list | dict) else v for k, v in data.items()
-    }
-    return json.dumps(short)
+    abridged = dict(data)
+    for key, value in data.items():
+        if value and isinstance(value, str | list | dict):
+            abridged[key] = str(value)[:20]
+    return json.dumps(abridged)
 
 
-def _next_open(calls: deque[OpenCall] | None) -> OpenCall | None:
+def _next_unanswered(calls: deque[OpenCall] | None) -> OpenCall | None:
     while calls and calls[0].result is not None:
         calls.popleft()
     return calls[0] if calls else None

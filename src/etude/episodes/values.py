@@ -9,6 +9,7 @@ from pydantic import JsonValue
 
 from etude.episodes.episode import Usage
 from etude.episodes.results import MAX_DEPTH, data_in, whole_number
+from etude.text.decoding import storable
 
 Record = Mapping[str, Any]
 
@@ -26,34 +27,35 @@ class Malformed(ValueError):
 
 
 def record_of(value: Any, what: str) -> Record:
-    """The fields of a mapping or of an SDK's object."""
+    """Return the fields of a mapping or of an SDK's object, or raise Malformed about `what`."""
     if isinstance(value, dict | Mapping):
         return value
     if hasattr(value, "__dict__"):
         return {**vars(value), **(getattr(value, "model_extra", None) or {})}
-    raise Malformed(f"{what} should be an object, but is {kind_of(value)}")
+    raise Malformed(f"{what} should be an object, but is {_type_name(value)}")
 
 
 def list_of(value: Any, what: str) -> list[Any]:
+    """Return a list, which is empty for None, or raise Malformed about `what`."""
     if value is None or isinstance(value, list | tuple):
         return list(value or ())
-    raise Malformed(f"{what} should be a list, but is {kind_of(value)}")
+    raise Malformed(f"{what} should be a list, but is {_type_name(value)}")
 
 
-def kind_of(value: Any) -> str:
+def _type_name(value: Any) -> str:
     kinds = {str: "text", list: "a list", dict: "an object", bool: "true or false"}
     return "missing" if value is None else kinds.get(type(value), "a number")
 
 
 def at(value: Any, *path: str) -> Any:
-    """The value at a path of keys, or None where the path ends early."""
+    """Return the value at a path of keys, or None where the path ends early."""
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
     return value
 
 
 def first(record: Record, *keys: str) -> Any:
-    """The first of these fields that is not null."""
+    """Return the first of these fields that is not null."""
     for key in keys:
         if (value := record.get(key)) is not None:
             return value
@@ -61,7 +63,7 @@ def first(record: Record, *keys: str) -> Any:
 
 
 def decoded(value: Any) -> Any:
-    """Logs often hold an object or a list as JSON text. Any other text stays as it is."""
+    """Return the object or list in JSON text, as logs often hold them. Anything else stays."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         try:
             return json.loads(value, strict=False)
@@ -72,15 +74,8 @@ def decoded(value: Any) -> Any:
     return value
 
 
-def storable(text: str) -> str:
-    """Half of an emoji, which a cut string leaves behind, is valid JSON but not valid UTF-8."""
-    if text.isascii():
-        return text
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
 def text_of(content: Any) -> str:
-    """The text of a string or of content parts. Other data becomes JSON."""
+    """Return the text of a string or of content parts, made storable. Other data becomes JSON."""
     if content is None or isinstance(content, str):
         return storable(content or "")
     if isinstance(content, list | tuple) and content:
@@ -88,11 +83,14 @@ def text_of(content: Any) -> str:
         if None not in texts:
             return "\n".join(text for text in texts if text)
     text = _text_if_part(content)
-    return json.dumps(_plain(content, 0), ensure_ascii=False) if text is None else text
+    return json.dumps(_as_json(content, 0), ensure_ascii=False) if text is None else text
 
 
 def _text_if_part(value: Any) -> str | None:
-    """A tool's own data may have a `type` of "text" or "file" too, but then it names a thing."""
+    """Return the text of a content part, or None if the value is not one.
+
+    A tool's own data may have a `type` of "text" or "file" too, but then it names a thing.
+    """
     if not isinstance(value, dict) and not hasattr(value, "__dict__"):
         return None
     fields = record_of(value, "a part")
@@ -100,7 +98,7 @@ def _text_if_part(value: Any) -> str | None:
 
 
 def part_text(fields: Record) -> str | None:
-    """What a content part says, or None if it is not one. Media leave only a mark."""
+    """Return what a content part says, or None if it is not one. Media leave only a mark."""
     kind = str(fields.get("type"))
     text = first(fields, "text", "content", "refusal")
     if kind in TEXT_PARTS and (isinstance(text, str) or fields.keys() <= {"type", "text"}):
@@ -112,39 +110,48 @@ def part_text(fields: Record) -> str | None:
 
 
 def positional(values: list[Any]) -> dict[str, Any]:
-    """Arguments that were given without names."""
-    return {"input": values[0] if len(values) == 1 else values} if values else {}
+    """Return arguments that were given without names, under the name `input`."""
+    if not values:
+        return {}
+    return {"input": values[0] if len(values) == 1 else values}
 
 
 def arguments_of(value: Any) -> dict[str, JsonValue]:
-    """A call's arguments. Whatever is not an object, such as broken JSON, is kept as `input`."""
+    """Return a call's arguments. What is not an object, such as broken JSON, is kept as `input`."""
     value = decoded(value)
     if isinstance(value, str) and value.lstrip().startswith("{"):
         literal = data_in(value)  # some agents log Python's spelling
         value = literal if isinstance(literal, dict) else value
     if value is None or (isinstance(value, str) and value.strip() in ("", "null")):
         return {}
-    plain = _plain(value, 0)
+    plain = _as_json(value, 0)
     return plain if isinstance(plain, dict) else {"input": plain}
 
 
 def usage_of(counts: Any) -> Usage | None:
-    """Token counts under any provider's names. Anthropic's input leaves out the cached tokens."""
+    """Return token counts, given under any provider's names.
+
+    Anthropic's input leaves out the cached tokens, so they are added.
+    """
     if not isinstance(counts, dict):
         return None
-    read, written = _count(first(counts, *INPUT_TOKENS)), _count(first(counts, *OUTPUT_TOKENS))
+    read, written = (
+        _token_count(first(counts, *INPUT_TOKENS)),
+        _token_count(first(counts, *OUTPUT_TOKENS)),
+    )
     if "prompt_tokens" not in counts:
-        read += _count(counts.get("cache_read_input_tokens"))
-        read += _count(counts.get("cache_creation_input_tokens"))
+        read += _token_count(counts.get("cache_read_input_tokens"))
+        read += _token_count(counts.get("cache_creation_input_tokens"))
     return Usage(input_tokens=read, output_tokens=written) if read or written else None
 
 
-def _count(value: Any) -> int:
+def _token_count(value: Any) -> int:
     digits = str(value).removesuffix(".0")
     return int(digits) if digits.isdecimal() and len(digits) < 13 else 0
 
 
-def _plain(value: Any, depth: int) -> JsonValue:
+def _as_json(value: Any, depth: int) -> JsonValue:
+    """Return any value as JSON that can be stored, with text for what JSON cannot hold."""
     if isinstance(value, str):
         return storable(value)
     if value is None:
@@ -156,7 +163,7 @@ def _plain(value: Any, depth: int) -> JsonValue:
     if depth > MAX_DEPTH:
         raise Malformed(f"a value is nested more than {MAX_DEPTH} levels deep")
     if isinstance(value, dict | Mapping):
-        return {storable(str(key)): _plain(item, depth + 1) for key, item in value.items()}
+        return {storable(str(key)): _as_json(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item, depth + 1) for item in value]
-    return _plain(value.model_dump() if hasattr(value, "model_dump") else str(value), depth + 1)
+        return [_as_json(item, depth + 1) for item in value]
+    return _as_json(value.model_dump() if hasattr(value, "model_dump") else str(value), depth + 1)

@@ -23,7 +23,7 @@ WORDED = re.compile(r"([\w.-]+):?(?:\s+(.*))?", re.DOTALL)
 
 
 def action_of(action: Any) -> WrittenCall:
-    """From `search[red mug]`, `search(query="red mug")`, `open drawer 1`, or an object."""
+    """Return the call in `search[red mug]`, `search(query="mug")`, `open drawer`, or an object."""
     action = decoded(action)
     if isinstance(action, dict):
         name = first(action, "name", "tool", "tool_name", "action", "type")
@@ -40,7 +40,7 @@ def action_of(action: Any) -> WrittenCall:
 
 
 def with_written_calls(messages: list[Any], certain: bool = False) -> list[Any]:
-    """The messages, with written calls and their results in the form that model APIs use.
+    """Return the messages, with written calls and their results in the form that model APIs use.
 
     Unless `certain`, some result must show that a harness ran them: code in a reply is not a call.
     """
@@ -51,8 +51,8 @@ def with_written_calls(messages: list[Any], certain: bool = False) -> list[Any]:
     for message in messages:
         role = at(message, "role")
         if role == "assistant" and not message.get("tool_calls"):
-            text, asked = _calls_in(_text(message))
-            calls = [{"name": name, "arguments": arguments} for name, arguments in asked]
+            text, written = _calls_in(_text(message))
+            calls = [{"name": name, "arguments": arguments} for name, arguments in written]
             rewritten.append(
                 {**message, "content": text, "tool_calls": calls} if calls else message
             )
@@ -77,18 +77,18 @@ def _text(message: Record) -> str:
 
 
 def _calls_in(text: str) -> tuple[str, list[WrittenCall]]:
-    """What a reply says, and the calls that it writes out."""
+    """Return what a reply says, and the calls that it writes out."""
     if functions := _between(text, "<function=", "</function>"):
-        said = text.partition("<function=")[0].strip().removesuffix("<tool_call>")
-        return said.strip(), [_tagged_call(body) for body in functions]
+        preamble = text.partition("<function=")[0].strip().removesuffix("<tool_call>")
+        return preamble.strip(), [_tagged_call(body) for body in functions]
     if blocks := _between(text, "<tool_call>", "</tool_call>"):
         return text.partition("<tool_call>")[0].strip(), [action_of(block) for block in blocks]
     if label := ACTION_LABEL.search(text):
         action, has_input, arguments = text[label.end() :].partition("\nAction Input:")
-        asked = (action.strip(), arguments.strip()) if has_input else action_of(action)
-        if asked[0] == "respond":  # how a reply to the user is spelled as an action
-            return text_of(at(asked[1], "content")) or text, []
-        return text[: label.start()].strip(), [asked] if asked[0] else []
+        call = (action.strip(), arguments.strip()) if has_input else action_of(action)
+        if call[0] == "respond":  # how a reply to the user is spelled as an action
+            return text_of(at(call[1], "content")) or text, []
+        return text[: label.start()].strip(), [call] if call[0] else []
     if block := SHELL_BLOCK.search(text):
         command = text[block.end() :].partition("\n```")[0]
         return text[: block.start()].strip(), [("bash", {"command": command})]
@@ -101,6 +101,7 @@ def _tagged_call(body: str) -> WrittenCall:
 
 
 def _results_in(text: str) -> list[Record]:
+    """Return a tool message for each result in the text."""
     results: list[Record] = []
     for block in _between(text, "<tool_response>", "</tool_response>"):
         body = decoded(block)
@@ -115,6 +116,7 @@ def _between(text: str, opening: str, closing: str) -> list[str]:
 
 
 def _python_call(text: str) -> WrittenCall | None:
+    """Return the call that the text spells in Python, if it does. Nothing is run."""
     if len(text) > MAX_LITERAL or not re.fullmatch(r"[\w.]+\(.*\)", text, re.DOTALL):
         return None
     name, _, inside = text[:-1].partition("(")
@@ -122,7 +124,7 @@ def _python_call(text: str) -> WrittenCall | None:
         call = expression_in(text).body
         if not isinstance(call, ast.Call):
             return None
-        arguments = {str(word.arg): ast.literal_eval(word.value) for word in call.keywords}
+        arguments = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in call.keywords}
         values = [ast.literal_eval(value) for value in call.args]
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         return name, {"input": inside}

@@ -6,6 +6,7 @@ from typing import Annotated, TypeVar
 from pydantic import BaseModel, StringConstraints, ValidationError
 
 from etude.errors import EtudeError
+from etude.text.decoding import decode_text
 
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -13,9 +14,12 @@ Body = TypeVar("Body", bound=BaseModel)
 
 
 def parse_body(form: type[Body], content: bytes, place: str, newest: int, needs: str) -> Body:
-    """`newest` is the last format that is understood, and `needs` names the required fields."""
+    """Return the file as an instance of `form`, or raise EtudeError naming `place`.
+
+    `newest` is the last format that is understood, and `needs` names the required fields.
+    """
     try:
-        values = json.loads(content)
+        values = json.loads(decode_text(content))
     except (ValueError, RecursionError) as error:
         raise EtudeError(f"{place} is not valid JSON: {error}. Correct that line.") from None
     if not isinstance(values, dict):

@@ -26,7 +26,7 @@ def pipeline_of(skill: Skill) -> "Pipeline":
 
 
 def lacks_preconditions(skill: Skill) -> bool:
-    """Whether it is a whole task that was learned in format 1. A person's own is theirs."""
+    """Return whether it is a whole task that was learned in format 1. A person's own is theirs."""
     if skill.form != "pipeline" or skill.author == PERSON:
         return False
     content = skill.files["pipeline.json"].replace(b"\r", b"")
@@ -41,38 +41,43 @@ def _pipeline(content: bytes, place: str) -> "Pipeline":
 
 
 def implements(skill: Skill) -> str:
-    """The method of an interface that this skill is one scope's implementation of, or nothing."""
+    """Return the interface's method that this skill is one scope's implementation of, or ""."""
     if b"implements" not in skill.files[MAIN_FILE]:  # parsing thousands of them takes seconds
         return ""
-    about = parse_front_matter(skill.files[MAIN_FILE], skill.name).fields.get("metadata")
-    method = as_text(about.get("implements", "")).strip() if isinstance(about, dict) else ""
-    return method and function_name(method)
+    metadata = parse_front_matter(skill.files[MAIN_FILE], skill.name).fields.get("metadata")
+    method = as_text(metadata.get("implements", "")).strip() if isinstance(metadata, dict) else ""
+    return function_name(method) if method else ""
 
 
 def calls_among(skills: Iterable[Skill]) -> dict[str, list[str]]:
-    """For each skill's name, the names of the skills that it may call, in some scope."""
+    """Return, for each skill's name, the names of the skills that it may call in some scope."""
     runnable = {s.name: s for s in skills if s.form in ("program", "pipeline")}
-    answering: dict[str, list[Skill]] = {}
+    by_function_name: dict[str, list[Skill]] = {}
     for skill in runnable.values():
         for name in {function_name(skill.name), implements(skill)}:
-            answering.setdefault(name, []).append(skill)
-    return {
-        skill.name: [
-            callee.name
-            for name in (program_of(skill).callees if skill.form == "program" else ())
-            for callee in answering.get(name, ())
-            if all(skill.scope.get(label, value) == value for label, value in callee.scope.items())
-        ]
-        for skill in runnable.values()
-    }
+            by_function_name.setdefault(name, []).append(skill)
+    graph: dict[str, list[str]] = {name: [] for name in runnable}
+    for skill in runnable.values():
+        if skill.form != "program":
+            continue
+        for name in program_of(skill).callees:
+            for callee in by_function_name.get(name, ()):
+                if _may_share_scope(skill, callee):
+                    graph[skill.name].append(callee.name)
+    return graph
+
+
+def _may_share_scope(caller: Skill, callee: Skill) -> bool:
+    return all(caller.scope.get(label, value) == value for label, value in callee.scope.items())
 
 
 def cycle_through(skill: Skill, others: Iterable[Skill]) -> list[str]:
-    """A chain of calls from this version of a skill back to it, or nothing."""
+    """Return a chain of calls from this version of a skill back to it, or an empty list."""
     return cycle_in(calls_among([*others, skill]), skill.name)
 
 
 def cycle_in(graph: Mapping[str, list[str]], name: str) -> list[str]:
+    """Return the shortest chain from `name` back to it, if any, by breadth-first search."""
     chains, seen = [[name]], set()
     for chain in chains:
         for callee in graph.get(chain[-1], ()):

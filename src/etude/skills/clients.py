@@ -17,12 +17,13 @@ FOLDERS = {
 
 
 def client_named(typed: str) -> str:
+    """Return a client's standard name, from any usual way to type it."""
     client = "-".join(typed.lower().replace("_", " ").split())
     return {"claude": "claude-code", "gemini": "gemini-cli"}.get(client, client)
 
 
 def client_folder(client: str, for_user: bool) -> Path:
-    """The folder in this project or, with `for_user`, the one for all of the user's projects."""
+    """Return a client's folder in this project or, with `for_user`, for all the user's projects."""
     client = client_named(client)
     if client not in FOLDERS:
         raise EtudeError(f"There is no client {client!r}. Choose from {', '.join(FOLDERS)}.")

@@ -12,6 +12,7 @@ Exit = tuple[str, str]
 
 
 def mermaid(pipeline: Pipeline, is_write: Callable[[str], bool]) -> str:
+    """Return the pipeline as a Mermaid flowchart."""
     drawing = _Drawing(is_write)
     opening = pipeline.request.wordings[0] if pipeline.request else "any point in a conversation"
     start = drawing.state("([{}])", opening, [])
@@ -26,28 +27,29 @@ class _Drawing:
         self.states = 0
 
     def state(self, shape: str, text: str, entered_from: list[Exit]) -> str:
+        """Add a state with edges into it, and return its name."""
         self.states += 1
         name = f"s{self.states}"
-        self.lines.append(name + shape.replace("{}", _quoted(text), 1))
+        self.lines.append(name + shape.replace("{}", _label(text), 1))
         self.join(entered_from, name)
         return name
 
     def join(self, exits: list[Exit], target: str) -> None:
         for source, label in exits:
-            self.lines.append(f"{source} -->{f'|{_quoted(label)}|' if label else ''} {target}")
+            arrow = f"-->|{_label(label)}|" if label else "-->"
+            self.lines.append(f"{source} {arrow} {target}")
 
     def block(self, entries: Sequence[OutlineEntry], exits: list[Exit]) -> list[Exit]:
+        """Draw the entries after `exits`, and return the exits that lead on from them."""
         for entry in entries:
             if isinstance(entry, Branch):
                 test = self.state("{{{}}}", f"{condition(entry.test)}?", exits)
                 exits = self.block(entry.then, [(test, "yes")])
                 exits += self.block(entry.otherwise, [(test, "no")])
+            elif isinstance(entry, Loop):
+                exits = [self._loop(entry, exits)]
             else:
-                exits = [
-                    self._loop(entry, exits)
-                    if isinstance(entry, Loop)
-                    else self._step(entry, exits)
-                ]
+                exits = [self._step(entry, exits)]
         return exits
 
     def _loop(self, loop: Loop, exits: list[Exit]) -> Exit:
@@ -61,10 +63,10 @@ class _Drawing:
         return test, "yes"
 
     def _step(self, step: Step, exits: list[Exit]) -> Exit:
-        writes = self.is_write(step.tool)
-        state = self.state(
-            "[[{}]]" if writes else "[{}]", f"{step.tool}{' (write)' * writes}", exits
-        )
+        if self.is_write(step.tool):
+            state = self.state("[[{}]]", f"{step.tool} (write)", exits)
+        else:
+            state = self.state("[{}]", step.tool, exits)
         if step.retries:
             self.join([(state, f"failed: up to {step.retries} more tries")], state)
         if step.again:
@@ -72,8 +74,11 @@ class _Drawing:
         return state, ""
 
 
-def _quoted(text: str) -> str:
-    """Everything but letters and harmless marks becomes an entity, so a label stays a label."""
+def _label(text: str) -> str:
+    """Return text as a quoted label, wrapped to several lines.
+
+    Everything but letters and harmless marks becomes an entity, so a label stays a label.
+    """
     lines = [
         "".join(c if c.isalnum() or c in " _-.,:?'()" else f"#{ord(c)};" for c in line)
         for line in textwrap.wrap(text, 44)

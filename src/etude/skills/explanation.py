@@ -11,7 +11,7 @@ from etude.skills.standard import MAIN_FILE
 
 
 def in_words(skill: Skill, is_write: Callable[[str], bool]) -> str:
-    """The steps of a pipeline or a workflow, as Markdown. Empty for any other form."""
+    """Return the steps of a pipeline or a workflow, as Markdown. Empty for any other form."""
     if skill.form == "pipeline":
         return explain(pipeline_of(skill), is_write)
     if skill.form == "workflow":
@@ -20,9 +20,10 @@ def in_words(skill: Skill, is_write: Callable[[str], bool]) -> str:
 
 
 def retold(base: Skill, edit: Skill, is_write: Callable[[str], bool]) -> Skill:
-    """An edit whose `SKILL.md` follows its steps, unless a person has written in that file."""
+    """Return the edit with `SKILL.md` following its steps, unless a person wrote in that file."""
     old, new = (
-        skill_markdown(one.name, one.description, in_words(one, is_write)) for one in (base, edit)
+        skill_markdown(skill.name, skill.description, in_words(skill, is_write))
+        for skill in (base, edit)
     )
     if edit.files[MAIN_FILE] != old:
         return edit

@@ -47,7 +47,10 @@ class Contents:
 
 
 def read_contents(folder: Path) -> Contents:
-    """Raises EtudeError for a folder that is past the limits, or links to what is outside it."""
+    """Return the files in a skill's folder.
+
+    Raises EtudeError for a folder that is past the limits, or links to what is outside it.
+    """
     files, executables, size = {}, set(), 0
     try:
         for path, status in _walk(folder):
@@ -59,8 +62,8 @@ def read_contents(folder: Path) -> Contents:
                     executables.add(path)
     except OSError as error:
         raise EtudeError(f"{error.filename} cannot be read: {error.strerror}.") from None
-    if spelled := [path for path in files if path.lower() == MAIN_FILE.lower()]:
-        main = MAIN_FILE if MAIN_FILE in files else spelled[0]
+    if spellings := [path for path in files if path.lower() == MAIN_FILE.lower()]:
+        main = MAIN_FILE if MAIN_FILE in files else spellings[0]
         files[MAIN_FILE] = files.pop(main)
         # Some file systems call every file executable, and that is no edit of a learned skill.
         executables -= {main, *FORM_FILES}
@@ -68,14 +71,14 @@ def read_contents(folder: Path) -> Contents:
 
 
 def as_skill(name: str, contents: Contents, place: Path) -> tuple[Skill, list[str]]:
-    """A person's skill of these files, and how it breaks the standard. Or raises EtudeError."""
+    """Return a person's skill of these files and its `faults`, or raise EtudeError."""
     check_name(name)
     _check_files(contents.files, place)
     main = place / MAIN_FILE
     document = parse_front_matter(contents.files[MAIN_FILE], str(main))
     if not document.description:
         raise EtudeError(f"{main} is empty. Give it a description and instructions.")
-    form = _form(name, contents.files, place)
+    form = _validated_form(name, contents.files, place)
     skill = Skill(
         name, document.description, form, contents.files, PERSON, executables=contents.executables
     )
@@ -83,17 +86,19 @@ def as_skill(name: str, contents: Contents, place: Path) -> tuple[Skill, list[st
 
 
 def check_name(name: str) -> None:
-    """Any name will do that can be a folder of the working copy."""
+    """Raise EtudeError unless the name can be that of a folder in the working copy."""
     if "/" in check_path(name) or name.startswith(".") or is_litter(name):
         raise EtudeError(f"{name!r} cannot name a skill. Use a name such as refund-order.")
 
 
 def stamp(folder: Path) -> str:
-    """Changes when anything in the folder does, at the cost of one `stat` for each file."""
+    """Return a fingerprint that changes when anything in the folder does, for a `stat` a file."""
     seen: list[object] = []
     try:
-        for path, s in _walk(folder):
-            seen.append((path, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_mode))
+        for path, status in _walk(folder):
+            seen.append(
+                (path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_mode)
+            )
     except (EtudeError, OSError) as error:
         seen.append(str(error))
     return hashlib.sha256(ascii(seen).encode()).hexdigest()[:32]
@@ -113,10 +118,13 @@ def replace_folder(folder: Path, contents: Contents | None, scratch: Path) -> No
             file.write_bytes(content)
             if path in contents.executables:
                 mode = file.stat().st_mode
-                file.chmod(mode | (mode & 0o444) >> 2)
+                file.chmod(mode | (mode & 0o444) >> 2)  # Whoever may read it may run it
     if existed := folder.exists():
         if contents and (repository := folder / ".git").exists():
-            (shutil.copytree if repository.is_dir() else shutil.copy)(repository, new / ".git")
+            if repository.is_dir():
+                shutil.copytree(repository, new / ".git")
+            else:
+                shutil.copy(repository, new / ".git")
         old.parent.mkdir(parents=True, exist_ok=True)
         folder.rename(old)
     if contents:
@@ -126,7 +134,10 @@ def replace_folder(folder: Path, contents: Contents | None, scratch: Path) -> No
 
 
 def clear_scratch(scratch: Path) -> None:
-    """A folder that was moved away, and whose successor never took its place, is put back first."""
+    """Remove the scratch folder of `replace_folder`.
+
+    A folder that was moved away, and whose successor never took its place, is put back first.
+    """
     with suppress(OSError):  # Whoever writes there next says what is wrong
         for old in list(scratch.glob("old/*")):
             folder = scratch.with_name(old.name)
@@ -136,7 +147,7 @@ def clear_scratch(scratch: Path) -> None:
 
 
 def _walk(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
-    """Each file's path within the folder, and its status. Links that stay inside are followed."""
+    """Yield each file's path in the folder, and its status. Links that stay inside are followed."""
     pending, count = [""], 0
     while pending:
         prefix = pending.pop()
@@ -151,7 +162,7 @@ def _walk(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
             if entry.is_symlink():
                 _check_link(Path(entry.path), folder)
             if entry.is_dir():
-                pending.append(f"{_checked(path, folder)}/")
+                pending.append(f"{_check_path_in(path, folder)}/")
             elif entry.is_file():
                 yield path, entry.stat()
             else:
@@ -166,7 +177,7 @@ def _check_link(link: Path, folder: Path) -> None:
         raise EtudeError(f"{link} is a link that leads nowhere, or in a circle. Remove it.")
 
 
-def _checked(path: str, place: Path) -> str:
+def _check_path_in(path: str, place: Path) -> str:
     try:
         return check_path(path)
     except EtudeError as error:
@@ -174,7 +185,7 @@ def _checked(path: str, place: Path) -> str:
 
 
 def _check_files(files: Mapping[str, bytes], place: Path) -> None:
-    """Whatever passes can be written as a folder and read back the same."""
+    """Raise EtudeError unless the files can be written as a folder and read back the same."""
     if MAIN_FILE not in files:
         raise EtudeError(f"{place} has no {MAIN_FILE}. Write one, or move the folder away.")
     if len(files[MAIN_FILE]) > MAX_MAIN_BYTES:
@@ -186,7 +197,7 @@ def _check_files(files: Mapping[str, bytes], place: Path) -> None:
         raise _too_large(place)
     folders: set[str] = set()
     for path in files:
-        parts = _checked(path, place).split("/")
+        parts = _check_path_in(path, place).split("/")
         if any(part in OWN_FILES or is_litter(part) for part in parts):
             raise EtudeError(f"{place / path}: that name is reserved. Choose another.")
         folders.update("/".join(parts[:end]) for end in range(1, len(parts)))
@@ -196,7 +207,8 @@ def _check_files(files: Mapping[str, bytes], place: Path) -> None:
         raise EtudeError(f"{place / min(both)} is both a file and a folder. Rename one.")
 
 
-def _form(name: str, files: Mapping[str, bytes], place: Path) -> Form:
+def _validated_form(name: str, files: Mapping[str, bytes], place: Path) -> Form:
+    """Return the form that the files give a skill. Raises EtudeError if its file is not valid."""
     found = [path for path in FORM_FILES if path in files]
     if program.FILE_NAME in found and program.is_script(files[program.FILE_NAME], name):
         found.remove(program.FILE_NAME)

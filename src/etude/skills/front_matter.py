@@ -11,6 +11,7 @@ from typing import TypeAlias
 import yaml
 
 from etude.errors import EtudeError
+from etude.text.decoding import decode_text, is_utf8, storable
 
 MAX_CHARACTERS = 64_000
 MAX_NESTING = 16
@@ -36,7 +37,7 @@ class SkillDocument:
     commented: bool = False
 
     def text(self, field: str) -> str:
-        """A field's value as text, or nothing if it is absent."""
+        """Return a field's value as text, or nothing if it is absent."""
         return as_text(self.fields.get(field, "")).strip()
 
     @property
@@ -51,13 +52,11 @@ def as_text(value: Value) -> str:
 
 
 def parse_front_matter(content: bytes, place: str) -> SkillDocument:
-    """Raises EtudeError, naming `place`, for what cannot be read or is past the limits."""
-    try:
-        text = content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
-    except UnicodeDecodeError:
-        raise EtudeError(f"{place} is not UTF-8 text. Save it as UTF-8.") from None
-    if "\0" in text:
-        raise EtudeError(f"{place} is not UTF-8 text: it holds NUL bytes. Save it as UTF-8.")
+    """Return the fields and the body of a `SKILL.md`.
+
+    Raises EtudeError, naming `place`, for what cannot be read or is past the limits.
+    """
+    text = _utf8_text(content, place)
     opening = _OPENING.match(text)
     if not opening:
         return SkillDocument({}, text, ("it has no front matter",))
@@ -90,19 +89,33 @@ def parse_front_matter(content: bytes, place: str) -> SkillDocument:
     return SkillDocument(fields, text[closing.end() :], tuple(warnings), plain, commented)
 
 
+def _utf8_text(content: bytes, place: str) -> str:
+    """Return the text, or raise EtudeError unless it is UTF-8, which is all that clients read."""
+    not_utf8 = EtudeError(f"{place} is not UTF-8 text. Save it as UTF-8.")
+    if not is_utf8(content):
+        raise not_utf8
+    try:
+        text = decode_text(content)
+    except UnicodeDecodeError:
+        raise not_utf8 from None
+    if "\0" in text:
+        raise EtudeError(f"{place} is not UTF-8 text: it holds NUL bytes. Save it as UTF-8.")
+    return text
+
+
 def render(fields: Mapping[str, Value], body: str) -> bytes:
-    """A `SKILL.md` in block style. The fields are read back exactly, whatever they hold."""
+    """Return a `SKILL.md` in block style. The fields are read back exactly, whatever they hold."""
     front = yaml.dump(
         dict(fields), Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=sys.maxsize
     )
     # The validator ends the front matter at any ---, even within a value.
     front = front.replace("---", r"--\x2d")
-    return f"---\n{front}---\n{body}".encode(errors="replace")
+    return storable(f"---\n{front}---\n{body}").encode()
 
 
 class _Dumper(yaml.SafeDumper):
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        text = text.encode(errors="replace").decode()
+        text = storable(text)
         needs_escapes = "---" in text or not text.isprintable()
         return self.represent_scalar("tag:yaml.org,2002:str", text, '"' if needs_escapes else None)
 
@@ -111,7 +124,7 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def _load(source: str, place: str) -> tuple[dict[str, Value], bool, list[str]]:
-    """The fields, whether they are plainly written, and the keys that are repeated."""
+    """Return the fields, whether they are plainly written, and the keys that are repeated."""
     plain = _screen(source, place)
     root = yaml.compose(source, _LOADER)
     if root is None:
@@ -137,7 +150,7 @@ def _value(node: yaml.Node, repeated: list[str]) -> Value:
 
 
 def _screen(source: str, place: str) -> bool:
-    """Refuse hostile YAML before anything is built from it, and say whether it is plain."""
+    """Refuse hostile YAML before anything is built from it, and return whether it is plain."""
     depth, plain, anchors = 0, True, set()
     for event in yaml.parse(source, _LOADER):
         depth += isinstance(event, yaml.CollectionStartEvent)
@@ -161,7 +174,10 @@ def _screen(source: str, place: str) -> bool:
 
 
 def _quoted_if_unreadable(entry: re.Match[str]) -> str:
-    """Clients take a value that YAML cannot, such as `Use when: a PDF arrives`, as text."""
+    """Return an entry, with its value in quotes if YAML cannot read it as it is.
+
+    Clients take a value that YAML cannot, such as `Use when: a PDF arrives`, as text.
+    """
     try:
         _load(entry[0], "")
     except EtudeError:

@@ -12,4 +12,5 @@ _FENCE = re.compile(rf"((?:[`~]{_GAP}){{3}})[ \t]*+(?={_GAP}!)")
 
 
 def inert(text: str) -> str:
+    """Return the text with each command that a client would run on loading broken apart."""
     return _FENCE.sub(r"\1text ", _INLINE.sub("! ", text))

@@ -2,14 +2,17 @@
 
 import json
 
+MAX_WIDTH = 90
+
 
 def laid_out(data: object) -> str:
+    """Return the data as JSON, with only the values that are too long for a line spread out."""
     return _laid_out(data, "") + "\n"
 
 
 def _laid_out(data: object, indent: str) -> str:
     flat = json.dumps(data, ensure_ascii=False)
-    if len(indent) + len(flat) <= 90 or not isinstance(data, dict | list):
+    if len(indent) + len(flat) <= MAX_WIDTH or not isinstance(data, dict | list):
         return flat
     inner = indent + "  "
     if isinstance(data, list):

@@ -10,6 +10,8 @@ from etude.episodes.episode import Frozen
 
 Source = Literal["user", "agent", "instructions", "today", "result", "argument", "fixed", "omitted"]
 
+MIN_LOG_ODDS = -30  # keeps the exponential finite
+
 
 class Scorecard(Frozen):
     """Points, in log-odds: the base, plus those of each sign that is there."""
@@ -18,6 +20,7 @@ class Scorecard(Frozen):
     signs: dict[str, FiniteFloat] = {}
 
     def score(self, present: Set[str]) -> float:
+        """Return the log-odds, given the signs that are present."""
         return self.base + math.fsum(map(self.signs.__getitem__, self.signs.keys() & present))
 
 
@@ -56,7 +59,8 @@ class Odds(Frozen):
 
 
 def chance(score: float) -> float:
-    return 1 / (1 + math.exp(-max(score, -30)))
+    """Return the probability for some log-odds, by the logistic function."""
+    return 1 / (1 + math.exp(-max(score, MIN_LOG_ODDS)))
 
 
 def log_odds(probability: float) -> float:

@@ -18,8 +18,9 @@ _FORMS |= {"chinese": "a Chinese word"}
 
 
 def summary_of_odds(tool: str, odds: Odds) -> str:
+    """Return one sentence that says what the read is, and where its arguments come from."""
     given = [
-        f"the {spoken(name)} from {_place(choices[0])}"
+        f"the {spoken(name)} from {_describe_source(choices[0])}"
         for name, choices in odds.arguments.items()
         if choices and choices[0].origin.source not in ("fixed", "omitted")
     ]
@@ -28,16 +29,18 @@ def summary_of_odds(tool: str, odds: Odds) -> str:
 
 
 def lines_of_odds(tool: str, odds: Odds) -> Iterator[str]:
+    """Yield Markdown lines on when the read is made, and how each argument is chosen."""
     yield f"- Call `{tool}` when the chance that the agent will is {odds.least_chance:.0%} or more."
     yield from _main_signs(odds.when, "  ")
     for name, choices in odds.arguments.items():
         fixed = [choice for choice in choices if choice.origin.source in ("fixed", "omitted")]
         yield f"- `{name}` is:"
-        for choice in (choice for choice in choices if choice not in fixed):
-            yield f"  - {_origin(choice)}"
-            yield from _main_signs(choice.odds, "    ")
+        for choice in choices:
+            if choice not in fixed:
+                yield f"  - {_describe_origin(choice)}"
+                yield from _main_signs(choice.odds, "    ")
         if fixed:
-            yield f"  - {listed([_origin(choice) for choice in fixed], 'or')}"
+            yield f"  - {listed([_describe_origin(choice) for choice in fixed], 'or')}"
 
 
 def _main_signs(scorecard: Scorecard, indent: str) -> Iterator[str]:
@@ -48,13 +51,13 @@ def _main_signs(scorecard: Scorecard, indent: str) -> Iterator[str]:
             yield f"{indent}- {heading}: {'; '.join(signs[:SIGNS_SHOWN])}."
 
 
-def _origin(choice: Choice) -> str:
+def _describe_origin(choice: Choice) -> str:
     origin = choice.origin
     if origin.source == "omitted":
         return "left out"
     if origin.source == "fixed":
         return json.dumps(choice.value, ensure_ascii=False)
-    text = _place(choice)
+    text = _describe_source(choice)
     if origin.between:
         before, after = (f'"{word}"' if word else "the sentence's edge" for word in origin.between)
         text = f"the words between {before} and {after}, in {text}"
@@ -71,7 +74,7 @@ def _origin(choice: Choice) -> str:
     return ", ".join(filter(None, [text, *details]))
 
 
-def _place(choice: Choice) -> str:
+def _describe_source(choice: Choice) -> str:
     source, tool = choice.origin.source, choice.origin.tool
     of_calls = {"result": f"the result of {tool}", "argument": f"a call of {tool}"}
     return (_TEXTS | of_calls).get(source, "today's date")

@@ -25,12 +25,13 @@ OutlinePlace = tuple[int, ...]
 
 
 def outline(nodes: Sequence[Step | Loop]) -> list[OutlineEntry]:
+    """Return the nodes as nested branches, by factoring out the common prefixes of their guards."""
     return _outline([(conjuncts(node.when), node) for node in nodes])
 
 
 def _outline(nodes: Sequence[Guarded]) -> list[OutlineEntry]:
     entries: list[OutlineEntry] = []
-    for head, grouped in groupby(nodes, key=lambda one: one[0][:1]):
+    for head, grouped in groupby(nodes, key=lambda guarded: guarded[0][:1]):
         group = list(grouped)
         if not head:
             entries += [node for _, node in group]
@@ -41,16 +42,17 @@ def _outline(nodes: Sequence[Guarded]) -> list[OutlineEntry]:
         if isinstance(last, Branch) and not last.otherwise:
             opposite = conjuncts(negation(last.test))
             if shared[: len(opposite)] == opposite:
-                last.otherwise = _after(len(opposite), group)
+                last.otherwise = _outline_after(len(opposite), group)
                 continue
             if head == (negation(conjuncts(last.test)[0]),):
                 first, *rest = conjuncts(last.test)
                 inner = Branch(joined("and", rest), last.then, [])
-                entries[-1] = Branch(first, [inner], _after(1, group))
+                entries[-1] = Branch(first, [inner], _outline_after(1, group))
                 continue
-        entries.append(Branch(joined("and", shared), _after(len(shared), group), []))
+        entries.append(Branch(joined("and", shared), _outline_after(len(shared), group), []))
     return entries
 
 
-def _after(tested: int, group: list[Guarded]) -> list[OutlineEntry]:
+def _outline_after(tested: int, group: list[Guarded]) -> list[OutlineEntry]:
+    """Return the outline of nodes of whose guards the first `tested` parts are known to hold."""
     return _outline([(parts[tested:], node) for parts, node in group])

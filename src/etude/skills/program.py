@@ -5,7 +5,6 @@ Its source is only parsed here. It is run nowhere but in the sandbox.
 
 import ast
 import builtins
-import importlib.util
 import keyword
 import re
 import symtable
@@ -16,6 +15,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from etude.errors import EtudeError
+from etude.text.decoding import decode_text
 from etude.text.python import module_in
 
 FILE_NAME = "scripts/skill.py"
@@ -62,7 +62,7 @@ class Program:
     @property
     def is_abstract(self) -> bool:
         """Whether its body is `...`: a method of an interface, which each scope implements."""
-        body = self.function.body[bool(self.docstring) :]
+        body = self.function.body[1:] if self.docstring else self.function.body
         return [ast.unparse(statement) for statement in body] == ["..."]
 
     @property
@@ -72,40 +72,43 @@ class Program:
 
 
 def function_name(skill: str) -> str:
-    """The skill's name with underscores, and one more wherever Python needs it."""
+    """Return the skill's name with underscores, and one more wherever Python needs it."""
     name = re.sub(r"\W", "_", unicodedata.normalize("NFKC", skill))
     name = name if name.isidentifier() else f"_{name}"
     return f"{name}_" if keyword.iskeyword(name) else name
 
 
 def is_plain_name(tool: str) -> bool:
-    """Whether a program can call a tool of this name without `call_tool`."""
+    """Return whether a program can call a tool of this name without `call_tool`."""
     return tool == function_name(tool) and tool.isidentifier() and tool not in RESERVED
 
 
 def is_script(content: bytes, skill: str) -> bool:
-    """Whether the file is a guide's command-line script that only shares a program's file name."""
+    """Return whether the file is a guide's script that only shares a program's file name."""
     try:
-        tree = _tree(_decoded(content))
+        tree = _parse_quietly(decode_text(content))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return False
-    acts = any(
+    runs_on_import = any(
         isinstance(node, ast.If | ast.For | ast.With | ast.Try)
         or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Call))
         for node in tree.body
     )
-    return acts and function_name(skill) not in _functions(tree)
+    return runs_on_import and function_name(skill) not in _functions(tree)
 
 
 @lru_cache(maxsize=512)
 def parse_program(content: bytes, skill: str, place: str = FILE_NAME) -> Program:
-    """Raises EtudeError unless the file defines the function that is named as the skill."""
+    """Return the program in a file, without running it.
+
+    Raises EtudeError unless the file defines the function that is named as the skill.
+    """
     if len(content) > MAX_BYTES:
         limit = f"{MAX_BYTES // 1000} kB"
         raise EtudeError(f"{place} is over the limit of {limit}. Split it into several skills.")
     try:
-        source = _decoded(content)
-        tree = _tree(source)
+        source = decode_text(content)
+        tree = _parse_quietly(source)
         with warnings.catch_warnings(action="ignore"):
             compile(tree, place, "exec", dont_inherit=True)  # finds a stray `return`
             free = _free_names(symtable.symtable(source, place, "exec"))
@@ -124,7 +127,7 @@ def parse_program(content: bytes, skill: str, place: str = FILE_NAME) -> Program
     for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
             raise EtudeError(f"{place}:{node.lineno}: list the names to import, in place of `*`.")
-    used = sorted(_uses(tree), key=lambda node: (node.lineno, node.col_offset))
+    used = sorted(_names_used(tree), key=lambda node: (node.lineno, node.col_offset))
     return Program(
         name=name,
         source=source,
@@ -137,14 +140,7 @@ def parse_program(content: bytes, skill: str, place: str = FILE_NAME) -> Program
     )
 
 
-def _decoded(content: bytes) -> str:
-    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
-        content = content.decode("utf-16").encode()
-    content.decode()  # Python would blame a missing declaration of the encoding
-    return importlib.util.decode_source(content)
-
-
-def _tree(source: str) -> ast.Module:
+def _parse_quietly(source: str) -> ast.Module:
     with warnings.catch_warnings(action="ignore"):
         return module_in(source)
 
@@ -154,6 +150,7 @@ def _functions(tree: ast.Module) -> dict[str, ast.FunctionDef]:
 
 
 def _free_names(module: symtable.SymbolTable) -> set[str]:
+    """Return the global names that a module uses and does not bind."""
     used: set[str] = set()
     defined: set[str] = set()
     tables = [module]
@@ -166,19 +163,19 @@ def _free_names(module: symtable.SymbolTable) -> set[str]:
     return used - defined
 
 
-def _uses(node: ast.AST) -> Iterator[ast.Name]:
-    """Annotations are never evaluated, so what they name need not exist."""
-    notes = {
-        id(part)
-        for one in ast.walk(node)
-        for note in (getattr(one, "annotation", None), getattr(one, "returns", None))
-        if note
-        for part in ast.walk(note)
-    }
-    return (n for n in ast.walk(node) if isinstance(n, ast.Name) and id(n) not in notes)
+def _names_used(tree: ast.AST) -> list[ast.Name]:
+    """Return the names outside annotations. Those are never evaluated, so theirs need not exist."""
+    in_annotations: set[ast.AST] = set()
+    for node in ast.walk(tree):
+        for annotation in (getattr(node, "annotation", None), getattr(node, "returns", None)):
+            if annotation:
+                in_annotations.update(ast.walk(annotation))
+    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+    return [name for name in names if name not in in_annotations]
 
 
 def _named_tools(tree: ast.Module, place: str) -> Iterator[str]:
+    """Yield the tools called through `call_tool`. Raises EtudeError for a computed name."""
     for node in ast.walk(tree):
         match node:
             case ast.Call(ast.Name("call_tool"), [ast.Constant(str(name)), *_]):
@@ -201,6 +198,6 @@ def _parameters(function: ast.FunctionDef, place: str) -> Iterator[Parameter]:
         )
     missing: list[ast.expr | None] = [None] * (len(given.args) - len(given.defaults))
     defaults = [*missing, *given.defaults, *given.kw_defaults]
-    for one, default in zip([*given.args, *given.kwonlyargs], defaults, strict=True):
-        written = (ast.unparse(part) if part else None for part in (one.annotation, default))
-        yield Parameter(one.arg, *written)
+    for argument, default in zip([*given.args, *given.kwonlyargs], defaults, strict=True):
+        written = (ast.unparse(part) if part else None for part in (argument.annotation, default))
+        yield Parameter(argument.arg, *written)

@@ -25,6 +25,7 @@ WORDINGS_SHOWN = 5
 
 
 def explain(pipeline: Pipeline, is_write: Callable[[str], bool]) -> str:
+    """Return a pipeline's requests, steps, reasons to stop and preconditions, as Markdown."""
     writer = _Writer(is_write)
     names: dict[Expr, str] = {}
     lines = [*writer.entries(outline(pipeline.steps), names), *writer.reply(pipeline.answer, names)]
@@ -50,20 +51,19 @@ def explain(pipeline: Pipeline, is_write: Callable[[str], bool]) -> str:
         doubts[-1] = "the same call was made earlier in the conversation"
         closing = ["", "## Leave it to the model if", "", *(f"- {doubt}" for doubt in doubts)]
     if pipeline.request is not None:
-        doubts = writer.doubts(_unlike(pipeline.request))
+        doubts = writer.doubts(_unfamiliar_request(pipeline.request))
         closing = ["", "## Stop and hand back if", "", *(f"- {doubt}" for doubt in doubts)]
     if held := list(lines_of_preconditions(pipeline.preconditions, pipeline.tools)):
         closing += ["", "## Preconditions", "", *held]
     return "\n".join([*opening, "", *lines, *closing])
 
 
-def _unlike(request: Request) -> str:
+def _unfamiliar_request(request: Request) -> str:
     if request.is_json:
         return "the request has a field, or a fixed field has a value, that the examples did not"
     reserved = listed([f'"{word}"' for word in request.reserved], "or")
-    return "the request has words that the wordings do not explain" + (
-        f", or a value in it says {reserved}" if reserved else ""
-    )
+    unexplained = "the request has words that the wordings do not explain"
+    return f"{unexplained}, or a value in it says {reserved}" if reserved else unexplained
 
 
 def summary_of_fragment(pipeline: Pipeline) -> str:
@@ -75,6 +75,8 @@ def summary_of_fragment(pipeline: Pipeline) -> str:
 
 
 class _Writer:
+    """Writes steps as lines, and collects on the way the cases in which the pipeline stops."""
+
     def __init__(self, is_write: Callable[[str], bool]) -> None:
         self.is_write = is_write
         self.limits: list[str] = []
@@ -85,6 +87,7 @@ class _Writer:
         return self.entries(outline(nodes), dict(names))
 
     def doubts(self, about_the_request: str) -> list[str]:
+        """Return the cases in which the pipeline stops, among the steps written so far."""
         return [
             about_the_request,
             *dict.fromkeys(self.limits),
@@ -102,7 +105,8 @@ class _Writer:
             yield f"- If {condition(test, names)}, reply {phrase(text, names)}"
         elif answer is not None:
             yield from self._choices([answer], names)
-            yield f"- Reply {'with ' * is_op(answer, *PICKS)}{phrase(answer, names)}"
+            verb = "Reply with" if is_op(answer, *PICKS) else "Reply"
+            yield f"- {verb} {phrase(answer, names)}"
 
     def entries(self, entries: Sequence[OutlineEntry], names: dict[Expr, str]) -> Iterator[str]:
         for entry in entries:
@@ -148,13 +152,14 @@ class _Writer:
                 tried = conjuncts(node.steps[0].when) if node.steps else ()
                 found = [test for test in conjuncts(node.until) if test not in tried] or tried
                 test = condition(joined("and", found), names)
-                yield f"  {'  ' * bool(tried)}- If {test}, try no more."
+                indent = "    " if tried else "  "
+                yield f"{indent}- If {test}, try no more."
                 self.limits.append(f"every {spoken(node.each)} has been tried in vain")
 
     def _choices(self, terms: list[Term], names: dict[Expr, str]) -> Iterator[str]:
-        """Each item that is picked from a list gets a line, and a name for the lines after it."""
+        """Yield a line for each item that is picked from a list, and name it for later lines."""
         for term in terms:
-            for pick in reversed(list(_spoken_parts(term))):
+            for pick in reversed(list(_described_parts(term))):
                 plain = pick.op == "only" and pick.args[2] is True
                 if (
                     pick.op in PICKS
@@ -175,15 +180,16 @@ class _Writer:
 
     def _step(self, step: Step, names: dict[Expr, str]) -> Iterator[str]:
         verb = "**Write:** call" if self.is_write(step.tool) else "Call"
-        alias = (
-            f" (as {step.name})" if any(step.name == f"{step.tool}_{n}" for n in range(99)) else ""
-        )
+        is_numbered = any(step.name == f"{step.tool}_{n}" for n in range(99))
+        alias = f" (as {step.name})" if is_numbered else ""
         given = [f"`{name}` = {phrase(term, names)}" for name, term in step.arguments.items()]
         if len(given) > 1:
             yield f"- {verb} `{step.tool}`{alias} with:"
-            yield from _indented(f"- {one}" for one in given)
+            yield from _indented(f"- {argument}" for argument in given)
+        elif given:
+            yield f"- {verb} `{step.tool}`{alias} with {given[0]}."
         else:
-            yield f"- {verb} `{step.tool}`{alias}{''.join(f' with {one}' for one in given)}."
+            yield f"- {verb} `{step.tool}`{alias}."
         if step.retries:
             errors = listed([f'"{error}"' for error in step.retry_on], "or")
             yield f"  - If it fails with {errors}, try up to {step.retries + 1} times in all."
@@ -195,11 +201,14 @@ class _Writer:
                 [f"`{n}` = {phrase(t, names)}" for n, t in step.again.arguments.items()]
             )
             test = condition(step.again.when, names)
-            yield f"  - While {test}, call it again{changed and ' with '}{changed}."
+            with_changes = f" with {changed}" if changed else ""
+            yield f"  - While {test}, call it again{with_changes}."
         self._note_limits(step, names)
+        self._note_ambiguities(step, names)
+        self._note_expectations(step, names)
 
     def _note_limits(self, step: Step, names: dict[Expr, str]) -> None:
-        for part in (part for term in step.terms for part in _spoken_parts(term)):
+        for part in (part for term in step.terms for part in _described_parts(term)):
             if part.op == "above" and not is_op(part.args[0], "count"):
                 low, high = part.args[1:]
                 if not (isinstance(low, int) and high == low + 1):
@@ -214,11 +223,18 @@ class _Writer:
                 self.limits.append(f"{phrase(part.args[0], names)} could mean more than one day")
             elif part.op == "lookup":
                 self.limits.append(f"{phrase(part.args[0], names)} is not a value named above")
-        for part in (part for part in _spoken_parts(step.when) if part.op == "agree"):
+
+    def _note_ambiguities(self, step: Step, names: dict[Expr, str]) -> None:
+        for part in _described_parts(step.when):
+            if part.op != "agree":
+                continue
             first, second = (condition(test, names) for test in part.args[:2])
             self.limits.append(f"only one of these holds, which went together: {first}; {second}")
-        for name in (name for name, term in step.arguments.items() if _has_rivals(term)):
-            self.limits.append(f"the examples fit several origins of `{name}`, and they differ")
+        for name, term in step.arguments.items():
+            if _has_rival_origins(term):
+                self.limits.append(f"the examples fit several origins of `{name}`, and they differ")
+
+    def _note_expectations(self, step: Step, names: dict[Expr, str]) -> None:
         for expected in step.expects:
             if isinstance(expected, Expr) and expected.op == "open":
                 self.limits.append(f"{step.tool} is due ({expected.name})")
@@ -232,20 +248,23 @@ class _Writer:
                 )
 
 
-def _has_rivals(term: Term) -> bool:
-    """Readings of a date, and ways to round, are spoken of by themselves."""
+def _has_rival_origins(term: Term) -> bool:
+    """Return whether a value has several explanations, which must agree.
+
+    Readings of a date, and ways to round, are spoken of by themselves.
+    """
     return is_op(term, "agree") and not any(
         part.op in ("date_from", "round", "round_half_up") for part in walk(term)
     )
 
 
-def _spoken_parts(term: Term) -> Iterator[Expr]:
-    """Like `walk`, but only into the first of several explanations, and not into a list's items."""
+def _described_parts(term: Term) -> Iterator[Expr]:
+    """Yield parts as `walk` does, but only of the first explanation, and not of a list's items."""
     if isinstance(term, Expr):
         yield term
         first_only = term.op in ("agree", "each", "sorted", *PICKS)
         for argument in term.args[:1] if first_only else term.args:
-            yield from _spoken_parts(argument)
+            yield from _described_parts(argument)
 
 
 def _indented(lines: Iterator[str]) -> Iterator[str]:

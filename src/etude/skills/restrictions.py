@@ -10,7 +10,7 @@ _UNSET = ("", "false", "no", "off", "0", "null", "~", "[]")
 
 
 def restrictions(skill: Skill) -> list[str]:
-    """The restricting fields that a skill sets. A value that is not plainly a no counts."""
+    """Return the restricting fields that a skill sets. A value that is not plainly a no counts."""
     main = skill.files.get(MAIN_FILE, b"")
     if not any(field.encode() in main for field in _FIELDS):
         return []
@@ -19,5 +19,5 @@ def restrictions(skill: Skill) -> list[str]:
 
 
 def is_person_only(skill: Skill) -> bool:
-    """Whether only a person may start it, so that no model may be offered it."""
+    """Return whether only a person may start it, so that no model may be offered it."""
     return PERSON_ONLY in restrictions(skill)

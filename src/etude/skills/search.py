@@ -11,7 +11,7 @@ _NOT_SEARCHED = frozenset({"node_modules", ".venv"})
 
 
 def folder_meant(path: Path) -> Path:
-    """To name a skill's `SKILL.md` is to name its folder."""
+    """Return the folder of a skill's `SKILL.md`, and any other path as it is."""
     return path.parent if path.name.lower() == MAIN_FILE.lower() and path.is_file() else path
 
 
@@ -20,23 +20,23 @@ def folder_name(folder: Path) -> str:
 
 
 def skill_folders(root: Path, library: Path, refused: list[str]) -> Iterator[Path]:
-    """The skill folders at or below `root`. The library's own are found only if asked for."""
+    """Yield the skill folders at or below `root`. The library's own are found only if asked for."""
 
     def unreadable(error: OSError) -> None:
         refused.append(f"{error.filename} cannot be read: {error.strerror}.")
 
-    for place, below, names in os.walk(root, onerror=unreadable):
+    for place, subfolders, names in os.walk(root, onerror=unreadable):
         folder = Path(place)
         if any(name.lower() == MAIN_FILE.lower() for name in names):
-            below.clear()
+            subfolders.clear()
             yield folder
-        elif below and len(folder.relative_to(root).parts) >= MAX_DEPTH:
-            below.clear()
+        elif subfolders and len(folder.relative_to(root).parts) >= MAX_DEPTH:
+            subfolders.clear()
             refused.append(f"{folder} is at the limit of {MAX_DEPTH} levels. Add it by itself.")
-        elif below:
+        elif subfolders:
             here = folder.resolve()
-            kept = (name for name in below if not (name in _NOT_SEARCHED or is_litter(name)))
-            below[:] = sorted(name for name in kept if here / name != library)
-            for link in filter(Path.is_symlink, (folder / name for name in below)):
+            kept = (name for name in subfolders if not (name in _NOT_SEARCHED or is_litter(name)))
+            subfolders[:] = sorted(name for name in kept if here / name != library)
+            for link in filter(Path.is_symlink, (folder / name for name in subfolders)):
                 if not link.resolve().is_relative_to(root.resolve()):
                     refused.append(f"{link} is a link that leaves {root}. Add it by itself.")

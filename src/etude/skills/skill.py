@@ -66,7 +66,10 @@ class Draft:
 
 
 def content_digest(files: Mapping[str, bytes], executables: frozenset[str]) -> str:
-    """Blind to the line ends of text files, which git changes from one checkout to the next."""
+    """Return the SHA-256 of a skill's files and their modes.
+
+    It is blind to the line ends of text files, which git changes from one checkout to the next.
+    """
     digest = hashlib.sha256()
     for path, content in sorted(files.items()):
         if b"\0" not in content:
@@ -77,11 +80,12 @@ def content_digest(files: Mapping[str, bytes], executables: frozenset[str]) -> s
 
 
 def skill_markdown(name: str, description: str, body: str, implements: str = "") -> bytes:
-    """The `SKILL.md` of a learned skill: valid, and harmless to load, whatever the text holds."""
+    """Return a learned skill's `SKILL.md`: valid, and harmless to load, whatever the text holds."""
     description, limit = inert(description.strip()) or name, MAX_LENGTHS["description"]
     if len(description) > limit:
         description, body = f"{description[: limit - 1]}…", f"{description}\n\n{body.strip()}"
     body = re.sub(r"\r\n?", "\n", body.strip()).replace("\0", "\ufffd")
     fields: dict[str, Value] = {"name": name, "description": description}
-    fields |= {"metadata": {"implements": inert(implements)}} if implements else {}
+    if implements:
+        fields["metadata"] = {"implements": inert(implements)}
     return render(fields, f"\n{inert(body)}\n")

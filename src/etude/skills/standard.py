@@ -15,7 +15,7 @@ MAX_PART_BYTES = 255
 
 
 def faults(name: str, document: SkillDocument) -> list[str]:
-    """Each way in which the `SKILL.md` of a folder called `name` breaks the standard."""
+    """Return each way in which the `SKILL.md` of a folder called `name` breaks the standard."""
     found, fields = list(document.warnings), document.fields
     if name != standard_name(name):
         found.append(
@@ -41,7 +41,7 @@ def faults(name: str, document: SkillDocument) -> list[str]:
 
 
 def standard_name(name: str, suffix: str = "") -> str:
-    """The nearest name that the standard allows, ending in `suffix`."""
+    """Return the nearest name that the standard allows, ending in `suffix`."""
     lowered = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).lower())
     stem = re.sub(r"[\W_]+", "-", lowered).strip("-")[: MAX_NAME - len(suffix)]
     stem = stem.encode()[: MAX_PART_BYTES - len(suffix)].decode(errors="ignore")
@@ -49,7 +49,7 @@ def standard_name(name: str, suffix: str = "") -> str:
 
 
 def check_path(path: str) -> str:
-    """`path`, if it stays inside a skill's folder on every system. Otherwise raises EtudeError."""
+    """Return `path` if it stays inside a skill's folder on every system, or raise EtudeError."""
     parts = path.split("/")
     if "\\" in path or re.match(r"/|[A-Za-z]:", path) or ".." in (p.rstrip(" ") for p in parts):
         cause = "leaves the skill's folder"

@@ -44,11 +44,12 @@ class Strategy(Frozen):
 
     @property
     def parts(self) -> list[tuple[str, str]]:
-        """Each with its label."""
+        """The situation, the conditions and the action, each with its label."""
         if self.when == self.do:
             return [("about", self.when)]
         first, last = _LABELS[self.kind]
-        return [(first, self.when), *(("if", one) for one in self.conditions), (last, self.do)]
+        conditions = [("if", condition) for condition in self.conditions]
+        return [(first, self.when), *conditions, (last, self.do)]
 
     def to_bytes(self) -> bytes:
         return f"{self.model_dump_json(by_alias=True, exclude_none=True, indent=2)}\n".encode()
@@ -75,5 +76,5 @@ def strategy_in(skill: Skill) -> Strategy:
 
 
 def parse_strategy(content: bytes, place: str) -> Strategy:
-    """The strategy in a `strategy.json`, which messages call `place`."""
+    """Return the strategy in a `strategy.json`, which messages call `place`."""
     return parse_body(Strategy, content, place, FORMAT, '"when", "do" and "words"')

@@ -13,7 +13,7 @@ _HARMLESS_FIELDS = frozenset(FIELDS) - {"allowed-tools"}
 
 
 def strict(skill: Skill, name: str, is_held: bool = False) -> tuple[Contents, list[str]]:
-    """The folder to export as `name`, and each way in which it differs from the skill.
+    """Return the folder to export as `name`, and each way in which it differs from the skill.
 
     In a skill that a person holds, whatever runs or grants is theirs: proposals are disarmed.
     """
@@ -31,22 +31,29 @@ def strict(skill: Skill, name: str, is_held: bool = False) -> tuple[Contents, li
 
 
 def disarm(skill: Skill, current: Skill | None = None) -> tuple[Skill, list[str]]:
-    """A learner's or agent's skill without what a client would run or grant, and what that was.
+    """Return a learner's or agent's skill less what a client would run or grant, with notes.
 
     The fields, files and body that it only carries over from the `current` version stay.
     """
     document = _document(skill)
     old = _document(current) if current else None
-    old_fields, old_files = old.fields if old else {}, current.files if current else {}
+    old_fields = old.fields if old else {}
+    old_files = current.files if current else {}
     armed = [
         field
         for field, value in document.fields.items()
         if field not in _HARMLESS_FIELDS and value != old_fields.get(field)
     ]
-    dropped = [p for p, c in skill.files.items() if is_loaded(p) and c != old_files.get(p)]
+    dropped = [
+        path
+        for path, content in skill.files.items()
+        if is_loaded(path) and content != old_files.get(path)
+    ]
     files = {path: content for path, content in skill.files.items() if path not in dropped}
     notes = [f"left out {what}, as no person wrote this version" for what in armed + dropped]
-    fields = {k: _inert(value) for k, value in document.fields.items() if k not in armed}
+    fields = {
+        field: _inert(value) for field, value in document.fields.items() if field not in armed
+    }
     body = document.body if old and old.body == document.body else inert(document.body)
     if (fields, body) != (document.fields, document.body):
         files[MAIN_FILE] = render(fields, body) if fields else body.encode()
@@ -60,7 +67,7 @@ def disarm(skill: Skill, current: Skill | None = None) -> tuple[Skill, list[str]
 
 
 def is_loaded(path: str) -> bool:
-    """Whether a client may act on this file unasked: as hooks, servers, or a skill of its own."""
+    """Return whether a client may act on this file unasked: as hooks, servers, or another skill."""
     parts = path.lower().split("/")
     return (
         any(part.startswith(".") for part in parts)
@@ -82,7 +89,10 @@ def _inert(value: Value) -> Value:
 def _standard_fields(
     skill: Skill, name: str, document: SkillDocument, notes: list[str]
 ) -> Mapping[str, Value]:
-    """What the standard has no room for moves into `metadata`."""
+    """Return the front matter within the standard, and add each change to `notes`.
+
+    What the standard has no room for moves into `metadata`.
+    """
     fields: dict[str, Value] = {"name": name, "description": document.description or name}
     if not document.text("description"):
         notes.append("took its description from its first line")

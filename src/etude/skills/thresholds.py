@@ -19,20 +19,23 @@ def named(pipeline: dict[str, Any]) -> dict[str, Any]:
     """Return a dumped pipeline with its thresholds gathered at the top."""
     thresholds: dict[str, dict[str, Any]] = {}
 
-    def gathered(data: Any) -> Any:
+    def gather(data: Any) -> Any:
         match data:
             case {"above": [value, int() | float() | str() as low, high]} if _in_order(low, high):
                 bounds = {"at_most": low, "at_least": high}
                 stem = field_name(from_json(value)) or "limit"
                 names = [stem, *(f"{stem}_{n}" for n in range(2, len(thresholds) + 2))]
-                name = next(one for one in names if thresholds.setdefault(one, bounds) == bounds)
-                return {"above": [gathered(value), {"threshold": [name]}]}
+                name = next(name for name in names if thresholds.get(name, bounds) == bounds)
+                thresholds[name] = bounds
+                return {"above": [gather(value), {"threshold": [name]}]}
             case dict():
-                return {key: gathered(value) for key, value in data.items()}
-        return [gathered(item) for item in data] if isinstance(data, list) else data
+                return {key: gather(value) for key, value in data.items()}
+        return [gather(item) for item in data] if isinstance(data, list) else data
 
-    terms = {key: gathered(pipeline[key]) for key in ("steps", "answer") if key in pipeline}
-    return ({"thresholds": thresholds} if thresholds else {}) | pipeline | terms
+    terms = {key: gather(pipeline[key]) for key in ("steps", "answer") if key in pipeline}
+    if not thresholds:
+        return pipeline | terms
+    return {"thresholds": thresholds} | pipeline | terms
 
 
 def expanded(pipeline: dict[str, Any]) -> dict[str, Any]:
@@ -41,17 +44,17 @@ def expanded(pipeline: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(thresholds, dict):
         raise BadThreshold("it must be an object")
 
-    def spread(data: Any) -> Any:
+    def expand(data: Any) -> Any:
         match data:
             case {"above": [value, {"threshold": [str(name)]}]}:
-                return {"above": [spread(value), *_bounds(name, thresholds.get(name))]}
+                return {"above": [expand(value), *_bounds(name, thresholds.get(name))]}
             case dict():
-                return {key: spread(value) for key, value in data.items()}
-        return [spread(item) for item in data] if isinstance(data, list) else data
+                return {key: expand(value) for key, value in data.items()}
+        return [expand(item) for item in data] if isinstance(data, list) else data
 
     if "thresholds" not in pipeline:
         return pipeline
-    return {key: spread(value) for key, value in pipeline.items() if key != "thresholds"}
+    return {key: expand(value) for key, value in pipeline.items() if key != "thresholds"}
 
 
 def _bounds(name: str, given: object) -> tuple[Any, Any]:

@@ -31,7 +31,7 @@ class Workflow(Frozen):
         return [name for name in variables_in("\n".join(self.steps)) if name not in self.given]
 
     def instantiate(self, text: str) -> list[str] | None:
-        """The steps for a text that is the goal with values in place of its variables.
+        """Return the steps for a text that is the goal with values in place of its variables.
 
         None if it is not, if it can be read in two ways, or if a step's variable is left open.
         """
@@ -39,21 +39,22 @@ class Workflow(Frozen):
         return None if values is None else [filled(step, values) for step in self.steps]
 
     def explain(self) -> str:
-        """The body of its `SKILL.md`."""
+        """Return the body of its `SKILL.md`."""
         goal, *steps = (" ".join(text.split()) for text in (self.goal, *self.steps))
         numbered = "\n".join(f"{number}. {step}" for number, step in enumerate(steps, 1))
-        notes = [
-            f"{advice} {', '.join(f'{{{name}}}' for name in names)}."
-            for advice, names in [
-                ("From the task at hand, take", self.given),
-                ("Along the way, find out", self.open),
-            ]
-            if names
-        ]
+        notes = []
+        if self.given:
+            notes.append(f"From the task at hand, take {_in_braces(self.given)}.")
+        if self.open:
+            notes.append(f"Along the way, find out {_in_braces(self.open)}.")
         return f"Goal: {goal}\n\nSteps, in order:\n\n{numbered}\n\n{' '.join(notes)}".strip()
 
     def to_bytes(self) -> bytes:
         return f"{self.model_dump_json(indent=2)}\n".encode()
+
+
+def _in_braces(names: list[str]) -> str:
+    return ", ".join(f"{{{name}}}" for name in names)
 
 
 def variables_in(template: str) -> list[str]:
@@ -61,10 +62,10 @@ def variables_in(template: str) -> list[str]:
 
 
 def filled(template: str, values: Mapping[str, str]) -> str:
-    """In one pass, so that braces in a value stay text."""
+    """Return the template with its values, filled in one pass so that their braces stay text."""
     return "".join(text + (values[name] if name else "") for text, name in pieces_of(template))
 
 
 def parse_workflow(content: bytes, place: str) -> Workflow:
-    """The workflow in a `workflow.json`, which messages call `place`."""
+    """Return the workflow in a `workflow.json`, which messages call `place`."""
     return parse_body(Workflow, content, place, FORMAT, '"goal" and "steps"')

@@ -25,19 +25,19 @@ class Rise:
 
     def __init__(self, rate: float, skipped: int = 0) -> None:
         self._rate, self._trials = rate, skipped
-        self._purses = [0.0] * len(STAKES)
+        self._wealth = [0.0] * len(STAKES)
 
     def see(self, fault: bool) -> float:
-        """The e-value after one more trial."""
+        """Return the e-value after one more trial."""
         self._trials += 1
         held_back = 1 / math.sqrt(self._trials + 1)
         fresh = (1 / math.sqrt(self._trials) - held_back) / len(STAKES)
         payoff = fault / self._rate - 1
-        self._purses = [
-            min((purse + fresh) * (1 + stake * payoff), CEILING)
-            for purse, stake in zip(self._purses, STAKES, strict=True)
+        self._wealth = [
+            min((wealth + fresh) * (1 + stake * payoff), CEILING)
+            for wealth, stake in zip(self._wealth, STAKES, strict=True)
         ]
-        return sum(self._purses) + held_back
+        return sum(self._wealth) + held_back
 
 
 class Harm:
@@ -48,23 +48,29 @@ class Harm:
 
     def __init__(self) -> None:
         self._trials = self._failures = 0
-        self._purses = [1 / len(STAKES)] * len(STAKES)
+        self._wealth = [1 / len(STAKES)] * len(STAKES)
 
     def see(self, success: bool, withheld: bool, holdout: float) -> float:
-        """The e-value after one more conversation, which had the chance `holdout` to go without."""
-        usual = (self._failures + 0.5) / (self._trials + 1)
-        harm = ((not success) - usual) * (-1 / holdout if withheld else 1 / (1 - holdout))
-        payoff = harm / max((1 - usual) / holdout, usual / (1 - holdout))
-        self._trials, self._failures = self._trials + 1, self._failures + (not success)
-        self._purses = [
-            min(purse * (1 + stake * payoff), CEILING)
-            for purse, stake in zip(self._purses, STAKES, strict=True)
+        """Return the e-value after one more conversation, withheld with the chance `holdout`."""
+        failure = 0 if success else 1
+        baseline = (self._failures + 0.5) / (self._trials + 1)
+        weight = -1 / holdout if withheld else 1 / (1 - holdout)
+        largest_loss = max((1 - baseline) / holdout, baseline / (1 - holdout))
+        payoff = (failure - baseline) * weight / largest_loss
+        self._trials += 1
+        self._failures += failure
+        self._wealth = [
+            min(wealth * (1 + stake * payoff), CEILING)
+            for wealth, stake in zip(self._wealth, STAKES, strict=True)
         ]
-        return sum(self._purses)
+        return sum(self._wealth)
 
 
 def e_for_harm(trials: Iterable[tuple[bool, bool, float]]) -> float:
-    """From each conversation's success, whether the skill was withheld, and the chance of that."""
+    """Return the e-value of `Harm` after these conversations.
+
+    Each is its success, whether the skill was withheld, and the chance of that.
+    """
     test, e_value = Harm(), 1.0
     for trial in trials:
         e_value = test.see(*trial)
@@ -72,10 +78,15 @@ def e_for_harm(trials: Iterable[tuple[bool, bool, float]]) -> float:
 
 
 def discoveries(e_values: Mapping[K, float], level: float = LEVEL) -> list[K]:
-    """The e-BH procedure: on average at most `level` of these are false, however they depend.
+    """Return the hypotheses that the e-BH procedure rejects.
+
+    On average at most `level` of them are false, however they depend on each other.
 
     Give it every hypothesis that was tested, and not only the suspects.
     """
     ranked = sorted(e_values, key=e_values.__getitem__, reverse=True)
-    passing = (k for k, one in enumerate(ranked, 1) if e_values[one] * k * level >= len(ranked))
-    return ranked[: max(passing, default=0)]
+    rejected = 0
+    for rank, hypothesis in enumerate(ranked, 1):
+        if e_values[hypothesis] * rank * level >= len(ranked):
+            rejected = rank
+    return ranked[:rejected]

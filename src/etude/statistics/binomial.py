@@ -4,7 +4,7 @@ import math
 
 
 def tail(least: int, trials: int, rate: float) -> float:
-    """The chance of `least` successes or more."""
+    """Return the binomial chance of `least` successes or more."""
     if least <= 0:
         return 1.0
     ways, hit, miss = math.lgamma(trials + 1), math.log(rate), math.log1p(-rate)
@@ -16,17 +16,23 @@ def tail(least: int, trials: int, rate: float) -> float:
 
 
 def lower_bound(successes: float, trials: int, confidence: float = 0.95) -> float:
-    """The one-sided Clopper-Pearson bound: the lowest rate at which this result is plausible."""
+    """Return the one-sided Clopper-Pearson bound, found by bisection.
+
+    It is the lowest rate at which this result is plausible.
+    """
     least = math.floor(successes + 1e-9)
     if not least:
         return 0
     low, high = 0.0, 1.0
     for _ in range(30):
         rate = (low + high) / 2
-        low, high = (rate, high) if tail(least, trials, rate) < 1 - confidence else (low, rate)
+        if tail(least, trials, rate) < 1 - confidence:
+            low = rate
+        else:
+            high = rate
     return low
 
 
 def sign_test(ahead: int, behind: int) -> float:
-    """The one-sided p-value: the chance of a lead this large, if each way is as likely."""
+    """Return the one-sided p-value: the chance of a lead this large, if each way is as likely."""
     return tail(ahead, ahead + behind, 0.5)

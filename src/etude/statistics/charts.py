@@ -24,7 +24,10 @@ class Panel:
 
 
 def chart(title: str, panels: Sequence[Panel], names: Sequence[str], across: str) -> str:
-    """`names` are those of the curves, which are in the same order in each panel."""
+    """Return the panels as one SVG document.
+
+    `names` are those of the curves, which are in the same order in each panel.
+    """
     width, height = PANEL * len(panels), HEIGHT + LEGEND_ROW * math.ceil(len(names) / len(panels))
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" role="img" '
@@ -33,7 +36,11 @@ def chart(title: str, panels: Sequence[Panel], names: Sequence[str], across: str
         f'<rect width="{width}" height="{height}" fill="white"/>',
     ]
     for index, panel in enumerate(panels):
-        parts += [f'<g transform="translate({index * PANEL} 0)">', *_drawn(panel, across), "</g>"]
+        parts += [
+            f'<g transform="translate({index * PANEL} 0)">',
+            *_draw_panel(panel, across),
+            "</g>",
+        ]
     for index, name in enumerate(names):
         row, column = divmod(index, len(panels))
         x, y = LEFT + column * PANEL, HEIGHT + 6 + row * LEGEND_ROW
@@ -42,29 +49,29 @@ def chart(title: str, panels: Sequence[Panel], names: Sequence[str], across: str
 
 
 def moving(values: Sequence[float], window: int) -> dict[int, float]:
-    """By the number of the last value. It starts with the first full window."""
+    """Return the moving average, by the number of the last value in each full window."""
     totals = [0, *accumulate(values)]
     return {at: (totals[at] - totals[at - window]) / window for at in range(window, len(totals))}
 
 
-def _drawn(panel: Panel, across: str) -> Iterator[str]:
+def _draw_panel(panel: Panel, across: str) -> Iterator[str]:
     curves, last = panel.curves, max(panel.curves[0])
     values = [0, *(value for curve in curves for value in curve.values())]
     highest = panel.top or max(values) or 1
     step = _round_step((highest - min(values)) / 5)
-    marks = range(math.floor(min(values) / step), math.ceil(highest / step) + 1)
+    ticks = range(math.floor(min(values) / step), math.ceil(highest / step) + 1)
 
     def place(at: float, value: float) -> tuple[float, float]:
-        up = (value / step - marks[0]) / (len(marks) - 1)
+        up = (value / step - ticks[0]) / (len(ticks) - 1)
         return LEFT + at / last * (RIGHT - LEFT), BOTTOM - up * (BOTTOM - TOP)
 
     yield f'<text x="{LEFT}" y="22" font-weight="bold">{escape(panel.title)}</text>'
-    for mark in marks:
-        _, y = place(0, mark * step)
-        yield f'<path d="M{LEFT} {y:.1f}H{RIGHT}" stroke="{"#e4e4e4" if mark else "#888"}"/>'
-        yield _text(LEFT - 8, y + 4, _short(mark * step) + panel.unit, "end")
+    for tick in ticks:
+        _, y = place(0, tick * step)
+        yield f'<path d="M{LEFT} {y:.1f}H{RIGHT}" stroke="{"#e4e4e4" if tick else "#888"}"/>'
+        yield _text(LEFT - 8, y + 4, _tick_label(tick * step) + panel.unit, "end")
     for at in range(0, last + 1, math.ceil(_round_step(last / 6))):
-        yield _text(place(at, 0)[0], BOTTOM + 17, _short(at))
+        yield _text(place(at, 0)[0], BOTTOM + 17, _tick_label(at))
     yield _text((LEFT + RIGHT) / 2, BOTTOM + 34, across)
     for index, curve in enumerate(curves):
         points = [place(at, value) for at, value in curve.items()]
@@ -74,13 +81,17 @@ def _drawn(panel: Panel, across: str) -> Iterator[str]:
 
 
 def _round_step(least: float) -> float:
+    """Return the smallest of 1, 2 or 5 times a power of ten that is at least `least`."""
     unit = 10.0 ** math.floor(math.log10(least))
     return next(unit * times for times in (1, 2, 5, 10) if unit * times >= least)
 
 
-def _short(value: float) -> str:
-    size, suffix = (1e6, "M") if value >= 1e6 else (1e3, "k") if value >= 1e3 else (1, "")
-    return f"{value / size:g}{suffix}"
+def _tick_label(value: float) -> str:
+    if value >= 1e6:
+        return f"{value / 1e6:g}M"
+    if value >= 1e3:
+        return f"{value / 1e3:g}k"
+    return f"{value:g}"
 
 
 def _line(points: Sequence[tuple[float, float]], index: int) -> str:

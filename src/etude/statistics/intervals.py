@@ -8,7 +8,7 @@ from statistics import NormalDist
 from etude.statistics.paired import Pairs
 
 Z = NormalDist().inv_cdf(0.975)
-RESAMPLES, AT_ONCE = 4000, 40
+RESAMPLES, BATCH_SIZE = 4000, 40
 MIN_TO_RESAMPLE = 5
 
 
@@ -20,19 +20,22 @@ class Estimate:
 
 
 def share(outcomes: Sequence[bool]) -> Estimate:
-    """Wilson's score interval."""
+    """Return the share of successes, with Wilson's score interval."""
     return Estimate(sum(outcomes) / len(outcomes), wilson(sum(outcomes), len(outcomes)))
 
 
 def gain(ours: Sequence[bool], theirs: Sequence[bool]) -> Estimate:
-    """Of outcomes on the same tasks, with the paired test's interval."""
+    """Return the gain in success on the same tasks, with the paired test's interval."""
     both = list(zip(ours, theirs, strict=True))
     pairs = Pairs(len(both), both.count((True, False)), both.count((False, True)))
     return Estimate(pairs.effect, pairs.interval)
 
 
 def difference(ours: tuple[int, int], theirs: tuple[int, int]) -> Estimate:
-    """Of separate groups, each as its successes and its size: Newcombe's score interval."""
+    """Return the difference in success of separate groups, with Newcombe's score interval.
+
+    Each group is given as its successes and its size.
+    """
     a, b = ours[0] / ours[1], theirs[0] / theirs[1]
     (a_low, a_high), (b_low, b_high) = wilson(*ours), wilson(*theirs)
     down, up = math.hypot(a - a_low, b_high - b), math.hypot(a_high - a, b - b_low)
@@ -40,31 +43,35 @@ def difference(ours: tuple[int, int], theirs: tuple[int, int]) -> Estimate:
 
 
 def mean(values: Sequence[float]) -> Estimate | None:
+    """Return the mean, with a bootstrap interval, or None if there are no values."""
     return _ratio(values, [1] * len(values))
 
 
 def saving(ours: Sequence[float], theirs: Sequence[float]) -> Estimate | None:
-    """The share of their total that ours does without."""
+    """Return the share of their total that ours does without, with a bootstrap interval."""
     return _ratio([their - our for our, their in zip(ours, theirs, strict=True)], theirs)
 
 
-def _ratio(above: Sequence[float], below: Sequence[float]) -> Estimate | None:
-    """A ratio of totals, with a percentile bootstrap that draws each task's two values together."""
+def _ratio(numerators: Sequence[float], denominators: Sequence[float]) -> Estimate | None:
+    """Return a ratio of totals, by a percentile bootstrap that keeps each task's pair together."""
     import numpy as np  # slow to import, and most programs never come here
 
-    if not sum(below):
+    if not sum(denominators):
         return None
-    value, count = sum(above) / sum(below), len(above)
+    value, count = sum(numerators) / sum(denominators), len(numerators)
     if count < MIN_TO_RESAMPLE:
         return Estimate(value, None)
-    table, chance = np.array([above, below], dtype=float), np.random.default_rng(0)
-    draws = (chance.integers(count, size=(AT_ONCE, count)) for _ in range(RESAMPLES // AT_ONCE))
+    table, generator = np.array([numerators, denominators], dtype=float), np.random.default_rng(0)
+    draws = (
+        generator.integers(count, size=(BATCH_SIZE, count)) for _ in range(RESAMPLES // BATCH_SIZE)
+    )
     tops, bottoms = np.hstack([table.take(drawn, axis=1).sum(axis=2) for drawn in draws])
     low, high = np.quantile(tops[bottoms != 0] / bottoms[bottoms != 0], [0.025, 0.975])
     return Estimate(value, (float(low), float(high)))
 
 
 def wilson(successes: int, count: int) -> tuple[float, float]:
+    """Return Wilson's score interval for a rate of success."""
     rate, shrink = successes / count, 1 + Z**2 / count
     centre = (rate + Z**2 / (2 * count)) / shrink
     half = Z * math.sqrt(rate * (1 - rate) / count + (Z / (2 * count)) ** 2) / shrink

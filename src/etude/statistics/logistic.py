@@ -37,6 +37,7 @@ def fit(
 
 
 def _minimise(function: Callable[[Array], tuple[float, Array]], size: int) -> Array:
+    """Return the point at which the function is least, by L-BFGS with a backtracking search."""
     point = np.zeros(size)
     loss, gradient = function(point)
     history: list[tuple[Array, Array, float]] = []

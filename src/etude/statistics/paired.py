@@ -24,6 +24,7 @@ SMALL_EFFECT = 0.1
 MIN_TO_DECIDE = 6
 """Pairs that differ, all one way."""
 _GRID = 600
+_MAX_LOG_RATIO = 400  # keeps the exponential finite
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Pairs:
 
     @property
     def p_harm(self) -> float:
-        """One-sided."""
+        """The one-sided p-value for harm, by the sign test."""
         return sign_test(self.worse, self.better)
 
     @property
@@ -55,24 +56,24 @@ class Pairs:
 
     @cached_property
     def interval(self) -> tuple[float, float]:
-        """It leaves out zero exactly when there is a verdict."""
-        return self._mirrored._least_harm(), -self._least_harm()
+        """The effect's melded interval. It leaves out zero exactly when there is a verdict."""
+        return self._mirrored._harm_lower_limit(), -self._harm_lower_limit()
 
     @property
     def e_for_harm(self) -> float:
-        """A likelihood ratio, averaged over leans towards harm."""
+        """An e-value for harm: a likelihood ratio, averaged over leans towards harm."""
         leans = (0.6, 0.7, 0.8, 0.9, 0.97)
         logs = (self.worse * math.log(2 * p) + self.better * math.log(2 - 2 * p) for p in leans)
-        return sum(math.exp(min(one, 400)) for one in logs) / len(leans)
+        return sum(math.exp(min(log_ratio, _MAX_LOG_RATIO)) for log_ratio in logs) / len(leans)
 
     @property
     def effect_sought(self) -> float:
-        """The one seen or, if that is tiny, a small one that the interval still allows."""
+        """The effect seen or, if that is tiny, a small one that the interval still allows."""
         return max(abs(self.effect), min(SMALL_EFFECT, max(map(abs, self.interval)) / 2))
 
     @property
     def more_tasks(self) -> int:
-        """For a test to find that effect four times in five, by Connor's formula."""
+        """How many more it takes to find that effect four times in five, by Connor's formula."""
         if self.verdict != "undecided":
             return 0
         effect = self.effect_sought
@@ -87,8 +88,8 @@ class Pairs:
     def _mirrored(self) -> "Pairs":
         return Pairs(self.count, self.worse, self.better)
 
-    def _least_harm(self) -> float:
-        """The lower limit for the opposite of the effect."""
+    def _harm_lower_limit(self) -> float:
+        """Return the lower confidence limit for the opposite of the effect, by bisection."""
         import numpy as np  # slow to import, and most programs never come here
 
         if not self.count:
@@ -97,21 +98,24 @@ class Pairs:
         steps = (np.arange(_GRID) + 0.5) / _GRID
         # The cautious end of the share that differs is the low one only once the sign is known.
         extra = 0 if is_sure else 1
-        points, below = _beta(differing + extra, self.count - differing + 1 - extra)
+        points, below = _beta_cdf(differing + extra, self.count - differing + 1 - extra)
         shares = np.interp(steps, below, points)
         if not self.worse:
             return -float(np.interp(1 - TAIL, below, points))
-        leans, chances = _beta(self.worse, self.better + 1)
+        leans, chances = _beta_cdf(self.worse, self.better + 1)
         low, high = (0.0, 1.0) if is_sure else (-1.0, 0.0)
         for _ in range(16):
             middle = (low + high) / 2
             chance = np.interp((middle / shares + 1) / 2, leans, chances).mean()
-            low, high = (middle, high) if chance < TAIL else (low, middle)
+            if chance < TAIL:
+                low = middle
+            else:
+                high = middle
         return (low + high) / 2
 
 
-def _beta(a: int, b: int) -> tuple["NDArray[np.float64]", "NDArray[np.float64]"]:
-    """Points, and the Beta(a, b) distribution function at each."""
+def _beta_cdf(a: int, b: int) -> tuple["NDArray[np.float64]", "NDArray[np.float64]"]:
+    """Return points, and the Beta(a, b) distribution function at each."""
     import numpy as np
 
     if not b:

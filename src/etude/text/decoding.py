@@ -12,6 +12,11 @@ def encoding_of(content: bytes) -> str:
     return json.detect_encoding(content[:4])
 
 
+def is_utf8(content: bytes) -> bool:
+    """Return whether the first bytes are those of UTF-8, and not of UTF-16 or UTF-32."""
+    return encoding_of(content) in ("utf-8", "utf-8-sig")
+
+
 def decode_text(content: bytes, errors: str = "strict") -> str:
     """Return a file's text, with no byte-order mark and with every line ending in a line feed.
 

@@ -37,6 +37,11 @@ Work = Generator[Effect, Any, T]
 
 
 def perform(work: Work[T], models: Models) -> T:
+    """Run a generator of effects to its end, and return its result.
+
+    Each effect's outcome is sent back in, and a ModelError is thrown in.
+    """
+
     def supply(effect: Effect) -> object:
         if isinstance(effect, ToolUse):
             return effect.toolbox.call(effect.call)
@@ -59,6 +64,8 @@ def perform(work: Work[T], models: Models) -> T:
 
 
 async def aperform(work: Work[T], models: Models) -> T:
+    """Return the same as `perform`, awaiting each effect."""
+
     async def supply(effect: Effect) -> object:
         if isinstance(effect, ToolUse):
             return await effect.toolbox.acall(effect.call)

@@ -78,13 +78,13 @@ class World:
                     f"{name}: Etude cannot call {method}. Define it as {_MEMBERS[method]}, "
                     "without async."
                 )
-        with self._running("read_only or may_write"):
+        with self._reporting_errors("read_only or may_write"):
             self.policy = Policy(
                 split_globs(environment.read_only), split_globs(environment.may_write)
             )
 
     def tasks(self, limit: int | None = None) -> list[Task]:
-        with self._running("tasks()"):
+        with self._reporting_errors("tasks()"):
             given = list(islice(self._environment.tasks(), limit or MAX_TASKS + 1))
         if not given:
             raise EtudeError(f"{self.name}: tasks() gave no task. Return a list of them.")
@@ -93,17 +93,17 @@ class World:
         return [self._task(number, original) for number, original in enumerate(given, 1)]
 
     def start(self, task: Task) -> dict[str, Tool]:
-        """Reset the world, and give its tools by name."""
-        with self._running("reset", task):
+        """Reset the world, and return its tools by name."""
+        with self._reporting_errors("reset", task):
             self._environment.reset(task.original)
-        with self._running("tools()", task):
+        with self._reporting_errors("tools()", task):
             tools = Toolbox(self._environment.tools()).functions
         if not tools or any(map(inspect.iscoroutinefunction, tools.values())):
             raise EtudeError(f"{self.name}: tools() must give some functions, none of them async.")
         return tools
 
     def check(self, task: Task, answer: str | None) -> bool:
-        with self._running("check", task):
+        with self._reporting_errors("check", task):
             verdict: object = self._environment.check(task.original, answer or "")
         # A score of 0.5, a tuple or a forgotten `return` would otherwise pass for a verdict.
         if verdict not in (True, False):
@@ -111,7 +111,7 @@ class World:
         return bool(verdict)
 
     def measure(self, task: Task) -> dict[str, float]:
-        with self._running("measure", task):
+        with self._reporting_errors("measure", task):
             found: object = getattr(self._environment, "measure", lambda _: {})(task.original)
         if not isinstance(found, Mapping) or not all(
             isinstance(value, Real) and isfinite(value) for value in found.values()
@@ -125,7 +125,8 @@ class World:
                 return original.get(name)
             return getattr(original, name, None)
 
-        request, kind = original if isinstance(original, str) else part("request"), part("kind")
+        request = original if isinstance(original, str) else part("request")
+        kind = part("kind")
         if not isinstance(request, str) or not request.strip():
             raise EtudeError(
                 f"{self.name}: task {number} has no request. "
@@ -134,7 +135,7 @@ class World:
         return Task(request, "" if kind is None else str(kind), original)
 
     @contextmanager
-    def _running(self, member: str, task: Task | None = None) -> Iterator[None]:
+    def _reporting_errors(self, member: str, task: Task | None = None) -> Iterator[None]:
         try:
             yield
         except Exception as error:
@@ -146,7 +147,10 @@ class World:
 
 
 def load_environment(name: str) -> World:
-    """From `module:object` or `file.py:object`. A class or a function is called to make it."""
+    """Return the environment at `module:object` or `file.py:object`.
+
+    A class or a function is called to make it.
+    """
     found = load_member(name, "environment", lambda value: hasattr(value, "reset"))
     if inspect.isclass(found) or inspect.isfunction(found):
         try:

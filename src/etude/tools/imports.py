@@ -12,13 +12,16 @@ from etude.errors import EtudeError
 
 
 def load_module(name: str) -> ModuleType:
-    """A file may import its neighbours, and a module is also looked for in the current folder."""
+    """Return the module in a file or of a name, or raise EtudeError.
+
+    A file may import its neighbours, and a module is also looked for in the current folder.
+    """
     path = Path(name)
     if name.endswith(".py") and not path.is_file():
         raise EtudeError(f"{name}: there is no such file. Name a Python file or module.")
     sys.path.insert(0, str(path.resolve().parent if path.is_file() else Path.cwd()))
     try:
-        return _imported(path) if path.is_file() else import_module(name)
+        return _import_file(path) if path.is_file() else import_module(name)
     except Exception as error:
         raise EtudeError(
             f"{name} could not be imported: {type(error).__name__}: {error}. "
@@ -27,7 +30,10 @@ def load_module(name: str) -> ModuleType:
 
 
 def load_member(name: str, kind: str, is_likely: Callable[[object], bool] | None = None) -> Any:
-    """From `module:object` or `file.py:object`. A wrong name is answered with the likely ones."""
+    """Return the object at `module:object` or `file.py:object`.
+
+    A wrong name is answered with the likely ones.
+    """
     place, _, attribute = name.rpartition(":")
     if not place or not attribute.isidentifier():
         raise EtudeError(f"{name!r} names no {kind}. Write module:object, or file.py:object.")
@@ -39,7 +45,7 @@ def load_member(name: str, kind: str, is_likely: Callable[[object], bool] | None
     return getattr(module, attribute)
 
 
-def _imported(path: Path) -> ModuleType:
+def _import_file(path: Path) -> ModuleType:
     loader = SourceFileLoader(path.stem, str(path))
     module = ModuleType(path.stem)
     module.__file__ = str(path.resolve())

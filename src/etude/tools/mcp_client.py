@@ -55,13 +55,13 @@ class Connections:
         self._stack = ExitStack()
 
     def __enter__(self) -> McpTools:
-        return self._open(_waiting)
+        return self._open(_as_sync_tool)
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()  # The caller's exception is no business of the connections
 
     async def __aenter__(self) -> McpTools:
-        return await asyncio.to_thread(self._open, _awaiting)
+        return await asyncio.to_thread(self._open, _as_async_tool)
 
     async def __aexit__(self, *_: object) -> None:
         await asyncio.to_thread(self._stack.close)
@@ -74,21 +74,24 @@ class Connections:
             raise
 
     def _connect(self, as_function: Wrap) -> McpTools:
-        tools, homes = McpTools(), dict[str, str]()
+        tools, server_of = McpTools(), dict[str, str]()
         tools.suggested_read_only = []
         portal = self._stack.enter_context(start_blocking_portal())
         for server in self._servers:
             connection = portal.wrap_async_context_manager(_connected(server))
             client, listed = self._stack.enter_context(connection)
             for tool in listed:
-                name = _name(self._prefix.replace("{server}", server.name) + tool.name)
+                name = _safe_name(self._prefix.replace("{server}", server.name) + tool.name)
                 if name in tools:
                     raise EtudeError(
-                        f"{homes[name]} and {server.name} both have a tool named {name}. "
+                        f"{server_of[name]} and {server.name} both have a tool named {name}. "
                         "Give them a prefix, such as '{server}_'."
                     )
                 start = partial(portal.start_task_soon, _call, client, tool.name, self._timeout)
-                tools[name], homes[name] = _described(as_function(start), name, tool), server.name
+                tools[name], server_of[name] = (
+                    _with_schema(as_function(start), name, tool),
+                    server.name,
+                )
                 if tool.annotations and tool.annotations.read_only_hint:
                     tools.suggested_read_only.append(name)
         return tools
@@ -119,7 +122,7 @@ async def _connected(server: Server) -> AsyncIterator[tuple[Client, list[types.T
                 validate_tool_results=False,
             )
             await stack.enter_async_context(client)
-            tools = await _listed(client)
+            tools = await _list_tools(client)
             is_open = True
             yield client, tools
     except Exception as error:  # Transports share no base class, and group their errors
@@ -143,7 +146,7 @@ async def _transport(server: Server, stack: AsyncExitStack) -> Any:
     return streamable_http_client(server.url, http_client=http, keep_open_on_network_error=True)
 
 
-async def _listed(client: Client) -> list[types.Tool]:
+async def _list_tools(client: Client) -> list[types.Tool]:
     tools: list[types.Tool] = []
     cursor = None
     for _ in range(MAX_PAGES):
@@ -155,7 +158,10 @@ async def _listed(client: Client) -> list[types.Tool]:
 
 
 async def _call(client: Client, name: str, timeout: float, arguments: dict[str, Any]) -> str:
-    """Sent once. These errors' words mark an outcome as unknown: see MAY_HAVE_WORKED."""
+    """Return the result of a tool's call, which is sent only once.
+
+    These errors' words mark an outcome as unknown: see MAY_HAVE_WORKED.
+    """
     try:
         with anyio.fail_after(timeout):
             result = await client.call_tool(name, arguments, read_timeout_seconds=timeout)
@@ -175,13 +181,16 @@ async def _call(client: Client, name: str, timeout: float, arguments: dict[str, 
 
 
 def _was_refused(error: Exception) -> bool:
-    """Whether the server turned the call down before it ran."""
+    """Return whether the server turned the call down before it ran."""
     refusals = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
     return isinstance(error, MCPError) and error.code in refusals
 
 
 def _content(result: types.CallToolResult) -> str:
-    """Data comes first, since as text a list of one item may look like the item itself."""
+    """Return a result's structured data as JSON, or else its text.
+
+    Data comes first, since as text a list of one item may look like the item itself.
+    """
     text, data = _text(result), result.structured_content
     if data is None:
         return text
@@ -200,6 +209,7 @@ def _text(result: types.CallToolResult) -> str:
 
 
 def _cause(error: BaseException) -> str:
+    """Return the first line of an error's root cause, without any URL, which may hold a key."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, ConnectionClosedError):
@@ -208,19 +218,22 @@ def _cause(error: BaseException) -> str:
     return re.sub(r"https?://\S+", "its URL", text.partition("\n")[0]).rstrip(".")
 
 
-def _waiting(start: Callable[..., Future[str]]) -> Tool:
+def _as_sync_tool(start: Callable[..., Future[str]]) -> Tool:
     return lambda **arguments: start(arguments).result()
 
 
-def _awaiting(start: Callable[..., Future[str]]) -> Tool:
+def _as_async_tool(start: Callable[..., Future[str]]) -> Tool:
     async def tool(**arguments: object) -> str:
         return await asyncio.wrap_future(start(arguments))
 
     return tool
 
 
-def _described(function: Tool, name: str, tool: types.Tool) -> Tool:
-    """With a schema for a model, and a signature for programs and for the check of pipelines."""
+def _with_schema(function: Tool, name: str, tool: types.Tool) -> Tool:
+    """Return the function with a schema for a model, and a signature.
+
+    Programs and the check of pipelines need the signature.
+    """
     schema = {"properties": {}, **tool.input_schema}
     function.__name__, function.__doc__ = name, tool.description
     vars(function).update(
@@ -230,7 +243,10 @@ def _described(function: Tool, name: str, tool: types.Tool) -> Tool:
 
 
 def _signature(schema: dict[str, Any]) -> Signature:
-    """Arguments go by position only as far as Python could have declared them so."""
+    """Return a Python signature for a tool's JSON schema.
+
+    Arguments go by position only as far as Python could have declared them so.
+    """
     names, required = list(schema["properties"] or ()), schema.get("required") or ()
     parameters: list[Parameter] = []
     by_position, has_defaults = True, False
@@ -247,9 +263,12 @@ def _signature(schema: dict[str, Any]) -> Signature:
     return Signature(parameters)
 
 
-def _name(wish: str) -> str:
-    """MCP allows dots and 128 characters, which model APIs refuse."""
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", wish)
-    if len(name) <= MAX_NAME and wish.isascii():
+def _safe_name(original: str) -> str:
+    """Return a tool's name as model APIs accept it, with a hash where it had to lose meaning.
+
+    MCP allows dots and 128 characters, which model APIs refuse.
+    """
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", original)
+    if len(name) <= MAX_NAME and original.isascii():
         return name
-    return f"{name[: MAX_NAME - 9]}_{hashlib.sha256(wish.encode()).hexdigest()[:8]}"
+    return f"{name[: MAX_NAME - 9]}_{hashlib.sha256(original.encode()).hexdigest()[:8]}"

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from etude.errors import EtudeError
+from etude.text.decoding import decode_text
 
 ServerSource = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -41,8 +42,9 @@ class Server(BaseModel):
 
 
 def servers_in(source: ServerSource) -> list[Server]:
+    """Return the servers that a URL, a command line, a settings file or its content names."""
     if isinstance(source, Mapping):
-        return _listed(source, "The MCP settings")
+        return _servers_in_settings(source, "The MCP settings")
     text = os.fspath(source).strip()
     if re.match("https?://", text, re.IGNORECASE):
         # Only the host is ever shown, since the rest of a URL may hold a key.
@@ -50,7 +52,7 @@ def servers_in(source: ServerSource) -> list[Server]:
     path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path's version raises on `~typo`)
     is_named_as_settings = path.suffix.lower() in (".json", ".toml")
     if is_named_as_settings and (" " not in text or path.exists()):
-        return _listed(_read(path), str(path))
+        return _servers_in_settings(_read_settings(path), str(path))
     try:
         words = [str(path)] if path.is_file() else shlex.split(text, posix=os.name != "nt")
     except ValueError as error:
@@ -62,13 +64,14 @@ def servers_in(source: ServerSource) -> list[Server]:
 
 
 def is_etude(entry: object) -> bool:
+    """Return whether an entry in a client's settings starts Etude's own server."""
     args = entry.get("args") if isinstance(entry, Mapping) else None
     return isinstance(args, list) and OWN_ARGUMENTS in (args[:3], args[1:4])
 
 
-def _read(path: Path) -> object:
+def _read_settings(path: Path) -> object:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = decode_text(path.read_bytes())
         return tomllib.loads(text) if path.suffix.lower() == ".toml" else json.loads(text)
     except OSError as error:
         raise EtudeError(f"{path}: {error.strerror}. Name a file such as .mcp.json.") from None
@@ -78,7 +81,7 @@ def _read(path: Path) -> object:
         raise EtudeError(f"{path} cannot be read: {error}. Correct that line.") from None
 
 
-def _listed(settings: object, place: str) -> list[Server]:
+def _servers_in_settings(settings: object, place: str) -> list[Server]:
     tables = [settings.get(name) for name in TABLES] if isinstance(settings, Mapping) else []
     entries = next((table for table in tables if isinstance(table, Mapping)), {})
     servers = []
@@ -96,7 +99,7 @@ def _listed(settings: object, place: str) -> list[Server]:
             raise EtudeError(f"{where}: {field}: {first['msg']}. Correct that entry.") from None
         if not (server.command or server.url):
             raise EtudeError(f'{where} has no "command" and no "url". Give it one.')
-        servers.append(_expanded(server, where))
+        servers.append(_expand_variables(server, where))
     if not servers:
         raise EtudeError(
             f"{place} names no MCP server to take tools from. "
@@ -105,11 +108,13 @@ def _listed(settings: object, place: str) -> list[Server]:
     return servers
 
 
-def _expanded(server: Server, where: str) -> Server:
+def _expand_variables(server: Server, where: str) -> Server:
+    """Return the server with each `${NAME}` or `${NAME:-default}` filled from the environment."""
+
     def value_of(name: str, default: str | None = None) -> str:
-        if (value := os.environ.get(name) or default) is None and name not in os.environ:
+        if default is None and name not in os.environ:
             raise EtudeError(f"{where} needs the environment variable {name}. Set it.")
-        return value or ""
+        return os.environ.get(name) or default or ""
 
     def filled(text: str) -> str:
         return _VARIABLE.sub(lambda found: value_of(found[1], found[2]), text)

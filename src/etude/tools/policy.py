@@ -14,12 +14,12 @@ class Policy:
     may_write: tuple[str, ...] = ()
 
     def is_write(self, tool: str) -> bool:
-        return not _names(self.read_only, tool)
+        return not _matches_any(self.read_only, tool)
 
     def allows(self, tool: str) -> bool:
-        return not self.is_write(tool) or _names(self.may_write, tool)
+        return not self.is_write(tool) or _matches_any(self.may_write, tool)
 
 
 @lru_cache(maxsize=4096)
-def _names(globs: tuple[str, ...], tool: str) -> bool:
+def _matches_any(globs: tuple[str, ...], tool: str) -> bool:
     return any(fnmatchcase(tool, glob) for glob in globs)

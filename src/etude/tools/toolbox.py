@@ -37,7 +37,7 @@ class Toolbox:
     @cached_property
     def parameters(self) -> dict[str, list[str]]:
         """For each tool, those that a program may give by position."""
-        return {name: _positional(tool) for name, tool in self.functions.items()}
+        return {name: _positional_names(tool) for name, tool in self.functions.items()}
 
     def require_plain(self) -> None:
         for name, tool in self.functions.items():
@@ -45,20 +45,21 @@ class Toolbox:
                 raise EtudeError(f"{name} is an async function. Use `await library.asolve(...)`.")
 
     def call(self, call: Call) -> Call:
+        """Return the call with its result. An exception in the tool becomes a failed result."""
         try:
             value = self._start(call)
             if inspect.isawaitable(value):
                 raise TypeError(f"{call.name} returned an awaitable, which needs asolve")
-            return _answered(call, value)
+            return _with_value(call, value)
         except Exception as error:
-            return _failed(call, error)
+            return _with_error(call, error)
 
     async def acall(self, call: Call) -> Call:
         try:
             value = self._start(call)
-            return _answered(call, await value if inspect.isawaitable(value) else value)
+            return _with_value(call, await value if inspect.isawaitable(value) else value)
         except Exception as error:
-            return _failed(call, error)
+            return _with_error(call, error)
 
     def _start(self, call: Call) -> object:
         # A copy, since a tool may change what it is given, and results are shared.
@@ -66,7 +67,7 @@ class Toolbox:
 
 
 def offered_tools(tools: Iterable[object]) -> dict[str, object]:
-    """By name: tool schemas in any provider's shape, functions, or mere names."""
+    """Return tools by name, from schemas in any provider's shape, functions, or mere names."""
     if isinstance(tools, Mapping):
         return dict(tools)
     found: dict[str, object] = {}
@@ -80,45 +81,54 @@ def offered_tools(tools: Iterable[object]) -> dict[str, object]:
 
 
 def written(call: Call) -> str:
+    """Return a call as one line, such as `get_order(id="A1")`."""
     given = (f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in call.arguments.items())
     return f"{call.name}({', '.join(given)})"
 
 
 def as_result(value: object) -> str:
+    """Return a tool's value as text: a string as it is, and anything else as JSON."""
     if isinstance(value, str):
         return value
-    return json.dumps(to_jsonable_python(value, fallback=_plainly), ensure_ascii=False)
+    return json.dumps(to_jsonable_python(value, fallback=_jsonable_fallback), ensure_ascii=False)
 
 
-def _positional(tool: Tool) -> list[str]:
+def _positional_names(tool: Tool) -> list[str]:
     try:
-        found = inspect.signature(tool).parameters.values()
+        parameters = inspect.signature(tool).parameters.values()
     except ValueError:  # Some built-in functions have no signature
         return []
-    return [one.name for one in found if one.kind is one.POSITIONAL_OR_KEYWORD]
+    return [
+        parameter.name
+        for parameter in parameters
+        if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
+    ]
 
 
-def _answered(call: Call, value: object) -> Call:
+def _with_value(call: Call, value: object) -> Call:
     result = as_result(value)
     failed = reports_error(result)
     if isinstance(call, ProgramCall) and isinstance(value, str) and not failed:
         data = data_in(value)
         if data != value and not isinstance(data, dict | list):
             result = json.dumps(value, ensure_ascii=False)
-    return _with(call, result, failed)
+    return _with_result(call, result, failed)
 
 
-def _with(call: Call, result: str, failed: bool) -> Call:
+def _with_result(call: Call, result: str, failed: bool) -> Call:
     return Call(name=call.name, arguments=call.arguments, result=result, failed=failed, id=call.id)
 
 
-def _plainly(value: object) -> object:
-    """Database rows act as mappings without being them."""
+def _jsonable_fallback(value: object) -> object:
+    """Return a value that Pydantic cannot write, as a dict or else as text.
+
+    Database rows act as mappings without being them.
+    """
     return dict(value) if hasattr(value, "keys") else str(value)  # type: ignore[call-overload]
 
 
-def _failed(call: Call, error: Exception) -> Call:
+def _with_error(call: Call, error: Exception) -> Call:
     message = str(error) or type(error).__name__
     if isinstance(call, ProgramCall) and isinstance(error, TimeoutError | ConnectionError):
         message = repr(error)  # which names its kind, so that its outcome counts as unknown
-    return _with(call, f"Error: {message}", failed=True)
+    return _with_result(call, f"Error: {message}", failed=True)

@@ -21,6 +21,7 @@ from etude.episodes.values import (
     text_of,
     usage_of,
 )
+from etude.text.decoding import decode_text
 
 MAX_REWARD_FILE = 10_000
 
@@ -33,6 +34,7 @@ def _recognises(run: Record) -> bool:
 
 
 def _read(run: Record, log: Log) -> list[Episode]:
+    """Return the episodes of a trajectory and of its subagents, breadth first."""
     facts = _facts(run)
     if facts["success"] is None:
         facts |= outcome_of(_trial_reward(log.path))
@@ -48,14 +50,16 @@ def _read(run: Record, log: Log) -> list[Episode]:
 
 
 def _facts(run: Record) -> dict[str, Any]:
-    if isinstance(own := at(run, "extra", "etude"), dict):
-        facts = facts_of(own) | {"in_session": own.get("in_session") is True}
-        if facts["success"] is not None and own.get("judged_by") != "log":
-            facts["judged_by"] = next(
-                (j for j in get_args(Judge) if j == own.get("judged_by")), None
-            )
+    """Return an Episode's fields, taken from `extra.etude` where Etude exported the run."""
+    if isinstance(exported := at(run, "extra", "etude"), dict):
+        facts = facts_of(exported) | {"in_session": exported.get("in_session") is True}
+        if facts["success"] is not None and exported.get("judged_by") != "log":
+            judge = exported.get("judged_by")
+            facts["judged_by"] = judge if judge in get_args(Judge) else None
         try:
-            return facts | {"goal": Goal.model_validate(own["goal"]) if own.get("goal") else None}
+            return facts | {
+                "goal": Goal.model_validate(exported["goal"]) if exported.get("goal") else None
+            }
         except ValidationError as error:
             raise Malformed(f"its `goal` is not valid: {error.errors()[0]['msg']}") from None
     steps = list_of(run.get("steps"), "`steps`")
@@ -82,36 +86,43 @@ def _transcript(run: Record, log: Log) -> Transcript:
         else:
             transcript.say(role, text)
     if not any(turn.usage for turn in transcript.turns):
-        totals = [at(run, "final_metrics", f"total_{n}_tokens") for n in ("prompt", "completion")]
-        transcript.charge(usage_of({"input": totals[0], "output": totals[1]}))
+        read = at(run, "final_metrics", "total_prompt_tokens")
+        written = at(run, "final_metrics", "total_completion_tokens")
+        transcript.charge(usage_of({"input": read, "output": written}))
     return transcript
 
 
 def _add_action(transcript: Transcript, turn: OpenTurn, step: Record) -> None:
-    asked = [record_of(call, "a call") for call in list_of(step.get("tool_calls"), "`tool_calls`")]
-    for call in asked:
+    calls = [record_of(call, "a call") for call in list_of(step.get("tool_calls"), "`tool_calls`")]
+    for call in calls:
         transcript.call(turn, *map(call.get, ("function_name", "arguments", "tool_call_id")))
     for result in list_of(at(step, "observation", "results"), "`observation.results`"):
         result = record_of(result, "a result")
-        if asked:
+        if calls:
             failed = True if at(result, "extra", "is_error") else None
             transcript.answer(result.get("source_call_id"), result.get("content"), failed)
         elif text := text_of(result.get("content")):
             transcript.add("system", text)
-    for made, call in zip(turn.calls, asked, strict=True):
-        if isinstance(own := at(call, "extra", "etude"), dict):
-            made.failed, made.id = own.get("failed") is True, text_of(own.get("id", made.id))
+    for added, call in zip(turn.calls, calls, strict=True):
+        if isinstance(exported := at(call, "extra", "etude"), dict):
+            added.failed, added.id = (
+                exported.get("failed") is True,
+                text_of(exported.get("id", added.id)),
+            )
 
 
 def _trial_reward(trajectory: Path) -> Any:
-    """A Harbor trial keeps agent/trajectory.json, and its reward in verifier/."""
+    """Return the reward of the trial that this trajectory belongs to, if there is one.
+
+    A Harbor trial keeps agent/trajectory.json, and its reward in verifier/.
+    """
     path = trajectory.absolute()
     if path.parts[-2:] != ("agent", "trajectory.json"):
         return None
     for name in ("reward.json", "reward.txt"):
         file = path.parents[1] / "verifier" / name
         if file.is_file() and file.stat().st_size < MAX_REWARD_FILE:
-            reward = decoded(file.read_text("utf-8-sig", "replace"))
+            reward = decoded(decode_text(file.read_bytes(), errors="replace"))
             return at(reward, "reward") if isinstance(reward, dict) else reward
     return None
 

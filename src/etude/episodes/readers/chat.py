@@ -15,19 +15,21 @@ MESSAGE_LISTS = ("messages", "conversation", "conversations", "history", "trajec
 
 
 def request_of(run: Record) -> Record:
+    """Return the request that a record holds, or else the record itself."""
     request = decoded(first(run, "request", "request_body", "body", "responses_create_params"))
     request = at(request, "body") or request
     return request if isinstance(request, dict) else run
 
 
 def response_of(run: Record) -> Any:
+    """Return the response that a record holds or is, or None."""
     response = decoded(first(run, "response", "response_body"))
     is_response = "choices" in run or run.get("object") == "response"
     return decoded(at(response, "body")) or response or (run if is_response else None)
 
 
 def replies_in(response: Any) -> list[Any]:
-    """The model's messages in a response of any of the three APIs."""
+    """Return the model's messages in a response of any of the three APIs."""
     if isinstance(choices := at(response, "choices"), list):
         return [choice["message"] for choice in choices[:1] if at(choice, "message")]
     if isinstance(output := at(response, "output"), list):
@@ -40,7 +42,10 @@ def replies_in(response: Any) -> list[Any]:
 def read_conversation(
     messages: list[Any], log: Log, facts: dict[str, Any], usage: Any = None
 ) -> list[Episode]:
-    """`usage`, of the last reply or the whole run, counts unless the replies have their own."""
+    """Return the messages as one episode, or as none if the agent never answered.
+
+    `usage`, of the last reply or the whole run, counts unless the replies have their own.
+    """
     transcript = Transcript()
     add_messages(transcript, with_written_calls(messages))
     if not any(turn.usage for turn in transcript.turns):

@@ -81,18 +81,21 @@ class _Reader:
         self._scope = self._scope or scope_of(cwd=row.get("cwd"))
         if key not in self._threads:
             self._threads[key] = _Thread(self._log, cuts=key == MAIN)
-        thread = self._threads[key] = self._threads.pop(key)
+        thread = self._threads.pop(key)
+        self._threads[key] = thread  # The least recently used now comes first
         thread.facts = {"scope": self._scope, "conversation": self._session}
         try:
             self._add_row(thread, row)
         except Malformed as cause:
             self._log.fault(self._log.entry.line, str(cause))
         if len(self._threads) > MAX_OPEN_SUBAGENTS:
-            finished += self._threads.pop(next(k for k in self._threads if k != MAIN)).finish()
+            oldest = next(other for other in self._threads if other != MAIN)
+            finished += self._threads.pop(oldest).finish()
         return finished + thread.take()
 
     def finish(self) -> list[Episode]:
-        threads = [self._threads.pop(key) for key in sorted(self._threads, key=bool)]
+        main_first = sorted(self._threads, key=lambda key: key != MAIN)
+        threads = [self._threads.pop(key) for key in main_first]
         self._scope, self._session, self._sidechains = {}, None, {}
         return [episode for thread in threads for episode in thread.finish()]
 
@@ -115,7 +118,10 @@ class _Reader:
             thread.add_assistant(message)
 
     def _thread_of(self, row: Record) -> str:
-        """Older versions interleave subagents in the main file, linked only by their parents."""
+        """Return the key of the conversation that a row belongs to: the main one, or a subagent's.
+
+        Older versions interleave subagents in the main file, linked only by their parents.
+        """
         if not row.get("isSidechain"):
             return str(row.get("parent_tool_use_id") or MAIN)
         if agent := row.get("agentId"):
@@ -129,7 +135,7 @@ class _Reader:
         return key
 
     def _is_repeat(self, row: Record) -> bool:
-        """Resuming a conversation can write its rows again."""
+        """Return whether the row was seen before. Resuming a conversation can write it again."""
         mark = hash(repr([row.get("uuid"), at(row, "message", "content") or row.get("attachment")]))
         if repeated := bool(row.get("uuid")) and mark in self._seen:
             self._log.left_out["repeated rows"] += 1

@@ -95,7 +95,10 @@ class _Reader:
             self._apply_exit_code(id)
 
     def _apply_exit_code(self, id: str) -> None:
-        """The event that holds it may come before the call's output or after."""
+        """Mark a call by its exit code, once both are known.
+
+        The event that holds it may come before the call's output or after.
+        """
         if id in self._answered and id in self._exit_codes:
             self._answered.pop(id).failed = self._exit_codes.pop(id) != 0
 

@@ -68,6 +68,7 @@ class ToolRun:
 
 
 def step_of(span: TraceSpan) -> ModelSpan | ToolRun | None:
+    """Return the model call or the tool's run that a span records, or None if it is neither."""
     fields = span.attributes
     for _, event in span.events:
         fields = {key: value for key, value in event.items() if key.startswith("gen_ai.")} | fields
@@ -82,7 +83,7 @@ def step_of(span: TraceSpan) -> ModelSpan | ToolRun | None:
 
 
 def messages_in(value: Any, role: str) -> list[Record]:
-    """The messages in whatever a framework gave as a model's input or output."""
+    """Return the messages in whatever a framework gave as a model's input or output."""
     data = decoded(value)
     if isinstance(data, str) and OPENS_MESSAGES.match(data):
         raise Malformed(
@@ -95,11 +96,12 @@ def messages_in(value: Any, role: str) -> list[Record]:
         inner = inner or (data["content"] if at(data, "content", "role") else None)
         if inner:
             opening = [{"role": "system", "content": system}] if system else []
-            return opening + _listed(inner, inner, role)
-    return _listed(data, value, role)
+            return opening + _as_messages(inner, inner, role)
+    return _as_messages(data, value, role)
 
 
-def _listed(data: Any, raw: Any, role: str) -> list[Record]:
+def _as_messages(data: Any, raw: Any, role: str) -> list[Record]:
+    """Return data as messages. What holds neither messages nor calls becomes one, in `role`."""
     items = data if isinstance(data, list) else [data]
     if data in (None, "", [], {}):
         return []
@@ -122,14 +124,15 @@ def _bare_call(item: Any) -> Record | None:
 
 
 def _history(span: TraceSpan, fields: Record) -> list[Record]:
+    """Return the messages that the model was given, from the first convention that has them."""
     events: list[Record] = [
         {"role": name.split(".")[1], **_event_message(event)}
         for name, event in span.events
         if re.fullmatch(r"gen_ai\.\w+\.message", name)
     ]
     history = (
-        _flattened(fields, "llm.input_messages.", "user")
-        or _flattened(fields, "gen_ai.prompt.", "user")
+        _unflatten_messages(fields, "llm.input_messages.", "user")
+        or _unflatten_messages(fields, "gen_ai.prompt.", "user")
         or messages_in(first(fields, *INPUTS), "user")
         or events
         or messages_in(first(fields, "gcp.vertex.agent.llm_request", "input.value"), "user")
@@ -141,14 +144,16 @@ def _history(span: TraceSpan, fields: Record) -> list[Record]:
 
 
 def _replies(span: TraceSpan, fields: Record) -> list[Record]:
+    """Return the messages that the model wrote, from the first convention that has them."""
     choices = [event for name, event in span.events if name == "gen_ai.choice"]
     text, calls = fields.get("ai.response.text"), decoded(fields.get("ai.response.toolCalls"))
+    vercel_reply = {"role": "assistant", "content": text, "tool_calls": calls}
     return (
-        _flattened(fields, "llm.output_messages.", "assistant")
-        or _flattened(fields, "gen_ai.completion.", "assistant")
+        _unflatten_messages(fields, "llm.output_messages.", "assistant")
+        or _unflatten_messages(fields, "gen_ai.completion.", "assistant")
         or messages_in(first(fields, *OUTPUTS), "assistant")
         or [{"role": "assistant", **_event_message(choice)} for choice in choices[:1]]
-        or ([{"role": "assistant", "content": text, "tool_calls": calls}] if text or calls else [])
+        or ([vercel_reply] if text or calls else [])
         or messages_in(first(fields, "gcp.vertex.agent.llm_response", "output.value"), "assistant")
     )
 
@@ -172,8 +177,8 @@ def _parts_or_text(content: Any) -> Any:
     return parts if is_parts and parts else content
 
 
-def _flattened(fields: Record, prefix: str, role: str) -> list[Record]:
-    """Messages from keys such as `PREFIX.0.message.tool_calls.1.tool_call.id`."""
+def _unflatten_messages(fields: Record, prefix: str, role: str) -> list[Record]:
+    """Return messages from keys such as `PREFIX.0.message.tool_calls.1.tool_call.id`."""
     tree: dict[str, Any] = {}
     for key, value in fields.items():
         if key.startswith(prefix):
@@ -185,12 +190,16 @@ def _flattened(fields: Record, prefix: str, role: str) -> list[Record]:
                 branch = branch[name]
             branch[last] = value
     messages: list[Record] = []
-    for message in _numbered(tree):
-        calls, content = _numbered(message.get("tool_calls")), message.get("content")
+    for message in _numbered_children(tree):
+        calls, content = _numbered_children(message.get("tool_calls")), message.get("content")
         if legacy := message.get("function_call_name"):
             calls = [{"name": legacy, "arguments": message.get("function_call_arguments_json")}]
-        parts = [part for part in _numbered(message.get("contents")) if "function" not in part]
-        calls = calls or [part for part in _numbered(message.get("contents")) if "function" in part]
+        parts = [
+            part for part in _numbered_children(message.get("contents")) if "function" not in part
+        ]
+        calls = calls or [
+            part for part in _numbered_children(message.get("contents")) if "function" in part
+        ]
         if not content:
             content = parts or None
         elif message.get("role") != "tool":
@@ -199,7 +208,7 @@ def _flattened(fields: Record, prefix: str, role: str) -> list[Record]:
     return messages
 
 
-def _numbered(tree: Any) -> list[Record]:
+def _numbered_children(tree: Any) -> list[Record]:
     if not isinstance(tree, dict):
         return []
     keys = sorted((key for key in tree if key.isdecimal()), key=lambda key: (len(key), key))

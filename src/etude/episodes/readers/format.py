@@ -20,9 +20,10 @@ class RunFormat:
 
 class EventReader(Protocol):
     def add(self, record: Record, /) -> list[Episode]:
-        """Takes in a record, and returns the episodes that it completes."""
+        """Take in a record, and return the episodes that it completes."""
 
-    def finish(self) -> list[Episode]: ...
+    def finish(self) -> list[Episode]:
+        """Return the episodes that are still open when the log ends."""
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ def _spans_in(record: Record) -> Iterator[TraceSpan]:
     if trace.get("id") is None:
         return
     id = str(trace["id"])
-    attributes = _owner(trace) | {"input.value": _unquoted(trace.get("input"))}
+    attributes = _user_and_session(trace) | {"input.value": _unquoted(trace.get("input"))}
     yield TraceSpan(id, f"trace {id}", attributes=attributes)
     listed = list_of(record.get("observations") or trace.get("observations"), "`observations`")
     for observation in listed:
@@ -37,53 +37,67 @@ def _spans_in(record: Record) -> Iterator[TraceSpan]:
             yield _span(record_of(observation, "an observation"), id)
 
 
-def _span(seen: Record, trace: str) -> TraceSpan:
-    given, made = _unquoted(seen.get("input")), _unquoted(seen.get("output"))
-    attributes = _owner(seen)
+def _span(observation: Record, trace: str) -> TraceSpan:
+    input_value, output_value = (
+        _unquoted(observation.get("input")),
+        _unquoted(observation.get("output")),
+    )
+    attributes = _user_and_session(observation)
     # Before Langfuse had a type for tools, LangChain's were plain spans that return a tool message.
-    if seen.get("type") == "TOOL" or at(decoded(made), "tool_call_id"):
-        original = at(decoded(seen.get("metadata")), "attributes")
+    if observation.get("type") == "TOOL" or at(decoded(output_value), "tool_call_id"):
+        original = at(decoded(observation.get("metadata")), "attributes")
         attributes |= original if isinstance(original, dict) else {}
         attributes |= {
             "openinference.span.kind": "TOOL",
-            "gen_ai.tool.call.arguments": given,
-            "gen_ai.tool.call.result": made,
+            "gen_ai.tool.call.arguments": input_value,
+            "gen_ai.tool.call.result": output_value,
         }
-    elif seen.get("type") == "GENERATION":
+    elif observation.get("type") == "GENERATION":
         attributes |= {
             "gen_ai.operation.name": "chat",
-            "gen_ai.input.messages": given,
-            "gen_ai.output.messages": made,
-            "gen_ai.system_instructions": at(decoded(made), "instructions"),
-            **_tokens(seen),
+            "gen_ai.input.messages": input_value,
+            "gen_ai.output.messages": output_value,
+            "gen_ai.system_instructions": at(decoded(output_value), "instructions"),
+            **_tokens(observation),
         }
     return TraceSpan(
         trace=trace,
-        id=str(seen.get("id")),
-        parent=str(first(seen, "parentObservationId", "parent_observation_id") or ""),
-        name=text_of(seen.get("name")),
-        start=time_of(first(seen, "startTime", "start_time")),
-        failed=seen.get("level") == "ERROR",
-        status=text_of(first(seen, "statusMessage", "status_message")),
+        id=str(observation.get("id")),
+        parent=str(first(observation, "parentObservationId", "parent_observation_id") or ""),
+        name=text_of(observation.get("name")),
+        start=time_of(first(observation, "startTime", "start_time")),
+        failed=observation.get("level") == "ERROR",
+        status=text_of(first(observation, "statusMessage", "status_message")),
         attributes=attributes,
     )
 
 
-def _tokens(seen: Record) -> dict[str, int]:
-    """Langfuse counts cached and reasoning tokens apart from `input` and `output`."""
-    totals = {"input": seen.get("inputUsage"), "output": seen.get("outputUsage")}
-    details = first(seen, "usageDetails", "usage_details")
-    usage = usage_of(totals) or usage_of(seen.get("usage")) or usage_of(details) or usage_of(seen)
+def _tokens(observation: Record) -> dict[str, int]:
+    """Return an observation's token counts as GenAI attributes.
+
+    Langfuse counts cached and reasoning tokens apart from `input` and `output`.
+    """
+    totals = {"input": observation.get("inputUsage"), "output": observation.get("outputUsage")}
+    details = first(observation, "usageDetails", "usage_details")
+    usage = (
+        usage_of(totals)
+        or usage_of(observation.get("usage"))
+        or usage_of(details)
+        or usage_of(observation)
+    )
     return {f"gen_ai.usage.{name}": count for name, count in (usage or ())}
 
 
-def _owner(record: Record) -> dict[str, Any]:
+def _user_and_session(record: Record) -> dict[str, Any]:
     user, session = first(record, "userId", "user_id"), first(record, "sessionId", "session_id")
     return {"user.id": user, "session.id": session}
 
 
 def _unquoted(value: Any) -> Any:
-    """An export from the web page encodes its JSON text once more."""
+    """Return the text inside a JSON string, and any other value as it is.
+
+    An export from the web page encodes its JSON text once more.
+    """
     if isinstance(value, str) and value.startswith('"'):
         inner = decoded(f"[{value}]")
         return inner[0] if isinstance(inner, list) and len(inner) == 1 else value

@@ -31,11 +31,13 @@ def _is_event(event: Any) -> bool:
 
 
 def _history_of(record: Record) -> list[Any]:
-    """The events of a run that has its own record, as evaluations write. Some come in pairs."""
+    """Return the events of a run that has its own record, as evaluations write."""
     history = first(record, "history", "events", "trajectory")
     if not isinstance(history, list):
         return []
-    events = [e for entry in history for e in (entry if isinstance(entry, list) else [entry])]
+    events = []
+    for entry in history:
+        events += entry if isinstance(entry, list) else [entry]  # Some come in pairs
     return events if any(map(_is_event, events[:5])) else []
 
 
@@ -73,7 +75,9 @@ class _Reader:
         elif event.get("observation") not in (None, "null", "agent_state_changed", "recall"):
             extras = event.get("extras")
             code = at(at(extras, "metadata") or extras, "exit_code")
-            failed = event["observation"] in ("error", "user_rejected") or _failed(code)
+            failed = event["observation"] in ("error", "user_rejected") or _failed_by_exit_code(
+                code
+            )
             result = at(extras, "formatted_output_and_error") or event.get("content")
             call_id = at(event, "tool_call_metadata", "tool_call_id")
             self._answer(event.get("cause"), call_id, result, failed)
@@ -83,50 +87,55 @@ class _Reader:
         origin = event.get("tool_call_metadata")
         response = at(origin, "model_response")
         if action == "message" and event.get("source") == "user":
-            self._hear(text_of(args.get("content")), event)
+            self._add_user_message(text_of(args.get("content")), event)
         elif action in ("system", "message"):
             is_reply = action == "message" and event.get("source") == "agent"
-            said = text_of(args.get("content"))
-            self._tasks.transcript.add("assistant" if is_reply else "system", said)
+            text = text_of(args.get("content"))
+            self._tasks.transcript.add("assistant" if is_reply else "system", text)
         elif event.get("source") == "agent" and action not in NOT_CALLS:
             turn = self._turn_of(at(response, "id"), args.get("thought"))
             turn.usage = usage_of(at(response, "usage"))
             id = at(origin, "tool_call_id")
-            asked = _asked_in(response, id) or {k: v for k, v in args.items() if k != "thought"}
-            self._call(turn, event, at(origin, "function_name") or action, asked, id)
+            arguments = _original_arguments(response, id) or {
+                k: v for k, v in args.items() if k != "thought"
+            }
+            self._call(turn, event, at(origin, "function_name") or action, arguments, id)
 
     def _add_sdk_event(self, event: Record) -> None:
         kind, transcript = event["kind"], self._tasks.transcript
-        said = text_of(at(event, "llm_message", "content"))
+        text = text_of(at(event, "llm_message", "content"))
         if kind == "SystemPromptEvent":
             transcript.add("system", text_of(event.get("system_prompt")))
         elif kind == "MessageEvent" and event.get("source") == "user":
-            self._hear(said, event)
+            self._add_user_message(text, event)
         elif kind == "MessageEvent":
-            transcript.add("assistant" if event.get("source") == "agent" else "system", said)
+            transcript.add("assistant" if event.get("source") == "agent" else "system", text)
         elif kind == "ActionEvent":
             turn = self._turn_of(event.get("llm_response_id"), event.get("thought") or None)
             call, action = event.get("tool_call"), record_of(event.get("action") or {}, "`action`")
-            asked = at(call, "arguments") or at(call, "function", "arguments")
-            asked = asked or {key: value for key, value in action.items() if key != "kind"}
-            self._call(turn, event, event.get("tool_name"), asked, event.get("tool_call_id"))
+            arguments = at(call, "arguments") or at(call, "function", "arguments")
+            arguments = arguments or {key: value for key, value in action.items() if key != "kind"}
+            self._call(turn, event, event.get("tool_name"), arguments, event.get("tool_call_id"))
         elif kind == "ObservationEvent" or kind in SDK_FAILURES:
-            seen = record_of(event.get("observation") or event, "`observation`")
-            result = first(seen, "content", "output", "rejection_reason", "error")
-            flagged = kind in SDK_FAILURES or bool(seen.get("is_error"))
-            failed = flagged or _failed(seen.get("exit_code"))
+            observation = record_of(event.get("observation") or event, "`observation`")
+            result = first(observation, "content", "output", "rejection_reason", "error")
+            flagged = kind in SDK_FAILURES or bool(observation.get("is_error"))
+            failed = flagged or _failed_by_exit_code(observation.get("exit_code"))
             self._answer(event.get("action_id"), event.get("tool_call_id"), result or "", failed)
         elif kind == "ConversationStateUpdateEvent":
-            self._count(at(event, "value", "usage_to_metrics"))
+            self._add_usage(at(event, "value", "usage_to_metrics"))
         elif first(event, "llm_message", "tool_name"):
             raise Malformed(f"it holds a message or a call, but its kind is {kind!r}")
 
-    def _hear(self, text: str, event: Record) -> None:
+    def _add_user_message(self, text: str, event: Record) -> None:
         self._reply, self._waiting = None, {}
         self._tasks.hear([text], event.get("timestamp"))
 
     def _turn_of(self, response: Any, thought: Any) -> OpenTurn:
-        """Parallel calls are separate events that share the id of the model's response."""
+        """Return the turn for a model's response, starting one if the response is new.
+
+        Parallel calls are separate events that share the id of the model's response.
+        """
         if not (response and self._reply and self._reply[0] == response):
             self._reply = response, self._tasks.transcript.add("assistant", text_of(thought))
         return self._reply[1]
@@ -143,8 +152,11 @@ class _Reader:
         else:
             self._tasks.transcript.strays += 1
 
-    def _count(self, metrics: Any) -> None:
-        """The SDK reports running totals for each model, apart from the replies."""
+    def _add_usage(self, metrics: Any) -> None:
+        """Charge the tokens spent since the last report to the latest reply.
+
+        The SDK reports running totals for each model, apart from the replies.
+        """
         if isinstance(metrics, dict) and self._tasks.transcript.last_reply:
             used = [usage_of(at(model, "accumulated_token_usage")) for model in metrics.values()]
             read = sum(usage.input_tokens for usage in used if usage)
@@ -154,13 +166,13 @@ class _Reader:
             self._spent = [read, written]
 
 
-def _failed(exit_code: Any) -> bool | None:
-    """-1 stands for a command that is still running."""
+def _failed_by_exit_code(exit_code: Any) -> bool | None:
+    """Return whether a command failed, or None if unknown. -1 means that it is still running."""
     return exit_code != 0 if isinstance(exit_code, int) and exit_code != -1 else None
 
 
-def _asked_in(response: Any, id: Any) -> Any:
-    """The arguments as the model wrote them, before OpenHands turned them into an action."""
+def _original_arguments(response: Any, id: Any) -> Any:
+    """Return the arguments as the model wrote them, before OpenHands made an action of them."""
     for choice in list_of(at(response, "choices"), "`choices`"):
         for call in list_of(at(choice, "message", "tool_calls"), "`tool_calls`"):
             if at(call, "id") == id:

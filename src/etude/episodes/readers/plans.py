@@ -18,13 +18,13 @@ from etude.episodes.metadata import facts_of
 from etude.episodes.readers.format import RunFormat
 from etude.episodes.results import MAX_LITERAL
 from etude.episodes.transcript import Transcript
-from etude.episodes.values import Malformed, Record, at, list_of, storable, text_of
+from etude.episodes.values import Malformed, Record, at, list_of, text_of
 from etude.episodes.written_calls import action_of
 from etude.text.python import expression_in
 
 LINE = re.compile(r"(.*) at depth (\d{1,4})(?:, success: (True|False)| and logic \w+)", re.DOTALL)
 END_OF_LEAF = "\n>\n\n"
-GROUPS = 2  # levels of names above a run
+MAX_GROUP_DEPTH = 2  # levels of names above a run
 
 
 class TraceLine(NamedTuple):
@@ -34,7 +34,7 @@ class TraceLine(NamedTuple):
     """None for a line of steps."""
 
 
-def _runs(record: Any, name: str | None = None, levels: int = GROUPS) -> Iterator[Record]:
+def _runs(record: Any, name: str | None = None, levels: int = MAX_GROUP_DEPTH) -> Iterator[Record]:
     if isinstance(at(record, "plans"), list) and "problem" in record:
         yield {**record, "name": name}
     elif isinstance(record, dict) and levels:
@@ -55,7 +55,7 @@ def _read(record: Record, log: Log) -> list[Episode]:
 
 
 def _episodes(run: Record, log: Log) -> list[Episode]:
-    lines = deque(map(_line, list_of(run["plans"], "`plans`")))
+    lines = deque(map(_parse_line, list_of(run["plans"], "`plans`")))
     if not lines or lines[0].success is None:
         raise Malformed("`plans` does not start with the task's own goal")
     transcript, task = Transcript(), lines[0].text
@@ -63,15 +63,14 @@ def _episodes(run: Record, log: Log) -> list[Episode]:
     if setting := f"{text_of(run.get('commands')).strip()}\n{setting}".strip():
         transcript.add("system", setting)
     transcript.add("user", task)
-    root, facts = _goal(lines, 1), facts_of(run)
+    root, facts = _parse_goal(lines, 1), facts_of(run)
     if lines:
         raise Malformed(f"in `plans`, {lines[0].text!r} is a step of no goal")
     traces = [trace for trace in text_of(run.get("trace")).split(END_OF_LEAF) if trace.strip()]
     leaves = [leaf for goal in root.children or [root] for leaf in successful_leaves(goal)]
     is_paired = len(traces) == len(leaves)
-    root = _told(
-        root, dict(zip(map(id, leaves), traces, strict=False)) if is_paired else {}, transcript
-    )
+    trace_of_leaf = dict(zip(map(id, leaves), traces, strict=True)) if is_paired else {}
+    root = _attach_turns(root, trace_of_leaf, transcript)
     if not is_paired:
         _add_trace(transcript, "\n> ".join(traces))
     if facts["success"] is not None:  # The agent's word for its own success does not count here
@@ -79,34 +78,38 @@ def _episodes(run: Record, log: Log) -> list[Episode]:
     return log.episodes(transcript, facts | {"goal": root})
 
 
-def _line(value: Any) -> TraceLine:
+def _parse_line(value: Any) -> TraceLine:
     if not (found := LINE.fullmatch(text_of(value).strip())):
         raise Malformed(f"in `plans`, {text_of(value)[:80]!r} gives no depth and outcome")
     return TraceLine(found[1].strip(), int(found[2]), found[3] == "True" if found[3] else None)
 
 
-def _goal(lines: deque[TraceLine], depth: int) -> Goal:
+def _parse_goal(lines: deque[TraceLine], depth: int) -> Goal:
+    """Return the goal that the lines start with, consuming them by recursive descent."""
     if depth >= MAX_GOAL_DEPTH:
         raise Malformed(f"its goals are nested {MAX_GOAL_DEPTH} levels deep or more")
     text, level, success = lines.popleft()
     if not (lines and lines[0].success is None and lines[0].depth > level):
         return Goal(text=text, status="done" if success else "failed")
-    steps = _steps(lines.popleft().text)
+    steps = _parse_steps(lines.popleft().text)
     tried: list[Goal] = []
     while lines and lines[0].depth > level and lines[0].success is not None:
-        tried.append(_goal(lines, depth + 1))
+        tried.append(_parse_goal(lines, depth + 1))
     skipped = [Goal(text=step, status="skipped") for step in steps[len(tried) :]]
     # Steps that are all needed stop at a failure, and alternatives stop at a success.
     is_done = bool(tried) and tried[-1].status == "done"
     return Goal(text=text, status="done" if is_done else "failed", children=(*tried, *skipped))
 
 
-def _told(goal: Goal, traces: dict[int, str], transcript: Transcript) -> Goal:
-    """Add a goal's turns to the transcript. `traces` has them by the identity of each leaf."""
+def _attach_turns(goal: Goal, traces: dict[int, str], transcript: Transcript) -> Goal:
+    """Add a goal's turns to the transcript, and return the goal with their range.
+
+    `traces` has the turns by the identity of each leaf.
+    """
     if goal.children:
         steps = [child.text for child in goal.children]
         transcript.add("assistant", "\n- ".join([f"Plan for: {goal.text}", *steps]))
-        children = tuple(_told(child, traces, transcript) for child in goal.children)
+        children = tuple(_attach_turns(child, traces, transcript) for child in goal.children)
         return goal.model_copy(update={"children": children})
     start = len(transcript.turns)
     _add_trace(transcript, traces.get(id(goal), ""))
@@ -114,16 +117,19 @@ def _told(goal: Goal, traces: dict[int, str], transcript: Transcript) -> Goal:
     return goal.model_copy(update={"turns": (start, end) if end > start else None})
 
 
-def _steps(text: str) -> list[str]:
+def _parse_steps(text: str) -> list[str]:
     try:
         steps = ast.literal_eval(expression_in(text[:MAX_LITERAL]))
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         steps = None
-    return [storable(text_of(step)).strip() for step in list_of(steps or text, "a plan's steps")]
+    return [text_of(step).strip() for step in list_of(steps or text, "a plan's steps")]
 
 
 def _add_trace(transcript: Transcript, trace: str) -> None:
-    """Each action follows a `>`, and what came of it is on the lines below."""
+    """Add the actions in a trace to the transcript.
+
+    Each action follows a `>`, and what came of it is on the lines below.
+    """
     thoughts = []
     for entry in trace.split("\n>"):
         action, _, result = entry.strip().partition("\n")

@@ -56,23 +56,24 @@ class Recogniser:
     """Reads one log in the format given, or else in that of its first known record."""
 
     def __init__(self, log: Log, given: Format | None) -> None:
-        self.format = given or next((one for one in KNOWN if one.name == log.format), None)
+        self.format = given or next((known for known in KNOWN if known.name == log.format), None)
         self._log, self._given = log, given
 
     def episodes(self, entries: Iterator[JsonEntry]) -> Iterator[Episode]:
-        entries = _unwrapped(entries)
+        entries = _unwrap_collections(entries)
         head = [] if self.format else self._recognise(entries)
         if isinstance(self.format, EventFormat):
             reader, self._log.is_run_by_run = self.format.start(self._log), False
-            yield from self._each(chain(head, entries), reader.add)
+            yield from self._read_each(chain(head, entries), reader.add)
             yield from reader.finish()
         elif self.format:
             growing = GrowingEpisodes()
-            runs = _gathered(chain(head, entries), self._log)
-            yield from self._each(runs, lambda run: self._read_run(run, growing))
+            runs = _group_messages(chain(head, entries), self._log)
+            yield from self._read_each(runs, lambda run: self._read_run(run, growing))
             yield from growing.finish()
 
     def _recognise(self, entries: Iterator[JsonEntry]) -> list[JsonEntry]:
+        """Set the format from the first known record, and return the entries read on the way."""
         head, size = [], 0
         for entry in entries:
             head.append(entry)
@@ -83,9 +84,10 @@ class Recogniser:
                 break
         return head
 
-    def _each(
+    def _read_each(
         self, entries: Iterable[JsonEntry], read: Callable[[Record], list[Episode]]
     ) -> Iterator[Episode]:
+        """Yield the episodes that `read` gives for each entry, and report the bad entries."""
         for entry in entries:
             self._log.entry = entry
             try:
@@ -111,8 +113,11 @@ class Recogniser:
 
 
 def _format_of(value: Any, formats: Iterable[Format]) -> Format | None:
+    """Return the first of the formats that recognises a record, if any does."""
+    if not isinstance(value, dict):
+        return None
     try:
-        return next((f for f in formats if isinstance(value, dict) and f.recognises(value)), None)
+        return next((format for format in formats if format.recognises(value)), None)
     except (Malformed, RecursionError):
         return None
 
@@ -126,11 +131,19 @@ def _as_run(value: Any) -> Any:
     return {"messages": messages} if any(map(_is_message, messages)) else value
 
 
-def _unwrapped(entries: Iterable[JsonEntry]) -> Iterator[JsonEntry]:
-    """The records of an export such as `{"data": [...]}`, in place of it."""
+def _collection_in(value: Any) -> list[Any] | None:
+    """Return the list of known records that an export holds, if it holds one."""
+    for key in COLLECTIONS:
+        items = at(value, key)
+        if isinstance(items, list) and any(_format_of(item, KNOWN) for item in items[:10]):
+            return items
+    return None
+
+
+def _unwrap_collections(entries: Iterable[JsonEntry]) -> Iterator[JsonEntry]:
+    """Yield the entries, with the records of an export such as `{"data": [...]}` in its place."""
     for entry in entries:
-        lists = (items for key in COLLECTIONS if isinstance(items := at(entry.value, key), list))
-        items = next((i for i in lists if any(_format_of(r, KNOWN) for r in i[:10])), None)
+        items = _collection_in(entry.value)
         if items is None or _format_of(entry.value, KNOWN):
             yield entry
             continue
@@ -138,13 +151,14 @@ def _unwrapped(entries: Iterable[JsonEntry]) -> Iterator[JsonEntry]:
             yield JsonEntry(item, entry.line, entry.size // len(items), entry.array, number)
 
 
-def _gathered(entries: Iterable[JsonEntry], log: Log) -> Iterator[JsonEntry]:
-    """Bare messages, in an array or one a line, as a run for each conversation."""
+def _group_messages(entries: Iterable[JsonEntry], log: Log) -> Iterator[JsonEntry]:
+    """Yield the entries, with bare messages gathered into a run for each conversation."""
 
     def conversation(entry: JsonEntry) -> tuple[int, Any] | None:
         id = at(entry.value, "conversation_id") or at(entry.value, "session_id")
         is_message = _is_message(entry.value)
-        log.is_run_by_run &= not (is_message or entry.array)
+        if is_message or entry.array:
+            log.is_run_by_run = False
         return (entry.array, id) if is_message else None
 
     for key, group in groupby(entries, conversation):

@@ -14,16 +14,19 @@ from etude.episodes.values import Malformed, Record, at, first, list_of, text_of
 
 
 def is_item(value: Any) -> bool:
+    """Return whether a value is an item of the Responses API."""
     kind = at(value, "type")
     return kind in ("message", "reasoning") or str(kind).endswith(("_call", "_call_output"))
 
 
 def _items_of(run: Record) -> list[Any]:
     request = request_of(run)
-    asked = first(request, "input", "input_items", "items", "messages")
+    input_items = first(request, "input", "input_items", "items", "messages")
     output = at(response_of(run), "output") or run.get("output")
-    asked = [{"role": "user", "content": asked}] if isinstance(asked, str) else asked
-    return [item for items in (asked, output) if isinstance(items, list) for item in items]
+    input_items = (
+        [{"role": "user", "content": input_items}] if isinstance(input_items, str) else input_items
+    )
+    return [item for items in (input_items, output) if isinstance(items, list) for item in items]
 
 
 def _recognises(run: Record) -> bool:

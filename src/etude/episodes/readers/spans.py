@@ -11,7 +11,7 @@ from etude.episodes.results import MAX_DEPTH
 from etude.episodes.values import Malformed, Record, at, decoded, first, list_of, record_of
 
 ENVELOPES = ("resourceSpans", "resource_spans", "batches", "resourceLogs")
-NESTS = (*ENVELOPES, "scopeSpans", "scope_spans", "instrumentationLibrarySpans", "scopeLogs")
+CONTAINERS = (*ENVELOPES, "scopeSpans", "scope_spans", "instrumentationLibrarySpans", "scopeLogs")
 SCALARS = ("stringValue", "intValue", "doubleValue", "boolValue", "bytesValue")
 HIDDEN = "__REDACTED__"  # what OpenInference writes in place of content that is turned off
 
@@ -38,13 +38,14 @@ def is_span(record: Any) -> bool:
 
 
 def spans_in(record: Record) -> Iterator[TraceSpan]:
+    """Yield the spans and log records in an envelope, depth first."""
     waiting: list[Any] = [record]
     while waiting:
         item = record_of(waiting.pop(), "a span")
         if is_span(item):
             yield _span(item)
             continue
-        for key in (*NESTS, "spans"):
+        for key in (*CONTAINERS, "spans"):
             waiting += reversed(list_of(item.get(key), f"`{key}`"))
         for entry in filter(is_span, list_of(item.get("logRecords"), "`logRecords`")):
             yield TraceSpan(
@@ -62,12 +63,13 @@ def _span(item: Record) -> TraceSpan:
     code = at(status, "code") or at(status, "status_code") or item.get("status_code") or status
     references = list_of(item.get("references"), "`references`")
     parent = first(item, "parentSpanId", "parent_span_id", "parent_id", "parentId")
-    above = item.get("parent") or (references[0] if references else None)
+    parent_reference = item.get("parent") or (references[0] if references else None)
     events = list_of(first(item, "events", "span_events", "logs"), "`events`")
     return TraceSpan(
         trace=_id(item, "trace"),
         id=_id(item, "span"),
-        parent=_spelled(parent) or (_id(above, "span") if isinstance(above, dict) else ""),
+        parent=_normalise_id(parent)
+        or (_id(parent_reference, "span") if isinstance(parent_reference, dict) else ""),
         name=str(first(item, "name", "operationName") or ""),
         start=time_of(first(item, "startTimeUnixNano", "start_time", "startTime")),
         failed=str(code).upper().endswith(("2", "ERROR"))
@@ -80,7 +82,7 @@ def _span(item: Record) -> TraceSpan:
 
 def _event(event: Record) -> SpanEvent:
     fields = _attributes(first(event, "attributes", "fields"))
-    body = decoded(_value(event.get("body"), 0))
+    body = decoded(_any_value(event.get("body"), 0))
     name = first(event, "name", "eventName", "event_name") or first(fields, "event.name", "event")
     return str(name), fields | (body if isinstance(body, dict) else {})
 
@@ -88,11 +90,16 @@ def _event(event: Record) -> SpanEvent:
 def _id(item: Record, kind: str) -> str:
     keys = (f"{kind}Id", f"{kind}_id", f"{kind}ID", f"context.{kind}_id")
     context = first(item, "context", "spanContext")
-    return _spelled(first(item, *keys) or (isinstance(context, dict) and first(context, *keys)))
+    return _normalise_id(
+        first(item, *keys) or (isinstance(context, dict) and first(context, *keys))
+    )
 
 
-def _spelled(id: Any) -> str:
-    """Ids are hex in either case, or base64 where a stock protobuf writer made the file."""
+def _normalise_id(id: Any) -> str:
+    """Return an id in lowercase hex.
+
+    Ids are hex in either case, or base64 where a stock protobuf writer made the file.
+    """
     text = str(id or "")
     if len(text) in (12, 24) and text.endswith("="):
         try:
@@ -106,18 +113,19 @@ def _attributes(attributes: Any, depth: int = 0) -> dict[str, Any]:
     attributes = decoded(attributes)
     if not isinstance(attributes, dict):
         pairs = list_of(attributes, "`attributes`")
-        attributes = {str(at(pair, "key")): _value(at(pair, "value"), depth) for pair in pairs}
+        attributes = {str(at(pair, "key")): _any_value(at(pair, "value"), depth) for pair in pairs}
     return {key: value for key, value in attributes.items() if value != HIDDEN}
 
 
-def _value(value: Any, depth: int) -> Any:
+def _any_value(value: Any, depth: int) -> Any:
+    """Return an OTLP `AnyValue` as plain data."""
     if not isinstance(value, dict):
         return value
     if depth > MAX_DEPTH:
         raise Malformed(f"an attribute is nested more than {MAX_DEPTH} levels deep")
     if "arrayValue" in value:
         items = list_of(at(value, "arrayValue", "values"), "`arrayValue`")
-        return [_value(item, depth + 1) for item in items]
+        return [_any_value(item, depth + 1) for item in items]
     if "kvlistValue" in value:
         return _attributes(at(value, "kvlistValue", "values"), depth + 1)
     digits = str(value.get("intValue"))

@@ -20,7 +20,7 @@ from etude.episodes.values import (
 )
 from etude.episodes.written_calls import action_of
 
-TASK = ("task", "instruction", "question", "goal", "problem", "query", "prompt", "input")
+TASK_KEYS = ("task", "instruction", "question", "goal", "problem", "query", "prompt", "input")
 REFUSAL = re.compile(r"\s*(?:invalid|unknown|unrecogni[sz]ed) (?:action|command)\b", re.IGNORECASE)
 
 
@@ -37,7 +37,7 @@ def _read(run: Record, log: Log) -> list[Episode]:
     if _steps_of(run) is None:
         raise Malformed("it has no `steps`")
     transcript = Transcript()
-    if task := text_of(first(run, *TASK)):
+    if task := text_of(first(run, *TASK_KEYS)):
         transcript.add("user", task)
     for number, step in enumerate(list_of(_steps_of(run), "`steps`"), 1):
         step = record_of(step, f"step {number}")

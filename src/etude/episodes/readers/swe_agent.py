@@ -42,21 +42,28 @@ def _read(run: Record, log: Log) -> list[Episode]:
 
 
 def _with_actions(history: list[Record], steps: list[Any]) -> list[Any]:
-    """The history wraps results in a prompt and elides old ones. The steps have them whole."""
-    acts = [n for n, m in enumerate(history) if m.get("action") or m.get("tool_calls")]
-    observed = dict(zip(acts, steps, strict=True)) if len(acts) == len(steps) else {}
+    """Return the history as chat messages, with each action as a call and its result.
+
+    The history wraps results in a prompt and elides old ones. The steps have them whole.
+    """
+    action_indices = [
+        index for index, m in enumerate(history) if m.get("action") or m.get("tool_calls")
+    ]
+    observed = (
+        dict(zip(action_indices, steps, strict=True)) if len(action_indices) == len(steps) else {}
+    )
     messages: list[Any] = list(history)
-    for n in reversed(acts):
-        message = history[n]
+    for index in reversed(action_indices):
+        message = history[index]
         command = {"command": text_of(message.get("action")).strip()}
         calls = message.get("tool_calls") or [{"name": "bash", "arguments": command}]
-        said = first(message, "thought", "content")
-        messages[n] = {"role": "assistant", "content": said, "tool_calls": calls}
-        after = [m for m in history[n + 1 : n + 2] if m.get("role") in ("user", "tool")]
-        result = at(observed.get(n), "observation")
+        thought = first(message, "thought", "content")
+        messages[index] = {"role": "assistant", "content": thought, "tool_calls": calls}
+        after = [m for m in history[index + 1 : index + 2] if m.get("role") in ("user", "tool")]
+        result = at(observed.get(index), "observation")
         if result is not None or after:
             content = after[0].get("content") if result is None else result
-            messages[n + 1 : n + 1 + len(after)] = [{"role": "tool", "content": content}]
+            messages[index + 1 : index + 1 + len(after)] = [{"role": "tool", "content": content}]
     return messages
 
 

@@ -22,10 +22,12 @@ def _read(run: Record, log: Log) -> list[Episode]:
         messages += list_of(at(message, "tool_messages"), "`tool_messages`") or [message]
     if not messages:
         log.left_out["runs with no messages"] += 1
-    own = [_with_call_id(message) for message in messages if not _is_users_tool_use(message)]
-    if len(own) < len(messages):
-        log.left_out["tool calls and results of the simulated user"] += len(messages) - len(own)
-    return read_conversation(own, log, facts_of(run, at(run, "info", "task")))
+    of_agent = [_with_call_id(message) for message in messages if not _is_users_tool_use(message)]
+    if len(of_agent) < len(messages):
+        log.left_out["tool calls and results of the simulated user"] += len(messages) - len(
+            of_agent
+        )
+    return read_conversation(of_agent, log, facts_of(run, at(run, "info", "task")))
 
 
 def _is_users_tool_use(message: Any) -> bool:

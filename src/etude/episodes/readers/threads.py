@@ -34,6 +34,7 @@ class Threads:
         self._runs: dict[int, tuple[OpenCall, ToolRun]] = {}
 
     def add_model_call(self, step: ModelSpan, parent: str, start: float) -> None:
+        """Add what is new in a model call to the thread that it continues, or start a thread."""
         history = [message for message in step.history if not _is_tool_definition(message)]
         replied = max((n for n, m in enumerate(history, 1) if _role(m) == "assistant"), default=0)
         system, request = (_first_text(history, role) for role in ("system", "user"))
@@ -42,11 +43,14 @@ class Threads:
             history, request = [], None
         if request is None:  # some tracers record only what is new
             thread = self._by_parent.get(parent, self._latest)
-        else:
+        elif replied:
             known = self._by_opening  # a hand-over to another agent changes the system prompt
-            thread = known.get((system, request), known.get((None, request))) if replied else None
+            thread = known.get((system, request), known.get((None, request)))
+        else:
+            thread = None
         if thread is None:
-            self._all.append(thread := Thread(start))
+            thread = Thread(start)
+            self._all.append(thread)
             _add_history(thread, history)
         else:
             _add_history(thread, [m for m in history[replied:] if _role(m) != "system"])
@@ -58,8 +62,8 @@ class Threads:
 
     def add_tool_run(self, run: ToolRun, parent: str, start: float, request: str) -> None:
         """Match a run with the call that asked for it. Code that a model wrote asks for none."""
-        asked = call_key(run.name, arguments_of(run.arguments))
-        for key in (("id", run.id), ("call", asked), ("name", run.name)):
+        signature = call_key(run.name, arguments_of(run.arguments))
+        for key in (("id", run.id), ("call", signature), ("name", run.name)):
             waiting = self._unclaimed.get(key, deque())
             while waiting:
                 if id(call := waiting.popleft()) not in self._runs and call.result is None:
@@ -69,7 +73,8 @@ class Threads:
             return
         thread = self._by_parent.get(parent, self._latest)
         if thread is None:
-            self._all.append(thread := Thread(start))
+            thread = Thread(start)
+            self._all.append(thread)
             self._latest = thread
             if request:
                 thread.transcript.say("user", request)
@@ -80,7 +85,10 @@ class Threads:
             call.settle(run.result, run.failed or None)
 
     def finish(self) -> list[Thread]:
-        """A result as the model saw it is preferred to the one that the tool's span holds."""
+        """Return the threads, giving each call that still has no result that of its run.
+
+        A result as the model saw it is preferred to the one that the tool's span holds.
+        """
         for call, run in self._runs.values():
             if call.result is None and run.result is not None:
                 call.settle(run.result)
@@ -99,19 +107,23 @@ class Threads:
                 add_reply(transcript, transcript.reply(), reply)
             else:
                 add_message(transcript, reply)
-        for turn in transcript.turns[before:]:
-            turn.usage = None if step.usage else turn.usage
+        if step.usage:
+            for turn in transcript.turns[before:]:
+                turn.usage = None
         transcript.charge(step.usage)
         thread.asked = [call for turn in transcript.turns[before:] for call in turn.calls]
         for call in thread.asked:
-            asked = call_key(call.name, call.arguments)
-            for key in (("id", call.id), ("call", asked), ("name", call.name)):
+            signature = call_key(call.name, call.arguments)
+            for key in (("id", call.id), ("call", signature), ("name", call.name)):
                 if key[1]:
                     self._unclaimed.setdefault(key, deque()).append(call)
 
 
 def _add_history(thread: Thread, messages: list[Record]) -> None:
-    """Some frameworks hand results back as text, under the user's role or one of their own."""
+    """Add the messages that a model was given to a thread.
+
+    Some frameworks hand results back as text, under the user's role or one of their own.
+    """
     transcript = thread.transcript
     for message in messages:
         role = _role(message)
@@ -127,7 +139,10 @@ def _add_history(thread: Thread, messages: list[Record]) -> None:
 
 
 def _recover_results(thread: Thread, history: list[Record]) -> None:
-    """Parallel calls may be listed each with its result, so that only the last result looks new."""
+    """Give the latest reply's calls the results that stand earlier in a history.
+
+    Parallel calls may be listed each with its result, so that only the last result looks new.
+    """
     if waiting := {call.id: call for call in thread.asked if call.id and call.result is None}:
         past = Thread(0)
         _add_history(past, history)
@@ -151,7 +166,7 @@ def _first_text(history: list[Record], role: str) -> str | None:
 
 
 def _is_tool_definition(message: Record) -> bool:
-    """LangChain's callback lists the tools on offer as messages."""
+    """Return whether a message is a tool's schema. LangChain's callback lists them as messages."""
     content = message.get("content")
     is_schema = at(content, "function", "name") or at(content, "input_schema")
     return message.get("role") == "tool" and bool(is_schema) and not message.get("tool_call_id")

@@ -16,6 +16,7 @@ from etude.episodes.values import Malformed, Record, at, decoded, first, text_of
 
 MAX_HELD = 48_000_000  # of the file, for traces that may still get spans
 MAX_ANCESTORS = 20
+SPAN_OVERHEAD = 500  # what a span takes in memory besides its share of the file
 
 NO_CONTENT = (
     "its traces were recorded without content: they hold no prompts, arguments or results. Set "
@@ -43,6 +44,8 @@ class _Trace:
 
 
 class TraceReader:
+    """Groups spans by trace, and reads each trace when the log ends or memory runs short."""
+
     def __init__(
         self, log: Log, spans_in: Callable[[Record], Iterable[TraceSpan]] = spans_in
     ) -> None:
@@ -64,7 +67,7 @@ class TraceReader:
                 trace.logs.append(span)
             else:
                 trace.spans[span.id] = span
-            share = self._log.entry.size / len(spans) + 500
+            share = self._log.entry.size / len(spans) + SPAN_OVERHEAD
             trace.size, self._held = trace.size + share, self._held + share
         episodes = []
         while self._held > MAX_HELD and len(self._open) > 1:
@@ -80,6 +83,7 @@ class TraceReader:
         return episodes + self._growing.finish()
 
     def _close(self, id: str) -> list[Episode]:
+        """Return the episodes that reading this trace completes, and forget its spans."""
         trace = self._open.pop(id)
         self._held -= trace.size
         for record in trace.logs:
@@ -97,8 +101,8 @@ class TraceReader:
             self._log.left_out[reason] += 1
             self._log.hint = NO_CONTENT if steps else self._log.hint or NO_MODEL
         facts = {
-            "scope": scope_of(_find(trace, USERS)),
-            "conversation": name_of(_find(trace, CONVERSATIONS)) or name_of(id),
+            "scope": scope_of(_first_attribute(trace, USERS)),
+            "conversation": name_of(_first_attribute(trace, CONVERSATIONS)) or name_of(id),
             "source": trace.source,
         }
         episodes = []
@@ -109,13 +113,14 @@ class TraceReader:
 
 
 def _threads(spans: dict[str, TraceSpan], steps: TraceSteps) -> list[Thread]:
+    """Return a trace's conversations, from its model calls and tool runs in order of time."""
     order = sorted(steps, key=lambda id: (spans[id].start, isinstance(steps[id], ToolRun)))
     answered = [id for id in order if isinstance(s := steps[id], ModelSpan) and s.replies]
     # A call with no reply failed and was made again, unless no reply was recorded at all.
     asked = [id for id in order if isinstance(s := steps[id], ModelSpan) and s.history]
     tools = [id for id in order if isinstance(steps[id], ToolRun)]
     used = {*(answered or asked[-1:]), *tools}
-    used -= _wrappers(spans, {id: steps[id] for id in used})
+    used -= _duplicate_spans(spans, {id: steps[id] for id in used})
     threads, request = Threads(), _request(spans)
     for id in filter(used.__contains__, order):
         span, step = spans[id], steps[id]
@@ -126,26 +131,29 @@ def _threads(spans: dict[str, TraceSpan], steps: TraceSteps) -> list[Thread]:
     return [thread for thread in threads.finish() if _has_content(thread)]
 
 
-def _wrappers(spans: dict[str, TraceSpan], steps: TraceSteps) -> set[str]:
-    """A framework and its client may each record one call, one span inside the other."""
-    wrappers = set()
+def _duplicate_spans(spans: dict[str, TraceSpan], steps: TraceSteps) -> set[str]:
+    """Return the ids of the spans that repeat another.
+
+    A framework and its client may each record one call, one span inside the other.
+    """
+    duplicates = set()
     for id, step in steps.items():
-        above = spans[id].parent
+        ancestor = spans[id].parent
         for _ in range(MAX_ANCESTORS):
-            if above in steps or above not in spans:
+            if ancestor in steps or ancestor not in spans:
                 break
-            above = spans[above].parent
-        outer = steps.get(above) if above != id else None
+            ancestor = spans[ancestor].parent
+        outer = steps.get(ancestor) if ancestor != id else None
         if isinstance(step, ModelSpan) and isinstance(outer, ModelSpan):
             step.usage = step.usage or outer.usage
-            wrappers.add(above)
+            duplicates.add(ancestor)
         elif isinstance(step, ToolRun) and isinstance(outer, ToolRun) and step.name == outer.name:
-            wrappers.add(id)
-    return wrappers
+            duplicates.add(id)
+    return duplicates
 
 
 def _request(spans: dict[str, TraceSpan]) -> str:
-    """The task, for a trace that has an agent's span and its tools' but none of the model's."""
+    """Return the task, for a trace with an agent's span and its tools' but none of the model's."""
     for span in sorted(spans.values(), key=lambda span: span.start):
         if span.parent not in spans and span.attributes.get("openinference.span.kind") != "TOOL":
             given = decoded(span.attributes.get("input.value"))
@@ -154,16 +162,20 @@ def _request(spans: dict[str, TraceSpan]) -> str:
 
 
 def _has_content(thread: Thread) -> bool:
-    """With content off, some tracers still record each message's role and each call's name."""
+    """Return whether a thread has any text or arguments.
+
+    With content off, some tracers still record each message's role and each call's name.
+    """
     turns = thread.transcript.turns
     calls = [call for turn in turns for call in turn.calls]
     return any(turn.text for turn in turns) or any(call.arguments for call in calls)
 
 
-def _find(trace: _Trace, keys: tuple[str, ...]) -> Any:
-    return next(
-        filter(None, (first(span.attributes, *keys) for span in trace.spans.values())), None
-    )
+def _first_attribute(trace: _Trace, keys: tuple[str, ...]) -> Any:
+    for span in trace.spans.values():
+        if value := first(span.attributes, *keys):
+            return value
+    return None
 
 
 def _spans_of(record: Record) -> list[Any]:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from etude.dsl.functions import Missing, Unsure, Value, as_list, less, same, show
-from etude.dsl.operators import FUNCTIONS
+from etude.dsl.operators import ABOUT_FIRST_ARGUMENT, FUNCTIONS
 from etude.dsl.phrases import phrase
-from etude.dsl.terms import Expr, Term, expr
+from etude.dsl.terms import PICKS, Expr, Term, expr
 from etude.text.values import to_rank
 
 Bindings = Mapping[Expr, Value]
@@ -19,8 +19,6 @@ ROUNDS = expr("all_rounds")
 """Bound to the product of the lengths of the loops around a term."""
 MAX_ROUNDS = 100_000
 
-# Their reasons for being unsure begin "is …" or "does …", and need a subject.
-_ABOUT_FIRST_ARGUMENT = ("one_of", "above", "says", "lookup")
 _ANSWERED_NO_IF_UNBOUND = ("called", "just_after", "has_written", "shows")
 _UNBOUND = object()
 
@@ -30,14 +28,18 @@ class Pending(Exception):
 
 
 def evaluate(term: Term, known: Bindings) -> Value:
+    """Return a term's value.
+
+    Raise `Unsure` at a doubt, and `Pending` if it must wait for a call.
+    """
     if not isinstance(term, Expr):
         return term
     if function := FUNCTIONS.get(term.op):
-        values = [evaluate(one, known) if isinstance(one, Expr) else one for one in term.args]
+        values = [evaluate(arg, known) if isinstance(arg, Expr) else arg for arg in term.args]
         try:
             return function(*values)
         except Unsure as doubt:
-            if term.op in _ABOUT_FIRST_ARGUMENT and not isinstance(doubt, Missing):
+            if term.op in ABOUT_FIRST_ARGUMENT and not isinstance(doubt, Missing):
                 raise Unsure(f"{phrase(term.args[0])} {doubt}") from None
             raise
     if form := _FORMS.get(term.op):
@@ -52,7 +54,7 @@ def evaluate(term: Term, known: Bindings) -> Value:
 
 
 def rounds_within(items: list[Value], known: Bindings) -> int:
-    """What ROUNDS stands for inside a loop over these items."""
+    """Return what ROUNDS stands for inside a loop over these items."""
     if (rounds := len(items) * int(known.get(ROUNDS, 1))) > MAX_ROUNDS:
         raise Unsure(f"its loops would go round more than {MAX_ROUNDS:,} times, which is the limit")
     return rounds
@@ -70,7 +72,10 @@ def _present(term: Expr, known: Bindings) -> bool:
 
 
 def _connective(term: Expr, known: Bindings) -> bool:
-    """`and` and `or`. One part that settles the matter outweighs doubt about another."""
+    """Return the value of `and` or `or`, in Kleene's three-valued logic.
+
+    One part that settles the matter outweighs doubt about another.
+    """
     settles = term.op == "or"
     doubt: Exception | None = None
     for part in term.args:
@@ -92,7 +97,7 @@ def _if(term: Expr, known: Bindings) -> Value:
 
 
 def _agree(term: Expr, known: Bindings) -> Value:
-    """Explanations that the examples could not tell apart. They must give the same value."""
+    """Return the value of explanations that the examples could not tell apart, if they agree."""
     first, *others = term.args
     value = evaluate(first, known)
     for other in others:
@@ -109,6 +114,7 @@ def _disagreement(first: Term, other: Term) -> str:
 
 
 def _items(term: Expr, known: Bindings) -> list[tuple[Value, Bindings]]:
+    """Return each item of a term's list, with the bindings in which it is the current item."""
     name, items = expr("item", term.args[1]), as_list(evaluate(term.args[0], known))
     rounds = rounds_within(items, known)
     return [(item, {**known, name: item, ROUNDS: rounds}) for item in items]
@@ -126,7 +132,11 @@ def _sorted(term: Expr, known: Bindings) -> list[Value]:
 
 
 def _pick(term: Expr, known: Bindings) -> Value:
-    """Items are tried from the best down, so doubt about one that cannot win does not matter."""
+    """Return the best item that passes the filter.
+
+    A tie is a doubt. Items are tried from the best down, so doubt about one that cannot win does
+    not matter.
+    """
     for rank in _ranks(term, _items(term, known)):
         best = [item for item, inner in rank if evaluate(term.args[2], inner)]
         if any(not same(item, best[0]) for item in best[1:]):
@@ -141,6 +151,10 @@ def _tie(term: Expr, best: list[Value]) -> str:
 
 
 def _ranks(term: Expr, items: list[tuple[Value, Bindings]]) -> list[list[tuple[Value, Bindings]]]:
+    """Return the items in groups of equal rank, the best first.
+
+    An item that has no key is left out, unless it passes the filter, which is a doubt.
+    """
     if term.op == "only":
         return [items]
     if term.op in ("first", "last"):
@@ -166,5 +180,5 @@ _FORMS: dict[str, Callable[[Expr, Bindings], Value]] = {
     "agree": _agree,
     "each": _each,
     "sorted": _sorted,
-    **dict.fromkeys(("only", "first", "last", "least", "greatest"), _pick),
+    **dict.fromkeys(PICKS, _pick),
 }

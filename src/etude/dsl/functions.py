@@ -1,21 +1,21 @@
-"""What the operators compute. Each function gives a value or raises `Unsure`."""
+"""Values, the doubts about them, and how they are compared and converted.
+
+Each function returns a value or raises `Unsure`.
+"""
 
 import json
 import re
 import shlex
 import sys
 from collections.abc import Callable
-from datetime import date, datetime, timedelta
-from decimal import ROUND_HALF_UP, Decimal
+from datetime import date
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-from etude.dsl.terms import EXACT
-from etude.episodes.results import yaml_in
 from etude.text.dates import to_daytime, to_minutes, to_relative_date
-from etude.text.extraction import find, gist, share_mentioned
-from etude.text.tokens import ALPHANUMERIC, LETTER, fold, has_han, stems, words
+from etude.text.extraction import share_mentioned
+from etude.text.tokens import ALPHANUMERIC, LETTER, fold, has_han, stems
 from etude.text.values import day_in, to_date, to_number, to_ordinal, to_rank, to_time
 
 Value = Any
@@ -24,8 +24,9 @@ Value = Any
 OMITTED = object()
 """The value of an argument that is left out."""
 
-_MIXED_CASE_CODE = re.compile(r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z])\w+")
-_NAMES = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+(?: [A-Z][a-z]+)*")
+FLOAT_TOLERANCE = 1e-9
+MAX_SHOWN = 80  # characters
+MAX_CACHED_TEXT = 200  # characters
 
 
 class Unsure(Exception):
@@ -44,18 +45,19 @@ class Missing(Unsure):
 
 
 def show(value: Value) -> str:
+    """Return a value as JSON for a message, cut short if it is long."""
     text = json.dumps(value, ensure_ascii=False, default=str)
-    return text if len(text) <= 80 else text[:77] + "…"
+    return text if len(text) <= MAX_SHOWN else text[: MAX_SHOWN - 3] + "…"
 
 
 def same(a: Value, b: Value) -> bool:
-    """Equal as arguments: exactly, but for the noise of floating point."""
+    """Return whether two values are equal as arguments: exactly, but for floating-point noise."""
     if isinstance(a, str):
         return bool(a == b)
     if isinstance(a, bool) or isinstance(b, bool):
         return a is b
     if isinstance(a, float | int) and isinstance(b, float | int):
-        return a == b or abs(a - b) < 1e-9
+        return a == b or abs(a - b) < FLOAT_TOLERANCE
     if isinstance(a, list) and isinstance(b, list):
         return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, dict) and isinstance(b, dict):
@@ -64,21 +66,14 @@ def same(a: Value, b: Value) -> bool:
 
 
 def meaning(value: Value) -> Value:
-    """Equal for values that a person would call the same: `"12"` and `12`, `Mug` and `mug`."""
+    """Return a normal form, shared by values that a person would call the same.
+
+    `"12"` and `12` have one, as do `Mug` and `mug`.
+    """
     if isinstance(value, str):
-        return (_remembered_meaning if len(value) < 200 else _meaning_of_text)(value)
+        is_short = len(value) < MAX_CACHED_TEXT
+        return _cached_meaning(value) if is_short else _meaning_of_text(value)
     return str(value) if isinstance(value, bool) else value
-
-
-def equal(a: Value, b: Value) -> bool:
-    """Raise `Unsure` for texts such as the versions 2.1 and 2.10, or the codes aB3 and Ab3."""
-    if meaning(a) != meaning(b):
-        return False
-    if isinstance(a, str) and isinstance(b, str) and a != b:
-        are_versions = all(re.fullmatch(r"\d+\.\d+", text) for text in (a, b))
-        if are_versions or all(_MIXED_CASE_CODE.fullmatch(text) for text in (a, b)):
-            raise Unsure(lambda: f"{show(a)} may or may not be {show(b)}")
-    return True
 
 
 def _meaning_of_text(text: str) -> str | int | float:
@@ -86,7 +81,7 @@ def _meaning_of_text(text: str) -> str | int | float:
     return " ".join(fold(text).split()) if number is None else number
 
 
-_remembered_meaning = lru_cache(maxsize=8192)(_meaning_of_text)
+_cached_meaning = lru_cache(maxsize=8192)(_meaning_of_text)
 
 
 def as_list(value: Value) -> list[Value]:
@@ -110,37 +105,8 @@ def as_number(value: Value) -> int | float:
     return number
 
 
-def get(data: Value, key: Value) -> Value:
-    if isinstance(data, dict) and (name := as_text(key)) in data:
-        return data[name]
-    if isinstance(data, list) and isinstance(key, int) and -len(data) <= key < len(data):
-        return data[key]
-    raise Missing(lambda: f"{show(data)} has no {show(key)}")
-
-
-def nth(items: Value, place: Value) -> Value:
-    """Counted from 1, as people do."""
-    if type(place) is not int or not 1 <= place <= len(as_list(items)):
-        raise Missing(lambda: f"{show(items)} has nothing at place {show(place)}")
-    return items[place - 1]
-
-
-def entries(data: Value) -> list[Value]:
-    if not isinstance(data, dict):
-        raise Missing(lambda: f"{show(data)} has no entries")
-    return [{"key": key, "value": value} for key, value in data.items()]
-
-
-def tree(items: Value, key: str) -> list[Value]:
-    """Each item, followed by all that are under it."""
-    found = []
-    for item in as_list(items):
-        below = item.get(key) if isinstance(item, dict) else None
-        found += [item, *tree(below or [], key)]
-    return found
-
-
 def less(a: Value, b: Value) -> bool:
+    """Return whether one number or date comes before another."""
     first: Value = to_rank(a)
     second: Value = to_rank(b)
     if first is None or second is None or isinstance(first, str) != isinstance(second, str):
@@ -149,6 +115,7 @@ def less(a: Value, b: Value) -> bool:
 
 
 def contains(whole: Value, part: Value) -> bool:
+    """Return whether a list has an item, or a text has a run of words, compared by stem."""
     if isinstance(whole, list):
         return meaning(part) in map(meaning, whole)
     wanted = " ".join(stems(as_text(part)))
@@ -156,6 +123,7 @@ def contains(whole: Value, part: Value) -> bool:
 
 
 def ends_with(whole: Value, end: Value) -> bool:
+    """Return whether a text ends in another, compared by stem and without spaces."""
     return "".join(stems(as_text(whole))).endswith("".join(stems(as_text(end))) or "\0")
 
 
@@ -169,52 +137,10 @@ def occurs(value: Value, data: Value) -> bool:
     return bool(re.search(rf"(?<!{inside}){re.escape(wanted)}(?!{LETTER}|\d)", text))
 
 
-def one_of(value: Value, yes: list[Value], no: list[Value]) -> bool:
-    if contains(as_list(yes), value):
-        return True
-    if contains(as_list(no), value):
-        return False
-    raise Unsure(f"is {show(value)}, which the examples never showed")
-
-
-def above(value: Value, low: Value, high: Value) -> bool:
-    if not less(value, high):
-        return True
-    if not less(low, value):
-        return False
-    raise Unsure(f"is {show(value)}, and the examples say nothing between {low} and {high}")
-
-
-def says(text: Value, yes: list[Value], no: list[Value]) -> bool:
-    """With no words for no, the absence of the words for yes means no."""
-    said = set(words(as_text(text)))
-    for_yes, for_no = (any(str(word) in said for word in as_list(side)) for side in (yes, no))
-    if for_yes == for_no and no:
-        raise Unsure(f"does not choose between {show(yes)} and {show(no)}")
-    return for_yes
-
-
 def mentioned(value: Value, texts: Value, share: Value) -> bool:
+    """Return whether the texts have at least this share of a value's words."""
     said = tuple(map(as_text, texts)) if isinstance(texts, list) else (as_text(texts),)
     return share_mentioned(as_text(value), said) >= as_number(share)
-
-
-def mentioned_within(value: Value, others: Value, texts: Value) -> bool:
-    """As "gift card" is in "my gift card balance", where that is one of the others."""
-    longer = (other for other in as_list(others) if other != value and contains(other, value))
-    return any(mentioned(other, texts, 0.6) for other in longer)
-
-
-def one_value(value: Value, marks: str) -> str:
-    """A value that goes inside a text, which may be a command, a query or a page.
-
-    Only the punctuation that the examples put there is known to leave it one value.
-    """
-    text = as_text(value)
-    strange = {c for c in text if not c.isalnum() and c not in marks and c not in "._-@"}
-    if strange or not text or ".." in text or "--" in text or text.startswith("-"):
-        raise Unsure(f"{show(text)} might not stay one value inside a longer text")
-    return text
 
 
 def _read_as(kind: str, parse: Callable[[str], Value]) -> Callable[[str], Value]:
@@ -239,16 +165,6 @@ def date_from(text: Value, reading: str, today: Value) -> str:
     return found.isoformat()
 
 
-def add_minutes(start: Value, minutes: Value) -> str:
-    """Return a later moment, written as the first was."""
-    text = as_text(start)
-    try:
-        moment = datetime.fromisoformat(text[:16]) + timedelta(minutes=as_number(minutes))
-        return moment.isoformat(text[10], "minutes") + text[16:]
-    except (ValueError, OverflowError, IndexError):
-        raise Missing(lambda: f"{show(start)} plus {show(minutes)} minutes is not a time") from None
-
-
 def day_of(moment: Value) -> str:
     """Return the day of a date or a time, as `YYYY-MM-DD`."""
     day = day_in(moment[:10] if isinstance(moment, str) and moment[4:5] == "-" else moment)
@@ -261,22 +177,6 @@ def days_between(start: Value, end: Value) -> int:
     return (date.fromisoformat(day_of(end)) - date.fromisoformat(day_of(start))).days
 
 
-def object_of(*parts: Value) -> dict[str, Value]:
-    pairs = zip(parts[::2], parts[1::2], strict=False)
-    return {as_text(key): value for key, value in pairs if value is not OMITTED}
-
-
-def from_yaml(text: Value) -> Value:
-    data = text if isinstance(text, list) and not text else yaml_in(as_text(text))
-    if data is None:
-        raise Missing(lambda: f"{show(text)} is not YAML")
-    return data
-
-
-def without_names(text: Value) -> str:
-    return gist(_NAMES.sub("", as_text(text)))
-
-
 def _number(text: str) -> int | float:
     if re.fullmatch(r"0\d+", text):
         raise Unsure(lambda: f"{show(text)} would lose its leading zeros as a number")
@@ -287,28 +187,6 @@ def _ordinal(text: str) -> int:
     if (place := to_ordinal(text)) is None:
         raise Missing(lambda: f"{show(text)} is not a place in an order")
     return place
-
-
-def add_days(start: Value, days: Value) -> str:
-    try:
-        return (date.fromisoformat(as_text(start)) + timedelta(as_number(days))).isoformat()
-    except (ValueError, OverflowError):
-        raise Missing(lambda: f"{show(start)} plus {show(days)} days is not a date") from None
-
-
-def rounded(number: Value, digits: Value) -> int | float:
-    if abs(places := int(as_number(digits))) > sys.float_info.dig:
-        raise Missing(lambda: f"{show(number)} cannot be rounded to {show(digits)} places")
-    return round(as_number(number), places or None)
-
-
-def rounded_half_up(number: Value, digits: Value) -> int | float:
-    """Round as a shop does, where `round` takes a tie to the even digit."""
-    exact, places = Decimal(repr(rounded(number, EXACT))), int(as_number(digits))
-    if abs(exact) > 1e15 or not 0 <= places <= EXACT:
-        return rounded(number, digits)
-    result = exact.quantize(Decimal(10) ** -places, ROUND_HALF_UP)
-    return float(result) if places else int(result)
 
 
 def _word(text: str, index: int) -> str:
@@ -351,21 +229,6 @@ CONVERTERS: dict[str, Callable[[str], Value]] = {
     "URL part": lambda text: quote(text, safe=""),
     "URL query": quote_plus,
 }
-
-
-def lookup(key: Value, table: Value) -> Value:
-    for entry in entries(table):
-        if meaning(entry["key"]) == meaning(key):
-            return entry["value"]
-    raise Unsure(f"is {show(key)}, which the examples never showed")
-
-
-def find_in(text: Value, form: str, before: str, after: str, prefix: str, length: Value) -> Value:
-    """Of several texts, the latest that has any."""
-    texts = [one for one in text if isinstance(one, str)] if isinstance(text, list) else [text]
-    size = int(as_number(length))
-    found = (find(as_text(one), form, before, after, prefix, size) for one in reversed(texts))
-    return next(filter(None, found), [])
 
 
 def left_open(reason: str) -> Value:

@@ -1,12 +1,14 @@
-"""Every operator of the language: its signature, what it computes, and how it is said."""
+"""Every operator of the language: its signature, what it computes, and how it is said.
+
+The docstring of `etude.dsl` says how to add one.
+"""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from etude.dsl import functions as f
+from etude.dsl import arithmetic, functions, predicates, strings, structures
 from etude.dsl.functions import Value, as_list, as_number, as_text
-from etude.dsl.terms import EXACT
 from etude.text.dates import READINGS
 from etude.text.extraction import FORMS, cells
 from etude.text.values import CHUNK
@@ -28,20 +30,9 @@ class Operator:
     """The values that its second argument may have."""
 
 
-def _arithmetic(compute: Callable[[float, float], float], phrase: str) -> Operator:
+def _binary(compute: Callable[[float, float], float], phrase: str) -> Operator:
+    """Return an operator that computes a number from two numbers."""
     return Operator("tt", lambda a, b: as_number(compute(as_number(a), as_number(b))), phrase)
-
-
-def _lines(text: Value) -> list[str]:
-    return [line.strip() for line in as_text(text).splitlines() if line.strip()]
-
-
-def _flat(lists: Value) -> list[Value]:
-    return [item for inner in as_list(lists) for item in as_list(inner)]
-
-
-def _sum(items: Value) -> Value:
-    return round(as_number(sum(map(as_number, as_list(items)))), EXACT)
 
 
 OPERATORS = {
@@ -65,15 +56,15 @@ OPERATORS = {
     ),
     "shown": Operator("", None, "what the latest result shows"),
     # Data.
-    "get": Operator("tt", f.get),
-    "nth": Operator("tt", f.nth, "the one at {1}, among {0}"),
-    "entries": Operator("t", f.entries, "the entries of {0}"),
-    "flat": Operator("t", _flat, "{0}"),
-    "tree": Operator("ts", f.tree, "{0} at any depth"),
+    "get": Operator("tt", structures.get),
+    "nth": Operator("tt", structures.nth, "the one at {1}, among {0}"),
+    "entries": Operator("t", structures.entries, "the entries of {0}"),
+    "flat": Operator("t", structures.flat, "{0}"),
+    "tree": Operator("ts", structures.tree, "{0} at any depth"),
     "count": Operator("t", lambda items: len(as_list(items)), "the number of {0}"),
-    "sum": Operator("t", _sum, "the sum of {0}"),
+    "sum": Operator("t", arithmetic.total, "the sum of {0}"),
     "list": Operator("t*", lambda *items: list(items)),
-    "object": Operator("t*", f.object_of),
+    "object": Operator("t*", structures.object_of),
     # Over a list: the list, a name for its item, a filter, and a value or a key.
     # `sorted` has a key, and then whether the greatest comes first.
     "each": Operator("tstt"),
@@ -85,65 +76,72 @@ OPERATORS = {
     "greatest": Operator("tstt"),
     # Text.
     "text": Operator("t*", lambda *parts: "".join(map(as_text, parts))),
-    "one_value": Operator("ts", f.one_value, "{0}"),
+    "one_value": Operator("ts", strings.one_value, "{0}"),
     "convert": Operator(
-        "ts", lambda value, to: f.CONVERTERS[to](as_text(value)), variants=tuple(f.CONVERTERS)
+        "ts",
+        lambda value, to: functions.CONVERTERS[to](as_text(value)),
+        variants=tuple(functions.CONVERTERS),
     ),
-    "lines": Operator("t", _lines, "the lines of {0}"),
+    "lines": Operator("t", strings.lines, "the lines of {0}"),
     "words": Operator("t", lambda text: re.findall(CHUNK, as_text(text)), "the words of {0}"),
     "cells": Operator("t", lambda line: cells(as_text(line)), "the columns of {0}"),
-    "find": Operator("tsssst", f.find_in, variants=tuple(FORMS)),
-    "yaml": Operator("t", f.from_yaml, "{0}"),
-    "gist": Operator("t", f.without_names, "the message in {0}"),
+    "find": Operator("tsssst", strings.find_in, variants=tuple(FORMS)),
+    "yaml": Operator("t", structures.from_yaml, "{0}"),
+    "gist": Operator("t", strings.without_names, "the message in {0}"),
     # Numbers.
-    "add": _arithmetic(lambda a, b: a + b, "{0} plus {1}"),
-    "subtract": _arithmetic(lambda a, b: a - b, "{0} minus {1}"),
-    "multiply": _arithmetic(lambda a, b: a * b, "{0} times {1}"),
-    "smaller": _arithmetic(min, "the smaller of {0} and {1}"),
-    "larger": _arithmetic(max, "the larger of {0} and {1}"),
-    "round": Operator("tt", f.rounded),
-    "round_half_up": Operator("tt", f.rounded_half_up, "{0}, rounded to {1} places"),
+    "add": _binary(lambda a, b: a + b, "{0} plus {1}"),
+    "subtract": _binary(lambda a, b: a - b, "{0} minus {1}"),
+    "multiply": _binary(lambda a, b: a * b, "{0} times {1}"),
+    "smaller": _binary(min, "the smaller of {0} and {1}"),
+    "larger": _binary(max, "the larger of {0} and {1}"),
+    "round": Operator("tt", arithmetic.rounded),
+    "round_half_up": Operator("tt", arithmetic.rounded_half_up, "{0}, rounded to {1} places"),
     # Time.
-    "date_from": Operator("tst", f.date_from, variants=READINGS),
-    "day_of": Operator("t", f.day_of, "the day of {0}"),
-    "add_days": Operator("tt", f.add_days),
-    "add_minutes": Operator("tt", f.add_minutes, "{0} plus {1}"),
-    "days_between": Operator("tt", f.days_between, "the days from {0} to {1}"),
+    "date_from": Operator("tst", functions.date_from, variants=READINGS),
+    "day_of": Operator("t", functions.day_of, "the day of {0}"),
+    "add_days": Operator("tt", arithmetic.add_days),
+    "add_minutes": Operator("tt", arithmetic.add_minutes, "{0} plus {1}"),
+    "days_between": Operator("tt", functions.days_between, "the days from {0} to {1}"),
     # Conditions.
     "not": Operator("t", lambda condition: not condition),
     "and": Operator("t*"),
     "or": Operator("t*"),
     "present": Operator("t"),
-    "equal": Operator("tt", f.equal, "{0} is {1}", "{0} is not {1}"),
-    "identical": Operator("tt", f.same, "{0} is exactly {1}", "{0} is not exactly {1}"),
-    "less": Operator("tt", f.less, "{0} is less than {1}", "{0} is at least {1}"),
-    "contains": Operator("tt", f.contains, "{0} includes {1}", "{0} does not include {1}"),
-    "occurs": Operator("tt", f.occurs, "{0} is somewhere in {1}", "{0} is nowhere in {1}"),
-    "ends_with": Operator("tt", f.ends_with, "{0} ends in {1}", "{0} does not end in {1}"),
+    "equal": Operator("tt", predicates.equal, "{0} is {1}", "{0} is not {1}"),
+    "identical": Operator("tt", functions.same, "{0} is exactly {1}", "{0} is not exactly {1}"),
+    "less": Operator("tt", functions.less, "{0} is less than {1}", "{0} is at least {1}"),
+    "contains": Operator("tt", functions.contains, "{0} includes {1}", "{0} does not include {1}"),
+    "occurs": Operator("tt", functions.occurs, "{0} is somewhere in {1}", "{0} is nowhere in {1}"),
+    "ends_with": Operator("tt", functions.ends_with, "{0} ends in {1}", "{0} does not end in {1}"),
     "among": Operator(
         "tt",
         lambda items, known: all(item in as_list(known) for item in as_list(items)),
         "{0} is all among {1}",
         "{0} has anything but {1}",
     ),
-    "one_of": Operator("ttt", f.one_of),
-    "above": Operator("ttt", f.above, "{0} is {2} or more", "{0} is {1} or less"),
-    "says": Operator("ttt", f.says),
-    "mentioned": Operator("ttt", f.mentioned),
+    "one_of": Operator("ttt", predicates.one_of),
+    "above": Operator("ttt", predicates.above, "{0} is {2} or more", "{0} is {1} or less"),
+    "says": Operator("ttt", predicates.says),
+    "mentioned": Operator("ttt", functions.mentioned),
     "mentioned_within": Operator(
         "ttt",
-        f.mentioned_within,
+        predicates.mentioned_within,
         "{0} is part of a longer one that the user mentions",
         "{0} is not just part of a longer one that the user mentions",
     ),
     # Choices.
     "if": Operator("ttt", None, "{1} if {0}, otherwise {2}"),
-    "lookup": Operator("tt", f.lookup),
+    "lookup": Operator("tt", structures.lookup),
     "agree": Operator("tt*"),
-    "omit": Operator("", lambda: f.OMITTED, "left out"),
+    "omit": Operator("", lambda: functions.OMITTED, "left out"),
     # Holes: what only a model or a person can supply.
-    "open": Operator("s", f.left_open, "not known ({raw})"),
-    "composed": Operator("s", f.left_open, "a text that a model writes, or a template of yours"),
+    "open": Operator("s", functions.left_open, "not known ({raw})"),
+    "composed": Operator(
+        "s", functions.left_open, "a text that a model writes, or a template of yours"
+    ),
 }
 
 FUNCTIONS = {name: operator.function for name, operator in OPERATORS.items() if operator.function}
+
+ABOUT_FIRST_ARGUMENT = ("one_of", "above", "says", "lookup")
+"""The operators whose reasons for being unsure begin "is …" or "does …", and need a subject."""

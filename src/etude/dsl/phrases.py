@@ -16,26 +16,29 @@ _FILLERS = ("details", "detail", "info", "all")
 
 
 def phrase(term: Term, names: Names | None = None) -> str:
+    """Return a term in words, as a noun phrase if it is a value."""
     return _Speaker(names or {}).say(term)
 
 
 def condition(term: Term, names: Names | None = None) -> str:
+    """Return a condition in words, as a clause."""
     return _Speaker(names or {})._condition(term, holds=True)
 
 
 def spoken(name: str) -> str:
+    """Return an identifier as words: `order_id` is "order id"."""
     return " ".join(name_words(name)) if name.isascii() else name
 
 
 def subject_of(tool: str) -> str:
-    """What a read is about: `fetch_invoice_by_id` is about an invoice."""
+    """Return what a read is about: `fetch_invoice_by_id` is about an invoice."""
     parts = name_words(tool.rpartition("__")[2])
     parts = parts[: parts.index("by")] if "by" in parts else parts
     return " ".join(p for p in parts if p not in _VERBS + _FILLERS and not p.isdigit())
 
 
 def noun_for(collection: Term) -> str:
-    """What to call one item of a list."""
+    """Return what to call one item of a list."""
     name = field_name(collection)
     if is_op(collection, "lines"):
         return "line"
@@ -46,10 +49,16 @@ def noun_for(collection: Term) -> str:
 
 
 def listed(texts: Sequence[str], last: str = "and") -> str:
+    """Return texts joined as in "a, b and c"."""
     return f"{', '.join(texts[:-1])} {last} {texts[-1]}" if len(texts) > 1 else "".join(texts)
 
 
 class _Speaker:
+    """Words a term by its operator's phrase or, if that has none, by a method found by name.
+
+    The method is `_OPERATOR` for a value, and `_test_OPERATOR` for a condition.
+    """
+
     def __init__(self, names: Names) -> None:
         self.names = names
 
@@ -188,17 +197,22 @@ class _Speaker:
 
     def _find(self, term: Expr) -> str:
         text, form, before, after, prefix, length = term.args
-        details = [
-            f"{'like' if form == LIKE else 'starting'} {self.say(prefix)}" if prefix else "",
-            f"of {length} {'digits' if form == 'digits' and not prefix else 'characters'}"
-            if length
-            else "",
-            "that comes first" if before == "\n" and form == "word" else "",
-            f"after {self.say(str(before).strip())}" if str(before).strip() else "",
-            f"before {self.say(str(after).strip())}" if str(after).strip() else "",
-        ]
-        noun = "number" if form == "digits" and not prefix else "code" if prefix else form
-        return " ".join(filter(None, [f"the {noun}", *details, f"in {self.say(text)}"]))
+        if prefix:
+            unit = "characters"
+            parts = ["the code", "like" if form == LIKE else "starting", self.say(prefix)]
+        elif form == "digits":
+            unit, parts = "digits", ["the number"]
+        else:
+            unit, parts = "characters", [f"the {form}"]
+        if length:
+            parts.append(f"of {length} {unit}")
+        if before == "\n" and form == "word":
+            parts.append("that comes first")
+        if label := str(before).strip():
+            parts.append(f"after {self.say(label)}")
+        if label := str(after).strip():
+            parts.append(f"before {self.say(label)}")
+        return " ".join([*parts, f"in {self.say(text)}"])
 
     def _convert(self, term: Expr) -> str:
         value, to = self.say(term.args[0]), str(term.args[1])
@@ -229,7 +243,7 @@ class _Speaker:
         return f"{self.say(start)} plus {self.say(days)} days"
 
     def _agree(self, term: Expr) -> str:
-        exact = [one for one in term.args if isinstance(one, Expr) and one.args[1:] == (EXACT,)]
+        exact = [arg for arg in term.args if isinstance(arg, Expr) and arg.args[1:] == (EXACT,)]
         return self.say(exact[0] if exact else term.args[0])
 
     def _round(self, term: Expr) -> str:

@@ -15,7 +15,7 @@ def to_json(term: Term) -> JsonValue:
 
 
 def from_json(data: object, depth: int = 0) -> Term:
-    """Raises ValueError, with the cause, unless the data is a well-formed term."""
+    """Return the term that JSON data stands for. Raise `ValueError`, with the cause, if none."""
     if isinstance(data, int | float) and not abs(data) <= sys.float_info.max:
         raise ValueError("a number is too large, or is not a number")
     if data is None or isinstance(data, Expr | str | int | float):
@@ -36,6 +36,7 @@ def from_json(data: object, depth: int = 0) -> Term:
 
 
 def _fits(signature: str, given: list[object]) -> bool:
+    """Return whether the arguments have the number and the kinds that a signature asks for."""
     if signature.endswith("*"):
         return len(given) >= len(signature) - 2
     return len(given) == len(signature) and all(

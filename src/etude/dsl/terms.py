@@ -23,7 +23,7 @@ class Expr(NamedTuple):
 
     @property
     def name(self) -> str:
-        """The first argument of a reference, such as `slot` or `result`."""
+        """Return the first argument of a reference, such as `slot` or `result`."""
         return str(self.args[0])
 
 
@@ -39,6 +39,7 @@ def is_op(term: Term, *ops: str) -> bool:
 
 
 def constant(value: JsonValue) -> Term:
+    """Return the term whose value is this JSON data."""
     if isinstance(value, list):
         return expr("list", *map(constant, value))
     if isinstance(value, dict):
@@ -53,19 +54,21 @@ def negation(condition: Term) -> Term:
 
 
 def conjuncts(condition: Term) -> tuple[Term, ...]:
+    """Return the conditions that must all hold for this one to."""
     if isinstance(condition, Expr) and condition.op == "and":
         return condition.args
     return () if condition is True else (condition,)
 
 
 def joined(op: str, terms: tuple[Term, ...] | list[Term]) -> Term:
-    """Terms under `and`, `or` or `agree`, with no wrapper where there is only one."""
+    """Return terms under `and`, `or` or `agree`, with no wrapper where there is only one."""
     if not terms:
         return op == "and"
     return terms[0] if len(terms) == 1 else expr(op, *terms)
 
 
 def walk(term: Term) -> Iterator[Expr]:
+    """Yield every expression in a term, in preorder."""
     if isinstance(term, Expr):
         yield term
         for argument in term.args:
@@ -73,6 +76,7 @@ def walk(term: Term) -> Iterator[Expr]:
 
 
 def substitute(term: Term, old: Expr, new: Term) -> Term:
+    """Return a term with `new` in place of each occurrence of `old`."""
     if term == old:
         return new
     if isinstance(term, Expr):
@@ -81,7 +85,7 @@ def substitute(term: Term, old: Expr, new: Term) -> Term:
 
 
 def free_items(term: Term) -> set[Expr]:
-    """The items that a term needs from the loops around it."""
+    """Return the items that a term needs from the loops around it."""
     if not isinstance(term, Expr):
         return set()
     if term.op == "item":
@@ -93,7 +97,7 @@ def free_items(term: Term) -> set[Expr]:
 
 
 def field_name(term: Term) -> str:
-    """The name under which a value is found: its key, its slot, or the label before it."""
+    """Return the name under which a value is found: its key, its slot, or the label before it."""
     if not isinstance(term, Expr) or not term.args:
         return ""
     if term.op == "get" and isinstance(term.args[1], str) and term.args[1] not in ("key", "value"):

@@ -78,17 +78,18 @@ def masked(clause: str) -> str:
 
 
 def content_of(clause: str) -> list[str]:
+    """Return a clause's content words in the singular, without its names and numbers."""
     return [singular(word) for word in words(masked(clause)) if is_content(word)]
 
 
 def needs_its_very_clause(clause: str, is_question: bool) -> bool:
-    """Whether familiar words could still add up to a qualifier or to another request."""
+    """Return whether familiar words could still add up to a qualifier or to another request."""
     has_value = "#" in masked(clause) or not content_of(clause)
     return has_value or is_question or bool(_doubtful(clause) or POLITE.search(clause))
 
 
 def is_like_asides(text: str, place: Place, asides: Asides, reserved: Collection[str] = ()) -> bool:
-    """Whether a clause is like those that the examples carried without effect."""
+    """Return whether a clause is like those that the examples carried without effect."""
     clause, (known_words, known_clauses) = text[slice(*place)], _as_sets(asides)
     if masked(clause) in known_clauses:
         return True
@@ -103,6 +104,7 @@ def is_like_asides(text: str, place: Place, asides: Asides, reserved: Collection
 
 
 def is_asked(text: str, place: Place) -> bool:
+    """Return whether a question mark follows the clause at this place."""
     return text[place[1] :].lstrip()[:1] in ("?", "？")
 
 

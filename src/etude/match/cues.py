@@ -10,6 +10,8 @@ Cue = frozenset[Hashable]
 
 
 class Cues(Generic[Item]):
+    """An inverted index from signs to the items that they cue."""
+
     def __init__(self, items: Iterable[tuple[Item, Iterable[Cue]]]) -> None:
         """Each item comes with its cues, any one of which is enough."""
         self._items: list[Item] = []
@@ -29,6 +31,6 @@ class Cues(Generic[Item]):
         return self._by_sign.keys()
 
     def given(self, signs: Set[Hashable]) -> list[Item]:
-        """The items that have a cue among these signs, in their order."""
-        filed = (one for sign in (None, *signs) for one in self._by_sign.get(sign, ()))
+        """Return the items that have a cue among these signs, in their order."""
+        filed = (entry for sign in (None, *signs) for entry in self._by_sign.get(sign, ()))
         return [self._items[n] for n in sorted({number for cue, number in filed if cue <= signs})]

@@ -23,13 +23,15 @@ def read_fields(request: Request, fields: dict[Path, Value]) -> tuple[dict[str, 
     values, unlike, left = {}, [], dict(fields)
     for fixed in request.fixed:
         if fixed.field not in left:
-            unlike += [f"has no {_named(fixed.field)}"] if fixed.required else []
+            if fixed.required:
+                unlike.append(f"has no {_named(fixed.field)}")
         elif not any(same(fields[fixed.field], seen) for seen in fixed.values):
             unlike.append(f"has {show(fields[fixed.field])} as its {_named(fixed.field)}")
         left.pop(fixed.field, None)
     for name, slot in request.slots.items():
         if slot.field not in left:
-            unlike += [f"has no {_named(slot.field)}"] if slot.required else []
+            if slot.required:
+                unlike.append(f"has no {_named(slot.field)}")
         elif _fits(slot, value := left.pop(slot.field)):
             values[name] = value
         else:

@@ -49,6 +49,7 @@ class Sentence(NamedTuple):
         return f"{digest}:{','.join(places)}" if free else digest
 
     def fits(self, entry: str) -> bool:
+        """Return whether it has an entry's digest, and amounts within the entry's ranges."""
         free = {int(at): bounds for at, bounds in _PLACE.findall(entry.partition(":")[2])}
         if self.entry(free) != entry:
             return False
@@ -66,6 +67,7 @@ def instructions_in(turns: Sequence[Turn]) -> str:
 
 @lru_cache(maxsize=64)
 def sentences_of(instructions: str) -> tuple[Sentence, ...]:
+    """Return each sentence as its fixed text and its values."""
     texts = (" ".join(text.split()) for text in _SENTENCE_END.split(instructions))
     return tuple(
         Sentence(_VALUE.sub("\0", text), tuple(_VALUE.findall(text))) for text in texts if text
@@ -73,7 +75,7 @@ def sentences_of(instructions: str) -> tuple[Sentence, ...]:
 
 
 def fits_any(templates: Sequence[str] | None, turns: Sequence[Turn]) -> bool:
-    """Whether a skill with these templates applies. With None, it applies under any.
+    """Return whether a skill with these templates applies. With None, it applies under any.
 
     Many logs leave the system prompt out. A skill from those cannot know the opening one, and the
     caller's choice of library stands, but a later instruction, or a harness's, is still new to it.
@@ -84,11 +86,14 @@ def fits_any(templates: Sequence[str] | None, turns: Sequence[Turn]) -> bool:
         is_injected = any(tag and tag[1] != OWN_TAG for tag in tags)
         if not is_injected and not any(turn.is_instruction for turn in since):
             return True
-    return templates is None or any(fits(one, instructions_in(turns)) for one in templates)
+    return templates is None or any(
+        fits(template, instructions_in(turns)) for template in templates
+    )
 
 
 @lru_cache(maxsize=1024)
 def fits(template: str, instructions: str) -> bool:
+    """Return whether instructions fit a template, by greedy wildcard matching over sentences."""
     sentences, at, wildcard = sentences_of(instructions), 0, None
     for entry in template.split():
         if entry in (ANY, ANY_PLAIN):

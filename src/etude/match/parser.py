@@ -9,7 +9,6 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import pairwise
 from typing import NamedTuple
 
 from etude.dsl.functions import Value
@@ -17,16 +16,14 @@ from etude.match.clauses import ASKING, BREAKS, POLITE, clauses_of, courtesies, 
 from etude.match.fields import fields_of, read_fields
 from etude.match.slots import QUOTES, most_words, slot_value
 from etude.match.templates import BREAK, QUESTION, Symbols, Templates, is_slot, statement
-from etude.text.lexicon import CAUTION, words_among
-from etude.text.tokens import Token, fold, has_han, stems, tokenize, words
+from etude.text.tokens import fold, has_han, stems, tokenize
 
 MAX_CHARACTERS = 20_000
 MAX_MOVES = 2000
-MOVES_A_TOKEN = 10
+MOVES_PER_TOKEN = 10
 MAX_WAYS = 100
 """Templates that let one clause be cut up in more ways than this say nothing about it."""
-BEAM = 24
-MAX_BLAMED = 40
+BEAM_WIDTH = 24
 
 _IDLE = re.compile(
     rf"{POLITE.pattern}|\b(?:thank you|thanks|thx|cheers"
@@ -42,6 +39,8 @@ SlotSpan = tuple[str, int, int]
 
 @dataclass(frozen=True)
 class Parse:
+    """One reading of a request: the values of its slots, and how well the wordings explain it."""
+
     values: dict[str, Value]
     places: tuple[SlotSpan, ...]
     strength: tuple[int, int, bool]
@@ -51,6 +50,8 @@ class Parse:
 
 
 class _Path(NamedTuple):
+    """A partial reading, up to the token at `position`."""
+
     position: int = 0
     symbols: Symbols = ()
     places: tuple[SlotSpan, ...] = ()
@@ -59,6 +60,7 @@ class _Path(NamedTuple):
 
     @property
     def state(self) -> str:
+        """Return the automaton's state, which is the last symbol read."""
         return BREAK if self.symbols[-1:] in ((), (QUESTION,)) else self.symbols[-1]
 
     @property
@@ -76,9 +78,11 @@ def parse(templates: Templates, text: str) -> list[Parse]:
         return []
     fields = fields_of(text)
     if fields is None and not templates.request.is_json:
-        found = _Parser(templates, _cut_up(text)).readings()
+        found = _Parser(templates, _tokenized(text)).readings()
         best = max((_rank(reading) for reading in found), default=None)
-        return list({repr(sorted(r.values.items())): r for r in found if _rank(r) == best}.values())
+        tied = (reading for reading in found if _rank(reading) == best)
+        distinct = {repr(sorted(reading.values.items())): reading for reading in tied}
+        return list(distinct.values())
     if fields is None or not templates.request.is_json:
         return []
     values, unlike = read_fields(templates.request, fields)
@@ -91,25 +95,11 @@ def understand(templates: Templates, text: str) -> list[Parse]:
     return [reading for reading in parse(templates, text) if not reading.doubts]
 
 
-def unexplained(templates: Templates, text: str) -> list[str]:
-    """For a hand-back's reason: the words of caution, or the one word, in the way."""
-    known = {word for word in CAUTION if set(words(word)) <= templates.follows.keys()}
-    if cautious := sorted(words_among(text, CAUTION) - known, key=fold(text).find):
-        return [re.findall(r"\w*n't", fold(text))[0] if w == "t" else w for w in cautious]
-    for before, token in pairwise([Token(BREAK, 0, 0), *tokenize(text)[:MAX_BLAMED]]):
-        if token.text.isalpha() and token.text not in templates.follows:
-            usual = sorted(templates.follows.get(before.text, set()) - {BREAK})[:3]
-            mended = (text[: token.start] + word + text[token.end :] for word in ["", *usual])
-            if any(understand(templates, other) for other in mended):
-                return [text[token.start : token.end]]
-    return []
-
-
 def _rank(reading: Parse) -> tuple[int, tuple[int, int, bool]]:
     return -len(reading.doubts), reading.strength
 
 
-class _Text:
+class _TokenizedRequest:
     """A request cut into tokens and clauses, which is the same for every pipeline."""
 
     def __init__(self, text: str) -> None:
@@ -129,41 +119,44 @@ class _Text:
         return bisect_left(self._starts, offset)
 
     def ends_a_clause(self, position: int) -> bool:
-        """Whether what comes before this token may be the end of a clause."""
+        """Return whether what comes before this token may be the end of a clause."""
         if position == len(self.tokens) or position in self.line_starts:
             return True
         return self.tokens[position].start in self.breaks or self.tokens[position].text == ":"
 
 
-_cut_up = lru_cache(maxsize=512)(_Text)
+_tokenized = lru_cache(maxsize=512)(_TokenizedRequest)
 
 
 class _Parser:
-    def __init__(self, templates: Templates, cut: _Text) -> None:
-        self.templates, self.cut = templates, cut
-        self.moves_left = MAX_MOVES + MOVES_A_TOKEN * len(cut.tokens)
+    def __init__(self, templates: Templates, source: _TokenizedRequest) -> None:
+        self.templates, self.source = templates, source
+        self.moves_left = MAX_MOVES + MOVES_PER_TOKEN * len(source.tokens)
         self._values: dict[SlotSpan, Value] = {}
 
     def readings(self) -> list[Parse]:
+        """Return every whole reading, by beam search. Return none if it runs out of moves."""
         beams = {0: [_Path()]}
-        for position in range(len(self.cut.tokens)):
+        for position in range(len(self.source.tokens)):
             paths = sorted(beams.pop(position, ()), key=lambda path: path.rank, reverse=True)
-            for onward in self._ways_on(position) if paths else ():
-                joined = (_joined(path, onward) for path in paths[:BEAM])
+            if not paths:
+                continue
+            for onward in self._ways_onward(position):
+                joined = (_joined(path, onward) for path in paths[:BEAM_WIDTH])
                 beams.setdefault(onward.position, []).extend(joined)
-        ends = beams.get(len(self.cut.tokens), []) if self.moves_left > 0 else []
+        ends = beams.get(len(self.source.tokens), []) if self.moves_left > 0 else []
         return list(filter(None, map(self._reading, ends)))
 
-    def _ways_on(self, position: int) -> list[_Path]:
+    def _ways_onward(self, position: int) -> list[_Path]:
         """Return each way to account for the clause that starts here."""
-        cut = self.cut
-        if cut.tokens[position].start in cut.breaks:
+        source = self.source
+        if source.tokens[position].start in source.breaks:
             return [_Path(position + 1)]
         ways = self._as_template(position)
-        if place := cut.clauses.get(position):
-            end, request = cut.token_at(place[1]), self.templates.request
-            if place in cut.courtesies or is_like_asides(
-                cut.text, place, request.asides, self.templates.intents
+        if place := source.clauses.get(position):
+            end, request = source.token_at(place[1]), self.templates.request
+            if place in source.courtesies or is_like_asides(
+                source.text, place, request.asides, self.templates.intents
             ):
                 ways.append(_Path(end, passed_over=1))
             else:
@@ -171,53 +164,58 @@ class _Parser:
         return ways
 
     def _as_template(self, position: int) -> list[_Path]:
+        """Return each way to read a clause from here, by depth-first search of the automaton."""
         stack, found = [_Path(position)], []
         while stack and self.moves_left > 0:
             self.moves_left -= 1
             path = stack.pop()
-            may_end = path.position > position and self.cut.ends_a_clause(path.position)
-            if may_end and (ended := self._ended(path)):
+            may_end = path.position > position and self.source.ends_a_clause(path.position)
+            ended = self._ended(path) if may_end else None
+            if ended:
                 found.append(ended)
-            if path.position < len(self.cut.tokens):
-                stack += self._moves(path, may_end and bool(ended))
+            if path.position < len(self.source.tokens):
+                stack += self._moves(path, has_ended=ended is not None)
             if len(found) > MAX_WAYS:
                 self.moves_left = 0
         return found
 
     def _ended(self, path: _Path) -> _Path | None:
-        templates, mark = self.templates, self.cut.tokens[path.position : path.position + 1]
+        """Return the path with its clause closed, or None if no clause can end so."""
+        templates, mark = self.templates, self.source.tokens[path.position : path.position + 1]
         if path.symbols and not (
             BREAK in templates.follows[path.state] and templates.may_be_a_clause(path.symbols)
         ):
             return None
-        is_marked = bool(mark) and path.position not in self.cut.line_starts
-        ending = self.cut.question if is_marked and mark[0].text == "?" else BREAK
+        is_marked = bool(mark) and path.position not in self.source.line_starts
+        ending = self.source.question if is_marked and mark[0].text == "?" else BREAK
         return path.then(ending, path.position + is_marked)
 
     def _moves(self, path: _Path, has_ended: bool) -> Iterator[_Path]:
-        token, after = self.cut.tokens[path.position], path.position + 1
-        if token.start in self.cut.breaks:
+        """Yield the path after each use of the next token: as a word, skipped, or in a slot."""
+        token, after = self.source.tokens[path.position], path.position + 1
+        if token.start in self.source.breaks:
             if token.text == "," and not has_ended:
                 yield path._replace(position=after)
             return
         follows = self.templates.follows[path.state]
         if token.text in follows:
             yield path.then(token.text, after)
-        if token.start in self.cut.idle:
-            past = self.cut.idle[token.start]
+        if token.start in self.source.idle:
+            past = self.source.idle[token.start]
             yield path._replace(position=past, passed_over=path.passed_over + 1)
         for symbol in filter(is_slot, follows):
             yield from self._fillings(path, symbol)
 
     def _fillings(self, path: _Path, symbol: str) -> Iterator[_Path]:
-        name, following, cut = symbol[1:-1], self.templates.follows[symbol], self.cut
-        start, slot_follows = cut.tokens[path.position].start, any(map(is_slot, following))
-        is_quoted = cut.text[start - 1 : start] in QUOTES
+        """Yield the path after each stretch from here that can be the slot's value."""
+        name, following, source = symbol[1:-1], self.templates.follows[symbol], self.source
+        start, slot_follows = source.tokens[path.position].start, any(map(is_slot, following))
+        is_quoted = source.text[start - 1 : start] in QUOTES
         words_left = None if is_quoted else most_words(self.templates.slots[name])
-        for position in range(path.position + 1, len(cut.tokens) + 1):
-            last, upcoming = cut.tokens[position - 1], cut.tokens[position : position + 1]
-            goes_on = slot_follows or cut.ends_a_clause(position)
-            goes_on = goes_on or upcoming[0].text in following or upcoming[0].start in cut.idle
+        for position in range(path.position + 1, len(source.tokens) + 1):
+            last, upcoming = source.tokens[position - 1], source.tokens[position : position + 1]
+            goes_on = slot_follows or source.ends_a_clause(position)
+            goes_on = goes_on or upcoming[0].text in following or upcoming[0].start in source.idle
             if goes_on and self._value((name, start, last.end)) is not None:
                 places = (*path.places, (name, start, last.end))
                 yield path.then(symbol, position)._replace(places=places)
@@ -227,9 +225,10 @@ class _Parser:
                     return
 
     def _value(self, filling: SlotSpan) -> Value:
+        """Return the value of a slot that this stretch fills, or None if it does not fit."""
         if filling not in self._values:
             name, start, end = filling
-            text, reserved = self.cut.text, self.templates.request.reserved
+            text, reserved = self.source.text, self.templates.request.reserved
             is_free = not reserved or set(reserved).isdisjoint(stems(text[start:end]))
             slot = self.templates.slots[name]
             self._values[filling] = slot_value(slot, text, start, end) if is_free else None
@@ -237,6 +236,7 @@ class _Parser:
         return self._values[filling]
 
     def _reading(self, path: _Path) -> Parse | None:
+        """Return a path as a reading, unless a slot has two values or no wording explains it."""
         values: dict[str, Value] = {}
         for filling in path.places:
             value = self._value(filling)
@@ -245,7 +245,7 @@ class _Parser:
         if not self.templates.explains(path.symbols):
             return None
         exact = statement(path.symbols) in self.templates.wordings
-        doubts = tuple(f'says "{self.cut.text[a:b]:.80}"' for a, b in path.doubts)
+        doubts = tuple(f'says "{self.source.text[a:b]:.80}"' for a, b in path.doubts)
         return Parse(values, path.places, (*path.rank[1:], exact), doubts)
 
 

@@ -20,32 +20,32 @@ class _Cutting(NamedTuple):
 def parts_of(
     request: str, understands: PartTest, may_fit: PartTest = lambda part: False
 ) -> list[str]:
-    """Two or more parts that make up the whole request, or else none.
+    """Return two or more parts that make up the whole request, or else none.
 
-    A pipeline understands each, or may fit it. As much as possible is understood, in as few parts
-    as possible.
+    A pipeline understands each, or may fit it. Dynamic programming over the joints finds the cut
+    that has the most understood, in the fewest parts.
     """
     cuts = [*joints(request), (len(request), len(request))]
 
     @cache
-    def from_(start: int) -> _Cutting | None:
+    def best_from(start: int) -> _Cutting | None:
         if start == len(request):
             return _Cutting(0, ())
         ways = []
         for end, onward in cuts:
-            if end > start and (rest := from_(onward)):
+            if end > start and (rest := best_from(onward)):
                 is_understood = understands(part := request[start:end])
                 if is_understood or (not asks_in_turn(part) and may_fit(part)):
-                    understood = rest.understood + is_understood * len(part)
+                    understood = rest.understood + (len(part) if is_understood else 0)
                     ways.append(_Cutting(understood, (part, *rest.parts)))
         return max(ways, key=lambda way: (way.understood, -len(way.parts)), default=None)
 
-    best = from_(first_request_at(request)) if 1 < len(cuts) <= MAX_JOINTS + 1 else None
+    best = best_from(first_request_at(request)) if 1 < len(cuts) <= MAX_JOINTS + 1 else None
     return list(best.parts) if best and len(best.parts) > 1 else []
 
 
 def needs_a_plan(request: str, understands: PartTest) -> bool:
-    """It is put as several things to do, or a known task stands in it beside another value."""
+    """Return whether a request lists things to do, or has a known task beside another value."""
     halves = [(request[:end], request[start:]) for end, start in joints(request)[:MAX_JOINTS]]
     return asks_in_turn(request) or any(
         understands(known) and values_in(other)

@@ -17,6 +17,14 @@ DOUBTFUL = CAUTION | HEDGES
 SMALL_WORDS = (CAUTION | GRAMMAR | COURTESY) - set("的了也再把给是在都从到那这")
 ENDINGS = ".,;:!?"
 MIN_NAME = 2  # Chinese characters
+MIN_CHINESE_PROSE = 6  # characters
+MIN_PROSE_WORDS = 4
+MIN_LOWER_CASE_WORDS = 3
+PROSE_HEADROOM = 4
+"""How many times as long as the longest example free text may be."""
+SPARE_WORDS = 4
+"""Covers the words that `_fits_words` allows beyond the longest example."""
+SPARE_WORDS_IN_A_NAME = 2
 
 _DATES = {"date", "written date", "relative date"}
 QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "「": "」", "`": "`", "《": "》"}
@@ -32,7 +40,7 @@ _ONE_VALUE = re.compile(r"[A-Za-z]{2}|\d\d|\d[.,:/-]\d")
 
 
 def slot_value(slot: Slot, text: str, start: int, end: int) -> Value:
-    """The text between two places, or its items for a list; None if it does not fit."""
+    """Return the text between two places, or its items for a list, or None if it does not fit."""
     value = text[start:end]
     if cuts_a_value(text, start) or cuts_a_value(text, end):
         return None
@@ -58,13 +66,13 @@ def slot_value(slot: Slot, text: str, start: int, end: int) -> Value:
 
 def most_words(slot: Slot) -> int | None:
     """Return a number of words that no unquoted value of the slot exceeds, if there is one."""
-    return None if slot.many else 4 * slot.longest + 4
+    return None if slot.many else PROSE_HEADROOM * slot.longest + SPARE_WORDS
 
 
 def place_of(
     value: str, text: str, taken: Collection[tuple[int, int]] = ()
 ) -> tuple[int, int] | None:
-    """Where a value stands in a text, word for word and whole, apart from the places taken."""
+    """Return where a value stands in a text, word for word and whole, outside the places taken."""
     for match in re.finditer(re.escape(value.strip()) or "(?!)", text, re.IGNORECASE):
         start, end = match.span()
         is_free = all(end <= a or b <= start for a, b in taken)
@@ -74,12 +82,13 @@ def place_of(
 
 
 def items_of(value: str, only_commas: bool = False) -> list[str]:
-    """The items of "3, 4 and 7". A `#` before only the later ones belongs to the wording."""
+    """Return the items of "3, 4 and 7". A `#` before only the later ones belongs to the wording."""
     items = (_COMMA if only_commas else LIST_SEPARATOR).split(value)
     return items if value[0] in "#$" else [item.lstrip("#$") for item in items]
 
 
 def length_of(value: str) -> int:
+    """Return a value's length in words, or in Chinese characters."""
     return len(_UNIT.findall(value))
 
 
@@ -90,13 +99,16 @@ def kinds_of_value(value: str) -> set[ValueKind]:
 
 
 def is_prose(value: str) -> bool:
+    """Return whether a value reads as free text, rather than as a name or a code."""
     if has_han(value):
-        return length_of(value) >= 6 and bool(words_among(value, GRAMMAR))
-    return length_of(value) > 3 and sum(word.islower() for word in value.split()) >= 3
+        return length_of(value) >= MIN_CHINESE_PROSE and bool(words_among(value, GRAMMAR))
+    if length_of(value) < MIN_PROSE_WORDS:
+        return False
+    return sum(word.islower() for word in value.split()) >= MIN_LOWER_CASE_WORDS
 
 
 def marks_in(value: str) -> set[str]:
-    """Punctuation, but for what is simply part of a word, a name or an email address."""
+    """Return a value's punctuation, but for what is part of a word, a name or an email address."""
     if kinds_in(value) == {"email"} and length_of(value) == 1:
         return {c for c in fold(value[0] + value[-1]) if not c.isalnum()}
     text = fold(_PART_OF_A_WORD.sub("", value))
@@ -104,6 +116,7 @@ def marks_in(value: str) -> set[str]:
 
 
 def cuts_a_value(text: str, at: int) -> bool:
+    """Return whether an offset falls inside a word or a number."""
     nearby = (text[max(at - 1, 0) : at + 1], text[max(at - 2, 0) : at + 1], text[at - 1 : at + 2])
     return 0 < at < len(text) and any(_ONE_VALUE.fullmatch(part) for part in nearby)
 
@@ -132,6 +145,7 @@ def _runs_on(text: str, start: int, end: int) -> bool:
 
 
 def _fits(slot: Slot, value: str) -> bool:
+    """Return whether a value has the kind, the frame and the punctuation of the slot's examples."""
     if slot.choices:
         return fold(value) in slot.choices
     is_a_name = opens_with_a_surname(value) if slot.surnamed else True
@@ -163,14 +177,20 @@ def _fits(slot: Slot, value: str) -> bool:
 
 
 def _fits_number(slot: Slot, value: str) -> bool:
-    """Three places after a point may be a thousand, unless the examples had three."""
+    """Return whether a value is a number that can be read in only one way.
+
+    Three places after a point may be a thousand, unless the examples had three.
+    """
     places = len(value.partition(".")[2])
     is_ambiguous = places == 3 and bool(slot.decimals) and 3 not in slot.decimals
     return to_number(value) is not None and not is_ambiguous
 
 
 def _fits_prose(slot: Slot, value: str) -> bool:
-    """Free text may hold new words, but nothing that could qualify the request or add to it."""
+    """Return whether a value can be the slot's free text.
+
+    Free text may hold new words, but nothing that could qualify the request or add to it.
+    """
     if slot.openings is not None and not openings_of_orders(value) <= set(slot.openings):
         return False
     if any(map(str.isdigit, value)) and set(slot.kinds) <= {"word", "name", "chinese"}:
@@ -184,11 +204,12 @@ def _fits_prose(slot: Slot, value: str) -> bool:
         bool(kinds_in(value))
         and set(map(fold, breaks)) <= set(slot.marks)
         and words_among(value, DOUBTFUL) <= set(slot.small_words)
-        and length_of(value) <= 4 * slot.longest
+        and length_of(value) <= PROSE_HEADROOM * slot.longest
     )
 
 
 def _fits_words(slot: Slot, value: str) -> bool:
+    """Return whether a name, a code or a short phrase has the slot's kind and length."""
     kinds, seen, length = kinds_in(value), set(slot.kinds), length_of(value)
     small = words_among(value, SMALL_WORDS).difference(slot.small_words)
     if "word" in seen or ("name" in seen and slot.longest > 2 and length > 1):
@@ -205,5 +226,7 @@ def _fits_words(slot: Slot, value: str) -> bool:
     if length == 1 and "code" in seen and kinds <= {"number", "name"} and len(value) > 3:
         # Some identifiers happen to have no digit, or no letter.
         return not small and (kinds == {"number"} or value.isupper() or "name" in seen)
-    room = 2 if "name" in seen else int(slot.longest > 1)
+    room = 1 if slot.longest > 1 else 0
+    if "name" in seen:
+        room = SPARE_WORDS_IN_A_NAME
     return bool(kinds) and kinds <= seen and length <= slot.longest + room and not small

@@ -32,7 +32,7 @@ class Templates:
         self.request = request
         self.slots = request.slots
         written = () if request.is_json else request.wordings
-        marked = {_symbols(one) for wording in written for one in (wording, _bare(wording))}
+        marked = {_symbols(form) for wording in written for form in (wording, _bare(wording))}
         self._openers = {clause[0] for wording in marked for clause in _questions(wording)}
         self.wordings = set(map(statement, marked))
         # A slot's name may hold the very verb that asks for the task, as `refund_amount` does.
@@ -44,18 +44,18 @@ class Templates:
                 self.follows[first].add(second)
         self.intents = self._content(self.follows)
         self._clauses = {clause for wording in self.wordings for clause in _clauses(wording)}
-        counts = (Counter(filter(is_slot, one)) for one in self.wordings)
+        counts = (Counter(filter(is_slot, wording)) for wording in self.wordings)
         self._most = reduce(or_, counts, Counter[str]())
         self._needs = self._companions()
 
     @cached_property
     def keywords(self) -> set[str]:
-        """The words that carry meaning in most of the wordings."""
+        """Return the words that carry meaning in most of the wordings."""
         counts = Counter(word for wording in self.wordings for word in self._content(wording))
         return {word for word, count in counts.items() if 2 * count > len(self.wordings)}
 
     def explains(self, symbols: Symbols) -> bool:
-        """Given that each of its pairs is known."""
+        """Return whether a sequence of symbols, whose pairs are all known, asks for the task."""
         # "Bo takes it?" asks what "Bo takes it" orders.
         if any(clause[0] not in self._openers for clause in _questions(symbols)):
             return False
@@ -69,14 +69,13 @@ class Templates:
         )
 
     def cues(self) -> set[frozenset[str]]:
-        """Sets of words. Whatever `explains` accepts has all the words of one of them."""
+        """Return sets of words. Whatever `explains` accepts has all the words of one of them."""
         if self.request.is_json:
             return {frozenset()}
-        asks = {
-            clause: frozenset(self._content(clause) | frozenset.intersection(*needs))
-            for clause in self._clauses
-            for needs in [self._needs.get(clause, _NOTHING)]
-        }
+        asks = {}
+        for clause in self._clauses:
+            always_needed = frozenset.intersection(*self._needs.get(clause, _NOTHING))
+            asks[clause] = frozenset(self._content(clause) | always_needed)
         # Some clause has content, and is whole only with the words that a known clause asks for.
         cues = {words for clause, words in asks.items() if self._content(clause)}
         if any(slot.required for slot in self.slots.values()):  # So is some clause with a slot.
@@ -85,12 +84,12 @@ class Templates:
         return cues | {frozenset(filter(str.isalnum, wording)) for wording in self.wordings}
 
     def may_explain(self, said: Set[str]) -> bool:
-        """A quick test, which the words of whatever `explains` accepts all pass."""
+        """Return False only if `explains` accepts nothing made of these words. It is quick."""
         return not any(map(said.isdisjoint, self._beside_slots))
 
     @cached_property
     def _beside_slots(self) -> list[set[str]]:
-        """For each side of each slot that must be filled, the words of which one stands there."""
+        """Return, for each side of each required slot, the words of which one stands there."""
         follows, precedes = dict(self.follows), defaultdict(set)
         for first, seconds in follows.items():
             for second in seconds:
@@ -101,41 +100,43 @@ class Templates:
         return list(filter(None, sides))
 
     def may_be_a_clause(self, clause: Symbols) -> bool:
-        """Whether some other clauses could make it part of a request that is explained."""
+        """Return whether some other clauses could make it part of a request that is explained."""
         return clause in self._clauses or self._is_whole(clause, self.intents)
 
     @cached_property
     def _asks(self) -> list[tuple[Symbols, set[str], set[frozenset[str]]]]:
-        """Each known clause that a new one may vary, with its content and the company it needs."""
+        """Return each known clause that a new one may vary, with its content and its needs."""
         plain = (seen for seen in self._needs if not _is_cautious(seen))
         return [(seen, self._content(seen), self._needs[seen]) for seen in plain]
 
     def _roles(self, clause: Symbols) -> set[tuple[str, str]]:
         """Return the word before each later slot of a kind, as "into" in "merge A into B"."""
-        seen, roles = set(), set()
+        seen, roles = set[tuple[str, ...]](), set()
         for before, symbol in pairwise((BREAK, *clause)):
             if is_slot(symbol):
                 kinds = self.slots[symbol[1:-1]].kinds
-                roles |= {(before, symbol)} if kinds in seen else set()
+                if kinds in seen:
+                    roles.add((before, symbol))
                 seen.add(kinds)
         return roles
 
     def _is_whole(self, clause: Symbols, said: set[str]) -> bool:
+        """Return whether a clause is or varies a known one, and has the words that it needs."""
         if clause in self._clauses:
-            return any(one <= said for one in self._needs.get(clause, _NOTHING))
+            return any(needed <= said for needed in self._needs.get(clause, _NOTHING))
         # Known pairs can add up to a new meaning, so a word of caution needs its very clause.
         if _is_cautious(clause):
             return False
         slots, content, roles = _slots(clause), self._content(clause), self._roles(clause)
         return any(
-            its_content <= content and any(one <= said for one in needs)
+            its_content <= content and any(needed <= said for needed in needs)
             for seen, its_content, needs in self._asks
             if (_slots(seen) & slots or not slots) and bool(its_content) == bool(content)
             if not roles or self._roles(seen) <= roles
         )
 
     def _companions(self) -> dict[Symbols, set[frozenset[str]]]:
-        """For each clause with a slot, the sets of words of which its other clauses had one."""
+        """Return, for each clause with a slot, the sets of words that its other clauses had."""
         company = defaultdict(set)
         for wording in self.wordings:
             clauses = _clauses(wording)
@@ -144,13 +145,16 @@ class Templates:
                 company[clause].add(frozenset(beside.difference(clause)))
         pairs = (pair for sets in company.values() for pair in permutations(sets, 2))
         spare = {word for more, fewer in pairs if fewer < more for word in more - fewer}
-        needs = {c: {(one - spare) or one for one in sets} for c, sets in company.items()}
+        needs = {
+            c: {(company_words - spare) or company_words for company_words in sets}
+            for c, sets in company.items()
+        }
         # "I want my money back" asks for the same after any opening that needs it.
-        asks = {one for sets in needs.values() if all(sets) for one in sets}
+        asks = {company_words for sets in needs.values() if all(sets) for company_words in sets}
         return {clause: asks if all(sets) else {frozenset()} for clause, sets in needs.items()}
 
     def _content(self, symbols: Iterable[str]) -> set[str]:
-        """The words that say what is wanted, rather than what a value is called."""
+        """Return the words that say what is wanted, rather than what a value is called."""
         words = {symbol for symbol in symbols if is_content(symbol)} - self._labels
         return {word for word in words if not names_an_identity(word)}
 
@@ -160,7 +164,7 @@ def is_slot(symbol: str) -> bool:
 
 
 def statement(symbols: Symbols) -> Symbols:
-    """Its clauses, with one plain break between each and the next."""
+    """Return the symbols with one plain break between each clause and the next."""
     return tuple(symbol for clause in _clauses(symbols) for symbol in (BREAK, *clause))[1:]
 
 
@@ -169,7 +173,10 @@ def _is_cautious(clause: Symbols) -> bool:
 
 
 def _nearest_words(slot: str, neighbours: Mapping[str, set[str]]) -> set[str]:
-    """Past any marks and small words. None at all, if a break or a slot may come first."""
+    """Return the content words nearest to a slot, by breadth-first search past small words.
+
+    Return none at all if a break or a slot may come first.
+    """
     reached = list(neighbours[slot])
     for symbol in reached:
         if symbol == BREAK or is_slot(symbol):
@@ -191,6 +198,7 @@ def _bare(wording: str) -> str:
 
 
 def _symbols(wording: str) -> Symbols:
+    """Return a wording as its tokens, slots and breaks."""
     symbols: list[str] = []
     for literal, slot in pieces_of(wording):
         # The stand-ins keep a mark that touches a slot from looking like the end of a clause.
@@ -198,12 +206,15 @@ def _symbols(wording: str) -> Symbols:
         breaks = {m.start() - 1 for marks in (BREAKS, _LEADING_COLON) for m in marks.finditer(text)}
         previous = 0
         for token in tokenize(literal):
-            symbols += [BREAK] if "\n" in literal[previous : token.start] else []
+            if "\n" in literal[previous : token.start]:
+                symbols.append(BREAK)
             previous = token.end
             ending = QUESTION if token.text == "?" else BREAK
             symbols.append(ending if token.start in breaks else token.text)
-        symbols += [BREAK] if "\n" in literal[previous:] else []
-        symbols += [f"{{{slot}}}"] if slot else []
+        if "\n" in literal[previous:]:
+            symbols.append(BREAK)
+        if slot:
+            symbols.append(f"{{{slot}}}")
     return tuple(symbols)
 
 
@@ -214,7 +225,10 @@ def _clauses(symbols: Symbols) -> list[Symbols]:
 
 
 def _questions(symbols: Symbols) -> list[Symbols]:
-    asked = (_clauses(symbols[:index]) for index, one in enumerate(symbols) if one == QUESTION)
+    """Return the clauses that end in a question mark."""
+    asked = (
+        _clauses(symbols[:index]) for index, symbol in enumerate(symbols) if symbol == QUESTION
+    )
     return [clauses[-1] for clauses in asked if clauses]
 
 

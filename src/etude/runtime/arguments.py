@@ -17,13 +17,16 @@ from etude.text.tokens import fold
 
 
 def parameters_of(skill: Skill) -> dict[str, bool]:
-    """In order, with whether each is required."""
+    """Return a skill's parameters in order, with whether each is required."""
     if skill.form == "program":
-        return {one.name: one.default is None for one in program_of(skill).parameters}
+        return {
+            parameter.name: parameter.default is None for parameter in program_of(skill).parameters
+        }
     return {name: slot.required for name, slot in _slots(skill).items()}
 
 
 def check_arguments(skill: Skill, given: Mapping[str, Value]) -> None:
+    """Raise `EtudeError` unless the skill can be called with these arguments."""
     if skill.form == "pipeline" and pipeline_of(skill).request is None:
         raise EtudeError(f"{skill.name} reads ahead inside a conversation. Use `next_calls`.")
     takes = parameters_of(skill)
@@ -37,9 +40,11 @@ def check_arguments(skill: Skill, given: Mapping[str, Value]) -> None:
 
 
 def typed_arguments(skill: Skill, typed: Iterable[str]) -> dict[str, Value]:
-    """`NAME=VALUE` as a person types it. A value is JSON only where the skill may take that."""
+    """Return the arguments in `NAME=VALUE` texts. A value is JSON only where that may be taken."""
     if skill.form == "program":
-        kinds = {one.name: one.annotation or "" for one in program_of(skill).parameters}
+        kinds = {
+            parameter.name: parameter.annotation or "" for parameter in program_of(skill).parameters
+        }
     else:
         kinds = {name: "list" if slot.many else "str" for name, slot in _slots(skill).items()}
     given: dict[str, Value] = {}
@@ -62,6 +67,7 @@ def typed_arguments(skill: Skill, typed: Iterable[str]) -> dict[str, Value]:
 
 
 def slot_bindings(skill: Skill, given: Mapping[str, Value]) -> dict[Expr, Value]:
+    """Return a pipeline's arguments as the values of its slots."""
     slots = _slots(skill)
     return {
         expr("slot", name): _slot_value(skill, name, slots[name], value)
@@ -71,12 +77,15 @@ def slot_bindings(skill: Skill, given: Mapping[str, Value]) -> dict[Expr, Value]
 
 
 def called_by_name(pipeline: Pipeline) -> Pipeline:
-    """With no request, an argument that might also have been read from one is just the argument."""
+    """Return the pipeline for a call that has arguments and no request.
+
+    An argument that might also have been read from a request is then just the argument.
+    """
 
     def without_request(term: Expr) -> Term:
         if term.op != "agree":
             return term
-        rest = [p for p in term.args if all(one.op not in ("said", "request") for one in walk(p))]
+        rest = [p for p in term.args if all(part.op not in ("said", "request") for part in walk(p))]
         return joined("agree", rest or term.args)
 
     return rewritten(pipeline, without_request) if pipeline.request else pipeline
@@ -88,25 +97,28 @@ def _slots(skill: Skill) -> Mapping[str, Slot]:
 
 
 def _slot_value(skill: Skill, name: str, slot: Slot, value: Value) -> Value:
-    """As text, which is how a request would have given it."""
+    """Return an argument as text, as a request would give it. Raise `EtudeError` for a misfit."""
     if slot.field and not slot.choices:  # a field of JSON keeps its type
         return value
     values = list(value) if slot.many and isinstance(value, list | tuple) else [value]
-    for one in values:
-        if isinstance(one, bool) or not isinstance(one, str | int | float):
-            raise EtudeError(f"{skill.name}: {name} must be text or a number, and is {one!r}.")
-        if slot.choices and fold(str(one)) not in slot.choices:
+    for item in values:
+        if isinstance(item, bool) or not isinstance(item, str | int | float):
+            raise EtudeError(f"{skill.name}: {name} must be text or a number, and is {item!r}.")
+        if slot.choices and fold(str(item)) not in slot.choices:
             raise EtudeError(
-                f"{skill.name}: {name} must be {listed(slot.choices, 'or')}, and is {one!r}."
+                f"{skill.name}: {name} must be {listed(slot.choices, 'or')}, and is {item!r}."
             )
-        if skill.author != PERSON and not _is_like_the_examples(slot, str(one)):
-            raise EtudeError(f"{skill.name}: {name} is {one!r}, which is unlike its examples.")
+        if skill.author != PERSON and not _is_like_the_examples(slot, str(item)):
+            raise EtudeError(f"{skill.name}: {name} is {item!r}, which is unlike its examples.")
     if slot.field:
         return value
     return list(map(str, values)) if slot.many else str(value)
 
 
 def _is_like_the_examples(slot: Slot, text: str) -> bool:
-    """Words need no check, since an argument's end is known. Numbers and addresses do."""
+    """Return whether a value has its slot's form.
+
+    Words need no check, since an argument's end is known. Numbers and addresses do.
+    """
     has_a_form = set(slot.kinds) <= {"number", "email"}
     return bool(text) and (not has_a_form or slot_value(slot, text, 0, len(text)) is not None)

@@ -17,6 +17,10 @@ MAX_ARGUMENTS_CHANCE = 0.98
 MAX_CANDIDATES = 24
 MAX_LABEL = 20
 
+# Greater counts give the same sign as these. Stored scorecards hold the signs.
+MAX_RIVALS_COUNTED = 5
+MAX_PASSED_COUNTED = 3
+
 
 class Candidate(NamedTuple):
     """A value that an argument might take, and the signs for and against it."""
@@ -27,12 +31,19 @@ class Candidate(NamedTuple):
 
 
 def likely_calls(tool: str, odds: Odds, point: DecisionPoint) -> list[tuple[Call, float]]:
+    """Return the calls whose chance reaches the read's threshold, each with that chance.
+
+    The chance is logistic in two log-odds: that the tool is called now, and that the arguments are
+    right.
+    """
     score, needed = odds.when.score(point.signs), log_odds(odds.least_chance)
     if score + odds.argument_weight * log_odds(MAX_ARGUMENTS_CHANCE) < needed:
         return []
     chances = {}
     for name, choices in odds.arguments.items():
-        chances[name] = ranked([(one, candidates(tool, name, one, point)) for one in choices])
+        chances[name] = ranked(
+            [(choice, candidates(tool, name, choice, point)) for choice in choices]
+        )
         if not chances[name]:
             return []
     return [
@@ -45,8 +56,8 @@ def likely_calls(tool: str, odds: Odds, point: DecisionPoint) -> list[tuple[Call
 def ranked(found: Sequence[tuple[Choice, Sequence[Candidate]]]) -> list[tuple[float, Value]]:
     """Return an argument's values with their chances, likeliest first."""
     best: dict[str, tuple[float, Value]] = {}
-    for choice, some in found:
-        for value, key, signs in some:
+    for choice, options in found:
+        for value, key, signs in options:
             probability = chance(choice.odds.score(signs))
             if probability >= best.get(key, (MIN_ARGUMENTS_CHANCE,))[0]:
                 best[key] = probability, value
@@ -61,7 +72,7 @@ def whole_calls(
     width = int(MAX_CANDIDATES ** (1 / max(open_arguments, 1)))
     made = [call.arguments for call in point.since_last_write if call.name == tool]
     for chosen in product(*(values[:width] for values in chances.values())):
-        probability = math.prod(one for one, _ in chosen)
+        probability = math.prod(value_chance for value_chance, _ in chosen)
         if probability >= MIN_ARGUMENTS_CHANCE:
             given = zip(chances, (value for _, value in chosen), strict=True)
             arguments = {name: value for name, value in given if value is not OMITTED}
@@ -70,16 +81,17 @@ def whole_calls(
 
 
 def candidates(tool: str, name: str, choice: Choice, point: DecisionPoint) -> list[Candidate]:
+    """Return the values that an argument may take from one origin, each with its signs."""
     origin = choice.origin
-    mentions = [] if origin.source in ("fixed", "omitted") else point.mentions(origin)
-    if not mentions and origin.source not in ("fixed", "omitted"):
+    is_constant = origin.source in ("fixed", "omitted")
+    mentions = [] if is_constant else point.mentions(origin)
+    if not mentions and not is_constant:
         return []
     passed = {key_of(c.arguments.get(name, OMITTED)) for c in point.calls if c.name == tool}
     if not mentions:
         value = choice.value if origin.source == "fixed" else OMITTED
-        return [
-            Candidate(value, key_of(value), point.signs.union(_signs_of_use(value, passed, point)))
-        ]
+        of_use = _signs_of_use(value, passed, point)
+        return [Candidate(value, key_of(value), point.signs.union(of_use))]
     found: dict[str, tuple[Value, set[str]]] = {}
     for mention, age in mentions:
         if (value := written(mention.value, origin)) is None:
@@ -88,7 +100,9 @@ def candidates(tool: str, name: str, choice: Choice, point: DecisionPoint) -> li
             newness = "in the latest of them" if age == 0 else "in an earlier one"
             found[key] = value, {newness, *_signs_of_use(value, passed, point)}
         found[key][1].update(mention.around, _signs_of_record(mention, point))
-    among = {"the only one" if len(found) == 1 else f"one of {min(len(found), 5)} or so"}
+    among = {
+        "the only one" if len(found) == 1 else f"one of {min(len(found), MAX_RIVALS_COUNTED)} or so"
+    }
     telling = {s for _, signs in found.values() for s in signs if s.startswith("the user names")}
     unused = next((key for key in found if key not in passed), None)
     for key, (_, signs) in found.items():
@@ -111,6 +125,7 @@ def written(value: Value, origin: Origin) -> Value:
 
 
 def key_of(value: Value) -> str:
+    """Return a text that is the same for equal values, such as 2 and 2.0."""
     if isinstance(value, str):
         return f'"{value}"'
     if isinstance(value, float) and value.is_integer():
@@ -119,7 +134,7 @@ def key_of(value: Value) -> str:
 
 
 def _signs_of_use(value: Value, passed: set[str], point: DecisionPoint) -> Iterator[str]:
-    yield f"values passed so far: {min(len(passed), 3)}"
+    yield f"values passed so far: {min(len(passed), MAX_PASSED_COUNTED)}"
     if key_of(value) in passed:
         yield "passed before"
     if value is OMITTED:

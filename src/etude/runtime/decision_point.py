@@ -27,6 +27,7 @@ from etude.tools.policy import Policy
 MAX_TURNS = 60
 """Signs and values come from the latest turns, so that a long conversation costs no more."""
 MAX_MENTIONS = 40
+MAX_MESSAGES_COUNTED = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,7 @@ class DecisionPoint:
 
     @cached_property
     def latest(self) -> Sequence[Call]:
-        """The calls that have just been answered; none if the user has just spoken."""
+        """Return the calls that have just been answered; none if the user has just spoken."""
         return next((turn.calls for turn in reversed(self.turns) if turn.role != "system"), ())
 
     @cached_property
@@ -64,7 +65,7 @@ class DecisionPoint:
 
     @cached_property
     def references(self) -> dict[Expr, Value]:
-        """What a term can refer to in the middle of a conversation."""
+        """Return what a term can refer to in the middle of a conversation."""
         known: dict[Expr, Value] = {expr("said"): self.said}
         if self.today:
             known[expr("today")] = self.today
@@ -80,11 +81,12 @@ class DecisionPoint:
 
     @cached_property
     def shown(self) -> set[str]:
+        """Return the short statements in the latest results."""
         return {part for call in self.latest for part in parts_of(call.result or "")}
 
     @cached_property
     def signs(self) -> frozenset[str]:
-        """Short statements that are true here. A scorecard gives points for them."""
+        """Return short statements that are true here. A scorecard gives points for them."""
         return frozenset([*self._signs_of_calls(), *self._signs_of_words()])
 
     @cached_property
@@ -105,7 +107,8 @@ class DecisionPoint:
         found: list[tuple[Mention, int]] = []
         if origin.between:
             texts = enumerate(reversed(self.said[-MAX_TURNS:]))
-            found = [(one, age) for age, text in texts for one in between(text, *origin.between)]
+            for age, text in texts:
+                found += [(mention, age) for mention in between(text, *origin.between)]
             return found[:MAX_MENTIONS]
         for age, places in enumerate(self._places(origin.source, origin.tool)):
             found += [(mention, age) for mention in places.get((origin.path, origin.form), ())]
@@ -123,6 +126,7 @@ class DecisionPoint:
             yield from ((source, tool, places) for places in self._places(source, tool))
 
     def _places(self, source: Source, tool: str) -> Iterator[MentionPlaces]:
+        """Yield the mentions in each text, result or call of one source, newest first."""
         if source == "today":
             yield {("", ""): [Mention(self.today)]} if self.today else {}
         elif source in ("result", "argument"):
@@ -137,8 +141,12 @@ class DecisionPoint:
             yield from (in_text(text, self.today) for text in reversed(texts[-MAX_TURNS:]))
 
     def _signs_of_calls(self) -> Iterator[str]:
-        recent = [turn for turn in self.turns[-MAX_TURNS:] if turn.calls or turn.role == "user"]
-        events = [n for turn in recent for n in [c.name for c in turn.calls] or ["the user spoke"]]
+        events = []
+        for turn in self.turns[-MAX_TURNS:]:
+            if turn.calls:
+                events += [call.name for call in turn.calls]
+            elif turn.role == "user":
+                events.append("the user spoke")
         before, last = ["the start", "the start", *events][-2:]
         yield f"just after {last}"
         yield f"just after {before}, then {last}"
@@ -160,7 +168,7 @@ class DecisionPoint:
                 yield from (f"a result showed: {part}" for part in parts_of(call.result or ""))
 
     def _signs_of_words(self) -> Iterator[str]:
-        yield f"messages from the user: {min(len(self.said), 4)}"
+        yield f"messages from the user: {min(len(self.said), MAX_MESSAGES_COUNTED)}"
         for text in self.said[-MAX_TURNS:]:
             yield from _signs_of_text(text[:MAX_TEXT], "the user said")
         for text in self.said[-1:]:
@@ -168,6 +176,7 @@ class DecisionPoint:
 
 
 def references_to(parts: Collection[str]) -> dict[Expr, Value]:
+    """Return the bindings that say that the latest result shows these parts."""
     return {expr("shown"): sorted(parts)} | {expr("shows", part): True for part in parts}
 
 
@@ -178,12 +187,16 @@ def today_of(turns: Sequence[Turn], clock: str | None) -> str | None:
 
 
 def vocabulary(text: str) -> frozenset[str]:
+    """Return the stems of a text's words, apart from those of grammar."""
     return _vocabulary(text[:MAX_TEXT])
 
 
 @lru_cache(maxsize=4096)
 def _signs_of_text(text: str, opening: str) -> frozenset[str]:
-    """Names and identifiers are masked, since a scorecard is stored and shared."""
+    """Return a sign for each word of a text.
+
+    Names and identifiers are masked, since a scorecard is stored and shared.
+    """
     said = {word for a, b in clauses_of(text) for word in stems(masked(text[a:b]))}
     return frozenset(f"{opening}: {word}" for word in said - GRAMMAR if word.isalpha())
 

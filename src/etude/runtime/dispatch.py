@@ -1,12 +1,11 @@
 """From a conversation to the pipeline that answers it, and that pipeline's next move."""
 
 import hashlib
-import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from itertools import combinations, product, takewhile
+from itertools import combinations, product
 
 from etude.dsl.evaluate import evaluate
 from etude.dsl.functions import Value
@@ -16,28 +15,30 @@ from etude.episodes.episode import OWN_CALL_PREFIX, Call, Scope, Turn, applies, 
 from etude.match.clauses import clauses_of, courtesies, is_like_asides
 from etude.match.cues import Cue, Cues
 from etude.match.instructions import fits_any
-from etude.match.parser import MAX_CHARACTERS, Parse, parse, understand, unexplained
+from etude.match.near_misses import UNEXPLAINED, why_none_fits
+from etude.match.parser import MAX_CHARACTERS, Parse, parse, understand
 from etude.match.parts import parts_of
 from etude.match.templates import Templates
+from etude.runtime.causes import Cause
 from etude.runtime.checks import leaves
+from etude.runtime.conversation import awaits_the_model, is_qualified
 from etude.runtime.decision_point import DecisionPoint, today_of
 from etude.runtime.read_ahead import cues_of, is_mention, read_ahead
 from etude.runtime.stepper import Done, HandBack, Make, StepperResult, step
 from etude.skills.pipeline import Pipeline, steps_in
 from etude.skills.request import Asides
-from etude.text.lexicon import CAUTION, words_among
 from etude.text.tokens import tokenize
-from etude.text.values import EMAIL, is_distinctive
+from etude.text.values import is_distinctive
 from etude.tools.policy import Policy
 
 MAX_READS_AHEAD = 20
-MAX_GREETING = 40  # tokens
-
-_UNEXPLAINED = "which the examples of {} do not explain"
+MAX_DOUBTS_SHOWN = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Runnable:
+    """A pipeline that is ready to run, with what is needed to choose among several."""
+
     name: str
     pipeline: Pipeline
     scope: Scope
@@ -48,7 +49,7 @@ class Runnable:
 
     @cached_property
     def templates(self) -> Templates | None:
-        """None if it starts in the middle of a conversation."""
+        """Return its request's templates, or None if it starts in the middle of a conversation."""
         return Templates(self.pipeline.request) if self.pipeline.request else None
 
     @cached_property
@@ -57,7 +58,7 @@ class Runnable:
 
     @cached_property
     def specificity(self) -> tuple[int, bool]:
-        """Of two that fit a request equally, the one for a narrower place is taken."""
+        """Return its rank among those that fit a request equally: the narrower place wins."""
         return len(self.scope), any(self.pipeline.preconditions.instructions or ())
 
     @cached_property
@@ -87,11 +88,15 @@ class PipelineMatch:
 
 
 def clock() -> str:
+    """Return today's date, as `YYYY-MM-DD`."""
     return date.today().isoformat()
 
 
 class Dispatcher:
-    """Where a method takes `today`, it is the date by the clock. A replay gives its run's."""
+    """Matches conversations to pipelines, and returns their next moves.
+
+    Where a method takes `today`, it is the date by the clock. A replay gives its run's.
+    """
 
     def __init__(
         self, skills: Iterable[Runnable], policy: Policy, inactive: Iterable[Runnable] = ()
@@ -111,11 +116,20 @@ class Dispatcher:
         This is for a task that comes with no instructions, where the choice of library stands.
         """
         if (request := sole_request(turns)) is None:
-            return HandBack("whole tasks are run only from a single request")
+            return HandBack(
+                "whole tasks are run only from a single request", cause=Cause.NO_PIPELINE
+            )
         match = self._match(request, turns, scope, clock(), is_instructed=False)
         if isinstance(match, PipelineMatch) and match.doubt:
-            return HandBack(match.doubt)
-        return match or HandBack(self._why_not(request, scope))
+            return HandBack(match.doubt, cause=Cause.UNCLEAR_REQUEST)
+        if match:
+            return match
+        in_scope = (
+            (skill.name, templates)
+            for skill, templates in self.templates.items()
+            if applies(skill.scope, scope)
+        )
+        return HandBack(why_none_fits(request, in_scope), cause=Cause.NO_PIPELINE)
 
     def clear_match(
         self, turns: Sequence[Turn], scope: Scope, today: str | None
@@ -126,11 +140,12 @@ class Dispatcher:
         return match if isinstance(match, PipelineMatch) and not match.doubt else None
 
     def understands(self, request: str, scope: Scope, under: Sequence[Turn] | None = None) -> bool:
+        """Return whether the request has exactly one best reading, with no doubt in it."""
         best = self._best_readings(request, scope, under)
         return len(best) == 1 and not best[0][1].doubts
 
     def _ends_in_free_text(self, request: str, scope: Scope) -> bool:
-        """Whether whatever follows this request could as well be more of its last value."""
+        """Return whether whatever follows this request could as well be more of its last value."""
         return any(
             self.templates[skill].slots[name].is_prose and not request[end:].strip(" .。")
             for skill, reading in self._best_readings(request, scope, None)
@@ -161,12 +176,12 @@ class Dispatcher:
         offered: Collection[str] | None = None,
         whole_tasks: bool = True,
     ) -> list[PipelineMove]:
-        """Return that of the pipeline for the whole task or, if it has none, those of the rest."""
+        """Return the next move of the whole task's pipeline or, failing that, of the fragments."""
         spoken = [turn for turn in turns if turn.role != "system"]
-        if not spoken or not _awaits_the_model(spoken[-1]):
+        if not spoken or not awaits_the_model(spoken[-1]):
             return []
         point = DecisionPoint(turns, self.policy, today)
-        request = None if _is_qualified(turns) else sole_request(turns)
+        request = None if is_qualified(turns) else sole_request(turns)
         matches = self._matches(request, point, scope) if request and whole_tasks else []
         moves = []
         if matches and not any(lacking_tools(match.skill, offered) for match in matches):
@@ -178,13 +193,17 @@ class Dispatcher:
             if not isinstance(decision, HandBack):
                 return moves
         # Where a whole task was doubted, a single step must not make its write after all.
-        may_write = request if whole_tasks and not matches else None
-        return moves + self._moves_of_fragments(point, scope, offered, may_write)
+        unmatched_request = request if whole_tasks and not matches else None
+        return moves + self._moves_of_fragments(point, scope, offered, unmatched_request)
 
     def _best_readings(
         self, request: str, scope: Scope, under: Sequence[Turn] | None
     ) -> list[tuple[Runnable, Parse]]:
-        """Among the pipelines that were learned under the instructions in these turns, if given."""
+        """Return the parses that rank first by fewest doubts, then strength, then specificity.
+
+        With `under`, only the pipelines that were learned under the instructions in those turns
+        count.
+        """
         if len(request) > MAX_CHARACTERS or not self.templates:
             return []
         said = {token.text for token in tokenize(request)}
@@ -206,17 +225,22 @@ class Dispatcher:
         today: str | None,
         is_instructed: bool = True,
     ) -> PipelineMatch | HandBack | None:
-        """None if no pipeline fits, since saying why takes longer than finding that out."""
+        """Return the best match, a hand-back for a tie, or None if no pipeline fits.
+
+        None carries no reason, since saying why takes longer than finding that out.
+        """
         best = self._best_readings(request, scope, turns if is_instructed else None)
         if not best:
             return None
         skill, reading = best[0]
         doubt = None
         if reading.doubts:
-            doubt = f"the request {listed(reading.doubts[:3])}, {_UNEXPLAINED.format(skill.name)}"
+            doubts = listed(reading.doubts[:MAX_DOUBTS_SHOWN])
+            doubt = f"the request {doubts}, {UNEXPLAINED.format(skill.name)}"
         if len(best) > 1:
             names = listed(list(dict.fromkeys(skill.name for skill, _ in best)))
-            return HandBack(doubt or f"the request can be read in more than one way, by {names}")
+            reason = doubt or f"the request can be read in more than one way, by {names}"
+            return HandBack(reason, cause=Cause.UNCLEAR_REQUEST)
         if rival := self._rival_of(skill, request, scope):
             doubt = (
                 f"the runs in this scope made other writes than {skill.name}, as {rival.name} shows"
@@ -231,8 +255,8 @@ class Dispatcher:
         for other in self._inactive.given(said):
             is_narrower = len(other.scope) > len(skill.scope) and applies(other.scope, scope)
             if is_narrower and other.templates and understand(other.templates, request):
-                writes = (_writes_of(one.pipeline, self.policy) for one in (other, skill))
-                if not set.issubset(*writes):
+                its_writes = _writes_of(other.pipeline, self.policy)
+                if not its_writes <= _writes_of(skill.pipeline, self.policy):
                     return other
         return None
 
@@ -249,7 +273,10 @@ class Dispatcher:
     def _step_through(
         self, matches: Sequence[PipelineMatch], made: Sequence[Call]
     ) -> tuple[Runnable, StepperResult]:
-        """Each part of a request begins where the calls of the part before it end."""
+        """Return the first pipeline that is not done, or else the last, with its next move.
+
+        Each part of a request begins where the calls of the part before it end.
+        """
         start = 0
         for match in matches:
             pipeline = match.skill.pipeline
@@ -260,10 +287,12 @@ class Dispatcher:
                 if not isinstance(decision, Make):
                     break
             if match.doubt and not isinstance(decision, Make):
-                decision = HandBack(match.doubt)
+                decision = HandBack(match.doubt, cause=Cause.UNCLEAR_REQUEST)
             written = {call.key for call in made[:start] if policy.is_write(call.name)}
             if isinstance(decision, Make) and decision.calls[0].key in written:
-                decision = HandBack(f"{decision.calls[0].name} would be repeated")
+                decision = HandBack(
+                    f"{decision.calls[0].name} would be repeated", cause=Cause.WRITE_REPEATED
+                )
             if not isinstance(decision, Done):
                 break
             start = end
@@ -295,40 +324,21 @@ class Dispatcher:
                     return [PipelineMove(skill, [call])]
         return list(reads.values())[:MAX_READS_AHEAD]
 
-    def _why_not(self, request: str, scope: Scope) -> str:
-        if len(request) > MAX_CHARACTERS:
-            return f"the request has more than {MAX_CHARACTERS:,} characters, which is the limit"
-        said = {token.text for token in tokenize(request)}
-        skills = [
-            skill
-            for skill, own in self.templates.items()
-            if applies(skill.scope, scope)
-            if own.intents & said or any(map(own.intents.isdisjoint, own.wordings))
-        ]
-
-        def nearness(skill: Runnable) -> float:
-            wordings = self.templates[skill].wordings
-            parts = ({s for s in wording if s.isalnum()} for wording in wordings)
-            return max(len(said & part) / max(len(part), 1) for part in parts)
-
-        nearest = max(skills, key=nearness, default=None)
-        if nearest is None or nearness(nearest) <= 0.5:
-            return "no active pipeline handles requests like this"
-        if not (strange := unexplained(self.templates[nearest], request)):
-            return f"the request is not worded like any example of {nearest.name}"
-        quoted = listed([f'"{word}"' for word in strange[:5]])
-        return f"the request says {quoted}, {_UNEXPLAINED.format(nearest.name)}"
-
 
 def lacking_tools(skill: Runnable, offered: Collection[str] | None) -> HandBack | None:
+    """Return a hand-back if a pipeline needs a tool that is not offered. None offers them all."""
     lacking = [tool for tool in skill.tools if offered is not None and tool not in offered]
-    return (
-        HandBack(f"{skill.name} needs {listed(lacking)}, which was not given") if lacking else None
-    )
+    if not lacking:
+        return None
+    reason = f"{skill.name} needs {listed(lacking)}, which was not given"
+    return HandBack(reason, cause=Cause.TOOL_MISSING)
 
 
 def sole_request(turns: Sequence[Turn]) -> str | None:
-    """The user's one message. With a second, each may qualify the other, which takes a model."""
+    """Return the user's message, if there is just one and no call came before it.
+
+    With a second, each may qualify the other, which takes a model.
+    """
     spoken = [turn for turn in turns if turn.role != "system"]
     requests = [turn for turn in spoken if turn.role == "user"]
     if len(requests) != 1 or any(turn.calls for turn in spoken[: spoken.index(requests[0])]):
@@ -337,6 +347,7 @@ def sole_request(turns: Sequence[Turn]) -> str | None:
 
 
 def without_slots(request: str, places: Iterable[tuple[int, int]]) -> str:
+    """Return a request with a space in place of each of these stretches."""
     for start, end in sorted(places, reverse=True):
         request = f"{request[:start]} {request[end:]}"
     return request
@@ -345,6 +356,7 @@ def without_slots(request: str, places: Iterable[tuple[int, int]]) -> str:
 def bindings_for(
     slots: Mapping[str, Value], wording: str, turns: Sequence[Turn], today: str | None
 ) -> dict[Expr, Value]:
+    """Return what a pipeline knows before its first call."""
     known = {expr("slot", name): value for name, value in slots.items()}
     known[expr("request")] = wording
     known[expr("said")] = [turn.text for turn in turns if turn.role == "user"][:1]
@@ -376,7 +388,7 @@ def with_ids(
 
 
 def is_at_home(request: str | None, setting: Asides | None) -> bool:
-    """Whether a request is like those under which a step's examples made its write."""
+    """Return whether a request is like those under which a step's examples made its write."""
     if request is None or setting is None or len(request) > MAX_CHARACTERS:
         return False
     clauses = clauses_of(request)
@@ -397,25 +409,3 @@ def _writes_of(pipeline: Pipeline, policy: Policy) -> set[str]:
         call_key(step.tool, {k: v for k, v in step.arguments.items() if not isinstance(v, Expr)})
         for step in writes
     } or {""}
-
-
-def _is_qualified(turns: Sequence[Turn]) -> bool:
-    """Whether the agent or its harness has said something that may change the request."""
-    before = list(takewhile(lambda turn: turn.role != "user", turns))
-    since = turns[len(before) + 1 :]
-    spoken = (turn.text for turn in before if turn.role == "assistant")
-    return any(map(_is_more_than_a_greeting, spoken)) or any(
-        (turn.role == "assistant" and not turn.calls) or words_among(turn.text, CAUTION)
-        for turn in since
-    )
-
-
-def _is_more_than_a_greeting(text: str) -> bool:
-    """Such as a summary of earlier turns, which may tell of a write."""
-    has_a_number = any(map(str.isdigit, re.sub(EMAIL, "", text)))
-    return has_a_number or len(tokenize(text)) > MAX_GREETING
-
-
-def _awaits_the_model(last: Turn) -> bool:
-    answered = bool(last.calls) and all(call.result is not None for call in last.calls)
-    return last.role == "user" or answered

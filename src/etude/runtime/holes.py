@@ -11,6 +11,8 @@ from etude.skills.pipeline import Loop, Step, steps_in
 
 @dataclass(frozen=True)
 class ValueHole:
+    """An argument that the examples did not explain."""
+
     step: str
     tool: str
     argument: str
@@ -33,10 +35,12 @@ class BranchHole:
 
 Hole = ValueHole | BranchHole
 Answers = Mapping[Hole, Term]
-"""For a blank its value, and for a fork the guard that holds, or None."""
+"""For a value hole its value, and for a branch hole the guard that holds, or None."""
 
 
-def fork_at(nodes: Sequence[Step | Loop], at: int, known: Bindings) -> BranchHole | None:
+def branch_hole_at(nodes: Sequence[Step | Loop], at: int, known: Bindings) -> BranchHole | None:
+    """Return the choice that the node at this place is part of, if its guard is a rule in words."""
+
     def is_open(node: Step | Loop) -> bool:
         return is_op(node.when, "open")
 
@@ -46,23 +50,25 @@ def fork_at(nodes: Sequence[Step | Loop], at: int, known: Bindings) -> BranchHol
     edges: dict[Expr, tuple[str, ...]] = {}
     for node in takewhile(is_open, nodes[start:]):
         assert isinstance(node.when, Expr)
-        edges[node.when] = (*edges.get(node.when, ()), *(one.tool for one in steps_in([node])))
+        edges[node.when] = (*edges.get(node.when, ()), *(step.tool for step in steps_in([node])))
     return BranchHole(tuple(edges.items()), _items(known))
 
 
-def filled(step: Step, known: Bindings, answer: Callable[[Hole], Term]) -> Step:
+def with_holes_filled(step: Step, known: Bindings, answer: Callable[[Hole], Term]) -> Step:
+    """Return the step with an answer in place of each argument that was left open."""
     answered = {
-        name: answer(_blank(step, name, term, known))
+        name: answer(_value_hole(step, name, term, known))
         for name, term in step.arguments.items()
         if isinstance(term, Expr) and term.op in ("open", "composed")
     }
     return step.model_copy(update={"arguments": step.arguments | answered}) if answered else step
 
 
-def _blank(step: Step, name: str, term: Expr, known: Bindings) -> ValueHole:
+def _value_hole(step: Step, name: str, term: Expr, known: Bindings) -> ValueHole:
     is_amount, is_composed = name in step.amounts, term.op == "composed"
     return ValueHole(step.name, step.tool, name, term.name, is_amount, _items(known), is_composed)
 
 
 def _items(known: Bindings) -> str:
+    """Return the current item of each loop, as text."""
     return "; ".join(f"{ref.name} {value!r}" for ref, value in known.items() if ref.op == "item")

@@ -24,6 +24,10 @@ MAX_VALUE = 100
 MAX_FIELDS = 12
 MAX_PARTS = 40
 MAX_PART = 80
+MAX_PLACE_COUNTED = 4
+"""Later items of a list give the same sign as this one."""
+LOOK_BACK = 30
+"""How many characters before a value are searched for the word before it."""
 
 _CHUNK = re.compile(rf"#?{CHUNK}")
 _LONGER_FORMS = {
@@ -47,6 +51,7 @@ MentionPlaces = Mapping[tuple[str, str], Sequence[Mention]]
 
 
 def in_text(text: str, today: str | None) -> MentionPlaces:
+    """Return the words, identifiers, names, quotations and dates in a text, by form."""
     return _in_text(text[:MAX_TEXT], today)
 
 
@@ -66,19 +71,20 @@ def neighbours(text: str, value: str) -> tuple[str, str] | None:
     """Return the words around a value in a text, if `between` finds it by them."""
     if (start := text.find(value, 0, MAX_TEXT)) < 0:
         return None
-    before = re.search(rf"(?:\b[a-z]+|[{HAN}])(?= ?$)", text[max(start - 30, 0) : start])
+    before = re.search(rf"(?:\b[a-z]+|[{HAN}])(?= ?$)", text[max(start - LOOK_BACK, 0) : start])
     after = re.match(rf" ?([a-z]+\b|[{HAN}])", text[start + len(value) :])
     words = before[0] if before else "", after[1] if after else ""
     return words if any(words) and Mention(value) in between(text, *words) else None
 
 
 def in_result(result: str) -> MentionPlaces:
-    return (_in_short_result if len(result) <= MAX_TEXT else _in_long_result)(result)
+    """Return the values in a result: by path if it is data, and by form if it is text."""
+    return _in_short_result(result) if len(result) <= MAX_TEXT else _in_long_result(result)
 
 
 def parts_of(result: str) -> tuple[str, ...]:
     """Return the short statements of a result: its lines and cells, or its fields with labels."""
-    return (_short_parts if len(result) <= MAX_TEXT else _long_parts)(result)
+    return _short_parts(result) if len(result) <= MAX_TEXT else _long_parts(result)
 
 
 @lru_cache(maxsize=4096)
@@ -103,7 +109,10 @@ def _in_text(text: str, today: str | None) -> MentionPlaces:
 
 
 def _as_context(chunk: str) -> str:
-    """A name or an identifier beside a value is someone's own, and says nothing."""
+    """Return a word as a sign holds it.
+
+    A name or an identifier beside a value is someone's own, and says nothing.
+    """
     return fold(chunk) if chunk.isalpha() and (len(chunk) < 3 or chunk.islower()) else "…"
 
 
@@ -115,12 +124,15 @@ def _form_of(chunk: str) -> str:
 
 
 def _word_before(text: str, start: int) -> tuple[str, ...]:
-    before = re.findall(CHUNK, text[max(start - 30, 0) : start])
+    before = re.findall(CHUNK, text[max(start - LOOK_BACK, 0) : start])
     return tuple(f"after “{word}”" for word in map(_as_context, before[-1:]))
 
 
 def _dates(text: str, today: str | None) -> Iterator[tuple[str, str, int]]:
-    """Relative dates are a form apart: a read learned from logs with no clock never met one."""
+    """Yield the form, the day and the offset of each date in a text.
+
+    Relative dates are a form apart: a read learned from logs with no clock never met one.
+    """
     for match in re.finditer(DATE, text):
         if day := to_date(match[0]):
             yield "date", day, match.start()
@@ -151,6 +163,7 @@ def _in_result(result: str) -> MentionPlaces:
 def _leaves(
     data: Value, path: str, around: tuple[str, ...], record: tuple[tuple[str, str], ...]
 ) -> Iterator[tuple[str, Mention]]:
+    """Yield each short value in some data with its path. A key that is an id is a value too."""
     if isinstance(data, dict):
         fields = ((key, str(value)) for key, value in data.items() if isinstance(value, str | bool))
         own = tuple(islice(((k, v) for k, v in fields if len(v) < MAX_VALUE), MAX_FIELDS))
@@ -161,7 +174,7 @@ def _leaves(
             yield from _leaves(value, f"{path}.{'*' if is_id else key}", around, own)
     elif isinstance(data, list):
         for index, value in enumerate(data[:MAX_ITEMS]):
-            place = (f"item {min(index + 1, 4)} of its list",)
+            place = (f"item {min(index + 1, MAX_PLACE_COUNTED)} of its list",)
             last = ("last of its list",) if index == len(data) - 1 else ()
             yield from _leaves(value, f"{path}[]", place + last, record)
     elif data is not None and len(str(data)) < MAX_VALUE:

@@ -1,4 +1,8 @@
-"""Checking results against what the examples showed, as schema validation with anomaly checks."""
+"""Checking results against what the examples showed, as schema validation with anomaly checks.
+
+To add a precondition, give `Invariant` in `skills/preconditions.py` a field, infer it in `synth/`,
+check it here in `_anomalies` or `_unusual`, and word it in `skills/preconditions_prose.py`.
+"""
 
 import hashlib
 import math
@@ -13,16 +17,17 @@ from string import ascii_lowercase, punctuation
 from typing import NamedTuple
 
 from etude.dsl.evaluate import Bindings, Pending, evaluate
-from etude.dsl.functions import Missing, Unsure, Value, days_between, show
+from etude.dsl.functions import Missing, Value, days_between, show
 from etude.dsl.phrases import listed, phrase
 from etude.dsl.terms import expr
 from etude.episodes.episode import Call
 from etude.episodes.redaction import is_redacted
 from etude.episodes.results import data_in, yaml_in
-from etude.runtime.checks import leaves
+from etude.runtime.causes import CheckFailed
+from etude.runtime.checks import text_of_leaves
 from etude.skills.pipeline import Step
-from etude.skills.preconditions import Invariant, Range, Shape, Type
-from etude.skills.preconditions_prose import in_words
+from etude.skills.preconditions import Invariant, Preconditions, Range, Shape, Type
+from etude.skills.preconditions_prose import in_words, path_in_words
 from etude.text.lexicon import CAUTION, GRAMMAR
 from etude.text.tokens import ALPHANUMERIC, counted, stems, tokenize, words
 from etude.text.values import CHUNK, DATE, NUMBER, TIME, day_in, kinds_in
@@ -32,6 +37,7 @@ OTHER_LINES = "~"
 ANY_KEY = "*"
 VALUES_SHOWN = 6
 MAX_TEXT = 20_000  # characters
+MAX_QUANTITY = 40  # characters
 MAX_COLUMNS = len(ascii_lowercase)
 
 _LABELLED = re.compile(r"\s*([^\W\d][^\d:：=|\n]{0,30}?)\s*(?:[:=] |：)(.*)")
@@ -61,6 +67,16 @@ class Given:
     today: str | None
 
 
+def check_before_write(preconditions: Preconditions, known: Bindings, made: Sequence[Call]) -> None:
+    """Raise `Unsure` if the request or a result is unlike the examples'. Also asked at the end."""
+    if preconditions.results is None:
+        return
+    today = known.get(expr("today"))
+    if preconditions.request and (said := known.get(expr("said"))):
+        _check_request(preconditions.request, said[0], today)
+    check_results(preconditions.results, made, _request_text(known), today)
+
+
 def check_results(
     shapes: Mapping[str, Shape], calls: Sequence[Call], request: str, today: str | None
 ) -> None:
@@ -69,11 +85,11 @@ def check_results(
         if call.name in LIBRARY_TOOLS or call.result is None or call.result.startswith("\0"):
             continue
         if call.name not in shapes:
-            raise Unsure(f"{call.name} was called, which the examples did not do")
+            raise CheckFailed(f"{call.name} was called, which the examples did not do")
         if not call.failed and shapes[call.name]:
             given = given_for(call, request, today)
             for anomaly in _anomalies(structure_of(call.result), "", shapes[call.name], given):
-                raise Unsure(f"in the result of {call.name}, {anomaly}")
+                raise CheckFailed(f"in the result of {call.name}, {anomaly}")
 
 
 def check_records(step: Step, known: Bindings) -> None:
@@ -82,7 +98,7 @@ def check_records(step: Step, known: Bindings) -> None:
         with suppress(Pending, Missing):
             value = as_structure(evaluate(record.of, known))
             for anomaly in _anomalies(value, "", record.shape, given_in(known)):
-                raise Unsure(f"before {step.tool}, in {phrase(record.of)}, {anomaly}")
+                raise CheckFailed(f"before {step.tool}, in {phrase(record.of)}, {anomaly}")
 
 
 def as_structure(data: Value) -> Value:
@@ -90,24 +106,25 @@ def as_structure(data: Value) -> Value:
 
 
 def given_in(known: Bindings) -> Given:
-    asked = [known.get(expr("said"), ""), *(v for ref, v in known.items() if ref.op == "slot")]
-    said = " ".join(str(value) for _, value in leaves(asked))
-    return Given(frozenset(stems(said)), known.get(expr("today")))
+    """Return what a record may repeat: the words of the request and of its slots."""
+    return Given(frozenset(stems(_request_text(known))), known.get(expr("today")))
 
 
-def check_request(shape: Shape, request: str, today: str | None) -> None:
+def _request_text(known: Bindings) -> str:
+    """Return what the user said, followed by the slots' values."""
+    slots = (value for reference, value in known.items() if reference.op == "slot")
+    return text_of_leaves([known.get(expr("said"), ""), *slots])
+
+
+def _check_request(shape: Shape, request: str, today: str | None) -> None:
     """Raise `Unsure` at the first field of a JSON request that is unlike the examples'."""
     for anomaly in _anomalies(structure_of(request), "", shape, Given(frozenset(), today)):
-        raise Unsure(f"in the request, {anomaly}")
+        raise CheckFailed(f"in the request, {anomaly}")
 
 
 def given_for(call: Call, request: str, today: str | None) -> Given:
-    return Given(
-        frozenset(
-            [*stems(request), *stems(" ".join(str(value) for _, value in leaves(call.arguments)))]
-        ),
-        today,
-    )
+    """Return what a call's result may repeat: the words of the request and of its arguments."""
+    return Given(frozenset([*stems(request), *stems(text_of_leaves(call.arguments))]), today)
 
 
 @lru_cache(maxsize=256)
@@ -141,8 +158,11 @@ def _unwrapped(data: Value) -> Value:
         if is_a_row and len(data) <= MAX_COLUMNS:
             return dict(zip(ascii_lowercase, data, strict=False))
         return list(map(_unwrapped, data))
-    is_json = isinstance(data, str) and data.startswith(("{", "["))
-    return _unwrapped(inner) if is_json and not isinstance(inner := data_in(data), str) else data
+    if isinstance(data, str) and data.startswith(("{", "[")):
+        inner = data_in(data)
+        if not isinstance(inner, str):
+            return _unwrapped(inner)
+    return data
 
 
 def segment_of(key: str) -> str:
@@ -155,19 +175,24 @@ def type_of(value: Value) -> Type:
         return "text"
     if isinstance(value, dict | list):
         return "object" if isinstance(value, dict) else "list"
-    return "null" if value is None else "boolean" if isinstance(value, bool) else "number"
+    if value is None:
+        return "null"
+    return "boolean" if isinstance(value, bool) else "number"
 
 
 def quantity_in(value: Value) -> Quantity | None:
+    """Return a number with its unit, as "$5" is 5 in `$#`, or None for any other value."""
     if type_of(value) == "number":
         return Quantity(value, "#")
-    written = _QUANTITY.fullmatch(value) if isinstance(value, str) and len(value) < 40 else None
-    if not written:
+    if not isinstance(value, str) or len(value) >= MAX_QUANTITY:
+        return None
+    if not (written := _QUANTITY.fullmatch(value)):
         return None
     return Quantity(float(written[2].replace(",", "")), f"{written[1]}#{written[3]}")
 
 
 def pattern_of(text: str) -> str:
+    """Return the punctuation of an identifier, with `#` for each word or number."""
     if len(text.split()) != 1:
         return "# #"
     return "#@#" if kinds_in(text) == {"email"} else _WORD_OR_NUMBER.sub("#", text)
@@ -178,6 +203,7 @@ def digest_of(value: Value) -> str:
 
 
 def age_of(value: Value, today: str | None) -> int | None:
+    """Return how many days ago a date was, or None if it is no date or today is not known."""
     return days_between(day, today) if today and (day := day_in(value)) else None
 
 
@@ -208,7 +234,8 @@ def terms_in(text: str) -> Counter[str]:
 
 
 def _anomalies(value: Value, path: str, shape: Shape, given: Given) -> Iterator[str]:
-    place = f"`{path.removeprefix('.')}`" if path.strip(".~") else "the text" if path else "it"
+    """Yield each way in which a value breaks the invariants at its path and below, depth first."""
+    place = path_in_words(path) if path else "it"
     if (invariant := shape.get(path)) is None:
         yield f"{place} is {show(value)}, and the examples had no such thing"
     elif invariant.types and type_of(value) not in invariant.types:
@@ -234,6 +261,7 @@ def _anomalies(value: Value, path: str, shape: Shape, given: Given) -> Iterator[
 def _anomalies_of_fields(
     fields: dict[str, Value], path: str, shape: Shape, given: Given
 ) -> Iterator[str]:
+    """Yield the anomalies in each field, and then the required fields that are missing."""
     fields = {segment_of(key): value for key, value in fields.items()}
     for key, value in fields.items():
         yield from _anomalies(value, _place_of(key, path, shape), shape, given)
@@ -245,7 +273,10 @@ def _anomalies_of_fields(
 
 
 def _place_of(key: str, path: str, shape: Shape) -> str:
-    """A key may be one of a map's, or the next level of a tree that was never seen so deep."""
+    """Return the path whose invariant applies to a key.
+
+    A key may be one of a map's, or the next level of a tree that was never seen so deep.
+    """
     places = (f"{path}.{key}", f"{path}.{ANY_KEY}", f"{path.partition(f'.{key}[]')[0]}.{key}")
     return next((place for place in places if place in shape), places[0])
 
@@ -253,7 +284,9 @@ def _place_of(key: str, path: str, shape: Shape) -> str:
 def _unusual(value: Value, invariant: Invariant, given: Given) -> str | None:
     """Return what the examples had, if this plain value is unlike it."""
     if invariant.values or invariant.digests:
-        is_known = any(value == one and type_of(value) == type_of(one) for one in invariant.values)
+        is_known = any(
+            value == seen and type_of(value) == type_of(seen) for seen in invariant.values
+        )
         if is_known or digest_of(value) in invariant.digests:
             return None
         others = ["another value"] if invariant.digests else []
@@ -272,6 +305,7 @@ def _unusual(value: Value, invariant: Invariant, given: Given) -> str | None:
 
 
 def _unusual_text(text: str, invariant: Invariant, given: Given) -> str | None:
+    """Return what the examples had, if this text's pattern, length or words are unlike it."""
     if invariant.patterns and pattern_of(text) not in invariant.patterns:
         return f"values like {listed(list(map(show, invariant.patterns)), 'or')}"
     if invariant.longest is not None and len(words(text)) > invariant.longest:
@@ -295,4 +329,4 @@ def _is_within(number: float, bounds: Range) -> bool:
 
 def _kinds(types: Sequence[Type]) -> str:
     named = {"null": "null", "boolean": "true or false", "text": "text", "object": "an object"}
-    return listed([named.get(one, f"a {one}") for one in types], "or")
+    return listed([named.get(kind, f"a {kind}") for kind in types], "or")

@@ -23,7 +23,7 @@ def read_ahead(pipeline: Pipeline, point: DecisionPoint) -> list[tuple[Call, flo
     if pipeline.setting is not None and len(point.latest) > 1:  # a step answers to one result
         rest = {ref: value for ref, value in point.references.items() if ref.op != "shows"}
         views = [rest | references_to(parts_of(call.result or "")) for call in point.latest]
-    found = [one for known in views for one in _follow(pipeline.steps, known, point)]
+    found = [proposal for known in views for proposal in _follow(pipeline.steps, known, point)]
     if found and (shapes := pipeline.preconditions.results) is not None:
         try:
             check_results(shapes, point.calls, " ".join(point.said), point.today)
@@ -33,12 +33,12 @@ def read_ahead(pipeline: Pipeline, point: DecisionPoint) -> list[tuple[Call, flo
 
 
 def cues_of(pipeline: Pipeline) -> set[frozenset[Expr]]:
-    """Sets of references and mentions. It reads nothing unless a conversation has a whole set."""
+    """Return sets of references and mentions, of which one must be complete for it to read."""
     return {frozenset(_needed_by(node)) for node in pipeline.steps}
 
 
 def is_mention(term: object) -> TypeGuard[Expr]:
-    """Whether it asks if the user said a given word, which many pipelines may ask alike."""
+    """Return whether it asks if the user said a given word, which many pipelines may ask alike."""
     match term:
         case Expr("mentioned", (str(), Expr("said"), 1 as share)):
             return type(share) is int
@@ -46,6 +46,7 @@ def is_mention(term: object) -> TypeGuard[Expr]:
 
 
 def _needed_by(node: Step | Loop) -> set[Expr]:
+    """Return what a conversation must have for a step or a loop to make any call."""
     if isinstance(node, Step):
         return _to_hold(node.when).union(*map(_to_evaluate, node.arguments.values()))
     inside = [_needed_by(step) for step in node.steps] or [set()]
@@ -53,7 +54,7 @@ def _needed_by(node: Step | Loop) -> set[Expr]:
 
 
 def _to_hold(term: Term) -> set[Expr]:
-    """What a conversation must have for a condition to be true."""
+    """Return what a conversation must have for a condition to be true."""
     match term:
         case Expr("called" | "just_after" | "has_written" | "shows"):
             return {term}
@@ -69,7 +70,7 @@ def _to_hold(term: Term) -> set[Expr]:
 
 
 def _to_evaluate(term: Term) -> set[Expr]:
-    """What must be known for a term to have a value."""
+    """Return what must be known for a term to have a value."""
     match term:
         case Expr("earlier"):
             return {term}
@@ -83,6 +84,7 @@ def _to_evaluate(term: Term) -> set[Expr]:
 def _follow(
     nodes: Sequence[Step | Loop], known: Bindings, point: DecisionPoint
 ) -> Iterator[tuple[Call, float]]:
+    """Yield each call whose guard holds, with its chance. A doubt skips the node that it is in."""
     for node in nodes:
         with suppress(Unsure):
             if not evaluate(node.when, known):

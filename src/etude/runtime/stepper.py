@@ -18,11 +18,14 @@ from etude.dsl.phrases import condition, spoken
 from etude.dsl.terms import Expr, Term, expr
 from etude.episodes.episode import Call
 from etude.episodes.results import data_in
-from etude.runtime.checks import check_repeats, check_write, error_of, leaves
-from etude.runtime.holes import Answers, Hole, filled, fork_at
-from etude.runtime.preconditions import check_records, check_request, check_results
+from etude.runtime.causes import Cause, CheckFailed, cause_of
+from etude.runtime.checks import check_repeats, check_write, error_of
+from etude.runtime.holes import Answers, Hole, branch_hole_at, with_holes_filled
+from etude.runtime.preconditions import check_before_write, check_records
 from etude.skills.pipeline import Loop, Pipeline, Step, steps_in, with_templates
 from etude.tools.policy import Policy
+
+MAX_ERROR_SHOWN = 300  # characters
 
 UNRECORDED = "\0unrecorded"
 """In a replay, the result of a read that the recorded agent did not make."""
@@ -44,18 +47,19 @@ class Done:
 
 @dataclass(frozen=True)
 class HandBack:
+    """The skill stops, and the task goes back to the model or the caller."""
+
     reason: str
     is_final: bool = False
     """Whether a model would be stopped at the same place."""
+    cause: Cause = Cause.UNSURE
 
 
 class Situation(NamedTuple):
+    """A write, with what was known just before it."""
+
     step: Step
     known: dict[Expr, Value]
-
-
-class _Forbidden(Unsure):
-    pass
 
 
 StepperResult = Make | Done | HandBack | Hole
@@ -68,22 +72,31 @@ def step(
     policy: Policy,
     answers: Answers | None = None,
 ) -> StepperResult:
-    """What the pipeline leaves open is a hand-back or, if there can be `answers`, a question."""
+    """Return the next calls, a hole to fill, or the end, given the calls made so far.
+
+    A hole is returned only if there can be `answers`. Otherwise it is a hand-back.
+    """
     walk = Walk(made, policy, answers)
-    line = Frame(dict(known))
+    frame = Frame(dict(known))
     try:
-        walk.follow(pipeline.steps, line)
+        walk.follow(pipeline.steps, frame)
     except Unsure as doubt:
-        if not walk.reads or walk.strange_writes():
-            return HandBack(str(doubt), is_final=isinstance(doubt, _Forbidden))
-    if strange := walk.strange_writes():
-        return HandBack(f"{strange[0].name} was called, which is not this procedure's next write")
-    if not walk.reads and (anomaly := _anomaly(pipeline, known, made)):
-        return HandBack(anomaly)
+        if not walk.reads or walk.unexpected_writes():
+            cause = cause_of(doubt)
+            return HandBack(str(doubt), is_final=cause is Cause.WRITE_NOT_ALLOWED, cause=cause)
+    if unexpected := walk.unexpected_writes():
+        reason = f"{unexpected[0].name} was called, which is not this procedure's next write"
+        return HandBack(reason, cause=Cause.UNEXPECTED_WRITE)
+    if not walk.reads:
+        try:
+            check_before_write(pipeline.preconditions, known, made)
+        except Unsure as doubt:
+            return HandBack(str(doubt), cause=Cause.PRECONDITION_FAILED)
     if pipeline.preconditions.unknown and walk.writes and not walk.reads:
         return HandBack(
             "it was learned without preconditions, and its episodes are gone. "
-            "Learn it again, or read it and `etude approve` it"
+            "Learn it again, or read it and `etude approve` it",
+            cause=Cause.PRECONDITION_FAILED,
         )
     if walk.question:
         return walk.question
@@ -91,23 +104,8 @@ def step(
         return Make(list(walk.reads.values()) or walk.writes[:1])
     answer = None
     with suppress(Unsure):
-        answer = evaluate(pipeline.answer, line.known)
-    return Done(line.result, answer)
-
-
-def _anomaly(pipeline: Pipeline, known: Bindings, made: Sequence[Call]) -> str | None:
-    """Return how a result is unlike the examples'. Asked before each write, and at the end."""
-    if (shapes := pipeline.preconditions.results) is None:
-        return None
-    asked = [known.get(expr("said"), ""), *(v for ref, v in known.items() if ref.op == "slot")]
-    today = known.get(expr("today"))
-    try:
-        if (fields := pipeline.preconditions.request) and (said := known.get(expr("said"))):
-            check_request(fields, said[0], today)
-        check_results(shapes, made, " ".join(str(value) for _, value in leaves(asked)), today)
-    except Unsure as doubt:
-        return str(doubt)
-    return None
+        answer = evaluate(pipeline.answer, frame.known)
+    return Done(frame.result, answer)
 
 
 def doubts_the_request(pipeline: Pipeline, known: Bindings, policy: Policy) -> bool:
@@ -142,15 +140,20 @@ class Frame:
 
 @dataclass
 class Walk:
+    """One pass over a pipeline, which collects the `reads` and `writes` that are still due."""
+
     made: Sequence[Call]
     policy: Policy
     answers: Answers | None
     question: Hole | None = None
+    """The first hole that has no answer."""
     reads: dict[str, Call] = field(default_factory=dict)
     writes: list[Call] = field(default_factory=list)
     written_at: float = -1
     found: set[int] = field(default_factory=set)
+    """The places in `made` of the writes that the pipeline accounts for."""
     asked: dict[str, set[str]] = field(default_factory=dict)
+    """By the key of each call that was reached, the steps that make it as a write."""
     times: Counter[str] = field(default_factory=Counter)
     situations: list[Situation] = field(default_factory=list)
     rereads: int = 0
@@ -161,50 +164,62 @@ class Walk:
         for index, call in enumerate(self.made):
             self.places.setdefault(call.key, []).append(index)
 
-    def strange_writes(self) -> list[Call]:
+    def unexpected_writes(self) -> list[Call]:
+        """Return the writes that were made, and that no step accounts for."""
         others = (call for index, call in enumerate(self.made) if index not in self.found)
         return [call for call in others if self.policy.is_write(call.name)]
 
-    def follow(self, nodes: Sequence[Step | Loop], line: Frame) -> None:
+    def follow(self, nodes: Sequence[Step | Loop], frame: Frame) -> None:
+        """Enter each node whose guard holds, and walk on past any that has to wait."""
         for at, node in enumerate(nodes):
             try:
-                fork = None if self.answers is None else fork_at(nodes, at, line.known)
-                taken = self._answer(fork) == node.when if fork else evaluate(node.when, line.known)
-                if taken:
-                    self.enter(node, line)
+                hole = None if self.answers is None else branch_hole_at(nodes, at, frame.known)
+                if hole:
+                    is_taken = self._answer(hole) == node.when
+                else:
+                    is_taken = evaluate(node.when, frame.known)
+                if is_taken:
+                    self.enter(node, frame)
             except Pending:
-                self._wait_for(node, line)
+                self._wait_for(node, frame)
 
-    def enter(self, node: Step | Loop, line: Frame) -> None:
-        """Past its guard. Raises Pending at a call that is still to be made."""
+    def enter(self, node: Step | Loop, frame: Frame) -> None:
+        """Run a node whose guard holds. Raise `Pending` at a call that is still to be made."""
         if isinstance(node, Loop):
-            return self._loop(node, line)
+            return self._loop(node, frame)
         node = with_templates(node) if node.templates else node
         if self.answers is not None:
-            node = filled(node, line.known, self._answer)
-        return (self._write if self.policy.is_write(node.tool) else self._read)(node, line)
+            node = with_holes_filled(node, frame.known, self._answer)
+        if self.policy.is_write(node.tool):
+            return self._write(node, frame)
+        return self._read(node, frame)
 
-    def _answer(self, opening: Hole) -> Term:
-        """It is asked once every call before it is made, since their results may decide it."""
-        if self.answers and opening in self.answers:
-            return self.answers[opening]
+    def _answer(self, hole: Hole) -> Term:
+        """Return a hole's answer, or raise `Pending`.
+
+        It is asked once every call before it is made, since their results may decide it.
+        """
+        if self.answers and hole in self.answers:
+            return self.answers[hole]
         if not (self.reads or self.writes or self.question):
-            self.question = opening
+            self.question = hole
         raise Pending
 
-    def _wait_for(self, node: Step | Loop, line: Frame) -> None:
+    def _wait_for(self, node: Step | Loop, frame: Frame) -> None:
+        """Mark all that a node would make known as pending."""
         for inner in steps_in([node]):
-            line.known |= {expr(op, inner.name): PENDING for op in ("result", "error", "pages")}
+            frame.known |= {expr(op, inner.name): PENDING for op in ("result", "error", "pages")}
             if self.policy.is_write(inner.tool):
-                line.written_at = self.written_at = float("inf")
+                frame.written_at = self.written_at = float("inf")
         if isinstance(node, Loop):
-            line.known[expr("rounds", node.each)] = PENDING
+            frame.known[expr("rounds", node.each)] = PENDING
 
-    def _loop(self, loop: Loop, line: Frame) -> None:
+    def _loop(self, loop: Loop, frame: Frame) -> None:
+        """Follow the body once for each item, each round in a frame of its own."""
         rounds, results = [], []
-        entered_at = line.written_at
-        items = as_list(evaluate(loop.of, line.known))
-        known = {**line.known, ROUNDS: rounds_within(items, line.known)}
+        entered_at = frame.written_at
+        items = as_list(evaluate(loop.of, frame.known))
+        known = {**frame.known, ROUNDS: rounds_within(items, frame.known)}
         for item in items:
             inner = Frame({**known, expr("item", loop.each): item}, entered_at)
             try:
@@ -212,23 +227,26 @@ class Walk:
             except Missing:
                 if not inner.unrecorded:
                     raise
-            line.written_at = max(line.written_at, inner.written_at)
-            rounds += [] if inner.unrecorded else [round_of(loop, inner.known)]
-            results += [] if inner.result is None else [inner.result]
+            frame.written_at = max(frame.written_at, inner.written_at)
+            if not inner.unrecorded:
+                rounds.append(round_of(loop, inner.known))
+            if inner.result is not None:
+                results.append(inner.result)
             if loop.until is not None and evaluate(loop.until, inner.known):
                 break
         else:
             if loop.until is not None:
                 raise Unsure(f"there is no {spoken(loop.each)} for which {condition(loop.until)}")
-        waiting = any(value is PENDING for one in rounds for value in one.values())
-        line.known[expr("rounds", loop.each)] = PENDING if waiting else rounds
-        line.result = results
+        waiting = any(value is PENDING for parts in rounds for value in parts.values())
+        frame.known[expr("rounds", loop.each)] = PENDING if waiting else rounds
+        frame.result = results
 
-    def _read(self, node: Step, line: Frame) -> None:
-        first = _arguments(node.arguments, line.known)
+    def _read(self, node: Step, frame: Frame) -> None:
+        """Bind a read's result, through its retries and pages, or note the call that is due."""
+        first = _arguments(node.arguments, frame.known)
         call = Call(name=node.tool, arguments=first)
         # A round's reads need not wait for the writes of other rounds, unless it reads the same.
-        after = self.written_at if call.key in self.asked else line.written_at
+        after = self.written_at if call.key in self.asked else frame.written_at
         self.asked.setdefault(call.key, set())
         pages: list[Call] = []
         retries = 0
@@ -242,62 +260,73 @@ class Walk:
                 index = self._freshest(index)
             made, after = self.made[index], index
             if made.result == UNRECORDED:
-                line.unrecorded = True
+                frame.unrecorded = True
                 return
             if made.failed and retries < node.retries and error_of(made) in node.retry_on:
                 retries, self.rereads = retries + 1, self.rereads + 1
                 continue
             pages.append(made)
-            self._take(node, pages, line)
-            if made.failed or not node.again or not evaluate(node.again.when, line.known):
+            self._bind_outcome(node, pages, frame)
+            if made.failed or not node.again or not evaluate(node.again.when, frame.known):
                 return
             check_repeats(node.tool, len(pages) + 1, node.again.most_seen)
-            changed = _arguments(node.again.arguments, line.known)
+            changed = _arguments(node.again.arguments, frame.known)
             call, retries = Call(name=node.tool, arguments=first | changed), 0
             self.rereads += 1
 
     def _freshest(self, index: int) -> int:
-        """If the same read was made again before the next write, the later answer counts."""
+        """Return the place of a read's last repeat before the next write, since that counts."""
         reads = takewhile(
             lambda i: not self.policy.is_write(self.made[i].name), range(index, len(self.made))
         )
         return max(set(reads).intersection(self.places[self.made[index].key]))
 
-    def _write(self, node: Step, line: Frame) -> None:
+    def _write(self, node: Step, frame: Frame) -> None:
+        """Check a write, and then bind its result or note that it is due."""
         if not self.policy.allows(node.tool):
-            raise _Forbidden(f"{node.tool} is a write, and may_write does not name it")
-        self.situations.append(Situation(node, dict(line.known)))
+            raise CheckFailed(
+                f"{node.tool} is a write, and may_write does not name it", Cause.WRITE_NOT_ALLOWED
+            )
+        self.situations.append(Situation(node, dict(frame.known)))
         self.times[node.name] += 1
         check_repeats(node.tool, self.times[node.name], node.most_seen)
-        check_write(node, line.known)
-        check_records(node, line.known)
-        call = Call(name=node.tool, arguments=_arguments(node.arguments, line.known))
+        check_write(node, frame.known)
+        check_records(node, frame.known)
+        call = Call(name=node.tool, arguments=_arguments(node.arguments, frame.known))
         steps_asking = self.asked.setdefault(call.key, set())
         if node.name in steps_asking:
-            raise Unsure(f"{node.tool} would be called twice with the same arguments")
+            raise CheckFailed(
+                f"{node.tool} would be called twice with the same arguments", Cause.WRITE_REPEATED
+            )
         steps_asking.add(node.name)
         index = next((i for i in self.places.get(call.key, []) if i not in self.found), None)
         if index is None:
             self.writes.append(call)
             raise Pending
         self.found.add(index)
-        line.written_at = max(line.written_at, index)
+        frame.written_at = max(frame.written_at, index)
         self.written_at = max(self.written_at, index)
-        self._take(node, [self.made[index]], line)
+        self._bind_outcome(node, [self.made[index]], frame)
 
-    def _take(self, node: Step, pages: list[Call], line: Frame) -> None:
+    def _bind_outcome(self, node: Step, pages: list[Call], frame: Frame) -> None:
+        """Make a step's result known, unless it is lost or is an error that was not foreseen."""
         last = pages[-1]
         if last.result is None:
-            raise Unsure(f"{node.tool} was called, and whether it took effect is not known")
+            raise CheckFailed(
+                f"{node.tool} was called, and whether it took effect is not known",
+                Cause.OUTCOME_UNKNOWN,
+            )
         if last.failed and error_of(last) not in node.errors:
-            raise Unsure(f"{node.tool} failed: {last.result[:300]}")
-        line.known |= outcome_of(node.name, pages)
+            raise CheckFailed(
+                f"{node.tool} failed: {last.result[:MAX_ERROR_SHOWN]}", Cause.TOOL_FAILED
+            )
+        frame.known |= outcome_of(node.name, pages)
         paged = node.again and node.again.arguments and not last.failed
-        line.result = line.known[expr("pages", node.name)] if paged else data_in(last.result)
+        frame.result = frame.known[expr("pages", node.name)] if paged else data_in(last.result)
 
 
 def outcome_of(name: str, pages: Sequence[Call]) -> dict[Expr, Value]:
-    """What the calls of one step make known."""
+    """Return what the calls of one step make known."""
     if pages[-1].failed:
         return {expr("error", name): error_of(pages[-1])}
     results = [data_in(page.result or "") for page in pages]
@@ -309,18 +338,15 @@ def outcome_of(name: str, pages: Sequence[Call]) -> dict[Expr, Value]:
 
 
 def round_of(loop: Loop, known: Bindings) -> dict[str, Value]:
-    """One round of a finished loop, as later steps see it: the item, and each step's result."""
-    parts = {loop.each: expr("item", loop.each)}
-    for node in loop.steps:
-        if isinstance(node, Loop):
-            parts[node.each] = expr("rounds", node.each)
-        else:
-            parts[node.name] = expr("pages" if node.again else "result", node.name)
-    return {name: known[part] for name, part in parts.items() if part in known}
+    """Return one round of a loop as later steps see it: the item, and each step's result."""
+    return {name: known[part] for name, part in loop.round_parts.items() if part in known}
 
 
 def _arguments(terms: Mapping[str, Term], known: Bindings) -> dict[str, Value]:
-    """Every argument is tried, so that a doubt about one is not hidden by waiting for another."""
+    """Return the arguments' values.
+
+    Every argument is tried, so that a doubt about one is not hidden by waiting for another.
+    """
     values = {}
     for name, term in terms.items():
         with suppress(Pending):

@@ -18,20 +18,26 @@ class _Parameters:
 
 
 def misfit(pipeline: Pipeline, tools: Mapping[str, object]) -> str | None:
-    """What has changed, if anything. `tools` has functions or schemas, and may lack some."""
+    """Return how a tool has changed so that the pipeline no longer fits it, or None.
+
+    `tools` has functions or schemas, and may lack some.
+    """
     for step in steps_in(pipeline.steps):
         takes = _parameters(tools.get(step.tool))
         passed = [name for name in step.argument_names if step.arguments.get(name) != expr("omit")]
         given = [*passed, *(step.again.arguments if step.again else ())]
-        if gone := [one for one in given if takes.known is not None and one not in takes.known]:
+        if gone := [name for name in given if takes.known is not None and name not in takes.known]:
             return f"{step.tool} no longer takes {listed(list(dict.fromkeys(gone)))}"
-        if new := [one for one in takes.required if one not in passed]:
+        if new := [name for name in takes.required if name not in passed]:
             return f"{step.tool} now requires {listed(new)}"
     return None
 
 
 def is_valid(call: Call, tools: Mapping[str, object]) -> bool:
-    """Whether a call validates against its tool's schema. A broken schema validates nothing."""
+    """Return whether a call validates against its tool's schema.
+
+    A broken schema validates nothing.
+    """
     schema = _schema(tools.get(call.name))
     if not schema.keys() - {"type"}:
         return True
@@ -48,9 +54,12 @@ def is_valid(call: Call, tools: Mapping[str, object]) -> bool:
 
 
 def _schema(tool: object) -> Mapping[str, object]:
-    keys = ("parameters", "input_schema", "inputSchema") if isinstance(tool, Mapping) else ()
-    schemas = (tool.get(key) for key in keys if isinstance(tool, Mapping))
-    return next((one for one in schemas if isinstance(one, Mapping)), {})
+    """Return the JSON Schema of a tool's arguments, in OpenAI's, Anthropic's or MCP's format."""
+    if isinstance(tool, Mapping):
+        for key in ("parameters", "input_schema", "inputSchema"):
+            if isinstance(schema := tool.get(key), Mapping):
+                return schema
+    return {}
 
 
 def _parameters(tool: object) -> _Parameters:
@@ -67,7 +76,10 @@ def _parameters(tool: object) -> _Parameters:
 
 
 def _of_schema(schema: Mapping[str, object]) -> _Parameters:
-    """An empty list of properties is often a placeholder, unless the schema forbids others."""
+    """Return the parameters that a schema declares.
+
+    An empty list of properties is often a placeholder, unless the schema forbids others.
+    """
     known, others = schema.get("properties"), schema.get("additionalProperties")
     elsewhere = schema.keys() & {"allOf", "anyOf", "oneOf", "$ref", "patternProperties"}
     is_whole = not elsewhere and (others is False or (known and others is None))

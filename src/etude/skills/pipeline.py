@@ -62,6 +62,8 @@ class RecordShape(Frozen):
 
 
 class Step(Frozen):
+    """One tool call, which is made if its guard, `when`, holds."""
+
     name: str
     tool: str
     when: Bound = True
@@ -85,7 +87,7 @@ class Step(Frozen):
 
     @property
     def argument_names(self) -> list[str]:
-        """Those that it may pass."""
+        """Return the names of the arguments that it may pass."""
         return [*self.arguments, *(self.odds.arguments if self.odds else ())]
 
     @property
@@ -95,6 +97,8 @@ class Step(Frozen):
 
 
 class Loop(Frozen):
+    """Steps that are repeated for each item of the list `of`. The item is named `each`."""
+
     each: str
     of: Bound
     when: Bound = True
@@ -106,11 +110,21 @@ class Loop(Frozen):
     def terms(self) -> list[Term]:
         return [self.when, self.of, self.until]
 
+    @property
+    def round_parts(self) -> dict[str, Expr]:
+        """Return, by name, the references that one round keeps for the steps after the loop."""
+        parts = {self.each: expr("item", self.each)}
+        for node in self.steps:
+            if isinstance(node, Loop):
+                parts[node.each] = expr("rounds", node.each)
+            else:
+                parts[node.name] = expr("pages" if node.again else "result", node.name)
+        return parts
+
 
 def _node_kind(node: object) -> str:
-    return (
-        "loop" if isinstance(node, Loop) or (isinstance(node, dict) and "each" in node) else "step"
-    )
+    is_loop = isinstance(node, Loop) or (isinstance(node, dict) and "each" in node)
+    return "loop" if is_loop else "step"
 
 
 Node = Annotated[
@@ -157,6 +171,7 @@ class Pipeline(Frozen):
 
 
 def nodes_in(nodes: Sequence[Step | Loop]) -> Iterator[Step | Loop]:
+    """Yield every step and loop, at any depth, in preorder."""
     for node in nodes:
         yield node
         if isinstance(node, Loop):
@@ -172,7 +187,7 @@ def exprs_in(nodes: Sequence[Step | Loop]) -> Iterator[Expr]:
 
 
 def rewritten(pipeline: Pipeline, change: Callable[[Expr], Term]) -> Pipeline:
-    """With a change made to every expression in its steps, the innermost first."""
+    """Return the pipeline with a change made to every expression in its steps, innermost first."""
 
     def each(data: Any) -> Any:
         if isinstance(data, Expr):
@@ -187,7 +202,7 @@ def rewritten(pipeline: Pipeline, change: Callable[[Expr], Term]) -> Pipeline:
 
 
 def with_steps(pipeline: Pipeline, change: Callable[[Step], Step]) -> Pipeline:
-    """With a change made to every step."""
+    """Return the pipeline with a change made to every step."""
 
     def each(node: Step | Loop) -> Step | Loop:
         if isinstance(node, Step):
@@ -216,6 +231,7 @@ def dump_pipeline(pipeline: Pipeline) -> bytes:
 
 
 def parse_pipeline(content: bytes, place: str) -> Pipeline:
+    """Return the pipeline in a file, or raise `EtudeError` naming `place` and what to correct."""
     try:
         data = json.loads(content)
         json.dumps(data, ensure_ascii=False).encode()

@@ -72,6 +72,7 @@ def dump_preconditions(preconditions: Preconditions) -> bytes:
 
 @lru_cache(maxsize=512)
 def parse_preconditions(content: bytes, place: str) -> Preconditions:
+    """Return the preconditions in a file, or raise `EtudeError` naming `place`."""
     try:
         data = dict(json.loads(content))
         if data.pop("format", None) != FORMAT:

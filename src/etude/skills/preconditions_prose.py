@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from etude.dsl.functions import show
 from etude.dsl.phrases import listed
-from etude.skills.preconditions import Invariant, Preconditions, Range
+from etude.skills.preconditions import Invariant, Preconditions, Range, Shape
 
 MAX_FIELDS_SHOWN = 6
 MAX_OTHER_TOOLS_SHOWN = 3
@@ -24,26 +24,38 @@ def lines_of_preconditions(preconditions: Preconditions, own: Collection[str]) -
     others = [tool for tool in preconditions.results if tool not in own]
     unsaid = others if len(others) > MAX_OTHER_TOOLS_SHOWN else []
     for tool, shape in preconditions.results.items():
-        said = [f"{_place(path)} {about}" for path, one in shape.items() if (about := _about(one))]
-        more = f"; and {len(said) - MAX_FIELDS_SHOWN} more" * (len(said) > MAX_FIELDS_SHOWN)
-        if said and tool not in unsaid:
-            yield f"- From {tool}: {'; '.join(said[:MAX_FIELDS_SHOWN])}{more}."
+        if tool not in unsaid and (summary := _summary(shape)):
+            yield f"- From {tool}: {summary}."
     if unsaid:
         yield f"- The results of {len(unsaid)} other tools are like the examples'."
 
 
 def in_words(bounds: Range) -> str:
+    """Return a range as "1 to 5", "5 or less", "1 or more" or "any"."""
     low, high = (None if bound is None else f"{bound:,.10g}" for bound in bounds)
-    if low is None or high is None:
-        return f"{high} or less" if high else f"{low} or more" if low else "any"
-    return f"{low} to {high}"
+    if low is None:
+        return "any" if high is None else f"{high} or less"
+    return f"{low} or more" if high is None else f"{low} to {high}"
 
 
-def _place(path: str) -> str:
+def _summary(shape: Shape) -> str:
+    """Return the first few invariants of a shape in words, and how many more there are."""
+    said = [
+        f"{path_in_words(path)} {about}"
+        for path, invariant in shape.items()
+        if (about := _about(invariant))
+    ]
+    if len(said) > MAX_FIELDS_SHOWN:
+        said[MAX_FIELDS_SHOWN:] = [f"and {len(said) - MAX_FIELDS_SHOWN} more"]
+    return "; ".join(said)
+
+
+def path_in_words(path: str) -> str:
     return f"`{path.removeprefix('.')}`" if path.strip(".~") else "the text"
 
 
 def _about(invariant: Invariant) -> str | None:
+    """Return the most telling part of an invariant in words, or None if it is only a type."""
     if invariant.values or invariant.digests:
         others = ["as in the examples"] if invariant.digests else []
         return f"is {listed([*map(show, invariant.values), *others], 'or')}"

@@ -91,7 +91,10 @@ class Request(Frozen):
 
 
 def pieces_of(wording: str) -> list[tuple[str, str | None]]:
-    """A wording as pairs of literal text and the slot after it. The last pair has no slot."""
+    """Return a wording as pairs of literal text and the slot after it.
+
+    The last pair has no slot.
+    """
     pieces: list[tuple[str, str | None]] = []
     literal, position = "", 0
     for match in _PLACEHOLDER.finditer(wording):
@@ -106,4 +109,5 @@ def pieces_of(wording: str) -> list[tuple[str, str | None]]:
 
 
 def escape(literal: str) -> str:
+    """Return literal text as a wording writes it, with each brace doubled."""
     return literal.replace("{", "{{").replace("}", "}}")

@@ -7,7 +7,8 @@ from etude.dsl.terms import Expr, Term, constant, expr, walk
 from etude.runtime.arguments import called_by_name
 from etude.runtime.checks import HEADROOM
 from etude.runtime.codegen.layout import WIDTH, docstring, fitted, indented, literal
-from etude.runtime.codegen.steps import Body, expecting, too_often, variables_of
+from etude.runtime.codegen.naming import name_outcomes
+from etude.runtime.codegen.steps import Body, expecting, too_often
 from etude.runtime.codegen.terms import TermWriter
 from etude.runtime.sandbox.builtins import MODULE, NAMES
 from etude.skills.call_graph import pipeline_of
@@ -27,6 +28,9 @@ from etude.skills.program import function_name, is_plain_name
 from etude.skills.request import pieces_of
 from etude.skills.skill import PERSON, Skill
 from etude.text.tokens import has_han
+
+COMMONEST_WORDINGS = 6
+"""The shortest of this many is the docstring."""
 
 _NEEDED = ("any", "bool", "error", "int", "len", "max", "min", "partial", "round", "sum")
 """The names that a parameter must not hide."""
@@ -49,7 +53,10 @@ _FOR_ODDS = (
 
 
 def as_python(skill: Skill, is_write: Callable[[str], bool], skills: Collection[str] = ()) -> str:
-    """`skills` has the names of other skills, which a tool's name must not be mistaken for."""
+    """Return a pipeline as the source of a program that makes the same calls.
+
+    `skills` has the names of other skills, which a tool's name must not be mistaken for.
+    """
     pipeline = rewritten(
         called_by_name(with_steps(pipeline_of(skill), with_templates)), _surest_first
     )
@@ -64,15 +71,9 @@ def as_python(skill: Skill, is_write: Callable[[str], bool], skills: Collection[
             {}, set(), plain | {name, "partial", "error", "n"} | NAMES, lists, unsure=unsure
         )
         parameters, notes = _parameters(pipeline, writer)
-        variables_of(pipeline, is_write, writer)
+        name_outcomes(pipeline, is_write, writer)
         lines = _statements(pipeline, is_write, plain, writer)
-    head = ["from functools import partial", ""] if _defers(pipeline, is_write) else []
-    imports = sorted(writer.imports | ({"HandBack"} if "HandBack(" in "".join(lines) else set()))
-    imports[:0] = ["ToolError"] if any("ToolError" in line for line in lines) else []
-    if imports:
-        line = f"from {MODULE} import {', '.join(sorted(imports))}"
-        head += [line] if len(line) <= WIDTH else fitted(line.replace("import ", "import (") + ")")
-        head.append("")
+    head = _imports(lines, writer, _defers(pipeline, is_write))
     about = "\n\n".join(filter(None, [_summary(skill, pipeline), notes]))
     return "\n".join(
         [
@@ -85,35 +86,62 @@ def as_python(skill: Skill, is_write: Callable[[str], bool], skills: Collection[
     )
 
 
-def _surest_first(term: Expr) -> Expr:
-    """In a pipeline, any part of an `and` may settle it. Python stops at the first that doubts."""
+def _imports(body: Sequence[str], writer: TermWriter, needs_partial: bool) -> list[str]:
+    """Return the lines that import what the function's body uses."""
+    lines = ["from functools import partial", ""] if needs_partial else []
+    names = set(writer.imports)
+    if "HandBack(" in "".join(body):
+        names.add("HandBack")
+    if any("ToolError" in line for line in body):
+        names.add("ToolError")
+    if not names:
+        return lines
+    line = f"from {MODULE} import {', '.join(sorted(names))}"
+    if len(line) <= WIDTH:
+        return [*lines, line, ""]
+    return [*lines, *fitted(line.replace("import ", "import (") + ")"), ""]
 
-    def doubt(part: Term) -> int:
-        ops = [one.op for one in walk(part) if one.op != "not"]
-        return 0 if ops[:1] == ["present"] else 2 if "above" in ops else 1
+
+def _surest_first(term: Expr) -> Expr:
+    """Return an `and` or an `or` with the parts that are least likely to doubt first.
+
+    In a pipeline, any part of an `and` may settle it. Python stops at the first that doubts.
+    """
+
+    def doubt(part: Term) -> tuple[bool, bool]:
+        """Rank a test of presence first, as it never doubts, and a threshold last."""
+        ops = [inner.op for inner in walk(part) if inner.op != "not"]
+        may_doubt = ops[:1] != ["present"]
+        return may_doubt, may_doubt and "above" in ops
 
     return Expr(term.op, tuple(sorted(term.args, key=doubt))) if term.op in ("and", "or") else term
 
 
 def _summary(skill: Skill, pipeline: Pipeline) -> str:
-    """A learned description is written for recall. A request says better what is done."""
+    """Return the docstring's summary.
+
+    A learned description is written for recall. A request says better what is done.
+    """
     text = skill.description
     if pipeline.request and skill.author != PERSON:
-        pieces = pieces_of(min(pipeline.request.wordings[:6], key=len))
+        pieces = pieces_of(min(pipeline.request.wordings[:COMMONEST_WORDINGS], key=len))
         text = "".join(f"{words}`{slot}`" if slot else words for words, slot in pieces)
-        text += "" if text.endswith(tuple(".?!。？！")) else "。" if has_han(text) else "."
+        if not text.endswith(tuple(".?!。？！")):
+            text += "。" if has_han(text) else "."
     return textwrap.fill(" ".join(text.split()), WIDTH - 10)
 
 
 def _parameters(pipeline: Pipeline, writer: TermWriter) -> tuple[list[str], str]:
+    """Return the function's parameters, and the docstring's notes on those that are not slots."""
     slots = pipeline.request.slots if pipeline.request else {}
     parameters, notes = [], []
     for key, slot in sorted(slots.items(), key=lambda pair: not pair[1].required):
-        name = function_name(key) + "_" * (key in _NEEDED)
+        name = f"{function_name(key)}_" if key in _NEEDED else function_name(key)
         writer.names[expr("slot", key)] = name
         kind = "list[str]" if slot.many else "str"
         parameters.append(f"{name}: {kind}{'' if slot.required else ' | None = None'}")
-        writer.sure.update([expr("slot", key)] if slot.required else [])
+        if slot.required:
+            writer.sure.add(expr("slot", key))
     given_by = {"called": "earlier", "shows": "shown"}
     used = {given_by.get(part.op, part.op) for part in exprs_in(pipeline.steps)}
     for op, (wanted, kind, meaning) in _CONTEXT.items():
@@ -135,6 +163,7 @@ def _parameters(pipeline: Pipeline, writer: TermWriter) -> tuple[list[str], str]
 def _statements(
     pipeline: Pipeline, is_write: Callable[[str], bool], plain: frozenset[str], writer: TermWriter
 ) -> list[str]:
+    """Return the lines of the function's body."""
     unsure = frozenset(writer.unsure)
     if pipeline.request is None:
         reads = writer.names[expr("reads")] = writer.fresh("reads")
@@ -151,32 +180,35 @@ def _statements(
         lines.append(f"{plan} = []  # made at the end, when nothing is left to doubt")
     writes = [step for step in steps_in(pipeline.steps) if is_write(step.tool)]
     counters = {}
-    for step in () if plan and len(writes) == 1 else writes:
-        if step not in pipeline.steps:
+    is_counted_by_plan = plan and len(writes) == 1
+    for step in writes:
+        if not is_counted_by_plan and step not in pipeline.steps:
             counter = writer.fresh(f"{step.name}_calls")
             counters[step.name] = writer.names[expr("calls", step.name)] = counter
-    lines += [f"{' = '.join(counters.values())} = 0"] if counters else []
+    if counters:
+        lines.append(f"{' = '.join(counters.values())} = 0")
     body = Body(pipeline, is_write, plain, unsure, plan, counters)
     lines += body.scope(pipeline.steps, writer, None if plan else "return {}".format)
-    if plan and len(writes) == 1:
+    if is_counted_by_plan:
         lines += too_often(f"len({plan}) > {HEADROOM * writes[0].most_seen}", writes[0].tool)
     if plan:
         return [*lines, f"return [write() for write in {plan}]"]
     results = [expr("result", node.name) for node in pipeline.steps if isinstance(node, Step)]
     kept = [writer.names[ref] for ref in results if ref in writer.sure and ref in writer.names]
-    return (
-        lines if _returns(outline(pipeline.steps)) or not kept else [*lines, f"return {kept[-1]}"]
-    )
+    if kept and not _returns(outline(pipeline.steps)):
+        lines.append(f"return {kept[-1]}")
+    return lines
 
 
 def _returns(entries: Sequence[OutlineEntry]) -> bool:
+    """Return whether every path through these entries ends in a `return`."""
     if entries and isinstance(last := entries[-1], Branch):
         return _returns(last.then) and _returns(last.otherwise)
     return bool(entries)
 
 
 def _defers(pipeline: Pipeline, is_write: Callable[[str], bool]) -> bool:
-    """Whether a doubt can come after a write, and no step has to wait for that write."""
+    """Return whether a doubt can come after a write, and no step has to wait for that write."""
     writes = [step for step in steps_in(pipeline.steps) if is_write(step.tool)]
     needed = {p.name for p in exprs_in(pipeline.steps) if p.op in ("result", "error", "rounds")}
     loops = (node for node in nodes_in(pipeline.steps) if isinstance(node, Loop))
@@ -190,6 +222,7 @@ def _defers(pipeline: Pipeline, is_write: Callable[[str], bool]) -> bool:
 
 
 def _by_odds(step: Step, body: Body, writer: TermWriter) -> list[str]:
+    """Return the lines that make each call that a read's odds make likely."""
     assert step.odds
     odds, given = writer.fresh("odds"), writer.fresh("arguments")
     data = literal(step.odds.model_dump_json(exclude_defaults=True))
@@ -202,7 +235,7 @@ def _by_odds(step: Step, body: Body, writer: TermWriter) -> list[str]:
 
 
 def _ahead(nodes: Sequence[Step | Loop], body: Body, writer: TermWriter) -> list[str]:
-    """A pipeline that reads ahead skips whatever it doubts."""
+    """Return the lines of a pipeline that reads ahead, which skips whatever it doubts."""
     lines: list[str] = []
     for node in nodes:
         inner = writer.inside(node.when)
@@ -214,7 +247,7 @@ def _ahead(nodes: Sequence[Step | Loop], body: Body, writer: TermWriter) -> list
             block = [*checks, f"{writer.names[expr('reads')]}.append({read})"]
         else:
             item = expr("item", node.each)
-            terms = [term for one in nodes_in(node.steps) for term in one.terms]
+            terms = [term for child in nodes_in(node.steps) for term in child.terms]
             items = inner.items(node.of, item, terms)
             inner = inner.item(node.each)
             block = [f"for {inner.names[item]} in {items}:"]

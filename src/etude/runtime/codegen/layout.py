@@ -13,6 +13,7 @@ _SPLIT_BEFORE = (("for", "if", "else"), ("or",), ("and",), ("+",))
 
 
 def literal(value: object) -> str:
+    """Return a value as Python source, in double quotes where it can be."""
     if isinstance(value, float) and not math.isfinite(value):
         return f'float("{value}")'
     if isinstance(value, list | tuple):
@@ -23,6 +24,7 @@ def literal(value: object) -> str:
 
 
 def docstring(text: str) -> list[str]:
+    """Return the lines of a docstring that no text can break out of."""
     lines = [_escaped(line).replace('"""', r"\"\"\"") for line in text.strip().split("\n")]
     if len(lines) == 1 and not lines[0].endswith('"') and len(lines[0]) <= WIDTH - 10:
         return [f'"""{lines[0]}"""']
@@ -34,7 +36,7 @@ def indented(lines: list[str]) -> list[str]:
 
 
 def fitted(line: str, is_enclosed: bool = False) -> list[str]:
-    """One statement or header, broken inside its brackets for as long as it is too wide."""
+    """Return one statement or header, broken inside its brackets for as long as it is too wide."""
     code = line.lstrip(" ")
     margin = line[: len(line) - len(code)]
     if len(line) <= WIDTH or not (spans := _bracketed(code)):
@@ -58,7 +60,10 @@ def _escaped(text: str) -> str:
 
 
 def _tokens(code: str) -> Iterator[tuple[str, int, int]]:
-    """Each with its column and its depth in brackets. A bracket has the depth around it."""
+    """Yield each token with its column and its depth in brackets.
+
+    A bracket has the depth around it.
+    """
     depth = 0
     for token in tokenize.generate_tokens(io.StringIO(code).readline):
         kind = tokenize.tok_name[token.type]
@@ -69,12 +74,13 @@ def _tokens(code: str) -> Iterator[tuple[str, int, int]]:
 
 
 def _bracketed(code: str) -> list[tuple[int, int]]:
+    """Return the span inside each outermost pair of brackets."""
     marks = [at for text, at, depth in _tokens(code) if not depth and text and text in "()[]{}"]
     return [(start + 1, end) for start, end in zip(marks[::2], marks[1::2], strict=True)]
 
 
 def _pieces(code: str, at_commas: bool = True) -> list[str]:
-    """Cut at its loosest joints."""
+    """Return the code cut at its loosest joints."""
     outer = [(text, at) for text, at, depth in _tokens(code) if not depth]
     commas = [at + 1 for text, at in outer if text == "," and at_commas]
     joints = ([at for text, at in outer if text in words and at] for words in _SPLIT_BEFORE)

@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from etude.dsl.phrases import condition, phrase, spoken, subject_of
+from etude.dsl.phrases import condition, phrase, spoken
 from etude.dsl.terms import (
     PICKS,
     Expr,
     Term,
     expr,
-    field_name,
     free_items,
     is_op,
     negation,
@@ -21,13 +20,13 @@ from etude.dsl.terms import (
 )
 from etude.runtime.checks import HEADROOM
 from etude.runtime.codegen.layout import indented, literal
+from etude.runtime.codegen.naming import OUTCOMES, name_for
 from etude.runtime.codegen.terms import REFERENCES, Precedence, TermWriter
 from etude.skills.outline import Branch, OutlineEntry, outline
-from etude.skills.pipeline import Loop, Pipeline, Step, exprs_in, nodes_in, steps_in
+from etude.skills.pipeline import Loop, Pipeline, Step, exprs_in, nodes_in
 from etude.skills.program import CALL_TOOL
 
 _WORTH_A_NAME = (*PICKS, "each", "sorted", "flat", "tree", "if", "round", "lookup")
-_OUTCOMES = ("result", "error", "pages")
 
 REASON_WIDTH = 80
 
@@ -37,6 +36,8 @@ Keep = Callable[[str], str]
 
 @dataclass
 class Body:
+    """Writes the statements of one pipeline."""
+
     pipeline: Pipeline
     is_write: Callable[[str], bool]
     plain_tools: frozenset[str]
@@ -55,9 +56,9 @@ class Body:
     def scope(
         self, nodes: Sequence[Step | Loop], writer: TermWriter, keep: Keep | None
     ) -> list[str]:
-        """The function's body, or one round of a loop."""
+        """Return the lines of the function's body, or of one round of a loop."""
         own = [expr("rounds", n.each) for n in nodes if isinstance(n, Loop)]
-        own += [expr(op, n.name) for n in nodes if isinstance(n, Step) for op in _OUTCOMES]
+        own += [expr(op, n.name) for n in nodes if isinstance(n, Step) for op in OUTCOMES]
         unset = [writer.names[ref] for ref in own if ref in self.unsure and ref in writer.names]
         writer.sure.difference_update(own)
         lines = [f"{' = '.join(unset)} = None"] if unset else []
@@ -128,11 +129,11 @@ class Body:
     def _checks(
         self, first: Step, coming: Sequence[OutlineEntry], writer: TermWriter, checked: set[Term]
     ) -> Iterator[str]:
-        """Those of this write, and those of the later ones that can be made before it."""
+        """Yield the checks of this write, and those of later ones that can be made before it."""
         for step in coming:
             if not isinstance(step, Step) or not self.is_write(step.tool):
                 continue
-            due = [one for one in step.expects if step is first or _is_known(one, writer)]
+            due = [term for term in step.expects if step is first or _is_known(term, writer)]
             yield from self._expects(due, writer, checked)
             for path, seen in step.amounts.items():
                 name, _, rest = (path, "", "") if path in step.arguments else path.partition(".")
@@ -154,6 +155,7 @@ class Body:
     def _expects(
         self, terms: Sequence[Term], writer: TermWriter, checked: set[Term]
     ) -> Iterator[str]:
+        """Yield a check for each expectation not yet checked. Two bounds on a value become one."""
         for expected, following in pairwise([*terms, True]):
             if expected in checked:
                 continue
@@ -173,7 +175,8 @@ class Body:
                     yield from expecting(expected, writer)
 
     def _step(self, step: Step, writer: TermWriter, keep: Keep | None) -> list[str]:
-        result, error, pages = (expr(op, step.name) for op in _OUTCOMES)
+        """Return the lines that make a step's call, and keep what later steps need of it."""
+        result, error, pages = (expr(op, step.name) for op in OUTCOMES)
         lines = self._named(list(step.arguments.values()), writer)
         if self.plan and self.is_write(step.tool):
             given = ", ".join([*self._callee(step), *writer.arguments(step.arguments)])
@@ -197,6 +200,7 @@ class Body:
         return [*lines, *made, *([keep(kept)] if keep else [])]
 
     def _again(self, step: Step, writer: TermWriter) -> list[str]:
+        """Return the `while` loop that pages or polls, if the step has one."""
         if not (again := step.again) or self.is_write(step.tool):
             return []
         name, pages = (writer.names[expr(op, step.name)] for op in ("result", "pages"))
@@ -225,7 +229,7 @@ class Body:
     def _named(
         self, terms: Sequence[Term], writer: TermWriter, hint: str = "", uses: int = 1
     ) -> list[str]:
-        """Statements that give a name to what is chosen, or is used more than `uses` times."""
+        """Return statements that name what is chosen, or is used more than `uses` times."""
         lines = []
         for term in terms:
             if not isinstance(term, Expr) or term in writer.names:
@@ -236,13 +240,13 @@ class Body:
             inner_uses = max(uses, self.uses[term]) if gets_one else uses
             lines += self._named(_always_computed(term), writer, uses=inner_uses)
             if gets_one and not (code := writer.write(term)).isidentifier():
-                writer.names[term] = writer.fresh(hint or _name_for(term))
+                writer.names[term] = writer.fresh(hint or name_for(term))
                 lines.append(f"{writer.names[term]} = {code}")
         return lines
 
 
 def _expected_first(entries: Sequence[OutlineEntry]) -> list[Term]:
-    """What is checked before anything else, whichever way the branches go."""
+    """Return what is checked before anything else, whichever way the branches go."""
     match entries:
         case [Step(expects=expects), *_]:
             return list(expects)
@@ -252,13 +256,15 @@ def _expected_first(entries: Sequence[OutlineEntry]) -> list[Term]:
 
 
 def _spoken(writer: TermWriter) -> dict[Expr, str]:
+    """Return what a hand-back's reason calls each term that has a variable."""
     return {
-        term: f"the {'given ' * (term.op == 'slot')}{spoken(name)}"
+        term: f"the given {spoken(name)}" if term.op == "slot" else f"the {spoken(name)}"
         for term, name in writer.names.items()
     }
 
 
 def expecting(expected: Term, writer: TermWriter) -> list[str]:
+    """Return the lines that hand back unless a condition holds."""
     if isinstance(expected, Expr) and expected.op == "one_of" and expected.args[2] == expr("list"):
         value, seen = map(writer.write, expected.args[:2])
         return [writer.helper("check_among", value, seen)]
@@ -267,48 +273,23 @@ def expecting(expected: Term, writer: TermWriter) -> list[str]:
 
 
 def _handing_back(reason: str) -> str:
-    """A long reason is written as several literals, so that its line can be broken."""
+    """Return a `raise HandBack`.
+
+    A long reason is written as several literals, so that its line can be broken.
+    """
     pieces = textwrap.wrap(reason, REASON_WIDTH, drop_whitespace=False)
     return f"    raise HandBack({' + '.join(map(literal, pieces))})"
 
 
 def too_often(test: str, tool: str) -> list[str]:
+    """Return the lines that hand back if a test shows too many calls of a tool."""
     reason = f"{tool} would be called far more often than in any example"
     return [f"if {test}:", f"    raise HandBack({literal(reason)})"]
 
 
-def variables_of(pipeline: Pipeline, is_write: Callable[[str], bool], writer: TermWriter) -> None:
-    """Name each outcome that something uses."""
-    used = set(exprs_in(pipeline.steps))
-    for loop in (node for node in nodes_in(pipeline.steps) if isinstance(node, Loop)):
-        if (rounds := expr("rounds", loop.each)) in used:
-            writer.names[rounds] = writer.fresh(f"{loop.each}_rounds")
-            used |= {expr("rounds", n.each) for n in loop.steps if isinstance(n, Loop)}
-            used |= {expr("result", n.name) for n in loop.steps if isinstance(n, Step)}
-    items = {str(p.args[1]) for p in used if p.op in (*PICKS, "each", "sorted")}
-    items |= {node.each for node in nodes_in(pipeline.steps) if isinstance(node, Loop)}
-    for step in steps_in(pipeline.steps):
-        result, error, pages = (expr(op, step.name) for op in _OUTCOMES)
-        if not (used & {result, pages} or step.again or step.errors):
-            continue
-        subject = "_".join(subject_of(step.tool).split()) or "found"
-        subject = f"{subject}_result" if is_write(step.tool) else subject
-        is_free = writer.fresh(subject, items) == subject
-        name = writer.fresh(subject if is_free else f"{subject}_details", items)
-        writer.names[result] = name
-        if step.again or pages in used:
-            writer.names[pages] = writer.fresh("pages")
-        if step.errors:
-            writer.names[error] = writer.fresh(f"{name}_error")
-
-
 def _round(loop: Loop, writer: TermWriter) -> str:
-    parts = {loop.each: expr("item", loop.each)}
-    for node in loop.steps:
-        if isinstance(node, Loop):
-            parts[node.each] = expr("rounds", node.each)
-        else:
-            parts[node.name] = expr("pages" if node.again else "result", node.name)
+    """Return the dict that keeps one round of a loop for the steps after it."""
+    parts = loop.round_parts
     found = ", ".join(f"{literal(key)}: {writer.maybe(ref)}" for key, ref in parts.items())
     if writer.sure.issuperset(parts.values()):
         return f"{{{found}}}"
@@ -316,6 +297,7 @@ def _round(loop: Loop, writer: TermWriter) -> str:
 
 
 def _always_computed(term: Expr) -> Sequence[Term]:
+    """Return the arguments that are evaluated whatever the others give."""
     if term.op == "present":
         return ()
     is_lazy = term.op in ("if", "and", "or", "each", "sorted", *PICKS)
@@ -323,20 +305,6 @@ def _always_computed(term: Expr) -> Sequence[Term]:
 
 
 def _is_known(term: Term, writer: TermWriter) -> bool:
+    """Return whether everything that a term refers to is sure to have a value here."""
     references = {part for part in walk(term) if part.op in REFERENCES and part.op != "item"}
     return references | free_items(term) <= writer.sure
-
-
-def _name_for(term: Expr) -> str:
-    if term.op in PICKS:
-        label = field_name(term.args[0]) if is_op(term.args[0], "find") else ""
-        noun = str(term.args[1]).strip("_")
-        return label if len(label) > 2 and label.isidentifier() else f"chosen_{noun or 'value'}"
-    if term.op in ("each", "sorted", "flat", "tree"):
-        return "items"
-    if term.op == "round":
-        return "amount"
-    named = (
-        field_name(part) for part in term.args[term.op == "if" :] if is_op(part, "get", "slot")
-    )
-    return next(filter(None, named), "value")

@@ -49,11 +49,12 @@ class TermWriter(Variables):
     """Writes the terms at one place in a program."""
 
     def write(self, term: Term, at_least: Precedence = Precedence.CHOICE) -> str:
+        """Return a term as Python, in parentheses if it binds less tightly than `at_least`."""
         text, binding = self._code(term)
         return text if binding >= at_least else f"({text})"
 
     def maybe(self, term: Term) -> str:
-        """Where None does no harm: it is tested for, or fails by itself."""
+        """Return a term as Python that may give None, where that is tested for or fails anyway."""
         if not (isinstance(term, Expr) and term.op in REFERENCES):
             return self.write(term, Precedence.ATOM)
         if term not in self.sure:
@@ -61,6 +62,7 @@ class TermWriter(Variables):
         return self.names.get(term, "None")
 
     def arguments(self, terms: Mapping[str, Term]) -> list[str]:
+        """Return keyword arguments, with `**` for one that may be left out or has no plain name."""
         return [
             f"{name}={self.write(term)}"
             if name == function_name(name) and not _may_omit(term)
@@ -69,7 +71,7 @@ class TermWriter(Variables):
         ]
 
     def entry(self, key: Term, term: Term, at_least: Precedence = Precedence.CHOICE) -> str:
-        """A dict of one entry, or of none if the value is left out."""
+        """Return a dict of one entry, or of none if the value is left out."""
         match term:
             case Expr("omit"):
                 return "{}"
@@ -82,7 +84,10 @@ class TermWriter(Variables):
         return f"{{{self._as_text(key)}: {self.write(term)}}}"
 
     def items(self, term: Term, item: Expr, uses: Iterable[Term]) -> str:
-        """Python would also loop over a text or a dict, unless reading an item's field fails."""
+        """Return the list to loop over, with a check that it is one where that is needed.
+
+        Python would also loop over a text or a dict, unless reading an item's field fails.
+        """
         reads_a_field = any(
             part.op == "get" and part.args[0] == item and isinstance(part.args[1], str)
             for use in uses
@@ -91,6 +96,7 @@ class TermWriter(Variables):
         return self.write(term, Precedence.OR) if reads_a_field else self._as_list(term)
 
     def _code(self, term: Term) -> Code:
+        """Return a term as Python, with how tightly it binds."""
         if not isinstance(term, Expr):
             is_negative = isinstance(term, int | float) and term < 0
             return literal(term), Precedence.PRODUCT if is_negative else Precedence.ATOM
@@ -104,13 +110,13 @@ class TermWriter(Variables):
         return (written, Precedence.ATOM) if isinstance(written, str) else written
 
     def _imported(self, term: Expr) -> str:
-        """Where there are three or more, the constants are named."""
+        """Return a call to the operator in `sandbox`. Three or more arguments are given names."""
         names = inspect.signature(FUNCTIONS[term.op]).parameters.values()
         labels = [f"{p.name}=" for p in names if p.kind is p.POSITIONAL_OR_KEYWORD]
         if len(term.args) < 3 or len(labels) < len(term.args):
             return self.helper(term.op, *map(self.write, term.args))
         given = zip(["", *labels[1:]], term.args, strict=False)
-        return self.helper(term.op, *(label + self.write(one) for label, one in given))
+        return self.helper(term.op, *(label + self.write(arg) for label, arg in given))
 
     def _as_list(self, term: Term) -> str:
         if is_op(term, *_LISTS, "said", "earlier") or term in self.lists:
@@ -165,8 +171,10 @@ class TermWriter(Variables):
         collection, _, first, second = term.args
         key, wanted = (first, True) if term.op == "sorted" else (second, first)
         given = [self.write(collection), f"key=lambda {name}: {inner.write(key)}"]
-        given += [] if wanted is True else [f"where=lambda {name}: {inner.write(wanted)}"]
-        given += ["reverse=True"] if term.op == "sorted" and second is True else []
+        if wanted is not True:
+            given.append(f"where=lambda {name}: {inner.write(wanted)}")
+        if term.op == "sorted" and second is True:
+            given.append("reverse=True")
         return self.helper("ordered" if term.op == "sorted" else term.op, *given)
 
     def _object(self, term: Expr) -> str:
@@ -316,9 +324,5 @@ IDIOMS: dict[str, Callable[[TermWriter, Expr], Code | str]] = {
     "agree": lambda w, term: w.helper("agreed", *map(w.write, term.args)),
     "omit": lambda w, term: w.helper("unknown", '"a value is left out where one is needed"'),
     **dict.fromkeys(("open", "composed"), lambda w, term: w.helper("unknown", literal(term.name))),
-    "shows": lambda w, term: (
-        f"{literal(term.name)} in {w.names[expr('shows')]}",
-        Precedence.COMPARISON,
-    ),
     **dict.fromkeys(("earlier", "called", "just_after", "shows"), TermWriter._conversation),
 }

@@ -10,7 +10,7 @@ from etude.skills.program import function_name, is_plain_name
 
 @dataclass(frozen=True)
 class Variables:
-    """As they are at one place in the program."""
+    """The variables as they are at one place in the program."""
 
     names: dict[Expr, str]
     """The variable that holds each reference, and each term that was computed before."""
@@ -23,7 +23,7 @@ class Variables:
     """The references that were used where they may have no value."""
 
     def inside(self, test: Term = True) -> Self:
-        """For a nested block, in which a test is known to hold."""
+        """Return the variables of a nested block, in which a test is known to hold."""
         sure = set(self.sure)
         for part in conjuncts(test):
             match part:
@@ -35,13 +35,14 @@ class Variables:
         return replace(self, names=dict(self.names), sure=sure)
 
     def fresh(self, wanted: str, also: Iterable[str] = ()) -> str:
+        """Return the wanted name, with a number after it if it is taken or is among `also`."""
         base = function_name(wanted.strip("_") or "value")
         used = {*self.taken, *self.names.values(), *also}
         choices = (base, *(f"{base}_{n}" for n in range(2, len(used) + 3)))
         return next(name for name in choices if name not in used and is_plain_name(name))
 
     def item(self, name: Term) -> Self:
-        """For the inside of a loop or a comprehension."""
+        """Return the variables inside a loop or a comprehension over an item of this name."""
         item, inner = expr("item", name), self.inside()
         # What was computed for an outer item of this name does not hold for this one.
         for known in [known for known in inner.names if item in walk(known)]:
@@ -52,6 +53,9 @@ class Variables:
         return inner
 
     def helper(self, name: str, *arguments: str) -> str:
-        is_hidden = name in self.names.values()  # by a parameter, which keeps its slot's name
-        self.imports.add(f"{name} as {name}_" if is_hidden else name)
-        return f"{name}{'_' * is_hidden}({', '.join(arguments)})"
+        """Return a call to a function of the module `sandbox`, and note that it is imported."""
+        if name in self.names.values():  # hidden by a parameter, which keeps its slot's name
+            self.imports.add(f"{name} as {name}_")
+            return f"{name}_({', '.join(arguments)})"
+        self.imports.add(name)
+        return f"{name}({', '.join(arguments)})"

@@ -16,11 +16,11 @@ from etude.dsl.functions import (
     as_list,
     as_number,
     as_text,
-    get,
     same,
     show,
 )
-from etude.dsl.operators import FUNCTIONS
+from etude.dsl.operators import ABOUT_FIRST_ARGUMENT, FUNCTIONS
+from etude.dsl.structures import get
 from etude.dsl.terms import expr
 from etude.episodes.openai_chat import turns_from
 from etude.runtime.candidates import likely_calls
@@ -64,7 +64,7 @@ def _sandbox_greatest(items, key, where=lambda item: True):
     return _sandbox_least(items, key, where, True)
 
 def _sandbox_ordered(items, key, reverse=False):
-    return [one for rank in _sandbox_ranks(items, key, lambda item: True, reverse) for one in rank]
+    return [item for rank in _sandbox_ranks(items, key, lambda _: True, reverse) for item in rank]
 
 def _sandbox_expected(error, kinds):
     kind = _sandbox_error_kind(str(error))
@@ -83,6 +83,7 @@ def _sandbox_retrying(read, times, on):
 
 
 def _has(data: Value, *path: Value) -> bool:
+    """Return whether there is a value at this path, and it is not empty."""
     try:
         for key in path:
             data = get(data, key)
@@ -104,6 +105,7 @@ def _rank(value: Value) -> Value:
 
 
 def _only(items: Value) -> Value:
+    """Return the one distinct item of a list. None, or a tie, is a doubt."""
     if not as_list(items):
         raise Missing("nothing fits")
     if other := [item for item in items if not same(item, items[0])]:
@@ -112,13 +114,14 @@ def _only(items: Value) -> Value:
 
 
 def _agreed(first: Value, *others: Value) -> Value:
+    """Return the value that all the explanations give. If they differ, that is a doubt."""
     if other := [value for value in others if not same(first, value)]:
         raise Unsure(f"the examples do not say whether to take {show(first)} or {show(other[0])}")
     return first
 
 
 def _check_among(value: Value, seen: list[Value]) -> None:
-    _about(FUNCTIONS["one_of"], value, seen, [])
+    _with_subject(FUNCTIONS["one_of"], value, seen, [])
 
 
 def _check_amount(value: Value, largest: float, signs: list[int], at: str = "") -> None:
@@ -135,8 +138,10 @@ def _find(text: Value, form: str, **given: Value) -> Value:
     return FUNCTIONS["find"](text, form, **blank | given)
 
 
-def _about(function: Callable[..., Value], value: Value, *more: Value, **named: Value) -> Value:
-    """These give a reason that lacks its subject, such as "is 7, and the examples…"."""
+def _with_subject(
+    function: Callable[..., Value], value: Value, *more: Value, **named: Value
+) -> Value:
+    """Return what a function gives, adding the subject that a doubt such as "is 7" lacks."""
     try:
         return function(value, *more, **named)
     except Missing:
@@ -146,6 +151,7 @@ def _about(function: Callable[..., Value], value: Value, *more: Value, **named: 
 
 
 def _likely_arguments(tool: str, odds: Value, messages: Value, writes: Value) -> list[Value]:
+    """Return the arguments of each call that a read's odds make likely after these messages."""
     turns = turns_from(messages)
     reads = {call.name for turn in turns for call in turn.calls}.difference(as_list(writes))
     point = DecisionPoint(turns, Policy(tuple(map(glob.escape, reads))), clock())
@@ -157,7 +163,7 @@ _WRITTEN_IN_PYTHON = ("list", "object", "not", "omit", "open", "composed", "sum"
 
 OUTSIDE: dict[str, Callable[..., Value]] = {
     **{name: function for name, function in FUNCTIONS.items() if name not in _WRITTEN_IN_PYTHON},
-    **{name: partial(_about, FUNCTIONS[name]) for name in ("one_of", "above", "says", "lookup")},
+    **{name: partial(_with_subject, FUNCTIONS[name]) for name in ABOUT_FIRST_ARGUMENT},
     "find": _find,
     "unknown": FUNCTIONS["open"],
     "as_list": as_list,

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
+from etude.runtime.causes import Cause
 from etude.runtime.sandbox.loader import ENTERED, PRELUDE, TOO_DEEP, Loaded, loaded
 from etude.settings import Limits
 from etude.skills.program import Program
@@ -18,7 +19,9 @@ if TYPE_CHECKING:
 MAX_WORKERS = 256
 """A worker is held while a tool runs, so there must be one for each run in progress."""
 
-BYTES_AN_ITEM = 64
+MAX_MESSAGE = 500  # characters
+MEGABYTE = 2**20
+BYTES_PER_ITEM = 64
 
 _FORBIDDEN = {
     "import": "imports {}, which the sandbox does not have",
@@ -31,12 +34,16 @@ _FORBIDDEN = {
 class Stopped(Exception):
     """The run is over, and the program is not told, so it cannot go on. The message says why."""
 
+    def __init__(self, message: str, cause: Cause = Cause.UNSURE) -> None:
+        super().__init__(message)
+        self.cause = cause
+
 
 class Crashed(Stopped):
     """The program raised an error that it did not catch, or passed a limit."""
 
     def __init__(self, message: str, is_bug: bool = True) -> None:
-        super().__init__(message)
+        super().__init__(message, Cause.PROGRAM_FAILED)
         self.is_bug = is_bug
 
 
@@ -50,7 +57,7 @@ class SandboxCall:
 
 
 @dataclass
-class Clock:
+class Stopwatch:
     """The time that one run has taken, apart from its tools'."""
 
     limits: Limits
@@ -65,10 +72,11 @@ class Clock:
 
     def check(self) -> None:
         if self.spent > self.limits.seconds:
-            raise Crashed(passed("seconds", self.limits))
+            raise Crashed(limit_message("seconds", self.limits))
 
 
-def passed(limit: str, limits: Limits) -> str:
+def limit_message(limit: str, limits: Limits) -> str:
+    """Return the reason for a run that passed a limit, naming the setting."""
     what = {
         "seconds": f"time limit of {limits.seconds:g} s",
         "megabytes": f"memory limit of {limits.megabytes} MB",
@@ -80,7 +88,7 @@ def passed(limit: str, limits: Limits) -> str:
 
 @cache
 def pool(process: int) -> "Monty":
-    """By process id, since workers cannot be shared with a fork."""
+    """Return the pool of workers for a process id. A fork cannot share its parent's."""
     from pydantic_monty import Monty
 
     workers = Monty(max_processes=MAX_WORKERS).__enter__()
@@ -89,7 +97,7 @@ def pool(process: int) -> "Monty":
 
 
 def execute(
-    main: str, arguments: Mapping[str, Any], programs: Mapping[str, Program], clock: Clock
+    main: str, arguments: Mapping[str, Any], programs: Mapping[str, Program], stopwatch: Stopwatch
 ) -> Generator[SandboxCall, Any, tuple[Any, list[str]]]:
     """Call one of the programs, for its result and the names of those that were entered.
 
@@ -98,11 +106,11 @@ def execute(
     """
     from pydantic_monty import MontyError
 
-    limits = clock.limits
+    limits = stopwatch.limits
     checkout = pool(os.getpid()).checkout(
         limits={
             "max_feed_duration_secs": limits.seconds,
-            "max_memory": limits.megabytes * 2**20,
+            "max_memory": limits.megabytes * MEGABYTE,
             "max_recursion_depth": limits.depth,
             "max_suspensions": 2**31,
         },
@@ -110,11 +118,11 @@ def execute(
         assert_message_annotations=False,
     )
     with checkout as session:
-        worker = _Worker(session, clock, [loaded(p, name) for name, p in programs.items()])
+        worker = _Worker(session, stopwatch, [loaded(p, name) for name, p in programs.items()])
         try:
             yield from worker.feed(PRELUDE)
-            for one in worker.files:
-                yield from worker.feed(one.code)
+            for file in worker.files:
+                yield from worker.feed(file.code)
             loads = "".join(f"{name} = _load_{name}()\n" for name in programs)
             call = f"{loads}{main}(**_given), list({ENTERED})"
             result, entered = yield from worker.feed(call, _given=dict(arguments))
@@ -126,75 +134,88 @@ def execute(
 @dataclass
 class _Worker:
     session: "MontySession"
-    clock: Clock
+    stopwatch: Stopwatch
     files: list[Loaded] = field(default_factory=list)
     last_error: str | None = None
     """The message of the latest error that a request was answered with."""
 
     def feed(self, code: str, **inputs: Any) -> Generator[SandboxCall, Any, Any]:
+        """Run code, yielding each call that leaves the sandbox, and return its value."""
         from pydantic_monty import FunctionSnapshot, MontyComplete, NameLookupSnapshot
 
-        go: Callable[[], SyncSnapshot]
-        go = partial(self.session.feed_start, code, inputs=inputs, print_callback=lambda *_: None)
-        while not isinstance(paused := self.clock.timed(go), MontyComplete):
-            self.clock.check()
+        resume: Callable[[], SyncSnapshot]
+        resume = partial(
+            self.session.feed_start, code, inputs=inputs, print_callback=lambda *_: None
+        )
+        while not isinstance(paused := self.stopwatch.timed(resume), MontyComplete):
+            self.stopwatch.check()
             if isinstance(paused, NameLookupSnapshot):
-                go = partial(paused.resume, value=_named(paused.variable_name))
+                resume = partial(paused.resume, value=_named(paused.variable_name))
                 continue
             if not isinstance(paused, FunctionSnapshot):
                 raise Crashed("it awaits something. Call tools as plain functions")
             if paused.is_os_function:
                 raise Crashed(_forbidden(paused.function_name, paused.args))
             if paused.function_name == TOO_DEEP:
-                raise Crashed(passed("depth", self.clock.limits))
+                raise Crashed(limit_message("depth", self.stopwatch.limits))
             positional, named = self._bounded((paused.args, paused.kwargs))
             answer = yield SandboxCall(paused.function_name, positional, named)
-            is_error = isinstance(answer, Exception)
-            self.last_error = str(answer) if is_error else self.last_error
-            result: ExternalResult = {"exception": answer} if is_error else {"return_value": answer}
-            go = partial(paused.resume, result)
+            result: ExternalResult
+            if isinstance(answer, Exception):
+                self.last_error = str(answer)
+                result = {"exception": answer}
+            else:
+                result = {"return_value": answer}
+            resume = partial(paused.resume, result)
         return self._bounded(paused.output)
 
     def _bounded(self, value: Any) -> Any:
-        """A list that holds another many times over is small in the sandbox, and not as JSON."""
-        room, pending = self.clock.limits.megabytes * 2**20, [value]
+        """Return the value, or raise `Crashed` if it would pass the memory limit as JSON.
+
+        A list that holds another many times over is small in the sandbox, and not as JSON.
+        """
+        room, pending = self.stopwatch.limits.megabytes * MEGABYTE, [value]
         while pending:
-            one = pending.pop()
-            if isinstance(one, dict | list | tuple | set | frozenset):
-                room -= BYTES_AN_ITEM * len(one)
-                pending += [*one, *one.values()] if isinstance(one, dict) else one
-            elif isinstance(one, str | bytes):
-                room -= len(one)
+            part = pending.pop()
+            if isinstance(part, dict | list | tuple | set | frozenset):
+                room -= BYTES_PER_ITEM * len(part)
+                pending += [*part, *part.values()] if isinstance(part, dict) else part
+            elif isinstance(part, str | bytes):
+                room -= len(part)
             if room < 0:
-                raise Crashed(passed("megabytes", self.clock.limits))
+                raise Crashed(limit_message("megabytes", self.stopwatch.limits))
         return value
 
     def explain(self, error: "MontyError") -> Stopped:
+        """Return the sandbox's error as Etude's, with the line of the source that raised it."""
         from pydantic_monty import MontyCrashedError, MontyRuntimeError, MontySyntaxError
 
-        cause, limits = error.exception(), self.clock.limits
+        raised, limits = error.exception(), self.stopwatch.limits
         timed_out = isinstance(error, MontyCrashedError) and error.timed_out
-        if timed_out or (isinstance(cause, TimeoutError) and "time limit" in str(cause)):
-            return Crashed(passed("seconds", limits))
-        if isinstance(cause, MemoryError | RecursionError):
-            return Crashed(
-                passed("megabytes" if isinstance(cause, MemoryError) else "depth", limits)
-            )
+        if timed_out or (isinstance(raised, TimeoutError) and "time limit" in str(raised)):
+            return Crashed(limit_message("seconds", limits))
+        if isinstance(raised, MemoryError):
+            return Crashed(limit_message("megabytes", limits))
+        if isinstance(raised, RecursionError):
+            return Crashed(limit_message("depth", limits))
         place, was_meant = "", False
         if isinstance(error, MontyRuntimeError | MontySyntaxError):
-            feeds = {f"<python-input-{n}>": one for n, one in enumerate(self.files, 1)}
+            feeds = {f"<python-input-{n}>": file for n, file in enumerate(self.files, 1)}
             for frame in error.traceback():
-                if (one := feeds.get(frame.filename)) and frame.line in one.lines:
-                    place = f" (line {one.lines[frame.line]} of {one.name})"
-                    was_meant = frame.line in one.raises
-        if str(cause) == self.last_error and not isinstance(cause, RuntimeError):
-            return Stopped(f"{cause}{place}")  # a doubt, from the module `sandbox`
-        is_bug = not (was_meant or str(cause) == self.last_error)
-        return Crashed(f"{str(error)[:500].rstrip('.')}{place}", is_bug)
+                if (file := feeds.get(frame.filename)) and frame.line in file.lines:
+                    place = f" (line {file.lines[frame.line]} of {file.name})"
+                    was_meant = frame.line in file.raises
+        if str(raised) == self.last_error and not isinstance(raised, RuntimeError):
+            return Stopped(f"{raised}{place}")  # a doubt, from the module `sandbox`
+        is_bug = not (was_meant or str(raised) == self.last_error)
+        return Crashed(f"{str(error)[:MAX_MESSAGE].rstrip('.')}{place}", is_bug)
 
 
 def _named(name: str) -> Callable[..., None]:
-    """What a program holds when it takes a tool as a value. Calling it is a request by name."""
+    """Return what a program holds when it takes a tool as a value.
+
+    Calling it is a request by name.
+    """
 
     def function() -> None: ...
 

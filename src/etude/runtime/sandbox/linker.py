@@ -26,11 +26,11 @@ class Catalogue:
                 self._answering[name].append(skill)
 
     def answering(self, name: str) -> list[Skill]:
-        """The skill of this name and the implementations of this method, in every scope."""
+        """Return the skill of this name and the implementations of this method, in every scope."""
         return self._answering.get(function_name(name), [])
 
     def resolve(self, name: str, scope: Scope) -> Skill | None:
-        """The one with the narrowest scope that applies. Raises EtudeError for a tie."""
+        """Return the skill with the narrowest scope that applies. Raise `EtudeError` for a tie."""
         fitting = [skill for skill in self.answering(name) if applies(skill.scope, scope)]
         labels = max((len(skill.scope) for skill in fitting), default=0)
         best = [skill for skill in fitting if len(skill.scope) == labels]
@@ -55,20 +55,23 @@ class Linked:
 
 
 def link(skill: Skill, catalogue: Catalogue, scope: Scope, tools: Collection[str]) -> Linked:
-    """A learned skill never takes a tool's name, or learning would change what programs mean."""
+    """Return a skill with all that it may call, by breadth-first search. A cycle is an error.
+
+    A learned skill never takes a tool's name, or learning would change what programs mean.
+    """
     linked, wanted, pending = Linked(skill), [], [skill]
     order = TopologicalSorter[str]()
-    for one in pending:
-        if one.form == "pipeline":
-            wanted += pipeline_of(one).tools
+    for caller in pending:
+        if caller.form == "pipeline":
+            wanted += pipeline_of(caller).tools
             continue
-        wanted += program_of(one).named_tools
-        for name in program_of(one).callees:
+        wanted += program_of(caller).named_tools
+        for name in program_of(caller).callees:
             callee = catalogue.resolve(name, scope)
             if callee is None or (name in tools and callee.author != PERSON):
                 wanted.append(name)
                 continue
-            order.add(callee.name, one.name)
+            order.add(callee.name, caller.name)
             if name not in linked.skills:
                 linked.skills[name] = callee
                 pending.append(callee)

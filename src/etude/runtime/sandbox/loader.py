@@ -32,7 +32,7 @@ class Loaded:
 
 @lru_cache(maxsize=512)
 def loaded(program: Program, called: str) -> Loaded:
-    """Code that defines `_load_CALLED()`. That runs the file in a scope of its own."""
+    """Return code that defines `_load_CALLED()`, which runs the file in a scope of its own."""
     body = _Enclosed().visit(module_in(program.source)).body
     for node in body:
         if isinstance(node, ast.FunctionDef) and node.name == program.name:
@@ -52,13 +52,15 @@ def _statements(tree: ast.AST) -> list[ast.stmt]:
 
 
 class _Enclosed(ast.NodeTransformer):
+    """Rewrites a module's statements so that they can be the body of a function."""
+
     def visit_Global(self, node: ast.Global) -> ast.stmt:
         return ast.copy_location(ast.Nonlocal(node.names), node)
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.stmt:
         if node.module == MODULE:
-            names = ast.Tuple([ast.Name(one.asname or one.name) for one in node.names])
-            values = ast.Tuple([ast.Name(PREFIX + one.name) for one in node.names])
+            names = ast.Tuple([ast.Name(alias.asname or alias.name) for alias in node.names])
+            values = ast.Tuple([ast.Name(PREFIX + alias.name) for alias in node.names])
             return ast.copy_location(ast.Assign([names], values), node)
         return ast.copy_location(ast.Pass(), node) if node.module == "__future__" else node
 
@@ -76,7 +78,10 @@ class _Enclosed(ast.NodeTransformer):
 
 
 def _within_depth(block: list[ast.stmt]) -> list[ast.stmt]:
-    """Of the sandbox's limits, only that on depth can be caught. So Etude catches it first."""
+    """Return the block inside a `try` that ends the run if recursion goes too deep.
+
+    Of the sandbox's limits, only that on depth can be caught. So Etude catches it first.
+    """
     if not block:
         return block
     stop = ast.Expr(ast.Call(ast.Name(TOO_DEEP), [], []))

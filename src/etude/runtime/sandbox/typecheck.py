@@ -26,7 +26,7 @@ _PLAIN_TYPE = re.compile(r"(?:str|int|float|bool|list|dict|None|Any|[\[\],| ])+"
 
 
 def type_errors(program: Program, stubs: Iterable[str]) -> list[str]:
-    """Each as `line 3: what is wrong`. A callee that has no stub is an error too."""
+    """Return each error as `line 3: what is wrong`. A callee that has no stub is an error too."""
     return list(_errors_in(program, "\n".join(stubs)))
 
 
@@ -50,18 +50,22 @@ def _errors_in(program: Program, stubs: str) -> list[str]:
 
 
 def stub(name: str, parameters: Iterable[Parameter], takes_more: bool = False) -> str:
-    """Types other than JSON's become `Any`, as does the result, whose shape a stub cannot know."""
+    """Return a function's signature for the type checker.
+
+    Types other than JSON's become `Any`, as does the result, whose shape a stub cannot know.
+    """
     written, is_optional = [], False
-    for one in parameters:
-        if not one.name.isidentifier() or keyword.iskeyword(one.name):
+    for parameter in parameters:
+        if not parameter.name.isidentifier() or keyword.iskeyword(parameter.name):
             takes_more = True
             continue
-        if is_optional and one.default is None and "*" not in written:
+        if is_optional and parameter.default is None and "*" not in written:
             written.append("*")
-        is_optional |= one.default is not None
-        kind = one.annotation if _PLAIN_TYPE.fullmatch(one.annotation or "") else "Any"
-        written.append(f"{one.name}: {kind}{'' if one.default is None else ' = ...'}")
-    written += ["**more: Any"] if takes_more else []
+        is_optional |= parameter.default is not None
+        kind = parameter.annotation if _PLAIN_TYPE.fullmatch(parameter.annotation or "") else "Any"
+        written.append(f"{parameter.name}: {kind}{'' if parameter.default is None else ' = ...'}")
+    if takes_more:
+        written.append("**more: Any")
     return f"def {function_name(name)}({', '.join(written)}) -> Any: ..."
 
 
@@ -79,7 +83,10 @@ def tool_stub(name: str, tool: Tool) -> str:
 
 
 def skill_stub(name: str, skill: Skill) -> str:
-    """`name` is what it is called by: its own, or that of the method which it implements."""
+    """Return a skill's stub.
+
+    `name` is what it is called by: its own, or that of the method which it implements.
+    """
     if skill.form == "program":
         return stub(name, program_of(skill).parameters)
     request = pipeline_of(skill).request
@@ -92,11 +99,14 @@ def _written(annotation: object) -> str:
 
 
 def _without_imports(program: Program) -> str:
-    """The checker knows no module `sandbox`, and wants `__future__` on the first line."""
+    """Return the source without two imports, and with its lines where they were.
+
+    The checker knows no module `sandbox`, and wants `__future__` on the first line.
+    """
     lines = program.source.split("\n")
     for node in program.tree.body:
         if isinstance(node, ast.ImportFrom) and node.module in (MODULE, "__future__"):
-            names = [one.asname or one.name for one in node.names if one.name in NAMES]
+            names = [alias.asname or alias.name for alias in node.names if alias.name in NAMES]
             first, last = node.lineno - 1, node.end_lineno or node.lineno
             lines[first:last] = [""] * (last - first)
             lines[first] = "; ".join(f"{name} = etude_anything" for name in names)

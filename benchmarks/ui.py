@@ -22,14 +22,14 @@ from sqlalchemy import insert, select
 
 from etude.browser.chromium import FLAGS, find_chromium
 from etude.labs.experiments.run_log import RunLog, TrialEntry
+from etude.lifecycle.outcomes import add_episodes
 from etude.skills.skill import skill_markdown
 from etude.store import schema
-from etude.store.episode_writes import add_episodes
 from etude.store.episodes import load_episodes
 from etude.store.evaluations import StoredEvaluation, add_evaluation
 from etude.store.skills import find_skill
 from etude.store.versions import Head, add_version, create_skill, set_mark
-from etude.store.working_copy import sync
+from etude.workdir.working_copy import sync
 from examples.screenshot import busy_shop
 from examples.stock import NAMES, PRODUCTS, STREETS
 

@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from etude.location import DATABASE, is_url, server_of
 from etude.settings import FILE_NAME, settings_text
 from etude.store.database import LOCK_WAIT_SECONDS, Store
-from etude.store.location import DATABASE, is_url, server_of
 
 # Many servers sort text as English does, and Etude's results must not depend on that.
 ENGLISH = "TEMPLATE template0 ENCODING 'UTF8' LOCALE_PROVIDER icu ICU_LOCALE 'en'"

@@ -9,7 +9,7 @@ from skill_samples import draft, learn, markdown, write_folder
 import etude
 from etude.episodes.episode import Call, Episode, Goal, Turn
 from etude.lifecycle.admission import propose
-from etude.store.episode_writes import add_episodes
+from etude.lifecycle.outcomes import add_episodes
 from etude.store.skills import find_skill
 from etude.store.versions import set_sources
 

@@ -3,7 +3,7 @@
 from etude.lifecycle.admission import submit
 from etude.skills.skill import Draft, Evidence, Skill, skill_markdown
 from etude.store.skills import find_skill, revision
-from etude.store.working_copy import sync
+from etude.workdir.working_copy import sync
 
 
 def markdown(name, body="Do it well."):

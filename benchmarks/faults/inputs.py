@@ -21,8 +21,8 @@ from etude.episodes.atif_export import atif_from
 from etude.episodes.episode import Episode
 from etude.episodes.openai_chat import messages_from
 from etude.episodes.values import Malformed
+from etude.lifecycle.outcomes import add_episodes
 from etude.serve.proxy import relay
-from etude.store.episode_writes import add_episodes
 from etude.store.episodes import load_episodes, stored_id
 from examples.teacher import KINDS
 

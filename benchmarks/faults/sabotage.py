@@ -14,9 +14,10 @@ from sqlalchemy import Engine, event
 from etude import EtudeError, library
 from etude.episodes import messages
 from etude.skills.folder import Contents
-from etude.store import backend, export, working_copy
+from etude.store import backend
 from etude.store.database import Store
 from etude.store.journal import Journal
+from etude.workdir import export, working_copy
 
 
 def late_journal() -> None:

@@ -5,7 +5,7 @@ import time
 import etude
 from benchmarks.speed import Figure, corpus, median_ms, peak_mb, timed
 from etude.lifecycle.approval import approve, retire
-from etude.store.working_copy import sync
+from etude.workdir.working_copy import sync
 
 QUERY = "merge two PDFs"
 

@@ -14,8 +14,8 @@ import etude
 from benchmarks.speed import Figure, peak_mb, say, timed
 from benchmarks.speed.learning import READ_ONLY, logs_of
 from etude.learn.sample import samples_of
+from etude.lifecycle.outcomes import add_episodes
 from etude.store.database import Store
-from etude.store.episode_writes import add_episodes
 from etude.store.schema import episodes
 from tests.engines import execute, new_database
 

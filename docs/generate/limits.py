@@ -92,7 +92,7 @@ One call of `skill_view`; of `skill_manage` | {agent.skill_files.PAGE} character
 Tasks in a paired test or an environment | {tools.environment.MAX_TASKS} | They are refused
 Paired tests kept for one version | {store.evaluations.MAX_KEPT} | The oldest goes
 Uses that wait while another program writes | {store.notes.MAX_WAITING} | The rest go unrecorded
-A note of feedback | {store.feedback.MAX_NOTE} characters | It is refused
+A note of feedback | {lifecycle.feedback.MAX_NOTE} characters | It is refused
 
 [The review page](evidence.md#the-review-page)
 A request | {serve.review.app.MAX_BODY:size} | 413
@@ -100,7 +100,7 @@ A file to show or edit | {lifecycle.edits.MAX_TEXT_BYTES:size} | Use `skills/`
 Markdown on a skill's page | {serve.review.render.MAX_MARKDOWN} characters | A link leads to the file
 One text of an episode | {serve.review.episodes.LONGEST} characters | `etude episodes show ID --full` has the rest
 Episodes replayed for one page | {verify.traffic.MAX_EPISODES}, and {verify.traffic.MAX_BYTES:size} | The newest are taken
-Words in a search | {store.overview.MAX_WORDS} | The rest are ignored
+Words in a search | {store.catalogue.MAX_WORDS} | The rest are ignored
 
 [Upkeep](upkeep.md)
 Skills compared with one | The {curate.similarity.neighbours.MAX_NEIGHBOURS} nearest, until {curate.merge.groups.MAX_REFUSALS} are refused | The rest are not merged with it

@@ -8,12 +8,12 @@ from etude.episodes.episode import Call, Episode
 from etude.learn.report import Report
 from etude.recall.skills import Match
 from etude.skills.strategy import Stored
-from etude.store.export import ExportReport
-from etude.store.folder_import import AddReport
 from etude.strategies.advisor import Advice
 from etude.strategies.state import Ruling
 from etude.tools.mcp_client import McpTools
 from etude.verify.paired import Evaluation, TrialError
+from etude.workdir.export import ExportReport
+from etude.workdir.folder_import import AddReport
 
 RETURNED = {
     "An episode": (

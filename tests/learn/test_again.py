@@ -21,8 +21,8 @@ from etude.learn.intake import LogReading, read_logs
 from etude.learn.round import Report, learn
 from etude.learn.tasks import TASKS
 from etude.lifecycle.admission import learned_by
+from etude.lifecycle.outcomes import set_outcome
 from etude.progress import silently
-from etude.store.episode_writes import set_outcome
 from etude.store.episodes import load_episodes, summaries
 from etude.store.rounds import has_news
 from etude.store.schema import derived

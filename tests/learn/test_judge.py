@@ -12,8 +12,8 @@ from etude.learn import round
 from etude.learn.judge import judge
 from etude.learn.learner import Learner, LearnerResult
 from etude.learn.tasks import TASKS
+from etude.lifecycle.outcomes import set_outcome
 from etude.llm.errors import ModelUnavailable
-from etude.store.episode_writes import set_outcome
 from etude.store.episodes import summaries
 
 

@@ -14,11 +14,11 @@ from sqlalchemy import select, update
 from tickets import NAME, TOOLS, converse, learn_pipeline
 
 from etude import EtudeError, Library
+from etude.location import is_url
 from etude.store import copies, schema
 from etude.store.copies import copy_library
 from etude.store.database import Store, library_exists
 from etude.store.facts import Fact, add_fact, erase_facts
-from etude.store.location import is_url
 from etude.store.redactor import redactor_of
 from etude.store.vectors import save_vectors
 

@@ -15,9 +15,9 @@ from sqlalchemy import func, insert, inspect, select, update
 
 from etude import EtudeError, Library
 from etude.lifecycle.admission import submit
+from etude.location import is_url
 from etude.store.backend import Unavailable, stamp
 from etude.store.database import Store
-from etude.store.location import is_url
 from etude.store.migrations import migrate
 from etude.store.schema import conversations, counters, metadata
 from etude.store.skills import load_skills

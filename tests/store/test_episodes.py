@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from etude import EtudeError
 from etude.episodes.episode import Call, Episode, Turn
 from etude.lifecycle.admission import submit
+from etude.lifecycle.outcomes import add_episodes
 from etude.settings import save_settings
 from etude.skills.skill import Draft, Evidence, Skill, skill_markdown
 from etude.store.database import Store
-from etude.store.episode_writes import add_episodes
 from etude.store.episodes import load_episodes, summaries
 from etude.store.redactor import redactor_of
 from etude.store.skills import find_skill, sources_of

@@ -12,13 +12,13 @@ from sqlalchemy import delete, select
 from etude.lifecycle.admission import submit
 from etude.lifecycle.approval import approve, retire
 from etude.lifecycle.edits import StaleEdit, as_seen, view_of
-from etude.store import working_copy
 from etude.store.database import Store
-from etude.store.records import current_records, read_record
 from etude.store.schema import checkouts, skills
 from etude.store.skills import load_skills
 from etude.store.versions import history
-from etude.store.working_copy import discard, sync
+from etude.workdir import working_copy
+from etude.workdir.records import current_records, read_record
+from etude.workdir.working_copy import discard, sync
 
 NAMES = ["refund", "cancel", "track"]
 

@@ -26,9 +26,9 @@ from sqlalchemy import func, insert, select
 from tickets import NAME, TOOLS, asking, converse, learn_pipeline, tally
 
 from etude import EtudeError, Library
+from etude.location import shown
 from etude.store.backend import Unavailable
 from etude.store.database import Store
-from etude.store.location import shown
 from etude.store.schema import heard, metadata
 from etude.store.uses import Use, at_prompt, record_uses
 from etude.store.vectors import save_vectors

@@ -15,7 +15,7 @@ from etude.store.database import Store
 from etude.store.schema import skills
 from etude.store.skills import load_skills, pending_proposals
 from etude.store.versions import history
-from etude.store.working_copy import discard, problems, sync
+from etude.workdir.working_copy import discard, problems, sync
 
 REFUND = Path("skills/refund")
 

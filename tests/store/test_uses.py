@@ -27,9 +27,9 @@ from tickets import (
 import etude
 from etude.episodes.episode import Episode
 from etude.episodes.openai_chat import turns_from
+from etude.lifecycle.outcomes import add_episodes
 from etude.llm.transcripts import estimate_tokens
 from etude.skills.strategy import Strategy
-from etude.store.episode_writes import add_episodes
 from etude.store.episodes import newest_in
 from etude.store.schema import uses
 from etude.store.usage import holdouts, uses_of

@@ -25,7 +25,7 @@ from etude.store.database import Store
 from etude.store.redactor import redactor_of
 from etude.store.skills import find_version, load_skills
 from etude.store.versions import history
-from etude.store.working_copy import sync
+from etude.workdir.working_copy import sync
 
 Action = Literal["create", "edit", "patch", "remove_file"]
 

@@ -18,13 +18,13 @@ from etude.episodes.openai_chat import Message, messages_from
 from etude.errors import EtudeError
 from etude.lifecycle.active import ActivePipelines
 from etude.lifecycle.attribution import traces_of
+from etude.lifecycle.outcomes import add_episodes
 from etude.llm.errors import ModelError, ModelUnavailable
 from etude.llm.models import Models
 from etude.llm.transcripts import transcript
 from etude.memory.dialogue import Dialogue
 from etude.memory.facts import Facts
 from etude.store.database import Store
-from etude.store.episode_writes import add_episodes
 from etude.store.episodes import stored_id
 from etude.store.journal import Journal
 from etude.store.uses import at_task

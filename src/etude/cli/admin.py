@@ -10,7 +10,7 @@ import typer
 from etude.cli.options import DEFAULT_LIBRARY, JsonOption, LibraryOption
 from etude.cli.output import progress_bar, say, say_json
 from etude.errors import EtudeError
-from etude.store.location import shown
+from etude.location import shown
 from etude.text.tokens import counted
 
 commands = typer.Typer()

@@ -152,7 +152,7 @@ def set_outcome(
     No log or judge overrides your word.
     """
     from etude.learn.round import Report, learn
-    from etude.store.episode_writes import set_outcome
+    from etude.lifecycle.outcomes import set_outcome
     from etude.store.episodes import find_episode
 
     opened = open_library(library)

@@ -12,7 +12,7 @@ import typer
 
 from etude.cli.options import JsonOption, ModelOption, ScopeOption, parse_scope
 from etude.cli.output import printable, progress_bar, say, say_json, say_table
-from etude.store.location import resolved
+from etude.location import resolved
 
 if TYPE_CHECKING:
     from etude.episodes.episode import Episode

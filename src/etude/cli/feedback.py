@@ -47,7 +47,7 @@ def feedback(
     """
     from etude.store.feedback import give_feedback
     from etude.store.usage import uses_in
-    from etude.store.working_copy import sync
+    from etude.workdir.working_copy import sync
 
     store = open_library(library)._store
     if episode is None and adopted is None and not note:

@@ -38,7 +38,7 @@ def add(
     from etude.library.facade import Library
     from etude.recall.index import Index
     from etude.recall.skills import ActiveSkills
-    from etude.store.folder_import import add_folders
+    from etude.workdir.folder_import import add_folders
 
     labels = parse_scope(scope)
     if not path.expanduser().exists():  # Checked first, so that a typo makes no library.
@@ -76,7 +76,7 @@ def export(
     as_json: JsonOption = False,
 ) -> None:
     """Write the active skills as Agent Skills folders."""
-    from etude.store.export import export_skills
+    from etude.workdir.export import export_skills
 
     if to and folder is None:
         folder = client_folder(to, user)

@@ -15,7 +15,7 @@ from etude.cli.options import DEFAULT_LIBRARY, JsonOption, LibraryOption
 from etude.cli.output import printable, say, say_json
 from etude.cli.status import shown_path, status
 from etude.errors import EtudeError
-from etude.store.location import is_url, working_folder
+from etude.location import is_url, working_folder
 
 if TYPE_CHECKING:
     from etude.serve.coding.setup.plan import InstallPlan

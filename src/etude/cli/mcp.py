@@ -34,11 +34,11 @@ def mcp(
 
     from etude.episodes.metadata import project_label
     from etude.llm.models import NO_MODEL
+    from etude.location import project_among
     from etude.recall.index import Index
     from etude.recall.skills import ActiveSkills
     from etude.serve.mcp import http_app, mcp_server
     from etude.serve.server import LOOPBACK, bind, serve
-    from etude.store.location import project_among
 
     labels, opened = parse_scope(scope), open_library(library, model=NO_MODEL)
     if labels.get("project") == ".":

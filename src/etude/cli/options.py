@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from etude.errors import EtudeError
-from etude.store.location import DEFAULT, default_library, shown
+from etude.location import DEFAULT, default_library, shown
 
 if TYPE_CHECKING:
     from etude.library.facade import Library

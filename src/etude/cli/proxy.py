@@ -8,7 +8,7 @@ import typer
 from etude.cli.options import DEFAULT_LIBRARY, LibraryOption, MayWriteOption, ReadOnlyOption
 from etude.cli.output import printable
 from etude.errors import EtudeError
-from etude.store.location import shown
+from etude.location import shown
 
 commands = typer.Typer()
 

@@ -37,10 +37,10 @@ def recall(
 ) -> None:
     """Find the active skills, or the episodes, that bear on a text."""
     from etude.episodes.episode import applies
+    from etude.location import project_among
     from etude.recall.episodes import StoredEpisodes
     from etude.recall.index import Index
     from etude.recall.skills import ActiveSkills
-    from etude.store.location import project_among
 
     labels = parse_scope(scope)
     index = Index(open_library(library)._store, StoredEpisodes() if episodes else ActiveSkills())
@@ -77,7 +77,7 @@ def lint(
     """
     from etude.curate.lint import LintFinding, lint_folders, lint_skills
     from etude.store.skills import load_skills
-    from etude.store.working_copy import problems
+    from etude.workdir.working_copy import problems
 
     with progress_bar() as progress:
         if paths:

@@ -32,7 +32,7 @@ def skills(
     """List the skills, with the state and evidence of each."""
     from etude.lifecycle.monitor import suspensions
     from etude.store.skills import load_skills, pending_proposals
-    from etude.store.working_copy import problems
+    from etude.workdir.working_copy import problems
 
     with open_library(library)._store.reading() as db:
         stored, proposed, unread = load_skills(db), pending_proposals(db), problems(db)

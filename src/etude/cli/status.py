@@ -10,7 +10,7 @@ import typer
 
 from etude.cli.options import DEFAULT_LIBRARY, JsonOption, LibraryOption
 from etude.cli.output import say, say_json, say_table, shortened
-from etude.store.location import is_url, working_folder
+from etude.location import is_url, working_folder
 from etude.text.tokens import counted
 
 if TYPE_CHECKING:

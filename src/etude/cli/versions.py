@@ -185,7 +185,7 @@ def _with_test(summary: str, tests: list["StoredEvaluation"]) -> str:
 
 
 def _decide(location: str, decide: Callable[["Connection"], "Approval"]) -> "Approval":
-    from etude.store.working_copy import sync
+    from etude.workdir.working_copy import sync
 
     store = open_library(location)._store
     with store.writing() as db:

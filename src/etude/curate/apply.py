@@ -14,7 +14,7 @@ from etude.store.database import Store
 from etude.store.idleness import exported
 from etude.store.skills import load_skills
 from etude.store.usage import UseCounts, tallies
-from etude.store.working_copy import problems, sync
+from etude.workdir.working_copy import problems, sync
 
 
 @dataclass

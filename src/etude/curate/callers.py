@@ -15,9 +15,9 @@ from etude.store.database import Store
 from etude.store.schema import counters, evidence
 from etude.store.skills import load_skills, revision
 from etude.store.versions import head_of, move_head, set_evidence
-from etude.store.working_copy import sync
 from etude.tools.policy import Policy
 from etude.verify.programs import retest
+from etude.workdir.working_copy import sync
 
 KIND = "callees"
 

@@ -19,8 +19,8 @@ from etude.store.jobs import drop_jobs, labelled_jobs
 from etude.store.redactor import redactor_of
 from etude.store.schema import feedback, uses
 from etude.store.skills import load_skills
-from etude.store.working_copy import discard, sync
 from etude.tools.policy import Policy
+from etude.workdir.working_copy import discard, sync
 
 
 @dataclass

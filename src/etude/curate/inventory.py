@@ -20,7 +20,7 @@ from etude.store.schema import provenance
 from etude.store.skills import load_skills
 from etude.store.usage import tallies, ways_used
 from etude.store.versions import heads
-from etude.store.working_copy import problems
+from etude.workdir.working_copy import problems
 
 APPENDIX = "<!-- Added by `etude curate`. -->"
 """In a guide, what follows this came from the skills that it took the place of."""

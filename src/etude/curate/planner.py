@@ -13,8 +13,8 @@ from etude.progress import Progress, silently
 from etude.store.curations import CurationStep, file_plan, load_steps
 from etude.store.database import Store
 from etude.store.skills import find_skill, revision
-from etude.store.working_copy import sync
 from etude.tools.policy import Policy
+from etude.workdir.working_copy import sync
 
 
 def make_plan(

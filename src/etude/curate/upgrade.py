@@ -16,8 +16,8 @@ from etude.store.database import Store
 from etude.store.episodes import load_episodes
 from etude.store.skills import learned_pipelines_opening_with, load_skills, sources_of
 from etude.store.versions import add_version, head_of, move_head, set_sources
-from etude.store.working_copy import sync
 from etude.tools.policy import Policy
+from etude.workdir.working_copy import sync
 
 MAX_EPISODES = 200
 

@@ -18,10 +18,10 @@ from etude.learn.sample import EpisodeSample, SampledRun, Stratum
 from etude.learn.tasks import TASKS, Piece, TaskKind, assemble, compile_pieces, divide
 from etude.learn.workflows.consolidation import PLANS
 from etude.progress import Progress, silently
+from etude.serialisation import as_json, packed, unpacked
 from etude.settings import Learning
 from etude.store.database import Store
 from etude.store.rounds import check_no_erasure, load_derived, save_derived
-from etude.store.serialisation import as_json, packed, unpacked
 from etude.tools.policy import Policy
 
 SELF_CONTAINED = (TASKS, FRAGMENTS, LESSONS, PLANS)

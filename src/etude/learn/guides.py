@@ -23,7 +23,7 @@ from etude.skills.standard import MAIN_FILE
 from etude.store.database import Store
 from etude.store.skills import find_skill
 from etude.store.versions import add_version, head_of, move_head, set_evidence, set_sources
-from etude.store.working_copy import sync
+from etude.workdir.working_copy import sync
 
 AUTHOR = "guides"
 MAX_EPISODES = 8

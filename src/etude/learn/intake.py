@@ -17,10 +17,10 @@ from etude.errors import EtudeError
 from etude.learn.build import build_id
 from etude.learn.executor import DividedWork, Executor, LocalExecutor, bundles
 from etude.learn.report import Report
+from etude.lifecycle.outcomes import Arrival, add_episodes, add_timed
 from etude.progress import Progress, silently
 from etude.store.bookmarks import load_bookmarks, save_bookmarks
 from etude.store.database import Store
-from etude.store.episode_writes import Arrival, add_episodes, add_timed
 
 STORED_TOGETHER = 8_000_000  # bytes of logs
 

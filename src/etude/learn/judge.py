@@ -7,13 +7,13 @@ from typing import Literal
 from pydantic import BaseModel
 
 from etude.episodes.episode import Episode
+from etude.lifecycle.outcomes import set_models_outcome
 from etude.llm.errors import BadReply, ModelError, NotAsked
 from etude.llm.models import Models
 from etude.llm.questions import Question
 from etude.llm.transcripts import transcript
 from etude.progress import Progress
 from etude.store.database import Store
-from etude.store.episode_writes import set_models_outcome
 from etude.store.episodes import load_episodes, unjudged_ids
 
 OutcomeVerdict = Literal["success", "failure", "unsure"]

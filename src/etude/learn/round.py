@@ -23,17 +23,17 @@ from etude.learn.sketches import SKETCHES
 from etude.learn.studies.lessons import MODEL_LESSONS
 from etude.learn.studies.workflows import MODEL_WORKFLOWS
 from etude.lifecycle.admission import learned_by, names_in_use, submit, withdraw
+from etude.lifecycle.outcomes import add_episodes
 from etude.llm.errors import ModelError
 from etude.llm.models import Models
 from etude.progress import Progress, silently
 from etude.settings import Learning
 from etude.store import rounds
 from etude.store.database import Store
-from etude.store.episode_writes import add_episodes
 from etude.store.episodes import count_episodes
-from etude.store.working_copy import sync
 from etude.tools.policy import Policy
 from etude.verify.postconditions import Bench
+from etude.workdir.working_copy import sync
 
 __all__ = ["Report", "learn"]
 

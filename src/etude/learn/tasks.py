@@ -15,9 +15,9 @@ from etude.episodes.episode import Episode
 from etude.learn.learner import Learner, LearnerInput, LearnerResult, Namer
 from etude.learn.names import TASK_KEY, as_wished, named
 from etude.learn.pipeline_drafts import draft_pipeline, wish_from
+from etude.serialisation import as_json, from_json
 from etude.skills.call_graph import pipeline_of
 from etude.skills.skill import Draft
-from etude.store.serialisation import as_json, from_json
 from etude.synth.examples import Example, Span, examples_in
 from etude.synth.fit import Context
 from etude.synth.grouping.kinds import kinds_of, rivals_of

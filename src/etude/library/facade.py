@@ -14,19 +14,19 @@ from etude.episodes.episode import Call, Episode, Scope, checked_scope
 from etude.episodes.intake import episode_from
 from etude.episodes.openai_chat import turns_from
 from etude.episodes.reader import Location
+from etude.lifecycle.outcomes import add_episodes
 from etude.llm.models import Models
+from etude.location import default_library, default_workdir
 from etude.settings import split_globs
 from etude.store.database import Store
-from etude.store.episode_writes import add_episodes
-from etude.store.export import ExportReport, export_skills
 from etude.store.feedback import give_feedback
-from etude.store.folder_import import AddReport, add_folders
-from etude.store.location import default_library, default_workdir
-from etude.store.working_copy import sync
 from etude.tools.effects import Confirm
 from etude.tools.policy import Policy
 from etude.tools.toolbox import Toolbox, Tools
 from etude.verify.paired import Evaluation, Trial, evaluate
+from etude.workdir.export import ExportReport, export_skills
+from etude.workdir.folder_import import AddReport, add_folders
+from etude.workdir.working_copy import sync
 
 if TYPE_CHECKING:
     from etude.learn.report import Report

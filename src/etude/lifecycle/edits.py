@@ -17,7 +17,7 @@ from etude.store.curations import step_proposing
 from etude.store.database import Store
 from etude.store.skills import find_skill, load_skills
 from etude.store.versions import add_version, head_of, history, move_head
-from etude.store.working_copy import problems, sync
+from etude.workdir.working_copy import problems, sync
 
 MAX_TEXT_BYTES = 2_000_000
 

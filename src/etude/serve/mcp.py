@@ -20,7 +20,7 @@ from etude.errors import EtudeError
 from etude.library.facade import Library
 from etude.serve.guard import MEGABYTE, Guard
 from etude.store.database import Store
-from etude.store.working_copy import sync
+from etude.workdir.working_copy import sync
 
 MAX_BODY = 4 * MEGABYTE
 READS = ("skill_search", "skill_view", "fact_search")

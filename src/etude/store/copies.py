@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Select, Table, delete, func, insert, select
 
 from etude.errors import EtudeError
+from etude.location import DATABASE, is_url, server_of, shown
 from etude.progress import Progress, silently
 from etude.settings import FILE_NAME, Settings, load_settings, parse_settings, write_settings
 from etude.store.backend import Backend
@@ -25,10 +26,9 @@ from etude.store.database import (
     store_settings,
     stored_settings,
 )
-from etude.store.location import DATABASE, is_url, server_of, shown
-from etude.store.relocation import has_moved
 from etude.store.schema import checkouts, counters, episodes, files, keys, metadata, vectors
-from etude.store.working_copy import SYNCED, sync
+from etude.workdir.relocation import has_moved
+from etude.workdir.working_copy import SYNCED, sync
 
 ROWS = 2000  # in memory at a time
 FEWER_ROWS = {files: 4, episodes: 100}  # since each may be large

@@ -12,6 +12,7 @@ from pathlib import Path
 from sqlalchemy import Connection, delete, insert, select
 
 from etude.errors import EtudeError, explained
+from etude.location import DATABASE, SERVER_FILE, is_url, server_of, shown
 from etude.settings import (
     FILE_NAME,
     Settings,
@@ -22,7 +23,6 @@ from etude.settings import (
     write_settings,
 )
 from etude.store.backend import Backend, Result
-from etude.store.location import DATABASE, SERVER_FILE, is_url, server_of, shown
 from etude.store.notes import DeferredWrite, Notes
 from etude.store.schema import REVISION, keys
 from etude.store.sqlite import Sqlite

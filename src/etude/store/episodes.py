@@ -15,9 +15,9 @@ from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, selec
 
 from etude.episodes.episode import Episode, Judge, Scope, applies
 from etude.errors import EtudeError
+from etude.serialisation import decompressed
 from etude.store.database import Store
 from etude.store.schema import episode_prefixes, episodes
-from etude.store.serialisation import decompressed
 from etude.store.uses import digest
 
 LOADED_TOGETHER = 100

@@ -10,8 +10,8 @@ from sqlalchemy import Connection, delete, insert, select, union, update
 from etude.episodes.episode import Episode, Scope
 from etude.episodes.intake import episode_from
 from etude.errors import EtudeError
+from etude.lifecycle.outcomes import add_episodes, set_models_outcome, set_outcome
 from etude.store.database import Store
-from etude.store.episode_writes import add_episodes, set_models_outcome, set_outcome
 from etude.store.episodes import find_episode, stored_id
 from etude.store.redactor import redactor_of
 from etude.store.schema import episodes, feedback, uses

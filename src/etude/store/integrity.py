@@ -10,6 +10,7 @@ from pathlib import Path
 from sqlalchemy import ColumnElement, Connection, Table, and_, exists, func, inspect, select
 
 from etude.errors import EtudeError
+from etude.location import DATABASE, default_workdir, server_of
 from etude.progress import Progress, silently
 from etude.skills.folder import as_skill, stamp
 from etude.skills.skill import content_digest
@@ -17,10 +18,9 @@ from etude.store import schema
 from etude.store.copies import streamed
 from etude.store.database import Store, backend_for, copy_of
 from etude.store.episodes import WHOLE, load_episodes
-from etude.store.intake import read_folder
-from etude.store.location import DATABASE, default_workdir, server_of
 from etude.store.schema import checkouts, episode_prefixes, episodes, files, skills, versions
 from etude.store.skills import IN_USE, of_version
+from etude.workdir.intake import read_folder
 
 MAX_LISTED = 20  # by each check
 

@@ -12,8 +12,8 @@ from sqlalchemy import Connection, text
 from sqlalchemy.exc import DBAPIError
 
 from etude.errors import EtudeError
+from etude.location import DATABASE
 from etude.store.database import Store
-from etude.store.location import DATABASE
 
 _TAKE = text("SELECT pg_try_advisory_lock(hashtextextended(current_schema() || ' ' || :name, 0))")
 _RELEASE = text("SELECT pg_advisory_unlock_all()")

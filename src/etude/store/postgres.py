@@ -16,8 +16,8 @@ from sqlalchemy import Connection, Engine, create_engine, text
 from sqlalchemy.exc import DBAPIError
 
 from etude.errors import EtudeError, needing_extra
+from etude.location import MALFORMED, shown
 from etude.store.backend import BUSY, Access, Backend, Overtaken, Unavailable, stamp
-from etude.store.location import MALFORMED, shown
 from etude.store.schema import metadata
 
 with needing_extra("postgres", "A library in PostgreSQL"):

@@ -7,10 +7,10 @@ from sqlalchemy import Connection, select
 from etude.skills.folder import RECORD_FILE, Contents, clear_scratch, replace_folder
 from etude.skills.skill import Skill
 from etude.store.database import Store
-from etude.store.records import SkillRecord
 from etude.store.schema import skills
 from etude.store.skills import find_skill
 from etude.store.versions import Head, head_of
+from etude.workdir.records import SkillRecord
 
 MAX_ALIKE = 50
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from sqlalchemy import delete, func, select, update
 
 from etude.errors import EtudeError
+from etude.location import server_of
 from etude.settings import FILE_NAME
 from etude.store.columns import batches
 from etude.store.copies import duplicate
 from etude.store.database import Store
-from etude.store.location import server_of
 from etude.store.schema import episodes, model_calls
 
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from etude.episodes.episode import Episode
 from etude.learn.recorded import values_left
+from etude.lifecycle.outcomes import add_episodes
 from etude.llm.models import BadReply, ModelError, Models
 from etude.llm.questions import Question
 from etude.llm.transcripts import transcript
@@ -15,7 +16,6 @@ from etude.progress import Progress, silently
 from etude.recall.texts import TextIndex
 from etude.skills.body import Phrase
 from etude.skills.strategy import Stored
-from etude.store.episode_writes import add_episodes
 from etude.store.redactor import redactor_of
 from etude.strategies.normalise import worded
 from etude.strategies.reconcile import StrategyKeeper, StrategyOrigin

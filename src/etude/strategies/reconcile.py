@@ -17,9 +17,9 @@ from etude.store.database import Store
 from etude.store.single_skills import is_free, with_key, write_new_folder
 from etude.store.skills import find_skill
 from etude.store.versions import Head, add_version, create_skill, head_of, move_head, set_sources
-from etude.store.working_copy import sync
 from etude.strategies.index import CLOSE, StrategyIndex, situation_of
 from etude.text.clauses import contradict
+from etude.workdir.working_copy import sync
 
 RELATIONS: dict[ReconcileChange, str] = {
     "agree": "says the same as",

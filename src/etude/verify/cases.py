@@ -8,12 +8,12 @@ from pydantic import JsonValue, TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from etude.episodes.episode import OWN_CALL_PREFIX, Call, Episode, Frozen, Scope, Turn
+from etude.lifecycle.outcomes import add_episodes
 from etude.runtime.sandbox.programs import Failed
 from etude.skills.program import function_name
 from etude.skills.skill import PERSON, Skill
 from etude.store.cases import add_test, drop_tests, load_tests
 from etude.store.database import Store
-from etude.store.episode_writes import add_episodes
 from etude.store.episodes import load_episodes
 from etude.store.redactor import redactor_of
 from etude.text.python import expression_in

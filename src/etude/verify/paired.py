@@ -20,9 +20,9 @@ from etude.store.database import Store
 from etude.store.evaluations import StoredEvaluation, add_evaluation
 from etude.store.skills import find_skill
 from etude.store.uses import off_the_record
-from etude.store.working_copy import sync
 from etude.text.tokens import counted
 from etude.tools.environment import MAX_TASKS
+from etude.workdir.working_copy import sync
 
 Trial = Callable[[Any, bool], bool | tuple[bool, float]]
 """Tries a task, with the skill or without. It gives the success, and may add a cost in any unit."""

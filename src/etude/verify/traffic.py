@@ -22,8 +22,8 @@ from etude.skills.call_graph import pipeline_of
 from etude.skills.outline import Branch, OutlineEntry, OutlinePlace, outline
 from etude.skills.pipeline import Loop, Pipeline, Step
 from etude.skills.skill import Skill
+from etude.store.catalogue import episodes_matching
 from etude.store.episodes import load_episodes
-from etude.store.overview import episodes_matching
 from etude.tools.policy import Policy
 from etude.verify.gate import Verdict
 from etude.verify.replay import match_of, replay_match

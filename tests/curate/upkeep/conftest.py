@@ -6,8 +6,8 @@ from recall.shelf import write_skill
 
 import etude
 from etude.settings import save_settings
-from etude.store.records import current_records
 from etude.store.skills import load_skills
+from etude.workdir.records import current_records
 
 
 class Curated:

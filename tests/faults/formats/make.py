@@ -25,10 +25,10 @@ from benchmarks.faults.machines import server_programs
 from benchmarks.faults.places import Place, runs, write_guide
 from benchmarks.faults.sample_logs import SESSIONS
 from etude.learn.intake import LogReading
+from etude.serialisation import packed
 from etude.serve.worker.rounds import LEARN, Learn
 from etude.store.jobs import Job, add_jobs
 from etude.store.schema import REVISION, metadata
-from etude.store.serialisation import packed
 from examples.recording import write_log
 
 SETTINGS = """\

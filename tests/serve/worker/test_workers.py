@@ -10,12 +10,12 @@ from sqlalchemy import select, text
 from workers import running, until_said, working
 
 import etude
+from etude.serialisation import packed
 from etude.store.database import Store
 from etude.store.episodes import load_episodes, summaries
 from etude.store.evaluations import evaluations_of
 from etude.store.jobs import Job, add_jobs
 from etude.store.schema import jobs, versions
-from etude.store.serialisation import packed
 from etude.store.skills import load_skills
 from examples import teacher
 from examples.recording import draw, record, write_log

@@ -16,8 +16,8 @@ from etude.store.feedback import feedback_by_skill
 from etude.store.redactor import redactor_of
 from etude.store.skills import find_skill, find_version
 from etude.store.versions import FEEDBACK, head_of, history, set_evidence, set_sources
-from etude.store.working_copy import sync
 from etude.verify.paired import Evaluation, compare, keep
+from etude.workdir.working_copy import sync
 
 MIN_REJECTIONS = 5
 """On different tasks. Fewer may be one person's taste."""

@@ -21,16 +21,16 @@ from etude.labs.experiments.arms import Arm
 from etude.labs.experiments.run_log import LogHeader, Results, RunLog, StudyEntry, TrialEntry
 from etude.learn.report import Report
 from etude.learn.round import learn
+from etude.lifecycle.outcomes import add_episodes
 from etude.llm.errors import ModelUnavailable
 from etude.llm.models import Models
+from etude.location import resolved, shown
 from etude.progress import Progress, silently
 from etude.settings import load_settings, save_settings
 from etude.store import trials as own_library
 from etude.store.database import Store
-from etude.store.episode_writes import add_episodes
-from etude.store.location import resolved, shown
-from etude.store.working_copy import sync
 from etude.tools.environment import Task, World
+from etude.workdir.working_copy import sync
 
 RESUME = "Nothing is lost: the same command goes on from here."
 

@@ -21,12 +21,12 @@ from etude.skills.skill import PERSON, Draft, Evidence, Skill, skill_markdown
 from etude.store.database import Store
 from etude.store.skills import load_skills, revision, sources_of
 from etude.store.versions import head_of
-from etude.store.working_copy import sync
 from etude.text.tokens import counted
 from etude.tools.policy import Policy
 from etude.verify.cases import FAILURES, ProgramCase, load_suites
 from etude.verify.postconditions import Bench
 from etude.verify.programs import tools_in
+from etude.workdir.working_copy import sync
 
 MAX_FRAGMENTS = 20
 MIN_SAVING = 5

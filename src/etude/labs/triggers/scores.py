@@ -25,7 +25,7 @@ from etude.store.episodes import load_episodes
 from etude.store.redactor import redactor_of
 from etude.store.skills import find_skill, load_skills, sources_of
 from etude.store.versions import history, set_sources
-from etude.store.working_copy import sync
+from etude.workdir.working_copy import sync
 
 AUTHOR = "triggers"
 FORMS = ("guide", "workflow", "program")

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from etude.errors import EtudeError
+from etude.location import default_library, working_folder
 from etude.serve.coding.spool import QueuedTranscript, Spool, SpoolStep
-from etude.store.location import default_library, working_folder
 
 COMMAND = ("-P", "-m", "etude")
 """Without -P, Python would import the project's own files in place of Etude's libraries."""

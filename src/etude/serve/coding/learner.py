@@ -57,9 +57,9 @@ def _round(desk: Spool, taken: dict[Path, QueuedTranscript]) -> str:
     give_way()
     from etude.episodes.reader import ReadReport, stream_episodes
     from etude.library.facade import Library
+    from etude.lifecycle.outcomes import add_episodes
     from etude.llm.models import NO_MODEL
-    from etude.store.episode_writes import add_episodes
-    from etude.store.export import keep_exported
+    from etude.workdir.export import keep_exported
 
     library, problem = Library(desk.library, NO_MODEL), ""
     store = library._store

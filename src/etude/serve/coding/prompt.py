@@ -10,15 +10,15 @@ from pathlib import Path
 from etude.episodes.harness import as_injected, split_injected
 from etude.errors import EtudeError
 from etude.llm.transcripts import estimate_tokens
+from etude.location import project_among
 from etude.serve.coding.preload import noted_folders
 from etude.serve.coding.spool import Spool, digest
 from etude.store.database import Store
-from etude.store.location import project_among
 from etude.store.uses import Occasion, at_prompt, record_prompt
-from etude.store.working_copy import sync
 from etude.strategies.index import IndexedStrategy
 from etude.strategies.lessons import LessonSelector
 from etude.strategies.uses import put_to_use
+from etude.workdir.working_copy import sync
 
 HEADING = "Etude keeps lessons from earlier work here. These may apply; the first counts most."
 LOCK_WAIT_SECONDS = 0.2

@@ -15,10 +15,10 @@ from etude.episodes.episode import Scope, checked_scope
 from etude.episodes.reader import Location
 from etude.errors import EtudeError
 from etude.library.facade import Library
+from etude.location import default_library, resolved
 from etude.serve.proxy.exchange import Exchange
 from etude.serve.proxy.intercept import Answer
 from etude.serve.proxy.relay import Mode, Relay
-from etude.store.location import default_library, resolved
 
 Client = TypeVar("Client")
 

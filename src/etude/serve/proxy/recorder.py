@@ -12,6 +12,7 @@ from etude.episodes.log import Log
 from etude.episodes.readers.chat import read_conversation, replies_in
 from etude.episodes.values import Malformed, at
 from etude.library.facade import Library
+from etude.lifecycle.outcomes import Arrival, add_episodes, set_outcome
 from etude.serve.proxy.chains import Chains
 from etude.serve.proxy.exchange import Exchange
 from etude.serve.proxy.intercept import Decider
@@ -21,7 +22,6 @@ from etude.serve.proxy.rounds import ProxyRounds
 from etude.serve.proxy.shadow import Shadow
 from etude.serve.proxy.wire.responses import RESPONSES, items_of
 from etude.store.backend import Unavailable
-from etude.store.episode_writes import Arrival, add_episodes, set_outcome
 from etude.store.episodes import episode_at, newest_in
 
 RETRY_SECONDS = 0.5

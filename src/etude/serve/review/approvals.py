@@ -16,10 +16,10 @@ from etude.skills.explanation import retold
 from etude.skills.folder import FORM_FILES
 from etude.skills.standard import MAIN_FILE
 from etude.store import curations
-from etude.store.overview import waiting
+from etude.store.catalogue import waiting
 from etude.store.skills import find_version, load_skills
-from etude.store.working_copy import sync
 from etude.verify.traffic import replayed
+from etude.workdir.working_copy import sync
 
 CARDS = 10
 FILE_FIELD = "file:"

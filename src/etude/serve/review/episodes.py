@@ -9,8 +9,8 @@ from starlette.responses import Response
 from etude.episodes.episode import OWN_CALL_PREFIX, Call, Episode, Goal
 from etude.episodes.goals import goals_in
 from etude.serve.review.site import PageRequest, Pagination, Site
+from etude.store.catalogue import episodes_matching, learned_from
 from etude.store.episodes import find_episode, load_episodes
-from etude.store.overview import episodes_matching, learned_from
 from etude.store.usage import uses_in
 
 ROWS = TURNS = 50

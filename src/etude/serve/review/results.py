@@ -8,7 +8,7 @@ from etude.labs.experiments.results import results_in
 from etude.labs.experiments.summary import METHODS, summarise, tables
 from etude.serve.review.chart import charts
 from etude.serve.review.site import PageRequest, Site
-from etude.store.overview import times_called_for
+from etude.store.catalogue import times_called_for
 from etude.verify.savings import savings
 
 SKILLS_SHOWN = 20

@@ -14,10 +14,10 @@ from starlette.responses import HTMLResponse, Response
 
 from etude.errors import EtudeError
 from etude.serve.review.render import render
+from etude.store.catalogue import waiting
 from etude.store.database import Store
-from etude.store.overview import waiting
-from etude.store.working_copy import sync
 from etude.tools.policy import Policy
+from etude.workdir.working_copy import sync
 
 PATIENCE = 0.2  # seconds that a page waits for skills/ to be read
 LULL = 2  # seconds with no request

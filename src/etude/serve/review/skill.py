@@ -8,13 +8,13 @@ from etude.serve.review.graph import draw
 from etude.serve.review.site import PageRequest, Site
 from etude.serve.review.version import ShownVersion, changes, status_of, text_of, version_of
 from etude.skills.call_graph import pipeline_of
+from etude.store.catalogue import episodes_matching
 from etude.store.feedback import feedback_by_skill
-from etude.store.overview import episodes_matching
 from etude.store.skills import find_version
 from etude.store.usage import Holdout, UseCounts, holdout_trials, uses_of, version_tallies
 from etude.store.versions import HistoryEntry, history
-from etude.store.working_copy import problems
 from etude.verify.traffic import replayed
+from etude.workdir.working_copy import problems
 
 SHOWN = 8  # rows of each list
 

@@ -8,11 +8,11 @@ from starlette.responses import Response
 from etude.lifecycle.monitor import suspensions
 from etude.serve.review.site import PageRequest, Pagination, Site
 from etude.skills.skill import Form
+from etude.store.catalogue import listed, matching_skills, times_called_for
 from etude.store.evaluations import latest_evaluations
-from etude.store.overview import listed, matching_skills, times_called_for
 from etude.store.skills import pending_proposals
 from etude.store.usage import Holdout, holdout_trials, holdouts, version_tallies
-from etude.store.working_copy import problems
+from etude.workdir.working_copy import problems
 
 STATES = ("active", "candidate", "suspended", "retired")
 ROWS = 50

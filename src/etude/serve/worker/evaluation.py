@@ -14,15 +14,15 @@ from etude.episodes.episode import Scope
 from etude.errors import EtudeError
 from etude.learn.executor import DividedWork, Executor
 from etude.progress import Progress
+from etude.serialisation import packed, unpacked
 from etude.serve.worker.queue import Queue
 from etude.store.database import Store
 from etude.store.redactor import redactor_of
-from etude.store.serialisation import packed, unpacked
 from etude.store.skills import find_skill, find_version
-from etude.store.working_copy import sync
 from etude.tools.environment import load_environment
 from etude.verify import paired
 from etude.verify.tasks import load_tasks, load_trial
+from etude.workdir.working_copy import sync
 
 EVALUATE = "evaluate"
 MAX_SHARES = 16  # Each sets up the environment anew

@@ -19,6 +19,7 @@ from etude.learn.intake import LISTING, READING
 from etude.learn.report import Learned
 from etude.library.facade import Library
 from etude.progress import silently
+from etude.serialisation import packed, unpacked
 from etude.serve.background import WORKERS, Rounds
 from etude.serve.coding.entry import cause_of
 from etude.serve.worker import queue as queues
@@ -30,7 +31,6 @@ from etude.store.database import Store
 from etude.store.jobs import Job, change_job, drop_parts
 from etude.store.locks import lock_on
 from etude.store.redactor import redactor_of
-from etude.store.serialisation import packed, unpacked
 from etude.text.tokens import counted
 
 with needing_extra("worker", "A worker"):

@@ -15,12 +15,12 @@ from etude.episodes.episode import Scope
 from etude.errors import EtudeError, needing_extra
 from etude.learn.executor import DividedWork, Item, Result, bundles
 from etude.progress import Progress
+from etude.serialisation import packed, unpacked
 from etude.serve.background import WORKERS
 from etude.store import rounds
 from etude.store.database import Store
 from etude.store.jobs import Job, add_jobs, drop_jobs, find_job, roots_before
 from etude.store.locks import clear_locks, is_held
-from etude.store.serialisation import packed, unpacked
 
 with needing_extra("worker", "A queue of work"):
     from dbos import DBOSClient, DBOSPortableJSONSerializer

@@ -14,11 +14,11 @@ from etude.learn.report import Learned
 from etude.learn.round import Report, learn
 from etude.library.facade import Library
 from etude.progress import Progress
+from etude.serialisation import packed, unpacked
 from etude.serve.background import learn_quietly
 from etude.serve.worker.queue import Queue
 from etude.store.database import Store
 from etude.store.rounds import has_news
-from etude.store.serialisation import packed, unpacked
 
 LEARN = "learn"
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from etude.episodes.discovery import HOMES, client_home
 from etude.errors import EtudeError
+from etude.location import up_to_root
 from etude.serve.coding.entry import COMMAND
 from etude.serve.coding.setup.files import SettingsFile
 from etude.skills.clients import client_folder, client_named
-from etude.store.location import up_to_root
 
 TITLES = {"claude-code": "Claude Code", "codex": "Codex"}
 

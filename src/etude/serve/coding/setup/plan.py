@@ -12,6 +12,7 @@ from typing import Literal
 from etude.errors import EtudeError
 from etude.library.facade import Library
 from etude.llm.models import NO_MODEL
+from etude.location import server_of, shown
 from etude.serve.coding.entry import COMMAND
 from etude.serve.coding.learner import prepare
 from etude.serve.coding.setup.files import SettingsFile
@@ -21,9 +22,8 @@ from etude.serve.coding.spool import Spool, digest
 from etude.skills.standard import standard_name
 from etude.skills.strategy import FILE_NAME as STRATEGY_FILE
 from etude.store.database import Store
-from etude.store.export import exports_in, for_client, keep_exported
-from etude.store.location import server_of, shown
 from etude.tools.mcp_servers import is_etude
+from etude.workdir.export import exports_in, for_client, keep_exported
 
 TIMEOUT = 30  # seconds, after which the client ends a hook that has failed to end itself
 

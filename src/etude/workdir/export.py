@@ -24,7 +24,7 @@ from etude.store.idleness import note_export
 from etude.store.schema import skills as heads
 from etude.store.schema import versions
 from etude.store.skills import load_skills
-from etude.store.working_copy import sync
+from etude.workdir.working_copy import sync
 
 
 @dataclass

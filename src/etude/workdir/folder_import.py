@@ -14,11 +14,11 @@ from etude.skills.search import folder_meant, folder_name, skill_folders
 from etude.skills.skill import PERSON, Skill
 from etude.skills.standard import MAIN_FILE
 from etude.store.database import Store
-from etude.store.export import exported_version
 from etude.store.schema import skills, versions
 from etude.store.skills import find_skill, load_skills
 from etude.store.versions import Head, add_version, create_skill, head_of, move_head
-from etude.store.working_copy import sync
+from etude.workdir.export import exported_version
+from etude.workdir.working_copy import sync
 
 
 @dataclass

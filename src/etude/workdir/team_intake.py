@@ -12,10 +12,10 @@ from sqlalchemy import Connection
 from etude.errors import EtudeError
 from etude.skills.folder import as_skill
 from etude.store.database import Store
-from etude.store.intake import read_folder, refuse_conflict, take_in, was_erased
-from etude.store.records import Checkout
 from etude.store.skills import find_skill
 from etude.store.versions import add_version, head_of, history, move_head, set_mark
+from etude.workdir.intake import read_folder, refuse_conflict, take_in, was_erased
+from etude.workdir.records import Checkout
 
 
 def take_in_shared(store: Store, db: Connection, folder: Path, seen: Checkout) -> Checkout:

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from sqlalchemy import Connection, delete, insert, select, update
 
+from etude.lifecycle.outcomes import rescope
 from etude.store.database import Store
-from etude.store.episode_writes import rescope
 from etude.store.episodes import summaries
-from etude.store.records import home_of
 from etude.store.schema import checkouts, keys
+from etude.workdir.records import home_of
 
 _HOME = keys.c.name == "home"
 

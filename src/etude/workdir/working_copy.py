@@ -25,13 +25,13 @@ from etude.skills.folder import (
 )
 from etude.skills.skill import PERSON
 from etude.store.database import Store, copy_of
-from etude.store.intake import take_in
-from etude.store.records import Checkout, SkillRecord, current_records
-from etude.store.relocation import follow_move
 from etude.store.schema import checkouts, counters, skills, versions
 from etude.store.skills import MAX_CHANGES, changed_since, find_skill, named, revision
-from etude.store.team_intake import take_in_shared
 from etude.store.versions import raise_revision
+from etude.workdir.intake import take_in
+from etude.workdir.records import Checkout, SkillRecord, current_records
+from etude.workdir.relocation import follow_move
+from etude.workdir.team_intake import take_in_shared
 
 CLOCK_TICK = 0.02
 """File times move in steps. After a wait of one, any further edit changes a folder's stamp."""

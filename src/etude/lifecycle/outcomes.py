@@ -30,13 +30,13 @@ from etude.episodes.episode import Episode, Judge, Scope, scope_key
 from etude.episodes.redaction import Redactor
 from etude.lifecycle.attribution import Traces, any_use, tie, traces_of
 from etude.lifecycle.monitor import watch_episodes
+from etude.serialisation import compressed
 from etude.store.columns import batches, insert_each
 from etude.store.database import Store
 from etude.store.episodes import WHOLE, load_episodes, retention_cutoff
 from etude.store.redactor import redactor_of
 from etude.store.rounds import note_news
 from etude.store.schema import episode_prefixes, episodes, feedback, forgotten, provenance, uses
-from etude.store.serialisation import compressed
 from etude.store.uses import digest
 
 Arrival = Literal["new", "extended", "known", "forgotten", "expired"]

@@ -15,7 +15,6 @@ from etude.errors import EtudeError
 from etude.skills.folder import Contents, as_skill, read_contents
 from etude.skills.skill import PERSON, Skill
 from etude.skills.standard import MAIN_FILE
-from etude.store.records import Checkout, SkillRecord, read_record
 from etude.store.schema import learned_digests
 from etude.store.skills import find_skill, sources_of
 from etude.store.versions import (
@@ -29,6 +28,7 @@ from etude.store.versions import (
     set_mark,
     set_sources,
 )
+from etude.workdir.records import Checkout, SkillRecord, read_record
 
 _CONFLICT = re.compile(rb"^<{7} ", re.MULTILINE)
 _TERMS = (("state", "state_set_by"), ("held",), ("learner", "key"))

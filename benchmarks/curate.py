@@ -19,7 +19,6 @@ from etude.curate import apply
 from etude.curate.planner import make_plan
 from etude.llm.transcripts import estimate_tokens
 from etude.skills.front_matter import parse_front_matter
-from etude.store.skills import load_skills
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "skills" / "skills.jsonl"
 
@@ -35,8 +34,7 @@ def library_of(texts, folder, model):
 
 
 def active(library):
-    with library._store.reading() as db:
-        return {skill.name: skill for skill in load_skills(db, state="active")}
+    return {skill.name: skill for skill in library._store.skills.load(state="active")}
 
 
 def planned(library):

@@ -20,7 +20,7 @@ import etude
 from etude.lifecycle.monitor import BAR, BROKEN_RATE, suspensions, usual_rate
 from etude.statistics.betting import Harm, Rise
 from etude.statistics.paired import Pairs
-from etude.store import schema, usage
+from etude.store import schema
 from etude.store.database import Store
 from etude.verify.savings import savings
 
@@ -163,19 +163,25 @@ def at_scale(folder: Path, skills: int = 10_000, each: int = 10) -> dict:
     version = {"version": 1, "created_at": now, "author": "tasks", "form": "pipeline", "scope": {}}
     episode = {"stored_at": now, "task": "", "scope": {}, "tools": "[]", "size": 0, "body": b""}
     with store.writing() as db:
-        db.execute(insert(schema.skills), [head | {"name": name} for name in names])
+        db._connection.execute(insert(schema.skills), [head | {"name": name} for name in names])
         about = {"description": "", "digest": ""}
-        db.execute(insert(schema.versions), [version | about | {"skill": name} for name in names])
+        db._connection.execute(
+            insert(schema.versions), [version | about | {"skill": name} for name in names]
+        )
         count = skills * each
         rows = [
             episode | {"id": str(n), "success": n % 7 > 0, "by_etude": False} for n in range(count)
         ]
-        db.execute(insert(schema.episodes), rows)
+        db._connection.execute(insert(schema.episodes), rows)
         use = blank | {"version": 1, "at": now, "scope": {}, "calls": [], "turns": 2, "taken": 1}
         rows = [use | {"skill": names[n % skills], "episode": str(n)} for n in range(count)]
-        db.execute(insert(schema.uses), rows)
+        db._connection.execute(insert(schema.uses), rows)
     found = {"skills": skills, "uses": count}
-    reads = {"tallies": usage.tallies, "holdouts": usage.holdouts, "suspensions": suspensions}
+    reads = {
+        "tallies": lambda db: db.usage.tallies(),
+        "holdouts": lambda db: db.usage.holdouts(),
+        "suspensions": suspensions,
+    }
     for name, read in (reads | {"savings": lambda _: savings(store)}).items():
         with store.reading() as db:
             start = time.process_time()

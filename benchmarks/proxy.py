@@ -32,7 +32,6 @@ from benchmarks.sdk_agents import AGENTS, ChainedResponses, Chat
 from benchmarks.worlds.harness import lessons
 from benchmarks.worlds.shop import WORLD
 from etude.serve.server import serving
-from etude.store.episodes import load_episodes, summaries
 from examples import teacher
 from examples.recording import Task, draw, record
 
@@ -178,7 +177,7 @@ def stream_at_once(url: str, provider: Provider, requests: list[str]) -> list[ob
 
 def recorded_replies(library: etude.Library) -> dict[str, str]:
     with library._store.reading() as db:
-        episodes = load_episodes(db, [one.id for one in summaries(db)])
+        episodes = db.episodes.load([one.id for one in db.episodes.summaries()])
         return {episode.task: episode.turns[-1].text for episode in episodes}
 
 

@@ -25,10 +25,8 @@ from etude.labs.experiments.run_log import RunLog, TrialEntry
 from etude.lifecycle.outcomes import add_episodes
 from etude.skills.skill import skill_markdown
 from etude.store import schema
-from etude.store.episodes import load_episodes
-from etude.store.evaluations import StoredEvaluation, add_evaluation
-from etude.store.skills import find_skill
-from etude.store.versions import Head, add_version, create_skill, set_mark
+from etude.store.evaluations import StoredEvaluation
+from etude.store.versions import Head
 from etude.workdir.working_copy import sync
 from examples.screenshot import busy_shop
 from examples.stock import NAMES, PRODUCTS, STREETS
@@ -56,12 +54,12 @@ PAGES = [
 def grow(store, size, chance):
     """A fifth are pipelines, a tenth candidates, and one in 50 has a proposed edit."""
     with store.reading() as db:
-        pipeline = find_skill(db, "refund-item")
-        real = list(load_episodes(db, db.scalars(select(schema.episodes.c.id)).all()))
+        pipeline = db.skills.find("refund-item")
+        real = list(db.episodes.load(db._connection.scalars(select(schema.episodes.c.id)).all()))
     copies = (chance.choice(real).model_copy(update={"scope": {"n": str(n)}}) for n in range(size))
     add_episodes(store, copies)
     with store.writing() as db:
-        ids = db.scalars(select(schema.episodes.c.id)).all()
+        ids = db._connection.scalars(select(schema.episodes.c.id)).all()
         for number in range(size):
             skill = replace(pipeline, name=f"skill-{number}")
             if number % 5:
@@ -70,14 +68,14 @@ def grow(store, size, chance):
                 about = {"description": ", ".join(words[:15]), "files": {"SKILL.md": text}}
                 skill = replace(skill, form="guide", **about)
             state = "candidate" if number % 10 == 3 else "active"
-            create_skill(db, Head(skill.name, 1, state, skill.author), skill, "learning")
+            db.versions.create_skill(Head(skill.name, 1, state, skill.author), skill, "learning")
             if number % 50 == 0:
                 files = {p: c.replace(b"billing", b"refunds") for p, c in skill.files.items()}
-                proposed = add_version(db, replace(skill, files=files), "proposal")
-                set_mark(db, skill.name, proposed.version, "proposed")
+                proposed = db.versions.add(replace(skill, files=files), "proposal")
+                db.versions.set_mark(skill.name, proposed.version, "proposed")
                 tested = StoredEvaluation(time.time(), "undecided", 0.1, -0.1, 0.3, 20, 3, 1)
-                add_evaluation(db, skill.name, 1, tested)
-        use = db.execute(select(schema.uses)).first()._asdict()
+                db.evaluations.add(skill.name, 1, tested)
+        use = db._connection.execute(select(schema.uses)).first()._asdict()
         start, count = time.time() - YEAR, USES_A_SKILL * size
         uses = [
             use
@@ -86,7 +84,7 @@ def grow(store, size, chance):
             | {"holdout": 0.1 * (number % 10 == 0), "withheld": number % 100 == 0}
             for number in range(count)
         ]
-        db.execute(insert(schema.uses), uses)
+        db._connection.execute(insert(schema.uses), uses)
     sync(store)
     return ids[0]
 

@@ -10,8 +10,6 @@ import etude
 from etude.episodes.episode import Call, Episode, Goal, Turn
 from etude.lifecycle.admission import propose
 from etude.lifecycle.outcomes import add_episodes
-from etude.store.skills import find_skill
-from etude.store.versions import set_sources
 
 MARKUP = '</textarea></title><script>document.title="ran"</script><img src=x onerror="alert(1)">'
 ORDER = {"order_id": {"slot": ["order_id"]}}
@@ -65,7 +63,7 @@ def small_library():
     seen = [cancelling(n, status) for n, status in enumerate(["pending"] * 3 + ["shipped"] * 2, 1)]
     add_episodes(store, [*seen, PLANNED])
     with store.writing() as db:
-        set_sources(db, find_skill(db, "cancel"), frozenset(one.id for one in seen))
+        db.versions.set_sources(db.skills.find("cancel"), frozenset(one.id for one in seen))
     suggest(store, "Refund up to 35 dollars.")
     return library
 
@@ -73,4 +71,4 @@ def small_library():
 def suggest(store, body, name="refund"):
     with store.writing() as db:
         files = {"SKILL.md": markdown(name, body)}
-        propose(db, replace(find_skill(db, name), files=files, author="agent", evidence=None))
+        propose(db, replace(db.skills.find(name), files=files, author="agent", evidence=None))

@@ -2,7 +2,6 @@
 
 from etude.lifecycle.admission import submit
 from etude.skills.skill import Draft, Evidence, Skill, skill_markdown
-from etude.store.skills import find_skill, revision
 from etude.workdir.working_copy import sync
 
 
@@ -41,6 +40,11 @@ def change(store, action, *arguments):
     return result
 
 
+def synced(store):
+    sync(store)
+    return store
+
+
 def look(store, query, *arguments):
     sync(store)
     with store.reading() as db:
@@ -48,7 +52,7 @@ def look(store, query, *arguments):
 
 
 def current(store, name="refund"):
-    return look(store, find_skill, name)
+    return synced(store).skills.find(name)
 
 
 def edit(store, line=b"Ask first.\n", name="refund"):
@@ -64,4 +68,6 @@ def files_of(folder):
 def snapshot(store):
     """Equal only if no skill changed, and no file of the working copy was touched."""
     paths = (store.folder / "skills").glob("*/**/*")
-    return look(store, revision), {p: (p.stat().st_ino, p.stat().st_ctime_ns) for p in paths}
+    return synced(store).skills.revision(), {
+        p: (p.stat().st_ino, p.stat().st_ctime_ns) for p in paths
+    }

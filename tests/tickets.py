@@ -7,7 +7,7 @@ import etude
 from etude.lifecycle.admission import submit
 from etude.lifecycle.monitor import suspensions
 from etude.skills.skill import Draft, Evidence, Skill, skill_markdown
-from etude.store.usage import UseCounts, tallies
+from etude.store.usage import UseCounts
 
 NAME = "close-ticket"
 ID = {"id": {"slot": ["id"]}}
@@ -83,7 +83,7 @@ def read(library, query, *arguments):
 
 
 def tally(library, name=NAME):
-    return read(library, tallies).get(name, UseCounts())
+    return library._store.usage.tallies().get(name, UseCounts())
 
 
 def why_suspended(library, name=NAME):

@@ -107,7 +107,7 @@ def _losses(place: Place, rounds: int) -> Iterator[str]:
             yield f"{name} was taken for a person's edit"
     with place.open()._store.reading() as db:
         twice = "SELECT key FROM skills WHERE key IS NOT NULL GROUP BY learner, key"
-        for (key,) in db.exec_driver_sql(f"{twice} HAVING count(*) > 1"):
+        for (key,) in db._connection.exec_driver_sql(f"{twice} HAVING count(*) > 1"):
             yield f"{key} was learned under two names"
 
     for request in requests()[-rounds:]:

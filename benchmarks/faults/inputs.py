@@ -23,7 +23,6 @@ from etude.episodes.openai_chat import messages_from
 from etude.episodes.values import Malformed
 from etude.lifecycle.outcomes import add_episodes
 from etude.serve.proxy import relay
-from etude.store.episodes import load_episodes, stored_id
 from examples.teacher import KINDS
 
 Use = Callable[[], None]
@@ -73,7 +72,7 @@ def logs(place: Place) -> Target:
         for episode in episodes[:3]:
             add_episodes(library._store, [episode])
             with library._store.reading() as db:
-                [stored] = load_episodes(db, [stored_id(db, episode)])
+                [stored] = db.episodes.load([db.episodes.stored_id(episode)])
             json.dumps(atif_from(stored), ensure_ascii=False, allow_nan=False).encode()
             with suppress(etude.EtudeError):
                 library.next_calls(messages_from(episode.turns[:2]))

@@ -13,10 +13,10 @@ from sqlalchemy import Engine, event
 
 from etude import EtudeError, library
 from etude.episodes import messages
+from etude.lifecycle.journal import Journal
 from etude.skills.folder import Contents
 from etude.store import backend
 from etude.store.database import Store
-from etude.store.journal import Journal
 from etude.workdir import export, working_copy
 
 

@@ -8,10 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.faults.places import Place, complaints
-from etude.store.episodes import load_episodes, summaries
-from etude.store.facts import load_facts
-from etude.store.skills import load_skills
-from etude.store.versions import history
 
 State = dict[str, Any]
 """By a name such as `skill cancel-order`, all that matters about one thing."""
@@ -20,12 +16,14 @@ State = dict[str, Any]
 def inspect(place: Place) -> tuple[State, list[str]]:
     """Open the library, for its state and for whatever is wrong with it."""
     with complaints() as problems, place.open()._store.reading() as db:
-        ids, skills = [one.id for one in summaries(db)], load_skills(db)
-        state: State = {f"episode {e.id}": [e.success] for e in load_episodes(db, ids)}
+        ids, skills = [one.id for one in db.episodes.summaries()], db.skills.load()
+        state: State = {f"episode {e.id}": [e.success] for e in db.episodes.load(ids)}
         for skill in skills:
-            versions = [[e.version, e.author, e.digest, e.mark] for e in history(db, skill.name)]
+            versions = [
+                [e.version, e.author, e.digest, e.mark] for e in db.versions.history(skill.name)
+            ]
             state[f"skill {skill.name}"] = [skill.state, skill.version, versions]
-        state |= Counter(f"fact {fact.text}" for fact in load_facts(db))
+        state |= Counter(f"fact {fact.text}" for fact in db.facts.load())
     state |= Counter(f"write {line}" for line in place.writes())
     for folder in place.root.glob("out*/*"):
         state[f"export {folder.relative_to(place.root)}"] = _digest(folder)

@@ -25,8 +25,7 @@ from etude.settings import DEFAULT_EMBEDDER
 from etude.skills.skill import PERSON, Skill, skill_markdown
 from etude.store.database import Store
 from etude.store.schema import metadata
-from etude.store.vectors import save_vectors
-from etude.store.versions import Head, create_skill
+from etude.store.versions import Head
 
 DATA = ROOT.parent / "shared" / "data" / "skills"
 BODY_LINES = 20
@@ -112,11 +111,10 @@ def _build(folder, size):
     store = Store(folder)
     with store.writing() as db:
         for one in map(skill, range(size)):
-            create_skill(db, Head(one.name, 1, "active", PERSON, held=True), one, "add")
+            db.versions.create_skill(Head(one.name, 1, "active", PERSON, held=True), one, "add")
     texts = summaries(store)
     vectors = dict(zip(texts, map(bytes, embedded(list(texts.values()))), strict=True))
-    with store.writing() as db:
-        save_vectors(db, embedder().identity, ActiveSkills.kind, vectors, is_embedding=True)
+    store.vectors.save(embedder().identity, ActiveSkills.kind, vectors, is_embedding=True)
     say("Writing their folders, and indexing their words")
     etude.Library(folder).recall("merge two PDFs")
 

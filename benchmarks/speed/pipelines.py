@@ -23,8 +23,7 @@ from benchmarks.worlds.shop import WORLD
 from etude.dsl.terms import conjuncts, expr, joined
 from etude.lifecycle.approval import approve, retire
 from etude.skills.pipeline import FILE_NAME, dump_pipeline, parse_pipeline
-from etude.store.skills import load_skills
-from etude.store.versions import Head, create_skill
+from etude.store.versions import Head
 from examples.recording import record
 
 SIZE = 1_000
@@ -67,14 +66,16 @@ def library_in(folder, size):
     """With the number of subjects that it knows."""
     library = harness.learn(WORLD, harness.lessons(WORLD, 30, seed=0), folder)
     with library._store.writing() as db:
-        learned = load_skills(db, state="active", form="pipeline")
+        learned = db.skills.load(state="active", form="pipeline")
         subjects = math.ceil(size / len(learned))
         if subjects > len(SUBJECTS):
             sys.exit(f"Only {len(learned)} pipelines were learned. Add to SUBJECTS in {__file__}.")
         for skill in learned:
             retire(db, skill.name)
             for copy in (skill_about(skill, number) for number in range(subjects)):
-                create_skill(db, Head(copy.name, 1, "active", copy.author), copy, "learning")
+                db.versions.create_skill(
+                    Head(copy.name, 1, "active", copy.author), copy, "learning"
+                )
     return etude.Library(folder / "library"), subjects
 
 
@@ -107,8 +108,7 @@ def measure(quick):
         library, subjects = library_in(Path(scratch), SIZE // 10 if quick else SIZE)
         hello = [{"role": "user", "content": "Hello"}]
         loading = timed(library.next_calls, hello)
-        with library._store.reading() as db:
-            active = load_skills(db, state="active", form="pipeline")
+        active = library._store.skills.load(state="active", form="pipeline")
         among = f"next_calls among {len(active):,} pipelines"
         for kind, conversations in turns(subjects, 4 if quick else 20).items():
             seconds, answered = [], 0

@@ -15,7 +15,6 @@ from contextlib import ExitStack
 from benchmarks.speed import Figure, say
 from benchmarks.speed.learning import READ_ONLY, logs_of
 from etude.store.database import Store
-from etude.store.skills import load_skills
 from tests.engines import new_database
 from tests.workers import working
 
@@ -34,8 +33,7 @@ def learned(logs, workers):
         started = time.perf_counter()
         output = subprocess.check_output(command, env=os.environ | {"ETUDE_LIBRARY": location})
         seconds = time.perf_counter() - started
-        with Store(location).reading() as db:
-            return seconds, (json.loads(output), load_skills(db))
+        return seconds, (json.loads(output), Store(location).skills.load())
 
 
 def measure(quick):

@@ -76,7 +76,7 @@ Depth of its paths, and of its YAML | {skills.standard.MAX_DEPTH} levels | The f
 `SKILL.md` | {skills.folder.MAX_MAIN_BYTES:size}, with {skills.front_matter.MAX_CHARACTERS} characters of front matter | The folder is refused
 Waiting for another writer | {store.database.LOCK_WAIT_SECONDS} seconds | An error, with nothing lost
 Waiting for PostgreSQL | 10 seconds to connect, and 30 on an open connection | An error, with nothing lost
-Findings of one kind that `etude check` lists | {store.integrity.MAX_LISTED} | The rest are left out
+Findings of one kind that `etude check` lists | {workdir.integrity.MAX_LISTED} | The rest are left out
 
 [Workers](scale.md)
 Workers that die on one job | {serve.worker.queue.MAX_ATTEMPTS} | The job is given up

@@ -4,6 +4,8 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+GARBLED = "A value in the library's database is damaged. Run `etude check`, and restore a backup."
+
 
 class EtudeError(Exception):
     """Something that a user can put right. The message gives the place, cause and next step."""
@@ -29,3 +31,11 @@ def needing_extra(extra: str, feature: str) -> Iterator[None]:
             f"{feature} needs the `{extra}` extra ({error}). Install Etude again with it: "
             f"pip install '.[{extra}]' in its folder, or pip install 'etude[{extra}] @ git+URL'."
         ) from None
+
+
+class Unavailable(EtudeError):
+    """The library stayed locked, or its server is away. Trying again may work."""
+
+
+class Damaged(EtudeError, ValueError):
+    """What the engine gave back is not what was stored."""

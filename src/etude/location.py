@@ -34,7 +34,7 @@ def is_url(location: str | os.PathLike[str]) -> bool:
 
 
 def server_of(location: str | os.PathLike[str]) -> str | None:
-    """The URL of the server that holds a library, or None if it is all in its folder."""
+    """Return the URL of the server that holds a library, or None if it is all in its folder."""
     url = os.fspath(location)
     if not is_url(url):
         folder = Path(url).expanduser()
@@ -54,7 +54,7 @@ def server_of(location: str | os.PathLike[str]) -> str | None:
 
 
 def shown(location: str | os.PathLike[str]) -> str:
-    """A location without its password, for a message or a file."""
+    """Return a location without its password, for a message or a file."""
     if not is_url(location):
         return os.fspath(location)
     user, place, query = _parts(os.fspath(location)).group("user", "place", "query")
@@ -62,11 +62,13 @@ def shown(location: str | os.PathLike[str]) -> str:
     kept = [
         "".join(p) for p in pairs if p[1] and not re.search("pass(?!file)|secret", unquote(p[0]))
     ]
-    return f"postgresql://{f'{user}@' if user else ''}{place}{'?' * bool(kept)}{'&'.join(kept)}"
+    login = f"{user}@" if user else ""
+    options = f"?{'&'.join(kept)}" if kept else ""
+    return f"postgresql://{login}{place}{options}"
 
 
 def resolved(location: str | os.PathLike[str]) -> str:
-    """The same from any current folder."""
+    """Return a location that means the same from any current folder."""
     return os.fspath(location if is_url(location) else Path(location).expanduser().resolve())
 
 
@@ -75,7 +77,7 @@ def default_workdir(location: str | os.PathLike[str]) -> str | None:
 
 
 def working_folder(location: str, otherwise: str | None = None) -> str:
-    """A library's folder or, for a URL, that of the working copy. Hooks cannot do without one."""
+    """Return a library's folder or, for a URL, the working copy's, which hooks need."""
     return default_workdir(location) or otherwise or _nearest() if is_url(location) else location
 
 
@@ -84,27 +86,27 @@ def default_library() -> str:
 
 
 def _nearest() -> str:
-    """In this git repository, so that a project's subfolders share a library."""
+    """Return the nearest library in this git repository, so that subfolders share one."""
     here = Path.cwd()
-    nearest = next((one for one in up_to_root(here) if (one / DEFAULT).is_dir()), here)
+    nearest = next((path for path in up_to_root(here) if (path / DEFAULT).is_dir()), here)
     return os.path.relpath(nearest / DEFAULT)
 
 
 def up_to_root(folder: Path) -> list[Path]:
-    """A folder and those around it in its git repository, nearest first."""
+    """Return a folder and those around it in its git repository, nearest first."""
     folders = [folder, *folder.parents]
-    root = next((at for at, one in enumerate(folders) if (one / ".git").exists()), 0)
+    root = next((at for at, path in enumerate(folders) if (path / ".git").exists()), 0)
     return folders[: root + 1]
 
 
 def project_among(known: Container[str | None], *starts: Path) -> dict[str, str]:
-    """As a scope, the nearest known project that one of these folders is in."""
+    """Return, as a scope, the nearest known project that one of these folders is in."""
     folders = (str(folder) for start in starts for folder in up_to_root(start.resolve()))
     return next(({"project": folder} for folder in folders if folder in known), {})
 
 
 def _parts(url: str) -> re.Match[str]:
-    """One that could be read in two ways is refused, or part of its password might be shown."""
+    """Parse a URL. An ambiguous one is refused, or part of its password might be shown."""
     if found := _URL.fullmatch(url.strip()):
         return found
     raise EtudeError(MALFORMED)

@@ -1,5 +1,6 @@
 """Typed values as bytes for the database. They are JSON, so that no row can hold code to run."""
 
+import hashlib
 import json
 from collections.abc import Callable
 from functools import cache
@@ -8,7 +9,7 @@ from typing import Any, TypeVar
 import pyzstd
 from pydantic import TypeAdapter
 
-from etude.store.columns import GARBLED, Damaged
+from etude.errors import GARBLED, Damaged
 
 T = TypeVar("T")
 
@@ -16,7 +17,7 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def as_json(shape: type[T], value: T) -> str:
-    """Equal values give equal text. Unlike pydantic's own JSON, it can hold half an emoji."""
+    """Return equal text for equal values. Unlike pydantic's JSON, it can hold half an emoji."""
     return json.dumps(_adapter(shape).dump_python(value), default=_plain, separators=(",", ":"))
 
 
@@ -34,7 +35,7 @@ def unpacked(shape: type[T], data: bytes) -> T:
 
 
 def compressed(data: bytes) -> bytes:
-    """With a checksum, since SQLite has none, and a flipped bit would pass for other data."""
+    """Compress with a checksum, since SQLite has none, and a flipped bit would pass for data."""
     return pyzstd.compress(data, {pyzstd.CParameter.checksumFlag: 1})
 
 
@@ -47,3 +48,7 @@ def decompressed(data: bytes) -> bytes:
 
 def _plain(value: bytes | frozenset[Any]) -> object:
     return value.decode() if isinstance(value, bytes) else sorted(value)
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:24]

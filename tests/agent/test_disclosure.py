@@ -8,7 +8,6 @@ from recall.shelf import CHINESE, ENGLISH, library_of, names, write_skill
 
 from etude.lifecycle.approval import approve, retire
 from etude.llm.transcripts import estimate_tokens
-from etude.store.skills import find_skill
 
 SECRET = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
 
@@ -158,8 +157,7 @@ def test_what_an_agent_writes_is_redacted_and_disarmed(library):
     manage("create", "log-in", content=content)
     manage("edit", "deploy", f"{SECRET} ships it.", f"Use {SECRET}", "notes.md")
     manage("patch", "deploy", old_text="Push it.", content=SECRET)
-    with library._store.reading() as db:
-        text = find_skill(db, "log-in").files["SKILL.md"].decode()
+    text = library._store.skills.find("log-in").files["SKILL.md"].decode()
     assert "REDACTED" in text
     assert "allowed-tools" not in text
     assert "!`" not in text

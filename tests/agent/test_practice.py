@@ -11,7 +11,6 @@ from lending import ALWAYS_CHARGES, RIGHT, Desk, asking, binds, settling, writes
 from scripted_model import call
 
 import etude
-from etude.store.skills import load_skills
 
 BRANCH = '''
 def branch_of(loan_id: str) -> str:
@@ -49,8 +48,9 @@ def practise(scripted, cli, monkeypatch):
 
 
 def skills():
-    with etude.Library(".etude")._store.reading() as db:
-        return {skill.name: skill for skill in load_skills(db, form="program")}
+    return {
+        skill.name: skill for skill in etude.Library(".etude")._store.skills.load(form="program")
+    }
 
 
 def two_kinds():

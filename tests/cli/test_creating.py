@@ -6,7 +6,6 @@ import pytest
 
 import etude
 from etude.episodes.episode import Call, Episode, Turn
-from etude.store.skills import load_skills
 
 GUIDE = {"title": "Late parcels", "description": "Trace a late parcel.", "body": "1. Call track."}
 INTENT = "How to handle a late delivery"
@@ -39,8 +38,7 @@ def create(cli, scripted, monkeypatch):
 
 
 def guides():
-    with etude.Library()._store.reading() as db:
-        return load_skills(db, form="guide")
+    return etude.Library()._store.skills.load(form="guide")
 
 
 def test_with_no_terminal_the_draft_is_a_candidate(create, scripted, cli):

@@ -6,11 +6,10 @@ from pathlib import Path
 import pytest
 from scripted_model import outage
 from skill_samples import write_folder
-from tickets import NAME, TOOLS, converse, desk, opened, read, tally
+from tickets import NAME, TOOLS, converse, desk, opened, tally
 
 import etude
-from etude.store.feedback import feedback_by_skill, give_feedback
-from etude.store.skills import find_skill
+from etude.lifecycle.feedback import give_feedback
 
 RULE = "Leave out ticket numbers."
 FINDING = {"summary": "They name tickets.", "edits": [{"old": "", "new": RULE}]}
@@ -36,7 +35,7 @@ def notes(count):
 
 
 def text_of(library, name="notes"):
-    return read(library, find_skill, name).files["SKILL.md"].decode()
+    return library._store.skills.find(name).files["SKILL.md"].decode()
 
 
 @pytest.fixture
@@ -68,8 +67,8 @@ def test_rejections_become_a_proposal_that_is_tested_on_unseen_tasks(cli, script
     cli("approve", "notes")
     assert text_of(library) == f"{before}\n{RULE}\n"
     assert "No active skill has 5 rejections" in revise().stdout
-    cli("forget", *(one.episode for one in read(library, feedback_by_skill)["notes"]))
-    assert (text_of(library), read(library, find_skill, "notes").state) == (before, "active")
+    cli("forget", *(one.episode for one in library._store.feedback.by_skill()["notes"]))
+    assert (text_of(library), library._store.skills.find("notes").state) == (before, "active")
 
 
 def test_a_strategy_is_edited_where_advice_reads_it(cli, scripted, revise):
@@ -121,7 +120,7 @@ def test_a_few_rejections_or_a_pipelines_lead_to_no_edit(scripted, revise):
     rejected(desk(), NAME, 5)
     scripted.on("revise", FINDING)
     assert "They name tickets.\nA pipeline is not changed by words" in revise(NAME).stdout
-    assert read(library, find_skill, NAME).version == 1
+    assert library._store.skills.find(NAME).version == 1
 
 
 def test_a_judge_labels_only_the_unclear_cases_and_only_once(scripted, revise):
@@ -134,7 +133,7 @@ def test_a_judge_labels_only_the_unclear_cases_and_only_once(scripted, revise):
     )
     assert "labelled 2 unclear cases" in revise().stdout
     assert "labelled" not in revise().stdout
-    given = [(one.adopted, one.said_by) for one in read(library, feedback_by_skill)[NAME]]
+    given = [(one.adopted, one.said_by) for one in library._store.feedback.by_skill()[NAME]]
     assert given == [(True, "person"), (False, "judge"), (None, "judge")]
     assert (tally(library).successes, tally(library).failures) == (1, 1)
 
@@ -146,7 +145,7 @@ def test_a_persons_latest_word_stands():
     library.feedback(messages, True)
     with pytest.raises(etude.EtudeError, match="it stands"):
         give_feedback(library._store, messages, False, "", None, {}, said_by="agent")
-    assert [one.adopted for one in read(library, feedback_by_skill)[NAME]] == [True]
+    assert [one.adopted for one in library._store.feedback.by_skill()[NAME]] == [True]
 
 
 @pytest.mark.parametrize(

@@ -11,12 +11,9 @@ from sqlalchemy import insert, select
 
 from etude import EtudeError, Library
 from etude.episodes.episode import Call, Episode, Turn
+from etude.lifecycle.journal import Journal
 from etude.settings import save_settings
-from etude.store.episodes import summaries
-from etude.store.journal import Journal
 from etude.store.schema import journal, vectors
-from etude.store.skills import load_skills, sources_of
-from etude.store.versions import history
 
 FOLDER = Path(".etude")
 LESSON = "use-uv-run-pytest"
@@ -39,13 +36,11 @@ def lookup(words, result="ok", **arguments):
 
 
 def tasks():
-    with Library()._store.reading() as db:
-        return sorted(summary.task for summary in summaries(db))
+    return sorted(summary.task for summary in Library()._store.episodes.summaries())
 
 
 def skills():
-    with Library()._store.reading() as db:
-        return {skill.name: skill for skill in load_skills(db, form="strategy")}
+    return {skill.name: skill for skill in Library()._store.skills.load(form="strategy")}
 
 
 def files_holding(text):
@@ -63,12 +58,16 @@ def add_run(key, call, age=0, scope=None):
     row = {"key": key, "stored_at": time.time() - age, "task": "digest", "scope": scope or {}}
     with Library()._store.writing() as db:
         for position, one in enumerate([call, Call(name="notify", arguments={"run": key})]):
-            db.execute(insert(journal), row | {"position": position, "call": one.model_dump()})
+            db._connection.execute(
+                insert(journal), row | {"position": position, "call": one.model_dump()}
+            )
 
 
 def journal_calls():
     with Library()._store.reading() as db:
-        rows = db.execute(select(journal.c.key, journal.c.call).order_by(*journal.primary_key))
+        rows = db._connection.execute(
+            select(journal.c.key, journal.c.call).order_by(*journal.primary_key)
+        )
         return [(key, call and call["name"]) for key, call in rows]
 
 
@@ -78,7 +77,9 @@ def test_no_byte_of_a_forgotten_user_is_left_even_while_the_library_is_open(cli)
     library.learn([*theirs, *(talk(f"someone else asks for {n}") for n in range(40))])
     add_run("refund", Call(name="refund", arguments={"to": ANN}))
     with library._store.writing() as db:
-        db.execute(insert(vectors), {"model": "m", "text_digest": "episode:1", "vector": b"VECTOR"})
+        db._connection.execute(
+            insert(vectors), {"model": "m", "text_digest": "episode:1", "vector": b"VECTOR"}
+        )
     assert {"SKILL.md", "strategy.json"} < files_holding(ANN)
 
     report = forget(cli, "--user", ANN)
@@ -96,8 +97,8 @@ def test_a_skill_that_can_be_derived_again_keeps_its_name_and_loses_its_old_vers
     assert "use-who-pytest" in forget(cli, "--user", ANN)["derived_again"]
     skill = skills()["use-who-pytest"]
     with library._store.reading() as db:
-        assert sources_of(db, skill) == {episode.id for episode in others}
-        assert [entry.version for entry in history(db, skill.name)] == [2]
+        assert db.skills.sources_of(skill) == {episode.id for episode in others}
+        assert [entry.version for entry in db.versions.history(skill.name)] == [2]
     assert (skill.state, skill.evidence.support) == ("active", 3) and not files_holding(ANN)
 
 
@@ -108,8 +109,7 @@ def test_a_persons_decision_outlasts_forgetting(cli, decision, state):
     assert cli(decision, "use-sudo-pytest").returncode == 0
     forget(cli, episodes[0].id[:8])
     library.learn([coding("Another task", "sudo pytest")])
-    with library._store.reading() as db:
-        found = [(s.name, s.state) for s in load_skills(db) if s.name.startswith("use-")]
+    found = [(s.name, s.state) for s in library._store.skills.load() if s.name.startswith("use-")]
     assert found == [("use-sudo-pytest", state)]
 
 

@@ -22,7 +22,6 @@ from etude.runtime.sandbox.programs import drive, steps_of
 from etude.settings import Limits
 from etude.skills.call_graph import program_of
 from etude.skills.skill import Draft, Evidence
-from etude.store.skills import find_skill, pending_proposals
 from etude.tools.policy import Policy
 from etude.tools.toolbox import Toolbox
 from etude.verify.cases import ProgramCase, add_cases, episode_of
@@ -74,8 +73,7 @@ def opened():
 
 
 def stored(name):
-    with opened()._store.reading() as db:
-        return find_skill(db, name)
+    return opened()._store.skills.find(name)
 
 
 def learn(name, source, others=(), runs=20):
@@ -143,8 +141,7 @@ def test_a_persons_programs_get_a_proposal_once_and_approving_it_works(refactor,
     assert "proposed before" in refactor()
     assert cli("approve", "cancel-latest", "--library", "lib").returncode == 0
     assert opened().run("cancel-latest", TOOLS, name="Al") == {"cancelled": "C-Al-pending-2"}
-    with opened()._store.reading() as db:
-        assert pending_proposals(db) == {"refund-latest"}
+    assert opened()._store.skills.pending_proposals() == {"refund-latest"}
 
 
 def test_a_fragment_of_one_skill_is_rejected(refactor):

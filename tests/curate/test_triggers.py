@@ -7,8 +7,9 @@ import pytest
 from recall.shelf import CHINESE, ENGLISH, library_of, names, write_skill
 
 from etude.episodes.episode import Turn
-from etude.store.skills import find_version
-from etude.store.uses import Use, at_turn, record_uses
+from etude.lifecycle.occasions import at_turn
+from etude.lifecycle.uses import record_uses
+from etude.store.uses import Use
 
 THINGS = ["kettle", "lamp", "scarf", "tent", "radio", "mug", "sofa", "kite"]
 MONEY = [f"I want my money back for the {thing}" for thing in THINGS]
@@ -118,8 +119,11 @@ def test_a_proposed_description_keeps_the_authors_permissions_and_commands(trigg
     )
     library.add(main)
     found = triggers(records("refund-order", MONEY))["refund-order"]
-    with library._store.reading() as db:
-        text = find_version(db, "refund-order", found["proposal"]).files["SKILL.md"].decode()
+    text = (
+        library._store.skills.find_version("refund-order", found["proposal"])
+        .files["SKILL.md"]
+        .decode()
+    )
     assert "allowed-tools: Bash" in text and "!`date`" in text
 
 

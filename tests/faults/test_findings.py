@@ -16,8 +16,8 @@ from etude import EtudeError
 from etude.episodes.reader import FORMATS
 from etude.episodes.results import data_in
 from etude.episodes.values import Malformed
+from etude.errors import Unavailable
 from etude.serve.proxy.wire import CHAT, MESSAGES, RESPONSES
-from etude.store.backend import Unavailable
 from etude.store.schema import episodes
 
 TEN = {"list": list(range(10))}
@@ -170,8 +170,8 @@ def test_a_flipped_bit_in_an_episode_is_noticed(cli):
     library = etude.Library("lib")
     library.record([user("Go"), assistant("Went")])
     with library._store.writing() as db:
-        body = db.scalar(select(episodes.c.body))
-        db.execute(update(episodes).values(body=body.replace(b"Went", b"Vent")))
+        body = db._connection.scalar(select(episodes.c.body))
+        db._connection.execute(update(episodes).values(body=body.replace(b"Went", b"Vent")))
     assert b"Went" in body
     assert "is damaged" in cli("episodes", "export", "--library", "lib").stderr
 

@@ -23,10 +23,7 @@ from etude.learn.tasks import TASKS
 from etude.lifecycle.admission import learned_by
 from etude.lifecycle.outcomes import set_outcome
 from etude.progress import silently
-from etude.store.episodes import load_episodes, summaries
-from etude.store.rounds import has_news
 from etude.store.schema import derived
-from etude.store.skills import load_skills
 from examples import teacher
 from examples.recording import draw, record, write_log
 
@@ -47,7 +44,7 @@ def lines(*words):
 
 def stored(library):
     with library._store.reading() as db:
-        return list(load_episodes(db, [one.id for one in summaries(db)]))
+        return list(db.episodes.load([one.id for one in db.episodes.summaries()]))
 
 
 def test_only_what_is_new_in_a_folder_is_read(location, monkeypatch):
@@ -154,8 +151,7 @@ def taught(location, *logs):
 
 
 def skills(library):
-    with library._store.reading() as db:
-        return [(s.name, s.files, s.state, s.evidence, s.scope) for s in load_skills(db)]
+    return [(s.name, s.files, s.state, s.evidence, s.scope) for s in library._store.skills.load()]
 
 
 def test_only_the_scope_and_the_kind_that_changed_are_compiled_again(location):
@@ -175,7 +171,7 @@ def test_only_the_scope_and_the_kind_that_changed_are_compiled_again(location):
     used = len(parts_done(fresh))
     assert skills(library) == skills(fresh)
     with library._store.reading() as db:
-        assert len(db.execute(select(derived)).all()) == used
+        assert len(db._connection.execute(select(derived)).all()) == used
 
     library._policy = type(library._policy)()
     assert len(parts_done(library)) >= used - 1, "what is a write changes everything"
@@ -222,8 +218,7 @@ def test_the_library_knows_whether_it_has_news(location):
     library = etude.Library(location)
 
     def is_due():
-        with library._store.reading() as db:
-            return has_news(db)
+        return library._store.rounds.has_news()
 
     assert not is_due()
     library.record(messages("a"))

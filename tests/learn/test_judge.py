@@ -14,7 +14,6 @@ from etude.learn.learner import Learner, LearnerResult
 from etude.learn.tasks import TASKS
 from etude.lifecycle.outcomes import set_outcome
 from etude.llm.errors import ModelUnavailable
-from etude.store.episodes import summaries
 
 
 def ruling(verdict):
@@ -37,8 +36,7 @@ def judged_library(more=""):
 
 
 def outcomes(library):
-    with library._store.reading() as db:
-        found = sorted(summaries(db), key=lambda summary: summary.task)
+    found = sorted(library._store.episodes.summaries(), key=lambda summary: summary.task)
     return [(summary.success, summary.judged_by) for summary in found]
 
 

@@ -17,7 +17,7 @@ from etude.llm.transcripts import estimate_tokens
 from etude.memory.evidence import UserStatement, statements
 from etude.memory.facts import PROMPT_TOKENS, Facts
 from etude.settings import save_settings
-from etude.store.facts import Fact, load_facts, owner_in
+from etude.store.facts import Fact, owner_in
 
 FOLDER = Path(".etude")
 ANN, BOB = {"user": "ann"}, {"user": "bob"}
@@ -53,8 +53,7 @@ def talk(*messages, scope=ANN, days_ago=None):
 
 
 def stored(**where):
-    with etude.Library()._store.reading() as db:
-        return load_facts(db, **where)
+    return etude.Library()._store.facts.load(**where)
 
 
 def standing():

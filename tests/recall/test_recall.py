@@ -26,7 +26,7 @@ SMALL_TALK = ["OK", "yes.", "sounds good", "what a lovely day", "looks fine", "w
 
 def cached(library):
     with library._store.reading() as db:
-        return set(db.scalars(select(vectors.c.text_digest)))
+        return set(db._connection.scalars(select(vectors.c.text_digest)))
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_the_cache_may_be_emptied_at_any_time(either):
     library = library_of(ENGLISH, either)
     before = library.recall("refund an order")
     with library._store.writing() as db:
-        db.execute(delete(vectors))
+        db._connection.execute(delete(vectors))
     assert library.recall("refund an order") == before == etude.Library().recall("refund an order")
     assert len(cached(library)) == len(ENGLISH)
 

@@ -18,8 +18,7 @@ from etude.runtime.read_ahead import read_ahead
 from etude.skills.pipeline import FILE_NAME, Loop, Pipeline, Step, dump_pipeline
 from etude.skills.request import Request, Slot
 from etude.skills.skill import PERSON, Skill, skill_markdown
-from etude.store.schema import skills
-from etude.store.versions import Head, create_skill, raise_revision
+from etude.store.versions import Head
 from etude.text.tokens import tokenize
 from etude.tools.policy import Policy
 
@@ -154,11 +153,11 @@ def test_a_running_library_follows_changes_and_parses_only_what_changed(monkeypa
         pipeline = Pipeline(request=Request(wordings=(f"Show {name}",)), steps=(step,))
         files = {"SKILL.md": skill_markdown(name, name, name), FILE_NAME: dump_pipeline(pipeline)}
         skill = Skill(name, name, "pipeline", files, PERSON)
-        create_skill(db, Head(name, 1, "active", PERSON), skill, "add")
+        db.versions.create_skill(Head(name, 1, "active", PERSON), skill, "add")
 
     def erase(db, name):
-        db.execute(skills.delete().filter_by(name=name))
-        raise_revision(db)
+        db.versions.delete_skill(name)
+        db.versions.raise_revision()
 
     for change, name, answered in [
         (add, "fees", "fees"),

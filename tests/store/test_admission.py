@@ -5,15 +5,24 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from skill_samples import change, current, draft, edit, files_of, learn, look, markdown, snapshot
+from skill_samples import (
+    change,
+    current,
+    draft,
+    edit,
+    files_of,
+    learn,
+    look,
+    markdown,
+    snapshot,
+    synced,
+)
 
 from etude import EtudeError
 from etude.lifecycle.admission import learned_by, propose, withdraw
 from etude.lifecycle.approval import approve, reject, retire, roll_back
 from etude.skills.skill import Skill
 from etude.store.database import Store
-from etude.store.skills import find_version, load_skills, pending_proposals, revision, sources_of
-from etude.store.versions import history
 
 
 @pytest.fixture
@@ -30,7 +39,7 @@ def test_the_gate_decides_the_state(store):
     assert current(store).state == "candidate"
     assert learn(store, draft()) == ["revised"]
     assert (current(store).state, current(store).version) == ("active", 1)
-    assert look(store, sources_of, current(store)) == {"episode-1", "episode-2"}
+    assert synced(store).skills.sources_of(current(store)) == {"episode-1", "episode-2"}
 
 
 def test_the_same_drafts_change_nothing(store):
@@ -43,12 +52,12 @@ def test_the_same_drafts_change_nothing(store):
 
 def test_new_evidence_raises_the_revision_but_a_new_scope_makes_a_version(store):
     learn(store, draft())
-    before = look(store, revision)
+    before = synced(store).skills.revision()
     learn(store, draft(support=30))
-    assert look(store, revision) > before
+    assert synced(store).skills.revision() > before
     assert (current(store).version, current(store).evidence.support) == (1, 30)
     learn(store, draft(scope={"project": "shop"}))
-    assert look(store, find_version, "refund", 1).scope == {}
+    assert synced(store).skills.find_version("refund", 1).scope == {}
     assert (current(store).version, current(store).scope) == (2, {"project": "shop"})
 
 
@@ -113,14 +122,14 @@ def test_a_rejected_proposal_is_not_made_again_but_a_superseded_one_is(store):
     assert learn(store, draft("two"), draft("three"), draft("two")) == ["proposed"] * 3
     assert change(store, reject, "refund").proposal == 3
     assert learn(store, draft("two")) == ["unchanged"]
-    assert look(store, pending_proposals) == set()
+    assert synced(store).skills.pending_proposals() == set()
 
 
 def test_an_agent_makes_candidates_and_proposals(store):
     learn(store, draft())
     assert change(store, propose, by_agent(markdown("new"), "new")).skill.state == "candidate"
     assert change(store, propose, by_agent(markdown("refund"))).change == "proposed"
-    assert (current(store).version, look(store, pending_proposals)) == (1, {"refund"})
+    assert (current(store).version, synced(store).skills.pending_proposals()) == (1, {"refund"})
     change(store, approve, "refund")
     assert learn(store, draft("two")) == ["proposed"]
     assert current(store).author == "agent"
@@ -139,7 +148,7 @@ def test_what_an_agent_writes_is_stored_disarmed(store):
 def test_an_agent_cannot_write_these_files(store, path):
     with pytest.raises(EtudeError):
         change(store, propose, by_agent(markdown("refund"), **{path: b"{}"}))
-    assert look(store, load_skills) == []
+    assert synced(store).skills.load() == []
 
 
 STEPS = st.one_of(
@@ -156,8 +165,8 @@ def test_any_story_keeps_its_versions_and_can_be_cloned(steps):
         learn(store, draft())
         for step in steps:
             take(store, step)
-            for entry in look(store, history, "refund"):
-                files = look(store, find_version, "refund", entry.version).files
+            for entry in synced(store).versions.history("refund"):
+                files = synced(store).skills.find_version("refund", entry.version).files
                 assert written.setdefault(entry.version, files) == files
             assert files_of(store.folder / "skills/refund") == current(store).files
         original = current(store)

@@ -16,11 +16,9 @@ from tickets import NAME, TOOLS, converse, learn_pipeline
 from etude import EtudeError, Library
 from etude.location import is_url
 from etude.store import copies, schema
-from etude.store.copies import copy_library
 from etude.store.database import Store, library_exists
-from etude.store.facts import Fact, add_fact, erase_facts
-from etude.store.redactor import redactor_of
-from etude.store.vectors import save_vectors
+from etude.store.facts import Fact
+from etude.workdir.copies import copy_library
 
 SETTINGS = "# Ours\nread_only = 'get_*'\nmay_write = 'close_*'\nembedder = ''\n"
 FACT = Fact("住在 York", "", {}, "person")
@@ -37,9 +35,9 @@ def filled(location):
     library.record(converse(library, 1), success=True, scope={"project": str(Path.cwd())})
     library.feedback(library.solve("Close ticket 2", TOOLS, key="two"), False, "Too slow")
     with store.writing() as db:
-        add_fact(db, FACT)
-        erase_facts(db, [add_fact(db, FACT).id])
-        save_vectors(db, "model", "skill", {"digest": b"\x00\x3c\x01\x80"}, is_embedding=True)
+        db.facts.add(FACT)
+        db.facts.erase([db.facts.add(FACT).id])
+        db.vectors.save("model", "skill", {"digest": b"\x00\x3c\x01\x80"}, is_embedding=True)
     return store
 
 
@@ -47,7 +45,7 @@ def rows(store):
     local = (schema.checkouts, schema.counters, schema.keys)
     with store.reading() as db:
         return {
-            table.name: db.execute(select(table).order_by(*table.primary_key)).all()
+            table.name: db._connection.execute(select(table).order_by(*table.primary_key)).all()
             for table in schema.metadata.sorted_tables
             if table not in local
         }
@@ -78,7 +76,7 @@ def test_a_library_goes_to_the_other_engine_and_back_unchanged(location, target,
     for place in (target, "far/away/back"):
         copy = Library(place)
         assert rows(copy._store) == rows(original)
-        assert redactor_of(copy._store).marker("x") == redactor_of(original).marker("x")
+        assert copy._store.redactor().marker("x") == original.redactor().marker("x")
         assert cli("settings", "--library", place).stdout == SETTINGS
         assert cli("check", "--library", place).returncode == 0
     for copy in map(Library, (target, "far/away/back")):
@@ -86,8 +84,7 @@ def test_a_library_goes_to_the_other_engine_and_back_unchanged(location, target,
             "Close ticket 2", {**TOOLS, "close_ticket": lambda id: pytest.fail()}, key="two"
         )
         assert again.status == copy.solve("Close ticket 3", TOOLS).status == "done"
-        with copy._store.writing() as db:
-            assert add_fact(db, FACT).id == 3
+        assert copy._store.facts.add(FACT).id == 3
 
 
 def test_a_backup_that_was_put_elsewhere_restores_the_same_library():
@@ -134,7 +131,7 @@ def test_nothing_is_overwritten(location, cli):
 
 
 def test_a_library_that_was_only_opened_takes_a_copy(postgres):
-    redactor_of(Library(postgres, workdir="mine")._store)
+    Library(postgres, workdir="mine")._store.redactor()
     learn(Store("other"), draft())
     copy_library("other", postgres)
     assert current(Store("mine")).version == 1
@@ -178,9 +175,9 @@ def test_each_kind_of_damage_is_found(location, cli):
 
 def test_an_episode_that_says_something_else_is_found(location, cli):
     with filled(location).writing() as db:
-        id, body = db.execute(select(schema.episodes.c["id", "body"])).first()
+        id, body = db._connection.execute(select(schema.episodes.c["id", "body"])).first()
         other = pyzstd.compress(pyzstd.decompress(body).replace(b"Close", b"Open"))
-        db.execute(update(schema.episodes).filter_by(id=id).values(body=other))
+        db._connection.execute(update(schema.episodes).filter_by(id=id).values(body=other))
     found = json.loads(cli("check", "--library", location, "--json").stdout)
     assert [one["what"] for one in found["damage"]] == [f"The episode {id} is not as it was stored"]
     assert not found["sound"] and "etude copy BACKUP" in found["damage"][0]["advice"]

@@ -10,19 +10,17 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from skill_samples import current, draft, learn, look
+from skill_samples import current, draft, learn, synced
 from sqlalchemy import func, insert, inspect, select, update
 
 from etude import EtudeError, Library
+from etude.errors import Unavailable
 from etude.lifecycle.admission import submit
 from etude.location import is_url
-from etude.store.backend import Unavailable, stamp
+from etude.store.backend import stamp
 from etude.store.database import Store
 from etude.store.migrations import migrate
 from etude.store.schema import conversations, counters, metadata
-from etude.store.skills import load_skills
-from etude.store.vectors import load_vectors, save_vectors
-from etude.store.versions import history
 
 
 def described(db):
@@ -51,11 +49,11 @@ def run_sql(path, statement):
 def test_the_migrations_make_the_same_schema_as_a_new_library(location):
     store = Store(location)
     with store.writing() as db:
-        fresh = described(db)
-        metadata.drop_all(db)
-        stamp.drop(db)
-        migrate(db)
-        migrated = described(db)
+        fresh = described(db._connection)
+        metadata.drop_all(db._connection)
+        stamp.drop(db._connection)
+        migrate(db._connection)
+        migrated = described(db._connection)
     assert migrated.keys() == fresh.keys()
     for table in fresh:
         assert migrated[table] == fresh[table], table
@@ -133,12 +131,12 @@ def test_a_failed_transaction_changes_nothing(location):
     store = Store(location)
     with pytest.raises(EtudeError, match="leaves"), store.writing() as db:
         submit(db, [draft(), draft(name="../out")])
-    assert look(store, load_skills) == []
+    assert synced(store).skills.load() == []
 
 
 def assert_all_written(store, writers):
-    assert len(look(store, load_skills)) == writers + 1
-    entries = look(store, history, "refund")
+    assert len(synced(store).skills.load()) == writers + 1
+    entries = synced(store).versions.history("refund")
     assert [e.author for e in entries] == ["tutor"] * writers * 3
     main = store.folder / "skills/refund/SKILL.md"
     assert main.read_bytes() == current(store).files["SKILL.md"]
@@ -164,7 +162,7 @@ import sys
 from pathlib import Path
 from skill_samples import draft, learn
 from etude.lifecycle.admission import submit
-from etude.store.backend import Unavailable, stamp
+from etude.errors import Unavailable
 from etude.store.database import Store
 print(flush=True)
 n = input()
@@ -188,19 +186,19 @@ for turn in range(3):
 def test_a_reader_keeps_one_view(location):
     store = Store(location)
     with store.reading() as db:
-        assert load_skills(db) == []
+        assert db.skills.load() == []
         learn(store, draft())
-        assert load_skills(db) == []
+        assert db.skills.load() == []
 
 
 def test_writes_alongside_each_other_lose_no_update(location):
     store = Store(location)
     with store.writing() as db:
-        db.execute(insert(counters).values(name="n", value=0))
+        db._connection.execute(insert(counters).values(name="n", value=0))
 
     def add_one(db):
-        now = db.scalar(select(counters.c.value).filter_by(name="n"))
-        db.execute(update(counters).filter_by(name="n").values(value=now + 1))
+        now = db._connection.scalar(select(counters.c.value).filter_by(name="n"))
+        db._connection.execute(update(counters).filter_by(name="n").values(value=now + 1))
         return now
 
     def add(turn):
@@ -218,10 +216,12 @@ def test_values_mean_the_same_on_each_engine(location):
     row = {"id": "", "stored_at": 1766750000.123456, "scope": {}, "state": state}
     with Store(location).writing() as db:
         parts = ["b", "a-z", "ab", "B", "中", "nul\0", "half\ud83d"]
-        db.execute(insert(conversations), [row | {"part": part} for part in parts])
-        rows = db.execute(select(conversations).order_by(conversations.c.part)).all()
-        db.execute(insert(counters), [{"name": name, "value": 2**60 + 1} for name in "ab"])
-        total = db.scalar(select(func.sum(counters.c.value)))
+        db._connection.execute(insert(conversations), [row | {"part": part} for part in parts])
+        rows = db._connection.execute(select(conversations).order_by(conversations.c.part)).all()
+        db._connection.execute(
+            insert(counters), [{"name": name, "value": 2**60 + 1} for name in "ab"]
+        )
+        total = db._connection.scalar(select(func.sum(counters.c.value)))
     assert [one.part for one in rows] == ["B", "a-z", "ab", "b", "half?", "nul\ufffd", "中"]
     assert (repr(rows[0].state), rows[0].stored_at) == (repr(state), row["stored_at"])
     assert (total, type(total)) == (2**61 + 2, int)
@@ -232,7 +232,7 @@ def test_every_embedding_reads_back_exactly(location):
     made = {"long": struct.pack(f"<{len(finite)}H", *finite), "short": struct.pack("<2e", 0, 1)}
     with Store(location).writing() as db:
         for _ in range(2):
-            save_vectors(db, "model", "skill", made, is_embedding=True)
-        save_vectors(db, "terms", "skill", {"none": b""})
-        assert load_vectors(db, "model", "skill", [*made, "absent"]) == made
-        assert load_vectors(db, "terms", "skill", ["none"]) == {"none": b""}
+            db.vectors.save("model", "skill", made, is_embedding=True)
+        db.vectors.save("terms", "skill", {"none": b""})
+        assert db.vectors.load("model", "skill", [*made, "absent"]) == made
+        assert db.vectors.load("terms", "skill", ["none"]) == {"none": b""}

@@ -14,9 +14,6 @@ from etude.lifecycle.outcomes import add_episodes
 from etude.settings import save_settings
 from etude.skills.skill import Draft, Evidence, Skill, skill_markdown
 from etude.store.database import Store
-from etude.store.episodes import load_episodes, summaries
-from etude.store.redactor import redactor_of
-from etude.store.skills import find_skill, sources_of
 
 
 def episode(*texts, **facts):
@@ -29,8 +26,8 @@ def with_call(start, call):
 
 def stored(store):
     with store.reading() as db:
-        ids = sorted(summary.id for summary in summaries(db))
-        episodes = list(load_episodes(db, ids))
+        ids = sorted(summary.id for summary in db.episodes.summaries())
+        episodes = list(db.episodes.load(ids))
     assert [e.id for e in episodes] == ids
     return episodes
 
@@ -110,7 +107,7 @@ def test_provenance_follows_an_episode_that_is_extended(store):
         submit(db, [Draft(skill, "key", frozenset({first.id}))])
     add_episodes(store, [longer])
     with store.reading() as db:
-        assert sources_of(db, find_skill(db, "greet")) == {longer.id}
+        assert db.skills.sources_of(db.skills.find("greet")) == {longer.id}
 
 
 def test_a_later_turn_that_reveals_a_password_still_replaces_the_shorter_episode(store):
@@ -119,7 +116,7 @@ def test_a_later_turn_that_reveals_a_password_still_replaces_the_shorter_episode
     add_episodes(store, [first])
     assert add_episodes(store, [longer, first, longer]) == {"extended": 1, "known": 2}
     (kept,) = stored(store)
-    assert kept.task == f"Log me in with {redactor_of(Store(store.folder)).marker('swordfish')}"
+    assert kept.task == f"Log me in with {Store(store.folder).redactor().marker('swordfish')}"
     assert add_episodes(store, [kept]) == {"known": 1}
 
 

@@ -4,13 +4,12 @@ import shutil
 
 import pytest
 import skills_ref
-from skill_samples import change, current, draft, files_of, learn, look, snapshot, write_folder
+from skill_samples import change, current, draft, files_of, learn, snapshot, synced, write_folder
 
 from etude import EtudeError, Library
 from etude.lifecycle.approval import approve, retire
 from etude.skills.folder import MAX_BYTES, read_contents
 from etude.skills.front_matter import parse_front_matter
-from etude.store.skills import load_skills
 
 
 @pytest.fixture
@@ -106,7 +105,7 @@ def test_refusals(library, tmp_path, spoil, cause):
     spoil(write_folder(tmp_path / "bad"))
     with pytest.raises(EtudeError, match=cause):
         library.add(tmp_path / "bad")
-    assert look(library._store, load_skills) == []
+    assert synced(library._store).skills.load() == []
 
 
 def test_colliding_names_are_kept_apart(library, tmp_path, out):

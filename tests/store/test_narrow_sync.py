@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from skill_samples import current, draft, edit, files_of, learn, look, write_folder
+from skill_samples import current, draft, edit, files_of, learn, look, synced, write_folder
 from sqlalchemy import delete, select
 
 from etude.lifecycle.admission import submit
@@ -14,8 +14,6 @@ from etude.lifecycle.approval import approve, retire
 from etude.lifecycle.edits import StaleEdit, as_seen, view_of
 from etude.store.database import Store
 from etude.store.schema import checkouts, skills
-from etude.store.skills import load_skills
-from etude.store.versions import history
 from etude.workdir import working_copy
 from etude.workdir.records import current_records, read_record
 from etude.workdir.working_copy import discard, sync
@@ -56,13 +54,13 @@ def test_a_decision_still_sees_an_edit_of_its_own_folder(store):
 def test_without_the_working_copy_every_folder_is_written_again(store):
     shutil.rmtree(store.working_copy)
     sync(store, only=["refund"])
-    assert [skill.state for skill in look(store, load_skills)] == ["active"] * len(NAMES)
+    assert [skill.state for skill in synced(store).skills.load()] == ["active"] * len(NAMES)
 
 
 def test_a_name_that_is_no_skill_is_not_looked_for(store):
     write_folder(store.folder / "outside")
     sync(store, only=["../outside", str(store.folder / "outside")])
-    assert {skill.name for skill in look(store, load_skills)} == set(NAMES)
+    assert {skill.name for skill in synced(store).skills.load()} == set(NAMES)
 
 
 def test_no_edit_is_lost_and_in_the_end_the_folders_agree(tmp_path, monkeypatch):
@@ -82,7 +80,7 @@ def test_no_edit_is_lost_and_in_the_end_the_folders_agree(tmp_path, monkeypatch)
                 with store.writing() as db:
                     if action == "relearn":
                         submit(db, [draft(f"body {at}", name)])
-                    elif action == "retire" or not any(e.mark for e in history(db, name)):
+                    elif action == "retire" or not any(e.mark for e in db.versions.history(name)):
                         (retire if action == "retire" else approve)(db, name)
             sync(store, only=[name] if action == "sync" else ())
         for name, record in look(store, current_records).items():
@@ -98,9 +96,9 @@ def test_an_erasure_leaves_a_teammates_other_folders_unread(postgres, names):
     ann, bob = store_in(postgres, workdir="ann"), Store(postgres, workdir="bob")
     sync(bob)
     with ann.writing() as db:
-        db.execute(delete(skills).filter_by(name="refund"))
+        db._connection.execute(delete(skills).filter_by(name="refund"))
     discard(ann, names)
     with ann.reading() as db:
-        assert sorted(db.scalars(select(checkouts.c.name))) == sorted(NAMES[1:] * 2)
+        assert sorted(db._connection.scalars(select(checkouts.c.name))) == sorted(NAMES[1:] * 2)
     sync(bob)
     assert {folder.name for folder in bob.working_copy.iterdir()} == set(NAMES[1:])

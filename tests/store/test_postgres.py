@@ -26,12 +26,13 @@ from sqlalchemy import func, insert, select
 from tickets import NAME, TOOLS, asking, converse, learn_pipeline, tally
 
 from etude import EtudeError, Library
+from etude.errors import Unavailable
+from etude.lifecycle.occasions import at_prompt
+from etude.lifecycle.uses import record_uses
 from etude.location import shown
-from etude.store.backend import Unavailable
 from etude.store.database import Store
 from etude.store.schema import heard, metadata
-from etude.store.uses import Use, at_prompt, record_uses
-from etude.store.vectors import save_vectors
+from etude.store.uses import Use
 from etude.verify.savings import savings
 
 PASSWORD = "hunter2"
@@ -190,7 +191,7 @@ def test_a_library_outlasts_its_servers_absence(postgres):
         library = desk(at(postgres, port))
         messages = converse(library, 1)
         with pytest.raises(Unavailable, match="server is running"), library._store.writing() as db:
-            db.execute(insert(heard).values(digest="half"))
+            db._connection.execute(insert(heard).values(digest="half"))
             wire.cut()
         with pytest.raises(Unavailable, match="server is running"):
             library.solve(
@@ -233,7 +234,7 @@ def test_a_batch_that_fails_and_runs_again_prints_nothing(postgres, caplog):
     for attempt in range(20):  # since psycopg warns only if the error arrives in mid-batch
         rows = [{"digest": f"{attempt} {n}"} for n in range(300)]
         batches.extend([rows, rows[:1] + rows])
-        store.alongside(lambda db: db.execute(insert(heard), batches.pop()))
+        store.alongside(lambda db: db._connection.execute(insert(heard), batches.pop()))
 
     assert not batches
     assert execute(postgres, "SELECT count(*) FROM heard") == [(6000,)]
@@ -245,12 +246,12 @@ def test_two_writes_that_each_missed_the_other_are_put_in_order(postgres):
 
     def be_the_only_one(name):
         def work(db):
-            is_first = not db.scalar(select(func.count()).select_from(heard))
+            is_first = not db._connection.scalar(select(func.count()).select_from(heard))
             runs.append(name)
             if runs.count(name) == 1:
                 both_have_read.wait(300)
             if is_first:
-                db.execute(insert(heard).values(digest=name))
+                db._connection.execute(insert(heard).values(digest=name))
             return is_first
 
         return store.alongside(work)
@@ -296,7 +297,7 @@ def test_each_test_that_is_listed_for_both_engines_exists(pytestconfig):
 
 def test_the_server_can_search_the_embeddings(postgres):
     made = {"east": struct.pack("<2e", 1, 0), "north": struct.pack("<2e", 0, 1)}
-    Store(postgres).alongside(lambda db: save_vectors(db, "m", "skill", made, is_embedding=True))
+    Store(postgres).alongside(lambda db: db.vectors.save("m", "skill", made, is_embedding=True))
     nearest = "SELECT text_digest FROM vectors ORDER BY embedding <=> '[0.1,0.9]' LIMIT 1"
     assert execute(postgres, nearest) == [("skill:north",)]
 

@@ -6,16 +6,14 @@ from pathlib import Path
 
 import pytest
 from engines import execute
-from skill_samples import change, current, draft, edit, files_of, learn, look, write_folder
+from skill_samples import change, current, draft, edit, files_of, learn, synced, write_folder
 from sqlalchemy import delete
 
 from etude import EtudeError, Library
 from etude.lifecycle.approval import approve, retire, roll_back
 from etude.store.database import Store
 from etude.store.schema import skills
-from etude.store.skills import load_skills, pending_proposals
-from etude.store.versions import history
-from etude.workdir.working_copy import discard, problems, sync
+from etude.workdir.working_copy import discard, sync
 
 REFUND = Path("skills/refund")
 
@@ -92,11 +90,11 @@ def test_an_old_folder_undoes_nothing(ann, bob, postgres, caplog, with_record):
     shutil.copytree("bob", "restored")
     learn(ann, draft("two", support=30))
     change(ann, retire, "refund")
-    before = look(bob, history, "refund")
+    before = synced(bob).versions.history("refund")
     restore(bob, "old")
     agree(bob, Store("restored"), ann)
     assert (current(ann).version, current(ann).state) == (2, "retired")
-    assert look(ann, history, "refund") == before
+    assert synced(ann).versions.history("refund") == before
     assert "`etude rollback refund 1` goes back" in caplog.text
 
 
@@ -140,13 +138,16 @@ def test_a_folder_from_another_library_is_only_proposed(ann, postgres):
     learn(Store("own"), draft("mine"), draft(name="other"))
     shutil.copytree("own/skills", "joined/skills")
     agree(Store(postgres, workdir="joined"))
-    assert (current(ann).version, look(ann, pending_proposals)) == (1, {"refund"})
+    assert (current(ann).version, synced(ann).skills.pending_proposals()) == (1, {"refund"})
     assert current(ann, "other").author == "tutor"
 
 
 def test_a_broken_folder_troubles_only_its_own_machine(ann, bob):
     edit(bob, b"<<<<<<< HEAD\n")
-    assert (list(look(bob, problems)), look(ann, problems)) == (["refund"], {})
+    assert (list(synced(bob).checkouts.problems()), synced(ann).checkouts.problems()) == (
+        ["refund"],
+        {},
+    )
     learn(ann, draft("two"))
     sync(bob)
     assert b"<<<<<<<" in files_of(bob.folder / REFUND)["SKILL.md"]
@@ -154,10 +155,10 @@ def test_a_broken_folder_troubles_only_its_own_machine(ann, bob):
 
 def test_an_erased_skill_leaves_every_working_copy(ann, bob, postgres):
     with ann.writing() as db:
-        db.execute(delete(skills))
+        db._connection.execute(delete(skills))
     discard(ann, ["refund"])
     assert execute(postgres, "SELECT * FROM checkouts") == []
-    assert look(bob, load_skills) == []
+    assert synced(bob).skills.load() == []
     assert not (bob.folder / REFUND).exists()
 
 

@@ -19,7 +19,6 @@ from tickets import (
     learn,
     learn_pipeline,
     opened,
-    read,
     tally,
     why_suspended,
 )
@@ -27,13 +26,13 @@ from tickets import (
 import etude
 from etude.episodes.episode import Episode
 from etude.episodes.openai_chat import turns_from
+from etude.lifecycle.occasions import at_prompt
 from etude.lifecycle.outcomes import add_episodes
+from etude.lifecycle.uses import record_uses
 from etude.llm.transcripts import estimate_tokens
 from etude.skills.strategy import Strategy
-from etude.store.episodes import newest_in
 from etude.store.schema import uses
-from etude.store.usage import holdouts, uses_of
-from etude.store.uses import Use, at_prompt, record_uses
+from etude.store.uses import Use
 from etude.verify.savings import savings
 
 QUEUE = {"steps": [{"name": "queue", "tool": "get_queue"}]}
@@ -64,7 +63,7 @@ def test_the_same_request_on_another_day_is_another_use():
     library = desk()
     converse(library, 1)
     with library._store.writing() as db:
-        db.execute(update(uses).values(at=time.time() - 86400))
+        db._connection.execute(update(uses).values(at=time.time() - 86400))
     converse(library, 1)
     assert (tally(library).uses, tally(library).turns) == (2, 4)
 
@@ -75,7 +74,7 @@ def test_the_outcome_is_the_episodes_whoever_sets_it(cli):
     library.record(messages[:4])
     Path("log.jsonl").write_text(json.dumps({"messages": messages, "success": True}))
     library.learn("log.jsonl")
-    [use] = read(library, uses_of, NAME)
+    [use] = library._store.usage.uses_of(NAME)
     assert (use.success, use.ending) == (True, "done")
     assert cli("feedback", use.episode[:6], "--rejected").stdout == (
         f"Recorded as rejected, for {NAME}.\n"
@@ -95,7 +94,7 @@ def test_conversations_that_begin_alike_each_keep_their_own_uses():
         sequel = [{"role": "user", "content": f"I am {name}."}, REPLY]
         library.record([*begun[name], *sequel], success, conversation=name)
     for skill in (NAME, "be-brief"):
-        assert [use.success for use in read(library, uses_of, skill)] == [False, True]
+        assert [use.success for use in library._store.usage.uses_of(skill)] == [False, True]
 
 
 def test_a_skill_is_not_blamed_for_an_episode_that_ignored_its_calls():
@@ -129,7 +128,10 @@ def test_solve_and_run_record_their_uses_and_a_resumed_key_does_not():
     for _ in range(2):
         solution = library.solve("Close ticket 1", TOOLS, key="one")
     library.run(NAME, TOOLS, id=2)
-    assert [(u.way, u.turns) for u in read(library, uses_of, NAME)] == [("run", 2), ("solve", 2)]
+    assert [(u.way, u.turns) for u in library._store.usage.uses_of(NAME)] == [
+        ("run", 2),
+        ("solve", 2),
+    ]
     library.record([{"role": "system", "content": "Mine."}, *solution.messages, REPLY], True)
     assert tally(library).successes == 1
 
@@ -143,9 +145,12 @@ def test_advice_is_recorded_only_in_a_conversation():
     for conversation in "aab":
         text = library.advise(hello, conversation=conversation).text
     library.record([{"role": "system", "content": text}, *hello, REPLY], False, conversation="a")
-    assert [use.success for use in read(library, uses_of, "be-brief")] == [None, False]
+    assert [use.success for use in library._store.usage.uses_of("be-brief")] == [None, False]
     assert tally(library, "be-brief").added_tokens > 0
-    assert read(library, newest_in, "a", {}) == read(library, uses_of, "be-brief")[1].episode
+    assert (
+        library._store.episodes.newest_in("a", {})
+        == library._store.usage.uses_of("be-brief")[1].episode
+    )
 
 
 def test_solve_counts_a_lesson_in_each_prompt_and_withholds_it_from_some(scripted):
@@ -156,7 +161,7 @@ def test_solve_counts_a_lesson_in_each_prompt_and_withholds_it_from_some(scripte
     for conversation in "abcde":
         library.solve("Summarise ticket 1", TOOLS, conversation=conversation)
     shown = [asked.data.get("lessons", "") for asked in scripted.asked("act")]
-    found = read(library, uses_of, "be-brief")[::-1]
+    found = library._store.usage.uses_of("be-brief")[::-1]
     assert {use.withheld for use in found} == {True, False}
     assert [use.added_tokens for use in found] == [2 * estimate_tokens(one) for one in shown[::2]]
     assert all(use.episode for use in found)
@@ -186,7 +191,7 @@ def test_holdout_withholds_a_stable_share_and_measures_the_effect():
         assert len(messages) in (2, 6)
         withheld += len(messages) == 2
         library.record(messages, success=len(messages) == 6)
-    found = read(library, holdouts)[NAME]
+    found = library._store.usage.holdouts()[NAME]
     assert 8 <= withheld <= 22
     assert (found.used, found.withheld) == ((30 - withheld,) * 2, (0, withheld))
     assert found.effect.interval[0] > 0.5
@@ -306,10 +311,10 @@ def test_uses_and_feedback_go_with_their_user_and_with_age(cli):
     cli("forget", "--user", "ann")
     assert "1 note of feedback" in cli("forget", "--user", "ann_lee_4471").stdout
     assert b"ann_lee" not in Path(".etude/etude.db").read_bytes()
-    [use] = read(library, uses_of, NAME)
+    [use] = library._store.usage.uses_of(NAME)
     cli("forget", use.episode)
     assert (tally(library).uses, cli("feedback", "--json").stdout) == (0, "{}\n")
     library.next_calls(asking(3))
     with library._store.writing() as db:
-        db.execute(update(uses).values(at=time.time() - 3 * 86400))
+        db._connection.execute(update(uses).values(at=time.time() - 3 * 86400))
     assert tally(opened("retention_days = 1")).uses == 0

@@ -5,16 +5,14 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from skill_samples import change, current, draft, edit, learn, look, snapshot, write_folder
+from skill_samples import change, current, draft, edit, learn, look, snapshot, synced, write_folder
 from sqlalchemy import delete
 
 from etude.lifecycle.admission import learned_by, submit, withdraw
 from etude.lifecycle.approval import approve, retire
 from etude.store.database import Store
 from etude.store.schema import skills, versions
-from etude.store.skills import load_skills, pending_proposals
-from etude.store.versions import history
-from etude.workdir.working_copy import discard, problems, sync
+from etude.workdir.working_copy import discard, sync
 
 
 @pytest.fixture
@@ -50,7 +48,7 @@ def clone(store, crlf="false"):
 
 
 def authors(store):
-    return [entry.author for entry in reversed(look(store, history, "refund"))]
+    return [entry.author for entry in reversed(synced(store).versions.history("refund"))]
 
 
 def test_a_folder_records_what_a_clone_needs(store, folder):
@@ -131,7 +129,9 @@ def test_editing_or_copying_a_candidate_does_not_approve_it(store, folder):
     learn(store, draft("two", lacks="approval"))
     shutil.copytree(folder, folder.with_name("copy"))
     edit(store)
-    assert [(s.state, s.author) for s in look(store, load_skills)] == [("candidate", "person")] * 2
+    assert [(s.state, s.author) for s in synced(store).skills.load()] == [
+        ("candidate", "person")
+    ] * 2
     assert [old.name for old in look(store, learned_by, "tutor")] == ["refund"]
 
 
@@ -175,7 +175,7 @@ def test_a_broken_edit_is_reported_and_kept(store, folder, caplog, path, content
     (folder / path).write_bytes(content)
     learn(store, draft("two"))
     assert (folder / path).read_bytes() == content
-    assert cause in look(store, problems)["refund"]
+    assert cause in synced(store).checkouts.problems()["refund"]
     sync(Store(store.folder))
     assert [cause in message for message in caplog.messages] == [True, True]
     assert authors(store) == ["tutor", "tutor"]
@@ -186,7 +186,10 @@ def test_a_mended_edit_wins_and_what_was_learned_meanwhile_is_proposed(store, fo
     learn(store, draft("two"))
     write_folder(folder, "Mended.")
     assert current(store).files["SKILL.md"].endswith(b"Mended.\n")
-    assert (look(store, pending_proposals), look(store, problems)) == ({"refund"}, {})
+    assert (synced(store).skills.pending_proposals(), synced(store).checkouts.problems()) == (
+        {"refund"},
+        {},
+    )
 
 
 def test_deleting_a_folder_retires_its_skill(store, folder):
@@ -206,7 +209,7 @@ def test_deleting_the_whole_working_copy_retires_nothing(store, folder):
 def test_a_file_in_the_place_of_a_folder_is_kept(store):
     (store.folder / "skills/notes").write_text("mine")
     learn(store, draft(name="notes"))
-    assert "is a file" in look(store, problems)["notes"]
+    assert "is a file" in synced(store).checkouts.problems()["notes"]
     (store.folder / "skills/notes").unlink()
     assert current(store, "notes").state == "active"
     assert (store.folder / "skills/notes/SKILL.md").exists()
@@ -239,12 +242,12 @@ def test_a_crash_is_never_taken_for_an_edit(store, folder, monkeypatch, renames,
 def test_an_erased_skill_does_not_come_back(store, folder):
     commit(store)
     with store.writing() as db:
-        db.execute(delete(skills))
+        db._connection.execute(delete(skills))
     (folder / "SKILL.md").touch()
     assert discard(store, ["refund"]) == []
     assert not folder.exists()
     git(store.folder, "checkout", ".")
-    assert look(store, load_skills) == []
+    assert synced(store).skills.load() == []
     assert not folder.exists()
 
 
@@ -252,7 +255,7 @@ def test_an_erased_version_does_not_come_back(store, folder):
     commit(store)
     learn(store, draft("two"))
     with store.writing() as db:
-        db.execute(delete(versions).where(versions.c.version == 1))
+        db._connection.execute(delete(versions).where(versions.c.version == 1))
     discard(store, ["refund"])
     git(store.folder, "checkout", ".")
     assert authors(store) == ["tutor"]

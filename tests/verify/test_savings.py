@@ -6,7 +6,7 @@ from tickets import NAME, TOOLS, converse, desk, learn_pipeline, opened
 
 import etude
 from etude.episodes.episode import Usage
-from etude.store.model_calls import ModelCall, record_call
+from etude.store.model_calls import ModelCall
 
 
 def stats(cli, *options):
@@ -15,7 +15,7 @@ def stats(cli, *options):
 
 def spend(library, purpose, role, model="openai:gpt-4o", days_ago=0):
     usage, at = Usage(input_tokens=1000, output_tokens=100), time.time() - days_ago * 86400
-    record_call(library._store, ModelCall(purpose, role, model, usage, at))
+    library._store.model_calls.add(ModelCall(purpose, role, model, usage, at))
 
 
 def test_savings_are_net_of_detours_prompts_and_learning(cli):

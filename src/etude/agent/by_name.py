@@ -12,7 +12,9 @@ from etude.dsl.functions import Value
 from etude.dsl.phrases import listed
 from etude.episodes.episode import Call, Scope, applies, checked_scope
 from etude.errors import EtudeError
+from etude.lifecycle.journal import Journal
 from etude.lifecycle.monitor import suspensions
+from etude.lifecycle.occasions import at_task
 from etude.runtime.arguments import check_arguments, parameters_of
 from etude.runtime.sandbox.linker import Catalogue, Linked, link
 from etude.runtime.stepper import Done, HandBack
@@ -20,9 +22,6 @@ from etude.skills.call_graph import pipeline_of
 from etude.skills.program import function_name
 from etude.skills.skill import Skill
 from etude.store.database import Store
-from etude.store.journal import Journal
-from etude.store.skills import find_skill, load_skills
-from etude.store.uses import at_task
 from etude.tools.effects import Confirm, Work, perform
 from etude.tools.toolbox import Toolbox, written
 
@@ -103,7 +102,7 @@ def chosen(store: Store, catalogue: Catalogue, name: str, scope: Scope) -> Skill
     if named or catalogue.answering(name):
         raise EtudeError(f"{_elsewhere(catalogue, name)}.")
     with store.reading() as db:
-        skill, why = find_skill(db, name), suspensions(db).get(name)
+        skill, why = db.skills.find(name), suspensions(db).get(name)
     if why:
         raise EtudeError(f"{name} is suspended: {why}. `etude approve {name}` resumes it.")
     if skill.form not in ("pipeline", "program"):
@@ -112,14 +111,12 @@ def chosen(store: Store, catalogue: Catalogue, name: str, scope: Scope) -> Skill
 
 
 def _takes_scope(store: Store, name: str) -> bool:
-    with store.reading() as db:
-        skills = [s for s in load_skills(db, name=name) if s.form in ("pipeline", "program")]
+    skills = [s for s in store.skills.load(name=name) if s.form in ("pipeline", "program")]
     return any("scope" in parameters_of(skill) for skill in skills)
 
 
 def _lacking(store: Store, catalogue: Catalogue, linked: Linked) -> str:
-    with store.reading() as db:
-        stored = {function_name(skill.name): skill for skill in load_skills(db)}
+    stored = {function_name(skill.name): skill for skill in store.skills.load()}
     notes = []
     for name in linked.missing:
         skill = stored.get(name)

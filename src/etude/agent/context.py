@@ -11,6 +11,7 @@ from etude.curate.callers import retest_callers
 from etude.episodes.episode import Scope
 from etude.errors import EtudeError
 from etude.lifecycle.active import as_trusted
+from etude.lifecycle.uses import may_withhold
 from etude.llm.transcripts import estimate_tokens, transcript
 from etude.runtime.sandbox.linker import Catalogue, Linked, link
 from etude.skills import strategy, workflow
@@ -19,9 +20,6 @@ from etude.skills.program import function_name
 from etude.skills.restrictions import is_person_only
 from etude.skills.skill import PERSON, Form, Skill
 from etude.store.database import Store
-from etude.store.episodes import load_episodes
-from etude.store.skills import load_skills, revision
-from etude.store.uses import may_withhold
 from etude.tools.policy import Policy
 from etude.tools.toolbox import Tool
 
@@ -45,12 +43,12 @@ class Indexes:
     def catalogue(self, policy: Policy) -> Catalogue:
         """The active programs and pipelines, loaded again whenever a skill changes."""
         with self.store.reading() as db:
-            if self._catalogue and self._catalogue[0] == revision(db):
+            if self._catalogue and self._catalogue[0] == db.skills.revision():
                 return self._catalogue[1]
         retest_callers(self.store, policy)
         with self.store.reading() as db:
-            now, forms = revision(db), list[Form](["pipeline", "program"])
-            found = (s for form in forms for s in load_skills(db, state="active", form=form))
+            now, forms = db.skills.revision(), list[Form](["pipeline", "program"])
+            found = (s for form in forms for s in db.skills.load(state="active", form=form))
             self._catalogue = now, Catalogue(as_trusted(db, skill) for skill in found)
         return self._catalogue[1]
 
@@ -160,7 +158,7 @@ class TaskContext:
             return []
         found = self.shelves.skills.search(goal, self.approach.items, self.scope, form)
         with self.shelves.store.reading() as db:
-            skills = [skill for match in found for skill in load_skills(db, name=match.name)]
+            skills = [skill for match in found for skill in db.skills.load(name=match.name)]
         return [
             s
             for s in skills
@@ -174,7 +172,7 @@ class TaskContext:
             return ""
         found = self.shelves.episodes.search(goal, self.approach.items, self.scope, form=SUCCESS)
         with self.shelves.store.reading() as db:
-            episodes = list(load_episodes(db, [document.name for document, _ in found]))
+            episodes = list(db.episodes.load([document.name for document, _ in found]))
         return "\n\n".join(transcript(one, TOKENS["episode"] // len(episodes)) for one in episodes)
 
     def _within(self, tokens: int, texts: dict[str, str]) -> str:

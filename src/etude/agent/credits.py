@@ -8,12 +8,13 @@ from dataclasses import replace
 from etude.agent.executor import CallExecutor
 from etude.lifecycle.active import ending_of, prompt_tokens
 from etude.lifecycle.attribution import Traces, tokens_asking, tokens_of
+from etude.lifecycle.uses import drawn, record_misfit, record_prompt, record_uses
 from etude.runtime.sandbox.programs import Failed
 from etude.runtime.stepper import Done, HandBack
 from etude.runtime.tool_schemas import misfit
 from etude.skills.pipeline import Pipeline
 from etude.store.database import Store
-from etude.store.uses import Occasion, Use, drawn, record_misfit, record_prompt, record_uses
+from etude.store.uses import Occasion, Use
 from etude.tools.effects import Work
 
 

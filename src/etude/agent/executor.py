@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from etude.agent.guardrails import objection_to, repeated_by
 from etude.agent.staleness import outside_change
 from etude.episodes.episode import Call, Turn
-from etude.store.journal import Journal
+from etude.lifecycle.journal import Journal
 from etude.tools.effects import Confirm, Permission, ToolUse, Work
 from etude.tools.policy import LIBRARY_TOOLS, Policy
 from etude.tools.toolbox import Tool, Toolbox

@@ -7,10 +7,9 @@ from etude.agent.skill_edits import author_in
 from etude.agent.skill_files import require_usable, skill_in_scope
 from etude.episodes.episode import Scope
 from etude.errors import EtudeError
+from etude.lifecycle.feedback import give_feedback
 from etude.memory.reconcile import fingerprint
 from etude.store.facts import Fact, owner_in
-from etude.store.feedback import give_feedback
-from etude.store.redactor import redactor_of
 from etude.strategies.advisor import Advisor
 from etude.strategies.normalise import checked_rules, normalise
 from etude.strategies.reconcile import StrategyOrigin
@@ -36,7 +35,7 @@ def contribution_tools(driver: Advisor, scope: Scope) -> list[Callable[..., str]
         Args:
             sentence: When to do what, such as "When you add a migration, update docs/schema.md."
         """
-        rules = checked_rules(redactor_of(store).text(sentence))
+        rules = checked_rules(store.redactor().text(sentence))
         if len(rules) > MAX_RULES:
             raise EtudeError(f"Teach at most {MAX_RULES} sentences at a time.")
         keeper = replace(driver.keeper(scope), models=None)

@@ -5,8 +5,6 @@ import json
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from sqlalchemy import Connection
-
 from etude.agent.skill_files import (
     file_content,
     file_path,
@@ -22,10 +20,8 @@ from etude.skills.front_matter import SkillDocument, parse_front_matter, render
 from etude.skills.skill import Skill
 from etude.skills.standard import MAIN_FILE, MAX_LENGTHS, standard_name
 from etude.store.database import Store
-from etude.store.redactor import redactor_of
-from etude.store.skills import find_version, load_skills
-from etude.store.versions import history
-from etude.workdir.working_copy import sync
+from etude.store.transaction import Transaction
+from etude.workdir.working_copy import changing_skills, sync
 
 Action = Literal["create", "edit", "patch", "remove_file"]
 
@@ -44,17 +40,17 @@ class EditRequest:
 
 def submit_request(store: Store, scope: Scope, request: EditRequest) -> str:
     """Store the change as a candidate or a proposal, and say what became of it."""
-    redactor = redactor_of(store)
+    redactor = store.redactor()
     request = _checked(request, redactor)
     sync(store)  # so that the change builds on a person's latest edit
-    with store.writing() as db:
+    with changing_skills(store) as db:
         start = _blank if request.action == "create" else _latest
         skill = start(db, scope, request.name)
         files = _changed_files(skill, request, redactor)
         description = _document(files[MAIN_FILE]).description
         own = replace(skill, files=files, description=description, author=author_in(scope))
         change = propose(db, replace(own, evidence=None)).change
-    sync(store)
+
     if change == "unchanged":
         return f"Nothing new was saved: {skill.name} has had this very version before."
     if skill.state == "active":
@@ -82,24 +78,24 @@ def author_in(scope: Scope) -> str:
     return f"agent-{hashlib.sha256(labels).hexdigest()[:12]}" if scope else "agent"
 
 
-def _blank(db: Connection, scope: Scope, name: str) -> Skill:
+def _blank(db: Transaction, scope: Scope, name: str) -> Skill:
     if name != standard_name(name):
         raise EtudeError(f"A name is lowercase words joined by hyphens: {standard_name(name)}.")
-    for other in load_skills(db, name=name):
+    for other in db.skills.load(name=name):
         advice = ', or change it with "edit" or "patch"' if applies(other.scope, scope) else ""
         raise EtudeError(f"The name {name} is taken. Choose another{advice}.")
     files = {MAIN_FILE: render({"name": name}, "")}
     return Skill(name, "", "guide", files, author_in(scope), scope)
 
 
-def _latest(db: Connection, scope: Scope, name: str) -> Skill:
+def _latest(db: Transaction, scope: Scope, name: str) -> Skill:
     """The version to build on: the agent's own waiting proposal, so that its changes add up."""
     skill = skill_in_scope(db, scope, name)
     if (skill.state, skill.author) != ("candidate", author_in(scope)):
         require_usable(skill)
-    for entry in history(db, name):
+    for entry in db.versions.history(name):
         if (entry.mark, entry.author) == ("proposed", author_in(scope)):
-            return find_version(db, name, max(entry.version, skill.version))
+            return db.skills.find_version(name, max(entry.version, skill.version))
     return skill
 
 

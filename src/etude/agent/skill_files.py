@@ -1,16 +1,16 @@
 """Showing a skill's files to an agent. They come from the database, never from a path on disk."""
 
-from sqlalchemy import Connection
-
 from etude.episodes.episode import Scope, applies
 from etude.errors import EtudeError
+from etude.lifecycle.occasions import at_view
+from etude.lifecycle.uses import record_prompt, record_uses
 from etude.llm.transcripts import estimate_tokens
 from etude.skills.restrictions import is_person_only
 from etude.skills.skill import Skill
 from etude.skills.standard import MAIN_FILE, check_path
 from etude.store.database import Store
-from etude.store.skills import load_skills
-from etude.store.uses import Use, at_view, record_prompt, record_uses
+from etude.store.transaction import Transaction
+from etude.store.uses import Use
 
 PAGE = 20_000  # characters
 MAX_LISTED = 50
@@ -40,9 +40,9 @@ def view(store: Store, scope: Scope, name: str, path: str, page: int) -> str:
     return shown
 
 
-def skill_in_scope(db: Connection, scope: Scope, name: str) -> Skill:
+def skill_in_scope(db: Transaction, scope: Scope, name: str) -> Skill:
     """A skill of another scope gets the same answer as one that does not exist."""
-    for skill in load_skills(db, name=name.strip()):
+    for skill in db.skills.load(name=name.strip()):
         if applies(skill.scope, scope):
             return skill
     raise EtudeError(f"There is no skill named {name[:200]!r}. Find one with skill_search(query).")

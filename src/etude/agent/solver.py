@@ -18,6 +18,8 @@ from etude.episodes.openai_chat import Message, messages_from
 from etude.errors import EtudeError
 from etude.lifecycle.active import ActivePipelines
 from etude.lifecycle.attribution import traces_of
+from etude.lifecycle.journal import Journal
+from etude.lifecycle.occasions import at_task
 from etude.lifecycle.outcomes import add_episodes
 from etude.llm.errors import ModelError, ModelUnavailable
 from etude.llm.models import Models
@@ -25,9 +27,6 @@ from etude.llm.transcripts import transcript
 from etude.memory.dialogue import Dialogue
 from etude.memory.facts import Facts
 from etude.store.database import Store
-from etude.store.episodes import stored_id
-from etude.store.journal import Journal
-from etude.store.uses import at_task
 from etude.tools.effects import Confirm, Work, aperform, perform
 from etude.tools.policy import Policy
 from etude.tools.toolbox import Toolbox, Tools
@@ -188,8 +187,7 @@ class Solver:
         if len(episode.turns) > 1:
             with _or_warn("The episode was not stored"):
                 add_episodes(self.store, [episode])
-                with self.store.reading() as db:
-                    stored = stored_id(db, episode)
+                stored = self.store.episodes.stored_id(episode)
         credits.record(stored, traces_of(episode))
         messages = messages_from(actor.conversation_so_far)
         return Solution(status, reason, answer, episode, messages, interrupted=interrupted)

@@ -10,13 +10,11 @@ from etude.errors import EtudeError
 from etude.llm.models import Models
 from etude.progress import Progress
 from etude.skills.skill import PERSON, Skill
-from etude.store.copies import throwaway_copy
 from etude.store.database import Store
 from etude.store.evaluations import StoredEvaluation
-from etude.store.skills import find_skill, find_version
-from etude.store.versions import head_of, move_head
 from etude.tools.environment import Task, World
 from etude.verify.paired import Evaluation, Stop, Trial, compare, keep
+from etude.workdir.copies import throwaway_copy
 
 MAX_OUTAGES = 3  # in a row
 
@@ -33,8 +31,8 @@ def evaluate_in(
 ) -> tuple[Evaluation, StoredEvaluation]:
     """The version in use against no skill, or another `version` against that one."""
     with store.reading() as db:
-        in_use = find_skill(db, name)
-        ours = in_use if version is None else find_version(db, name, version)
+        in_use = db.skills.find(name)
+        ours = in_use if version is None else db.skills.find_version(name, version)
     rival = None if ours.version == in_use.version else in_use
     tasks, how = world.tasks(limit), how_run(world, store, model)
     with trial_in(world, store, model, ours, rival, scope) as trial:
@@ -92,10 +90,10 @@ def passes(world: World, task: Task, solution: Solution) -> bool:
 
 def _put_to_use(store: Store, name: str, skill: Skill | None) -> None:
     with store.writing() as db:
-        head = head_of(db, name)
+        head = db.versions.head(name)
         assert head
         new = replace(head, state="active" if skill else "retired", state_set_by=PERSON)
-        move_head(db, head, replace(new, version=skill.version) if skill else new)
+        db.versions.move_head(head, replace(new, version=skill.version) if skill else new)
 
 
 def _solver(store: Store, world: World, model: str | None) -> Solver:

@@ -28,7 +28,7 @@ def copy(
 
     FROM may be in use, and is copied as it was at one moment. Nothing at TO is overwritten.
     """
-    from etude.store.copies import copy_library
+    from etude.workdir.copies import copy_library
 
     with progress_bar() as progress:
         rows = copy_library(source, target, progress)
@@ -46,7 +46,7 @@ def check(library: LibraryOption = DEFAULT_LIBRARY, as_json: JsonOption = False)
 
     It reads the database and the working copy, changes neither, and exits with 1 on damage.
     """
-    from etude.store.integrity import check_library
+    from etude.workdir.integrity import check_library
 
     name = shown(library)
     with progress_bar() as progress:
@@ -86,8 +86,7 @@ def settings(
         if not library_exists(library):
             raise EtudeError(f"There is no library at {shown(library)}. Name one with --library.")
         store = Store(library)
-        with store.reading() as db:
-            text = store.settings_text(db)
+        text = store.settings_text()
         return say_json(store.settings.model_dump(mode="json")) if as_json else say(text.rstrip())
     text = settings_text(file) if file.is_file() else ""
     if not text.strip():  # It would silently undo `redact` and `retention_days`.

@@ -42,11 +42,12 @@ def create(
 ) -> None:
     """Have a model draft a guide from episodes, for you to review."""
     from etude.learn.guides import GuideDraft
-    from etude.store.episodes import find_episode, load_episodes
 
     opened = open_library(library, model=model)
     with opened._store.reading() as db:
-        episodes = list(load_episodes(db, list(dict.fromkeys(find_episode(db, id) for id in ids))))
+        episodes = list(
+            db.episodes.load(list(dict.fromkeys(db.episodes.find_id(id) for id in ids)))
+        )
     with progress_bar() as progress:
         progress("Drafting", 0, 1)
         draft = GuideDraft(

@@ -91,14 +91,16 @@ def show(
 
     from etude.curate.apply import find_step
     from etude.skills.difference import difference
-    from etude.store.curations import has_version, load_steps
-    from etude.store.skills import find_version
 
     with open_library(library)._store.reading() as db:
-        step, changes = find_step(load_steps(db), number), []
+        step, changes = find_step(db.curations.load(), number), []
         move = step.rewrite
-        if move and all(has_version(db, move.name, one) for one in (move.before, move.after)):
-            old, new = (find_version(db, move.name, t.version) for t in (move.before, move.after))
+        if move and all(
+            db.curations.has_version(move.name, one) for one in (move.before, move.after)
+        ):
+            old, new = (
+                db.skills.find_version(move.name, t.version) for t in (move.before, move.after)
+            )
             changes = difference(replace(old, files={}, version=0) if step.is_new else old, new)
     if as_json:
         say_json(_facts(step) | {"files": [asdict(change) for change in changes]})
@@ -161,10 +163,8 @@ def undo(
 @group.command()
 def log(library: LibraryOption = DEFAULT_LIBRARY, as_json: JsonOption = False) -> None:
     """List the steps: planned, applied, undone and rejected."""
-    from etude.store.curations import load_steps
 
-    with open_library(library)._store.reading() as db:
-        steps = load_steps(db, "planned", "applied", "undone", "rejected")
+    steps = open_library(library)._store.curations.load("planned", "applied", "undone", "rejected")
     if as_json:
         say_json(list(map(_facts, steps)))
     elif steps:

@@ -24,11 +24,10 @@ from etude.errors import EtudeError
 from etude.text.tokens import counted
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
-
     from etude.episodes.episode import Episode
     from etude.store.database import Store
     from etude.store.episodes import EpisodeSummary
+    from etude.store.transaction import Transaction
 
 commands = typer.Typer()
 group = typer.Typer()
@@ -71,17 +70,15 @@ class Filters:
     skill: str | None
     scope: list[str] | None
 
-    def apply(self, db: "Connection") -> list["EpisodeSummary"]:
+    def apply(self, db: "Transaction") -> list["EpisodeSummary"]:
         from etude.episodes.episode import applies
-        from etude.store.episodes import ids_with_task, summaries
-        from etude.store.skills import find_skill, sources_of
 
         labels = parse_scope(self.scope)
-        among = [ids_with_task(db, self.task)] if self.task else []
-        among += [set(sources_of(db, find_skill(db, self.skill)))] if self.skill else []
+        among = [db.episodes.ids_with_task(self.task)] if self.task else []
+        among += [set(db.skills.sources_of(db.skills.find(self.skill)))] if self.skill else []
         return [
             summary
-            for summary in summaries(db)
+            for summary in db.episodes.summaries()
             if applies(labels, summary.scope)
             and all(summary.id in ids for ids in among)
             and (not self.outcome or summary.success is SUCCESS[self.outcome])
@@ -129,11 +126,10 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Show one episode, turn by turn."""
-    from etude.store.episodes import find_episode, load_episodes
 
     with open_library(library)._store.reading() as db:
-        id = find_episode(db, id)
-        (episode,) = load_episodes(db, [id])
+        id = db.episodes.find_id(id)
+        (episode,) = db.episodes.load([id])
     if as_json:
         say_json({"id": id, "task": episode.task} | episode.model_dump())
     else:
@@ -153,11 +149,10 @@ def set_outcome(
     """
     from etude.learn.round import Report, learn
     from etude.lifecycle.outcomes import set_outcome
-    from etude.store.episodes import find_episode
 
     opened = open_library(library)
     with opened._store.writing() as db:
-        ids = sorted({find_episode(db, id) for id in ids})
+        ids = sorted({db.episodes.find_id(id) for id in ids})
         for id in ids:
             set_outcome(db, id, SUCCESS[outcome])
     with progress_bar() as progress:
@@ -189,11 +184,10 @@ def export(
 
     They are printed one a line, or written one a file with --to.
     """
-    from etude.store.episodes import find_episode
 
     store = open_library(library)._store
     with store.reading() as db:
-        named = {find_episode(db, id) for id in ids or []}
+        named = {db.episodes.find_id(id) for id in ids or []}
         matching = Filters(outcome, tool, task, skill, scope).apply(db)
     chosen = [summary.id for summary in matching if not named or summary.id in named]
     if not chosen:
@@ -207,16 +201,15 @@ def export(
 
 def _write_atif(store: "Store", ids: list[str], folder: Path | None) -> None:
     from etude.episodes.atif_export import atif_from
-    from etude.store.episodes import load_episodes
 
     if folder is None:
         with store.reading() as db:
-            for episode in load_episodes(db, ids):
+            for episode in db.episodes.load(ids):
                 print(json.dumps(atif_from(episode)))
         return
     folder.mkdir(parents=True, exist_ok=True)
     with store.reading() as db, progress_bar() as progress:
-        for done, episode in enumerate(load_episodes(db, ids)):
+        for done, episode in enumerate(db.episodes.load(ids)):
             text = json.dumps(atif_from(episode), indent=2, ensure_ascii=False)
             (folder / f"{episode.id}.json").write_text(f"{text}\n", "utf-8", "backslashreplace")
             progress("Exporting", done, len(ids))

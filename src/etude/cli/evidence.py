@@ -111,7 +111,6 @@ def stats(
 ) -> None:
     """Show the turns, tokens and money saved, net of costs."""
     from etude.lifecycle.monitor import suspensions
-    from etude.store.usage import holdouts, tallies
     from etude.store.uses import DAY
     from etude.verify.savings import savings
 
@@ -119,7 +118,11 @@ def stats(
     since = (time.time() // DAY + 1 - days) * DAY if days else 0
     saved = savings(store, since, by_skill=True)
     with store.reading() as db:
-        used, held_out, suspended = tallies(db, since=since), holdouts(db), suspensions(db)
+        used, held_out, suspended = (
+            db.usage.tallies(since=since),
+            db.usage.holdouts(),
+            suspensions(db),
+        )
     names = sorted(used.keys() & saved.skills.keys(), key=lambda name: (-used[name].uses, name))
     if as_json:
         skills = [

@@ -57,11 +57,10 @@ def facts(
     if goes_to_subcommand(context):
         return
     from etude.episodes.episode import applies
-    from etude.store.facts import load_facts
 
     labels = _labels(user, scope)
     with open_library(library)._store.reading() as db:
-        stored = load_facts(db) if superseded else load_facts(db, superseded_by=None)
+        stored = db.facts.load() if superseded else db.facts.load(superseded_by=None)
     found = [fact for fact in reversed(stored) if applies(labels, fact.scope)]
     shown = found[: (LISTED if limit is None and not as_json else limit) or None]
     _say_facts(shown, as_json, "No fact has those labels." if stored else NONE_YET)
@@ -87,11 +86,10 @@ def search(
     """
     from etude.episodes.episode import applies
     from etude.memory.facts import Facts
-    from etude.store.facts import EVERYONE, load_facts, owner_in
+    from etude.store.facts import EVERYONE, owner_in
 
     labels, store = _labels(user, scope), open_library(library)._store
-    with store.reading() as db:
-        owned = load_facts(db, owner=owner_in(labels) or EVERYONE)
+    owned = store.facts.load(owner=owner_in(labels) or EVERYONE)
     # As in a listing, --user alone reaches that user's facts in every project.
     narrower = {tuple(fact.scope.items()) for fact in owned if applies(labels, fact.scope)}
     shelf, query = Facts(store), " ".join(text)
@@ -109,12 +107,10 @@ def show(
     id: FactIdArgument, library: LibraryOption = DEFAULT_LIBRARY, as_json: JsonOption = False
 ) -> None:
     """Show where a fact came from, and what it superseded."""
-    from etude.store.facts import with_superseded
 
     store = open_library(library)._store
     fact = _find(store, id)
-    with store.reading() as db:
-        ids = with_superseded(db, [id]) - {id}
+    ids = store.facts.with_superseded([id]) - {id}
     older = sorted((_find(store, one) for one in ids), key=lambda one: (-one.said_at, -one.id))
     if as_json:
         return say_json(_as_data(fact) | {"superseded": list(map(_as_data, older))})
@@ -181,12 +177,10 @@ def forget(
 ) -> None:
     """Erase facts for good, with all that they superseded."""
     from etude.curate import forget as forgetting
-    from etude.store.facts import with_superseded
 
     opened = open_library(library)
     store = opened._store
-    with store.reading() as db:
-        chosen = [_find(store, id) for id in sorted(with_superseded(db, ids))]
+    chosen = [_find(store, id) for id in sorted(store.facts.with_superseded(ids))]
     with progress_bar() as progress:
         selection = forgetting.Selection(facts={fact.id for fact in chosen})
         forgetting.forget(store, selection, opened._policy, progress)
@@ -211,10 +205,8 @@ def _labels(user: str | None, scope: list[str] | None) -> dict[str, str]:
 
 
 def _find(store: "Store", id: int) -> "Fact":
-    from etude.store.facts import load_facts
 
-    with store.reading() as db:
-        found = load_facts(db, id=id)
+    found = store.facts.load(id=id)
     if not found:
         raise EtudeError(f"There is no fact {id}. `etude facts` lists them.")
     return found[0]

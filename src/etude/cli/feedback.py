@@ -45,8 +45,7 @@ def feedback(
 
     With nothing to record, it lists the feedback.
     """
-    from etude.store.feedback import give_feedback
-    from etude.store.usage import uses_in
+    from etude.lifecycle.feedback import give_feedback
     from etude.workdir.working_copy import sync
 
     store = open_library(library)._store
@@ -57,8 +56,7 @@ def feedback(
     if adopted is None and not note.strip():
         raise EtudeError("Add --adopted or --rejected, or a --note for a judge to read.")
     given = give_feedback(store, episode, adopted, note, skill, {})
-    with store.reading() as db:
-        used = {u.skill for u in uses_in(db, given.episode or "") if not u.withheld}
+    used = {u.skill for u in store.usage.uses_in(given.episode or "") if not u.withheld}
     names = [skill] if skill else sorted(used)
     sync(store)  # It may have suspended a pipeline.
     if as_json:
@@ -154,11 +152,9 @@ def _told(revision: "Revision") -> str:
 
 
 def _list(store: "Store", name: str | None, as_json: bool) -> None:
-    from etude.store.feedback import feedback_by_skill
-    from etude.store.skills import find_skill
 
     with store.reading() as db:
-        found = feedback_by_skill(db, name and find_skill(db, name).name)
+        found = db.feedback.by_skill(name and db.skills.find(name).name)
     if as_json:
         return say_json({skill: [vars(one) for one in given] for skill, given in found.items()})
     if not found:

@@ -90,10 +90,10 @@ def learn(
     from etude.learn.intake import LogReading, read_logs
     from etude.learn.report import Learned
     from etude.library.facade import Library
-    from etude.store.copies import throwaway_copy
     from etude.store.database import library_exists
     from etude.tools.environment import load_environment
     from etude.verify.postconditions import Bench
+    from etude.workdir.copies import throwaway_copy
 
     if queue and (dry_run or environment or model or writer):
         raise EtudeError(

@@ -43,8 +43,8 @@ def practise(
     from etude.labs.practice import exercises
     from etude.library.facade import Library
     from etude.llm.errors import ModelUnavailable
-    from etude.store.copies import throwaway_copy
     from etude.tools.environment import load_environment
+    from etude.workdir.copies import throwaway_copy
 
     labels = parse_scope(scope)
     # What an environment prints must not spoil the JSON.

@@ -76,16 +76,14 @@ def lint(
     there is an error.
     """
     from etude.curate.lint import LintFinding, lint_folders, lint_skills
-    from etude.store.skills import load_skills
-    from etude.workdir.working_copy import problems
 
     with progress_bar() as progress:
         if paths:
             report = lint_folders(paths, Path(library), progress)
         else:
             with open_library(library)._store.reading() as db:
-                skills = [skill for skill in load_skills(db) if skill.state != "retired"]
-                unread = problems(db)
+                skills = [skill for skill in db.skills.load() if skill.state != "retired"]
+                unread = db.checkouts.problems()
             report = lint_skills(skills, progress)
             report.findings += [
                 LintFinding(name, "unreadable", why) for name, why in unread.items()

@@ -12,10 +12,9 @@ from etude.cli.output import say, say_json, say_table, shortened
 from etude.errors import EtudeError
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
-
     from etude.library.facade import Library
     from etude.skills.skill import Skill
+    from etude.store.transaction import Transaction
     from etude.tools.policy import Policy
 
 commands = typer.Typer()
@@ -31,11 +30,13 @@ def skills(
 ) -> None:
     """List the skills, with the state and evidence of each."""
     from etude.lifecycle.monitor import suspensions
-    from etude.store.skills import load_skills, pending_proposals
-    from etude.workdir.working_copy import problems
 
     with open_library(library)._store.reading() as db:
-        stored, proposed, unread = load_skills(db), pending_proposals(db), problems(db)
+        stored, proposed, unread = (
+            db.skills.load(),
+            db.skills.pending_proposals(),
+            db.checkouts.problems(),
+        )
         suspended = suspensions(db)
     shown = [skill for skill in stored if everything or skill.state != "retired"]
     shown.sort(key=lambda skill: STATES.index(skill.state))
@@ -84,12 +85,14 @@ def show(
     from etude.skills.diagram import mermaid
     from etude.skills.folder import FORM_FILES
     from etude.skills.pipeline import FILE_NAME
-    from etude.store.skills import find_skill, pending_proposals, sources_of
 
     opened = open_library(library)
     with opened._store.reading() as db:
-        skill = find_skill(db, name)
-        sources, is_proposed = sorted(sources_of(db, skill)), name in pending_proposals(db)
+        skill = db.skills.find(name)
+        sources, is_proposed = (
+            sorted(db.skills.sources_of(skill)),
+            name in db.skills.pending_proposals(),
+        )
         in_use, in_use_json = _in_use(db, skill)
     if python:
         source = _source(skill, opened)
@@ -123,14 +126,12 @@ def _source(skill: "Skill", library: "Library") -> str:
     from etude.runtime.codegen.function import as_python
     from etude.skills.call_graph import program_of
     from etude.skills.skill import PERSON
-    from etude.store.skills import load_skills
 
     if skill.form == "program":
         return program_of(skill).source
     if skill.form != "pipeline":
         raise EtudeError(f"{skill.name} is a {skill.form}. Only pipelines and programs are Python.")
-    with library._store.reading() as db:
-        own = [one.name for one in load_skills(db, state="active") if one.author == PERSON]
+    own = [one.name for one in library._store.skills.load(state="active") if one.author == PERSON]
     return as_python(skill, library._policy.is_write, own)
 
 
@@ -176,18 +177,17 @@ def _evidence(skill: "Skill", sources: list[str], policy: "Policy") -> list[str]
     return lines
 
 
-def _in_use(db: "Connection", skill: "Skill") -> tuple[list[str], dict[str, object]]:
+def _in_use(db: "Transaction", skill: "Skill") -> tuple[list[str], dict[str, object]]:
     """What has been found since this version was admitted, in words and as JSON."""
     from etude.cli.evidence import holdout_json
     from etude.lifecycle.monitor import suspensions
-    from etude.store.evaluations import evaluations_of
-    from etude.store.usage import Holdout, UseCounts, holdout_trials, version_tallies
+    from etude.store.usage import Holdout, UseCounts
     from etude.text.tokens import counted
 
     name, version = skill.name, skill.version
-    tally, why = version_tallies(db, name).get(version, UseCounts()), suspensions(db).get(name)
-    tests = evaluations_of(db, name).get(version, [])
-    holdout = Holdout(holdout_trials(db, name, version))
+    tally, why = db.usage.version_tallies(name).get(version, UseCounts()), suspensions(db).get(name)
+    tests = db.evaluations.of_skill(name).get(version, [])
+    holdout = Holdout(db.usage.holdout_trials(name, version))
     lines = [f"Paired test: {test}" for test in tests]
     if tally.uses:
         unknown = tally.uses - tally.successes - tally.failures

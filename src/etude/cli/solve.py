@@ -78,8 +78,6 @@ def solve(
     import asyncio
     import inspect
 
-    from etude.store.episodes import stored_id
-
     if not (tools or mcp):
         raise EtudeError("Name the tools: a Python file with --tools, or a server with --mcp.")
     opened = open_library(library, read_only, may_write, model)
@@ -93,8 +91,7 @@ def solve(
     heading, status = ENDINGS[solution.status]
     if as_json:
         facts = ("status", "reason", "answer", "model_calls", "tokens", "messages")
-        with opened._store.reading() as db:
-            episode = stored_id(db, solution.episode)
+        episode = opened._store.episodes.stored_id(solution.episode)
         say_json({name: getattr(solution, name) for name in facts} | {"episode": episode})
         raise typer.Exit(status)
     _say_calls(solution.episode.calls, opened._policy.is_write)

@@ -10,13 +10,13 @@ import typer
 from etude.cli.options import DEFAULT_LIBRARY, JsonOption, LibraryOption, open_library
 from etude.cli.output import say, say_json, say_table
 from etude.errors import EtudeError
+from etude.workdir.working_copy import changing_skills
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
-
     from etude.lifecycle.approval import Approval
     from etude.skills.skill import Skill
     from etude.store.evaluations import StoredEvaluation
+    from etude.store.transaction import Transaction
 
 commands = typer.Typer()
 
@@ -39,13 +39,10 @@ def history(
     name: Name, library: LibraryOption = DEFAULT_LIBRARY, as_json: JsonOption = False
 ) -> None:
     """List a skill's versions, proposed ones too."""
-    from etude.store import versions
-    from etude.store.evaluations import evaluations_of
-    from etude.store.skills import find_skill
 
     with open_library(library)._store.reading() as db:
-        skill, entries = find_skill(db, name), versions.history(db, name)
-        tests = evaluations_of(db, name)
+        skill, entries = db.skills.find(name), db.versions.history(name)
+        tests = db.evaluations.of_skill(name)
     rows, listed = [], []
     for entry in entries:
         status = skill.state if entry.version == skill.version else entry.mark or "replaced"
@@ -90,11 +87,10 @@ def diff(
     By default it shows what is proposed, or else the last change.
     """
     from etude.skills.difference import difference
-    from etude.store.evaluations import evaluations_of
 
     with open_library(library)._store.reading() as db:
         before, after, proposed = _compared(db, name, old, new)
-        tested = evaluations_of(db, name).get(after.version, [])
+        tested = db.evaluations.of_skill(name).get(after.version, [])
     changes = difference(before, after)
     if as_json:
         sides = [
@@ -184,14 +180,12 @@ def _with_test(summary: str, tests: list["StoredEvaluation"]) -> str:
     return f"{summary} Tested: {tests[-1]}".strip() if is_new else summary
 
 
-def _decide(location: str, decide: Callable[["Connection"], "Approval"]) -> "Approval":
-    from etude.workdir.working_copy import sync
+def _decide(location: str, decide: Callable[["Transaction"], "Approval"]) -> "Approval":
 
     store = open_library(location)._store
-    with store.writing() as db:
-        decision = decide(db)
-    sync(store, only=())  # Opening the library has just looked at every folder.
-    return decision
+    with changing_skills(store, only=()) as db:
+        return decide(db)
+    # Opening the library has just looked at every folder.
 
 
 def _report(decision: "Approval", as_json: bool, remark: str = "") -> None:
@@ -207,20 +201,19 @@ def _report(decision: "Approval", as_json: bool, remark: str = "") -> None:
 
 
 def _compared(
-    db: "Connection", name: str, old: int | None, new: int | None
+    db: "Transaction", name: str, old: int | None, new: int | None
 ) -> tuple["Skill", "Skill", bool]:
     """The two versions, and whether the second is proposed."""
     from etude.lifecycle.approval import previous_version, proposals
-    from etude.store.skills import find_skill, find_version
 
-    current = find_skill(db, name).version
+    current = db.skills.find(name).version
     waiting = [entry.version for entry in proposals(db, name)]
     if new is None and waiting and old in (None, *waiting):
         old, new = current, old or waiting[0]
     if old is None and (old := previous_version(db, name, current)) is None:
         raise EtudeError(f"{name} has no earlier or proposed version to compare with.")
     new = current if new is None else new
-    return find_version(db, name, old), find_version(db, name, new), new in waiting
+    return db.skills.find_version(name, old), db.skills.find_version(name, new), new in waiting
 
 
 def _scope(skill: "Skill") -> str:

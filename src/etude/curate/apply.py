@@ -3,18 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from sqlalchemy import Connection
-
 from etude.curate.links import dependants
 from etude.errors import EtudeError
+from etude.lifecycle import curation
 from etude.progress import Progress, silently
-from etude.store import curations
 from etude.store.curations import CurationStatus, CurationStep
 from etude.store.database import Store
-from etude.store.idleness import exported
-from etude.store.skills import load_skills
-from etude.store.usage import UseCounts, tallies
-from etude.workdir.working_copy import problems, sync
+from etude.store.transaction import Transaction
+from etude.store.usage import UseCounts
+from etude.workdir.working_copy import changing_skills, sync
 
 
 @dataclass
@@ -32,22 +29,22 @@ def apply(
 ) -> StepOutcome:
     """These steps or, with none named, those of the plan. A person's skills need `mine` then."""
     sync(store)
-    with store.writing() as db:
-        steps = _chosen(db, numbers, "planned") or curations.load_steps(db, "planned")
+    with changing_skills(store, progress) as db:
+        steps = _chosen(db, numbers, "planned") or db.curations.load("planned")
         if not steps:
             raise EtudeError("No step is planned. `etude curate` makes a plan.")
         waiting = [step for step in steps if step.needs_person and not (mine or numbers)]
         steps = [step for step in steps if mine or numbers or not step.needs_person]
-        present = [s for s in load_skills(db) if s.state != "retired"] if steps else []
-        needed, used, run = dependants(present), tallies(db), curations.next_run(db)
+        present = [s for s in db.skills.load() if s.state != "retired"] if steps else []
+        needed, used, run = dependants(present), db.usage.tallies(), db.curations.next_run()
 
         def carry_out(step: CurationStep) -> CurationStep:
             if cause := _objection(step, needed, used):
                 raise EtudeError(f"Step {step.number} was not applied: {cause}.")
-            return curations.carry_out(db, step, run)
+            return curation.carry_out(db, step, run)
 
         outcome = _each(db, steps, carry_out, progress)
-    sync(store, progress)
+
     outcome.waiting = waiting
     return outcome
 
@@ -55,25 +52,23 @@ def apply(
 def undo(store: Store, numbers: Sequence[int] = (), progress: Progress = silently) -> StepOutcome:
     """These steps or, with none named, those that were applied last."""
     sync(store)
-    with store.writing() as db:
+    with changing_skills(store, progress) as db:
         steps = _chosen(db, numbers, "applied")
         if not steps:
-            applied = curations.load_steps(db, "applied")
+            applied = db.curations.load("applied")
             last = max((step.run for step in applied), default=None)
             steps = [step for step in applied if step.run == last]
         if not steps:
             raise EtudeError("There is nothing to undo. `etude curate log` lists what was done.")
         steps.sort(key=lambda step: (step.run, step.number), reverse=True)
-        outcome = _each(db, steps, lambda step: curations.undo(db, step), progress)
-    sync(store, progress)
-    return outcome
+        return _each(db, steps, lambda step: curation.undo(db, step), progress)
 
 
 def reject(store: Store, numbers: Sequence[int]) -> StepOutcome:
     sync(store)
-    with store.writing() as db:
-        done = [curations.reject(db, step) for step in _chosen(db, numbers, "planned")]
-    sync(store)
+    with changing_skills(store) as db:
+        done = [curation.reject(db, step) for step in _chosen(db, numbers, "planned")]
+
     return StepOutcome(done)
 
 
@@ -84,8 +79,8 @@ def find_step(steps: Sequence[CurationStep], number: int) -> CurationStep:
     raise EtudeError(f"There is no step {number}. `etude curate log` lists them.")
 
 
-def _chosen(db: Connection, numbers: Sequence[int], status: CurationStatus) -> list[CurationStep]:
-    known = curations.load_steps(db) if numbers else []
+def _chosen(db: Transaction, numbers: Sequence[int], status: CurationStatus) -> list[CurationStep]:
+    known = db.curations.load() if numbers else []
     steps = [find_step(known, number) for number in dict.fromkeys(numbers)]
     for step in steps:
         if step.status != status:
@@ -97,12 +92,12 @@ def _chosen(db: Connection, numbers: Sequence[int], status: CurationStatus) -> l
 
 
 def _each(
-    db: Connection,
+    db: Transaction,
     steps: Sequence[CurationStep],
     take: Callable[[CurationStep], CurationStep],
     progress: Progress,
 ) -> StepOutcome:
-    outcome, broken = StepOutcome(), problems(db)
+    outcome, broken = StepOutcome(), db.checkouts.problems()
     for done, step in enumerate(steps):
         progress("Changing skills", done, len(steps))
         if stuck := [move.name for move in step.moves if move.name in broken]:
@@ -113,7 +108,7 @@ def _each(
         except EtudeError as error:
             outcome.refused.append(str(error))
     changed = (move.name for step in outcome.done for move in step.moves)
-    outcome.is_exported = not exported(db).isdisjoint(changed)
+    outcome.is_exported = not db.versions.exported().isdisjoint(changed)
     return outcome
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from sqlalchemy import Connection, delete, insert, select
-
 from etude.episodes.episode import Frozen
 from etude.errors import EtudeError
 from etude.runtime.sandbox.linker import Catalogue
@@ -12,16 +10,12 @@ from etude.runtime.sandbox.typecheck import skill_stub, type_errors
 from etude.skills.call_graph import calls_among, program_of
 from etude.skills.skill import PERSON, Evidence, Skill
 from etude.store.database import Store
-from etude.store.schema import counters, evidence
-from etude.store.skills import load_skills, revision
-from etude.store.versions import head_of, move_head, set_evidence
+from etude.store.transaction import Transaction
 from etude.tools.policy import Policy
 from etude.verify.programs import retest
 from etude.workdir.working_copy import sync
 
 KIND = "callees"
-
-_RETESTED = counters.c.name == "retested"
 
 
 class Retest(Frozen):
@@ -41,15 +35,16 @@ def retest_callers(store: Store, policy: Policy) -> dict[str, list[str]]:
     A learned program that fails becomes a candidate, until they change again and it passes.
     """
     with store.reading() as db:
-        if (seen := revision(db)) == db.scalar(select(counters.c.value).where(_RETESTED)):
+        if (seen := db.skills.revision()) == db.skills.retested_revision():
             return {}
-        programs = [skill for skill in load_skills(db, form="program") if skill.state != "retired"]
+        programs = [skill for skill in db.skills.load(form="program") if skill.state != "retired"]
         if not programs:
             return {}
         active = [s for s in programs if s.state == "active"]
-        catalogue = Catalogue([*active, *load_skills(db, state="active", form="pipeline")])
-        rows = db.execute(select(evidence).where(evidence.c.kind == KIND))
-        tested = {(row.skill, row.version): Retest.model_validate(row.body) for row in rows}
+        catalogue = Catalogue([*active, *db.skills.load(state="active", form="pipeline")])
+        tested = {
+            at: Retest.model_validate(body) for at, body in db.versions.findings(KIND).items()
+        }
     graph, found = calls_among([*programs, *catalogue.skills.values()]), {}
     for skill in programs:
         last = tested.get((skill.name, skill.version))
@@ -66,9 +61,7 @@ def retest_callers(store: Store, policy: Policy) -> dict[str, list[str]]:
             _settle(db, skill, now, faults)
         if last or faults:
             found[skill.name] = faults
-    with store.writing() as db:
-        db.execute(delete(counters).where(_RETESTED))
-        db.execute(insert(counters), {"name": "retested", "value": seen})
+    store.skills.set_retested_revision(seen)
     if found:
         sync(store)
     return found
@@ -107,17 +100,17 @@ def _failures(store: Store, policy: Policy, skill: Skill) -> list[str]:
     return [result.lacks]
 
 
-def _settle(db: Connection, skill: Skill, now: Retest, faults: list[str]) -> None:
+def _settle(db: Transaction, skill: Skill, now: Retest, faults: list[str]) -> None:
     """What a person wrote or approved stays in use."""
-    head = head_of(db, skill.name)
+    head = db.versions.head(skill.name)
     if not head or head.version != skill.version:
         return
     if head.state_set_by != PERSON and skill.author != PERSON and (faults or now.earlier):
         earlier = now.earlier or skill.evidence or Evidence()
         lacks = f"since a skill that it calls changed, {faults[0]}" if faults else earlier.lacks
-        set_evidence(db, replace(skill, evidence=earlier.model_copy(update={"lacks": lacks})))
-        move_head(db, head, replace(head, state="candidate" if faults else "active"))
+        db.versions.set_evidence(
+            replace(skill, evidence=earlier.model_copy(update={"lacks": lacks}))
+        )
+        db.versions.move_head(head, replace(head, state="candidate" if faults else "active"))
         now = now.model_copy(update={"earlier": earlier if faults else None})
-    at = {"skill": skill.name, "version": skill.version, "kind": KIND}
-    db.execute(delete(evidence).filter_by(**at))
-    db.execute(insert(evidence), at | {"body": now.model_dump(mode="json")})
+    db.versions.set_finding(skill.name, skill.version, KIND, now.model_dump(mode="json"))

@@ -5,20 +5,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from sqlalchemy import Connection
-
 from etude.curate.mentions import Tie, User
 from etude.episodes.episode import call_key
 from etude.errors import EtudeError
+from etude.lifecycle.erasure import erase_orphaned_versions, is_only_an_opening
+from etude.lifecycle.outcomes import retention_cutoff
 from etude.progress import Progress, silently
 from etude.skills.skill import PERSON
-from etude.store import conversations, erasure, facts
+from etude.store import conversations, facts
 from etude.store.database import Store
-from etude.store.episodes import find_episode, load_episodes, retention_cutoff, summaries
-from etude.store.jobs import drop_jobs, labelled_jobs
-from etude.store.redactor import redactor_of
-from etude.store.schema import feedback, uses
-from etude.store.skills import load_skills
+from etude.store.transaction import Transaction
 from etude.tools.policy import Policy
 from etude.workdir.working_copy import discard, sync
 
@@ -62,10 +58,10 @@ class Erased:
 def select_episodes(store: Store, starts: Sequence[str]) -> Selection:
     selection = Selection()
     with store.reading() as db:
-        ids = sorted({find_episode(db, start) for start in starts})
-        for id, episode in zip(ids, load_episodes(db, ids), strict=True):
+        ids = sorted({db.episodes.find_id(start) for start in starts})
+        for id, episode in zip(ids, db.episodes.load(ids), strict=True):
             selection.episodes[id] = "named"
-            if erasure.is_only_an_opening(episode):
+            if is_only_an_opening(episode):
                 selection.openings.add(id)
         _add_traces(db, selection)
     return selection
@@ -76,15 +72,15 @@ def select_user(
 ) -> Selection:
     """An id that could also be an amount or a word counts only where it is called a user's."""
     store.write_notes()
-    user = User(id, redactor_of(store))
+    user = User(id, store.redactor())
     ties: dict[str, Tie] = {}
     parts_of: dict[str, str | None] = {}
     with store.reading() as db:
-        ids = [summary.id for summary in summaries(db)]
-        for done, (own, episode) in enumerate(zip(ids, load_episodes(db, ids), strict=True)):
+        ids = [summary.id for summary in db.episodes.summaries()]
+        for done, (own, episode) in enumerate(zip(ids, db.episodes.load(ids), strict=True)):
             ties[own], parts_of[own] = user.tie_to(episode), episode.conversation
             progress("Searching the episodes", done, len(ids))
-        runs = [(key, user.tie_to_data(scope, c)) for key, scope, c in erasure.journal_entries(db)]
+        runs = [(key, user.tie_to_data(scope, c)) for key, scope, c in db.erasure.journal_entries()]
         is_confirmed = any(tie > Tie.MENTION for tie in [*ties.values(), *(tie for _, tie in runs)])
         least = Tie.MENTION if everywhere or user.is_distinctive(is_confirmed) else Tie.FIELD
         reasons = {
@@ -102,38 +98,37 @@ def select_user(
         selection.runs = {key for key, tie in runs if tie >= least}
         selection.conversations = {
             key
-            for key, scope, state in conversations.every_state(db)
+            for key, scope, state in db.conversations.every_state()
             if user.tie_to_data(scope, state) >= least
         }
         selection.facts = {
             fact.id
-            for fact in facts.load_facts(db)
+            for fact in db.facts.load()
             if user.tie_to_data(fact.scope, [fact.text, fact.quote]) >= least
         }
         selection.uses = {
             row
-            for row, scope in erasure.labelled_uses(db)
+            for row, scope in db.erasure.labelled_uses()
             if user.tie_to_data(scope, None) >= least
         }
         selection.feedback = {
             row
-            for row, scope, note in erasure.feedback_notes(db)
+            for row, scope, note in db.erasure.feedback_notes()
             if user.tie_to_data(scope, note) >= least
         }
         selection.jobs = {
-            job for job, scope in labelled_jobs(db) if user.tie_to_data(scope, None) >= least
+            job for job, scope in db.jobs.labelled() if user.tie_to_data(scope, None) >= least
         }
         _add_traces(db, selection)
-        about_them = filter(user.is_in_skill, erasure.sourceless_versions(db))
+        about_them = filter(user.is_in_skill, db.erasure.sourceless_versions())
         selection.versions = [(skill.name, skill.version) for skill in about_them]
     return selection
 
 
 def skills_naming(store: Store, id: str) -> list[str]:
     """Etude's own skills hold no user's values, but a person's may."""
-    user = User(id, redactor_of(store))
-    with store.reading() as db:
-        return [skill.name for skill in load_skills(db) if user.is_in_skill(skill)]
+    user = User(id, store.redactor())
+    return [skill.name for skill in store.skills.load() if user.is_in_skill(skill)]
 
 
 def forget(
@@ -144,16 +139,16 @@ def forget(
     sync(store)
     with store.writing() as db:
         others = [id for id in selection.episodes if id not in selection.openings]
-        erasure.erase_episodes(db, others, bar_sequels=True)
-        erasure.erase_episodes(db, sorted(selection.openings), bar_sequels=False)
-        rows = erasure.blank_runs(db, sorted(selection.runs))
-        erasure.orphan(db, selection.versions)
-        facts.erase_facts(db, selection.facts)
-        conversations.erase_conversations(db, selection.conversations)
-        erasure.erase_rows(db, uses, selection.uses)
-        erasure.erase_rows(db, feedback, selection.feedback)
-        drop_jobs(db, sorted(selection.jobs))
-        erasure.set_unfinished(db, True)
+        db.erasure.erase_episodes(others, bar_sequels=True)
+        db.erasure.erase_episodes(sorted(selection.openings), bar_sequels=False)
+        rows = db.erasure.blank_runs(sorted(selection.runs))
+        db.erasure.orphan(selection.versions)
+        db.facts.erase(selection.facts)
+        db.conversations.erase(selection.conversations)
+        db.erasure.erase_uses(selection.uses)
+        db.erasure.erase_feedback(selection.feedback)
+        db.jobs.drop(sorted(selection.jobs))
+        db.erasure.set_unfinished(True)
     return _finish(store, policy, rows, progress)
 
 
@@ -161,7 +156,7 @@ def apply_retention(store: Store, policy: Policy) -> None:
     """Forget what is older than the retention period, and finish an erasure that was cut short."""
     cutoff = retention_cutoff(store)
     with store.reading() as db:
-        is_due = erasure.is_unfinished(db)
+        is_due = db.erasure.is_unfinished()
         expired = Selection() if cutoff is None else _expired(db, cutoff)
     try:
         if expired != Selection():
@@ -172,61 +167,59 @@ def apply_retention(store: Store, policy: Policy) -> None:
         logging.getLogger("etude").warning("etude: %s", error)
 
 
-def _expired(db: Connection, cutoff: float) -> Selection:
-    ids = erasure.expired_episodes(db, cutoff)
+def _expired(db: Transaction, cutoff: float) -> Selection:
+    ids = db.erasure.expired_episodes(cutoff)
     return Selection(
         episodes=dict.fromkeys(ids, "expired"),
         openings=set(ids),
-        runs=set(erasure.expired_runs(db, cutoff)),
-        facts=facts.expired_facts(db, cutoff),
-        conversations=conversations.expired_conversations(db, cutoff),
-        uses=erasure.expired_rows(db, uses, cutoff),
-        feedback=erasure.expired_rows(db, feedback, cutoff),
+        runs=set(db.erasure.expired_runs(cutoff)),
+        facts=db.facts.expired(cutoff),
+        conversations=db.conversations.expired(cutoff),
+        uses=db.erasure.expired_uses(cutoff),
+        feedback=db.erasure.expired_feedback(cutoff),
     )
 
 
-def _add_traces(db: Connection, selection: Selection) -> None:
+def _add_traces(db: Transaction, selection: Selection) -> None:
     """Add what the chosen episodes and conversations have left elsewhere."""
     ids, messages = list(selection.episodes), set[str]()
     selection.runs |= _runs_of(db, ids)
-    for episode in load_episodes(db, ids):
+    for episode in db.episodes.load(ids):
         said = (turn.text for turn in episode.turns if turn.role == "user")
         thread = episode.conversation or episode.task
         messages.update(facts.message_digest(episode.scope, thread, text) for text in said)
         if episode.conversation:
             selection.conversations.add(conversations.key_of(episode.conversation, episode.scope))
-    selection.facts |= facts.facts_from(db, messages, selection.conversations)
-    selection.facts = facts.with_superseded(db, selection.facts)
-    selection.conversations = conversations.stored_among(db, selection.conversations)
+    selection.facts |= db.facts.ids_from(messages, selection.conversations)
+    selection.facts = db.facts.with_superseded(selection.facts)
+    selection.conversations = db.conversations.stored_among(selection.conversations)
 
 
 def _finish(store: Store, policy: Policy, journal_rows: int, progress: Progress) -> Erased:
     """Learning comes first, so a skill that can do without the episodes stays as it is."""
-    with store.reading() as db:
-        affected = list(erasure.orphaned_versions(db))
+    affected = list(store.erasure.orphaned_versions())
     if affected:
         from etude.learn.round import Report, learn  # every opening imports this module
 
         learn(store, [], policy, Report(), progress)
     with store.writing() as db:
-        losses = erasure.erase_orphaned_versions(db, affected)
+        losses = erase_orphaned_versions(db, affected)
         kept = [
-            s for name in affected if name not in losses.removed for s in load_skills(db, name=name)
+            s for name in affected if name not in losses.removed for s in db.skills.load(name=name)
         ]
     stuck = discard(store, affected)
-    store.backend.scrub()
-    with store.writing() as db:
-        erasure.set_unfinished(db, False)
+    store.scrub()
+    store.erasure.set_unfinished(False)
     edited = [skill.name for skill in kept if skill.author == PERSON]
     again = [skill.name for skill in kept if skill.author != PERSON]
     return Erased(journal_rows, losses.versions, again, losses.removed, edited, stuck)
 
 
-def _runs_of(db: Connection, ids: Sequence[str]) -> set[str]:
+def _runs_of(db: Transaction, ids: Sequence[str]) -> set[str]:
     """The journal's keys for the runs that made any of these episodes' calls."""
     keys: defaultdict[str, set[str]] = defaultdict(set)
-    for key, _, call in erasure.journal_entries(db):
+    for key, _, call in db.erasure.journal_entries():
         if isinstance(call, dict) and isinstance(arguments := call.get("arguments", {}), dict):
             keys[call_key(str(call.get("name")), arguments)].add(key)
-    made = (call for episode in load_episodes(db, ids if keys else []) for call in episode.calls)
+    made = (call for episode in db.episodes.load(ids if keys else []) for call in episode.calls)
     return {key for call in made for key in keys.get(call.key, ())}

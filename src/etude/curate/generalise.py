@@ -19,6 +19,7 @@ from etude.curate.plan import CurationPlan
 from etude.curate.similarity.statements import amounts_in, gist
 from etude.dsl.phrases import listed
 from etude.lifecycle.admission import names_in_use
+from etude.lifecycle.curation import CURATION, Intent
 from etude.llm.questions import Question
 from etude.skills.body import Phrase
 from etude.skills.front_matter import render
@@ -27,7 +28,6 @@ from etude.skills.skill import Evidence, Skill, skill_markdown
 from etude.skills.standard import MAIN_FILE, standard_name
 from etude.skills.strict import disarm
 from etude.skills.workflow import FILE_NAME, Workflow
-from etude.store.curations import CURATION, Intent, load_steps
 from etude.text.lexicon import is_content, names_an_identity
 from etude.text.templates import is_value
 from etude.text.tokens import counted, has_han
@@ -70,7 +70,7 @@ def generalise(plan: CurationPlan) -> None:
             families[member.place, member.origin, _pattern(member, values)][member] = values
     with plan.store.reading() as db:
         # The last plan's own candidates do not hold their names against this one.
-        planned = {step.keeper for step in load_steps(db, "planned") if step.is_new}
+        planned = {step.keeper for step in db.curations.load("planned") if step.is_new}
         taken = names_in_use(db) - planned
     for family in families.values():
         family = {m: v for m, v in family.items() if plan.may_retire(m, "generalise")}

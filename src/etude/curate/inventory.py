@@ -1,26 +1,21 @@
 """The active skills, with what curation has to know of each."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
-
-from sqlalchemy import Connection, select
 
 from etude.curate.links import dependants
 from etude.curate.merge.blocks import MarkdownBlock, blocks_of
 from etude.curate.similarity.units import ComparedText
+from etude.lifecycle.curation import is_persons
 from etude.recall.terms import terms
 from etude.skills.front_matter import SkillDocument, Value, parse_front_matter
 from etude.skills.skill import PERSON, Skill
 from etude.skills.standard import MAIN_FILE
 from etude.skills.strategy import strategy_in
 from etude.skills.workflow import FILE_NAME, Workflow, parse_workflow
-from etude.store.curations import CurationKind, is_persons
-from etude.store.schema import provenance
-from etude.store.skills import load_skills
-from etude.store.usage import tallies, ways_used
-from etude.store.versions import heads
-from etude.workdir.working_copy import problems
+from etude.store.curations import CurationKind
+from etude.store.transaction import Transaction
 
 APPENDIX = "<!-- Added by `etude curate`. -->"
 """In a guide, what follows this came from the skills that it took the place of."""
@@ -105,16 +100,14 @@ def precedence(member: Member) -> tuple[bool, bool, int]:
     return not member.needed, not member.is_persons, -member.uses
 
 
-def load_members(db: Connection) -> list[Member]:
+def load_members(db: Transaction) -> list[Member]:
     """A skill whose folder holds an unfinished edit is left out."""
-    present = [skill for skill in load_skills(db) if skill.state != "retired"]
-    head_of = heads(db)
-    sources: defaultdict[tuple[str, int], set[str]] = defaultdict(set)
-    for name, version, episode in db.execute(select(provenance)):
-        sources[name, version].add(episode)
-    needed = {n: "it is run by name" for n, ways in ways_used(db).items() if "run" in ways}
+    present = [skill for skill in db.skills.load() if skill.state != "retired"]
+    head_of = db.versions.heads()
+    sources = db.skills.every_source()
+    needed = {n: "it is run by name" for n, ways in db.usage.ways_used().items() if "run" in ways}
     needed |= {name: f"{by[0]} calls or names it" for name, by in dependants(present).items()}
-    broken, used = problems(db), tallies(db)
+    broken, used = db.checkouts.problems(), db.usage.tallies()
     return [
         Member(
             skill,

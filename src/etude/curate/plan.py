@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from etude.curate.inventory import Member
+from etude.lifecycle.curation import Intent
 from etude.llm.models import BadReply, ModelError, Models
 from etude.progress import Progress
-from etude.store.curations import CurationKind, CurationStep, Intent
+from etude.store.curations import CurationKind, CurationStep
 from etude.store.database import Store
 from etude.tools.policy import Policy
 

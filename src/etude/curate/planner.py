@@ -8,13 +8,13 @@ from etude.curate.plan import CurationPlan
 from etude.curate.restore import restore
 from etude.curate.retire import retire_harmful, trim
 from etude.errors import EtudeError
+from etude.lifecycle.curation import file_plan
 from etude.llm.models import Models
 from etude.progress import Progress, silently
-from etude.store.curations import CurationStep, file_plan, load_steps
+from etude.store.curations import CurationStep
 from etude.store.database import Store
-from etude.store.skills import find_skill, revision
 from etude.tools.policy import Policy
-from etude.workdir.working_copy import sync
+from etude.workdir.working_copy import changing_skills, sync
 
 
 def make_plan(
@@ -27,7 +27,7 @@ def make_plan(
     sync(store, progress)
     progress("Reading skills", 0, 1)
     with store.reading() as db:
-        members, past, seen = load_members(db), load_steps(db), revision(db)
+        members, past, seen = load_members(db), db.curations.load(), db.skills.revision()
         plan = CurationPlan(store, policy, models.for_learning(), members, progress)
         for step in () if again else past:
             if step.status in ("rejected", "undone"):
@@ -40,11 +40,11 @@ def make_plan(
     with store.reading() as db:
         trim(db, plan, past)
     progress("Storing the plan", 0, 1)
-    with store.writing() as db:
-        if revision(db) != seen:  # A model may have taken minutes.
+    with changing_skills(store) as db:
+        if db.skills.revision() != seen:  # A model may have taken minutes.
             for member in plan.taken:
-                if find_skill(db, member.name) != member.skill:
+                if db.skills.find(member.name) != member.skill:
                     raise EtudeError(f"{member.name} changed meanwhile. Run `etude curate` again.")
         steps = file_plan(db, plan.intents)
-    sync(store)
+
     return steps, plan

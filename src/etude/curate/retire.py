@@ -7,17 +7,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from sqlalchemy import Connection
-
 from etude.curate.inventory import Member
 from etude.curate.plan import CurationPlan, Left
+from etude.lifecycle.curation import Intent
 from etude.skills.restrictions import is_person_only
 from etude.skills.strategy import strategy_in
 from etude.statistics.betting import discoveries, e_for_harm
-from etude.store.curations import CurationStep, Intent
-from etude.store.evaluations import latest_evaluations
-from etude.store.idleness import Occasions, exported, settled_at, times_used
-from etude.store.usage import holdouts
+from etude.store.curations import CurationStep
+from etude.store.transaction import Transaction
 from etude.text.tokens import counted
 
 GRACE_DAYS = 30
@@ -25,17 +22,17 @@ GRACE_TASKS = 100
 DAY = 86_400
 
 
-def retire_harmful(db: Connection, plan: CurationPlan) -> None:
+def retire_harmful(db: Transaction, plan: CurationPlan) -> None:
     """Test a hundred harmless skills, and a few will look harmful. So all are judged together."""
     e_values: defaultdict[str, list[float]] = defaultdict(list)
     figures: defaultdict[str, list[str]] = defaultdict(list)
-    for name, tested in latest_evaluations(db).items():
+    for name, tested in db.evaluations.latest().items():
         e_values[name].append(tested.pairs.e_for_harm)
         figures[name].append(
             f"of {counted(tested.tasks, 'task')}, {tested.worse:,} got worse with it "
             f"and {tested.better:,} better"
         )
-    for name, holdout in holdouts(db).items():
+    for name, holdout in db.usage.holdouts().items():
         e_values[name].append(e_for_harm(holdout.trials))
         figures[name].append(
             "{:,} of {:,} conversations succeeded with it, and {:,} of {:,} without".format(
@@ -57,12 +54,12 @@ def retire_harmful(db: Connection, plan: CurationPlan) -> None:
             plan.left.append(Left(member.name, "retire", why))
 
 
-def trim(db: Connection, plan: CurationPlan, past: Sequence[CurationStep]) -> None:
+def trim(db: Transaction, plan: CurationPlan, past: Sequence[CurationStep]) -> None:
     """TroVE's rule, counting only the tasks in which a use of the skill would have been seen."""
-    now, occasions, used = time.time(), Occasions(db), times_used(db)
-    since, unseen = _starts(settled_at(db), past), exported(db)
-    helpful = {name for name, one in latest_evaluations(db).items() if one.verdict == "helps"}
-    for name, holdout in holdouts(db).items():
+    now, occasions, used = time.time(), db.usage.occasions(), db.usage.times_used()
+    since, unseen = _starts(db.usage.settled_at(), past), db.versions.exported()
+    helpful = {name for name, one in db.evaluations.latest().items() if one.verdict == "helps"}
+    for name, holdout in db.usage.holdouts().items():
         if (effect := holdout.effect) and effect.interval and effect.interval[0] > 0:
             helpful.add(name)
     for member in plan.free():

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-from sqlalchemy import Connection
-
 from etude.episodes.goals import subepisodes
 from etude.runtime.decision_point import today_of
 from etude.skills.call_graph import OPENINGS_OF_FORMAT_1, lacks_preconditions, pipeline_of
@@ -13,11 +11,9 @@ from etude.skills.prose import explain
 from etude.skills.skill import Skill, skill_markdown
 from etude.skills.standard import MAIN_FILE
 from etude.store.database import Store
-from etude.store.episodes import load_episodes
-from etude.store.skills import learned_pipelines_opening_with, load_skills, sources_of
-from etude.store.versions import add_version, head_of, move_head, set_sources
+from etude.store.transaction import Transaction
 from etude.tools.policy import Policy
-from etude.workdir.working_copy import sync
+from etude.workdir.working_copy import changing_skills
 
 MAX_EPISODES = 200
 
@@ -25,23 +21,22 @@ MAX_EPISODES = 200
 def upgrade_pipelines(store: Store, policy: Policy) -> None:
     """Add a version with preconditions from each one's episodes, where those are still stored."""
     with store.reading() as db:
-        names = learned_pipelines_opening_with(db, OPENINGS_OF_FORMAT_1)
-        old = load_skills(db, among=names) if names else []
+        names = db.skills.learned_pipelines_opening_with(OPENINGS_OF_FORMAT_1)
+        old = db.skills.load(among=names) if names else []
         derived = [(skill, new) for skill in old if (new := _with_preconditions(db, skill, policy))]
     if not derived:
         return
-    with store.writing() as db:
+    with changing_skills(store) as db:
         for skill, new in derived:
-            head = head_of(db, skill.name)
+            head = db.versions.head(skill.name)
             if head and head.version == skill.version:  # unless another process came first
-                new = add_version(db, new, "learning")
-                set_sources(db, new, sources_of(db, skill))
-                move_head(db, head, replace(head, version=new.version))
-    sync(store)
+                new = db.versions.add(new, "learning")
+                db.versions.set_sources(new, db.skills.sources_of(skill))
+                db.versions.move_head(head, replace(head, version=new.version))
 
 
-def _with_preconditions(db: Connection, skill: Skill, policy: Policy) -> Skill | None:
-    if not lacks_preconditions(skill) or not (sources := sources_of(db, skill)):
+def _with_preconditions(db: Transaction, skill: Skill, policy: Policy) -> Skill | None:
+    if not lacks_preconditions(skill) or not (sources := db.skills.sources_of(skill)):
         return None
     from etude.synth.preconditions.instructions import policies_of
     from etude.synth.preconditions.shapes import (
@@ -51,7 +46,7 @@ def _with_preconditions(db: Connection, skill: Skill, policy: Policy) -> Skill |
     from etude.verify.gate import tasks_of
 
     pipeline = pipeline_of(skill)
-    stored = load_episodes(db, sorted(sources)[:MAX_EPISODES])
+    stored = db.episodes.load(sorted(sources)[:MAX_EPISODES])
     leaves = (leaf for episode in stored for leaf in subepisodes(episode) or [episode])
     runs = [leaf for leaf in leaves if any(call.name in pipeline.tools for call in leaf.calls)]
     tasks = tasks_of(runs, policy)

@@ -21,7 +21,6 @@ from etude.progress import Progress, silently
 from etude.serialisation import as_json, packed, unpacked
 from etude.settings import Learning
 from etude.store.database import Store
-from etude.store.rounds import check_no_erasure, load_derived, save_derived
 from etude.tools.policy import Policy
 
 SELF_CONTAINED = (TASKS, FRAGMENTS, LESSONS, PLANS)
@@ -109,15 +108,16 @@ class PartCache:
     def _done(self, parts: Sequence[LearningPart]) -> list[Derived]:
         keys = list(map(_key_of, parts))
         self.used.update(keys)
-        with self.store.reading() as db:
-            kept = load_derived(db, keys)
+        kept = self.store.rounds.load_derived(keys)
         if due := {key: part for key, part in zip(keys, parts, strict=True) if key not in kept}:
             work = replace(COMPILING, activity=_activity_of(parts[0]))
             results = self.crew.do(work, list(due.values()))
             kept |= {key: packed(Derived, one) for key, one in zip(due, results, strict=True)}
             with self.store.writing() as db:
-                check_no_erasure(db, self.erasures)
-                save_derived(db, {key: (part.learner, kept[key]) for key, part in due.items()})
+                db.rounds.check_no_erasure(self.erasures)
+                db.rounds.save_derived(
+                    {key: (part.learner, kept[key]) for key, part in due.items()}
+                )
         return [unpacked(Derived, kept[key]) for key in keys]
 
 

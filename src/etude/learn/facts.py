@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sqlalchemy import Text, cast, exists
-
 from etude.llm.errors import BadReply, ModelError, NotAsked
 from etude.llm.models import Models
 from etude.llm.work import answered
@@ -13,15 +11,9 @@ from etude.memory.facts import Facts
 from etude.memory.reconcile import NEAREST, reconcile
 from etude.progress import Progress
 from etude.store.database import Store
-from etude.store.episodes import EpisodeSummary, load_episodes, summaries
-from etude.store.facts import mark_heard, owner_in
-from etude.store.schema import episodes, heard
+from etude.store.episodes import EpisodeSummary
+from etude.store.facts import owner_in
 from etude.text.tokens import counted
-
-_UNHEARD = (
-    cast(episodes.c.scope, Text).contains('"user"'),
-    ~exists().where(heard.c.digest == episodes.c.id),
-)
 
 
 @dataclass
@@ -45,8 +37,7 @@ class FactsFound:
 
 def learn_facts(store: Store, models: Models, progress: Progress) -> FactsFound:
     """Oldest first, so that what a user said last stands. Each message is paid for once."""
-    with store.reading() as db:
-        unheard = [one for one in reversed(summaries(db, *_UNHEARD)) if owner_in(one.scope)]
+    unheard = [one for one in reversed(store.episodes.unheard()) if owner_in(one.scope)]
     facts, found = Facts(store), FactsFound()
     for done, summary in enumerate(unheard):
         progress("Looking for facts", done, len(unheard))
@@ -66,7 +57,7 @@ def _search(facts: Facts, summary: EpisodeSummary, models: Models, found: FactsF
     from etude.memory.extraction import Hearing  # The stemmer is slow to import
 
     with facts.store.reading() as db:
-        episode = next(load_episodes(db, [summary.id]), None)
+        episode = next(db.episodes.load([summary.id]), None)
     if episode is None or (owner := owner_in(episode.scope)) is None:
         return
     thread, source = episode.conversation or episode.task, f"episode {summary.id}"
@@ -76,8 +67,7 @@ def _search(facts: Facts, summary: EpisodeSummary, models: Models, found: FactsF
     finally:
         found.learned += len(hearing.learned)
         found.ungrounded += hearing.ungrounded
-    with facts.store.writing() as db:
-        mark_heard(db, [summary.id])
+    facts.store.facts.mark_heard([summary.id])
 
 
 def _count_reconciling(models: Models, id: str) -> None:

@@ -14,8 +14,6 @@ from etude.lifecycle.active import runnable
 from etude.progress import Progress, silently
 from etude.runtime.dispatch import Dispatcher, Runnable
 from etude.store.database import Store
-from etude.store.episodes import summaries
-from etude.store.skills import load_skills
 from etude.tools.policy import Policy
 from etude.verify.gate import FOLDS, Verdict, folds, tasks_of
 from etude.verify.replay import ReplaySavings, recorded_reads, replay_conversation, replay_task
@@ -63,8 +61,8 @@ def _library(store: Store | None) -> tuple[list[Runnable], set[str]]:
     if store is None:
         return [], set()
     with store.reading() as db:
-        skills = load_skills(db, state="active", form="pipeline")
-        return list(map(runnable, skills)), {summary.task for summary in summaries(db)}
+        skills = db.skills.load(state="active", form="pipeline")
+        return list(map(runnable, skills)), {summary.task for summary in db.episodes.summaries()}
 
 
 def _learned(episodes: Sequence[Episode], policy: Policy) -> list[Runnable]:

@@ -21,9 +21,7 @@ from etude.skills.body import Phrase
 from etude.skills.skill import PERSON, Draft, Evidence, Skill
 from etude.skills.standard import MAIN_FILE
 from etude.store.database import Store
-from etude.store.skills import find_skill
-from etude.store.versions import add_version, head_of, move_head, set_evidence, set_sources
-from etude.workdir.working_copy import sync
+from etude.workdir.working_copy import changing_skills
 
 AUTHOR = "guides"
 MAX_EPISODES = 8
@@ -80,20 +78,18 @@ class GuideDraft:
         waits = f"a model wrote it. Read it with `etude show {name}`, then `etude approve {name}`"
         evidence = (self._written.evidence or Evidence()).model_copy(update={"lacks": waits})
         draft = Draft(replace(self._written, evidence=evidence), name, self._sources)
-        with self._store.writing() as db:
+        with changing_skills(self._store) as db:
             stored = submit(db, [draft])[0].skill
             if accepted:
-                set_evidence(db, replace(stored, evidence=self._written.evidence))
+                db.versions.set_evidence(replace(stored, evidence=self._written.evidence))
                 approve(db, name)
             if self.skill.author == PERSON:
-                edited = add_version(db, self.skill, "edit")
-                set_sources(db, edited, self._sources)
-                head = head_of(db, name)
+                edited = db.versions.add(self.skill, "edit")
+                db.versions.set_sources(edited, self._sources)
+                head = db.versions.head(name)
                 assert head
-                move_head(db, head, replace(head, version=edited.version, held=True))
-            stored = find_skill(db, name)
-        sync(self._store)
-        return stored
+                db.versions.move_head(head, replace(head, version=edited.version, held=True))
+            return db.skills.find(name)
 
     def _ask(self, revision: dict[str, str]) -> Skill:
         allowed = "\n".join([self._intent, *revision.values()])

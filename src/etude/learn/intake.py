@@ -17,10 +17,10 @@ from etude.errors import EtudeError
 from etude.learn.build import build_id
 from etude.learn.executor import DividedWork, Executor, LocalExecutor, bundles
 from etude.learn.report import Report
-from etude.lifecycle.outcomes import Arrival, add_episodes, add_timed
+from etude.lifecycle.outcomes import add_episodes, add_timed
 from etude.progress import Progress, silently
-from etude.store.bookmarks import load_bookmarks, save_bookmarks
 from etude.store.database import Store
+from etude.store.episodes import Arrival
 
 STORED_TOGETHER = 8_000_000  # bytes of logs
 
@@ -109,8 +109,7 @@ def _list_files(store: Store, asked: Sequence[Logs], progress: Progress) -> list
     (logs,), read = asked, ReadReport()
     sizes = logs_among(logs.locations, logs.reading.format, read)
     files = list(_planned(store, sizes, logs.reading))
-    with store.reading() as db:
-        marks = load_bookmarks(db, [file.key for file in files])
+    marks = store.rounds.load_bookmarks([file.key for file in files])
     stamps = {key: mark.stamp for key, mark in marks.items() if mark.stamp}
     due = [f for f in files if f.key not in stamps or stamps[f.key] != stamp_of(Path(f.path))]
     read.unchanged = len(files) - len(due)
@@ -146,12 +145,11 @@ def _read_files(store: Store, files: Sequence[LogFile], progress: Progress) -> l
         check_any_read(bundle[0].among, taken.refusals)  # before their first episodes are stored
 
     for bundle in bundles(files, STORED_TOGETHER):
-        with store.reading() as db:
-            before = load_bookmarks(db, [file.key for file in bundle])
+        before = store.rounds.load_bookmarks([file.key for file in bundle])
         after: dict[str, Bookmark] = {}
         taken.arrivals += add_timed(store, timed(bundle))
         if after:  # Last, so that a crash makes a log be read twice, and never not at all
-            store.alongside(partial(save_bookmarks, marks=after))
+            store.rounds.save_bookmarks(after)
     return [taken]
 
 

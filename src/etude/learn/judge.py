@@ -14,7 +14,6 @@ from etude.llm.questions import Question
 from etude.llm.transcripts import transcript
 from etude.progress import Progress
 from etude.store.database import Store
-from etude.store.episodes import load_episodes, unjudged_ids
 
 OutcomeVerdict = Literal["success", "failure", "unsure"]
 
@@ -45,13 +44,12 @@ def judge(models: Models, episode: Episode) -> OutcomeRuling:
 
 def judge_stored(store: Store, models: Models, progress: Progress) -> Judging:
     """Newest first. Each label is stored as it comes, so an interruption loses none."""
-    with store.reading() as db:
-        ids = unjudged_ids(db)
+    ids = store.episodes.unjudged_ids()
     judging = Judging()
     for done, id in enumerate(ids):
         progress("Judging episodes", done, len(ids))
         with store.reading() as db:
-            episode = next(load_episodes(db, [id]), None)
+            episode = next(db.episodes.load([id]), None)
         if episode is None or all(turn.role != "assistant" for turn in episode.turns):
             continue
         try:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 from etude.learn.learner import Namer
-from etude.lifecycle.admission import LearnedVersion
 from etude.skills.skill import Draft, skill_markdown
 from etude.skills.standard import MAIN_FILE
+from etude.store.skills import LearnedVersion
 
 
 @dataclass

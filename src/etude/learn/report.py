@@ -11,11 +11,11 @@ from etude.episodes.reader import ReadReport
 from etude.learn.facts import FactsFound
 from etude.learn.judge import Judging, OutcomeVerdict
 from etude.lifecycle.admission import Admission
-from etude.lifecycle.outcomes import Arrival
 from etude.llm.budget import Spent
 from etude.llm.errors import ModelError, ModelUnavailable
 from etude.skills.call_graph import pipeline_of
 from etude.skills.skill import Evidence
+from etude.store.episodes import Arrival
 from etude.synth.examples import NO_OUTCOME
 from etude.text.tokens import counted, sounds_like_a_read
 from etude.tools.policy import Policy

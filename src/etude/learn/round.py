@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import Connection
-
 from etude.episodes.episode import Episode
 from etude.learn.cache import SELF_CONTAINED, PartCache
 from etude.learn.executor import Executor, LocalExecutor
@@ -30,7 +28,7 @@ from etude.progress import Progress, silently
 from etude.settings import Learning
 from etude.store import rounds
 from etude.store.database import Store
-from etude.store.episodes import count_episodes
+from etude.store.transaction import Transaction
 from etude.tools.policy import Policy
 from etude.verify.postconditions import Bench
 from etude.workdir.working_copy import sync
@@ -100,13 +98,12 @@ class _Round:
         learners = [one for one in LEARNERS if one.form in self.learning.forms or one is PROGRAMS]
         divided = [one for one in learners if one in SELF_CONTAINED]
         if set(self.learning.forms) >= set(store.settings.learning.forms):
-            with store.writing() as db:
-                number = rounds.begin_round(db)
+            number = store.rounds.begin()
         with store.reading() as db:
             samples = [_as_if_passed(one, report.judging.not_asked) for one in samples_of(db)]
             sampled = frozenset(run.id for sample in samples for run in sample.runs)
-            found = LearnerResult(refusals=list(self._remarks(samples, count_episodes(db))))
-            parts = PartCache(store, self.crew, rounds.erasures(db))
+            found = LearnerResult(refusals=list(self._remarks(samples, db.episodes.count())))
+            parts = PartCache(store, self.crew, db.rounds.erasures())
         parts.derive(samples, divided, self.policy, self.learning.trust_judge)
         with store.reading() as db:
             known = names_in_use(db)
@@ -116,12 +113,12 @@ class _Round:
             self._gather(sample, names, parts, found)
         gone = [old.name for one in learners if one.withdraws for old in names[one].unclaimed]
         with store.writing() as db:
-            rounds.check_no_erasure(db, parts.erasures)
+            db.rounds.check_no_erasure(parts.erasures)
             if taken != known and _any_learned_since(db, learners, known):
                 raise rounds.Outdated  # A name that is new here may be for the same skill
             report.admissions = submit(db, found.drafts) + withdraw(db, gone)
-            rounds.drop_derived(db, [one.name for one in divided], parts.used, started)
-            rounds.end_round(db, number)
+            db.rounds.drop_derived([one.name for one in divided], parts.used, started)
+            db.rounds.end(number)
         report.refusals += found.refusals
         report.no_task += found.no_task
         report.tools = {tool for sample in samples for tool in sample.tools}
@@ -173,7 +170,7 @@ class _Round:
             )
 
 
-def _any_learned_since(db: Connection, learners: Sequence[Learner], known: set[str]) -> bool:
+def _any_learned_since(db: Transaction, learners: Sequence[Learner], known: set[str]) -> bool:
     new = names_in_use(db) - known
     return bool(new) and any(
         old.name in new for one in learners for old in learned_by(db, one.name)

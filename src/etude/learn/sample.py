@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import NamedTuple
 
-from sqlalchemy import Connection
-
 from etude.episodes.episode import Episode, Judge
 from etude.learn.learner import scope_key
 from etude.store.database import Store
-from etude.store.episodes import EpisodeSummary, episodes_by_id, newest_alike
+from etude.store.episodes import EpisodeSummary
+from etude.store.transaction import Transaction
 from etude.text.tokens import words
 
 # Past these, more episodes cost time and memory, and teach little.
@@ -43,13 +42,13 @@ class EpisodeSample:
     tools: set[str]
 
 
-def samples_of(db: Connection) -> list[EpisodeSample]:
+def samples_of(db: Transaction) -> list[EpisodeSample]:
     """For each scope, the newest episodes of each set of tools, taken in turn up to a budget.
 
     Runs with no outcome or a model's, and those that Etude made itself, are counted apart, so that
     they never crowd out the rest.
     """
-    scopes = groupby(newest_alike(db, LOOKS_BACK), lambda alike: scope_key(alike[0].scope))
+    scopes = groupby(db.episodes.newest_alike(LOOKS_BACK), lambda alike: scope_key(alike[0].scope))
     return sorted((_sample(*scope) for scope in scopes), key=lambda sample: sample.scope)
 
 
@@ -105,7 +104,7 @@ class Stratum:
         self._held = {run.id: self._held[run.id] for run in runs if run.id in self._held}
         missing = {run.id: run for run in runs if run.id not in self._held}
         with self._store.reading() as db:
-            for id, episode in episodes_by_id(db, list(missing)):
+            for id, episode in db.episodes.load_with_ids(list(missing)):
                 outcome = {"success": missing[id].success, "judged_by": missing[id].judged_by}
                 is_same = outcome == {"success": episode.success, "judged_by": episode.judged_by}
                 self._held[id] = episode if is_same else episode.model_copy(update=outcome)

@@ -14,12 +14,12 @@ from etude.episodes.episode import Call, Episode, Scope, checked_scope
 from etude.episodes.intake import episode_from
 from etude.episodes.openai_chat import turns_from
 from etude.episodes.reader import Location
+from etude.lifecycle.feedback import give_feedback
 from etude.lifecycle.outcomes import add_episodes
 from etude.llm.models import Models
 from etude.location import default_library, default_workdir
 from etude.settings import split_globs
 from etude.store.database import Store
-from etude.store.feedback import give_feedback
 from etude.tools.effects import Confirm
 from etude.tools.policy import Policy
 from etude.tools.toolbox import Toolbox, Tools

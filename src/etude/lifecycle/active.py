@@ -4,10 +4,10 @@ import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from sqlalchemy import Connection
-
 from etude.episodes.episode import Call, Scope, Turn
 from etude.lifecycle.attribution import CHARACTERS_PER_TOKEN, tokens_asking, tokens_of
+from etude.lifecycle.occasions import at_turn
+from etude.lifecycle.uses import drawn, record_misfit, record_uses
 from etude.runtime.dispatch import Dispatcher, PipelineMove, Runnable, clock, with_ids
 from etude.runtime.stepper import Done, HandBack
 from etude.runtime.tool_schemas import is_valid, misfit
@@ -16,9 +16,8 @@ from etude.skills.pipeline import FILE_NAME, dump_pipeline, parse_pipeline
 from etude.skills.preconditions import Preconditions
 from etude.skills.skill import PERSON, Skill
 from etude.store.database import Store
-from etude.store.skills import changed_since, load_skills, revision
-from etude.store.uses import Ending, Use, Way, at_turn, drawn, record_misfit, record_uses
-from etude.store.versions import head_of
+from etude.store.transaction import Transaction
+from etude.store.uses import Ending, Use, Way
 from etude.tools.policy import Policy
 from etude.tools.toolbox import offered_tools
 
@@ -56,31 +55,30 @@ class ActivePipelines:
         self._loading = threading.Lock()
 
     def dispatcher(self) -> Dispatcher:
-        with self._store.reading() as db:
-            is_current = revision(db) == self._loaded.revision
+        is_current = self._store.skills.revision() == self._loaded.revision
         if not is_current:
             with self._loading, self._store.reading() as db:
                 self._loaded = self._caught_up(db, self._loaded)
         return self._loaded.dispatcher
 
-    def _caught_up(self, db: Connection, old: _Loaded) -> _Loaded:
-        changed = changed_since(db, old.revision)
+    def _caught_up(self, db: Transaction, old: _Loaded) -> _Loaded:
+        changed = db.skills.changed_since(old.revision)
         kept = () if changed is None else old.skills.keys() - changed
         skills = {name: old.skills[name] for name in kept}
-        for skill in load_skills(db, form="pipeline", among=changed):
+        for skill in db.skills.load(form="pipeline", among=changed):
             if skill.state != "active" and (skill.state == "retired" or not skill.scope):
                 continue
             skill = as_trusted(db, skill)
             known = old.skills.get(skill.name)
             skills[skill.name] = known if known and known[0] == skill else (skill, runnable(skill))
         if skills == old.skills:
-            return replace(old, revision=revision(db))
+            return replace(old, revision=db.skills.revision())
         in_order = [skills[name] for name in sorted(skills)]
         active = (ready for skill, ready in in_order if skill.state == "active")
         inactive = (
             ready for skill, ready in in_order if skill.state != "active" and ready.templates
         )
-        return _Loaded(revision(db), skills, Dispatcher(active, self._policy, inactive))
+        return _Loaded(db.skills.revision(), skills, Dispatcher(active, self._policy, inactive))
 
     def propose(
         self,
@@ -92,7 +90,10 @@ class ActivePipelines:
         holdout: bool = True,
         caller: str = "",
     ) -> Proposal:
-        """`caller` tells apart clients that send the same scope, as their keys do."""
+        """Return the calls that the active pipelines would make in this turn.
+
+        `caller` tells apart clients that send the same scope, as their keys do.
+        """
         offered = None if tools is None else offered_tools(tools)
         proposal, dispatcher = (
             Proposal(turns, scope, conversation, offered or {}),
@@ -130,7 +131,7 @@ class ActivePipelines:
             use = Use(
                 skill.name,
                 skill.version,
-                holdout=self._store.settings.holdout * skill.is_learned,
+                holdout=self._store.settings.holdout if skill.is_learned else 0,
                 calls=[call.id for call in own],
                 wrote=any(self._policy.is_write(call.name) for call in own),
                 ending=None if skill.pipeline.request else "read_ahead",
@@ -147,7 +148,7 @@ class ActivePipelines:
     def _allowed(
         self, moves: Sequence[PipelineMove], proposal: Proposal, holdout: bool
     ) -> list[PipelineMove]:
-        """Without those whose tools have changed, or that this conversation goes without."""
+        """Return the moves, but for skills whose tools have changed or that are withheld here."""
         fit = set()
         for skill in dict.fromkeys(move.skill for move in moves if move.calls):
             if reason := misfit(skill.pipeline, proposal.tools):
@@ -167,11 +168,11 @@ class ActivePipelines:
         return use if use.withheld else None
 
 
-def as_trusted(db: Connection, skill: Skill) -> Skill:
+def as_trusted(db: Transaction, skill: Skill) -> Skill:
     """Return the skill as it may run: with no writes, if nothing and nobody vouches for them."""
     if not lacks_preconditions(skill):
         return skill
-    head = head_of(db, skill.name)
+    head = db.versions.head(skill.name)
     if head and head.state_set_by == PERSON:
         return skill
     wary = pipeline_of(skill).model_copy(update={"preconditions": Preconditions(unknown=True)})
@@ -194,7 +195,7 @@ def ending_of(end: Done | HandBack, made: Sequence[Call]) -> Ending:
 
 
 def prompt_tokens(turns: Sequence[Turn], tools: Mapping[str, object] | None = None) -> int:
-    """Roughly what a model would have been sent, to make the next turn."""
+    """Return roughly what a model would have been sent, to make the next turn."""
     schemas = [tool for tool in (tools or {}).values() if isinstance(tool, Mapping)]
     text = sum(len(turn.text) for turn in turns) + len(str(schemas))
     return text // CHARACTERS_PER_TOKEN + sum(tokens_of(c) for turn in turns for c in turn.calls)

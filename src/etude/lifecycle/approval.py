@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from sqlalchemy import Connection
-
 from etude.errors import EtudeError
+from etude.lifecycle.curation import carry_out
 from etude.skills.call_graph import program_of
 from etude.skills.program import function_name
 from etude.skills.skill import PERSON, Skill, State
-from etude.store.curations import carry_out, step_proposing
-from etude.store.skills import find_skill, find_version, load_skills
-from etude.store.versions import Head, HistoryEntry, head_of, history, move_head, set_mark
+from etude.store.transaction import Transaction
+from etude.store.versions import Head, HistoryEntry
 
 REFACTORING = "refactoring"
 """The author of the fragments that programs share."""
@@ -24,31 +22,32 @@ class Approval:
     """The proposed version that was settled, if it was about one."""
 
 
-def approve(db: Connection, name: str, version: int | None = None) -> Approval:
+def approve(db: Transaction, name: str, version: int | None = None) -> Approval:
     """Make a skill active: with its proposed version if it has one, and otherwise as it is."""
     head = _head(db, name)
     proposal = _proposal(db, head, version)
-    if step := step_proposing(db, name, proposal or head.version):
+    if step := db.curations.proposing(name, proposal or head.version):
         carry_out(db, step)  # It is the text of a merge, which retires what it absorbs.
         head = _head(db, name)
     new = replace(head, state="active", state_set_by=PERSON)
     if proposal:
         new = replace(new, version=proposal, held=True)
-    move_head(db, head, new)
-    skill = find_skill(db, name)
+    db.versions.move_head(head, new)
+    skill = db.skills.find(name)
     called = program_of(skill).callees if skill.form == "program" else ()
-    for one in load_skills(db, state="candidate", form="program") if called else ():
-        if one.author == REFACTORING and function_name(one.name) in called:
-            approve(db, one.name)  # It holds code that was taken out of this skill.
+    if called:
+        for callee in db.skills.load(state="candidate", form="program"):
+            if callee.author == REFACTORING and function_name(callee.name) in called:
+                approve(db, callee.name)  # It holds code that was taken out of this skill.
     return Approval(skill, proposal)
 
 
-def reject(db: Connection, name: str, version: int | None = None) -> Approval:
+def reject(db: Transaction, name: str, version: int | None = None) -> Approval:
     """Turn down a skill's proposed version or, if it has none, the candidate itself."""
     head = _head(db, name)
     if proposal := _proposal(db, head, version):
-        set_mark(db, name, proposal, "rejected")
-        return Approval(find_skill(db, name), proposal)
+        db.versions.set_mark(name, proposal, "rejected")
+        return Approval(db.skills.find(name), proposal)
     if head.state == "active":
         raise EtudeError(
             f"{name} is active, with no proposal to reject. `etude retire {name}` ends its use, "
@@ -57,55 +56,60 @@ def reject(db: Connection, name: str, version: int | None = None) -> Approval:
     return retire(db, name)
 
 
-def retire(db: Connection, name: str) -> Approval:
+def retire(db: Transaction, name: str) -> Approval:
     head = _head(db, name)
-    move_head(db, head, replace(head, state="retired", state_set_by=PERSON))
+    db.versions.move_head(head, replace(head, state="retired", state_set_by=PERSON))
     for entry in proposals(db, name):
-        set_mark(db, name, entry.version, "superseded")
-    return Approval(find_skill(db, name))
+        db.versions.set_mark(name, entry.version, "superseded")
+    return Approval(db.skills.find(name))
 
 
-def roll_back(db: Connection, name: str, version: int | None = None) -> Approval:
+def roll_back(db: Transaction, name: str, version: int | None = None) -> Approval:
     """Put another version to use, by default the one before. From then on learners only propose."""
     head = _head(db, name)
     if version is None and (version := previous_version(db, name, head.version)) is None:
         raise EtudeError(f"{name} has no earlier version. `etude retire {name}` ends its use.")
-    target = find_version(db, name, version)
+    target = db.skills.find_version(name, version)
     if version != head.version:
         state = _state_with(head, target)
         new = replace(head, version=version, state=state, state_set_by=PERSON, held=True)
-        move_head(db, head, new)
+        db.versions.move_head(head, new)
         if version < head.version:
-            set_mark(db, name, head.version, "rolled back")
-    return Approval(find_skill(db, name))
+            db.versions.set_mark(name, head.version, "rolled back")
+    return Approval(db.skills.find(name))
 
 
-def proposals(db: Connection, name: str) -> list[HistoryEntry]:
-    """The versions that wait for a person, newest first."""
-    return [entry for entry in history(db, name) if entry.mark == "proposed"]
+def proposals(db: Transaction, name: str) -> list[HistoryEntry]:
+    """Return the versions that wait for a person, newest first."""
+    return [entry for entry in db.versions.history(name) if entry.mark == "proposed"]
 
 
-def previous_version(db: Connection, name: str, version: int) -> int | None:
-    """The newest version before this one that was in use, and was not rolled back."""
-    return next((e.version for e in history(db, name) if e.version < version and not e.mark), None)
+def previous_version(db: Transaction, name: str, version: int) -> int | None:
+    """Return the newest version before this one that was in use, and was not rolled back."""
+    return next(
+        (e.version for e in db.versions.history(name) if e.version < version and not e.mark), None
+    )
 
 
 def _state_with(head: Head, target: Skill) -> State:
-    """Going back neither revives what a person retired, nor approves what the gate did not."""
+    """Return the state that a skill has after going back to `target`.
+
+    Going back neither revives what a person retired, nor approves what the gate did not.
+    """
     if (head.state, head.state_set_by) == ("retired", PERSON) or target.evidence is None:
         return head.state
     return "candidate" if target.evidence.lacks else "active"
 
 
-def _head(db: Connection, name: str) -> Head:
-    find_skill(db, name)
-    head = head_of(db, name)
+def _head(db: Transaction, name: str) -> Head:
+    db.skills.find(name)
+    head = db.versions.head(name)
     assert head
     return head
 
 
-def _proposal(db: Connection, head: Head, version: int | None) -> int | None:
-    """The proposal that a decision is about, or None if it is about the version in use."""
+def _proposal(db: Transaction, head: Head, version: int | None) -> int | None:
+    """Return the proposal that a decision is about, or None for the version in use."""
     waiting = [entry.version for entry in proposals(db, head.name)]
     if version is None and len(waiting) > 1:
         listed = " and ".join(map(str, sorted(waiting)))

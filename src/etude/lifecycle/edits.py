@@ -6,18 +6,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from sqlalchemy import Connection
-
 from etude.errors import EtudeError
 from etude.lifecycle import approval
 from etude.skills.call_graph import cycle_message, cycle_through
 from etude.skills.folder import Contents, as_skill
 from etude.skills.skill import Skill
-from etude.store.curations import step_proposing
 from etude.store.database import Store
-from etude.store.skills import find_skill, load_skills
-from etude.store.versions import add_version, head_of, history, move_head
-from etude.workdir.working_copy import problems, sync
+from etude.store.transaction import Transaction
+from etude.workdir.working_copy import sync
 
 MAX_TEXT_BYTES = 2_000_000
 
@@ -26,33 +22,34 @@ class StaleEdit(EtudeError):
     """The skill is no longer as the person saw it."""
 
 
-def view_of(db: Connection, name: str, version: int) -> str:
-    """Stands for all that a decision about one version rests on."""
-    head = head_of(db, name)
+def view_of(db: Transaction, name: str, version: int) -> str:
+    """Return a digest of all that a decision about one version rests on."""
+    head = db.versions.head(name)
     asked = (version, head.version) if head else ()
     shown = [
-        (e.version, e.digest, e.scope, e.mark) for e in history(db, name) if e.version in asked
+        (e.version, e.digest, e.scope, e.mark)
+        for e in db.versions.history(name)
+        if e.version in asked
     ]
-    step = step_proposing(db, name, version)
+    step = db.curations.proposing(name, version)
     terms = head and head.state, step and step.retired
     return hashlib.sha256(ascii((terms, shown)).encode()).hexdigest()[:16]
 
 
 @contextmanager
-def as_seen(store: Store, name: str, version: int, view: str) -> Iterator[Connection]:
-    """A transaction in which the skill and its folder are still as in `view`. Sync after it."""
-    with store.reading() as db:
-        joins_others = step_proposing(db, name, version) is not None
+def as_seen(store: Store, name: str, version: int, view: str) -> Iterator[Transaction]:
+    """Open a transaction in which the skill and its folder are as in `view`. Sync after it."""
+    joins_others = store.curations.proposing(name, version) is not None
     sync(store, only=None if joins_others else [name])
     with store.writing() as db:
         if view_of(db, name, version) != view:
-            find_skill(db, name)
+            db.skills.find(name)
             raise StaleEdit(f"{name} has changed since this page was opened.")
         yield db
 
 
 def text_of(content: bytes) -> str | None:
-    """A file as an editor shows it, or None if it is binary or too long."""
+    """Return a file as an editor shows it, or None if it is binary or too long."""
     if len(content) > MAX_TEXT_BYTES or b"\0" in content:
         return None
     try:
@@ -66,7 +63,7 @@ def plain_lines(text: str) -> str:
 
 
 def edited(base: Skill, texts: Mapping[str, str]) -> Skill:
-    """A person's version, with these files rewritten. Raises EtudeError if it is no valid skill."""
+    """Return a person's version with these files rewritten, or raise EtudeError if invalid."""
     files = dict(base.files)
     for path, text in texts.items():
         old = files.get(path, b"")
@@ -76,19 +73,21 @@ def edited(base: Skill, texts: Mapping[str, str]) -> Skill:
     return replace(skill, scope=base.scope)
 
 
-def put_to_use(db: Connection, edit: Skill, base: int, approve: bool) -> None:
-    """As with an edit in `skills/`, from then on learners only propose.
+def put_to_use(db: Transaction, edit: Skill, base: int, approve: bool) -> None:
+    """Make an edit the version in use. As with one in `skills/`, learners then only propose.
 
     The state stays, unless the version that was edited is approved with it.
     """
     if approve:
         approval.approve(db, edit.name, base)
-    current, head = find_skill(db, edit.name), head_of(db, edit.name)
+    current, head = db.skills.find(edit.name), db.versions.head(edit.name)
     if head is None or edit.files == current.files:
         return
-    if problem := problems(db).get(edit.name):
+    if problem := db.checkouts.problems().get(edit.name):
         raise EtudeError(f"Its folder holds an unfinished edit, which comes first. {problem}")
-    others = load_skills(db, state="active", form="program") if edit.form == "program" else []
+    others = db.skills.load(state="active", form="program") if edit.form == "program" else []
     if chain := others and cycle_through(edit, others):
         raise EtudeError(cycle_message(chain))
-    move_head(db, head, replace(head, version=add_version(db, edit, "edit").version, held=True))
+    db.versions.move_head(
+        head, replace(head, version=db.versions.add(edit, "edit").version, held=True)
+    )

@@ -20,7 +20,7 @@ from etude.llm.errors import BadReply, ModelError, ModelUnavailable, NotAsked, O
 from etude.llm.prompt_text import ModelRequest, Reply, as_json, request_for
 from etude.llm.questions import NextTurn, Question, Role, T, Text
 from etude.store.database import Store
-from etude.store.model_calls import CachedReply, ModelCall, keep_reply, kept_reply, record_call
+from etude.store.model_calls import CachedReply, ModelCall
 
 __all__ = ["BadReply", "ModelError", "ModelUnavailable", "Models", "NotAsked", "OutOfBudget"]
 
@@ -134,13 +134,13 @@ class Models:
         if question.role == "agent":
             return (await self._converse(question, request, read))[0]
         key = self._key(question.role, request)
-        if kept := kept_reply(self._store, key):
+        if kept := self._store.model_calls.kept_reply(key):
             if kept.failed:
                 raise BadReply(kept.text)
             answer = read(Turn(role="assistant", text=kept.text))
             if not isinstance(answer, str):
                 return answer
-        keep = partial(keep_reply, self._store, key, question.sources)
+        keep = partial(self._store.model_calls.keep_reply, key, question.sources)
         try:
             if isinstance(self.stopped_by, ModelUnavailable):
                 raise self.stopped_by.with_traceback(None)
@@ -196,7 +196,7 @@ class Models:
                     answer = reply.failure or reply.flaw or read(reply.turn)
                 finally:
                     call = ModelCall(asked.prompt, asked.role, name, usage, started)
-                    await asyncio.to_thread(record_call, self._store, call)
+                    await asyncio.to_thread(self._store.model_calls.add, call)
             spent += Spent(1, usage.input_tokens, usage.output_tokens)
             if not isinstance(answer, str):
                 usage = Usage(input_tokens=spent.input_tokens, output_tokens=spent.output_tokens)

@@ -18,9 +18,7 @@ from etude.llm.transcripts import transcript
 from etude.llm.work import Asking
 from etude.memory.facts import PROMPT_TOKENS, Facts
 from etude.memory.paging import Paging, Window, is_paging
-from etude.store.conversations import load_series, load_state, save_states
 from etude.store.facts import Fact, owner_in
-from etude.store.redactor import redactor_of
 
 CONTEXT_TURNS = 20  # that a message may be echoing or referring to
 STOPPED = (
@@ -113,8 +111,10 @@ class Dialogue:
         size = self._store.settings.budget.window_tokens
         if not self._id:
             return Window(size)
-        state = load_state(self._store, self._id, self._scope, "window", Paging)
-        exchanges = load_series(self._store, self._id, self._scope, "turns ", _Exchange)
+        state = self._store.conversations.load_state(self._id, self._scope, "window", Paging)
+        exchanges = self._store.conversations.load_series(
+            self._id, self._scope, "turns ", _Exchange
+        )
         window = Window(size, [turn for one in exchanges for turn in one.turns], state)
         self._saved = len(window.turns)
         return window
@@ -127,7 +127,7 @@ class Dialogue:
         new = self._redacted(window.turns[self._saved :])
         name = f"turns {time.time_ns()} {uuid.uuid4().hex[:8]}"
         parts = {name: _Exchange(turns=new), "window": window.state}
-        save_states(self._store, self._id, self._scope, parts)
+        self._store.conversations.save_states(self._id, self._scope, parts, self._store.redactor())
         self._latest = [*window.turns[max(self._saved - CONTEXT_TURNS, 0) : self._saved], new[0]]
 
     def _recalled(self, text: str) -> dict[str, str]:
@@ -140,4 +140,4 @@ class Dialogue:
         self._followed = len(turns)
 
     def _redacted(self, turns: Sequence[Turn]) -> tuple[Turn, ...]:
-        return redactor_of(self._store).episode(Episode(turns=tuple(turns))).turns
+        return self._store.redactor().episode(Episode(turns=tuple(turns))).turns

@@ -13,14 +13,7 @@ from etude.llm.work import Asking
 from etude.memory.evidence import UserStatement, is_news, statements
 from etude.memory.facts import MAX_FACT, Facts
 from etude.memory.reconcile import NEAREST, reconciling
-from etude.store.facts import (
-    Fact,
-    heard_among,
-    heard_digest,
-    load_facts,
-    mark_heard,
-    message_digest,
-)
+from etude.store.facts import Fact, heard_digest, message_digest
 from etude.text.tokens import words
 
 
@@ -50,16 +43,14 @@ class Hearing:
     """How many facts the model gave that the user's words do not bear out."""
 
     def statements(self, redacted: Sequence[Turn], start: int = 0) -> list[UserStatement]:
-        with self.facts.store.reading() as db:
-            stored = load_facts(db, owner=self.owner)
+        stored = self.facts.store.facts.load(owner=self.owner)
         # One that is in the user's very words is no echo when they say it again.
         reworded = [fact.text for fact in stored if words(fact.text) != words(fact.quote)]
         return statements(redacted, reworded, start)
 
     def unheard(self, said: Sequence[UserStatement]) -> list[UserStatement]:
         marks = {self._mark(one): one for one in said}
-        with self.facts.store.reading() as db:
-            heard = heard_among(db, marks)
+        heard = self.facts.store.facts.heard_among(marks)
         return [one for mark, one in marks.items() if mark not in heard]
 
     def hear(self, said: Sequence[UserStatement]) -> Asking[None]:
@@ -76,8 +67,7 @@ class Hearing:
                     yield from self.keep(*kept[-1])
                 else:
                     self.ungrounded += 1
-            with self.facts.store.writing() as db:
-                mark_heard(db, list(map(self._mark, batch)))
+            self.facts.store.facts.mark_heard(list(map(self._mark, batch)))
 
     def keep(self, quote: str, text: str, said: UserStatement) -> Asking[None]:
         """Only a fact of the same owner and scope is superseded, and only by a later one."""

@@ -10,8 +10,7 @@ from etude.errors import EtudeError
 from etude.llm.transcripts import estimate_tokens
 from etude.memory.reconcile import fingerprint
 from etude.store.database import Store
-from etude.store.facts import EVERYONE, Fact, add_fact, load_facts, owner_in
-from etude.store.redactor import redactor_of
+from etude.store.facts import EVERYONE, Fact, owner_in
 
 if TYPE_CHECKING:
     from etude.recall.index import Index
@@ -48,8 +47,7 @@ class Facts:
 
     def standing(self, owner: str, scope: Scope) -> list[Fact]:
         """Newest first."""
-        with self.store.reading() as db:
-            owned = load_facts(db, owner=owner, superseded_by=None)
+        owned = self.store.facts.load(owner=owner, superseded_by=None)
         return [fact for fact in reversed(owned) if applies(fact.scope, scope)]
 
     def for_prompt(
@@ -100,12 +98,11 @@ class Facts:
                 f"{len(fact.text):,}. Split it, or add it as a guide."
             )
         fact = self._clean(fact)
-        with self.store.writing() as db:
-            return add_fact(db, fact, superseding)
+        return self.store.facts.add(fact, superseding)
 
     def _clean(self, fact: Fact) -> Fact:
         """One line each, so that no fact can pass for two."""
-        redactor = redactor_of(self.store)
+        redactor = self.store.redactor()
         text, quote, source = (
             " ".join(redactor.text(one).encode(errors="replace").decode().split())
             for one in (fact.text, fact.quote, fact.source)

@@ -5,9 +5,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection
-
 from etude.episodes.episode import Scope
+from etude.store.transaction import Transaction
 
 MAX_SUMMARY = 2_000  # characters
 MAX_BODY = 20_000
@@ -34,16 +33,16 @@ class Collection(ABC):
     kind: str
 
     @abstractmethod
-    def revision(self, db: Connection) -> Hashable:
+    def revision(self, db: Transaction) -> Hashable:
         """Cheap to ask, and different whenever the documents are."""
 
     @abstractmethod
-    def documents(self, db: Connection) -> list[Document]: ...
+    def documents(self, db: Transaction) -> list[Document]: ...
 
-    def changes(self, db: Connection, since: Any) -> Mapping[str, Document | None] | None:
+    def changes(self, db: Transaction, since: Any) -> Mapping[str, Document | None] | None:
         """By name, what may have come or gone since a revision. None if only a full list tells."""
         return None
 
-    def bodies(self, db: Connection, names: Sequence[str]) -> dict[str, str]:
+    def bodies(self, db: Transaction, names: Sequence[str]) -> dict[str, str]:
         """The longer texts, by name. They give keywords only, and are read only once."""
         return {}

@@ -3,12 +3,9 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from sqlalchemy import Connection, func, select
-
 from etude.episodes.episode import Episode
 from etude.recall.collection import MAX_BODY, MAX_SUMMARY, Collection, Document
-from etude.store.episodes import load_episodes
-from etude.store.schema import episodes
+from etude.store.transaction import Transaction
 
 SUCCESS = "success"
 """The form of an episode that is known to have succeeded."""
@@ -19,22 +16,17 @@ MAX_RESULT = 300  # characters: enough for an error, and too few for one result 
 class StoredEpisodes(Collection):
     kind = "episode"
 
-    def revision(self, db: Connection) -> tuple[object, ...]:
-        successes = func.count().filter(episodes.c.success)
-        return tuple(
-            db.execute(select(func.count(), func.max(episodes.c.stored_at), successes)).one()
-        )
+    def revision(self, db: Transaction) -> tuple[object, ...]:
+        return db.episodes.revision()
 
-    def documents(self, db: Connection) -> list[Document]:
-        c = episodes.c
-        query = select(c.id, func.substr(c.task, 1, MAX_SUMMARY), c.scope, c.success)
+    def documents(self, db: Transaction) -> list[Document]:
         return [
             Document(id_, "", task, scope, digest=id_, form=SUCCESS if success else "other")
-            for id_, task, scope, success in db.execute(query)
+            for id_, task, scope, success in db.episodes.tasks(MAX_SUMMARY)
         ]
 
-    def bodies(self, db: Connection, names: Sequence[str]) -> dict[str, str]:
-        return {e.id: "\n".join(_story(e))[:MAX_BODY] for e in load_episodes(db, names)}
+    def bodies(self, db: Transaction, names: Sequence[str]) -> dict[str, str]:
+        return {e.id: "\n".join(_story(e))[:MAX_BODY] for e in db.episodes.load(names)}
 
 
 def _story(episode: Episode) -> Iterator[str]:

@@ -4,13 +4,11 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
-from sqlalchemy import Connection, func, select
 
 from etude.recall.collection import Collection, Document
 from etude.recall.keywords import Mask
 from etude.recall.ranking import Signals, rank
-from etude.store.facts import load_facts
-from etude.store.schema import facts
+from etude.store.transaction import Transaction
 
 ALIKE = 0.24
 """In meaning, as "lives in Bath" is to "has moved to Rome"."""
@@ -36,17 +34,15 @@ class OwnedFacts(Collection):
         self.kind = f"fact-{owner}"
         self._owner = owner
 
-    def revision(self, db: Connection) -> tuple[object, ...]:
-        query = select(func.count(), func.max(facts.c.id)).where(facts.c.owner == self._owner)
-        return tuple(db.execute(query).one())
+    def revision(self, db: Transaction) -> tuple[object, ...]:
+        return db.facts.revision(self._owner)
 
-    def documents(self, db: Connection) -> list[Document]:
-        standing = load_facts(db, owner=self._owner, superseded_by=None)
+    def documents(self, db: Transaction) -> list[Document]:
+        standing = db.facts.load(owner=self._owner, superseded_by=None)
         return [
             Document(str(f.id), "", without_subject(f.text), f.scope, digest=str(f.id))
             for f in standing
         ]
 
-    def bodies(self, db: Connection, names: Sequence[str]) -> dict[str, str]:
-        query = select(facts.c.id, facts.c.quote).where(facts.c.id.in_(list(map(int, names))))
-        return {str(id): quote for id, quote in db.execute(query)}
+    def bodies(self, db: Transaction, names: Sequence[str]) -> dict[str, str]:
+        return {str(id): quote for id, quote in db.facts.quotes(list(map(int, names))).items()}

@@ -4,15 +4,13 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from sqlalchemy import Connection
-
 from etude.errors import EtudeError
 from etude.recall.collection import MAX_BODY, Collection, Document
 from etude.recall.embedder import Embedder, load_embedder
 from etude.recall.keywords import pack_terms
 from etude.recall.terms import SCHEME
 from etude.store.database import Store
-from etude.store.vectors import drop_vectors, load_vectors, save_vectors, stale_vectors
+from etude.store.transaction import Transaction
 
 SUMMARY, WHOLE = f"summary-{SCHEME}", f"whole-{SCHEME}"
 
@@ -33,7 +31,7 @@ class FeatureCache:
     def embedder(self) -> Embedder | None:
         return load_embedder(self._store.settings.embedder, self._store.folder)
 
-    def of(self, db: Connection, batch: list[Document]) -> Iterator[Features]:
+    def of(self, db: Transaction, batch: list[Document]) -> Iterator[Features]:
         def summary_terms(documents: list[Document]) -> list[bytes]:
             return [pack_terms(d.summary) for d in documents]
 
@@ -54,30 +52,30 @@ class FeatureCache:
         models = [SUMMARY, WHOLE, *([self.embedder.identity] if self.embedder else [])]
         self._drop([(model, digest) for digest in digests for model in models])
 
-    def keep_only(self, db: Connection, digests: Container[str]) -> None:
-        self._drop(stale_vectors(db, self._collection.kind, digests))
+    def keep_only(self, db: Transaction, digests: Container[str]) -> None:
+        self._drop(db.vectors.stale(self._collection.kind, digests))
 
     def _drop(self, keys: list[tuple[str, str]]) -> None:
         if keys:
-            self._write(lambda db: drop_vectors(db, self._collection.kind, keys))
+            self._write(lambda db: db.vectors.drop(self._collection.kind, keys))
 
     def _cached(
         self,
-        db: Connection,
+        db: Transaction,
         model: str,
         make: Callable[[list[Document]], list[bytes]],
         batch: list[Document],
     ) -> list[bytes]:
         kind = self._collection.kind
-        found = load_vectors(db, model, kind, [d.digest for d in batch])
+        found = db.vectors.load(model, kind, [d.digest for d in batch])
         if missing := [d for d in batch if d.digest not in found]:
             made = dict(zip((d.digest for d in missing), make(missing), strict=True))
             is_embedding = model not in (SUMMARY, WHOLE)
-            self._write(lambda db: save_vectors(db, model, kind, made, is_embedding))
+            self._write(lambda db: db.vectors.save(model, kind, made, is_embedding))
             found |= made
         return [found[d.digest] for d in batch]
 
-    def _write(self, change: Callable[[Connection], None]) -> None:
+    def _write(self, change: Callable[[Transaction], None]) -> None:
         # It is only a cache: a full disk or a busy writer should not cost the caller an answer.
         with suppress(EtudeError):
             self._store.alongside(change)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from sqlalchemy import Connection
 
 from etude.episodes.episode import Scope
 from etude.errors import EtudeError
@@ -18,6 +17,7 @@ from etude.recall.ranking import Signals, rank
 from etude.recall.table import DocumentTable
 from etude.recall.terms import is_identifier, terms, words_in
 from etude.store.database import Store
+from etude.store.transaction import Transaction
 
 MAX_QUERY = 50_000  # characters
 BATCH = 200  # documents between saves, so that an interrupted first run loses little
@@ -88,7 +88,7 @@ class Index:
             is_code = is_identifier(text)
             return Signals(summary, whole, finish(), legibility, words, is_code, table.names)
 
-    def _list(self, db: Connection) -> None:
+    def _list(self, db: Transaction) -> None:
         if (revision := self._collection.revision(db)) == self._revision:
             return
         changes = None if self._revision is None else self._collection.changes(db, self._revision)
@@ -119,7 +119,7 @@ class Index:
             self._table, self._behind = table, set()
             return table
 
-    def _follow(self, db: Connection, table: DocumentTable, progress: Progress) -> None:
+    def _follow(self, db: Transaction, table: DocumentTable, progress: Progress) -> None:
         gone = set(filter(None, map(table.remove, self._behind)))
         new = [self._listed[name] for name in self._behind if name in self._listed]
         new.sort(key=lambda document: document.digest)  # as the cache has them

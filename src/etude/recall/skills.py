@@ -6,15 +6,12 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import Connection, select
-
 from etude.episodes.episode import Scope, applies
 from etude.recall.collection import Collection, Document
 from etude.recall.index import Index
 from etude.skills.skill import Form, Skill
 from etude.store.database import Store
-from etude.store.schema import files, skills, versions
-from etude.store.skills import changed_since, named, revision
+from etude.store.transaction import Transaction
 
 
 @dataclass(frozen=True)
@@ -30,34 +27,26 @@ class ActiveSkills(Collection):
     form: Form | None = None
     """If given, only skills of this form."""
 
-    def revision(self, db: Connection) -> Hashable:
-        return revision(db)
+    def revision(self, db: Transaction) -> Hashable:
+        return db.skills.revision()
 
-    def documents(self, db: Connection, names: Sequence[str] | None = None) -> list[Document]:
-        c = versions.c
-        current = (c.skill == skills.c.name) & (c.version == skills.c.version)
-        query = select(c.skill, c.description, c.scope, c.digest, c.form).join(skills, current)
-        query = query.where(skills.c.state == "active", ~c.person_only, *named(c.skill, names))
-        rows = db.execute(query.where(c.form == self.form) if self.form else query)
+    def documents(self, db: Transaction, names: Sequence[str] | None = None) -> list[Document]:
+        rows = db.catalogue.offered(names, self.form)
         return [
             Document(name, _title(name), text, scope, _digest(name, text, digest), form)
             for name, text, scope, digest, form in rows
         ]
 
-    def changes(self, db: Connection, since: Any) -> dict[str, Document | None] | None:
+    def changes(self, db: Transaction, since: Any) -> dict[str, Document | None] | None:
         if (names := self._changed(db, since)) is None:
             return None
         return dict.fromkeys(names) | {one.name: one for one in self.documents(db, names)}
 
-    def bodies(self, db: Connection, names: Sequence[str]) -> dict[str, str]:
-        c = files.c
-        current = (c.skill == skills.c.name) & (c.version == skills.c.version)
-        query = select(c.skill, c.content).join(skills, current)
-        rows = db.execute(query.where(c.skill.in_(names), c.path == "SKILL.md"))
-        return {name: content.decode(errors="replace") for name, content in rows}
+    def bodies(self, db: Transaction, names: Sequence[str]) -> dict[str, str]:
+        return db.catalogue.main_texts(names)
 
-    def _changed(self, db: Connection, since: Any) -> list[str] | None:
-        return changed_since(db, since)
+    def _changed(self, db: Transaction, since: Any) -> list[str] | None:
+        return db.skills.changed_since(since)
 
 
 class SkillIndex:
@@ -76,10 +65,10 @@ class SkillIndex:
 class _WithTrial(ActiveSkills):
     trial: Skill | None = None
 
-    def revision(self, db: Connection) -> Hashable:
-        return revision(db), self.trial and (self.trial.name, self.trial.description)
+    def revision(self, db: Transaction) -> Hashable:
+        return db.skills.revision(), self.trial and (self.trial.name, self.trial.description)
 
-    def documents(self, db: Connection, names: Sequence[str] | None = None) -> list[Document]:
+    def documents(self, db: Transaction, names: Sequence[str] | None = None) -> list[Document]:
         documents = super().documents(db, names)
         if not (trial := self.trial):
             return documents
@@ -91,16 +80,16 @@ class _WithTrial(ActiveSkills):
             for one in documents
         ]
 
-    def bodies(self, db: Connection, names: Sequence[str]) -> dict[str, str]:
+    def bodies(self, db: Transaction, names: Sequence[str]) -> dict[str, str]:
         bodies = super().bodies(db, names)
         if self.trial and self.trial.name in bodies:
             bodies[self.trial.name] = self.trial.files["SKILL.md"].decode(errors="replace")
         return bodies
 
-    def _changed(self, db: Connection, since: Any) -> list[str] | None:
+    def _changed(self, db: Transaction, since: Any) -> list[str] | None:
         seen, last_trial = since
         tried = [*(last_trial or ())[:1], *([self.trial.name] if self.trial else [])]
-        return None if (names := changed_since(db, seen)) is None else [*names, *tried]
+        return None if (names := db.skills.changed_since(seen)) is None else [*names, *tried]
 
 
 class TrialIndex:

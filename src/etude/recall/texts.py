@@ -3,21 +3,20 @@
 import hashlib
 from collections.abc import Sequence
 
-from sqlalchemy import Connection
-
 from etude.recall.collection import Collection, Document
 from etude.recall.index import Index
 from etude.store.database import Store
+from etude.store.transaction import Transaction
 
 
 class _Texts(Collection):
     kind = "note"
     texts: tuple[str, ...] = ()
 
-    def revision(self, db: Connection) -> tuple[str, ...]:
+    def revision(self, db: Transaction) -> tuple[str, ...]:
         return self.texts
 
-    def documents(self, db: Connection) -> list[Document]:
+    def documents(self, db: Transaction) -> list[Document]:
         return [Document(text, "", text, {}, _digest(text)) for text in self.texts]
 
 

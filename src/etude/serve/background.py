@@ -98,14 +98,12 @@ class Rounds:
 
     def _turn(self) -> float | None:
         """The pause before the next, which grows as the library settles; None with no news."""
-        from etude.store.backend import Unavailable
-        from etude.store.locks import lock_on
-        from etude.store.rounds import has_news
+        from etude.errors import Unavailable
 
         seconds = 0.0
-        with suppress(Unavailable), lock_on(self._store, "learning") as lock:
+        with suppress(Unavailable), self._store.lock("learning") as lock:
             with self._store.reading() as db:
-                if not has_news(db):
+                if not db.rounds.has_news():
                     return None
             if lock.take():
                 seconds = self._make()

@@ -22,10 +22,6 @@ BUSY = "Another program is writing to the library. Try again when it is done."
 stamp = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
 
 
-class Unavailable(EtudeError):
-    """The library stayed locked, or its server is away. Trying again may work."""
-
-
 class Overtaken(EtudeError):
     """A transaction met another that ran alongside it, and was rolled back."""
 
@@ -61,7 +57,7 @@ class Backend(ABC):
                 return work(db)
 
     def format(self, db: Connection) -> str | None:
-        """The database's revision, or None if it is empty. Raises EtudeError if it is unusable."""
+        """Return the revision, or None if there are no tables. Raise EtudeError if unusable."""
         if not (tables := self.tables(db)):
             return None
         found = db.scalar(select(stamp.c.version_num)) if stamp.name in tables else None
@@ -77,7 +73,7 @@ class Backend(ABC):
 
     @contextmanager
     def setting_up(self, wait: float) -> Iterator[Connection]:
-        """A write that first creates the tables, or migrates them."""
+        """Open a write that first creates the tables, or migrates them."""
         with self._first_transaction(wait) as db:
             found = self.format(db)
             if found is None:
@@ -92,18 +88,18 @@ class Backend(ABC):
             yield db
 
     def label(self, **options: str) -> None:
-        """Every connection carries these among its execution options."""
+        """Add these to the execution options of every connection."""
         for engine in self._engines:
             engine.update_execution_options(**options)
 
     def close(self) -> None:
-        """The next transaction connects again."""
+        """Close the connections. The next transaction connects again."""
         for engine in self._engines:
             engine.dispose(close=self._process == os.getpid())  # A parent's are not ours to close.
         self._process = os.getpid()
 
     def session(self) -> Connection:
-        """A connection for the caller to keep, and to close."""
+        """Return a connection for the caller to keep, and to close."""
         return self._engines[0].connect()
 
     @contextmanager
@@ -115,7 +111,7 @@ class Backend(ABC):
 
     @abstractmethod
     def for_queue(self) -> tuple[Engine, str | None]:
-        """Where DBOS keeps the workers' queues: an engine of its own, and a schema."""
+        """Return where DBOS keeps the workers' queues: an engine of its own, and a schema."""
 
     @abstractmethod
     def tables(self, db: Connection) -> Sequence[str]: ...
@@ -126,7 +122,7 @@ class Backend(ABC):
 
     @abstractmethod
     def damage(self, db: Connection) -> Iterator[str]:
-        """What the engine's own check finds."""
+        """Yield what the engine's own check finds."""
 
     @contextmanager
     def _connection(self, hasty: bool = False) -> Iterator[Connection]:
@@ -137,16 +133,16 @@ class Backend(ABC):
 
     @abstractmethod
     def _opening(self, access: Access, wait: float, hasty: bool) -> Sequence[str]:
-        """The statements that begin a transaction."""
+        """Return the statements that begin a transaction."""
 
     @abstractmethod
     @contextmanager
     def _first_transaction(self, wait: float) -> Iterator[Connection]:
-        """A write that is alone, though there may be no tables yet."""
+        """Open a write that is alone, though there may be no tables yet."""
 
     @abstractmethod
     def _prepare(self, db: Connection) -> None:
-        """Before the tables are created."""
+        """Do what has to come before the tables are created."""
 
     @abstractmethod
     def _explained(self, error: DBAPIError) -> EtudeError: ...

@@ -1,27 +1,18 @@
-"""Lists of skills and episodes for a person to page through. No skill's files are loaded."""
+"""Lists of skills to search and page through, which load less than whole skills."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, func, literal, select, union_all
+from sqlalchemy import literal, select, union_all
 
 from etude.episodes.episode import Scope
 from etude.skills.skill import Evidence, Form, State
 from etude.skills.standard import MAIN_FILE
 from etude.store.curations import CurationStep, steps_with
-from etude.store.episodes import EpisodeSummary, summaries
-from etude.store.schema import (
-    episodes,
-    evidence,
-    files,
-    marks,
-    provenance,
-    skills,
-    uses,
-    versions,
-)
-from etude.store.skills import EVERY_VERSION, IN_USE, of_version
+from etude.store.repository import Repository, reads
+from etude.store.schema import evidence, files, marks, skills, versions
+from etude.store.skills import EVERY_VERSION, IN_USE, named, of_version
 from etude.text.tokens import fold
 
 MAX_WORDS = 20
@@ -39,104 +30,126 @@ class ListedSkill:
     evidence: Evidence | None
 
 
-def matching_skills(db: Connection, search: str = "") -> list[tuple[str, State, Form]]:
-    """Those that hold every word: first in their name, then in their description, then text."""
-    query = select(skills.c.name, skills.c.state, versions.c.form).where(IN_USE)
-    query = query.select_from(skills.join(versions))
-    words = search.split()[:MAX_WORDS]
-    if not words:
-        return [(name, state, form) for name, state, form in db.execute(query.order_by("name"))]
-    texts = query.with_only_columns(skills.c.name, files.c.content)
-    texts = texts.where(of_version(files), files.c.path == MAIN_FILE)
-    sought = [word.encode(errors="replace").lower() for word in words]
-    mentions = {
-        name for name, text in db.execute(texts) if all(map(text.lower().__contains__, sought))
-    }
-    folded, ranked = [fold(word) for word in words], []
-    for name, state, form, description in db.execute(query.add_columns(versions.c.description)):
-        places = fold(name), fold(f"{name} {description}")
-        hits = [all(word in place for word in folded) for place in places]
-        hits = [places[0] == "-".join(folded), *hits, name in mentions]
-        if any(hits):
-            ranked.append((hits.index(True), name, state, form))
-    return [(name, state, form) for _, name, state, form in sorted(ranked)]
+class OfferedSkill(NamedTuple):
+    name: str
+    description: str
+    scope: Scope
+    digest: str
+    form: Form
 
 
-def listed(db: Connection, names: Sequence[str]) -> list[ListedSkill]:
-    """In the order asked for."""
-    c = versions.c
-    about = c.skill, c.form, c.version, c.author, c.description, c.scope
-    query = select(*about, evidence.c.body).select_from(EVERY_VERSION)
-    query = query.where(IN_USE, skills.c.name.in_(names))
-    found = {
-        name: ListedSkill(name, form, version, author, text, scope, body and Evidence(**body))
-        for name, form, version, author, text, scope, body in db.execute(query)
-    }
-    return [found[name] for name in names if name in found]
+class OfferedFile(NamedTuple):
+    name: str
+    created_at: float
+    author: str
+    state_set_by: str
+    scope: Scope
+    content: bytes
+    version: int
 
 
-def times_called_for(db: Connection) -> Counter[str]:
-    """By name, its uses and withheld uses. An index holds this, so it is quick to sort by."""
-    query = select(uses.c.skill, func.count().label("times")).group_by(uses.c.skill)
-    return Counter({row.skill: row.times for row in db.execute(query)})
+_IS_OFFERED = IN_USE & (skills.c.state == "active") & ~versions.c.person_only
 
 
-def waiting(db: Connection) -> list[tuple[str, int] | CurationStep]:
-    """What waits for a person: proposed versions, candidates, and steps of curation with no text.
+class CatalogueRepository(Repository):
+    """Listings of skills, for people and for search."""
 
-    Each kind is oldest first. A version is given as its skill's name and its number.
-    """
-    c = versions.c
-    proposed = (
-        select(literal(0).label("rank"), c.created_at, c.skill, c.version)
-        .join(marks, of_version(marks))
-        .where(marks.c.mark == "proposed")
-    )
-    candidates = (
-        select(literal(1), c.created_at, c.skill, c.version)
-        .join(skills)
-        .where(IN_USE, skills.c.state == "candidate")
-    )
-    rows = db.execute(union_all(proposed, candidates).order_by("rank", "created_at", "skill"))
-    steps = (
-        CurationStep(**row.step, number=row.id)
-        for row in db.execute(steps_with("status", "planned"))
-    )
-    return [*((row.skill, row.version) for row in rows), *(s for s in steps if not s.rewrite)]
+    @reads
+    def search(self, search: str = "") -> list[tuple[str, State, Form]]:
+        """Return the skills that hold every word: in their name, then description, then text."""
+        query = select(skills.c.name, skills.c.state, versions.c.form).where(IN_USE)
+        query = query.select_from(skills.join(versions))
+        words = search.split()[:MAX_WORDS]
+        if not words:
+            return [
+                (name, state, form)
+                for name, state, form in self._db.execute(query.order_by("name"))
+            ]
+        texts = query.with_only_columns(skills.c.name, files.c.content)
+        texts = texts.where(of_version(files), files.c.path == MAIN_FILE)
+        sought = [word.encode(errors="replace").lower() for word in words]
+        mentions = {
+            name
+            for name, text in self._db.execute(texts)
+            if all(map(text.lower().__contains__, sought))
+        }
+        folded, ranked = [fold(word) for word in words], []
+        for name, state, form, description in self._db.execute(
+            query.add_columns(versions.c.description)
+        ):
+            places = fold(name), fold(f"{name} {description}")
+            hits = [all(word in place for word in folded) for place in places]
+            hits = [places[0] == "-".join(folded), *hits, name in mentions]
+            if any(hits):
+                ranked.append((hits.index(True), name, state, form))
+        return [(name, state, form) for _, name, state, form in sorted(ranked)]
 
+    @reads
+    def listed(self, names: Sequence[str]) -> list[ListedSkill]:
+        """Return these skills without their files, in the order asked for."""
+        c = versions.c
+        about = c.skill, c.form, c.version, c.author, c.description, c.scope
+        query = select(*about, evidence.c.body).select_from(EVERY_VERSION)
+        query = query.where(IN_USE, skills.c.name.in_(names))
+        found = {
+            name: ListedSkill(name, form, version, author, text, scope, body and Evidence(**body))
+            for name, form, version, author, text, scope, body in self._db.execute(query)
+        }
+        return [found[name] for name in names if name in found]
 
-def learned_from(db: Connection, episode: str) -> list[str]:
-    """The skills of which some version came from this episode."""
-    c = provenance.c
-    return list(
-        db.scalars(select(c.skill).where(c.episode == episode).distinct().order_by(c.skill))
-    )
+    @reads
+    def waiting(self) -> list[tuple[str, int] | CurationStep]:
+        """Return what waits for a person: proposals, candidates, and curation with no text.
 
+        Each kind is oldest first. A version is given as its skill's name and its number.
+        """
+        c = versions.c
+        proposed = (
+            select(literal(0).label("rank"), c.created_at, c.skill, c.version)
+            .join(marks, of_version(marks))
+            .where(marks.c.mark == "proposed")
+        )
+        candidates = (
+            select(literal(1), c.created_at, c.skill, c.version)
+            .join(skills)
+            .where(IN_USE, skills.c.state == "candidate")
+        )
+        rows = self._db.execute(
+            union_all(proposed, candidates).order_by("rank", "created_at", "skill")
+        )
+        steps = (
+            CurationStep(**row.step, number=row.id)
+            for row in self._db.execute(steps_with("status", "planned"))
+        )
+        return [*((row.skill, row.version) for row in rows), *(s for s in steps if not s.rewrite)]
 
-def episodes_matching(
-    db: Connection,
-    start: int,
-    count: int,
-    *,
-    search: str = "",
-    outcomes: Sequence[bool | None] = (),
-    source_of: str = "",
-    used_by: str = "",
-) -> tuple[int, list[EpisodeSummary]]:
-    """How many there are, and some of them, newest first. A search is of their tasks and ids.
+    @reads
+    def offered(self, names: Sequence[str] | None, form: Form | None) -> list[OfferedSkill]:
+        """Return the active skills that a model may be shown. None stands for any."""
+        c = versions.c
+        query = select(c.skill, c.description, c.scope, c.digest, c.form).join(skills)
+        query = query.where(_IS_OFFERED, *named(c.skill, names))
+        if form:
+            query = query.where(c.form == form)
+        return [OfferedSkill(*row) for row in self._db.execute(query)]
 
-    Sources are those of any version, since an edit has none. With `used_by` too, either will do.
-    """
-    c = episodes.c
-    wanted: list[ColumnElement[bool]] = [c.success.is_(outcome) for outcome in outcomes]
-    wanted += [_holds(c.task, word) | (c.id == word) for word in search.split()[:MAX_WORDS]]
-    sources = select(provenance.c.episode).filter_by(skill=source_of)
-    served = select(uses.c.episode).filter_by(skill=used_by, withheld=False)
-    if source_of or used_by:
-        wanted.append(c.id.in_(union_all(sources, served)))
-    total = db.scalar(select(func.count()).select_from(episodes).where(*wanted)) or 0
-    return total, summaries(db, *wanted, start=start, count=count)
+    @reads
+    def offered_files(self, path: str) -> list[OfferedFile]:
+        """Return the file at `path` of each active skill that a model may be shown, by name."""
+        c = versions.c
+        about = c.skill, c.created_at, c.author, skills.c.state_set_by, c.scope, files.c.content
+        query = select(*about, c.version).order_by(c.skill)
+        query = query.select_from(skills.join(versions).join(files, of_version(files)))
+        return [
+            OfferedFile(*row)
+            for row in self._db.execute(query.where(_IS_OFFERED, files.c.path == path))
+        ]
 
-
-def _holds(text: ColumnElement[str], word: str) -> ColumnElement[bool]:
-    return text.icontains(word[:200], autoescape=True)  # which ignores the case of A to Z alone
+    @reads
+    def main_texts(self, names: Sequence[str]) -> dict[str, str]:
+        """Return the SKILL.md of each version in use, by name."""
+        c = files.c
+        current = (c.skill == skills.c.name) & (c.version == skills.c.version)
+        query = select(c.skill, c.content).join(skills, current)
+        rows = self._db.execute(query.where(c.skill.in_(names), c.path == MAIN_FILE))
+        return {name: content.decode(errors="replace") for name, content in rows}

@@ -10,18 +10,13 @@ import sqlalchemy as sa
 from sqlalchemy import Connection, Dialect, Table, TypeDecorator
 from sqlalchemy.types import TypeEngine, UserDefinedType
 
-from etude.errors import EtudeError
+from etude.errors import GARBLED, Damaged
 
 Item = TypeVar("Item")
 
 BATCH = 500  # values in one query
-GARBLED = "A value in the library's database is damaged. Run `etude check`, and restore a backup."
 
 Integer = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
-
-
-class Damaged(EtudeError, ValueError):
-    """What the engine gave back is not what was stored."""
 
 
 class StoredText(TypeDecorator[str]):
@@ -88,12 +83,12 @@ Embedding = sa.LargeBinary().with_variant(_HalfVector(), "postgresql")
 
 
 def batches(values: Sequence[Item]) -> Iterator[Sequence[Item]]:
-    """Each is few enough for one query."""
+    """Split values into batches that are each small enough for one query."""
     return (values[start : start + BATCH] for start in range(0, len(values), BATCH))
 
 
 def insert_new(db: Connection, table: Table, rows: Sequence[Mapping[str, object]]) -> None:
-    """A row whose key is taken is passed over."""
+    """Insert rows, passing over any whose key is taken."""
     if rows:
         insert = import_module(f"sqlalchemy.dialects.{db.dialect.name}").insert
         db.execute(insert(table).on_conflict_do_nothing(), rows)
@@ -102,7 +97,7 @@ def insert_new(db: Connection, table: Table, rows: Sequence[Mapping[str, object]
 def insert_each(
     db: Connection, table: Table, varying: str, texts: Sequence[str], **same: str
 ) -> None:
-    """A row for each of many plain texts, without SQLAlchemy's work on each."""
+    """Insert a row for each of many plain texts, without SQLAlchemy's work on each."""
     into = f"INSERT INTO {table.name} ({', '.join([varying, *same])})"
     if db.dialect.name == "postgresql":
         statement = f"{into} SELECT unnest(%s::text[]){', %s' * len(same)}"
@@ -113,7 +108,7 @@ def insert_each(
 
 
 def last_id(db: Connection, table: Table) -> int:
-    """The highest number that the table has given to a row, even to one that is gone."""
+    """Return the highest number that the table has given to a row, even to one that is gone."""
     assert table.autoincrement_column is not None
     query = "SELECT seq FROM sqlite_sequence WHERE name = :table"
     if db.dialect.name == "postgresql":

@@ -10,90 +10,97 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, JsonValue
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import delete, insert, select
 
 from etude.episodes.episode import Scope
 from etude.episodes.redaction import Redactor
 from etude.store.columns import batches
-from etude.store.database import Store
-from etude.store.redactor import redactor_of
+from etude.store.repository import Repository, reads, writes, writes_alongside
 from etude.store.schema import conversations
 
 State = TypeVar("State", bound=BaseModel)
 
 
 def key_of(conversation: str, scope: Scope) -> str:
-    """A digest, since an id may name a customer."""
+    """Return a conversation's key: a digest, since an id may name a customer."""
     named = json.dumps([str(conversation), sorted(scope.items())])
     return hashlib.sha256(named.encode()).hexdigest()[:32]
 
 
-def load_state(
-    store: Store, conversation: str, scope: Scope, part: str, kind: type[State]
-) -> State | None:
-    query = select(conversations.c.state).filter_by(id=key_of(conversation, scope), part=part)
-    with store.reading() as db:
-        state = db.scalar(query)
-    return None if state is None else kind.model_validate(state)
+class ConversationRepository(Repository):
+    """The state of each conversation, in named parts."""
 
+    @reads
+    def load_state(
+        self, conversation: str, scope: Scope, part: str, kind: type[State]
+    ) -> State | None:
+        query = select(conversations.c.state).filter_by(id=key_of(conversation, scope), part=part)
+        state = self._db.scalar(query)
+        return None if state is None else kind.model_validate(state)
 
-def load_series(
-    store: Store, conversation: str, scope: Scope, prefix: str, kind: type[State]
-) -> list[State]:
-    """The parts whose names start so, in the order of their names."""
-    c = conversations.c
-    query = select(c.state).where(c.id == key_of(conversation, scope), c.part.startswith(prefix))
-    with store.reading() as db:
-        return list(map(kind.model_validate, db.scalars(query.order_by(c.part))))
+    @reads
+    def load_series(
+        self, conversation: str, scope: Scope, prefix: str, kind: type[State]
+    ) -> list[State]:
+        """Return the parts whose names start so, in the order of their names."""
+        c = conversations.c
+        query = select(c.state).where(
+            c.id == key_of(conversation, scope), c.part.startswith(prefix)
+        )
+        return list(map(kind.model_validate, self._db.scalars(query.order_by(c.part))))
 
+    @writes_alongside
+    def save_states(
+        self, conversation: str, scope: Scope, parts: Mapping[str, BaseModel], redactor: Redactor
+    ) -> None:
+        """Store all of the parts or none. Secrets are replaced with markers."""
+        key = key_of(conversation, scope)
+        rows = [
+            {
+                "id": key,
+                "part": part,
+                "stored_at": time.time(),
+                "scope": dict(scope),
+                "state": _redacted(state.model_dump(mode="json"), redactor),
+            }
+            for part, state in parts.items()
+        ]
+        c = conversations.c
+        self._db.execute(delete(conversations).where(c.id == key, c.part.in_(list(parts))))
+        self._db.execute(insert(conversations), rows)
 
-def save_states(
-    store: Store, conversation: str, scope: Scope, parts: Mapping[str, BaseModel]
-) -> None:
-    """All of the parts or none. Secrets are replaced with markers."""
-    redactor, key = redactor_of(store), key_of(conversation, scope)
-    rows = [
-        {
-            "id": key,
-            "part": part,
-            "stored_at": time.time(),
-            "scope": dict(scope),
-            "state": _redacted(state.model_dump(mode="json"), redactor),
-        }
-        for part, state in parts.items()
-    ]
-    c = conversations.c
+    @reads
+    def every_state(self) -> Iterator[tuple[str, Scope, JsonValue]]:
+        c = conversations.c
+        return (
+            (key, scope, state)
+            for key, scope, state in self._db.execute(select(c.id, c.scope, c.state))
+        )
 
-    def save(db: Connection) -> None:
-        db.execute(delete(conversations).where(c.id == key, c.part.in_(list(parts))))
-        db.execute(insert(conversations), rows)
+    @reads
+    def stored_among(self, keys: Collection[str]) -> set[str]:
+        c = conversations.c
+        queries = (select(c.id).where(c.id.in_(part)) for part in batches(sorted(keys)))
+        return {key for query in queries for key in self._db.scalars(query)}
 
-    store.alongside(save)
+    @reads
+    def expired(self, cutoff: float) -> set[str]:
+        """Return those with any part that is too old, since the others may have come from it."""
+        return set(
+            self._db.scalars(select(conversations.c.id).where(conversations.c.stored_at < cutoff))
+        )
 
-
-def every_state(db: Connection) -> Iterator[tuple[str, Scope, JsonValue]]:
-    c = conversations.c
-    return ((key, scope, state) for key, scope, state in db.execute(select(c.id, c.scope, c.state)))
-
-
-def stored_among(db: Connection, keys: Collection[str]) -> set[str]:
-    c = conversations.c
-    queries = (select(c.id).where(c.id.in_(part)) for part in batches(sorted(keys)))
-    return {key for query in queries for key in db.scalars(query)}
-
-
-def expired_conversations(db: Connection, cutoff: float) -> set[str]:
-    """Those with any part that is too old: what the other parts hold may have come from it."""
-    return set(db.scalars(select(conversations.c.id).where(conversations.c.stored_at < cutoff)))
-
-
-def erase_conversations(db: Connection, keys: Collection[str]) -> None:
-    for part in batches(sorted(keys)):
-        db.execute(delete(conversations).where(conversations.c.id.in_(part)))
+    @writes
+    def erase(self, keys: Collection[str]) -> None:
+        for part in batches(sorted(keys)):
+            self._db.execute(delete(conversations).where(conversations.c.id.in_(part)))
 
 
 def _redacted(state: JsonValue, redactor: Redactor) -> JsonValue:
-    """Numbers stay: a person's pattern may match a count, and the state would no longer load."""
+    """Return the state with the secrets in its texts replaced.
+
+    Numbers stay: a person's pattern may match a count, and the state would no longer load.
+    """
 
     def restored(old: Any, new: Any) -> Any:
         if isinstance(old, dict):

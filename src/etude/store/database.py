@@ -5,12 +5,15 @@ import logging
 import os
 import platform
 import weakref
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, Engine, delete, insert, select
 
+from etude.episodes.redaction import Redactor
 from etude.errors import EtudeError, explained
 from etude.location import DATABASE, SERVER_FILE, is_url, server_of, shown
 from etude.settings import (
@@ -23,9 +26,13 @@ from etude.settings import (
     write_settings,
 )
 from etude.store.backend import Backend, Result
-from etude.store.notes import DeferredWrite, Notes
+from etude.store.notes import Notes
 from etude.store.schema import REVISION, keys
 from etude.store.sqlite import Sqlite
+from etude.store.transaction import Repositories, Transaction
+
+if TYPE_CHECKING:
+    from etude.store.locks import Lock
 
 LOCK_WAIT_SECONDS = 60
 LAST_WAIT_SECONDS = 0.2
@@ -40,8 +47,11 @@ etude.db*
 _SETTINGS = keys.c.name == "settings"
 
 
-class Store:
+class Store(Repositories):
     """A library's settings and database. Threads and processes may share one.
+
+    A call of a repository's method, such as `store.skills.find(name)`, is its own transaction.
+    Open one with `reading`, `writing` or `alongside` only where several calls must be atomic.
 
     `location` is a folder, or the URL of a database on a server. Each machine may then have a
     working copy, `workdir`, which remembers the server and from then on names the library too.
@@ -75,24 +85,28 @@ class Store:
         except OSError as error:
             raise explained(error, error.filename or self.folder) from None
 
-    def reading(self) -> AbstractContextManager[Connection]:
-        """One consistent view, which blocks nobody."""
-        return self.backend.transaction("read")
+    @contextmanager
+    def reading(self) -> Iterator[Transaction]:
+        """Open one consistent view, which blocks nobody."""
+        with self.backend.transaction("read") as connection:
+            yield Transaction(connection)
 
-    def writing(self) -> AbstractContextManager[Connection]:
-        """All or nothing, and alone: every other writer, on any machine, waits."""
-        return self.backend.transaction("write", self._lock_wait)
+    @contextmanager
+    def writing(self) -> Iterator[Transaction]:
+        """Open a write that is all or nothing, and alone: writers on every machine wait."""
+        with self.backend.transaction("write", self._lock_wait) as connection:
+            yield Transaction(connection)
 
-    def alongside(self, work: Callable[[Connection], Result]) -> Result:
-        """As if in `writing`, but on a server such writes do not wait for each other.
+    def alongside(self, work: Callable[[Transaction], Result]) -> Result:
+        """Run `work` as if in `writing`, but on a server such writes do not wait for each other.
 
         When two conflict, one is rolled back and run again alone, so `work` may run twice.
         """
-        return self.backend.alongside(work, self._lock_wait)
+        return self.backend.alongside(partial(_on_connection, work), self._lock_wait)
 
-    def note(self, *notes: DeferredWrite) -> None:
-        """Writes that are not worth a wait or an error. While the database is locked, they keep."""
-        self._notes.write(0, *notes)
+    def note(self, *notes: Callable[[Transaction], object]) -> None:
+        """Make writes that are not worth a wait or an error. While it is locked, they keep."""
+        self._notes.write(0, *(partial(_on_connection, note) for note in notes))
 
     def write_notes(self) -> None:
         """Wait for the lock, if any note is not yet written."""
@@ -104,28 +118,74 @@ class Store:
         workdir = str(self.folder) if self.url and self.working_copy else ""
         return {"ETUDE_LIBRARY": self.url or str(self.folder), "ETUDE_WORKDIR": workdir}
 
-    def settings_text(self, db: Connection) -> str:
-        """As in `etude.toml`. A team's are in its database, so that every machine has the same."""
-        return stored_settings(db) if self.url else settings_text(self.folder / FILE_NAME)
+    def settings_text(self) -> str:
+        """Return the text of `etude.toml`. A team's is in its database, the same for all."""
+        with self.backend.transaction("read") as db:
+            return self._settings_text(db)
 
     def change_settings(self, change: Callable[[str], str]) -> None:
-        """For those who open the library from now on."""
-        with self.writing() as db:
-            text = change(self.settings_text(db))
+        """Rewrite the settings, for those who open the library from now on."""
+        with self.backend.transaction("write", self._lock_wait) as db:
+            text = change(self._settings_text(db))
             if self.url:
                 store_settings(db, text)
             else:
                 write_settings(self.folder, text)
 
+    def redactor(self) -> Redactor:
+        """Return the redactor for all that is stored. Its key is made when it is first needed."""
+        query = select(keys.c.value).where(keys.c.name == "redaction")
+        with self.backend.transaction("read") as db:
+            key = db.scalar(query)
+        if key is None:
+            with self.backend.transaction("write", self._lock_wait) as db:
+                if (key := db.scalar(query)) is None:
+                    key = os.urandom(32)
+                    db.execute(insert(keys).values(name="redaction", value=key))
+        return Redactor(key, self.settings.redact)
+
+    def lock(self, name: str) -> "Lock":
+        """Return a named lock, which is not taken yet."""
+        from etude.store.locks import FolderLock, ServerLock  # filelock is slow to import
+
+        return ServerLock(self.backend, name) if self.url else FolderLock(self.folder, name)
+
+    def is_locked(self, name: str) -> bool:
+        with self.lock(name) as lock:
+            return not lock.take()
+
+    def clear_locks(self, prefix: str, before: float) -> None:
+        """Remove the files of old locks whose names nobody will use again."""
+        for path in self.folder.glob(f"{DATABASE}.{prefix}*"):
+            with suppress(OSError):
+                name = path.name.removeprefix(f"{DATABASE}.")
+                if path.stat().st_mtime < before and not self.is_locked(name):
+                    path.unlink()
+
+    def scrub(self) -> None:
+        """Remove the old copies of deleted rows from the database's files."""
+        self.backend.scrub()
+
+    def queue_engine(self) -> tuple[Engine, str | None]:
+        """Return where DBOS keeps the workers' queues: an engine of its own, and a schema."""
+        return self.backend.for_queue()
+
+    def explaining_errors(self) -> AbstractContextManager[None]:
+        """Turn the errors of the queue's engine into EtudeErrors."""
+        return self.backend.explaining()
+
     def warn(self, message: str) -> None:
-        """Once."""
+        """Log a warning, once."""
         if message not in self.warned:
             self.warned.add(message)
             line = "".join(c if c.isprintable() else " " for c in message)
             logging.getLogger("etude").warning("etude: %s", line)
 
+    def _settings_text(self, db: Connection) -> str:
+        return stored_settings(db) if self.url else settings_text(self.folder / FILE_NAME)
+
     def _is_current(self) -> bool:
-        with self.reading() as db:
+        with self.backend.transaction("read") as db:
             return self.backend.format(db) == REVISION
 
     def _open_in_folder(self) -> Settings:
@@ -145,7 +205,7 @@ class Store:
             with self.backend.setting_up(self._lock_wait) as db:
                 if not stored_settings(db):
                     store_settings(db, settings_text(own))
-        with self.reading() as db:
+        with self.backend.transaction("read") as db:
             settings = parse_settings(stored_settings(db), f"The settings of {self.name}")
         if self.working_copy and shown(server_of(self.folder) or "") != self.name:
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -162,17 +222,12 @@ class Store:
 
 
 def backend_for(location: str | Path, lock_wait: float = LOCK_WAIT_SECONDS) -> Backend:
-    """Of a URL, or of a folder. Nothing is opened yet."""
+    """Return the backend of a URL or a folder. Nothing is opened yet."""
     if isinstance(location, Path):
         return Sqlite(location / DATABASE, lock_wait)
     from etude.store.postgres import Postgres
 
     return Postgres(location)
-
-
-def copy_of(db: Connection) -> str:
-    """Tells the working copy of whoever began a transaction from a teammate's."""
-    return str(db.get_execution_options().get("copy", ""))
 
 
 def library_exists(location: str) -> bool:
@@ -205,7 +260,7 @@ def store_settings(db: Connection, text: str) -> None:
 def _place(
     location: str | os.PathLike[str], workdir: str | os.PathLike[str] | None
 ) -> tuple[str | None, Path | None]:
-    """The server, and the folder. There is at least one."""
+    """Return the server and the folder, of which there is at least one."""
     url = server_of(location)
     if not is_url(location):
         if workdir:
@@ -231,6 +286,10 @@ def _state_folder(name: str) -> Path:
 
 def _digest(*parts: str) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+
+def _on_connection(work: Callable[[Transaction], Result], connection: Connection) -> Result:
+    return work(Transaction(connection))
 
 
 def _yes() -> bool:

@@ -1,24 +1,52 @@
-"""Finding and loading stored episodes.
+"""Storing, finding and loading episodes.
 
 An episode's id is that of its redacted form. It is also known by its *marks*: the ids that it had
 at each moment before redaction.
 """
 
 import json
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import groupby, starmap
-from typing import Any
+from typing import Any, Literal, NamedTuple, get_args
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, select
+from sqlalchemy import (
+    BindParameter,
+    ColumnElement,
+    Select,
+    Text,
+    bindparam,
+    cast,
+    delete,
+    exists,
+    func,
+    insert,
+    select,
+    tuple_,
+    union_all,
+    update,
+)
 
-from etude.episodes.episode import Episode, Judge, Scope, applies
+from etude.episodes.episode import Episode, Judge, Scope, applies, scope_key
+from etude.episodes.redaction import Redactor
 from etude.errors import EtudeError
-from etude.serialisation import decompressed
-from etude.store.database import Store
-from etude.store.schema import episode_prefixes, episodes
-from etude.store.uses import digest
+from etude.serialisation import compressed, decompressed, digest
+from etude.store.catalogue import MAX_WORDS
+from etude.store.columns import batches, insert_each
+from etude.store.repository import Repository, reads, writes
+from etude.store.schema import (
+    episode_prefixes,
+    episodes,
+    feedback,
+    forgotten,
+    heard,
+    provenance,
+    skills,
+    uses,
+    versions,
+)
+from etude.store.skills import IN_USE
 
 LOADED_TOGETHER = 100
 WHOLE = "="
@@ -49,100 +77,368 @@ _SUMMARIES: Select[Any] = select(
     *episodes.c["judged_by", "moment", "by_etude"],
 )
 
-
-def retention_cutoff(store: Store) -> float | None:
-    """What is older has expired. It moves by the hour, since each step may mean learning again."""
-    days = store.settings.retention_days
-    return None if days is None else time.time() // 3600 * 3600 - days * 86400
+Arrival = Literal["new", "extended", "known", "forgotten", "expired"]
+_Outcome = tuple[bool | None, Judge | None]
+DIGESTS = 32  # characters of `alike`, before the standing
 
 
-def summaries(
-    db: Connection, *wanted: ColumnElement[bool], start: int = 0, count: int | None = None
-) -> list[EpisodeSummary]:
-    """Of the stored episodes, newest first."""
-    query = _SUMMARIES.where(*wanted).order_by(episodes.c.moment.desc(), episodes.c.id)
-    return list(starmap(EpisodeSummary, db.execute(query.offset(start).limit(count))))
+class EpisodeRow(NamedTuple):
+    """An episode that is redacted and compressed, ready to be stored."""
+
+    id: str
+    marks: list[str]
+    success: bool | None
+    judged_by: Judge | None
+    columns: dict[str, Any]
+
+    @classmethod
+    def of(cls, raw: Episode, at: float, redactor: Redactor) -> "EpisodeRow":
+        marks = raw.prefix_ids()
+        episode = redactor.episode(raw)
+        judged_by = raw.judged_by or (None if raw.success is None else "log")
+        id = marks[-1] if episode is raw else episode.id
+        columns = _columns(episode)
+        columns["conversation"] = raw.conversation and digest(raw.conversation)
+        columns["stored_at"] = at
+        columns["moment"] = at if raw.started_at is None else columns["started_at"]
+        return cls(id, marks, raw.success, judged_by, columns)
 
 
-def newest_alike(db: Connection, most: int) -> Iterator[list[EpisodeSummary]]:
-    """The newest of each group that has one scope, set of tools and standing; scope by scope.
-
-    It follows an index, so the time that it takes does not grow with the older episodes.
-    """
-    c = episodes.c
-    newest = _SUMMARIES.add_columns(c.alike).order_by(c.alike.desc(), c.moment.desc(), c.id)
-    page = db.execute(newest.limit(most)).all()
-    while page:
-        groups = [list(group) for _, group in groupby(page, lambda row: row[-1])]
-        if len(groups) > 1 and len(page) == most:
-            groups.pop()  # The page may have cut it short
-        yield from (list(starmap(EpisodeSummary, (row[:-1] for row in group))) for group in groups)
-        page = db.execute(newest.where(c.alike < groups[-1][0][-1]).limit(most)).all()
+def epoch_seconds(moment: datetime) -> float:
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def unjudged_ids(db: Connection) -> Sequence[str]:
-    """Newest first."""
-    c = episodes.c
-    return db.scalars(
-        select(c.id).where(c.judged_by.is_(None)).order_by(c.moment.desc(), c.id)
-    ).all()
+# These run for each of a log's episodes, so they are built once.
+_ASKED: BindParameter[str] = bindparam("marks", expanding=True)
+_TOMBSTONES = select(forgotten.c.digest).where(forgotten.c.digest.in_(_ASKED))
+_MARKED = select(episode_prefixes).where(episode_prefixes.c.prefix.in_(_ASKED))
+_ONE = episodes.c.id == bindparam("episode")
+_OUTCOME = select(episodes.c.success, episodes.c.judged_by, episodes.c.stored_at).where(_ONE)
+_UPDATE = update(episodes).where(_ONE)
+_INSERT = insert(episodes)
 
 
-def count_episodes(db: Connection) -> int:
-    return db.execute(select(func.count()).select_from(episodes)).scalar_one()
+class EpisodeRepository(Repository):
+    """The redacted episodes. `lifecycle/outcomes.py` stores new ones and sets outcomes."""
+
+    @reads
+    def summaries(
+        self, *wanted: ColumnElement[bool], start: int = 0, count: int | None = None
+    ) -> list[EpisodeSummary]:
+        """Return summaries of the stored episodes, newest first."""
+        query = _SUMMARIES.where(*wanted).order_by(episodes.c.moment.desc(), episodes.c.id)
+        return list(starmap(EpisodeSummary, self._db.execute(query.offset(start).limit(count))))
+
+    @reads
+    def newest_alike(self, most: int) -> Iterator[list[EpisodeSummary]]:
+        """Yield the newest of each group with one scope, set of tools and standing, by scope.
+
+        It follows an index, so the time that it takes does not grow with the older episodes.
+        """
+        c = episodes.c
+        newest = _SUMMARIES.add_columns(c.alike).order_by(c.alike.desc(), c.moment.desc(), c.id)
+        page = self._db.execute(newest.limit(most)).all()
+        while page:
+            groups = [list(group) for _, group in groupby(page, lambda row: row[-1])]
+            if len(groups) > 1 and len(page) == most:
+                groups.pop()  # The page may have cut it short
+            yield from (
+                list(starmap(EpisodeSummary, (row[:-1] for row in group))) for group in groups
+            )
+            page = self._db.execute(newest.where(c.alike < groups[-1][0][-1]).limit(most)).all()
+
+    @reads
+    def unjudged_ids(self) -> Sequence[str]:
+        """Return the ids of the episodes that nobody has judged, newest first."""
+        c = episodes.c
+        return self._db.scalars(
+            select(c.id).where(c.judged_by.is_(None)).order_by(c.moment.desc(), c.id)
+        ).all()
+
+    @reads
+    def count(self) -> int:
+        return self._db.execute(select(func.count()).select_from(episodes)).scalar_one()
+
+    @reads
+    def ids_with_task(self, words: str) -> set[str]:
+        query = select(episodes.c.id).where(episodes.c.task.icontains(words, autoescape=True))
+        return set(self._db.scalars(query))
+
+    @reads
+    def load(self, ids: Sequence[str]) -> Iterator[Episode]:
+        """Yield episodes in the order asked for. An id that is no longer stored is passed over."""
+        return (episode for _, episode in self.load_with_ids(ids))
+
+    @reads
+    def load_with_ids(self, ids: Sequence[str]) -> Iterator[tuple[str, Episode]]:
+        c = episodes.c
+        asked = c.id.in_(bindparam("ids", expanding=True))
+        query = select(c.id, c.body, c.success, c.judged_by).where(asked)
+        for start in range(0, len(ids), LOADED_TOGETHER):
+            some = ids[start : start + LOADED_TOGETHER]
+            rows = {row.id: row for row in self._db.execute(query, {"ids": some})}
+            for id, body, success, judged_by in (rows[id] for id in some if id in rows):
+                values = json.loads(decompressed(body))
+                yield (
+                    id,
+                    Episode.model_validate(values | {"success": success, "judged_by": judged_by}),
+                )
+
+    @reads
+    def find_id(self, start: str) -> str:
+        """Return the id of the one episode whose id starts so, or raise EtudeError."""
+        if len(start) < 4:
+            raise EtudeError(
+                f"{start!r} is too short for an episode's id. Give 4 characters or more."
+            )
+        query = select(episodes.c.id).where(
+            episodes.c.id.startswith(start.lower(), autoescape=True)
+        )
+        found: Sequence[str] = self._db.scalars(query.limit(2)).all()
+        if not found:
+            raise EtudeError(f"There is no episode {start!r}. `etude episodes` lists them.")
+        if len(found) > 1:
+            raise EtudeError(f"More than one episode's id starts with {start!r}. Give more of it.")
+        return found[0]
+
+    @reads
+    def stored_id(self, episode: Episode) -> str | None:
+        """Return the id under which an episode is stored: redacted, and perhaps since extended."""
+        return self.id_at(episode.id)
+
+    @reads
+    def id_at(self, mark: str) -> str | None:
+        """Return the episode that ends at that moment, or else one that has passed through it."""
+        c = episode_prefixes.c
+        first = select(c.episode).order_by(c.episode).limit(1)
+        queries = (first.where(c.prefix == form) for form in (WHOLE + mark, mark))
+        return next((id for query in queries if (id := self._db.scalar(query))), None)
+
+    @reads
+    def newest_in(self, conversation: str, labels: Scope) -> str | None:
+        """Return the id of a conversation's latest episode whose scope has these labels."""
+        c = episodes.c
+        query = select(c.id, c.scope).where(c.conversation == digest(conversation))
+        rows = self._db.execute(query.order_by(c.stored_at.desc())).all()
+        return next((id for id, scope in rows if applies(labels, scope)), None)
+
+    @reads
+    def unheard(self) -> list[EpisodeSummary]:
+        """Return the episodes that name a user and were not searched for facts, newest first."""
+        names_a_user = cast(episodes.c.scope, Text).contains('"user"')
+        return self.summaries(names_a_user, ~exists().where(heard.c.digest == episodes.c.id))
+
+    @reads
+    def revision(self) -> tuple[object, ...]:
+        """Return a value that changes when an episode comes, goes or turns out a success."""
+        successes = func.count().filter(episodes.c.success)
+        return tuple(
+            self._db.execute(select(func.count(), func.max(episodes.c.stored_at), successes)).one()
+        )
+
+    @reads
+    def tasks(self, length: int) -> list[tuple[str, str, Scope, bool | None]]:
+        """Return each episode's id, the start of its task, its scope and its outcome."""
+        c = episodes.c
+        rows = self._db.execute(select(c.id, func.substr(c.task, 1, length), c.scope, c.success))
+        return [(id, task, scope, success) for id, task, scope, success in rows]
+
+    @reads
+    def scope_of(self, id: str) -> Scope:
+        scope: Scope = self._db.scalars(select(episodes.c.scope).filter_by(id=id)).one()
+        return scope
+
+    @reads
+    def outcomes_without(self, skill: str, limit: int) -> list[tuple[list[str], bool]]:
+        """Return the tools and outcome of the latest judged episodes that did not use a skill."""
+        c = episodes.c
+        took_part = exists().where(uses.c.episode == c.id, uses.c.skill == skill, ~uses.c.withheld)
+        query = select(c.tools, c.success).where(c.success.is_not(None), ~took_part)
+        rows = self._db.execute(query.order_by(c.stored_at.desc()).limit(limit))
+        return [(json.loads(tools), success) for tools, success in rows]
+
+    @reads
+    def served_tasks(self, not_by: str) -> Iterator[tuple[str, str, str, Scope]]:
+        """Yield each skill with the id, task and scope of each success that it came from or served.
+
+        The newest come first. Workflows are left out, and so is what the author `not_by` wrote.
+        """
+        whole = select(skills.c.name, skills.c.version).join(versions).where(IN_USE)
+        whole = whole.where(versions.c.form != "workflow", versions.c.author != not_by)
+        p, u = provenance.c, uses.c
+        sourced = select(p.skill, p.episode).where(tuple_(p.skill, p.version).in_(whole))
+        used = select(u.skill, u.episode).where(u.skill.in_(whole.with_only_columns(skills.c.name)))
+        ties = sourced.union(used.where(~u.withheld)).subquery()
+        c = episodes.c
+        query = select(ties.c.skill, c.id, c.task, c.scope).join(episodes, c.id == ties.c.episode)
+        rows = self._db.execute(query.where(c.success).order_by(-c.stored_at, c.id))
+        return ((name, id, task, scope) for name, id, task, scope in rows)
+
+    @reads
+    def search(
+        self,
+        start: int,
+        count: int,
+        *,
+        search: str = "",
+        outcomes: Sequence[bool | None] = (),
+        source_of: str = "",
+        used_by: str = "",
+    ) -> tuple[int, list[EpisodeSummary]]:
+        """Return how many episodes match by task or id, and a page of them, newest first.
+
+        Sources are those of any version, since an edit has none. With `used_by`, either does.
+        """
+        c = episodes.c
+        wanted: list[ColumnElement[bool]] = [c.success.is_(outcome) for outcome in outcomes]
+        wanted += [_holds(c.task, word) | (c.id == word) for word in search.split()[:MAX_WORDS]]
+        sources = select(provenance.c.episode).filter_by(skill=source_of)
+        served = select(uses.c.episode).filter_by(skill=used_by, withheld=False)
+        if source_of or used_by:
+            wanted.append(c.id.in_(union_all(sources, served)))
+        total = self._db.scalar(select(func.count()).select_from(episodes).where(*wanted)) or 0
+        return total, self.summaries(*wanted, start=start, count=count)
+
+    @reads
+    def ids(self) -> set[str]:
+        return set(self._db.scalars(select(episodes.c.id)))
+
+    @writes
+    def discard(self, ids: Iterable[str]) -> None:
+        """Delete episodes as if never stored. Unlike forgotten ones, they may come again."""
+        for part in batches(sorted(ids)):
+            self._db.execute(delete(episodes).where(episodes.c.id.in_(part)))
+
+    @writes
+    def credit_outcomes_to_a_model(self, ids: Iterable[str]) -> None:
+        checked = update(episodes).where(episodes.c.judged_by == "check").values(judged_by="model")
+        for part in batches(sorted(ids)):
+            self._db.execute(checked.where(episodes.c.id.in_(part)))
+
+    @reads
+    def any_forgotten(self) -> bool:
+        return self._db.execute(select(forgotten).limit(1)).first() is not None
+
+    @writes
+    def add(self, new: EpisodeRow, any_forgotten: bool) -> tuple[Arrival, bool]:
+        """Store an episode. Return how it arrived, and whether a row now has its id.
+
+        A later turn can show that an earlier one held a password, and a person can add a pattern.
+        Neither may make a known episode look new, so it is known by its marks, not its id.
+        """
+        *earlier, own = new.marks
+        itself = {WHOLE + own, WHOLE + new.id}
+        asked = list(batches([own, *itself, *(WHOLE + mark for mark in earlier)]))
+        if any_forgotten and any(
+            self._db.execute(_TOMBSTONES, {"marks": part}).all() for part in asked
+        ):
+            return "forgotten", False
+        found = [row for part in asked for row in self._db.execute(_MARKED, {"marks": part})]
+        same = {id for mark, id in found if mark in itself}
+        if new.id in same:
+            self._meet_again(new)
+            return "known", True
+        if any(mark == own for mark, _ in found):
+            return "known", False
+        # What is left is a shorter form of this episode, or this one redacted by other patterns.
+        replaced = sorted({id for _, id in found})
+        said = [self._db.execute(_OUTCOME, {"episode": id}).one()[:2] for id in replaced]
+        said = [(success, by) for success, by in said if by == "person" or same]
+        success, judged_by = _most_trusted([(new.success, new.judged_by), *said])
+        self._db.execute(
+            _INSERT,
+            _judged(new.columns | {"id": new.id, "success": success, "judged_by": judged_by}),
+        )
+        insert_each(self._db, episode_prefixes, "prefix", [*earlier, *itself], episode=new.id)
+        for old in replaced:
+            self._replace(old, new.id)
+        if same:
+            return "known", True
+        return "extended" if replaced else "new", True
+
+    @writes
+    def set_outcome(
+        self, id: str, success: bool | None, by: Judge | None, *, if_unjudged: bool = False
+    ) -> None:
+        only = [episodes.c.judged_by.is_(None)] if if_unjudged else []
+        alike = func.substr(episodes.c.alike, 1, DIGESTS).concat(_standing(success, by))
+        change = _UPDATE.where(*only).values(success=success, judged_by=by, alike=alike)
+        if self._db.execute(change, {"episode": id}).rowcount:
+            self._owner.rounds.note_news()
+
+    @writes
+    def rescope(self, id: str, scope: Scope) -> None:
+        """Change an episode's scope, and so its id. Its marks stay, so its log is still known."""
+        (episode,) = self.load([id])
+        moved, c = episode.model_copy(update={"scope": dict(scope)}), episode_prefixes.c
+        if self._db.execute(_OUTCOME, {"episode": moved.id}).first() is None:
+            row = self._db.execute(select(episodes).where(_ONE), {"episode": id}).one()._asdict()
+            self._db.execute(_INSERT, _judged(row | {"id": moved.id} | _columns(moved)))
+            old: Sequence[str] = self._db.scalars(select(c.prefix).where(c.episode == id)).all()
+            *earlier, own = moved.prefix_ids()
+            marks = {*old, *(mark.removeprefix(WHOLE) for mark in old), *earlier, WHOLE + own}
+            insert_each(self._db, episode_prefixes, "prefix", sorted(marks), episode=moved.id)
+        self._replace(id, moved.id)
+        self._owner.rounds.note_news()
+
+    def _meet_again(self, new: EpisodeRow) -> None:
+        """Keep the first copy's details and the latest copy's outcome, whichever came first."""
+        success, judged_by, stored_at = self._db.execute(_OUTCOME, {"episode": new.id}).one()
+        said = [(new.success, new.judged_by), (success, judged_by)]
+        if new.columns["stored_at"] < stored_at:
+            said.reverse()
+            row = _judged(new.columns | {"success": success, "judged_by": judged_by})
+            self._db.execute(_UPDATE, row | {"episode": new.id})
+        if (outcome := _most_trusted(said)) != (success, judged_by):
+            self.set_outcome(new.id, *outcome)
+
+    def _replace(self, old: str, new: str) -> None:
+        c = provenance.c
+        citing = select(c.skill, c.version).where(c.episode == bindparam("id"))
+        moved = set(self._db.execute(citing, {"id": old})) - set(
+            self._db.execute(citing, {"id": new})
+        )
+        if moved:
+            rows = [
+                {"skill": skill, "version": version, "episode": new} for skill, version in moved
+            ]
+            self._db.execute(insert(provenance), rows)
+        self._db.execute(delete(provenance).where(c.episode == old))
+        for table in (uses, feedback):
+            self._db.execute(update(table).where(table.c.episode == old).values(episode=new))
+        self._db.execute(delete(episodes).where(episodes.c.id == old))
 
 
-def ids_with_task(db: Connection, words: str) -> set[str]:
-    query = select(episodes.c.id).where(episodes.c.task.icontains(words, autoescape=True))
-    return set(db.scalars(query))
+def _columns(episode: Episode) -> dict[str, Any]:
+    # The standard library's JSON reads back whatever it wrote: NaN, half an emoji, any nesting.
+    values = episode.model_dump(exclude_defaults=True, exclude={"success", "judged_by"})
+    body = json.dumps(values, default=datetime.isoformat).encode()
+    tools = json.dumps(sorted({call.name for call in episode.calls}))
+    by_etude = {turn.by_etude for turn in episode.turns if turn.calls} == {True}
+    return {
+        "started_at": episode.started_at and epoch_seconds(episode.started_at),
+        "task": episode.task,
+        "scope": episode.scope,
+        "tools": tools,
+        "by_etude": by_etude,
+        "alike": digest(scope_key(episode.scope))[:16] + digest(f"{tools} {by_etude}")[:16],
+        "size": len(body),
+        "body": compressed(body),
+    }
 
 
-def load_episodes(db: Connection, ids: Sequence[str]) -> Iterator[Episode]:
-    """In the order asked for. An id that is no longer stored is passed over."""
-    return (episode for _, episode in episodes_by_id(db, ids))
+def _standing(success: bool | None, judged_by: Judge | None) -> str:
+    letter = {True: "s", False: "f", None: "u"}[success]
+    return f"{letter}m" if judged_by == "model" else letter
 
 
-def episodes_by_id(db: Connection, ids: Sequence[str]) -> Iterator[tuple[str, Episode]]:
-    c = episodes.c
-    asked = c.id.in_(bindparam("ids", expanding=True))
-    query = select(c.id, c.body, c.success, c.judged_by).where(asked)
-    for start in range(0, len(ids), LOADED_TOGETHER):
-        some = ids[start : start + LOADED_TOGETHER]
-        rows = {row.id: row for row in db.execute(query, {"ids": some})}
-        for id, body, success, judged_by in (rows[id] for id in some if id in rows):
-            values = json.loads(decompressed(body))
-            yield id, Episode.model_validate(values | {"success": success, "judged_by": judged_by})
+def _judged(row: dict[str, Any]) -> dict[str, Any]:
+    return row | {"alike": row["alike"] + _standing(row["success"], row["judged_by"])}
 
 
-def find_episode(db: Connection, start: str) -> str:
-    """The id of the one episode whose id starts so."""
-    if len(start) < 4:
-        raise EtudeError(f"{start!r} is too short for an episode's id. Give 4 characters or more.")
-    query = select(episodes.c.id).where(episodes.c.id.startswith(start.lower(), autoescape=True))
-    found: Sequence[str] = db.scalars(query.limit(2)).all()
-    if not found:
-        raise EtudeError(f"There is no episode {start!r}. `etude episodes` lists them.")
-    if len(found) > 1:
-        raise EtudeError(f"More than one episode's id starts with {start!r}. Give more of it.")
-    return found[0]
+def _most_trusted(latest_first: Sequence[_Outcome]) -> _Outcome:
+    return max(latest_first, key=lambda outcome: (None, *get_args(Judge)).index(outcome[1]))
 
 
-def stored_id(db: Connection, episode: Episode) -> str | None:
-    """The id under which an episode is stored: redacted, and perhaps since extended."""
-    return episode_at(db, episode.id)
-
-
-def episode_at(db: Connection, mark: str) -> str | None:
-    """The episode that ends at that moment, or else one that has passed through it."""
-    c = episode_prefixes.c
-    first = select(c.episode).order_by(c.episode).limit(1)
-    queries = (first.where(c.prefix == one) for one in (WHOLE + mark, mark))
-    return next((id for query in queries if (id := db.scalar(query))), None)
-
-
-def newest_in(db: Connection, conversation: str, labels: Scope) -> str | None:
-    """The id of a conversation's latest episode, among those whose scope has these labels."""
-    c = episodes.c
-    query = select(c.id, c.scope).where(c.conversation == digest(conversation))
-    rows = db.execute(query.order_by(c.stored_at.desc())).all()
-    return next((id for id, scope in rows if applies(labels, scope)), None)
+def _holds(text: ColumnElement[str], word: str) -> ColumnElement[bool]:
+    return text.icontains(word[:200], autoescape=True)  # which ignores the case of A to Z alone

@@ -2,11 +2,11 @@
 
 from dataclasses import asdict, dataclass
 
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
 from etude.statistics.paired import Pairs, Verdict
+from etude.store.repository import Repository, reads, writes
 from etude.store.schema import evidence, skills, versions
-from etude.store.versions import finding, set_finding
 
 KIND = "paired"
 MAX_KEPT = 20  # for one version
@@ -43,27 +43,37 @@ class StoredEvaluation:
         ).strip()
 
 
-def add_evaluation(db: Connection, name: str, version: int, tested: StoredEvaluation) -> None:
-    """Nothing happens if that version was erased while it was tested, or if it has this result."""
-    if db.scalar(select(versions.c.version).filter_by(skill=name, version=version)):
-        earlier = finding(db, name, version, KIND) or []
-        if all(one["at"] != tested.at for one in earlier):
-            set_finding(db, name, version, KIND, [*earlier, asdict(tested)][-MAX_KEPT:])
+class EvaluationRepository(Repository):
+    """The results of paired tests."""
 
+    @writes
+    def add(self, name: str, version: int, tested: StoredEvaluation) -> None:
+        """Store a result, unless the version has it already or was erased while it was tested."""
+        if self._db.scalar(select(versions.c.version).filter_by(skill=name, version=version)):
+            earlier = self._owner.versions.finding(name, version, KIND) or []
+            if all(kept["at"] != tested.at for kept in earlier):
+                self._owner.versions.set_finding(
+                    name, version, KIND, [*earlier, asdict(tested)][-MAX_KEPT:]
+                )
 
-def evaluations_of(db: Connection, name: str) -> dict[int, list[StoredEvaluation]]:
-    """By version, oldest first."""
-    query = select(evidence.c.version, evidence.c.body).filter_by(skill=name, kind=KIND)
-    return {
-        version: [StoredEvaluation(**one) for one in body] for version, body in db.execute(query)
-    }
+    @reads
+    def of_skill(self, name: str) -> dict[int, list[StoredEvaluation]]:
+        """Return a skill's results by version, oldest first."""
+        query = select(evidence.c.version, evidence.c.body).filter_by(skill=name, kind=KIND)
+        return {
+            version: [StoredEvaluation(**kept) for kept in body]
+            for version, body in self._db.execute(query)
+        }
 
-
-def latest_evaluations(db: Connection) -> dict[str, StoredEvaluation]:
-    """By name, the latest test of the version in use against no skill."""
-    c = evidence.c
-    in_use = (skills.c.name == c.skill) & (skills.c.version == c.version)
-    rows = db.execute(select(c.skill, c.body).join(skills, in_use).where(c.kind == KIND))
-    return {
-        name: StoredEvaluation(**one) for name, body in rows for one in body if not one["against"]
-    }
+    @reads
+    def latest(self) -> dict[str, StoredEvaluation]:
+        """Return the latest test of each version in use against no skill, by name."""
+        c = evidence.c
+        in_use = (skills.c.name == c.skill) & (skills.c.version == c.version)
+        rows = self._db.execute(select(c.skill, c.body).join(skills, in_use).where(c.kind == KIND))
+        return {
+            name: StoredEvaluation(**kept)
+            for name, body in rows
+            for kept in body
+            if not kept["against"]
+        }

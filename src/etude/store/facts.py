@@ -7,11 +7,12 @@ from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
-from sqlalchemy import Column, Connection, delete, insert, select, update
+from sqlalchemy import Column, delete, func, insert, select, update
 
 from etude.episodes.episode import Scope
 from etude.store.columns import batches
 from etude.store.conversations import key_of
+from etude.store.repository import Repository, reads, writes
 from etude.store.schema import facts, heard
 
 EVERYONE = ""
@@ -48,14 +49,17 @@ def user_in(scope: Scope) -> str | None:
 
 
 def owner_in(scope: Scope, conversation: str | None = None) -> str | None:
-    """Whose facts are at hand: the user's or, where none is named, this conversation's alone."""
+    """Return whose facts are at hand: the user's or, with none named, this conversation's."""
     if user := user_in(scope):
         return _digest(user)
     return key_of(conversation, scope) if conversation else None
 
 
 def message_digest(scope: Scope, thread: str, redacted: str) -> str:
-    """The same live as in an episode, whose id changes as it grows or its project is renamed."""
+    """Return the key of a user's message.
+
+    It is the same live as in an episode, whose id changes as it grows or its project is renamed.
+    """
     return _digest(user_in(scope), thread, redacted)
 
 
@@ -63,58 +67,74 @@ def heard_digest(scope: Scope, message: str) -> str:
     return _digest(json.dumps(sorted(scope.items())), message)
 
 
-def add_fact(db: Connection, fact: Fact, superseding: Iterable[int] = ()) -> Fact:
-    row = {name: value for name, value in asdict(fact).items() if name != "id"}
-    id = db.scalars(insert(facts).returning(facts.c.id), row).one()
-    standing = facts.c.id.in_(list(superseding)), facts.c.superseded_by.is_(None)
-    db.execute(update(facts).where(*standing).values(superseded_by=id))
-    return replace(fact, id=id)
+class FactRepository(Repository):
+    """Facts, and the messages that were searched for them."""
 
+    @writes
+    def add(self, fact: Fact, superseding: Iterable[int] = ()) -> Fact:
+        row = {name: value for name, value in asdict(fact).items() if name != "id"}
+        id = self._db.scalars(insert(facts).returning(facts.c.id), row).one()
+        standing = facts.c.id.in_(list(superseding)), facts.c.superseded_by.is_(None)
+        self._db.execute(update(facts).where(*standing).values(superseded_by=id))
+        return replace(fact, id=id)
 
-def load_facts(db: Connection, **where: object) -> list[Fact]:
-    """Oldest first. With `superseded_by=None`, only those that stand."""
-    query = select(facts).filter_by(**where).order_by(facts.c.said_at, facts.c.id)
-    return [Fact(**row._asdict()) for row in db.execute(query)]
+    @reads
+    def load(self, **where: object) -> list[Fact]:
+        """Return facts, oldest first. With `superseded_by=None`, only those that stand."""
+        query = select(facts).filter_by(**where).order_by(facts.c.said_at, facts.c.id)
+        return [Fact(**row._asdict()) for row in self._db.execute(query)]
 
+    @reads
+    def heard_among(self, digests: Collection[str]) -> set[str]:
+        return self._where_in(heard.c.digest, heard.c.digest, digests)
 
-def heard_among(db: Connection, digests: Collection[str]) -> set[str]:
-    return _where_in(db, heard.c.digest, heard.c.digest, digests)
+    @writes
+    def mark_heard(self, digests: Collection[str]) -> None:
+        if new := set(digests) - self.heard_among(digests):
+            self._db.execute(insert(heard), [{"digest": digest} for digest in new])
 
+    @reads
+    def ids_from(self, messages: Collection[str], owners: Collection[str]) -> set[int]:
+        c = facts.c
+        return self._where_in(c.id, c.message, messages) | self._where_in(c.id, c.owner, owners)
 
-def mark_heard(db: Connection, digests: Collection[str]) -> None:
-    if new := set(digests) - heard_among(db, digests):
-        db.execute(insert(heard), [{"digest": digest} for digest in new])
+    @reads
+    def expired(self, cutoff: float) -> set[int]:
+        """Return the ids of the facts that are too old. What a person typed stays, as skills do."""
+        c = facts.c
+        return set(self._db.scalars(select(c.id).where(c.said_at < cutoff, c.author != "person")))
 
+    @reads
+    def with_superseded(self, ids: Collection[int]) -> set[int]:
+        found, newest = set(ids), set(ids)
+        while newest := self._where_in(facts.c.id, facts.c.superseded_by, newest) - found:
+            found |= newest
+        return found
 
-def facts_from(db: Connection, messages: Collection[str], owners: Collection[str]) -> set[int]:
-    c = facts.c
-    return _where_in(db, c.id, c.message, messages) | _where_in(db, c.id, c.owner, owners)
+    @writes
+    def erase(self, ids: Collection[int]) -> None:
+        """Delete facts with all that they superseded, which could otherwise never be found."""
+        for id in self.with_superseded(ids):
+            self._db.execute(delete(facts).filter_by(id=id))
 
+    @reads
+    def revision(self, owner: str) -> tuple[object, ...]:
+        """Return a value that changes whenever this owner's facts do."""
+        query = select(func.count(), func.max(facts.c.id)).where(facts.c.owner == owner)
+        return tuple(self._db.execute(query).one())
 
-def expired_facts(db: Connection, cutoff: float) -> set[int]:
-    """What a person typed stays, as their skills do."""
-    c = facts.c
-    return set(db.scalars(select(c.id).where(c.said_at < cutoff, c.author != "person")))
+    @reads
+    def quotes(self, ids: Collection[int]) -> dict[int, str]:
+        query = select(facts.c.id, facts.c.quote).where(facts.c.id.in_(ids))
+        return {row.id: row.quote for row in self._db.execute(query)}
 
-
-def with_superseded(db: Connection, ids: Collection[int]) -> set[int]:
-    found, newest = set(ids), set(ids)
-    while newest := _where_in(db, facts.c.id, facts.c.superseded_by, newest) - found:
-        found |= newest
-    return found
-
-
-def erase_facts(db: Connection, ids: Collection[int]) -> None:
-    """With all that they superseded, which would otherwise be left with no way to find it."""
-    for id in with_superseded(db, ids):
-        db.execute(delete(facts).filter_by(id=id))
-
-
-def _where_in(
-    db: Connection, wanted: Column[Any], by: Column[Any], values: Collection[Any]
-) -> set[Any]:
-    parts = batches(list(values))
-    return {found for part in parts for found in db.scalars(select(wanted).where(by.in_(part)))}
+    def _where_in(self, wanted: Column[Any], by: Column[Any], values: Collection[Any]) -> set[Any]:
+        parts = batches(list(values))
+        return {
+            found
+            for part in parts
+            for found in self._db.scalars(select(wanted).where(by.in_(part)))
+        }
 
 
 def _digest(*parts: str | None) -> str:

@@ -7,10 +7,11 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import delete, select, update
 
 from etude.episodes.episode import Scope
 from etude.store.columns import batches, insert_new
+from etude.store.repository import Repository, reads, writes, writes_alongside
 from etude.store.schema import jobs
 
 
@@ -33,37 +34,43 @@ class Job:
         return self.result is not None or self.error is not None
 
 
-def add_jobs(db: Connection, new: Sequence[Job]) -> None:
-    """One that is there already keeps its result."""
-    insert_new(db, jobs, [vars(job) | {"at": time.time()} for job in new])
+class JobRepository(Repository):
+    """The workers' jobs and results."""
 
+    @writes_alongside
+    def add(self, new: Sequence[Job]) -> None:
+        """Store jobs. One that is there already keeps its result."""
+        insert_new(self._db, jobs, [vars(job) | {"at": time.time()} for job in new])
 
-def find_job(db: Connection, id: str) -> Job | None:
-    columns = [column for column in jobs.c if column is not jobs.c.at]
-    row = db.execute(select(*columns).where(jobs.c.id == id)).first()
-    return Job(**row._asdict()) if row else None
+    @reads
+    def find(self, id: str) -> Job | None:
+        columns = [column for column in jobs.c if column is not jobs.c.at]
+        row = self._db.execute(select(*columns).where(jobs.c.id == id)).first()
+        return Job(**row._asdict()) if row else None
 
+    @writes
+    def change(self, id: str, **values: object) -> None:
+        """Change a job unless it is done: of two workers that did it, the first is believed."""
+        c = jobs.c
+        self._db.execute(
+            update(jobs).where(c.id == id, c.result.is_(None), c.error.is_(None)), values
+        )
 
-def change_job(db: Connection, id: str, **values: object) -> None:
-    """Unless it is done: of two workers that did it, the first is believed."""
-    c = jobs.c
-    db.execute(update(jobs).where(c.id == id, c.result.is_(None), c.error.is_(None)), values)
+    @writes
+    def drop_parts(self, root: str) -> None:
+        self._db.execute(delete(jobs).where(jobs.c.root == root, jobs.c.id != root))
 
+    @writes_alongside
+    def drop(self, roots: Sequence[str]) -> None:
+        """Delete jobs with their parts."""
+        for some in batches(roots):
+            self._db.execute(delete(jobs).where(jobs.c.root.in_(some)))
 
-def drop_parts(db: Connection, root: str) -> None:
-    db.execute(delete(jobs).where(jobs.c.root == root, jobs.c.id != root))
+    @reads
+    def roots_before(self, moment: float) -> list[str]:
+        return list(self._db.scalars(select(jobs.c.root).where(jobs.c.at < moment).distinct()))
 
-
-def drop_jobs(db: Connection, roots: Sequence[str]) -> None:
-    """With their parts."""
-    for some in batches(roots):
-        db.execute(delete(jobs).where(jobs.c.root.in_(some)))
-
-
-def roots_before(db: Connection, moment: float) -> list[str]:
-    return list(db.scalars(select(jobs.c.root).where(jobs.c.at < moment).distinct()))
-
-
-def labelled_jobs(db: Connection) -> Iterator[tuple[str, Scope]]:
-    rows = db.execute(select(jobs.c.id, jobs.c.scope).where(jobs.c.id == jobs.c.root))
-    return ((id, scope) for id, scope in rows if scope)
+    @reads
+    def labelled(self) -> Iterator[tuple[str, Scope]]:
+        rows = self._db.execute(select(jobs.c.id, jobs.c.scope).where(jobs.c.id == jobs.c.root))
+        return ((id, scope) for id, scope in rows if scope)

@@ -5,6 +5,7 @@ its own, which the server closes when the machine at the other end stops answeri
 """
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Protocol, Self
 
 from filelock import FileLock, Timeout
@@ -13,7 +14,7 @@ from sqlalchemy.exc import DBAPIError
 
 from etude.errors import EtudeError
 from etude.location import DATABASE
-from etude.store.database import Store
+from etude.store.backend import Backend
 
 _TAKE = text("SELECT pg_try_advisory_lock(hashtextextended(current_schema() || ' ' || :name, 0))")
 _RELEASE = text("SELECT pg_advisory_unlock_all()")
@@ -21,7 +22,7 @@ _RELEASE = text("SELECT pg_advisory_unlock_all()")
 
 class Lock(Protocol):
     def take(self) -> bool:
-        """Whether this holds it now. It never waits, and takes again one that was lost."""
+        """Return whether this holds it now. It never waits, and retakes one that was lost."""
 
     def release(self) -> None: ...
 
@@ -32,28 +33,9 @@ class Lock(Protocol):
         self.release()
 
 
-def lock_on(store: Store, name: str) -> Lock:
-    """It is not taken yet."""
-    return _OnServer(store, name) if store.url else _InFolder(store, name)
-
-
-def is_held(store: Store, name: str) -> bool:
-    with lock_on(store, name) as lock:
-        return not lock.take()
-
-
-def clear_locks(store: Store, prefix: str, before: float) -> None:
-    """Remove the files of old locks whose names nobody will use again."""
-    for path in store.folder.glob(f"{DATABASE}.{prefix}*"):
-        with suppress(OSError):
-            name = path.name.removeprefix(f"{DATABASE}.")
-            if path.stat().st_mtime < before and not is_held(store, name):
-                path.unlink()
-
-
-class _InFolder(Lock):
-    def __init__(self, store: Store, name: str) -> None:
-        self._path = store.folder / f"{DATABASE}.{name}"
+class FolderLock(Lock):
+    def __init__(self, folder: Path, name: str) -> None:
+        self._path = folder / f"{DATABASE}.{name}"
         self._lock = FileLock(self._path, timeout=0, thread_local=False)
 
     def take(self) -> bool:
@@ -68,9 +50,9 @@ class _InFolder(Lock):
         self._lock.release()
 
 
-class _OnServer(Lock):
-    def __init__(self, store: Store, name: str) -> None:
-        self._backend, self._name = store.backend, name
+class ServerLock(Lock):
+    def __init__(self, backend: Backend, name: str) -> None:
+        self._backend, self._name = backend, name
         self._db: Connection | None = None
 
     def take(self) -> bool:

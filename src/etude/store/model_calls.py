@@ -1,12 +1,14 @@
 """The record of model calls, and the replies that are kept so that none is paid for twice."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, delete, exists, insert, select
+from sqlalchemy import Integer, cast, delete, exists, func, insert, select
 
 from etude.episodes.episode import Usage
-from etude.store.database import Store
+from etude.store.repository import Repository, reads, writes, writes_alongside
 from etude.store.schema import episodes, model_calls, replies, reply_sources
+from etude.store.uses import DAY
 
 
 @dataclass(frozen=True)
@@ -25,31 +27,64 @@ class CachedReply:
     failed: bool = False
 
 
-def record_call(store: Store, call: ModelCall) -> None:
-    row = {**vars(call), **call.usage.model_dump()}
-    del row["usage"]
-    store.alongside(lambda db: db.execute(insert(model_calls), row))
+@dataclass(frozen=True)
+class DailyCalls:
+    """The calls that one model answered on one day."""
+
+    day: int
+    model: str
+    is_in_a_task: bool
+    calls: int
+    input_tokens: int
+    output_tokens: int
 
 
-def kept_reply(store: Store, key: str) -> CachedReply | None:
-    with store.reading() as db:
-        row = db.execute(select(replies.c.text, replies.c.failed).filter_by(key=key)).first()
-    return CachedReply(*row) if row else None
+class ModelCallRepository(Repository):
+    """The record of model calls, and the cache of their replies."""
 
+    @writes_alongside
+    def add(self, call: ModelCall) -> None:
+        row = {**vars(call), **call.usage.model_dump()}
+        del row["usage"]
+        self._db.execute(insert(model_calls), row)
 
-def keep_reply(store: Store, key: str, sources: frozenset[str], reply: CachedReply) -> None:
-    def keep(db: Connection) -> None:
-        db.execute(delete(replies).filter_by(key=key))
-        db.execute(insert(replies).values(key=key, text=reply.text, failed=reply.failed))
+    @reads
+    def kept_reply(self, key: str) -> CachedReply | None:
+        row = self._db.execute(select(replies.c.text, replies.c.failed).filter_by(key=key)).first()
+        return CachedReply(*row) if row else None
+
+    @writes_alongside
+    def keep_reply(self, key: str, sources: frozenset[str], reply: CachedReply) -> None:
+        self._db.execute(delete(replies).filter_by(key=key))
+        self._db.execute(insert(replies).values(key=key, text=reply.text, failed=reply.failed))
         if sources:
-            db.execute(insert(reply_sources), [{"reply": key, "episode": id} for id in sources])
+            self._db.execute(
+                insert(reply_sources), [{"reply": key, "episode": id} for id in sources]
+            )
 
-    store.alongside(keep)
+    @writes
+    def erase_orphaned_replies(self) -> None:
+        """Delete the replies whose episodes are gone, and those that do not say where from."""
+        c = reply_sources.c
+        orphaned = select(c.reply).where(~exists().where(episodes.c.id == c.episode))
+        key = replies.c.key
+        self._db.execute(delete(replies).where(key.in_(orphaned) | key.not_in(select(c.reply))))
 
+    @reads
+    def daily(self, since: float, without: Sequence[str]) -> list[DailyCalls]:
+        """Return the totals by day and model, leaving out the purposes in `without`."""
+        c = model_calls.c
+        is_in_a_task = (c.role == "agent") & (c.purpose != "redo")  # which tests an edit
+        keys = cast(c.started_at // DAY, Integer), c.model, is_in_a_task
+        query = select(*keys, func.count(), func.sum(c.input_tokens), func.sum(c.output_tokens))
+        query = query.where(c.started_at >= since, c.purpose.not_in(without)).group_by(*keys)
+        return [DailyCalls(*row) for row in self._db.execute(query)]
 
-def erase_orphaned_replies(db: Connection) -> None:
-    """Those that came from an episode that is gone, and those that do not say where from."""
-    c = reply_sources.c
-    orphaned = select(c.reply).where(~exists().where(episodes.c.id == c.episode))
-    key = replies.c.key
-    db.execute(delete(replies).where(key.in_(orphaned) | key.not_in(select(c.reply))))
+    @reads
+    def paid(self) -> tuple[int, int]:
+        """Return how many model calls were answered, and their tokens."""
+        tokens = model_calls.c.input_tokens + model_calls.c.output_tokens
+        calls, total = self._db.execute(
+            select(func.count(), func.sum(tokens)).where(tokens > 0)
+        ).one()
+        return calls, total or 0

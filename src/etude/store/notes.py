@@ -9,7 +9,8 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from etude.store.backend import Backend, Unavailable
+from etude.errors import Unavailable
+from etude.store.backend import Backend
 
 MAX_WAITING = 10_000
 
@@ -25,7 +26,7 @@ class Notes:
         self._start()
 
     def write(self, wait: float, *notes: DeferredWrite) -> None:
-        """While the library is locked, or its server is away, they keep."""
+        """Write the notes. While the library is locked, or its server is away, they keep."""
         if self._process != os.getpid():  # The parent writes its own.
             self._start()
         self._waiting.extend(notes)

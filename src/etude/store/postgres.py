@@ -15,9 +15,9 @@ from typing import Any
 from sqlalchemy import Connection, Engine, create_engine, text
 from sqlalchemy.exc import DBAPIError
 
-from etude.errors import EtudeError, needing_extra
+from etude.errors import EtudeError, Unavailable, needing_extra
 from etude.location import MALFORMED, shown
-from etude.store.backend import BUSY, Access, Backend, Overtaken, Unavailable, stamp
+from etude.store.backend import BUSY, Access, Backend, Overtaken, stamp
 from etude.store.schema import metadata
 
 with needing_extra("postgres", "A library in PostgreSQL"):
@@ -79,7 +79,9 @@ _REFUSALS = {
 # Writers that conflict run again, so that warning would only alarm.
 logging.getLogger("psycopg").addFilter(
     lambda record: (
-        not any(isinstance(one, psycopg.errors.PipelineAborted) for one in record.args or ())
+        not any(
+            isinstance(argument, psycopg.errors.PipelineAborted) for argument in record.args or ()
+        )
     )
 )
 
@@ -105,7 +107,7 @@ class Postgres(Backend):
         )
 
     def for_queue(self) -> tuple[Engine, str | None]:
-        """A schema beside the library's, since a database may hold several libraries."""
+        """Use a schema beside the library's, since a database may hold several libraries."""
         engine = create_engine(
             "postgresql+psycopg://",
             creator=self._connect,
@@ -121,12 +123,18 @@ class Postgres(Backend):
         return db.scalars(_TABLES).all()
 
     def scrub(self) -> None:
-        """A full rewrite would stop the whole team. The statistics hold samples of the rows."""
+        """Vacuum the tables, and renew their statistics.
+
+        A full rewrite would stop the whole team. The statistics hold samples of the rows.
+        """
         with self._connection() as db:
             db.exec_driver_sql(f"VACUUM (ANALYZE) {', '.join(metadata.tables)}")
 
     def damage(self, db: Connection) -> Iterator[str]:
-        """The server checks each page as it is read. `pg_amcheck` goes further, as a superuser."""
+        """Yield the indexes that are not valid.
+
+        The server checks each page as it is read. `pg_amcheck` goes further, as a superuser.
+        """
         query = text(
             "SELECT indexrelid::regclass::text FROM pg_index JOIN pg_class ON oid = indrelid "
             "WHERE NOT indisvalid AND relnamespace = to_regnamespace(quote_ident(current_schema()))"
@@ -142,7 +150,7 @@ class Postgres(Backend):
             _lock_timeout(wait),
             # A scan would conflict with every other writer, and stay planned as its table grew.
             "SET LOCAL enable_seqscan = off",
-            *["SET LOCAL synchronous_commit = off"] * hasty,
+            *(["SET LOCAL synchronous_commit = off"] if hasty else []),
             f"LOCK {stamp.name} IN {'EXCLUSIVE' if is_alone else 'ROW SHARE'} MODE",
         ]
         return ["; ".join(steps)]
@@ -222,6 +230,6 @@ def _code(error: DBAPIError) -> str:
 
 
 def _cause(error: DBAPIError) -> str:
-    """The first line alone, since the others may quote a row."""
+    """Return the first line alone, since the others may quote a row."""
     line = str(error.orig).strip().partition("\n")[0]
     return re.sub(r"^.*(?:failed|FATAL):\s+", "", line).rstrip(".")

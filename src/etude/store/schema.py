@@ -20,7 +20,7 @@ metadata = MetaData()
 
 
 def _of_a_version() -> tuple[Column[str], Column[int], ForeignKeyConstraint]:
-    """The start of the key of a row that goes when its version does."""
+    """Return the start of the key of a row that goes when its version does."""
     return (
         Column("skill", StoredText, primary_key=True),
         Column("version", Integer, primary_key=True),

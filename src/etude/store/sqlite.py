@@ -8,8 +8,8 @@ from pathlib import Path
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, inspect
 from sqlalchemy.exc import DBAPIError
 
-from etude.errors import EtudeError
-from etude.store.backend import BUSY, Access, Backend, Unavailable
+from etude.errors import EtudeError, Unavailable
+from etude.store.backend import BUSY, Access, Backend
 
 READERS_WAIT_SECONDS = 10
 
@@ -40,7 +40,7 @@ class Sqlite(Backend):
         self.name = str(path)
 
     def for_queue(self) -> tuple[Engine, str | None]:
-        """A file beside the library's, so that polling never waits for learning's writes."""
+        """Use a file beside the library's, so that polling never waits for learning's writes."""
 
         def configure(connection: sqlite3.Connection, _record: object) -> None:
             for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON"):
@@ -75,13 +75,15 @@ class Sqlite(Backend):
 
     def damage(self, db: Connection) -> Iterator[str]:
         found = db.exec_driver_sql("PRAGMA integrity_check").scalars()
-        return (" ".join(one.split()) for one in found if one != "ok")
+        return (" ".join(line.split()) for line in found if line != "ok")
 
     def _opening(self, access: Access, wait: float, hasty: bool) -> Sequence[str]:
         if access == "read":
             return ["BEGIN"]
         # The lock is taken first, so that a reader never has to upgrade.
-        return [f"PRAGMA busy_timeout={wait * 1000:.0f}"] * hasty + ["BEGIN IMMEDIATE"]
+        if hasty:
+            return [f"PRAGMA busy_timeout={wait * 1000:.0f}", "BEGIN IMMEDIATE"]
+        return ["BEGIN IMMEDIATE"]
 
     @contextmanager
     def _first_transaction(self, wait: float) -> Iterator[Connection]:
@@ -98,7 +100,10 @@ class Sqlite(Backend):
                 yield db
 
     def _begin_file(self, path: Path) -> None:
-        """It appears with its header, so that an empty file is never taken for a new library."""
+        """Create the database's file.
+
+        It appears with its header, so that an empty file is never taken for a new library.
+        """
         draft = path.with_name(f"{path.name}.new")
         draft.unlink(missing_ok=True)
         engine = create_engine(URL.create("sqlite", database=str(draft)), poolclass=NullPool)

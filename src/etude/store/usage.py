@@ -1,20 +1,37 @@
 """Reading what became of skills in use. Each read is one query, however many skills there are."""
 
-from collections import defaultdict
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, case, func, select
+from sqlalchemy import (
+    ColumnElement,
+    Integer,
+    Select,
+    case,
+    cast,
+    func,
+    select,
+)
 
+from etude.episodes.episode import Scope, applies
 from etude.statistics.intervals import Estimate, difference
-from etude.store.schema import episodes, skills, uses
+from etude.store.repository import Repository, reads
+from etude.store.schema import (
+    added_prompts,
+    episodes,
+    provenance,
+    skills,
+    uses,
+    versions,
+)
+from etude.store.skills import IN_USE, named, of_version
+from etude.store.uses import BLAMED, DAY, WITH_OUTCOME
 
 HoldoutTrial = tuple[bool, bool, float]
 """A conversation's success, whether the skill was withheld, and the chance of that."""
-
-WITH_OUTCOME = uses.outerjoin(episodes)
-BLAMED = episodes.c.success.is_(False) & (uses.c.wrote | (uses.c.ending == "done"))
-"""The episode failed after the skill had changed something, or had done the whole task."""
 
 _IN_USE = (skills.c.name == uses.c.skill) & (skills.c.version == uses.c.version)
 
@@ -85,57 +102,190 @@ class Used:
     success: bool | None
 
 
-def tallies(db: Connection, *, since: float = 0, current: bool = False) -> dict[str, UseCounts]:
-    """By name, over all versions or only the `current` one. An unused skill has no entry."""
-    query = _tallied(uses.c.skill).where(*[uses.c.at >= since] * bool(since))
-    query = query.join(skills, _IN_USE) if current else query
-    return {name: UseCounts(*rest) for name, *rest in db.execute(query)}
-
-
-def version_tallies(db: Connection, name: str) -> dict[int, UseCounts]:
-    query = _tallied(uses.c.version).where(uses.c.skill == name)
-    return {version: UseCounts(*rest) for version, *rest in db.execute(query)}
-
-
-def holdouts(db: Connection) -> dict[str, Holdout]:
-    """By name, for the version in use."""
-    return {name: Holdout(found) for name, found in _trials(db, _IN_USE).items()}
-
-
-def holdout_trials(db: Connection, name: str, version: int, after: int = 0) -> list[HoldoutTrial]:
-    c = uses.c
-    return _trials(db, c.skill == name, c.version == version, c.id > after)[name]
-
-
-def uses_of(db: Connection, name: str, version: int | None = None, limit: int = 200) -> list[Used]:
-    """Newest first."""
-    query = _LISTED.where(uses.c.skill == name).order_by(uses.c.id.desc()).limit(limit)
-    query = query if version is None else query.where(uses.c.version == version)
-    return [Used(*row) for row in db.execute(query)]
-
-
-def uses_in(db: Connection, episode: str) -> list[Used]:
-    query = _LISTED.where(uses.c.episode == episode).order_by(uses.c.id)
-    return [Used(*row) for row in db.execute(query)]
-
-
-def recent_uses(db: Connection, way: str, limit: int = 200) -> list[Used]:
-    """Newest first."""
-    query = _LISTED.where(uses.c.way == way).order_by(uses.c.id.desc()).limit(limit)
-    return [Used(*row) for row in db.execute(query)]
-
-
-def ways_used(db: Connection) -> dict[str, set[str]]:
-    """By name, the ways in which each skill has been used."""
-    found = defaultdict(set)
-    for name, way in db.execute(select(uses.c.skill, uses.c.way).distinct()):
-        found[name].add(way)
-    return dict(found)
-
-
 _LISTED = select(
     *(uses.c[name] for name in Used.__annotations__ if name != "success"), episodes.c.success
 ).select_from(WITH_OUTCOME)
+
+
+class UseTotals(NamedTuple):
+    """The turns and tokens that uses saved, those that were of no use, and what uses added."""
+
+    turns: float
+    sent: float
+    received: float
+    lost_turns: float
+    lost_sent: float
+    lost_received: float
+    added: float
+
+
+ScopeLabel = tuple[str, str]
+
+
+class Occasions:
+    """The conversations in which some skill of a form was used, so that Etude was looking."""
+
+    def __init__(self, offers: Iterable[tuple[str, str, Scope, float]]) -> None:
+        self._by_label: defaultdict[tuple[str, ScopeLabel | None], list[tuple[float, Scope]]]
+        self._by_label = defaultdict(list)
+        self._times: dict[tuple[str, frozenset[ScopeLabel]], list[float]] = {}
+        seen = set()
+        for form, thread, scope, at in offers:
+            if (form, thread) not in seen:
+                seen.add((form, thread))
+                for label in (None, *scope.items()):
+                    self._by_label[form, label].append((at, scope))
+
+    def count(self, form: str, scope: Scope, since: float) -> int:
+        """Return how many there were in which a skill of this scope applied."""
+        key = form, frozenset(scope.items())
+        if key not in self._times:
+            fewest = min((self._by_label[form, label] for label in (None, *scope.items())), key=len)
+            self._times[key] = [at for at, labels in fewest if applies(scope, labels)]
+        return len(self._times[key]) - bisect_left(self._times[key], since)
+
+
+class UsageRepository(Repository):
+    """Reports on the uses of skills."""
+
+    @reads
+    def tallies(self, *, since: float = 0, current: bool = False) -> dict[str, UseCounts]:
+        """Return the counts of each used skill, over all versions or the `current` one."""
+        query = _tallied(uses.c.skill)
+        if since:
+            query = query.where(uses.c.at >= since)
+        query = query.join(skills, _IN_USE) if current else query
+        return {name: UseCounts(*rest) for name, *rest in self._db.execute(query)}
+
+    @reads
+    def version_tallies(self, name: str) -> dict[int, UseCounts]:
+        query = _tallied(uses.c.version).where(uses.c.skill == name)
+        return {version: UseCounts(*rest) for version, *rest in self._db.execute(query)}
+
+    @reads
+    def holdouts(self) -> dict[str, Holdout]:
+        """Return the holdout of each version in use, by name."""
+        return {name: Holdout(found) for name, found in self._trials(_IN_USE).items()}
+
+    @reads
+    def holdout_trials(self, name: str, version: int, after: int = 0) -> list[HoldoutTrial]:
+        c = uses.c
+        return self._trials(c.skill == name, c.version == version, c.id > after)[name]
+
+    @reads
+    def uses_of(self, name: str, version: int | None = None, limit: int = 200) -> list[Used]:
+        """Return a skill's uses, newest first."""
+        query = _LISTED.where(uses.c.skill == name).order_by(uses.c.id.desc()).limit(limit)
+        query = query if version is None else query.where(uses.c.version == version)
+        return [Used(*row) for row in self._db.execute(query)]
+
+    @reads
+    def uses_in(self, episode: str) -> list[Used]:
+        query = _LISTED.where(uses.c.episode == episode).order_by(uses.c.id)
+        return [Used(*row) for row in self._db.execute(query)]
+
+    @reads
+    def recent(self, way: str, limit: int = 200) -> list[Used]:
+        """Return the uses that came about in one way, newest first."""
+        query = _LISTED.where(uses.c.way == way).order_by(uses.c.id.desc()).limit(limit)
+        return [Used(*row) for row in self._db.execute(query)]
+
+    @reads
+    def ways_used(self) -> dict[str, set[str]]:
+        """Return the ways in which each skill has been used, by name."""
+        found = defaultdict(set)
+        for name, way in self._db.execute(select(uses.c.skill, uses.c.way).distinct()):
+            found[name].add(way)
+        return dict(found)
+
+    @reads
+    def totals_by_day(self, since: float) -> dict[int, UseTotals]:
+        return self._totals(cast(uses.c.at // DAY, Integer), since)
+
+    @reads
+    def totals_by_skill(self, since: float, names: Sequence[str] | None) -> dict[str, UseTotals]:
+        return self._totals(uses.c.skill, since, *named(uses.c.skill, names))
+
+    @reads
+    def prompt_tokens_by_day(self, since: float) -> dict[int, int]:
+        """Return the tokens that went into prompts and were no one skill's."""
+        rows = self._db.execute(select(added_prompts).where(added_prompts.c.day >= since // DAY))
+        return {row.day: row.tokens for row in rows}
+
+    @reads
+    def times_called_for(self) -> Counter[str]:
+        """Return each skill's count of uses, withheld ones too. An index makes this quick."""
+        query = select(uses.c.skill, func.count().label("times")).group_by(uses.c.skill)
+        return Counter({row.skill: row.times for row in self._db.execute(query)})
+
+    @reads
+    def times_used(self) -> dict[str, list[float]]:
+        """Return when each skill was used, oldest first. A withheld use shows it was wanted."""
+        found = defaultdict(list)
+        for name, at in self._db.execute(select(uses.c.skill, uses.c.at).order_by(uses.c.at)):
+            found[name].append(at)
+        return dict(found)
+
+    @reads
+    def settled_at(self) -> dict[str, float]:
+        """Return when each version in use was written or, if later, last gained an episode.
+
+        Those that came through `skills/` are left out: their uses are in a teammate's library.
+        """
+        sourced = provenance.join(episodes, episodes.c.id == provenance.c.episode)
+        newest = select(func.max(episodes.c.stored_at)).select_from(sourced)
+        columns = (
+            skills.c.name,
+            versions.c.created_at,
+            newest.where(of_version(provenance)).label("at"),
+        )
+        query = select(*columns).select_from(skills.join(versions))
+        rows = self._db.execute(query.where(IN_USE, versions.c.via != "pull"))
+        return {name: max(written, learned or 0) for name, written, learned in rows}
+
+    @reads
+    def occasions(self) -> Occasions:
+        """Return when skills could have been used. A run by name is no such occasion."""
+        c = uses.c
+        query = select(versions.c.form, c.thread, c.scope, c.at).join(versions, of_version(uses))
+        rows = self._db.execute(query.where(c.way != "run").order_by(c.at))
+        return Occasions((form, thread, scope, at) for form, thread, scope, at in rows)
+
+    def _totals(
+        self, key: ColumnElement[Any], since: float, *only: ColumnElement[bool]
+    ) -> dict[Any, UseTotals]:
+        c = uses.c
+        is_lost = c.ending.in_(["handed_back", "broke"]) | BLAMED
+        waste, is_text = case((is_lost, 1.0), else_=1 - c.odds), c.turns == 0
+        made = [c.taken * column for column in (c.turns, c.input_tokens, c.output_tokens)]
+        sums = (
+            *made,
+            *(waste * made[0], waste * (made[1] + c.carried_tokens), waste * made[2]),
+            c.added_tokens + case((is_text, c.carried_tokens), else_=0),
+        )
+        query = select(key, *map(func.sum, sums)).select_from(WITH_OUTCOME)
+        rows = self._db.execute(
+            query.where(c.at >= since, ~c.withheld, *only).group_by(key).order_by(key)
+        )
+        return {group: UseTotals(*rest) for group, *rest in rows}
+
+    def _trials(self, *conditions: ColumnElement[bool]) -> defaultdict[str, list[HoldoutTrial]]:
+        """Return each conversation once, by its first outcome, since chance decides once for it."""
+        c = uses.c
+        query = (
+            select(c.skill, c.thread, c.episode, episodes.c.success, c.withheld, c.holdout)
+            .select_from(uses.join(episodes))
+            .where(c.holdout > 0, episodes.c.success.is_not(None), *conditions)
+        )
+        found: defaultdict[str, list[HoldoutTrial]] = defaultdict(list)
+        seen: set[tuple[str, str]] = set()
+        for name, thread, episode, success, withheld, holdout in self._db.execute(
+            query.order_by(c.id)
+        ):
+            if seen.isdisjoint(keys := {(name, thread), (name, episode)}):
+                seen |= keys
+                found[name].append((success, withheld, holdout))
+        return found
 
 
 def _tallied(key: ColumnElement[Any]) -> Select[*tuple[Any, ...]]:
@@ -150,22 +300,3 @@ def _tallied(key: ColumnElement[Any]) -> Select[*tuple[Any, ...]]:
         .group_by(key)
         .order_by(key)
     )
-
-
-def _trials(
-    db: Connection, *conditions: ColumnElement[bool]
-) -> defaultdict[str, list[HoldoutTrial]]:
-    """Chance decides once for a conversation, so each counts once: by its first outcome."""
-    c = uses.c
-    query = (
-        select(c.skill, c.thread, c.episode, episodes.c.success, c.withheld, c.holdout)
-        .select_from(uses.join(episodes))
-        .where(c.holdout > 0, episodes.c.success.is_not(None), *conditions)
-    )
-    found: defaultdict[str, list[HoldoutTrial]] = defaultdict(list)
-    seen: set[tuple[str, str]] = set()
-    for name, thread, episode, success, withheld, holdout in db.execute(query.order_by(c.id)):
-        if seen.isdisjoint(keys := {(name, thread), (name, episode)}):
-            seen |= keys
-            found[name].append((success, withheld, holdout))
-    return found

@@ -1,26 +1,26 @@
-"""Recording each use of a skill, and choosing the conversations that go without one.
+"""The uses of skills. A use is one version serving one request, however many turns that takes."""
 
-A use is one version serving one request, however many turns that takes. Recording never waits for
-the database and never raises.
-"""
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
-import hashlib
-import json
-import time
-import uuid
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Literal
+from sqlalchemy import (
+    BindParameter,
+    bindparam,
+    func,
+    insert,
+    select,
+    update,
+)
 
-from sqlalchemy import Connection, bindparam, insert, select, update
-
-from etude.episodes.episode import Scope, Turn
-from etude.lifecycle.monitor import suspend, watch, watch_episodes
-from etude.store.database import Store
+from etude.episodes.episode import Scope
+from etude.store.columns import batches
+from etude.store.repository import Repository, reads, writes
 from etude.store.schema import added_prompts, episodes, uses, versions
+
+WITH_OUTCOME = uses.outerjoin(episodes)
+BLAMED = episodes.c.success.is_(False) & (uses.c.wrote | (uses.c.ending == "done"))
+"""The episode failed after the skill had changed something, or had done the whole task."""
 
 Way = Literal["solve", "run", "next_calls", "advise", "view", "hook", "proxy"]
 Ending = Literal["done", "read_ahead", "left", "handed_back", "broke"]
@@ -30,12 +30,10 @@ DAY = 86400
 RETRY_SECONDS = 3600
 """In a conversation without an id, the same words after this long are a new request."""
 
-_TESTING = ContextVar("testing", default=False)
-
 
 @dataclass(frozen=True)
 class Occasion:
-    """A moment at which skills may be used. Make one with a function below."""
+    """A moment at which skills may be used. `lifecycle/uses.py` makes them."""
 
     way: Way
     scope: Scope
@@ -75,107 +73,10 @@ class Use:
     """What its results, or its text, added to the model's later turns. Its episode shows that."""
 
 
-def at_turn(way: Way, turns: Sequence[Turn], scope: Scope, conversation: str | None) -> Occasion:
-    """Give the conversation as the client has it, without what Etude adds to a user's message."""
-    anchors = list(request_anchors(turns)) or [digest()]
-    thread = thread_of(anchors[0] if conversation is None else conversation, scope)
-    position = sum(turn.role != "system" for turn in turns)
-    return Occasion(way, scope, thread, anchors[-1], position, conversation is not None)
-
-
-def at_prompt(session: str, prompt: str, scope: Scope) -> Occasion:
-    """In a coding session, of which a hook sees only the id and the latest prompt."""
-    return Occasion("hook", scope, thread_of(session, scope), prompt_anchor(session, prompt), 0)
-
-
-def at_view(name: str, scope: Scope) -> Occasion:
-    """A tool knows nothing of its caller. The next episode that holds such a call is taken."""
-    return Occasion("view", scope, uuid.uuid4().hex, view_anchor(name))
-
-
-def at_task(way: Way, task: str, scope: Scope, conversation: str | None) -> Occasion:
-    """For work that Etude does itself."""
-    thread = thread_of(uuid.uuid4().hex if conversation is None else conversation, scope)
-    return Occasion(way, scope, thread, next(request_anchors([Turn(role="user", text=task)])))
-
-
-@contextmanager
-def off_the_record() -> Iterator[None]:
-    """A test's runs are not uses: none is recorded, none is withheld, and none suspends a skill."""
-    token = _TESTING.set(True)
-    try:
-        yield
-    finally:
-        _TESTING.reset(token)
-
-
-def is_on_record() -> bool:
-    return not _TESTING.get()
-
-
-def drawn(store: Store, occasion: Occasion, use: Use) -> Use:
-    """The use as given or, in the share of conversations that `holdout` sets, a withheld one.
-
-    It is for the caller to leave out a person's skills, and any that was asked for by name.
-    """
-    share = store.settings.holdout * is_on_record()
-    if share and int(digest(occasion.thread, use.skill)[:12], 16) < share * 16**12:
-        return Use(use.skill, use.version, withheld=True, holdout=share)
-    return replace(use, holdout=share)
-
-
-def may_withhold(is_a_persons: bool, scope: Scope) -> bool:
-    """What was noticed in one user's conversation is that user's own word."""
-    return not is_a_persons and scope.keys().isdisjoint({"user", "conversation"})
-
-
-def record_uses(store: Store, occasion: Occasion, made: Iterable[Use]) -> None:
-    """Call it before the episode is stored."""
-    if is_on_record():
-        now = time.time()
-        store.note(*(partial(_record, occasion, use, now) for use in made))
-
-
-def record_prompt(store: Store, tokens: int) -> None:
-    """Text that went into a prompt, and is no one skill's."""
-    if tokens and is_on_record():
-        store.note(partial(_add_prompt, int(time.time() // DAY), tokens))
-
-
-def record_misfit(store: Store, name: str, version: int, reason: str) -> None:
-    """Suspend a pipeline whose tools have changed."""
-    if is_on_record():
-        store.note(lambda db: suspend(db, name, version, reason))
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:24]
-
-
-def thread_of(conversation: str, scope: Scope) -> str:
-    return digest(str(conversation), sorted(scope.items()))
-
-
-def request_anchors(turns: Sequence[Turn]) -> Iterator[str]:
-    """Of the user's words alone, since advice changes the system prompt from turn to turn."""
-    anchor = ""
-    for turn in turns:
-        if turn.role == "user":
-            yield (anchor := digest(anchor, " ".join(turn.text.split())))
-
-
-def prompt_anchor(session: str, prompt: str) -> str:
-    return digest("prompt", session, " ".join(prompt.split()))
-
-
-def view_anchor(name: str) -> str:
-    return digest("view", name.strip())
-
-
 _SUMMED = ("turns", "input_tokens", "output_tokens", "added_tokens")
 _SAME = (
     select(uses)
-    .where(*(uses.c[one] == bindparam(one) for one in ("thread", "anchor", "skill")))
+    .where(*(uses.c[name] == bindparam(name) for name in ("thread", "anchor", "skill")))
     .order_by(uses.c.id.desc())
     .limit(1)
 )
@@ -187,33 +88,171 @@ _INSERT = insert(uses)
 _UPDATE = update(uses).where(uses.c.id == bindparam("row"))
 
 
-def _record(occasion: Occasion, use: Use, now: float, db: Connection) -> None:
-    place = {"thread": occasion.thread, "anchor": occasion.anchor, "skill": use.skill}
-    position = occasion.position or 0
-    row = vars(use) | {"calls": list(use.calls), "position": position}
-    old = None if occasion.position is None else db.execute(_SAME, place).first()
-    if old and (occasion.has_id or old.at > now - RETRY_SECONDS):
-        if position <= old.position or old.withheld or use.withheld:
-            return
-        change = {name: getattr(old, name) + row[name] for name in _SUMMED}
-        change |= {"calls": [*old.calls, *use.calls], "wrote": old.wrote or use.wrote}
-        change["ending"] = use.ending if use.calls else old.ending or use.ending
-        db.execute(_UPDATE, change | {"row": old.id, "position": position})
-    elif use.ending and not use.calls and occasion.position is not None:
-        return  # It only followed calls that others made.
-    elif db.scalar(_VERSION, row):  # It may have been erased since.
-        episode = occasion.episode and db.scalar(_EPISODE, {"id": occasion.episode})
-        about = {"way": occasion.way, "scope": dict(occasion.scope), "episode": episode}
-        db.execute(
-            _INSERT, row | place | about | {"at": now, "first_call": next(iter(use.calls), None)}
+class StoredUse(NamedTuple):
+    """As much of a use's row as attribution needs."""
+
+    id: int
+    skill: str
+    at: float
+    way: Way
+    scope: Scope
+    thread: str
+    anchor: str
+    episode: str | None
+    withheld: bool
+    calls: list[str]
+    first_call: str | None
+    ending: Ending | None
+    added_tokens: int
+    carried_tokens: int
+    taken: float
+
+
+_STORED = select(*uses.c[StoredUse._fields])
+MAX_UNATTRIBUTED = 500  # uses that wait for an episode with the same request
+
+_ASKED: BindParameter[str] = bindparam("asked", expanding=True)
+_IS_WAITING = uses.c.episode.is_(None), uses.c.first_call.is_(None)
+_AWAITED = select(uses.c.anchor).where(*_IS_WAITING, uses.c.anchor.in_(_ASKED)).distinct()
+_WAITING = (
+    _STORED.where(*_IS_WAITING, uses.c.anchor == bindparam("anchor"))
+    .order_by(uses.c.id.desc())
+    .limit(MAX_UNATTRIBUTED)
+)
+# An agent that goes on from `solve` with a prompt of its own makes a second episode of its calls.
+_MAKERS = (
+    _STORED.select_from(uses.outerjoin(episodes))
+    .where(uses.c.first_call.in_(_ASKED), episodes.c.success.is_(None))
+    .order_by(uses.c.id.desc())
+)
+_PROPOSED = select(uses.c.id, uses.c.anchor).where(
+    uses.c.thread.in_(_ASKED), uses.c.first_call.is_not(None), uses.c.episode.is_(None)
+)
+_TIED = _STORED.where(uses.c.episode == bindparam("episode")).order_by(uses.c.id)
+
+
+_TELLING = (
+    select(uses.c.skill)
+    .select_from(WITH_OUTCOME)
+    .where(uses.c.episode == bindparam("episode"))
+    .where(episodes.c.success.is_(False) | (uses.c.ending == "broke"))
+    .distinct()
+)
+
+
+class Faults(NamedTuple):
+    """What went wrong in a version's latest uses, oldest first."""
+
+    blamed: list[bool]
+    broken: list[bool]
+    skipped: int
+    """How many uses came before these."""
+
+
+class UseRepository(Repository):
+    """Single uses, as recording, attribution and monitoring need them."""
+
+    @writes
+    def add(self, occasion: Occasion, use: Use, now: float) -> bool:
+        """Store a use, or add its turn to the use it continues. Return False for no news."""
+        place = {"thread": occasion.thread, "anchor": occasion.anchor, "skill": use.skill}
+        position = occasion.position or 0
+        row = vars(use) | {"calls": list(use.calls), "position": position}
+        old = None if occasion.position is None else self._db.execute(_SAME, place).first()
+        if old and (occasion.has_id or old.at > now - RETRY_SECONDS):
+            if position <= old.position or old.withheld or use.withheld:
+                return False
+            change = {name: getattr(old, name) + row[name] for name in _SUMMED}
+            change |= {"calls": [*old.calls, *use.calls], "wrote": old.wrote or use.wrote}
+            change["ending"] = use.ending if use.calls else old.ending or use.ending
+            self._db.execute(_UPDATE, change | {"row": old.id, "position": position})
+        elif use.ending and not use.calls and occasion.position is not None:
+            return False  # It only followed calls that others made.
+        elif self._db.scalar(_VERSION, row):  # It may have been erased since.
+            episode = occasion.episode and self._db.scalar(_EPISODE, {"id": occasion.episode})
+            about = {"way": occasion.way, "scope": dict(occasion.scope), "episode": episode}
+            self._db.execute(
+                _INSERT,
+                row | place | about | {"at": now, "first_call": next(iter(use.calls), None)},
+            )
+        return True
+
+    @writes
+    def add_prompt(self, day: int, tokens: int) -> None:
+        more = (
+            update(added_prompts).filter_by(day=day).values(tokens=added_prompts.c.tokens + tokens)
         )
-    if use.ending == "broke":
-        watch(db, use.skill)
-    elif occasion.episode:
-        watch_episodes(db, [occasion.episode])
+        if not self._db.execute(more).rowcount:
+            self._db.execute(insert(added_prompts).values(day=day, tokens=tokens))
 
+    @reads
+    def attributed_to(self, episode: str) -> list[StoredUse]:
+        return [StoredUse(*row) for row in self._db.execute(_TIED, {"episode": episode})]
 
-def _add_prompt(day: int, tokens: int, db: Connection) -> None:
-    more = update(added_prompts).filter_by(day=day).values(tokens=added_prompts.c.tokens + tokens)
-    if not db.execute(more).rowcount:
-        db.execute(insert(added_prompts).values(day=day, tokens=tokens))
+    @reads
+    def starting_with(self, calls: Sequence[str]) -> list[StoredUse]:
+        """Return the uses with no known outcome whose first call has one of these ids."""
+        found = (
+            row for part in batches(calls) for row in self._db.execute(_MAKERS, {"asked": part})
+        )
+        return [StoredUse(*row) for row in found]
+
+    @reads
+    def unattributed(self, anchors: Sequence[str]) -> list[StoredUse]:
+        """Return the uses at these requests that made no calls and have no episode yet."""
+        awaited = (
+            anchor
+            for part in batches(anchors)
+            for anchor in self._db.scalars(_AWAITED, {"asked": part})
+        )
+        found = (
+            row
+            for anchor in sorted(awaited)
+            for row in self._db.execute(_WAITING, {"anchor": anchor})
+        )
+        return [StoredUse(*row) for row in found]
+
+    @reads
+    def proposed_in(self, threads: Sequence[str]) -> list[tuple[int, str]]:
+        """Return the id and anchor of each use in these threads whose calls no episode holds."""
+        return [(id, anchor) for id, anchor in self._db.execute(_PROPOSED, {"asked": threads})]
+
+    @writes
+    def change(self, id: int, **values: object) -> None:
+        self._db.execute(_UPDATE, values | {"row": id})
+
+    @reads
+    def failed_in(self, episode_ids: Iterable[str]) -> list[str]:
+        """Return the skills that broke in these episodes, or were used in one that failed."""
+        return sorted(
+            {name for id in episode_ids for name in self._db.scalars(_TELLING, {"episode": id})}
+        )
+
+    @reads
+    def last_id(self, name: str, version: int) -> int:
+        return (
+            self._db.scalar(select(func.max(uses.c.id)).filter_by(skill=name, version=version)) or 0
+        )
+
+    @reads
+    def count(self, name: str, version: int) -> int:
+        """Return how many uses a version has, withheld ones included."""
+        query = select(func.count()).select_from(uses).filter_by(skill=name, version=version)
+        return self._db.scalar(query) or 0
+
+    @reads
+    def faults(self, name: str, version: int, after: int, limit: int) -> Faults:
+        """Return the faults of the latest uses with ids above `after`, but for withheld ones."""
+        c = uses.c
+        own = (c.skill == name, c.version == version, c.id > after, ~c.withheld)
+        query = select(BLAMED, c.ending == "broke").select_from(WITH_OUTCOME).where(*own)
+        rows = self._db.execute(query.order_by(c.id.desc()).limit(limit)).all()[::-1]
+        blamed, broken = [bool(row[0]) for row in rows], [bool(row[1]) for row in rows]
+        skipped = 0
+        if len(rows) == limit and (any(blamed) or any(broken)):
+            skipped = (self._db.scalar(select(func.count()).where(*own)) or 0) - limit
+        return Faults(blamed, broken, skipped)
+
+    @reads
+    def any_recorded(self) -> bool:
+        return self._db.execute(select(uses.c.id).limit(1)).first() is not None

@@ -7,14 +7,14 @@ from typing import Any
 
 from etude.episodes.episode import Scope, Turn
 from etude.errors import EtudeError
+from etude.lifecycle.occasions import at_turn
 from etude.llm.models import ModelError, Models
 from etude.llm.questions import NextTurn, Question
 from etude.memory.facts import Facts
 from etude.memory.reconcile import fingerprint
 from etude.skills.strategy import Stored
-from etude.store.conversations import load_state, save_states
 from etude.store.database import Store
-from etude.store.uses import Occasion, at_turn
+from etude.store.uses import Occasion
 from etude.strategies.checks import forget_amounts, ready, take_answer
 from etude.strategies.goals import GoalStep, dispatch, is_goal
 from etude.strategies.guidance import strategies_for
@@ -95,7 +95,9 @@ class Advisor:
             now = StoredState(
                 mark=recent.mark, before=before, after=turn.mind, message=message, rulings=rulings
             )
-            save_states(self.store, conversation, scope, {PART: now})
+            self.store.conversations.save_states(
+                conversation, scope, {PART: now}, self.store.redactor()
+            )
         if turn.problems and models.spent.calls < MAX_CALLS:
             log.warning("etude: This advice was given without the model. %s", turn.problems[0])
         questions = list(dict.fromkeys(filter(None, (one.question for one in turn.mind.suspended))))
@@ -109,7 +111,10 @@ class Advisor:
         )
 
     def kept(self, conversation: str, scope: Scope) -> StoredState:
-        kept = load_state(self.store, conversation, scope, PART, StoredState) or StoredState()
+        kept = (
+            self.store.conversations.load_state(conversation, scope, PART, StoredState)
+            or StoredState()
+        )
         if kept.format > FORMAT:
             raise EtudeError(
                 f"This conversation was kept in format {kept.format}, and this Etude reads up to "

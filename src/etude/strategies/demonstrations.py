@@ -16,7 +16,6 @@ from etude.progress import Progress, silently
 from etude.recall.texts import TextIndex
 from etude.skills.body import Phrase
 from etude.skills.strategy import Stored
-from etude.store.redactor import redactor_of
 from etude.strategies.normalise import worded
 from etude.strategies.reconcile import StrategyKeeper, StrategyOrigin
 
@@ -64,7 +63,7 @@ def watch(
     progress: Progress = silently,
 ) -> DemonstrationLearner:
     """The dialogues are stored, so that forgetting one takes its strategies with it."""
-    report, redactor = DemonstrationLearner(), redactor_of(keeper.store)
+    report, redactor = DemonstrationLearner(), keeper.store.redactor()
     read = list(islice(dialogues, MAX_DIALOGUES + 1))
     if len(read) > MAX_DIALOGUES:
         report.problems.append(f"Only the first {MAX_DIALOGUES} dialogues were watched.")

@@ -7,7 +7,6 @@ from etude.episodes.episode import Scope, applies
 from etude.llm.prompt_text import as_json, text_of
 from etude.llm.questions import NextTurn, Question
 from etude.store.database import Store
-from etude.store.episodes import load_episodes
 from etude.strategies.index import IndexedStrategy, StrategyIndex
 from etude.text.clauses import telling_words
 
@@ -54,5 +53,5 @@ def _scope_of(asked: Question[Any] | NextTurn, store: Store) -> Scope:
     """The labels that all of the question's episodes share."""
     with store.reading() as db:
         sources = sorted(asked.sources) if isinstance(asked, Question) else []
-        labels = [set(episode.scope.items()) for episode in load_episodes(db, sources)]
+        labels = [set(episode.scope.items()) for episode in db.episodes.load(sources)]
     return dict(set.intersection(*labels)) if labels else {}

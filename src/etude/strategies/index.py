@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from sqlalchemy import Connection, select
 
 from etude.episodes.episode import Scope, applies
 from etude.progress import Progress
@@ -19,8 +18,7 @@ from etude.recall.ranking import Signals
 from etude.skills.skill import PERSON
 from etude.skills.strategy import ALWAYS, FILE_NAME, Stored, parse_strategy, stored
 from etude.store.database import Store
-from etude.store.schema import files, skills, versions
-from etude.store.skills import IN_USE, of_version, revision
+from etude.store.transaction import Transaction
 from etude.text.amounts import length_of, limit_in
 from etude.text.clauses import is_negative, telling_words, without_speaker
 from etude.text.moods import MOODS, Mood
@@ -107,16 +105,14 @@ class ActiveStrategies(Collection):
         self.catalogue = StrategyCatalogue()
         self._read: dict[tuple[str, float, str], tuple[IndexedStrategy, Document, bool]] = {}
 
-    def revision(self, db: Connection) -> int:
-        return revision(db)
+    def revision(self, db: Transaction) -> int:
+        return db.skills.revision()
 
-    def documents(self, db: Connection) -> list[Document]:
-        c, new, read = versions.c, StrategyCatalogue(), {}
-        about = c.skill, c.created_at, c.author, skills.c.state_set_by, c.scope, files.c.content
-        query = select(*about, c.version).order_by(c.skill)
-        query = query.select_from(skills.join(versions).join(files, of_version(files)))
-        wanted = IN_USE, skills.c.state == "active", ~c.person_only, files.c.path == FILE_NAME
-        for name, at, author, approver, scope, content, version in db.execute(query.where(*wanted)):
+    def documents(self, db: Transaction) -> list[Document]:
+        new, read = StrategyCatalogue(), {}
+        for name, at, author, approver, scope, content, version in db.catalogue.offered_files(
+            FILE_NAME
+        ):
             key = name, at, approver
             if not (known := self._read.get(key)):
                 strategy = stored(parse_strategy(content, name), name)

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from sqlalchemy import Connection
-
 from etude.episodes.episode import Scope
 from etude.learn.prose_risks import risks_in_prose, waits_for
 from etude.learn.text_skills import name_from
@@ -14,12 +12,11 @@ from etude.memory.reconcile import NEAREST, ReconcileChange, fingerprint, reconc
 from etude.skills.skill import PERSON, Draft, Evidence, Skill, State, skill_markdown
 from etude.skills.strategy import ALWAYS, FILE_NAME, Stored, Strategy, stored, strategy_in
 from etude.store.database import Store
-from etude.store.single_skills import is_free, with_key, write_new_folder
-from etude.store.skills import find_skill
-from etude.store.versions import Head, add_version, create_skill, head_of, move_head, set_sources
+from etude.store.transaction import Transaction
+from etude.store.versions import Head
 from etude.strategies.index import CLOSE, StrategyIndex, situation_of
 from etude.text.clauses import contradict
-from etude.workdir.working_copy import sync
+from etude.workdir.working_copy import changing_skills, is_free, sync, write_new_folder
 
 RELATIONS: dict[ReconcileChange, str] = {
     "agree": "says the same as",
@@ -73,7 +70,7 @@ class StrategyKeeper:
         if change == "agree":
             return None
         with self.store.reading() as db:
-            head, old = head_of(db, other), find_skill(db, other)
+            head, old = db.versions.head(other), db.skills.find(other)
         is_own = head and PERSON not in (old.author, head.state_set_by) and not head.held
         is_own = is_own and (old.author, old.scope) == (origin.author, self.scope)
         summary = f"{origin.summary} It {RELATIONS[change]} {other}."
@@ -85,21 +82,21 @@ class StrategyKeeper:
             new = self._create(strategy, origin)
         else:
             new = stored(strategy, other, note=summary)
-        with self.store.writing() as db:
+        with changing_skills(self.store) as db:
             if change == "remove":
                 withdraw(db, [other])
             else:
                 submit(db, [Draft(revised, _key(strategy), origin.sources)])
-        sync(self.store)
+
         return new
 
-    def _repeated(self, db: Connection, strategy: Strategy) -> Skill | None:
+    def _repeated(self, db: Transaction, strategy: Strategy) -> Skill | None:
         mark = fingerprint(strategy.words)
-        alike = self._here(with_key(db, f"% {mark}"))
+        alike = self._here(db.skills.with_key(f"% {mark}"))
         return next((s for s in alike if fingerprint(strategy_in(s).words) == mark), None)
 
-    def _conflict(self, db: Connection, new: Strategy) -> str:
-        for skill in self._here(with_key(db, f"{_key(new).split()[0]} %")):
+    def _conflict(self, db: Transaction, new: Strategy) -> str:
+        for skill in self._here(db.skills.with_key(f"{_key(new).split()[0]} %")):
             old = strategy_in(skill)
             is_rival = skill.state == "active" and old.conditions == new.conditions
             if is_rival and contradict(old.do, new.do):
@@ -135,15 +132,15 @@ class StrategyKeeper:
         if skill.state == "active" and not is_revised:
             return stored(strategy, skill.name, note="It was known already.")
         sync(self.store)
-        with self.store.writing() as db:
-            if head := head_of(db, skill.name):
+        with changing_skills(self.store) as db:
+            if head := db.versions.head(skill.name):
                 new = replace(head, state="active", state_set_by=PERSON)
                 if is_revised:
                     files = {**skill.files, FILE_NAME: strategy.to_bytes()}
-                    again = add_version(db, replace(skill, files=files, author=PERSON), "add")
+                    again = db.versions.add(replace(skill, files=files, author=PERSON), "add")
                     new = replace(new, version=again.version, held=True)
-                move_head(db, head, new)
-        sync(self.store)
+                db.versions.move_head(head, new)
+
         return stored(strategy, skill.name, note=f"It was known, and now holds. {conflict}".strip())
 
     def _create(self, strategy: Strategy, origin: StrategyOrigin) -> Stored:
@@ -156,14 +153,14 @@ class StrategyKeeper:
             head = Head(
                 skill.name, 1, skill.state, origin.author, learner, _key(strategy), by_person
             )
-            skill = create_skill(db, head, skill, "add" if by_person else "learning")
-            set_sources(db, skill, origin.sources)
+            skill = db.versions.create_skill(head, skill, "add" if by_person else "learning")
+            db.versions.set_sources(skill, origin.sources)
             write_new_folder(self.store, head, skill)
         waits = skill.evidence and skill.evidence.lacks
         note = f"{origin.summary} It waits: {waits}." if waits else origin.summary
         return stored(strategy, skill.name, skill.state, note)
 
-    def _name(self, db: Connection, strategy: Strategy) -> str:
+    def _name(self, db: Transaction, strategy: Strategy) -> str:
         mark = fingerprint(f"{strategy.words} {sorted(self.scope.items())}")
         is_split = strategy.when not in (ALWAYS, strategy.do)
         gist = f"{situation_of(strategy.when)} {strategy.do}" if is_split else strategy.words

@@ -10,7 +10,6 @@ from etude.llm.models import Models
 from etude.llm.questions import Question
 from etude.llm.transcripts import transcript
 from etude.skills.strategy import Stored
-from etude.store.redactor import redactor_of
 from etude.strategies.normalise import MAX_RULE, worded
 from etude.strategies.reconcile import StrategyKeeper, StrategyOrigin
 
@@ -28,7 +27,7 @@ def reflect(
 
     Raises ModelError if the model gives no review.
     """
-    stretch = redactor_of(keeper.store).episode(Episode(turns=tuple(turns)))
+    stretch = keeper.store.redactor().episode(Episode(turns=tuple(turns)))
     data = {"goal": goal, "conversation": transcript(stretch, models.prompt_tokens)}
     # Asked as the agent, whose replies are not kept: no stored episode would erase this one.
     review = models.ask(Question("review", "agent", data, Review, max_tokens=300))

@@ -6,7 +6,6 @@ from dataclasses import replace
 from etude.errors import EtudeError
 from etude.progress import Progress, silently
 from etude.skills.strategy import Stored
-from etude.store.redactor import redactor_of
 from etude.strategies.normalise import MAX_RULE, checked_rules, normalise
 from etude.strategies.parse import as_strategy, split
 from etude.strategies.reconcile import StrategyKeeper, StrategyOrigin
@@ -45,7 +44,7 @@ def notice(keeper: StrategyKeeper, message: str, most: int) -> list[Stored]:
     noticed, keeper = [], replace(keeper, models=None)
     said = [one for one in sentences(message) if len(one) <= MAX_RULE and _FOR_GOOD.search(one)]
     for rule in said[:most]:
-        rule = redactor_of(keeper.store).text(rule)
+        rule = keeper.store.redactor().text(rule)
         if (parts := split(rule)) and not is_question(rule) and not _REPORTS.match(parts.do):
             noticed.append(keeper.offer(as_strategy(rule, parts), NOTICED))
     return list(filter(None, noticed))

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
+from etude.lifecycle.uses import drawn, may_withhold, record_uses
 from etude.llm.transcripts import estimate_tokens
 from etude.store.database import Store
-from etude.store.uses import Occasion, Use, drawn, may_withhold, record_uses
+from etude.store.uses import Occasion, Use
 from etude.strategies.index import IndexedStrategy
 
 

@@ -12,10 +12,7 @@ from etude.lifecycle.outcomes import add_episodes
 from etude.runtime.sandbox.programs import Failed
 from etude.skills.program import function_name
 from etude.skills.skill import PERSON, Skill
-from etude.store.cases import add_test, drop_tests, load_tests
 from etude.store.database import Store
-from etude.store.episodes import load_episodes
-from etude.store.redactor import redactor_of
 from etude.text.python import expression_in
 from etude.tools.environment import Task
 from etude.verify.gate import task_of
@@ -120,9 +117,9 @@ def load_suites(store: Store) -> dict[str, list[ProgramCase]]:
     """The tests of each program in each scope, as recorded runs."""
     suites: dict[str, list[ProgramCase]] = {}
     with store.reading() as db:
-        for suite, id, findings in load_tests(db):
+        for suite, id, findings in db.studies.load_tests():
             kept = _Kept.model_validate(findings)
-            for run in load_episodes(db, [id]):
+            for run in db.episodes.load([id]):
                 suites.setdefault(suite, []).append(
                     ProgramCase(kept.call, run, kept.is_seen, kept.read_only)
                 )
@@ -135,12 +132,14 @@ def add_cases(
     """The runs that Etude made itself are stored as episodes. The others are stored already."""
     runs = [(case, case.ground) for case in cases if isinstance(case.ground, Episode)]
     add_episodes(store, [run for _, run in runs if all(t.by_etude for t in run.turns if t.calls)])
-    redactor = redactor_of(store)
+    redactor = store.redactor()
     with store.writing() as db:
         if replaces:
-            drop_tests(db, suite)
+            db.studies.drop_tests(suite)
         for case, run in runs:
             # A secret among the arguments must become the placeholder that the run holds.
             asked = redactor.episode(Episode(turns=(Turn(role="assistant", calls=(case.call,)),)))
             kept = _Kept(call=asked.calls[0], is_seen=case.is_seen, read_only=case.read_only)
-            add_test(db, suite, redactor.episode(run).id, kept.model_dump(exclude_defaults=True))
+            db.studies.add_test(
+                suite, redactor.episode(run).id, kept.model_dump(exclude_defaults=True)
+            )

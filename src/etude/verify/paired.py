@@ -13,13 +13,12 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from etude.errors import EtudeError
+from etude.lifecycle.uses import off_the_record
 from etude.progress import Progress, silently
 from etude.statistics.intervals import mean
 from etude.statistics.paired import Pairs, Verdict
 from etude.store.database import Store
-from etude.store.evaluations import StoredEvaluation, add_evaluation
-from etude.store.skills import find_skill
-from etude.store.uses import off_the_record
+from etude.store.evaluations import StoredEvaluation
 from etude.text.tokens import counted
 from etude.tools.environment import MAX_TASKS
 from etude.workdir.working_copy import sync
@@ -87,8 +86,7 @@ def evaluate(
 ) -> Evaluation:
     """The result is kept with the version that was in use when the test began."""
     sync(store)
-    with store.reading() as db:
-        version = find_skill(db, name).version
+    version = store.skills.find(name).version
     found = compare(trial, tasks, progress)
     keep(store, name, version, found)
     return found
@@ -132,8 +130,7 @@ def keep(
     figures = found.verdict, found.effect, *found.interval, *counts, found.cost_change
     tested = StoredEvaluation(at or time.time(), *figures, against, how)
     if found.tasks:
-        with store.writing() as db:
-            add_evaluation(db, name, version, tested)
+        store.evaluations.add(name, version, tested)
     return tested
 
 

@@ -10,7 +10,6 @@ from etude.runtime.sandbox.programs import Returned
 from etude.skills.call_graph import program_of
 from etude.skills.skill import Evidence, Skill
 from etude.store.database import Store
-from etude.store.skills import load_skills
 from etude.tools.policy import LIBRARY_TOOLS, Policy
 from etude.verify.cases import FAILURES, ProgramCase, load_suites
 from etude.verify.gate import Verdict, judge_program
@@ -84,7 +83,7 @@ def retest(store: Store, policy: Policy, name: str) -> Evidence | None:
     It asks no model, and calls no tool.
     """
     with store.reading() as db:
-        catalogue = Catalogue([*load_skills(db, state="active"), *load_skills(db, name=name)])
+        catalogue = Catalogue([*db.skills.load(state="active"), *db.skills.load(name=name)])
     skill, bench = catalogue.skills.get(name), Bench(policy, store.settings.programs)
     proofs = []
     for suite, cases in load_suites(store).items():

@@ -6,18 +6,14 @@ estimates.
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from functools import cache
-from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Integer, case, cast, func, select
-
+from etude.lifecycle.outcomes import retention_cutoff
 from etude.store.database import Store
-from etude.store.episodes import retention_cutoff
-from etude.store.schema import added_prompts, model_calls, uses
-from etude.store.usage import BLAMED, WITH_OUTCOME
+from etude.store.model_calls import DailyCalls
+from etude.store.usage import UseTotals
 from etude.store.uses import DAY
 
 THE_TASK_ITSELF = ("act", "chat", "summarise")
@@ -89,16 +85,19 @@ def savings(store: Store, since: float = 0, *, by_skill: bool | list[str] = Fals
     """Also `by_skill` for every skill, or for those that are named."""
     store.write_notes()
     since = max(since, retention_cutoff(store) or 0)  # Older uses are gone, so their costs go too.
-    price, day = agents_price(store), cast(uses.c.at // DAY, Integer)
+    price = agents_price(store)
     days: defaultdict[int, Balance] = defaultdict(Balance)
+    skills = {}
     with store.reading() as db:
-        days |= _of_uses(db, day, since, price)
-        named = [uses.c.skill.in_(by_skill)] if isinstance(by_skill, list) else []
-        skills = _of_uses(db, uses.c.skill, since, price, *named) if by_skill else {}
-        for number, balance in _of_model_calls(db, store, since):
-            days[number] += balance
-        recent = select(added_prompts).where(added_prompts.c.day >= since // DAY)
-        for number, tokens in db.execute(recent):
+        for number, totals in db.usage.totals_by_day(since).items():
+            days[number] = _of_uses(totals, price)
+        if by_skill:
+            names = by_skill if isinstance(by_skill, list) else None
+            for name, totals in db.usage.totals_by_skill(since, names).items():
+                skills[name] = _of_uses(totals, price)
+        for calls in db.model_calls.daily(since, without=THE_TASK_ITSELF):
+            days[calls.day] += _of_model_calls(store, calls)
+        for number, tokens in db.usage.prompt_tokens_by_day(since).items():
             days[number] += Balance(prompt=_priced(0, tokens, 0, price))
     dated = {datetime.fromtimestamp(n * DAY, UTC).date(): days[n] for n in sorted(days)}
     return Savings(dated, skills, price)
@@ -134,44 +133,19 @@ def _own_price(store: Store) -> Price | None:
     return Price(prices.input, prices.output, "[prices] in etude.toml")
 
 
-def _of_uses(
-    db: Connection,
-    key: ColumnElement[Any],
-    since: float,
-    price: Price | None,
-    *only: ColumnElement[bool],
-) -> dict[Any, Balance]:
-    c = uses.c
-    is_lost = c.ending.in_(["handed_back", "broke"]) | BLAMED
-    waste, is_text = case((is_lost, 1.0), else_=1 - c.odds), c.turns == 0
-    made = [c.taken * one for one in (c.turns, c.input_tokens, c.output_tokens)]
-    sums = (
-        *made,
-        *(waste * made[0], waste * (made[1] + c.carried_tokens), waste * made[2]),
-        c.added_tokens + case((is_text, c.carried_tokens), else_=0),
+def _of_uses(totals: UseTotals, price: Price | None) -> Balance:
+    return Balance(
+        made=_priced(totals.turns, totals.sent, totals.received, price),
+        detours=_priced(totals.lost_turns, totals.lost_sent, totals.lost_received, price),
+        prompt=_priced(0, totals.added, 0, price),
     )
-    query = select(key, *map(func.sum, sums)).select_from(WITH_OUTCOME)
-    rows = db.execute(query.where(c.at >= since, ~c.withheld, *only).group_by(key).order_by(key))
-    return {
-        group: Balance(
-            made=_priced(turns, sent, received, price),
-            detours=_priced(lost_turns, lost_sent, lost_received, price),
-            prompt=_priced(0, added, 0, price),
-        )
-        for group, turns, sent, received, lost_turns, lost_sent, lost_received, added in rows
-    }
 
 
-def _of_model_calls(db: Connection, store: Store, since: float) -> Iterator[tuple[int, Balance]]:
-    c = model_calls.c
-    is_in_a_task = (c.role == "agent") & (c.purpose != "redo")  # which tests an edit
-    keys = cast(c.started_at // DAY, Integer), c.model, is_in_a_task
-    query = select(*keys, func.count(), func.sum(c.input_tokens), func.sum(c.output_tokens))
-    query = query.where(c.started_at >= since, c.purpose.not_in(THE_TASK_ITSELF)).group_by(*keys)
-    for day, model, in_a_task, calls, sent, received in db.execute(query):
-        own = _own_price(store) if store.settings.prices.model in (None, model) else None
-        spent = _priced(calls, sent, received, own or list_price(model))
-        yield day, Balance(steering=spent) if in_a_task else Balance(learning=spent)
+def _of_model_calls(store: Store, calls: DailyCalls) -> Balance:
+    own = _own_price(store) if store.settings.prices.model in (None, calls.model) else None
+    price = own or list_price(calls.model)
+    spent = _priced(calls.calls, calls.input_tokens, calls.output_tokens, price)
+    return Balance(steering=spent) if calls.is_in_a_task else Balance(learning=spent)
 
 
 def _priced(turns: float, sent: float, received: float, price: Price | None) -> Spending:

@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Literal
 
-from sqlalchemy import Connection
-
 from etude.dsl.evaluate import Bindings, Pending, evaluate
 from etude.dsl.functions import Unsure
 from etude.dsl.terms import Term
@@ -22,8 +20,7 @@ from etude.skills.call_graph import pipeline_of
 from etude.skills.outline import Branch, OutlineEntry, OutlinePlace, outline
 from etude.skills.pipeline import Loop, Pipeline, Step
 from etude.skills.skill import Skill
-from etude.store.catalogue import episodes_matching
-from etude.store.episodes import load_episodes
+from etude.store.transaction import Transaction
 from etude.tools.policy import Policy
 from etude.verify.gate import Verdict
 from etude.verify.replay import match_of, replay_match
@@ -45,13 +42,13 @@ class Traffic:
     """Made by a pipeline that reads ahead. Its passes count the moments when it made some."""
 
 
-def replayed(db: Connection, skill: Skill, policy: Policy, share: float = 1) -> Traffic:
+def replayed(db: Transaction, skill: Skill, policy: Policy, share: float = 1) -> Traffic:
     """On the newest episodes that it came from or was used in, up to a share of the limits."""
     count, name = int(share * MAX_EPISODES), skill.name
-    _, newest = episodes_matching(db, 0, count, source_of=name, used_by=name)
+    _, newest = db.episodes.search(0, count, source_of=name, used_by=name)
     sizes = zip(newest, accumulate((one.size for one in newest), initial=0), strict=False)
     ids = [one.id for one, before in sizes if before < share * MAX_BYTES]
-    return traffic(pipeline_of(skill), dict(zip(ids, load_episodes(db, ids), strict=True)), policy)
+    return traffic(pipeline_of(skill), dict(zip(ids, db.episodes.load(ids), strict=True)), policy)
 
 
 def traffic(pipeline: Pipeline, episodes: Mapping[str, Episode], policy: Policy) -> Traffic:

@@ -9,7 +9,6 @@ from itertools import count
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
-from sqlalchemy import select
 
 from etude.episodes.episode import Scope, applies
 from etude.errors import EtudeError, explained
@@ -20,10 +19,6 @@ from etude.skills.skill import Skill
 from etude.skills.standard import standard_name
 from etude.skills.strict import strict
 from etude.store.database import Store
-from etude.store.idleness import note_export
-from etude.store.schema import skills as heads
-from etude.store.schema import versions
-from etude.store.skills import load_skills
 from etude.workdir.working_copy import sync
 
 
@@ -74,14 +69,13 @@ def export_skills(
     sync(store)
     with _alone(store, folder) as scratch:
         report, exported = _export(store, scratch, scope, progress, adding)
-    with store.writing() as db:
-        note_export(db, exported)
+    store.versions.note_export(exported)
     return report
 
 
 @contextmanager
 def _alone(store: Store, folder: Path) -> Iterator[Path]:
-    """A scratch folder within `folder`, while no other export of this library runs here."""
+    """Yield a scratch folder within `folder`, while no other export of this library runs."""
     from filelock import FileLock
 
     scratch, place = folder / f".etude-{_mark(store.folder, folder)}", store.folder
@@ -108,9 +102,9 @@ def _export(
 ) -> tuple[ExportReport, list[Skill]]:
     folder = scratch.parent
     with store.reading() as db:
-        active = load_skills(db, state="active")
-        known = frozenset(db.scalars(select(versions.c.digest)))
-        held = frozenset(db.scalars(select(heads.c.name).where(heads.c.held)))
+        active = db.skills.load(state="active")
+        known = frozenset(db.versions.names_by_digest())
+        held = db.skills.held_names()
     chosen = [skill for skill in active if scope is None or applies(skill.scope, scope)]
     withheld = {skill.name: fields for skill in chosen if (fields := restrictions(skill))}
     chosen = [skill for skill in chosen if skill.name not in withheld]
@@ -132,9 +126,8 @@ def _export(
 
 
 def for_client(store: Store, folder: Path) -> list[str]:
-    """The skills that a client with hooks is given as folders. Lessons come by the prompt hook."""
-    with store.reading() as db:
-        active = load_skills(db, state="active")
+    """Return the skills that a client with hooks gets as folders. Lessons come by its hook."""
+    active = store.skills.load(state="active")
     fitting = (skill for skill in active if skill.form != "strategy" and not restrictions(skill))
     return [skill.name for skill in fitting if _applies_in(skill, folder)]
 
@@ -147,14 +140,14 @@ def keep_exported(store: Store, folder: Path) -> ExportReport:
 
 
 def exports_in(folder: Path, library: Path) -> dict[Path, bool]:
-    """The folders that a library exported, each with whether it has been edited since."""
+    """Return the folders that a library exported, each with whether it has been edited since."""
     receipts = {path: _receipt(path) for path in sorted(folder.glob("*/"))}
     mark = _mark(library, folder)
     return {path: _is_edited(path, r) for path, r in receipts.items() if r and r.library == mark}
 
 
 def exported_version(folder: Path, contents: Contents) -> str | None:
-    """If the folder is an unedited export, the digest of the version that it was made from."""
+    """Return the digest of the version that a folder was exported from, if it is unedited."""
     receipt = _receipt(folder)
     return receipt.source if receipt and receipt.digest == _digest(contents) else None
 
@@ -165,14 +158,14 @@ def _mark(library: Path, folder: Path) -> str:
 
 
 def _applies_in(skill: Skill, folder: Path) -> bool:
-    """Whether a client that loads this folder is sure to be within the skill's scope."""
+    """Return whether a client that loads this folder is sure to be within the skill's scope."""
     project = skill.scope.get("project", "")
     is_inside = Path(project).is_absolute() and folder.resolve().is_relative_to(project)
     return applies(skill.scope, {"project": project} if is_inside else {})
 
 
 def _by_folder_name(skills: Sequence[Skill]) -> dict[str, Skill]:
-    """Names that keep to the standard are kept. The others take the nearest one that is free."""
+    """Return the skills by folder name: its own if standard, or else the nearest free one."""
     named = {skill.name: skill for skill in skills if skill.name == standard_name(skill.name)}
     for skill in [skill for skill in skills if skill.name not in named]:
         wishes = (standard_name(skill.name, f"-{n}" if n > 1 else "") for n in count(1))
@@ -234,7 +227,7 @@ def _is_edited(folder: Path, receipt: _Receipt) -> bool:
 
 
 def _digest(contents: Contents) -> str:
-    """Without the executable bits, which some file systems and archives do not keep."""
+    """Return a digest without executable bits, which some file systems and archives lose."""
     return Contents(contents.files).digest
 
 

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from sqlalchemy import Connection, select
-
 from etude.episodes.episode import Scope
 from etude.errors import EtudeError
 from etude.progress import Progress, silently
@@ -14,11 +12,10 @@ from etude.skills.search import folder_meant, folder_name, skill_folders
 from etude.skills.skill import PERSON, Skill
 from etude.skills.standard import MAIN_FILE
 from etude.store.database import Store
-from etude.store.schema import skills, versions
-from etude.store.skills import find_skill, load_skills
-from etude.store.versions import Head, add_version, create_skill, head_of, move_head
+from etude.store.transaction import Transaction
+from etude.store.versions import Head
 from etude.workdir.export import exported_version
-from etude.workdir.working_copy import sync
+from etude.workdir.working_copy import changing_skills, sync
 
 
 @dataclass
@@ -46,15 +43,15 @@ def add_folders(store: Store, path: Path, scope: Scope, progress: Progress = sil
     sync(store)
     seen: dict[str, tuple[Path, str]] = {}
     callable_: dict[Path, Skill] = {}
-    with store.writing() as db:
-        spellings = {name.lower(): name for name in db.scalars(select(skills.c.name))}
-        owners = {row.digest: row.skill for row in db.execute(select(versions))}
+    with changing_skills(store, progress) as db:
+        spellings = {name.lower(): name for name in db.skills.names()}
+        owners = db.versions.names_by_digest()
         for done, folder in enumerate(folders):
             progress("Reading skills", done, len(folders))
             try:
                 contents = read_contents(folder)
                 # An export may be older than its skill, and may lack some of it.
-                if owner := owners.get(exported_version(folder, contents)):
+                if owner := owners.get(exported_version(folder, contents) or ""):
                     report.unchanged.append(owner)
                     continue
                 skill, warnings = as_skill(folder_name(folder), contents, folder)
@@ -79,13 +76,12 @@ def add_folders(store: Store, path: Path, scope: Scope, progress: Progress = sil
     if not (report.added or report.revised or report.unchanged):
         nothing = f"There is no {MAIN_FILE} in or below {path}. Name a folder that holds skills."
         raise EtudeError("\n".join(report.refused) or nothing)
-    sync(store, progress)
     return report
 
 
-def _without_cycles(db: Connection, new: dict[Path, Skill], report: AddReport) -> list[Skill]:
-    """They are judged together, so that their order does not matter."""
-    stored = [s for s in load_skills(db, form="program") if s.state != "retired"] if new else []
+def _without_cycles(db: Transaction, new: dict[Path, Skill], report: AddReport) -> list[Skill]:
+    """Return the skills that are in no cycle of calls, judged together so order is no matter."""
+    stored = [s for s in db.skills.load(form="program") if s.state != "retired"] if new else []
     while True:
         graph = calls_among([*stored, *new.values()])
         cycles = {folder: cycle_in(graph, skill.name) for folder, skill in new.items()}
@@ -95,18 +91,18 @@ def _without_cycles(db: Connection, new: dict[Path, Skill], report: AddReport) -
         new = {folder: skill for folder, skill in new.items() if not cycles[folder]}
 
 
-def _add(db: Connection, skill: Skill, report: AddReport) -> None:
-    head = head_of(db, skill.name)
+def _add(db: Transaction, skill: Skill, report: AddReport) -> None:
+    head = db.versions.head(skill.name)
     if head is None:
-        create_skill(db, Head(skill.name, 1, "active", PERSON, held=True), skill, "add")
+        db.versions.create_skill(Head(skill.name, 1, "active", PERSON, held=True), skill, "add")
         report.added.append(skill.name)
         return
-    current = find_skill(db, skill.name)
+    current = db.skills.find(skill.name)
     skill = replace(skill, scope=skill.scope or current.scope)
     new = head
     if any(getattr(skill, p) != getattr(current, p) for p in ("files", "executables", "scope")):
-        new = replace(new, version=add_version(db, skill, "add").version, held=True)
+        new = replace(new, version=db.versions.add(skill, "add").version, held=True)
     if new != head or head.state != "active":
         new = replace(new, state="active", state_set_by=PERSON)
-    move_head(db, head, new)
+    db.versions.move_head(head, new)
     (report.unchanged if new == head else report.revised).append(skill.name)

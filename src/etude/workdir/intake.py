@@ -9,33 +9,21 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from sqlalchemy import Connection, select
-
 from etude.errors import EtudeError
 from etude.skills.folder import Contents, as_skill, read_contents
 from etude.skills.skill import PERSON, Skill
 from etude.skills.standard import MAIN_FILE
-from etude.store.schema import learned_digests
-from etude.store.skills import find_skill, sources_of
-from etude.store.versions import (
-    Head,
-    add_version,
-    create_skill,
-    head_of,
-    history,
-    move_head,
-    set_evidence,
-    set_mark,
-    set_sources,
-)
-from etude.workdir.records import Checkout, SkillRecord, read_record
+from etude.store.checkouts import Checkout
+from etude.store.transaction import Transaction
+from etude.store.versions import Head
+from etude.workdir.records import SkillRecord, read_record
 
 _CONFLICT = re.compile(rb"^<{7} ", re.MULTILINE)
 _TERMS = (("state", "state_set_by"), ("held",), ("learner", "key"))
 
 
-def take_in(db: Connection, folder: Path, seen: Checkout) -> Checkout:
-    """Returns the folder as it is now seen. One that cannot be read changes nothing."""
+def take_in(db: Transaction, folder: Path, seen: Checkout) -> Checkout:
+    """Take in a folder, and return it as now seen. One that cannot be read changes nothing."""
     try:
         contents, record = read_folder(folder)
         if not contents.files and not record:
@@ -64,13 +52,13 @@ def read_folder(folder: Path) -> tuple[Contents, SkillRecord | None]:
     return contents, record
 
 
-def _retire(db: Connection, name: str) -> None:
-    if head := head_of(db, name):
-        move_head(db, head, replace(head, state="retired", state_set_by=PERSON))
+def _retire(db: Transaction, name: str) -> None:
+    if head := db.versions.head(name):
+        db.versions.move_head(head, replace(head, state="retired", state_set_by=PERSON))
 
 
 def _merge(
-    db: Connection, folder: Path, skill: Skill, now: SkillRecord | None, seen: Checkout
+    db: Transaction, folder: Path, skill: Skill, now: SkillRecord | None, seen: Checkout
 ) -> None:
     before = SkillRecord.model_validate_json(seen.record) if seen.record else None
     if now and now.name != skill.name:
@@ -81,7 +69,7 @@ def _merge(
     if now and not edited:
         skill = replace(skill, author=now.author, evidence=now.evidence)
     rewritten = skill.digest != seen.digest
-    old = head_of(db, skill.name)
+    old = db.versions.head(skill.name)
     if not edited and was_erased(db, skill):
         return
     if old is None:
@@ -89,9 +77,9 @@ def _merge(
             head = _with_terms(Head(skill.name, 1, "active", PERSON), now, None)
             skill = replace(skill, scope=now.scope if now else {})
             head = replace(head, held=head.held or edited)
-            create_skill(db, head, skill, "edit" if edited else "pull")
+            db.versions.create_skill(head, skill, "edit" if edited else "pull")
         return
-    current = find_skill(db, skill.name)
+    current = db.skills.find(skill.name)
     head = _with_terms(old, now, before)
     if now is None and seen.digest is None and rewritten:  # dropped in
         head = replace(head, state="active", state_set_by=PERSON)
@@ -104,12 +92,14 @@ def _merge(
             head = replace(head, held=True)
         head = replace(head, version=_version_for(db, skill, edited))
         if skill.digest == current.digest:  # In a new scope, it still goes when its episodes do.
-            set_sources(db, replace(skill, version=head.version), sources_of(db, current))
-    move_head(db, old, head)
+            db.versions.set_sources(
+                replace(skill, version=head.version), db.skills.sources_of(current)
+            )
+    db.versions.move_head(old, head)
     if edited and head.version != old.version and current.digest != seen.digest:
         _keep_as_proposal(db, current)
     if now and not edited and now.hash == skill.digest and _changed("evidence", now, before):
-        set_evidence(db, replace(skill, version=head.version, evidence=now.evidence))
+        db.versions.set_evidence(replace(skill, version=head.version, evidence=now.evidence))
 
 
 def _changed(field: str, now: SkillRecord, before: SkillRecord | None) -> bool:
@@ -123,18 +113,23 @@ def _with_terms(head: Head, now: SkillRecord | None, before: SkillRecord | None)
     return head
 
 
-def _version_for(db: Connection, skill: Skill, edited: bool) -> int:
-    """Changing branches back and forth moves between versions, and does not add more."""
-    for entry in [] if edited else history(db, skill.name):
+def _version_for(db: Transaction, skill: Skill, edited: bool) -> int:
+    """Return the number of the version with this content, which is added if need be.
+
+    Changing branches back and forth moves between versions, and does not add more.
+    """
+    if edited:
+        return db.versions.add(skill, "edit").version
+    for entry in db.versions.history(skill.name):
         if entry.holds(skill) and entry.author == skill.author:
             return entry.version
-    return add_version(db, skill, "edit" if edited else "pull").version
+    return db.versions.add(skill, "pull").version
 
 
-def _keep_as_proposal(db: Connection, unseen: Skill) -> None:
-    """A learner's version that never reached the folder, because a person was editing it."""
+def _keep_as_proposal(db: Transaction, unseen: Skill) -> None:
+    """Propose a learner's version that never reached the folder, as a person was editing it."""
     if unseen.author != PERSON:
-        set_mark(db, unseen.name, unseen.version, "proposed")
+        db.versions.set_mark(unseen.name, unseen.version, "proposed")
 
 
 def refuse_conflict(folder: Path, skill: Skill, current: Skill) -> None:
@@ -142,9 +137,9 @@ def refuse_conflict(folder: Path, skill: Skill, current: Skill) -> None:
         raise EtudeError(f"{folder / MAIN_FILE} has a merge conflict. Resolve it.")
 
 
-def was_erased(db: Connection, skill: Skill) -> bool:
+def was_erased(db: Transaction, skill: Skill) -> bool:
     return (
         skill.author != PERSON
-        and db.scalar(select(learned_digests).filter_by(digest=skill.digest)) is not None
-        and all(entry.digest != skill.digest for entry in history(db, skill.name))
+        and db.versions.was_learned(skill.digest)
+        and all(entry.digest != skill.digest for entry in db.versions.history(skill.name))
     )

@@ -2,18 +2,15 @@
 
 import json
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, ValidationError
-from sqlalchemy import Connection, select
 
 from etude.episodes.metadata import project_label
 from etude.errors import EtudeError
 from etude.skills.folder import RECORD_FILE
 from etude.skills.skill import Evidence, State
-from etude.store.schema import evidence, skills, versions
-from etude.store.skills import EVERY_VERSION, IN_USE, named
+from etude.store.transaction import Transaction
 
 FORMAT = 1
 MAX_BYTES = 1_000_000
@@ -46,7 +43,7 @@ class SkillRecord(BaseModel):
         return json.dumps({"format": self.format} | fields, indent=2, ensure_ascii=False) + "\n"
 
     def portable(self, folder: Path) -> "SkillRecord":
-        """As written in a skill's folder: a project around the library is elsewhere in a clone."""
+        """Return it as written in a folder: a project around the library moves in a clone."""
         if "project" not in self.scope:
             return self
         project, home = Path(self.scope["project"]), home_of(folder.parents[1])
@@ -55,30 +52,21 @@ class SkillRecord(BaseModel):
         return self._in_project("/".join([".", *project.relative_to(home).parts]))
 
     def local(self, folder: Path) -> "SkillRecord":
-        """The reverse of `portable`."""
+        """Return the reverse of `portable`."""
         project = self.scope.get("project", "")
         if project.partition("/")[0] != ".":
             return self
         return self._in_project(project_label(home_of(folder.parents[1]) / project))
 
     def _in_project(self, project: str) -> "SkillRecord":
-        """A learner that tells projects apart ends its key with the project."""
+        """Return the record in another project.
+
+        A learner that tells projects apart ends its key with the project.
+        """
         key, old = self.key, self.scope["project"]
         if key and key.endswith(f" {old}"):
             key = key.removesuffix(old) + project
         return self.model_copy(update={"scope": self.scope | {"project": project}, "key": key})
-
-
-@dataclass(frozen=True)
-class Checkout:
-    """A folder of the working copy, as it was last seen. A row of `checkouts`."""
-
-    name: str
-    stamp: str | None = None
-    digest: str | None = None
-    record: str | None = None
-    next_record: str | None = None
-    problem: str | None = None
 
 
 def read_record(folder: Path) -> SkillRecord | None:
@@ -109,17 +97,15 @@ def read_record(folder: Path) -> SkillRecord | None:
         ) from None
 
 
-def current_records(db: Connection, names: Collection[str] | None = None) -> dict[str, SkillRecord]:
-    """What each skill's folder should record."""
-    v = versions.c
-    about = (v.author, v.scope, v.digest.label("hash"), v.executables)
-    query = select(skills, *about, evidence.c.body.label("evidence")).select_from(EVERY_VERSION)
-    rows = db.execute(query.where(IN_USE, *named(skills.c.name, names)))
-    return {row.name: SkillRecord(**row._asdict()) for row in rows}
+def current_records(
+    db: Transaction, names: Collection[str] | None = None
+) -> dict[str, SkillRecord]:
+    """Return what each skill's folder should record."""
+    return {fields["name"]: SkillRecord(**fields) for fields in db.checkouts.wanted_records(names)}
 
 
 def home_of(library: Path) -> Path:
-    """The folder that holds a library, as a `project` label spells it."""
+    """Return the folder that holds a library, as a `project` label spells it."""
     return Path(project_label(library)).parent
 
 

@@ -7,22 +7,19 @@ do is to bring a new skill, or content that the library has not seen.
 from dataclasses import replace
 from pathlib import Path
 
-from sqlalchemy import Connection
-
 from etude.errors import EtudeError
 from etude.skills.folder import as_skill
+from etude.store.checkouts import Checkout
 from etude.store.database import Store
-from etude.store.skills import find_skill
-from etude.store.versions import add_version, head_of, history, move_head, set_mark
+from etude.store.transaction import Transaction
 from etude.workdir.intake import read_folder, refuse_conflict, take_in, was_erased
-from etude.workdir.records import Checkout
 
 
-def take_in_shared(store: Store, db: Connection, folder: Path, seen: Checkout) -> Checkout:
-    """Returns the folder as it is now seen. If the database differs, it is then written again."""
-    if not (head := head_of(db, seen.name)):
+def take_in_shared(store: Store, db: Transaction, folder: Path, seen: Checkout) -> Checkout:
+    """Take in a folder, and return it as now seen. If the database differs, it is rewritten."""
+    if not (head := db.versions.head(seen.name)):
         return take_in(db, folder, seen)
-    current = find_skill(db, seen.name)
+    current = db.skills.find(seen.name)
     try:
         contents, record = read_folder(folder)
         if not contents.files and not record:
@@ -35,7 +32,7 @@ def take_in_shared(store: Store, db: Connection, folder: Path, seen: Checkout) -
         return replace(seen, problem=str(error))
     now = Checkout(seen.name, seen.stamp, skill.digest, record.text if record else None)
     base = record.hash if record else seen.digest
-    known = next((e for e in history(db, seen.name) if e.digest == skill.digest), None)
+    known = next((e for e in db.versions.history(seen.name) if e.digest == skill.digest), None)
     if skill.digest == current.digest:
         if record and record.scope != current.scope and seen.record not in (None, record.text):
             store.warn(f"{folder} keeps the team's scope. `etude add COPY --scope` changes it.")
@@ -46,15 +43,15 @@ def take_in_shared(store: Store, db: Connection, folder: Path, seen: Checkout) -
                 f"`etude rollback {seen.name} {known.version}` goes back to it."
             )
     elif base == current.digest:
-        move_head(
-            db, head, replace(head, version=add_version(db, skill, "edit").version, held=True)
+        db.versions.move_head(
+            head, replace(head, version=db.versions.add(skill, "edit").version, held=True)
         )
     else:
         if record and record.hash == skill.digest:
             skill = replace(skill, author=record.author, evidence=record.evidence)
         if not was_erased(db, skill):
-            version = add_version(db, skill, "proposal").version
-            set_mark(db, seen.name, version, "proposed")
+            version = db.versions.add(skill, "proposal").version
+            db.versions.set_mark(seen.name, version, "proposed")
             store.warn(
                 f"{folder} was not based on the version that the team uses, so it is kept as a "
                 f"proposal. `etude approve {seen.name} {version}` puts it to use."

@@ -6,12 +6,11 @@ second writes them. After a crash at any point, those notes tell Etude's work fr
 
 import os
 import time
-from collections.abc import Collection, Mapping
-from dataclasses import asdict, replace
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, insert, select
 
 from etude.errors import EtudeError
 from etude.progress import Progress, silently
@@ -23,13 +22,14 @@ from etude.skills.folder import (
     replace_folder,
     stamp,
 )
-from etude.skills.skill import PERSON
-from etude.store.database import Store, copy_of
-from etude.store.schema import checkouts, counters, skills, versions
-from etude.store.skills import MAX_CHANGES, changed_since, find_skill, named, revision
-from etude.store.versions import raise_revision
+from etude.skills.skill import PERSON, Skill
+from etude.store.checkouts import Checkout
+from etude.store.database import Store
+from etude.store.skills import MAX_CHANGES
+from etude.store.transaction import Transaction
+from etude.store.versions import Head
 from etude.workdir.intake import take_in
-from etude.workdir.records import Checkout, SkillRecord, current_records
+from etude.workdir.records import SkillRecord, current_records
 from etude.workdir.relocation import follow_move
 from etude.workdir.team_intake import take_in_shared
 
@@ -40,8 +40,6 @@ _REMOVE = ""
 """The next record of a folder whose skill was erased."""
 
 _SCRATCH = ".scratch"
-SYNCED = "synced"
-"""Starts the name of the counter that holds the revision which a working copy has."""
 
 
 def sync(store: Store, progress: Progress = silently, only: Collection[str] | None = None) -> None:
@@ -61,64 +59,63 @@ def sync(store: Store, progress: Progress = silently, only: Collection[str] | No
         names = _concerned(db, only) if only is not None and root.is_dir() else None
     stamps = _stamps(store, root, names)
     with store.reading() as db:
-        seen, behind = _checkouts(db, names), revision(db) != (_synced(db) or 0)
-    is_unfinished = any(map(_is_unwritten, seen.values())) or (root / _SCRATCH).exists()
+        seen, behind = (
+            db.checkouts.load(names),
+            db.skills.revision() != (db.checkouts.synced_revision() or 0),
+        )
+    is_unfinished = (
+        any(checkout.is_unwritten for checkout in seen.values()) or (root / _SCRATCH).exists()
+    )
     if (due := _changed(stamps, seen)) or behind or is_unfinished:
         with store.writing() as db:
             _take_in(store, db, root, due, progress)
             _note_what_to_write(db, due)
-            is_done = not _unwritten(db)
+            is_done = not db.checkouts.unwritten()
         if not is_done:
             with store.writing() as db:
                 _write_out(store, db, root, progress)
     with store.reading() as db:
-        for problem in problems(db).values():
+        for problem in db.checkouts.problems().values():
             store.warn(f"{problem} For now, Etude leaves that folder alone.")
 
 
+@contextmanager
+def changing_skills(
+    store: Store, progress: Progress = silently, only: Collection[str] | None = None
+) -> Iterator[Transaction]:
+    """Open the transaction for a change to skills and, once it is committed, `sync` the folders."""
+    with store.writing() as db:
+        yield db
+    sync(store, progress, only)
+
+
 def discard(store: Store, names: Collection[str]) -> list[str]:
-    """Call after erasing these skills, or versions of them, from the database.
+    """Bring the folders into line, after these skills or their versions were erased.
 
     Their folders are removed, or rewritten from what is left. Returns the names of those that stay
     as they are, because they hold a person's unfinished edit or cannot be written.
     """
     with store.writing() as db:
-        raise_revision(db)
-        # A teammate's notes may describe what was erased. Without one, its folder is read again.
-        c = checkouts.c
-        theirs = delete(checkouts).where(c.copy != copy_of(db))
-        db.execute(theirs.where(*named(c.name, _if_few(names))))
-        # An erasure that was cut short no longer knows the names.
-        is_stored = exists().where(versions.c.skill == c.name, versions.c.digest == c.digest)
-        db.execute(theirs.where(~is_stored | c.next_record.is_not(None)))
+        db.versions.raise_revision()
+        db.checkouts.drop_teammates(_if_few(names))
     sync(store)
-    with store.reading() as db:
-        stuck = {c.name for c in _checkouts(db).values() if c.problem or c.next_record is not None}
+    stuck = {
+        c.name for c in store.checkouts.load().values() if c.problem or c.next_record is not None
+    }
     return sorted(stuck.intersection(names))
 
 
-def problems(db: Connection) -> dict[str, str]:
-    """By name, why a folder of the working copy could not be taken in."""
-    return {c.name: c.problem for c in _where(db, checkouts.c.problem.is_not(None)) if c.problem}
-
-
-def _synced(db: Connection) -> int | None:
-    """The revision that this working copy has, unless it is new."""
-    found: int | None = db.scalar(select(counters.c.value).filter_by(name=SYNCED + copy_of(db)))
-    return found
-
-
-def _concerned(db: Connection, asked: Collection[str]) -> Collection[str] | None:
-    """The skills whose folders a sync of these has to look at. None stands for all."""
-    if (changed := changed_since(db, _synced(db))) is None:
+def _concerned(db: Transaction, asked: Collection[str]) -> Collection[str] | None:
+    """Return the skills whose folders a sync of these has to look at. None stands for all."""
+    if (changed := db.skills.changed_since(db.checkouts.synced_revision())) is None:
         return None
-    known = db.scalars(select(skills.c.name).where(skills.c.name.in_(asked)))
-    return _if_few({*known, *changed, *(checkout.name for checkout in _unwritten(db))})
+    known = db.skills.names(asked)
+    return _if_few({*known, *changed, *(checkout.name for checkout in db.checkouts.unwritten())})
 
 
-def _take_in(store: Store, db: Connection, root: Path, due: list[str], progress: Progress) -> None:
+def _take_in(store: Store, db: Transaction, root: Path, due: list[str], progress: Progress) -> None:
     clear_scratch(root / _SCRATCH)  # which a crash may have left
-    before = _checkouts(db, _if_few(due))
+    before = db.checkouts.load(_if_few(due))
     # Stamped again, since another process may have written them before this one got the lock.
     fresh = {name: _stamp(root / name) for name in due}
     if fresh:
@@ -129,25 +126,24 @@ def _take_in(store: Store, db: Connection, root: Path, due: list[str], progress:
         checkout = before.get(name, Checkout(name))
         if new_stamp != checkout.stamp:
             taken.append(take(db, root / name, replace(checkout, stamp=new_stamp)))
-    _save(db, taken)
+    db.checkouts.save(taken)
 
 
-def _note_what_to_write(db: Connection, taken_in: list[str]) -> None:
-    changed = changed_since(db, _synced(db))
+def _note_what_to_write(db: Transaction, taken_in: list[str]) -> None:
+    changed = db.skills.changed_since(db.checkouts.synced_revision())
     names = None if changed is None else _if_few({*changed, *taken_in})
-    seen, records, noted = _checkouts(db, names), current_records(db, names), []
+    seen, records, noted = db.checkouts.load(names), current_records(db, names), []
     for name in seen.keys() | records.keys():
         checkout = seen.get(name, Checkout(name))
         next_record = _next_record(checkout, records.get(name))
         if next_record != checkout.next_record and not checkout.problem:
             noted.append(replace(checkout, next_record=next_record))
-    _save(db, noted)
-    db.execute(delete(counters).filter_by(name=SYNCED + copy_of(db)))
-    db.execute(insert(counters), {"name": SYNCED + copy_of(db), "value": revision(db)})
+    db.checkouts.save(noted)
+    db.checkouts.set_synced_revision(db.skills.revision())
 
 
 def _next_record(checkout: Checkout, record: SkillRecord | None) -> str | None:
-    """What the folder has to be rewritten with, if anything."""
+    """Return what the folder has to be rewritten with, if anything."""
     if record is None:
         return _REMOVE if checkout.digest else None
     if checkout.digest is None and (record.state, record.state_set_by) == ("retired", PERSON):
@@ -156,8 +152,8 @@ def _next_record(checkout: Checkout, record: SkillRecord | None) -> str | None:
     return None if (checkout.digest, checkout.record) == (record.hash, text) else text
 
 
-def _write_out(store: Store, db: Connection, root: Path, progress: Progress) -> None:
-    pending, written, scratch = _unwritten(db), [], root / _SCRATCH
+def _write_out(store: Store, db: Transaction, root: Path, progress: Progress) -> None:
+    pending, written, scratch = db.checkouts.unwritten(), [], root / _SCRATCH
     records = current_records(db, _if_few([checkout.name for checkout in pending]))
     clear_scratch(scratch)
     for done, checkout in enumerate(pending):
@@ -175,12 +171,12 @@ def _write_out(store: Store, db: Connection, root: Path, progress: Progress) -> 
             store.warn(f"{folder} is out of date, and cannot be written: {error.strerror}.")
             clear_scratch(scratch)
     clear_scratch(scratch)
-    _save(db, written)
+    db.checkouts.save(written)
     time.sleep(CLOCK_TICK)
 
 
 def _write(
-    db: Connection, folder: Path, record: SkillRecord | None, old: Checkout, scratch: Path
+    db: Transaction, folder: Path, record: SkillRecord | None, old: Checkout, scratch: Path
 ) -> Checkout:
     if folder.exists() and not folder.is_dir():
         return replace(old, problem=f"{folder} is a file, in the place of a skill. Move it away.")
@@ -192,7 +188,7 @@ def _write(
         (scratch / RECORD_FILE).write_bytes(written)
         (scratch / RECORD_FILE).replace(folder / RECORD_FILE)
     else:
-        skill = find_skill(db, old.name)
+        skill = db.skills.find(old.name)
         files = {**skill.files, RECORD_FILE: written}
         replace_folder(folder, Contents(files, skill.executables), scratch)
     return Checkout(old.name, stamp(folder), record.hash, record.text)
@@ -228,31 +224,30 @@ def _changed(stamps: Mapping[str, str], seen: Mapping[str, Checkout]) -> list[st
 
 
 def _if_few(names: Collection[str]) -> Collection[str] | None:
-    """Of many, it is quicker to read all, and their names might not fit in a query."""
+    """Return the names, or None if there are many.
+
+    Of many, it is quicker to read all, and their names might not fit in a query.
+    """
     return names if len(names) < MAX_CHANGES else None
 
 
-def _is_unwritten(checkout: Checkout) -> bool:
-    return checkout.next_record is not None and not checkout.problem
+def is_free(store: Store, db: Transaction, name: str) -> bool:
+    root = store.working_copy
+    return db.versions.head(name) is None and not (root and (root / name).exists())
 
 
-def _unwritten(db: Connection) -> list[Checkout]:
-    return list(filter(_is_unwritten, _where(db, checkouts.c.next_record.is_not(None))))
+def write_new_folder(store: Store, head: Head, skill: Skill) -> None:
+    """Write a new skill's folder, at a cost that does not grow with the library.
 
-
-def _checkouts(db: Connection, names: Collection[str] | None = None) -> dict[str, Checkout]:
-    return {checkout.name: checkout for checkout in _where(db, *named(checkouts.c.name, names))}
-
-
-def _where(db: Connection, *conditions: ColumnElement[bool]) -> list[Checkout]:
-    query = select(checkouts).filter_by(copy=copy_of(db)).where(*conditions)
-    return [Checkout(*row[1:]) for row in db.execute(query.order_by(checkouts.c.name))]
-
-
-def _save(db: Connection, changed: list[Checkout]) -> None:
-    own = {"copy": copy_of(db)}
-    if changed:
-        statement = delete(checkouts).filter_by(**own).where(checkouts.c.name == bindparam("old"))
-        db.execute(statement, [{"old": checkout.name} for checkout in changed])
-    if rows := [own | asdict(one) for one in changed if one != Checkout(one.name)]:
-        db.execute(insert(checkouts), rows)
+    Call while writing. A sync looks at every folder; the next one finds this one in order.
+    """
+    if not store.working_copy:
+        return
+    folder = store.working_copy / skill.name
+    record = SkillRecord.model_validate(vars(skill) | vars(head) | {"hash": skill.digest})
+    files = {**skill.files, RECORD_FILE: record.portable(folder).text.encode()}
+    scratch = folder.with_name(".scratch")
+    clear_scratch(scratch)
+    with suppress(OSError):  # the next sync tries again, and says what is wrong
+        replace_folder(folder, Contents(files), scratch)
+    clear_scratch(scratch)

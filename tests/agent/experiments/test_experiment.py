@@ -14,7 +14,6 @@ from scripted_model import call, outage
 
 import etude
 from etude.store.database import Store
-from etude.store.episodes import summaries
 from examples import teacher
 from examples.recording import write_log
 
@@ -85,8 +84,10 @@ def figures(result):
 
 
 def outcomes(arm):
-    with Store(Path("experiment/arms", arm, "library")).reading() as db:
-        return sorted((one.task, one.success, one.judged_by) for one in summaries(db))
+    return sorted(
+        (one.task, one.success, one.judged_by)
+        for one in Store(Path("experiment/arms", arm, "library")).episodes.summaries()
+    )
 
 
 def steps(arm):
@@ -271,8 +272,7 @@ def test_logs_and_a_copied_library_teach_the_same_without_a_model(cli):
     assert taught == copied and taught["total"]["solved"] >= 8
     assert taught["total"]["measures"]["wrong_writes"] == 0
     assert {path: path.read_bytes() for path in Path(".etude/skills").rglob("*.*")} == before
-    with Store(Path(".etude")).reading() as db:
-        assert len(summaries(db)) == 125
+    assert len(Store(Path(".etude")).episodes.summaries()) == 125
     assert f"no library at {Path.cwd() / 'gone'}." in cli(*shop, "--library", "gone").stderr
 
 

@@ -6,7 +6,6 @@ from recall.shelf import write_skill
 
 import etude
 from etude.settings import save_settings
-from etude.store.skills import load_skills
 from etude.workdir.records import current_records
 
 
@@ -35,8 +34,7 @@ class Curated:
         return steps
 
     def active(self):
-        with self.store.reading() as db:
-            return {skill.name: skill for skill in load_skills(db, state="active")}
+        return {skill.name: skill for skill in self.store.skills.load(state="active")}
 
     def text(self, name):
         return "\n".join(content.decode() for content in self.active()[name].files.values())
@@ -45,7 +43,7 @@ class Curated:
         """All that is in use, in the database and in the working copy."""
         paths = (path for path in Path(".etude/skills").rglob("*") if path.is_file())
         with self.store.reading() as db:
-            return current_records(db), load_skills(db), {p: p.read_bytes() for p in paths}
+            return current_records(db), db.skills.load(), {p: p.read_bytes() for p in paths}
 
 
 @pytest.fixture

@@ -8,10 +8,12 @@ from skill_samples import learn
 from sqlalchemy import update
 
 from etude.episodes.episode import Turn
+from etude.lifecycle.occasions import at_turn
+from etude.lifecycle.uses import record_uses
 from etude.skills.skill import Draft, Evidence, Skill, skill_markdown
-from etude.store.evaluations import StoredEvaluation, add_evaluation
+from etude.store.evaluations import StoredEvaluation
 from etude.store.schema import uses, versions
-from etude.store.uses import Use, at_turn, record_uses
+from etude.store.uses import Use
 
 DAY = 86_400
 TOPICS = {"busy": "Track a parcel.", "idle": "Tune a violin.", "rare": "Renew a passport."}
@@ -31,16 +33,17 @@ def use(curate, name, times, scope=None, way="view"):
 
 def wait(curate, days):
     with curate.store.writing() as db:
-        db.execute(update(versions).values(created_at=versions.c.created_at - days * DAY))
-        db.execute(update(uses).values(at=uses.c.at - days * DAY))
+        db._connection.execute(
+            update(versions).values(created_at=versions.c.created_at - days * DAY)
+        )
+        db._connection.execute(update(uses).values(at=uses.c.at - days * DAY))
 
 
 def tested(curate, name, better, worse):
     verdict = "helps" if better > worse else "undecided"
-    with curate.store.writing() as db:
-        add_evaluation(
-            db, name, 1, StoredEvaluation(time.time(), verdict, 0, 0, 0, 100, better, worse)
-        )
+    curate.store.evaluations.add(
+        name, 1, StoredEvaluation(time.time(), verdict, 0, 0, 0, 100, better, worse)
+    )
 
 
 tested.__test__ = StoredEvaluation.__test__ = False

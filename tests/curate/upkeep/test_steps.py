@@ -12,9 +12,7 @@ from etude.skills.pipeline import Pipeline, dump_pipeline
 from etude.skills.skill import Draft, Evidence, Skill, skill_markdown
 from etude.skills.strategy import Strategy
 from etude.skills.workflow import Workflow
-from etude.store.episodes import summaries
 from etude.store.schema import curations
-from etude.store.skills import pending_proposals
 
 ABOUT = "Refund a customer's order after checking it."
 STEPS = "1. Look up the order.\n2. Check the parcel.\n3. Pay the card.\n4. Send a receipt.\n\n"
@@ -93,8 +91,7 @@ def test_a_step_is_not_applied_to_a_skill_that_changed_since_it_was_shown(mine):
     assert mine.cli("approve", "refund").returncode == 1
     ((_, keeper, _),) = mine.tidy()
     assert "Ask first." in mine.text(keeper)
-    with mine.store.reading() as db:
-        assert not pending_proposals(db)
+    assert not mine.store.skills.pending_proposals()
 
 
 def test_undo_restores_exactly_and_is_not_planned_again(mine):
@@ -155,8 +152,7 @@ def test_learning_again_neither_revives_nor_overwrites(curate):
 def test_forgetting_takes_the_merged_text_and_the_rest_comes_back(curate):
     for task in ("Refund the gift", "Refund on Sunday"):
         curate.library.record([{"role": "user", "content": task}], success=True)
-    with curate.store.reading() as db:
-        ids = {summary.task: summary.id for summary in summaries(db)}
+    ids = {summary.task: summary.id for summary in curate.store.episodes.summaries()}
     learn(curate.store, *guides([[ids["Refund the gift"]], [ids["Refund on Sunday"]]]))
     assert curate.tidy() == MERGE
     assert curate.cli("forget", ids["Refund on Sunday"]).returncode == 0
@@ -169,7 +165,7 @@ def test_forgetting_takes_the_merged_text_and_the_rest_comes_back(curate):
 def test_the_log_holds_no_text_of_a_skill(mine):
     mine.tidy()
     with mine.store.reading() as db:
-        log = str([row.step for row in db.execute(curations.select())])
+        log = str([row.step for row in db._connection.execute(curations.select())])
     assert "refund-2" in log and not any(word in log for word in ("Banks", "Gift", "customer"))
 
 

@@ -27,7 +27,7 @@ from benchmarks.faults.sample_logs import SESSIONS
 from etude.learn.intake import LogReading
 from etude.serialisation import packed
 from etude.serve.worker.rounds import LEARN, Learn
-from etude.store.jobs import Job, add_jobs
+from etude.store.jobs import Job
 from etude.store.schema import REVISION, metadata
 from examples.recording import write_log
 
@@ -136,7 +136,7 @@ def forget(place):
     library = place.open()
     library.learn("runs.jsonl")
     with library._store.writing() as db:  # as if `etude learn --queue` had been interrupted
-        add_jobs(db, [Job("a1", "a1", LEARN, packed(Learn, Learn(reading=LogReading())), {})])
+        db.jobs.add([Job("a1", "a1", LEARN, packed(Learn, Learn(reading=LogReading())), {})])
 
 
 def dumped(server, url):

@@ -15,7 +15,6 @@ from etude.learn.learner import LearnerInput
 from etude.learn.lessons import LESSONS
 from etude.progress import silently
 from etude.skills.strategy import parse_strategy
-from etude.store.skills import load_skills
 from etude.tools.policy import Policy
 
 NO_PYTEST = "/bin/bash: line 1: pytest: command not found"
@@ -48,8 +47,7 @@ def do_of(skill):
 
 
 def stored(library):
-    with library._store.reading() as db:
-        return {skill.name: skill for skill in load_skills(db, form="strategy")}
+    return {skill.name: skill for skill in library._store.skills.load(form="strategy")}
 
 
 def test_two_conversations_give_an_active_lesson_that_recall_finds(tmp_path):

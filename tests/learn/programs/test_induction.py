@@ -10,7 +10,6 @@ from scripted_model import outage
 
 import etude
 from etude.settings import save_settings
-from etude.store.skills import load_skills
 from etude.verify.cases import load_suites
 from etude.verify.programs import retest
 from examples import teacher
@@ -31,8 +30,7 @@ def library(scripted):
 
 
 def skills(library):
-    with library._store.reading() as db:
-        return {skill.name: skill for skill in load_skills(db, form="program")}
+    return {skill.name: skill for skill in library._store.skills.load(form="program")}
 
 
 def source(skill):

@@ -8,7 +8,6 @@ from scripted_model import call
 import etude
 from etude.browser.chromium import find_chromium
 from etude.labs.practice.exercises import practise
-from etude.store.skills import load_skills
 from etude.tools.environment import World
 from examples.sites import North, Purchase, South
 
@@ -104,8 +103,7 @@ def test_a_second_site_needs_only_its_own_methods(shops, scripted):
     assert "There is no" in scripted.asked("hone")[0].data["what_was_wrong"]
     assert buy(south, "south") == [[Purchase("Silk robe", "Large")]]
 
-    with library._store.reading() as db:
-        found = {s.name: (dict(s.scope), s.version) for s in load_skills(db, state="active")}
+    found = {s.name: (dict(s.scope), s.version) for s in library._store.skills.load(state="active")}
     assert found == {
         "buy": ({}, 1),
         **{method: ({}, 1) for method in ("find-product", "order-in-size")},

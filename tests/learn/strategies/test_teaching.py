@@ -8,8 +8,6 @@ from scripted_model import outage
 
 import etude
 from etude.settings import save_settings
-from etude.store.skills import load_skills
-from etude.store.versions import history
 from etude.strategies.normalise import normalise
 from etude.strategies.parse import rules_in
 
@@ -23,8 +21,7 @@ def keywords_alone(own_folder):
 
 
 def skills_of(library):
-    with library._store.reading() as db:
-        return {skill.name: skill for skill in load_skills(db)}
+    return {skill.name: skill for skill in library._store.skills.load()}
 
 
 @pytest.mark.parametrize(
@@ -111,8 +108,9 @@ def test_a_told_strategy_is_a_folder_at_once_and_the_next_opening_changes_nothin
     assert json.loads(before["strategy.json"])["words"] == REFUND
     library = etude.Library("library")
     assert {file.name: file.read_bytes() for file in folder.iterdir()} == before
-    with library._store.reading() as db:
-        assert [(one.version, one.author) for one in history(db, told.name)] == [(1, "person")]
+    assert [(one.version, one.author) for one in library._store.versions.history(told.name)] == [
+        (1, "person")
+    ]
 
 
 def test_only_a_repeat_in_the_same_scope_is_not_stored():

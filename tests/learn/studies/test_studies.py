@@ -11,7 +11,6 @@ from etude.learn.round import Report, learn
 from etude.learn.studies import votes
 from etude.skills.strategy import Strategy
 from etude.skills.workflow import parse_workflow
-from etude.store.skills import load_skills, pending_proposals
 
 WHEN = "a customer asks to refund an order"
 CHECK = "Read the status of the order first."
@@ -65,8 +64,7 @@ class School:
         return self.learn(episode)
 
     def skills(self, state="active"):
-        with self.store.reading() as db:
-            return load_skills(db, form=self.form, state=state)
+        return self.store.skills.load(form=self.form, state=state)
 
     def advice(self, state="active"):
         return [json.loads(skill.files["strategy.json"])["do"] for skill in self.skills(state)]
@@ -225,8 +223,7 @@ def test_a_persons_strategy_is_only_proposed_to(school, tmp_path):
     assert [a.change for a in school.teach(run(2), BETTER, "improves").admissions] == ["proposed"]
     assert [one.change for one in school.learn().admissions] == ["unchanged"]
     assert school.advice() == [CHECK]
-    with school.store.reading() as db:
-        assert pending_proposals(db) == {"mine"}
+    assert school.store.skills.pending_proposals() == {"mine"}
 
 
 def test_forgetting_needs_no_model_and_leaves_what_others_taught(school, scripted, cli, tmp_path):

@@ -7,7 +7,6 @@ import etude
 from etude.cli import app
 from etude.episodes.episode import Call, Episode, Goal, Turn
 from etude.skills.workflow import Workflow, parse_workflow
-from etude.store.skills import load_skills
 
 
 def done(text, *children):
@@ -30,8 +29,7 @@ def library(tmp_path):
 
 
 def skills(library):
-    with library._store.reading() as db:
-        return [s for s in load_skills(db, form="workflow") if s.state != "retired"]
+    return [s for s in library._store.skills.load(form="workflow") if s.state != "retired"]
 
 
 def learned(library, *episodes):

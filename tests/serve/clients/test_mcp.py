@@ -16,9 +16,6 @@ from mcp.client.streamable_http import streamable_http_client
 import etude
 from etude.serve.mcp import MAX_BODY, http_app, mcp_server
 from etude.serve.server import serving
-from etude.store.facts import load_facts
-from etude.store.feedback import feedback_by_skill
-from etude.store.skills import find_skill
 
 ANN, BOB = {"user": "ann"}, {"user": "bob"}
 RULE = "When a customer asks for a refund, ask for the order number."
@@ -62,8 +59,7 @@ def ask(server, tool, mode="auto", **arguments):
 
 
 def skill(library, name):
-    with library._store.reading() as db:
-        return find_skill(db, name)
+    return library._store.skills.find(name)
 
 
 def test_the_tools_are_described_and_none_takes_a_scope(library):
@@ -82,13 +78,11 @@ def test_the_tools_are_described_and_none_takes_a_scope(library):
 
 
 def test_a_skill_is_found_and_read_and_that_is_a_use(library, cli):
-    from etude.store.usage import uses_of
 
     server = mcp_server(library, {})
     assert "- rotate-keys: " in ask(server, "skill_search", query="rotate an API key")
     assert "Revoke the old key last." in ask(server, "skill_view", name="rotate-keys")
-    with library._store.reading() as db:
-        assert [use.way for use in uses_of(db, "rotate-keys")] == ["view"]
+    assert [use.way for use in library._store.usage.uses_of("rotate-keys")] == ["view"]
     shutil.rmtree(".etude/skills/rotate-keys")
     assert "was retired" in ask(server, "skill_view", name="rotate-keys")
 
@@ -143,8 +137,7 @@ def test_a_proposal_leaves_the_skill_as_it_is(library):
     assert "until a person approves" in ask(server, "skill_manage", **edit)
     ask(server, "feedback", name="rotate-keys", helped=False, note="My change is better.")
     assert "old key last" in ask(server, "skill_view", name="rotate-keys")
-    with library._store.reading() as db:
-        [given] = feedback_by_skill(db)["rotate-keys"]
+    [given] = library._store.feedback.by_skill()["rotate-keys"]
     assert (given.adopted, given.said_by) == (False, "agent")
 
 
@@ -157,8 +150,10 @@ def test_an_agents_fact_is_marked_and_supersedes_nothing(library, cli):
         "- The user is allergic to walnuts. (from a person)",
         "- The user is not allergic to walnuts. (an agent's, unchecked)",
     ]
-    with library._store.reading() as db:
-        assert [fact.author for fact in load_facts(db, superseded_by=None)] == ["person", "agent"]
+    assert [fact.author for fact in library._store.facts.load(superseded_by=None)] == [
+        "person",
+        "agent",
+    ]
 
 
 def test_a_fact_stored_with_no_user_reaches_no_users_prompt(library):

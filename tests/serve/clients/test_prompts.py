@@ -12,7 +12,6 @@ from serve.clients.acting_client import transcript
 import etude
 from etude.serve.coding.prompt import text_for
 from etude.serve.coding.spool import Spool
-from etude.store.usage import recent_uses
 
 FIX = "Run `uv run pytest` instead of `pytest`"
 _conversations = count()
@@ -99,8 +98,7 @@ def test_an_edited_lesson_is_new_to_a_conversation(library):
 def test_each_addition_is_a_use_and_the_holdout_goes_without(cli):
     library = learned('embedder = ""\nholdout = 0.5')
     shown = [FIX in added("run the tests", f"day-{day}") for day in range(30)]
-    with library._store.reading() as db:
-        uses = [use for use in recent_uses(db, "hook") if use.skill == "use-uv-run-pytest"]
+    uses = [use for use in library._store.usage.recent("hook") if use.skill == "use-uv-run-pytest"]
     assert [not use.withheld for use in reversed(uses)] == shown
     assert set(shown) == {True, False}
 
@@ -111,8 +109,7 @@ def test_a_use_is_tied_to_its_episode(library):
     library.teach("When you fix a bug in the cart, check the total.")
     assert added(first["message"]["content"], first["sessionId"])
     library.learn(path)
-    with library._store.reading() as db:
-        assert [bool(use.episode) for use in recent_uses(db, "hook")] == [True]
+    assert [bool(use.episode) for use in library._store.usage.recent("hook")] == [True]
 
 
 @pytest.mark.parametrize("client", ["claude-code", "codex"])

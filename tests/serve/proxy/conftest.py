@@ -13,7 +13,6 @@ from etude.serve.proxy import clients, relay
 from etude.serve.proxy.app import proxy_app
 from etude.serve.proxy.upstream import Upstream
 from etude.serve.server import serving
-from etude.store.episodes import load_episodes, summaries
 from examples import teacher
 from examples.recording import draw, record
 
@@ -93,7 +92,7 @@ def stored():
 
     def load(library):
         with library._store.reading() as db:
-            episodes = load_episodes(db, [one.id for one in summaries(db)][::-1])
+            episodes = db.episodes.load([one.id for one in db.episodes.summaries()][::-1])
             return [episode for episode in episodes if episode.source == "proxy"]
 
     return load

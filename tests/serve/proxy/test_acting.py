@@ -9,7 +9,6 @@ from starlette.responses import JSONResponse
 import etude
 from benchmarks.sdk_agents import AGENTS, ChainedResponses, Chat, Messages, Responses
 from etude.serve.proxy import relay
-from etude.store.usage import tallies
 from examples import teacher
 
 each_agent = pytest.mark.parametrize("kind", AGENTS)
@@ -35,7 +34,10 @@ def test_only_the_final_reply_goes_upstream(kind, stream, proxy, skilled, provid
     assert [turn.by_etude for turn in episode.turns] == [False, False, True, True, False]
     assert episode.turns[-1].text == answer
     with skilled._store.reading() as db:
-        assert (tallies(db)["cancel-order"].uses, tallies(db)["cancel-order"].turns) == (1, 2)
+        assert (
+            db.usage.tallies()["cancel-order"].uses,
+            db.usage.tallies()["cancel-order"].turns,
+        ) == (1, 2)
 
 
 @each_agent
@@ -320,8 +322,7 @@ def test_when_etude_is_slow_requests_do_not_wait(proxy, skilled, task, monkeypat
     assert server.count("passed", reason="slow") == 3
     released.set()
     server.stop()
-    with skilled._store.reading() as db:
-        assert tallies(db) == {}
+    assert skilled._store.usage.tallies() == {}
 
 
 def test_a_locked_library_holds_up_no_request_and_loses_none(proxy, skilled, task, stored):
@@ -354,5 +355,4 @@ def test_shadow_reports_and_changes_nothing(kind, proxy, skilled, provider, task
         "Etude would have made 3 of 4 turns. The model did the same in 2 (67%), "
         "and in 1 of the 1 with a write."
     )
-    with skilled._store.reading() as db:
-        assert tallies(db) == {}
+    assert skilled._store.usage.tallies() == {}

@@ -16,7 +16,6 @@ from etude.serve import background
 from etude.serve.proxy import backlog
 from etude.settings import changed_settings
 from etude.store.database import Store
-from etude.store.locks import is_held
 from examples import teacher
 from examples.recording import draw
 
@@ -200,7 +199,7 @@ def test_a_running_proxy_uses_what_a_worker_learns_from_its_episodes(
     lists = {"read_only": teacher.READ_ONLY, "may_write": ["*"]}
     Store(location).change_settings(lambda text: changed_settings(text, lists))
     with working(location) as worker:
-        until(lambda: is_held(Store(location), background.WORKERS))
+        until(lambda: Store(location).is_locked(background.WORKERS))
         server = proxy(etude.Library(location), "act")
         client = Chat.client(server.url)
         for task in draw(teacher.cancel, 25, 0):

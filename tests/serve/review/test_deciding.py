@@ -4,16 +4,15 @@ from pathlib import Path
 
 import pytest
 from reviewing import MARKUP, suggest
-from skill_samples import change, current, draft, edit, learn, look, markdown, write_folder
+from skill_samples import change, current, draft, edit, learn, markdown, synced, write_folder
 from sqlalchemy import delete
 
+from etude.lifecycle import curation
 from etude.lifecycle.admission import propose
 from etude.lifecycle.monitor import suspend
 from etude.skills.explanation import in_words
 from etude.skills.skill import skill_markdown
-from etude.store import curations, schema
-from etude.store.skills import find_skill
-from etude.store.versions import history
+from etude.store import schema
 
 MAIN, STEPS = "file:SKILL.md", "file:pipeline.json"
 
@@ -88,7 +87,7 @@ def test_an_edited_proposal_is_put_to_use_and_not_proposed_again(store, visit):
     assert "35 dollars" in page.forms["/skills/refund/edit"][MAIN]
     assert "at version 3" in page.post("/skills/refund/edit", "approve", **mine()).text
     suggest(store, "Refund up to 35 dollars.")
-    assert [entry.mark for entry in look(store, history, "refund")] == [None] * 3
+    assert [entry.mark for entry in synced(store).versions.history("refund")] == [None] * 3
 
 
 def test_saving_changes_only_what_was_typed(library, store, visit):
@@ -131,7 +130,7 @@ def test_a_refused_edit_does_not_undo_a_change_to_a_file_that_it_left_alone(stor
 
 def test_an_edit_of_an_erased_skill_is_given_back(store, visit):
     page = visit("/skills/waits/edit")
-    change(store, lambda db: db.execute(delete(schema.skills).filter_by(name="waits")))
+    change(store, lambda db: db._connection.execute(delete(schema.skills).filter_by(name="waits")))
     refused = page.post("/skills/waits/edit", "save", **mine("waits"))
     assert refused.status == 409 and f"我的 {MARKUP}" in refused.text
 
@@ -181,8 +180,8 @@ def test_a_proposed_pipeline_is_replayed_in_the_queue(store, visit):
 
 @pytest.mark.parametrize(("action", "state"), [("approve", "retired"), ("reject", "active")])
 def test_a_step_of_curation_is_settled(store, visit, action, state):
-    trim = curations.Intent("trim", "It was never used.", retired=[current(store, "cancel")])
-    change(store, curations.file_plan, [trim])
+    trim = curation.Intent("trim", "It was never used.", retired=[current(store, "cancel")])
+    change(store, curation.file_plan, [trim])
     page = visit("/queue")
     assert "Retire cancel" in page.text and "It was never used." in page.text
     assert "/steps/1" not in page.post("/steps/1", action).forms
@@ -192,15 +191,15 @@ def test_a_step_of_curation_is_settled(store, visit, action, state):
 
 def test_a_merge_retires_what_it_was_shown_to_absorb_even_if_edited(store, visit):
     merged = replace(current(store), version=0, author="curation", files={"SKILL.md": b"Both."})
-    merge = curations.Intent("merge", "Alike.", [current(store, "cancel")], merged)
-    change(store, curations.file_plan, [merge])
+    merge = curation.Intent("merge", "Alike.", [current(store, "cancel")], merged)
+    change(store, curation.file_plan, [merge])
     page = visit("/skills/refund?version=3")
     assert "also retires cancel" in page.text
     wider = replace(merge, retired=[*merge.retired, current(store, "waits")])
-    change(store, curations.file_plan, [wider])
+    change(store, curation.file_plan, [wider])
     assert page.post("/skills/refund/decide", "approve").status == 409
     visit("/skills/refund/edit?version=3").post("/skills/refund/edit", "approve", **mine())
-    assert look(store, find_skill, "cancel").state == "retired" and "我的" in on_disk(store)
+    assert synced(store).skills.find("cancel").state == "retired" and "我的" in on_disk(store)
 
 
 def test_a_post_needs_the_token_and_the_same_origin(store, visit):

@@ -9,7 +9,6 @@ import etude
 from etude.browser.chromium import FLAGS, find_chromium
 from etude.serve.review.app import review_app
 from etude.serve.server import serving
-from etude.store.episodes import summaries
 
 
 @pytest.fixture(scope="module")
@@ -51,8 +50,7 @@ def enter(page):
 
 def test_every_page_fits_a_narrow_window_fetches_nothing_and_runs_no_log(library, url, page):
     library.solve("Cancel order 9", {"get_order": lambda order_id: {}, "cancel_order": dict})
-    with library._store.reading() as db:
-        id = next(one.id for one in summaries(db) if one.scope == PLANNED.scope)
+    id = next(one.id for one in library._store.episodes.summaries() if one.scope == PLANNED.scope)
     fetched, complaints = [], []
     page.on("request", lambda request: fetched.append(request.url))
     for event in ("console", "pageerror", "dialog"):

@@ -14,7 +14,6 @@ from etude.serve.review import site
 from etude.serve.review.chart import charts
 from etude.serve.review.render import url
 from etude.store import evaluations
-from etude.store.episodes import summaries
 
 TOOLS = {"get_order": lambda order_id: {"status": "pending"}, "cancel_order": dict}
 
@@ -24,8 +23,9 @@ def names(page):
 
 
 def planned(store):
-    with store.reading() as db:
-        return next(f"/episodes/{one.id}" for one in summaries(db) if one.scope == PLANNED.scope)
+    return next(
+        f"/episodes/{one.id}" for one in store.episodes.summaries() if one.scope == PLANNED.scope
+    )
 
 
 def test_every_link_leads_to_a_page_in_which_text_stays_text(library, visit):
@@ -82,7 +82,7 @@ def test_use_effect_and_suspension_are_shown(library, store, visit):
     for number, adopted in enumerate([True, True, False], 10):
         library.feedback(library.solve(f"Cancel order {number}", TOOLS), adopted, "Too slow.")
     tested = evaluations.StoredEvaluation(time.time(), "harms", -0.22, -0.38, -0.06, 50, 2, 13)
-    change(store, evaluations.add_evaluation, "refund", 1, tested)
+    change(store, lambda db: db.evaluations.add("refund", 1, tested))
     change(store, suspend, "cancel", 1, "its tools changed")
     listing = visit("/?sort=effect")
     assert names(listing)[0] == "refund"

@@ -12,11 +12,8 @@ from workers import running, until_said, working
 import etude
 from etude.serialisation import packed
 from etude.store.database import Store
-from etude.store.episodes import load_episodes, summaries
-from etude.store.evaluations import evaluations_of
-from etude.store.jobs import Job, add_jobs
+from etude.store.jobs import Job
 from etude.store.schema import jobs, versions
-from etude.store.skills import load_skills
 from examples import teacher
 from examples.recording import draw, record, write_log
 
@@ -44,13 +41,13 @@ def own_shop(monkeypatch):
 
 def contents(location):
     with Store(location).reading() as db:
-        episodes = list(load_episodes(db, [one.id for one in summaries(db)]))
-        return load_skills(db), len(db.execute(select(versions)).all()), episodes
+        episodes = list(db.episodes.load([one.id for one in db.episodes.summaries()]))
+        return db.skills.load(), len(db._connection.execute(select(versions)).all()), episodes
 
 
 def jobs_in(location):
     with Store(location).reading() as db:
-        return db.execute(select(jobs)).all()
+        return db._connection.execute(select(jobs)).all()
 
 
 def until(is_so):
@@ -140,8 +137,7 @@ def test_workers_evaluate_and_run_only_the_code_that_they_were_allowed(location,
     assert found["better"][:3] == ["task 1", "task 2", "task 4"]
     assert [error["task"] for error in found["errors"]] == ["task 3", "task 3"]
     assert "KeyError" in found["errors"][0]["error"] and "aB3dE5" not in str(found)
-    with library._store.reading() as db:
-        assert [one.tasks for one in evaluations_of(db, "tidy")[1]] == [19]
+    assert [one.tasks for one in library._store.evaluations.of_skill("tidy")[1]] == [19]
     assert refused.returncode == 1 and "etude worker --allow other.py:trial" in refused.stderr
     assert unread.returncode == 1 and "mine.py: it is not a log" in unread.stderr
     assert not Path("unpickled").exists()
@@ -154,17 +150,17 @@ def test_with_no_worker_nothing_is_queued(location, cli, monkeypatch):
     assert refused.returncode == 1 and "Start `etude worker`" in refused.stderr
     assert "--dry-run" in cli("learn", "--queue", "--dry-run", "--library", location).stderr
     with store.reading() as db:
-        assert not db.execute(select(jobs)).all()
+        assert not db._connection.execute(select(jobs)).all()
 
 
 def test_forgetting_a_user_takes_their_jobs_and_all_that_was_derived(location, cli):
     library = etude.Library(location)
     library.record([{"role": "user", "content": "Hello"}], scope={"user": "ann_42"})
     with library._store.writing() as db:
-        add_jobs(
-            db, [Job("a", "a", "learn", b"", {"user": "ann_42"}), Job("a-1", "a", "read", b"", {})]
+        db.jobs.add(
+            [Job("a", "a", "learn", b"", {"user": "ann_42"}), Job("a-1", "a", "read", b"", {})]
         )
-        add_jobs(db, [Job("b", "b", "learn", b"", {}), Job("b-1", "b", "compile", b"", {}, True)])
+        db.jobs.add([Job("b", "b", "learn", b"", {}), Job("b-1", "b", "compile", b"", {}, True)])
     assert cli("forget", "--user", "ann_42", "--library", location).returncode == 0
     with library._store.reading() as db:
-        assert db.scalars(select(jobs.c.id)).all() == ["b"]
+        assert db._connection.scalars(select(jobs.c.id)).all() == ["b"]

@@ -13,9 +13,9 @@ from etude.curate.similarity.neighbours import Likeness
 from etude.curate.similarity.siblings import subjects
 from etude.curate.similarity.units import ComparedText
 from etude.errors import EtudeError
+from etude.lifecycle.curation import Intent
 from etude.memory.reconcile import reconcile
 from etude.skills.strategy import strategy_in
-from etude.store.curations import Intent
 
 ALIKE = 0.5
 """The likeness at which code alone merges guides that were written apart."""

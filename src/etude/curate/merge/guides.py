@@ -22,6 +22,7 @@ from etude.curate.similarity.statements import missing_from, specifics_in
 from etude.curate.similarity.units import ComparedText
 from etude.dsl.phrases import listed
 from etude.learn.prose_risks import risks_in_prose
+from etude.lifecycle.curation import CURATION
 from etude.llm.models import Models
 from etude.llm.questions import Question
 from etude.llm.transcripts import estimate_tokens
@@ -32,8 +33,6 @@ from etude.skills.inert import inert
 from etude.skills.skill import PERSON, Evidence, Skill
 from etude.skills.standard import MAIN_FILE, standard_name
 from etude.skills.strict import disarm, is_loaded
-from etude.store.curations import CURATION
-from etude.store.redactor import redactor_of
 from etude.text.tokens import has_han
 
 FOLDER = "references/merged"
@@ -230,7 +229,7 @@ def _points(plan: CurationPlan, keeper: Member, member: Member) -> str | None:
     data, sources = {"first": keeper.text, "second": member.text}, keeper.sources | member.sources
     question = Question("merge", "learner", data, Additions, check, sources=sources)
     reply = plan.asking(lambda models: models.ask(question))
-    return None if reply is None else inert(redactor_of(plan.store).text(listing(reply)))
+    return None if reply is None else inert(plan.store.redactor().text(listing(reply)))
 
 
 def _not_restated(sections: Sequence[list[MarkdownBlock]], kept: str) -> list[list[MarkdownBlock]]:

@@ -9,6 +9,7 @@ from etude.curate.inventory import Member, precedence
 from etude.curate.plan import CurationPlan, Left
 from etude.curate.similarity.statements import gist
 from etude.errors import EtudeError
+from etude.lifecycle.curation import Intent
 from etude.recall.terms import terms
 from etude.skills.call_graph import implements, pipeline_of, program_of
 from etude.skills.folder import FORM_FILES
@@ -17,7 +18,6 @@ from etude.skills.skill import PERSON
 from etude.skills.standard import MAIN_FILE
 from etude.skills.strategy import strategy_in
 from etude.skills.workflow import filled, variables_in
-from etude.store.curations import Intent
 from etude.verify.programs import retest
 
 MAX_KEEPERS = 50  # among skills that do the same

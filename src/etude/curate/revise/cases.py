@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pydantic import BaseModel
-from sqlalchemy import Connection
 
 from etude.episodes.episode import Episode
 from etude.llm.errors import BadReply, ModelError
@@ -14,8 +13,8 @@ from etude.llm.models import Models
 from etude.llm.questions import Question
 from etude.llm.transcripts import transcript
 from etude.skills.skill import Skill
-from etude.store.episodes import load_episodes
-from etude.store.feedback import Feedback, feedback_by_skill
+from etude.store.feedback import Feedback
+from etude.store.transaction import Transaction
 from etude.verify.paired import Stop, Trial
 
 NEWEST = 200  # cases that are loaded
@@ -60,14 +59,14 @@ def request_key(request: str) -> str:
     return hashlib.sha256(ascii(request.casefold().split()).encode()).hexdigest()
 
 
-def cases_of(db: Connection, skill: Skill) -> list[FeedbackCase]:
+def cases_of(db: Transaction, skill: Skill) -> list[FeedbackCase]:
     """The latest word on each task that this version served. A bare "no" tells nothing."""
     found: dict[str, FeedbackCase] = {}
-    for one in feedback_by_skill(db, skill.name).get(skill.name, [])[-NEWEST:]:
+    for one in db.feedback.by_skill(skill.name).get(skill.name, [])[-NEWEST:]:
         is_settled = one.adopted is not None and one.said_by != "agent"
         if one.version == skill.version and is_settled and (one.episode or one.note):
             case = FeedbackCase(
-                one, next(load_episodes(db, [one.episode] if one.episode else []), None)
+                one, next(db.episodes.load([one.episode] if one.episode else []), None)
             )
             found[case.task] = case
     return [found[task] for task in sorted(found)]

@@ -5,14 +5,13 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from etude.lifecycle.feedback import settle
 from etude.llm.errors import BadReply
 from etude.llm.models import Models
 from etude.llm.questions import Question
 from etude.llm.transcripts import transcript
 from etude.progress import Progress
 from etude.store.database import Store
-from etude.store.episodes import load_episodes
-from etude.store.feedback import settle, unclear_feedback
 
 AdoptionVerdict = Literal["adopted", "rejected", "unsure"]
 
@@ -24,13 +23,12 @@ class AdoptionRuling(BaseModel):
 
 def label_unclear(store: Store, models: Models, progress: Progress) -> Counter[AdoptionVerdict]:
     """Each label is stored as it comes, so a ModelError loses none."""
-    with store.reading() as db:
-        unclear = unclear_feedback(db)
+    unclear = store.feedback.unclear()
     verdicts: Counter[AdoptionVerdict] = Counter()
     for done, one in enumerate(unclear):
         progress("Judging unclear feedback", done, len(unclear))
         with store.reading() as db:
-            episode = next(load_episodes(db, [one.episode] if one.episode else []), None)
+            episode = next(db.episodes.load([one.episode] if one.episode else []), None)
         data = {"conversation": transcript(episode, models.prompt_tokens)} if episode else {}
         data |= {"note": one.note} if one.note else {}
         try:

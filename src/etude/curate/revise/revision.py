@@ -11,13 +11,9 @@ from etude.llm.models import Models
 from etude.progress import Progress
 from etude.skills.skill import Evidence, Skill
 from etude.store.database import Store
-from etude.store.evaluations import evaluations_of
-from etude.store.feedback import feedback_by_skill
-from etude.store.redactor import redactor_of
-from etude.store.skills import find_skill, find_version
-from etude.store.versions import FEEDBACK, head_of, history, set_evidence, set_sources
+from etude.store.versions import FEEDBACK
 from etude.verify.paired import Evaluation, compare, keep
-from etude.workdir.working_copy import sync
+from etude.workdir.working_copy import changing_skills
 
 MIN_REJECTIONS = 5
 """On different tasks. Fewer may be one person's taste."""
@@ -47,8 +43,8 @@ def much_rejected(store: Store) -> list[str]:
     with store.reading() as db:
         return [
             name
-            for name, given in sorted(feedback_by_skill(db).items())
-            if (head := head_of(db, name)) and head.state == "active"
+            for name, given in sorted(db.feedback.by_skill().items())
+            if (head := db.versions.head(name)) and head.state == "active"
             if sum((f.version, f.adopted) == (head.version, False) for f in given) >= MIN_REJECTIONS
         ]
 
@@ -58,7 +54,7 @@ def revise(
 ) -> Revision:
     """Nothing is applied. Without a `test`, some of the cases are kept back and replayed."""
     with store.reading() as db:
-        skill = find_skill(db, name)
+        skill = db.skills.find(name)
         cases = cases_of(db, skill)
     rejected = [case for case in cases if not case.feedback.adopted]
     found = Revision(name, len(rejected))
@@ -68,7 +64,7 @@ def revise(
     is_replayed = test is None and skill.form in EDITABLE
     shown, unseen = split(cases) if is_replayed else (rejected[:MAX_SHOWN], [])
     progress(f"Reading the rejections of {name}", 0, 1)
-    summary, edit = find_fault(models, skill, shown, redactor_of(store))
+    summary, edit = find_fault(models, skill, shown, store.redactor())
     found = replace(found, summary=summary)
     if edit is None:
         why = "They point to no change of its text." if skill.form in EDITABLE else _by_hand(skill)
@@ -94,9 +90,9 @@ def revise(
         found = replace(found, evaluation=evaluation, note=how)
         result = f"Tested: {keep(store, name, proposed.version, evaluation, skill.version, how)}"
     shown_with_it = evidence.model_copy(update={"summary": f"{evidence.summary} {result}"})
-    with store.writing() as db:
-        set_evidence(db, replace(proposed, evidence=shown_with_it))
-    sync(store)
+    with changing_skills(store) as db:
+        db.versions.set_evidence(replace(proposed, evidence=shown_with_it))
+
     return found
 
 
@@ -105,14 +101,16 @@ def _propose(store: Store, edit: Skill, sources: frozenset[str]) -> Skill | str:
     with store.writing() as db:
         admission = propose(db, edit)
         if admission.change == "proposed":
-            set_sources(db, admission.skill, sources)
+            db.versions.set_sources(admission.skill, sources)
             return admission.skill
-        entries = [e for e in history(db, edit.name) if e.holds(edit) and e.author == FEEDBACK]
+        entries = [
+            e for e in db.versions.history(edit.name) if e.holds(edit) and e.author == FEEDBACK
+        ]
         if not entries or entries[0].mark != "proposed":
             return "The edit that they point to was turned down before."
-        if entries[0].version in evaluations_of(db, edit.name):
+        if entries[0].version in db.evaluations.of_skill(edit.name):
             return f"The edit that they point to already waits. See `etude diff {edit.name}`."
-        return find_version(db, edit.name, entries[0].version)
+        return db.skills.find_version(edit.name, entries[0].version)
 
 
 def _by_hand(skill: Skill) -> str:

@@ -158,15 +158,13 @@ class _ArmRun:
             **self._marks(),
         )
         if arm.accuracy < 1:
-            own_library.credit_outcomes_to_a_model(
-                self._store, {*trial.episodes, solution.episode.id}
-            )
+            self._store.episodes.credit_outcomes_to_a_model({*trial.episodes, solution.episode.id})
         return trial
 
     def _marks(self) -> dict[str, Any]:
-        new = own_library.episode_ids(self._store) - self._counted
+        new = self._store.episodes.ids() - self._counted
         self._counted |= new
-        return {"episodes": sorted(new), "paid": own_library.paid(self._store)}
+        return {"episodes": sorted(new), "paid": self._store.model_calls.paid()}
 
     def _created(self) -> Store:
         experiment, folder = self._experiment, self._folder / "library"
@@ -197,7 +195,7 @@ class _ArmRun:
         store = Store(self._folder / "library")
         # A task that was cut short is tried again, and must not find its first try in the library.
         counted = {id for step in self._ledger.steps for id in step.episodes}
-        own_library.discard_episodes(store, own_library.episode_ids(store) - counted)
+        store.episodes.discard(store.episodes.ids() - counted)
         return store
 
     def _setup(self) -> dict[str, Any]:

@@ -19,7 +19,6 @@ from etude.llm.models import Models
 from etude.llm.questions import Question
 from etude.runtime.dispatch import Dispatcher, PipelineMatch
 from etude.store.database import Store
-from etude.store.skills import load_skills
 from etude.tools.environment import Task
 from etude.tools.policy import Policy
 from etude.verify.cases import FAILURES, load_suites
@@ -48,8 +47,7 @@ class Standing:
 
 
 def standing_in(store: Store, scope: Scope, tasks: Sequence[Task]) -> Standing:
-    with store.reading() as db:
-        active = load_skills(db, state="active")
+    active = store.skills.load(state="active")
     shelf = Namespace(active, scope)
     match = Dispatcher((runnable(one) for one in active if one.form == "pipeline"), Policy()).match
     asked = (Turn(role="user", text=task.request) for task in tasks)

@@ -16,8 +16,6 @@ from etude.llm.models import Models
 from etude.progress import Progress, silently
 from etude.settings import Learning
 from etude.store.database import Store
-from etude.store.episodes import load_episodes, summaries
-from etude.store.trials import discard_episodes
 from etude.text.tokens import counted
 from etude.tools.environment import World
 from etude.tools.policy import Policy
@@ -131,7 +129,7 @@ class _Practice:
                 cause = solution.reason if solution.status == "handed_back" else "No model answered"
                 raise ModelUnavailable(f"{cause.rstrip('.')}.")
             if solution.status == "handed_back" and self._is_spent(calls):
-                discard_episodes(self.store, [solution.episode.id])  # It says nothing of the task
+                self.store.episodes.discard([solution.episode.id])  # It says nothing of the task
                 raise OutOfBudget(f"{solution.reason.rstrip('.')}.")
             solved = curriculum.tried[task.request] = bool(solution.episode.success)
             self.session.exercises.append(Exercise(task.request, solved, solution.model_calls))
@@ -167,7 +165,9 @@ def _together(earlier: list[Admission], later: list[Admission]) -> list[Admissio
 
 def _tried_before(store: Store, scope: Scope) -> dict[str, bool]:
     with store.reading() as db:
-        checked = [s.id for s in summaries(db) if s.judged_by == "check" and s.scope == scope]
-        runs = load_episodes(db, checked[:MAX_TASKS][::-1])
+        checked = [
+            s.id for s in db.episodes.summaries() if s.judged_by == "check" and s.scope == scope
+        ]
+        runs = db.episodes.load(checked[:MAX_TASKS][::-1])
         # A program's own tests are not attempts.
         return {run.task: bool(run.success) for run in runs if run.goal}

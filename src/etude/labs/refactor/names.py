@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from pydantic import BaseModel
-from sqlalchemy import Connection
 
 from etude.dsl.phrases import listed
 from etude.labs.refactor.dataflow import names_in
@@ -17,7 +16,7 @@ from etude.llm.questions import Question
 from etude.skills.call_graph import program_of
 from etude.skills.program import function_name, is_plain_name
 from etude.skills.skill import Skill
-from etude.store.skills import find_skill, sources_of
+from etude.store.transaction import Transaction
 from etude.text.tokens import name_words
 
 MAX_DESCRIPTION = 300
@@ -29,14 +28,14 @@ class Naming(BaseModel):
 
 
 class FragmentNamer:
-    def __init__(self, db: Connection, models: Models, programs: Iterable[Skill]) -> None:
+    def __init__(self, db: Transaction, models: Models, programs: Iterable[Skill]) -> None:
         self.notes: list[str] = []
         self._models = models.for_learning()
-        self._known = {one.key: find_skill(db, one.name) for one in learned_by(db, REFACTORING)}
+        self._known = {one.key: db.skills.find(one.name) for one in learned_by(db, REFACTORING)}
         self._taken = set(map(function_name, names_in_use(db)))
         self._sources = {}
         for skill in programs:
-            self._sources[skill.name] = sources_of(db, skill)
+            self._sources[skill.name] = db.skills.sources_of(skill)
             # It must not be mistaken for a tool, nor be hidden by a variable.
             self._taken |= {name for _, name, _ in names_in([program_of(skill).tree])}
             self._taken.update(program_of(skill).named_tools)

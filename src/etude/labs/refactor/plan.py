@@ -19,14 +19,12 @@ from etude.skills.call_graph import program_of
 from etude.skills.program import FILE_NAME, function_name
 from etude.skills.skill import PERSON, Draft, Evidence, Skill, skill_markdown
 from etude.store.database import Store
-from etude.store.skills import load_skills, revision, sources_of
-from etude.store.versions import head_of
 from etude.text.tokens import counted
 from etude.tools.policy import Policy
 from etude.verify.cases import FAILURES, ProgramCase, load_suites
 from etude.verify.postconditions import Bench
 from etude.verify.programs import tools_in
-from etude.workdir.working_copy import sync
+from etude.workdir.working_copy import changing_skills
 
 MAX_FRAGMENTS = 20
 MIN_SAVING = 5
@@ -60,10 +58,10 @@ def plan_refactoring(
     store: Store, policy: Policy, models: Models, progress: Progress = silently
 ) -> RefactorPlan:
     with store.reading() as db:
-        skills = Catalogue(load_skills(db, state="active")).skills
+        skills = Catalogue(db.skills.load(state="active")).skills
         programs = {name: skill for name, skill in skills.items() if skill.form == "program"}
-        heads = {name: head_of(db, name) for name in programs}
-        plan = RefactorPlan(revision(db), len(programs), sum(map(_size, programs.values())))
+        heads = {name: db.versions.head(name) for name in programs}
+        plan = RefactorPlan(db.skills.revision(), len(programs), sum(map(_size, programs.values())))
         namer = FragmentNamer(db, models, programs.values())
     held = {n for n, head in heads.items() if programs[n].author == PERSON or (head and head.held)}
     cases = [c for suite, cases in load_suites(store).items() if suite != FAILURES for c in cases]
@@ -79,11 +77,11 @@ def plan_refactoring(
 
 def carry_out(store: Store, plan: RefactorPlan) -> list[str]:
     """Gives the names of the skills that have a new proposal."""
-    with store.writing() as db:
-        if revision(db) != plan.revision:
+    with changing_skills(store) as db:
+        if db.skills.revision() != plan.revision:
             raise EtudeError("The library changed while the plan was made. Run this again.")
-        stored = {skill.name: skill for skill in load_skills(db, form="program")}
-        sources = {name: sources_of(db, stored[name]) for name in plan.rewrites}
+        stored = {skill.name: skill for skill in db.skills.load(form="program")}
+        sources = {name: db.skills.sources_of(stored[name]) for name in plan.rewrites}
         for one in plan.extractions:
             if one.skill.name not in stored or stored[one.skill.name].state != "active":
                 episodes = frozenset().union(*(sources[name] for name in one.users))
@@ -93,9 +91,9 @@ def carry_out(store: Store, plan: RefactorPlan) -> list[str]:
             if name in plan.proposed:
                 change = propose(db, replace(skill, author=REFACTORING, evidence=None)).change
                 waiting += [name] if change == "proposed" else []
-            elif head := head_of(db, name):
+            elif head := db.versions.head(name):
                 submit(db, [Draft(skill, head.key or "", sources[name])])
-    sync(store)
+
     return waiting
 
 

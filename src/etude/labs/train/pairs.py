@@ -24,8 +24,6 @@ from etude.skills.call_graph import pipeline_of, program_of
 from etude.skills.program import function_name
 from etude.skills.skill import Skill
 from etude.store.database import Store
-from etude.store.episodes import load_episodes
-from etude.store.skills import load_skills
 from etude.tools.policy import Policy
 from etude.verify.cases import FAILURES, ProgramCase, load_suites
 from etude.verify.postconditions import Bench
@@ -88,10 +86,10 @@ def _pairs(source: _Source, case: ProgramCase, bench: Bench, tokens: int) -> lis
 def _pipelines(store: Store, policy: Policy) -> Iterator[tuple[str, _Source]]:
     with store.reading() as db:
         sources = {one.name: sorted(one.sources) for one in learned_by(db, COMPILER)}
-        for skill in load_skills(db, state="active", form="pipeline"):
+        for skill in db.skills.load(state="active", form="pipeline"):
             ids = sources.get(skill.name, [])
             ids = random.Random(skill.name).sample(ids, min(len(ids), RUNS_OF_A_SKILL))
-            if cases := list(_calls_of(skill, list(load_episodes(db, ids)), policy)):
+            if cases := list(_calls_of(skill, list(db.episodes.load(ids)), policy)):
                 named = replace(skill, name=cases[0].call.name)
                 yield skill.name, _Source(as_python(named, policy.is_write), cases)
 
@@ -110,8 +108,7 @@ def _calls_of(skill: Skill, runs: Sequence[Episode], policy: Policy) -> Iterator
 
 def _programs(store: Store) -> Iterator[tuple[str, _Source]]:
     """Each with the programs that it calls."""
-    with store.reading() as db:
-        active = load_skills(db, state="active", form="program")
+    active = store.skills.load(state="active", form="program")
     for suite, cases in load_suites(store).items():
         shelf, entry = Namespace(active, cases[0].run.scope), cases[0].call.name
         if suite != FAILURES and entry in shelf.callable:

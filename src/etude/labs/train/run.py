@@ -15,7 +15,6 @@ from etude.labs.train.rollouts import Rollout
 from etude.llm import local
 from etude.progress import Progress
 from etude.store.database import Store
-from etude.store.episodes import load_episodes, summaries
 from etude.tools.environment import World
 from etude.tools.policy import Policy
 
@@ -87,9 +86,11 @@ def runs_for(store: Store, world: World) -> dict[str, Episode]:
     """By request, the newest success of each of the environment's tasks that has one."""
     requests = {task.request for task in world.tasks()}
     with store.reading() as db:
-        found = (one for one in reversed(summaries(db)) if one.success and one.task in requests)
+        found = (
+            one for one in reversed(db.episodes.summaries()) if one.success and one.task in requests
+        )
         ids = {one.task: one.id for one in found}
-        return {run.task: run for run in load_episodes(db, list(ids.values()))}
+        return {run.task: run for run in db.episodes.load(list(ids.values()))}
 
 
 def _check(recipe: Recipe, world: World | None) -> None:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Literal, NoReturn
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
-from sqlalchemy import Connection, select, tuple_
 
 from etude.episodes.episode import Scope
 from etude.episodes.files import reading_text
@@ -22,8 +21,7 @@ from etude.skills.body import Phrase
 from etude.skills.front_matter import parse_front_matter
 from etude.skills.skill import Skill
 from etude.skills.standard import MAIN_FILE
-from etude.store.schema import episodes, provenance, skills, uses, versions
-from etude.store.skills import IN_USE
+from etude.store.transaction import Transaction
 from etude.text.tokens import words
 
 MAX_FROM_EPISODES = 60  # for one skill
@@ -85,21 +83,13 @@ def _refuse(line: int, cause: str) -> NoReturn:
     raise EtudeError(f"line {line}: {cause}")
 
 
-def from_episodes(db: Connection) -> dict[str, list[TriggerRequest]]:
+def from_episodes(db: Transaction) -> dict[str, list[TriggerRequest]]:
     """By skill, the tasks of successful episodes that it came from or was used in, newest first.
 
     A workflow or a shared fragment may serve only a part of a task, so those get none.
     """
-    whole = select(skills.c.name, skills.c.version).join(versions).where(IN_USE)
-    whole = whole.where(versions.c.form != "workflow", versions.c.author != REFACTORING)
-    p, u = provenance.c, uses.c
-    sourced = select(p.skill, p.episode).where(tuple_(p.skill, p.version).in_(whole))
-    used = select(u.skill, u.episode).where(u.skill.in_(whole.with_only_columns(skills.c.name)))
-    ties = sourced.union(used.where(~u.withheld)).subquery()
-    c = episodes.c
-    query = select(ties.c.skill, c.id, c.task, c.scope).join(episodes, c.id == ties.c.episode)
     found: defaultdict[str, dict[str, TriggerRequest]] = defaultdict(dict)
-    for name, id, task, scope in db.execute(query.where(c.success).order_by(-c.stored_at, c.id)):
+    for name, id, task, scope in db.episodes.served_tasks(not_by=REFACTORING):
         if task.strip() and len(found[name]) < MAX_FROM_EPISODES:
             request = TriggerRequest(task, True, "episodes", scope, id)
             found[name].setdefault(request.mark, request)

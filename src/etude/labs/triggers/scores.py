@@ -21,10 +21,6 @@ from etude.recall.skills import TrialIndex
 from etude.skills.restrictions import is_person_only
 from etude.skills.skill import Evidence, Skill
 from etude.store.database import Store
-from etude.store.episodes import load_episodes
-from etude.store.redactor import redactor_of
-from etude.store.skills import find_skill, load_skills, sources_of
-from etude.store.versions import history, set_sources
 from etude.workdir.working_copy import sync
 
 AUTHOR = "triggers"
@@ -90,8 +86,8 @@ class Triggers:
         sync(self.store)
         with self.store.reading() as db:
             for name in (*names, *given):
-                _require_recallable(find_skill(db, name))
-            active = {s.name: s for s in load_skills(db, state="active") if _is_recallable(s)}
+                _require_recallable(db.skills.find(name))
+            active = {s.name: s for s in db.skills.load(state="active") if _is_recallable(s)}
             recorded = from_episodes(db)
         for name in sorted(active.keys() & {*given, *recorded, *names}):
             scope = {**self.scope, **active[name].scope}
@@ -161,7 +157,7 @@ class Triggers:
         if not now.wrong:
             return []
         with self.store.reading() as db:
-            runs = list(load_episodes(db, [one.episode for one in seen if one.episode]))
+            runs = list(db.episodes.load([one.episode for one in seen if one.episode]))
         skill = finding.skill
         texts = with_phrases(skill, seen, [one for one in now.wrong if one.fits], runs)
         if self.models.has("learner"):
@@ -170,7 +166,7 @@ class Triggers:
                 texts.insert(0, by_a_model(self.models, skill, seen, now.wrong, runs, sources))
             except ModelError as error:
                 finding.note = str(error)
-        return list(map(redactor_of(self.store).text, texts))
+        return list(map(self.store.redactor().text, texts))
 
     def _displaced(self, trial: Skill, requests: Sequence[TriggerRequest]) -> str | None:
         """A skill that would no longer be recalled for one of these that is its own."""
@@ -193,13 +189,15 @@ class Triggers:
         proof = skill.evidence or Evidence()
         proof = proof.model_copy(update={"summary": f"{summary} {proof.summary}".strip()})
         with self.store.writing() as db:
-            if find_skill(db, skill.name).digest != skill.digest:
+            if db.skills.find(skill.name).digest != skill.digest:
                 return "It was not proposed, since the skill changed meanwhile."
             propose(db, replace(trial, author=AUTHOR, evidence=proof))
-            entry = next(entry for entry in history(db, skill.name) if entry.holds(trial))
+            entry = next(entry for entry in db.versions.history(skill.name) if entry.holds(trial))
             if entry.mark != "proposed":
                 return f"That was version {entry.version}, and is not proposed again."
-            set_sources(db, replace(trial, version=entry.version), sources_of(db, skill))
+            db.versions.set_sources(
+                replace(trial, version=entry.version), db.skills.sources_of(skill)
+            )
         finding.version = entry.version
         return ""
 
@@ -218,8 +216,7 @@ class Triggers:
         return self._recalled[key]
 
     def _sources(self, skill: Skill) -> frozenset[str]:
-        with self.store.reading() as db:
-            return sources_of(db, skill)
+        return self.store.skills.sources_of(skill)
 
 
 def _is_recallable(skill: Skill) -> bool:

@@ -12,7 +12,7 @@ from etude.learn.programs.namespace import AUTHOR, Bundle, Namespace
 from etude.learn.programs.repair import ProgramVersion, Repairer
 from etude.learn.programs.signatures import Signatures, of_calls, of_functions
 from etude.learn.studies.selection import chosen
-from etude.lifecycle.admission import LearnedVersion, learned_by
+from etude.lifecycle.admission import learned_by
 from etude.llm.models import Models
 from etude.runtime.decision_point import today_of
 from etude.runtime.sandbox.linker import Catalogue
@@ -20,8 +20,7 @@ from etude.skills import preconditions
 from etude.skills.call_graph import implements, program_of
 from etude.skills.skill import Draft, Skill
 from etude.store.database import Store
-from etude.store.skills import load_skills
-from etude.store.versions import head_of
+from etude.store.skills import LearnedVersion
 from etude.synth.preconditions.shapes import ObservedRun, shapes_of
 from etude.tools.environment import Task
 from etude.verify.cases import ProgramCase, add_cases, episode_of
@@ -57,9 +56,11 @@ class Workshop:
         with store.reading() as db:
             for old in learned_by(db, AUTHOR):
                 self.learned[old.key.split()[-1]].append(old)
-            self._stored = {skill.name: skill for skill in load_skills(db, form="program")}
-            self.held = {name for name in self._stored if (at := head_of(db, name)) and at.held}
-            self.active = load_skills(db, state="active", form="pipeline")
+            self._stored = {skill.name: skill for skill in db.skills.load(form="program")}
+            self.held = {
+                name for name in self._stored if (at := db.versions.head(name)) and at.held
+            }
+            self.active = db.skills.load(state="active", form="pipeline")
         self.active += [skill for skill in self._stored.values() if skill.state == "active"]
 
     def tools_in(self, runs: Iterable[Episode]) -> set[str]:

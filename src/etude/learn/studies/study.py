@@ -15,8 +15,7 @@ from etude.llm.models import BadReply, ModelError, Models, NotAsked
 from etude.memory.reconcile import NEAREST, fingerprint, reconcile
 from etude.skills.skill import PERSON, Draft, Form, Skill
 from etude.store.database import Store
-from etude.store.skills import load_skills
-from etude.store.studies import Study, add_study, load_studies
+from etude.store.studies import Study
 from etude.text.tokens import counted
 
 if TYPE_CHECKING:
@@ -54,8 +53,7 @@ class _Course:
     def __init__(self, subject: Subject, material: LearnerInput, store: Store) -> None:
         self._subject, self._material, self._findings = subject, material, LearnerResult()
         self._store, self._scope = store, material.scope
-        with store.reading() as db:
-            self._ledger = Votes(load_studies(db, subject.author, self._scope))
+        self._ledger = Votes(store.studies.load(subject.author, self._scope))
 
     def run(self) -> LearnerResult:
         models = self._material.models
@@ -103,7 +101,7 @@ class _Course:
         study = Study(tuple(map(source_of, episodes)), as_findings(list(filter(None, votes))))
         if not models.is_dry:
             with self._store.writing() as db:
-                if not add_study(db, self._subject.author, self._scope, study):
+                if not db.studies.add(self._subject.author, self._scope, study):
                     return
         self._ledger.count(study)
 
@@ -160,7 +158,7 @@ class _Course:
         """The active skills of this form that did not come from this library's notes."""
         with self._store.reading() as db:
             own = {old.name for old in learned_by(db, self._subject.author) if old.sources}
-            active = load_skills(db, state="active", form=self._subject.form)
+            active = db.skills.load(state="active", form=self._subject.form)
         return {skill.name: skill for skill in active if skill.name not in own}
 
     @cached_property

@@ -9,12 +9,14 @@ from pathlib import Path
 
 from etude.episodes.harness import as_injected, split_injected
 from etude.errors import EtudeError
+from etude.lifecycle.occasions import at_prompt
+from etude.lifecycle.uses import record_prompt
 from etude.llm.transcripts import estimate_tokens
 from etude.location import project_among
 from etude.serve.coding.preload import noted_folders
 from etude.serve.coding.spool import Spool, digest
 from etude.store.database import Store
-from etude.store.uses import Occasion, at_prompt, record_prompt
+from etude.store.uses import Occasion
 from etude.strategies.index import IndexedStrategy
 from etude.strategies.lessons import LessonSelector
 from etude.strategies.uses import put_to_use

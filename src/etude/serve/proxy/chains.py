@@ -15,7 +15,6 @@ from etude.serve.proxy.lately import Lately
 from etude.serve.proxy.wire.protocol import arguments_text
 from etude.serve.proxy.wire.responses import OWN_ITEM, OWN_RESPONSE, items_of
 from etude.store.database import Store
-from etude.store.episodes import episode_at, load_episodes
 
 MAX_HELD = 64 * 1024 * 1024
 ROUTES = re.compile(r"/responses(/compact|/input_tokens)?/?$")
@@ -75,8 +74,8 @@ class Chains:
         """After a restart, from the episode whose mark is in the name, if that lost nothing."""
         mark = name.removeprefix(OWN_RESPONSE).partition("_")[0]
         with self._store.reading() as db:
-            id = episode_at(db, mark)
-            episode = next(load_episodes(db, [id] if id else []), None)
+            id = db.episodes.id_at(mark)
+            episode = next(db.episodes.load([id] if id else []), None)
         turns = _up_to(episode, mark) if episode else []
         if any(LEFT_OUT.search(turn.text) for turn in turns):
             return []

@@ -11,8 +11,9 @@ from etude.episodes.incremental import GrowingEpisodes
 from etude.episodes.log import Log
 from etude.episodes.readers.chat import read_conversation, replies_in
 from etude.episodes.values import Malformed, at
+from etude.errors import Unavailable
 from etude.library.facade import Library
-from etude.lifecycle.outcomes import Arrival, add_episodes, set_outcome
+from etude.lifecycle.outcomes import add_episodes, set_outcome
 from etude.serve.proxy.chains import Chains
 from etude.serve.proxy.exchange import Exchange
 from etude.serve.proxy.intercept import Decider
@@ -21,8 +22,7 @@ from etude.serve.proxy.metrics import Metrics
 from etude.serve.proxy.rounds import ProxyRounds
 from etude.serve.proxy.shadow import Shadow
 from etude.serve.proxy.wire.responses import RESPONSES, items_of
-from etude.store.backend import Unavailable
-from etude.store.episodes import episode_at, newest_in
+from etude.store.episodes import Arrival
 
 RETRY_SECONDS = 0.5
 MAX_MARKS = 8 * 1024 * 1024
@@ -60,7 +60,7 @@ class Recorder:
         """Of the conversation's latest episode, whose id is returned. Any thread may call it."""
         mark = self._marks.get(_name(conversation, scope))
         with self._store.writing() as db:
-            id = (mark and episode_at(db, mark)) or newest_in(db, conversation, scope)
+            id = (mark and db.episodes.id_at(mark)) or db.episodes.newest_in(conversation, scope)
             if id:
                 set_outcome(db, id, success)
         if id:

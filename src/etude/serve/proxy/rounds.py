@@ -10,7 +10,6 @@ from etude.errors import EtudeError
 from etude.serve.background import WORKERS, Rounds
 from etude.serve.proxy.metrics import Metrics, log
 from etude.store.database import Store
-from etude.store.locks import is_held
 from etude.tools.policy import Policy
 
 
@@ -30,7 +29,7 @@ class ProxyRounds:
         self._rounds.stop(self._interrupt)
 
     def _learn(self) -> float:
-        if is_held(self._store, WORKERS):  # They do it, and spare this machine
+        if self._store.is_locked(WORKERS):  # They do it, and spare this machine
             return 0
         with self._lock:
             if self._is_stopped:

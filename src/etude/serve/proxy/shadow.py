@@ -11,7 +11,6 @@ from etude.episodes.redaction import Redactor
 from etude.serve.proxy.intercept import Interception
 from etude.serve.proxy.metrics import Metrics, log
 from etude.store.database import Store
-from etude.store.redactor import redactor_of
 from etude.text.tokens import counted
 from etude.tools.toolbox import written
 
@@ -92,4 +91,4 @@ class Shadow:
 
     @cached_property
     def _redactor(self) -> Redactor:
-        return redactor_of(self._store)
+        return self._store.redactor()

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 
-from sqlalchemy import Connection
 from starlette.responses import RedirectResponse, Response
 
 from etude.curate.callers import retest_callers
 from etude.errors import EtudeError
-from etude.lifecycle import approval
+from etude.lifecycle import approval, curation
 from etude.lifecycle import edits as editing
 from etude.serve.review.render import url
 from etude.serve.review.site import PageRequest, Pagination, Site
@@ -16,15 +15,14 @@ from etude.skills.explanation import retold
 from etude.skills.folder import FORM_FILES
 from etude.skills.standard import MAIN_FILE
 from etude.store import curations
-from etude.store.catalogue import waiting
-from etude.store.skills import find_version, load_skills
+from etude.store.transaction import Transaction
 from etude.verify.traffic import replayed
 from etude.workdir.working_copy import sync
 
 CARDS = 10
 FILE_FIELD = "file:"
 
-ACTIONS: dict[str, Callable[[Connection, str, int], object]] = {
+ACTIONS: dict[str, Callable[[Transaction, str, int], object]] = {
     "approve": approval.approve,
     "reject": approval.reject,
     "retire": lambda db, name, version: approval.retire(db, name),
@@ -35,15 +33,15 @@ AGAIN = "Nothing was done. Look at it again, and then decide."
 
 def queue(site: Site, asked: PageRequest) -> Response:
     with site.store.reading() as db:
-        pending = waiting(db)
+        pending = db.catalogue.waiting()
         paging = Pagination(len(pending), CARDS, asked.number("page"))
         shown = pending[paging.part]
         versions = [version_of(db, *one) for one in shown if isinstance(one, tuple)]
         edits = [v.skill for v in versions if v.skill.form == "pipeline" and not v.is_current]
         replays = {(s.name, s.version): replayed(db, s, site.policy, 1 / len(edits)) for s in edits}
-        decided = load_skills(db, name=asked["decided"])
+        decided = db.skills.load(name=asked["decided"])
         number = asked.number("step")
-        settled = [s for s in curations.load_steps(db) if s.number == number] if number else []
+        settled = [s for s in db.curations.load() if s.number == number] if number else []
     cards = [
         (v, text_of(v.skill, site.policy), changes(v.current, v.skill, site.policy))
         for v in versions
@@ -78,10 +76,10 @@ def settle_step(site: Site, asked: PageRequest) -> Response:
     number, actions = asked.number("number"), ("approve", "reject")
     sync(site.store)
     with site.store.writing() as db:
-        planned = {step.number: step for step in curations.load_steps(db, "planned")}
+        planned = {step.number: step for step in db.curations.load("planned")}
         if number not in planned or not asked.choice("action", actions):
             raise EtudeError(f"Step {number} no longer waits for a decision. Nothing was done.")
-        settle = curations.carry_out if asked["action"] == "approve" else curations.reject
+        settle = curation.carry_out if asked["action"] == "approve" else curation.reject
         settle(db, planned[number])
     return _onwards(site, url("queue", step=number, page=asked.number("page")))
 
@@ -101,7 +99,7 @@ def save(site: Site, asked: PageRequest) -> Response:
     try:
         site.check_token(asked)
         with editing.as_seen(site.store, name, version, asked["view"]) as db:
-            base = find_version(db, name, version)
+            base = db.skills.find_version(name, version)
             edit = retold(base, editing.edited(base, texts), site.policy.is_write)
             editing.put_to_use(db, edit, version, approve=asked["action"] == "approve")
     except EtudeError as error:
@@ -116,7 +114,7 @@ def _refused(site: Site, asked: PageRequest, texts: dict[str, str], error: Etude
     """If the skill has moved on, the edit is offered again on top of the version in use."""
     with site.store.reading() as db:
         then = version_of(db, asked["name"], asked.number("version"))
-        seen = find_version(db, asked["name"], asked.number("current"))
+        seen = db.skills.find_version(asked["name"], asked.number("current"))
     now = then.skill if then.status == "proposed" else then.current
     typed = {p: t for p, t in texts.items() if t != editing.text_of(then.skill.files.get(p, b""))}
     is_outdated = then.view != asked["view"]

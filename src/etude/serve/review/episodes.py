@@ -9,9 +9,6 @@ from starlette.responses import Response
 from etude.episodes.episode import OWN_CALL_PREFIX, Call, Episode, Goal
 from etude.episodes.goals import goals_in
 from etude.serve.review.site import PageRequest, Pagination, Site
-from etude.store.catalogue import episodes_matching, learned_from
-from etude.store.episodes import find_episode, load_episodes
-from etude.store.usage import uses_in
 
 ROWS = TURNS = 50
 OUTCOMES = {"success": True, "failure": False, "unknown": None}
@@ -32,24 +29,22 @@ def listing(site: Site, asked: PageRequest) -> Response:
     search, outcome = asked["q"].strip(), asked.choice("outcome", OUTCOMES)
     query = {"q": search, "outcome": outcome, "source": asked["source"], "used": asked["used"]}
     page = max(asked.number("page"), 1)
-    with site.store.reading() as db:
-        total, rows = episodes_matching(
-            db,
-            (page - 1) * ROWS,
-            ROWS,
-            search=search,
-            outcomes=[OUTCOMES[outcome]] if outcome else [],
-            source_of=asked["source"],
-            used_by=asked["used"],
-        )
+    total, rows = site.store.episodes.search(
+        (page - 1) * ROWS,
+        ROWS,
+        search=search,
+        outcomes=[OUTCOMES[outcome]] if outcome else [],
+        source_of=asked["source"],
+        used_by=asked["used"],
+    )
     return site.page("episodes.html", rows=rows, paging=Pagination(total, ROWS, page), query=query)
 
 
 def episode(site: Site, asked: PageRequest) -> Response:
     with site.store.reading() as db:
-        id = find_episode(db, asked["id"])
-        (found,) = load_episodes(db, [id])
-        uses, taught = uses_in(db, id), learned_from(db, id)
+        id = db.episodes.find_id(asked["id"])
+        (found,) = db.episodes.load([id])
+        uses, taught = db.usage.uses_in(id), db.skills.learned_from(id)
     makers = _makers(found) | {call: use.skill for use in uses for call in use.calls}
     paging = Pagination(len(found.turns), TURNS, asked.number("page"))
 

@@ -8,15 +8,13 @@ from etude.labs.experiments.results import results_in
 from etude.labs.experiments.summary import METHODS, summarise, tables
 from etude.serve.review.chart import charts
 from etude.serve.review.site import PageRequest, Site
-from etude.store.catalogue import times_called_for
 from etude.verify.savings import savings
 
 SKILLS_SHOWN = 20
 
 
 def savings_page(site: Site, asked: PageRequest) -> Response:
-    with site.store.reading() as db:
-        called = times_called_for(db)
+    called = site.store.usage.times_called_for()
     found = savings(site.store, by_skill=[name for name, _ in called.most_common(SKILLS_SHOWN)])
     total = found.total
     measures = ["turns", "tokens", *["money"] * bool(found.price and total.net.money is not None)]

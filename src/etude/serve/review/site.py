@@ -14,7 +14,6 @@ from starlette.responses import HTMLResponse, Response
 
 from etude.errors import EtudeError
 from etude.serve.review.render import render
-from etude.store.catalogue import waiting
 from etude.store.database import Store
 from etude.tools.policy import Policy
 from etude.workdir.working_copy import sync
@@ -71,8 +70,7 @@ class Site:
         self._next_sync: threading.Timer | None = None
 
     def page(self, template: str, status: int = 200, /, **values: object) -> Response:
-        with self.store.reading() as db:
-            count = len(waiting(db))
+        count = len(self.store.catalogue.waiting())
         common = {"waiting": count, "token": self._token, "library": self._name}
         # Episodes must not outlast `etude forget` in a browser's cache.
         headers = {"Cache-Control": "no-store"}

@@ -8,13 +8,9 @@ from etude.serve.review.graph import draw
 from etude.serve.review.site import PageRequest, Site
 from etude.serve.review.version import ShownVersion, changes, status_of, text_of, version_of
 from etude.skills.call_graph import pipeline_of
-from etude.store.catalogue import episodes_matching
-from etude.store.feedback import feedback_by_skill
-from etude.store.skills import find_version
-from etude.store.usage import Holdout, UseCounts, holdout_trials, uses_of, version_tallies
-from etude.store.versions import HistoryEntry, history
+from etude.store.usage import Holdout, UseCounts
+from etude.store.versions import HistoryEntry
 from etude.verify.traffic import replayed
-from etude.workdir.working_copy import problems
 
 SHOWN = 8  # rows of each list
 
@@ -23,15 +19,19 @@ def overview(site: Site, asked: PageRequest) -> Response:
     name, policy = asked["name"], site.policy
     with site.store.reading() as db:
         version = version_of(db, name, asked.number("version"))
-        skill, entries, used = version.skill, history(db, name), version_tallies(db, name)
+        skill, entries, used = (
+            version.skill,
+            db.versions.history(name),
+            db.usage.version_tallies(name),
+        )
         other = asked.number("against") or _compared_with(version, entries)
-        other_skill = find_version(db, name, other) if asked["version"] and other else None
-        source_count, sources = episodes_matching(db, 0, SHOWN, source_of=name)
+        other_skill = db.skills.find_version(name, other) if asked["version"] and other else None
+        source_count, sources = db.episodes.search(0, SHOWN, source_of=name)
         values = {
-            "uses": uses_of(db, name, skill.version, SHOWN),
-            "holdout": Holdout(holdout_trials(db, name, skill.version)),
-            "feedback": feedback_by_skill(db, name).get(name, []),
-            "problem": problems(db).get(name),
+            "uses": db.usage.uses_of(name, skill.version, SHOWN),
+            "holdout": Holdout(db.usage.holdout_trials(name, skill.version)),
+            "feedback": db.feedback.by_skill(name).get(name, []),
+            "problem": db.checkouts.problems().get(name),
         }
         passed = replayed(db, skill, policy) if skill.form == "pipeline" else None
     tools = pipeline_of(skill).tools if passed else []

@@ -8,11 +8,7 @@ from starlette.responses import Response
 from etude.lifecycle.monitor import suspensions
 from etude.serve.review.site import PageRequest, Pagination, Site
 from etude.skills.skill import Form
-from etude.store.catalogue import listed, matching_skills, times_called_for
-from etude.store.evaluations import latest_evaluations
-from etude.store.skills import pending_proposals
-from etude.store.usage import Holdout, holdout_trials, holdouts, version_tallies
-from etude.workdir.working_copy import problems
+from etude.store.usage import Holdout
 
 STATES = ("active", "candidate", "suspended", "retired")
 ROWS = 50
@@ -22,8 +18,8 @@ def library(site: Site, asked: PageRequest) -> Response:
     search, state = asked["q"].strip(), asked.choice("state", STATES)
     form, order = asked.choice("form", get_args(Form)), asked.choice("sort", ("name", "effect"))
     with site.store.reading() as db:
-        suspended, tests = suspensions(db), latest_evaluations(db)
-        matches = matching_skills(db, search)
+        suspended, tests = suspensions(db), db.evaluations.latest()
+        matches = db.catalogue.search(search)
         states = {
             name: "suspended" if name in suspended else its_state
             for name, its_state, its_form in matches
@@ -33,16 +29,22 @@ def library(site: Site, asked: PageRequest) -> Response:
         if order == "name":
             names.sort(key=str.casefold)
         elif order == "effect":
-            effects = {name: one.value for name, t in holdouts(db).items() if (one := t.effect)}
+            effects = {
+                name: one.value for name, t in db.usage.holdouts().items() if (one := t.effect)
+            }
             effects |= {name: test.effect for name, test in tests.items()}
             names.sort(key=lambda name: (name not in effects, effects.get(name, 0)))
         elif not search:
-            uses = times_called_for(db)
+            uses = db.usage.times_called_for()
             names.sort(key=lambda name: (STATES.index(states[name]), -uses[name]))
         paging = Pagination(len(names), ROWS, asked.number("page"))
-        rows, proposed, unread = listed(db, names[paging.part]), pending_proposals(db), problems(db)
-        used = {row.name: list(version_tallies(db, row.name).values()) for row in rows}
-        trials = {row.name: Holdout(holdout_trials(db, row.name, row.version)) for row in rows}
+        rows, proposed, unread = (
+            db.catalogue.listed(names[paging.part]),
+            db.skills.pending_proposals(),
+            db.checkouts.problems(),
+        )
+        used = {row.name: list(db.usage.version_tallies(row.name).values()) for row in rows}
+        trials = {row.name: Holdout(db.usage.holdout_trials(row.name, row.version)) for row in rows}
     counts = Counter(states.values())
     return site.page(
         "library.html",

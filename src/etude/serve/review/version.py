@@ -3,8 +3,6 @@
 import re
 from dataclasses import dataclass
 
-from sqlalchemy import Connection
-
 from etude.lifecycle.edits import view_of
 from etude.lifecycle.monitor import suspensions
 from etude.skills.call_graph import program_of
@@ -14,10 +12,10 @@ from etude.skills.front_matter import as_text, parse_front_matter
 from etude.skills.skill import Skill
 from etude.skills.standard import MAIN_FILE
 from etude.skills.strategy import strategy_in
-from etude.store.curations import CurationStep, step_proposing
-from etude.store.evaluations import StoredEvaluation, evaluations_of
-from etude.store.skills import find_skill, find_version
-from etude.store.versions import HistoryEntry, history
+from etude.store.curations import CurationStep
+from etude.store.evaluations import StoredEvaluation
+from etude.store.transaction import Transaction
+from etude.store.versions import HistoryEntry
 from etude.tools.policy import Policy
 
 MAX_FILES_COMPARED = 30
@@ -60,15 +58,15 @@ class ShownChange:
     is_folded: bool = False
 
 
-def version_of(db: Connection, name: str, number: int = 0) -> ShownVersion:
-    current = find_skill(db, name)
-    skill = current if number in (0, current.version) else find_version(db, name, number)
-    entry = next(one for one in history(db, name) if one.version == skill.version)
+def version_of(db: Transaction, name: str, number: int = 0) -> ShownVersion:
+    current = db.skills.find(name)
+    skill = current if number in (0, current.version) else db.skills.find_version(name, number)
+    entry = next(one for one in db.versions.history(name) if one.version == skill.version)
     is_held_up = skill is current and skill.state == "candidate"
     suspension = suspensions(db).get(name) if is_held_up else None
     status = "suspended" if suspension else status_of(entry, current)
-    step = step_proposing(db, name, skill.version)
-    tests = evaluations_of(db, name).get(skill.version, [])
+    step = db.curations.proposing(name, skill.version)
+    tests = db.evaluations.of_skill(name).get(skill.version, [])
     view = view_of(db, name, skill.version)
     return ShownVersion(skill, current, entry, status, suspension, step, tests, view)
 

@@ -17,8 +17,6 @@ from etude.progress import Progress
 from etude.serialisation import packed, unpacked
 from etude.serve.worker.queue import Queue
 from etude.store.database import Store
-from etude.store.redactor import redactor_of
-from etude.store.skills import find_skill, find_version
 from etude.tools.environment import load_environment
 from etude.verify import paired
 from etude.verify.tasks import load_tasks, load_trial
@@ -107,8 +105,8 @@ class Trials:
         self._check(order)
         sync(store)
         with store.reading() as db:
-            in_use = find_skill(db, order.name).version
-            version = find_version(db, order.name, order.version or in_use).version
+            in_use = db.skills.find(order.name).version
+            version = db.skills.find_version(order.name, order.version or in_use).version
         rival, tasks = None if version == in_use else in_use, _tasks_of(order)
         places = random.Random(order.at).sample(range(len(tasks)), len(tasks))
         count = min(MAX_SHARES, len(places))
@@ -127,7 +125,7 @@ class Trials:
         self._check(share.order)
         with self._trial(store, share) as (trial, tasks):
             outcomes = paired.tried(trial, tasks, share.places, progress)
-        redact = redactor_of(store).text
+        redact = store.redactor().text
         return [
             Tried(*key, error=(type(one).__name__, redact(str(one))[:MAX_MESSAGE]))
             if isinstance(one, Exception)
@@ -142,7 +140,7 @@ class Trials:
             yield load_trial(order.trial), _tasks_of(order)
             return
         with store.reading() as db:
-            version = partial(find_version, db, order.name)
+            version = partial(db.skills.find_version, order.name)
             ours, rival = version(share.version), version(share.rival) if share.rival else None
         world = load_environment(order.environment)
         with trial_in(world, store, self.model, ours, rival, order.scope) as trial:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn
 
-from etude.errors import EtudeError, needing_extra
+from etude.errors import EtudeError, Unavailable, needing_extra
 from etude.learn.cache import COMPILING
 from etude.learn.executor import DividedWork
 from etude.learn.intake import LISTING, READING
@@ -26,11 +26,8 @@ from etude.serve.worker import queue as queues
 from etude.serve.worker.evaluation import EVALUATE, Evaluate, Evaluated, Trials
 from etude.serve.worker.queue import Queue, Workers
 from etude.serve.worker.rounds import LEARN, Learn, ask_to_learn, do_learning
-from etude.store.backend import Unavailable
 from etude.store.database import Store
-from etude.store.jobs import Job, change_job, drop_parts
-from etude.store.locks import lock_on
-from etude.store.redactor import redactor_of
+from etude.store.jobs import Job
 from etude.text.tokens import counted
 
 with needing_extra("worker", "A worker"):
@@ -54,7 +51,7 @@ class Worker:
         self._works = {work.name: work for work in works}
 
     def run(self) -> NoReturn:
-        alive, leading = lock_on(self._store, self._name), lock_on(self._store, WORKERS)
+        alive, leading = self._store.lock(self._name), self._store.lock(WORKERS)
         rounds = Rounds(self._store, self._learn_recorded, self._complain)
         alive.take()
         self._launch()
@@ -92,7 +89,7 @@ class Worker:
                 "log_level": "CRITICAL",  # Its complaints are tracebacks, ten times a second
             }
         )
-        with self._store.backend.explaining():
+        with self._store.explaining_errors():
             DBOS.launch()
             # One part at a time, since a process has the use of one core.
             register = partial(DBOS.register_queue, worker_concurrency=1)
@@ -118,13 +115,13 @@ class Worker:
             raise
         except (Exception, SystemExit) as error:
             self._complain(error)
-            outcome["error"] = redactor_of(self._store).text(cause_of(error))
+            outcome["error"] = self._store.redactor().text(cause_of(error))
         if is_whole:
             parts = self._queue.listed(workflow_id_prefix=f"{job.id}-", status=queues.FINISHED)
             self._queue.client.delete_workflows([part.workflow_id for part in parts])
         with self._store.writing() as db:
-            change_job(db, job.id, **outcome)
-            drop_parts(db, job.id)
+            db.jobs.change(job.id, **outcome)
+            db.jobs.drop_parts(job.id)
         ending = "done" if "result" in outcome else "failed"
         self._say(f"{job.work} {job.id[:8]}: {ending} after {time.monotonic() - started:.1f} s.")
 
@@ -148,7 +145,7 @@ class Worker:
 
     def _recover(self) -> None:
         for name in {one.executor_id for one in self._queue.listed(status="PENDING")}:
-            with lock_on(self._store, name) as lock:
+            with self._store.lock(name) as lock:
                 if name != self._name and lock.take() and (jobs := DBOS.recover_workflows([name])):
                     self._say(f"{name} is gone. Queued again: {counted(len(jobs), 'job')}.")
 
@@ -170,4 +167,4 @@ class _Reporter:
         news, now = (activity, done, total), time.monotonic()
         if news != self._told and now > self._told_at + PROGRESS_SECONDS:
             self._told, self._told_at = news, now
-            self._store.note(partial(change_job, id=self._id, progress=news))
+            self._store.note(lambda db: db.jobs.change(self._id, progress=news))

@@ -19,8 +19,7 @@ from etude.serialisation import packed, unpacked
 from etude.serve.background import WORKERS
 from etude.store import rounds
 from etude.store.database import Store
-from etude.store.jobs import Job, add_jobs, drop_jobs, find_job, roots_before
-from etude.store.locks import clear_locks, is_held
+from etude.store.jobs import Job
 
 with needing_extra("worker", "A queue of work"):
     from dbos import DBOSClient, DBOSPortableJSONSerializer
@@ -55,7 +54,7 @@ DefaultSerializer.deserialize = _refuse  # type: ignore[method-assign,assignment
 class Queue:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.engine, self.schema = store.backend.for_queue()
+        self.engine, self.schema = store.queue_engine()
         self.client = DBOSClient(
             system_database_engine=self.engine,
             dbos_system_schema=self.schema,
@@ -73,7 +72,7 @@ class Queue:
     def ask(self, work: str, body: bytes, scope: Scope, progress: Progress) -> bytes:
         """Hand in a job, and wait for its result. It goes on if this process does not."""
         deadline, id = time.monotonic() + FIRST_WORKER_SECONDS, os.urandom(8).hex()
-        while not is_held(self.store, WORKERS):
+        while not self.store.is_locked(WORKERS):
             progress("Waiting for a worker to start", 0, 1)
             if time.monotonic() > deadline:
                 raise EtudeError(
@@ -81,14 +80,14 @@ class Queue:
                     "or leave out --queue."
                 )
             time.sleep(5 * POLL_SECONDS)
-        self.store.alongside(lambda db: add_jobs(db, [Job(id, id, work, body, scope)]))
+        self.store.jobs.add([Job(id, id, work, body, scope)])
         self.enqueue(id, work)
         while self.unfinished(id):
             job = self.find(id)
             progress(*((job and job.progress) or ("Waiting in the queue", 0, 1)))
             time.sleep(2 * POLL_SECONDS)
         job = self.find(id)
-        self.store.alongside(lambda db: drop_jobs(db, [id]))
+        self.store.jobs.drop([id])
         self.client.delete_workflows([id])
         if job is None:
             raise EtudeError(
@@ -107,11 +106,10 @@ class Queue:
         moment = datetime.fromtimestamp(before, UTC).isoformat()
         old = self.listed(status=FINISHED, completed_before=moment)
         self.client.delete_workflows([one.workflow_id for one in old])
-        with self.store.reading() as db:
-            roots = roots_before(db, before)
+        roots = self.store.jobs.roots_before(before)
         if left := [id for id in roots if not self.listed(workflow_ids=[id])]:
-            self.store.alongside(lambda db: drop_jobs(db, left))
-        clear_locks(self.store, WORKER, before)
+            self.store.jobs.drop(left)
+        self.store.clear_locks(WORKER, before)
 
     def unfinished(self, prefix: str) -> set[str]:
         return {
@@ -119,12 +117,11 @@ class Queue:
         }
 
     def listed(self, **filters: Any) -> list[Any]:
-        with self.store.backend.explaining():
+        with self.store.explaining_errors():
             return self.client.list_workflows(**filters, load_input=False, load_output=False)
 
     def find(self, id: str) -> Job | None:
-        with self.store.reading() as db:
-            return find_job(db, id)
+        return self.store.jobs.find(id)
 
 
 @dataclass(frozen=True)
@@ -137,8 +134,7 @@ class Workers:
 
     def do(self, work: DividedWork[Item, Result], items: Sequence[Item]) -> list[Result]:
         store = self.queue.store
-        with store.reading() as db:
-            erasures = rounds.erasures(db) if work.is_derived else 0
+        erasures = store.rounds.erasures() if work.is_derived else 0
         parts, sizes = [], {}
         for bundle in bundles(items, work.least):
             body = packed(work.lot, bundle)
@@ -146,8 +142,8 @@ class Workers:
             parts.append(Job(id, self.root, work.name, body, {}, work.is_derived))
             sizes[id] = sum(item.size for item in bundle)
         with store.writing() as db:
-            self._check_wanted(lambda id: find_job(db, id))
-            add_jobs(db, parts)
+            self._check_wanted(lambda id: db.jobs.find(id))
+            db.jobs.add(parts)
         for id in sorted(sizes, key=sizes.__getitem__, reverse=True):  # so that all end together
             self.queue.enqueue(id, PARTS)
         while left := self.queue.unfinished(f"{self.root}-") & sizes.keys():

@@ -18,7 +18,6 @@ from etude.serialisation import packed, unpacked
 from etude.serve.background import learn_quietly
 from etude.serve.worker.queue import Queue
 from etude.store.database import Store
-from etude.store.rounds import has_news
 
 LEARN = "learn"
 
@@ -44,8 +43,7 @@ def do_learning(
 ) -> Learned:
     store, report, started = library._store, Report(), time.monotonic()
     if order.reading is None:
-        with store.reading() as db:
-            is_due = has_news(db)  # The job before it may have learned it all
+        is_due = store.rounds.has_news()  # The job before it may have learned it all
         for line in learn_quietly(library, crew=crew) if is_due else ():
             say(line)
         return Learned("", {}, seconds=time.monotonic() - started)

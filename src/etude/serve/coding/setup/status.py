@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sqlalchemy import func, select
-
 from etude.errors import EtudeError
 from etude.library.facade import Library
 from etude.llm.models import NO_MODEL
@@ -19,9 +17,7 @@ from etude.serve.coding.setup.diagnosis import (
 )
 from etude.serve.coding.spool import Spool, SpoolStep
 from etude.skills.skill import Skill
-from etude.store.schema import episodes
-from etude.store.skills import load_skills, pending_proposals
-from etude.store.usage import Used, recent_uses
+from etude.store.usage import Used
 
 MAX_USES = 200
 
@@ -68,11 +64,11 @@ def status_of(library: Path, installations: list[Installation]) -> SetupStatus:
 def _read_library(status: SetupStatus) -> None:
     store = Library(status.library, NO_MODEL)._store
     with store.reading() as db:
-        skills = load_skills(db)
+        skills = db.skills.load()
         candidates = {skill.name for skill in skills if skill.state == "candidate"}
-        status.waiting = sorted(candidates | pending_proposals(db))
-        status.episodes = db.scalar(select(func.count()).select_from(episodes)) or 0
-        status.added = recent_uses(db, "hook", MAX_USES)
+        status.waiting = sorted(candidates | db.skills.pending_proposals())
+        status.episodes = db.episodes.count()
+        status.added = db.usage.recent("hook", MAX_USES)
     status.lessons = [s for s in skills if (s.form, s.state) == ("strategy", "active")]
     status.is_open = True
     name = store.settings.embedder

@@ -1,0 +1,61 @@
+"""Naming the moments at which skills are used, so that their episodes can be found later."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+
+from etude.episodes.episode import Scope, Turn
+from etude.serialisation import digest
+from etude.store.uses import Occasion, Way
+
+
+def at_turn(way: Way, turns: Sequence[Turn], scope: Scope, conversation: str | None) -> Occasion:
+    """Return the occasion of a conversation's next turn.
+
+    Give the conversation as the client has it, without what Etude adds to a user's message.
+    """
+    anchors = list(request_anchors(turns)) or [digest()]
+    thread = thread_of(anchors[0] if conversation is None else conversation, scope)
+    position = sum(turn.role != "system" for turn in turns)
+    return Occasion(way, scope, thread, anchors[-1], position, conversation is not None)
+
+
+def at_prompt(session: str, prompt: str, scope: Scope) -> Occasion:
+    """Return the occasion of a prompt, where a hook sees only that and its session's id."""
+    return Occasion("hook", scope, thread_of(session, scope), prompt_anchor(session, prompt), 0)
+
+
+def at_view(name: str, scope: Scope) -> Occasion:
+    """Return the occasion of a model viewing a skill.
+
+    A tool knows nothing of its caller. The next episode that holds such a call is taken.
+    """
+    return Occasion("view", scope, uuid.uuid4().hex, view_anchor(name))
+
+
+def at_task(way: Way, task: str, scope: Scope, conversation: str | None) -> Occasion:
+    """Return the occasion of a task that Etude does itself."""
+    thread = thread_of(uuid.uuid4().hex if conversation is None else conversation, scope)
+    return Occasion(way, scope, thread, next(request_anchors([Turn(role="user", text=task)])))
+
+
+def thread_of(conversation: str, scope: Scope) -> str:
+    return digest(str(conversation), sorted(scope.items()))
+
+
+def request_anchors(turns: Sequence[Turn]) -> Iterator[str]:
+    """Yield a digest of the conversation up to each of the user's messages.
+
+    It is of the user's words alone, since advice changes the system prompt from turn to turn.
+    """
+    anchor = ""
+    for turn in turns:
+        if turn.role == "user":
+            yield (anchor := digest(anchor, " ".join(turn.text.split())))
+
+
+def prompt_anchor(session: str, prompt: str) -> str:
+    return digest("prompt", session, " ".join(prompt.split()))
+
+
+def view_anchor(name: str) -> str:
+    return digest("view", name.strip())

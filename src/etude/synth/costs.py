@@ -29,8 +29,34 @@ CASES = 12.0
 EXTREME = 1.3
 EXTREME_ID = 1.9
 BY_POSITION = 1.6
+BY_ORDINAL = 1.0
+BY_ORDINAL_IN_CATEGORY = 1.5
+MAX_LIST = 1.0
+"""Items are not chosen from a list that is more far-fetched than this."""
 
-# Operands.
+# Parts of a term.
+FIELD = 0.1
+"""Of two equal copies, a slot or a whole result is likelier than a field."""
+LOOKUP_ENTRY = 0.5
+OPERATOR = 1.0
+CAP = 1.5
+DIGIT_OF_A_FACTOR = 0.5
+ROUGH_ROUNDING = 1.0
+FILTER = 1.0
+
+# Columns, on top of the cost of what they are worked out from.
+CELL = 0.1
+CHOSEN_ITEM = 0.1
+SOLE_ITEM = 0.2
+MATCHED_ITEM = 0.3
+COUNT_OF_CHOICES = 0.3
+SUMMARY = 0.5
+"""A list's length, or a message's gist. A column that costs less is read, and not worked out."""
+SINGLE_PAGE = 0.6
+COUNT_IN_CATEGORY = 0.8
+TOTAL = 1.0
+WORD_OF_A_TEXT = 1.0
+EXTREME_VALUE = 1.2
 AGE = 0.6
 CONTEXT = 0.3
 """Today's date, or the request as a whole."""
@@ -62,6 +88,8 @@ WORDING = 1.5
 FURTHER_WORD = 0.3
 NEGATION = 0.1
 CONJUNCT = 0.5
+INHERITED_CONJUNCT = 0.2
+"""A part of an earlier step's guard, which a later guard narrows."""
 MAX_PLAIN_CONDITION = 2.5
 
 

@@ -15,7 +15,8 @@ from etude.skills.request import Request
 from etude.synth.examples import Example
 from etude.synth.grouping.routes import routes_among
 from etude.synth.preconditions.shapes import ObservedRun, shape_of_requests, shapes_of
-from etude.synth.procedure.induction import Procedure, induce
+from etude.synth.procedure.induction import induce
+from etude.synth.procedure.state import Procedure
 from etude.synth.requests.slots import name_slots, wording_key
 from etude.synth.requests.wordings import request_of
 from etude.synth.traceability import untraceable

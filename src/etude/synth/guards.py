@@ -6,9 +6,9 @@ from itertools import combinations
 from etude.dsl.terms import Term, conjuncts, joined, negation
 from etude.synth import costs
 from etude.synth.costs import Explanation, simplest
-from etude.synth.predicates import Predicate, Rows, tests_for
+from etude.synth.predicates import Predicate, tests_for
 from etude.synth.values.column import MISSING
-from etude.synth.values.table import Table, value_in
+from etude.synth.values.table import Rows, Table, value_in
 
 MAX_TESTS = 40
 

@@ -2,7 +2,7 @@
 
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -11,12 +11,10 @@ from etude.dsl.functions import Value, meaning
 from etude.dsl.terms import Term, expr, is_op, negation
 from etude.synth import costs
 from etude.synth.values.column import MAX_CATEGORIES, MISSING, Column, is_scalar
-from etude.synth.values.table import Table, value_in
+from etude.synth.values.table import Rows, Table, value_in
 from etude.text.lexicon import GRAMMAR, names_a_status
 from etude.text.tokens import words
 from etude.text.values import kinds_in
-
-Rows = Sequence[int]
 
 MAX_COMPARED = 24
 

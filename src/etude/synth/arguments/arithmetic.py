@@ -77,7 +77,7 @@ def _totals(table: Table) -> Iterator[tuple[Term, float]]:
 
 def _filters(inner: Table) -> Iterator[tuple[Term, float]]:
     yield True, 0
-    slots = [column for column in inner.columns if is_op(column.term, "slot")]
+    slots = inner.slots
     for column in inner.own:
         for slot in slots:
             if column.distinct.keys() & slot.distinct.keys():

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from etude.dsl.functions import Value, same
-from etude.dsl.terms import Expr, Term, expr, is_op, substitute, walk
+from etude.dsl.terms import PICKS, Expr, Term, expr, free_items, is_op, substitute, walk
 from etude.synth import costs
 from etude.synth.arguments.targets import Targets, conversion, converted, fits
 from etude.synth.costs import Explanation, simplest
@@ -18,6 +18,7 @@ MAX_COST = 7.5
 PLAIN_FILTER = 1.5
 """A filter this cheap that leaves one item needs no order."""
 MIN_SURE = 0.6
+MAX_TIES = 0.25
 
 
 def select(table: Table, targets: Targets) -> Term | None:
@@ -41,7 +42,7 @@ class _Plan(NamedTuple):
 def selections(table: Table, targets: Targets) -> list[Explanation]:
     found: list[Explanation] = []
     for collection in table.lists:
-        if collection.cost > 1 or any(
+        if collection.cost > costs.MAX_LIST or any(
             not isinstance(collection.values[row], list) for row in targets
         ):
             continue
@@ -68,7 +69,7 @@ def selections(table: Table, targets: Targets) -> list[Explanation]:
 def select_by_name(table: Table, targets: Targets) -> Term | None:
     """The one value of all the targets, taken from the item that has it."""
     value = next(iter(targets.values()))
-    for collection in sorted(table.lists, key=lambda one: one.cost):
+    for collection in sorted(table.lists, key=lambda column: column.cost):
         inner = table.items(collection)
         for field in (one for one in inner.own if not one.cost and value in one.values):
             pick = expr("first", collection.term, inner.item, expr("equal", field.term, value))
@@ -149,7 +150,8 @@ def _counted(
             if all(value_in(test, inner.rows[chosen]) is True for chosen in among):
                 items = expr("each", collection.term, inner.item, test, expr("item", inner.item))
                 counted = expr("nth", collection.term if test is True else items, place)
-                yield Explanation(counted, 1 + (test is not True) / 2)
+                cost = costs.BY_ORDINAL if test is True else costs.BY_ORDINAL_IN_CATEGORY
+                yield Explanation(counted, cost)
 
 
 def _tie_or_order(guard: Explanation, inner: Table, among: dict[int, list[int]]) -> Explanation:
@@ -159,6 +161,25 @@ def _tie_or_order(guard: Explanation, inner: Table, among: dict[int, list[int]])
     passing = [
         sum(value_in(wanted, inner.rows[i]) is True for i in rows) for rows in among.values()
     ]
-    if wanted is not True and sum(count > 1 for count in passing) <= len(passing) / 4:
+    if wanted is not True and sum(count > 1 for count in passing) <= MAX_TIES * len(passing):
         return Explanation(Expr("only", guard.term.args), guard.cost)
     return guard
+
+
+def remember_choices(table: Table, term: Term) -> None:
+    """Once an item has been chosen, later arguments and guards can use its other fields."""
+    first = term.args[0] if isinstance(term, Expr) and term.op == "agree" else term
+    bound = {ref for row in table.rows for ref in row.known}
+    for part in walk(first):
+        if part.op == "nth" and free_items(part) <= bound:
+            table.add(part, cost=costs.CHOSEN_ITEM)
+        if (
+            part.op in ("each", *PICKS)
+            and not is_op(part.args[0], "find")
+            and free_items(part) <= bound
+        ):
+            table.add(
+                expr("count", expr("each", *part.args[:3], True)), cost=costs.COUNT_OF_CHOICES
+            )
+            if part.op != "each":
+                table.add(part, cost=costs.CHOSEN_ITEM)

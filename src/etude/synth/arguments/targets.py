@@ -5,16 +5,22 @@ from contextlib import suppress
 from functools import lru_cache
 
 from etude.dsl.functions import CONVERTERS, Unsure, Value, same
-from etude.dsl.terms import Term, expr
+from etude.dsl.terms import Term, expr, is_op
+from etude.runtime.checks import leaves
+from etude.synth import costs
+from etude.synth.costs import Explanation
 from etude.synth.values.column import MISSING, Column, is_scalar
 from etude.synth.values.table import Table, value_in
 
 Targets = Mapping[int, Value]
 """The value to explain, by row."""
 
-MAX_REMEMBERED = 1000
+UNEXPLAINED = expr("open", "nothing in the request or the results explains it")
 
-_ESCAPES = ("shell word", "SQL text", "URL part", "URL query")
+MAX_REMEMBERED = 1000
+MAX_ROWS_SEARCHED = 10
+
+ESCAPES = ("shell word", "SQL text", "URL part", "URL query")
 
 
 def gives(term: Term, table: Table, row: int, target: Value) -> bool:
@@ -63,9 +69,36 @@ def conversions(column: Column, targets: Targets) -> Iterator[str | None]:
     ways: list[str | None] = [None]
     if is_scalar(first):
         found = spellings(column.values[start]).items()
-        ways += [to for to, value in found if value == first and to not in _ESCAPES]
+        ways += [to for to, value in found if value == first and to not in ESCAPES]
     for to in ways:
         if all(same(converted(column.values[row], to), value) for row, value in targets.items()):
             yield to
             if to != "date":  # only day and month can be swapped without its showing
                 return
+
+
+def copies_of(table: Table, targets: Targets) -> list[tuple[Explanation, str]]:
+    """Return each column that gives every target, perhaps converted, with its field's name."""
+    first = next(iter(targets.values()))
+    columns = table.columns if is_scalar(first) else table.lists + table.objects
+    found = []
+    for column in columns:
+        cost = column.cost
+        if is_op(column.term, "get"):
+            cost += costs.FIELD
+        for to in conversions(column, targets):
+            found.append((Explanation(conversion(column.term, to), cost), column.name))
+    return found
+
+
+def turns_up(table: Table, targets: Targets) -> bool:
+    """Whether the value stands in what was known, in most of the examples."""
+    sample = list(targets.items())[:MAX_ROWS_SEARCHED]
+    found = 0
+    for row, value in sample:
+        known = [data for ref, data in table.rows[row].known.items() if ref.op != "request"]
+        found += any(
+            same(leaf, value) or (isinstance(leaf, str) and str(value) in leaf)
+            for _, leaf in leaves(known)
+        )
+    return found > len(sample) / 2

@@ -16,10 +16,11 @@ from etude.runtime.dispatch import is_at_home
 from etude.skills.pipeline import Pipeline, Step
 from etude.skills.preconditions import Preconditions
 from etude.skills.request import Asides
-from etude.synth.arguments.search import UNEXPLAINED, explain
+from etude.synth.arguments.search import explain
+from etude.synth.arguments.targets import UNEXPLAINED
 from etude.synth.costs import MIN_TASKS_SHARING
 from etude.synth.fragments.decisions import RecordedDecision, tasks_with_each
-from etude.synth.preconditions.expectations import amounts
+from etude.synth.preconditions.bounds import amount_ranges
 from etude.synth.preconditions.shapes import ObservedRun, shapes_of
 from etude.synth.requests.asides import setting_of
 from etude.synth.values.table import Row, Table
@@ -186,7 +187,7 @@ def _pipeline(
         when=joined("and", [trigger, *checks]),
         arguments=arguments,
         expects=(expr("among", expr("shown"), expr("list", *sorted(company))), *named, *once),
-        amounts=amounts(writes),
+        amounts=amount_ranges(writes),
     )
     return Pipeline(setting=setting, steps=(step,))
 

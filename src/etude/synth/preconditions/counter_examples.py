@@ -12,10 +12,10 @@ from etude.dsl.terms import Expr, Term, expr, walk
 from etude.runtime.checks import leaves
 from etude.runtime.stepper import Situation, before_writes
 from etude.skills.pipeline import Pipeline, Step, steps_in, with_steps
-from etude.synth.arguments.search import remember_choices
+from etude.synth.arguments.selections import remember_choices
 from etude.synth.costs import AGE, MIN_TASKS_SHARING, THRESHOLD
 from etude.synth.guards import learn_guard
-from etude.synth.preconditions.shapes import is_label
+from etude.synth.preconditions.closed_sets import is_label
 from etude.synth.values.table import Row, Table
 from etude.text.tokens import stems
 from etude.tools.policy import Policy
@@ -23,6 +23,8 @@ from etude.verify.replay import Replay
 
 MAX_COST = 3
 MAX_ROWS = 120
+MIN_SHARE_EXPLAINED = 0.25
+"""A word is reserved only if this share of the wrong tasks had it."""
 
 _EVIDENCE = ("slot", "result", "item", "today")
 
@@ -40,8 +42,8 @@ def restrained(
     before_wrong = [one for trial in left for one in _situations(trial, policy)[-1:]]
     before_right = [one for trial in right[:MAX_ROWS] for one in _situations(trial, policy)]
 
-    reads = (one for one in steps_in(pipeline.steps) if not policy.is_write(one.tool))
-    keys = (part for one in reads for term in one.arguments.values() for part in walk(term))
+    reads = (step for step in steps_in(pipeline.steps) if not policy.is_write(step.tool))
+    keys = (part for read in reads for term in read.arguments.values() for part in walk(term))
     # What a record is looked up by is an id, and ids set any two groups apart by their size.
     looked_up = {part for part in keys if part.op == "slot"}
 
@@ -65,9 +67,11 @@ def _reserved_words(right: Sequence[Replay], wrong: Mapping[str, Replay]) -> set
         for word in _slot_words(trial) - ours:
             tasks[word].add(task)
     reserved: set[str] = set()
-    while tasks and len(tasks[best := max(sorted(tasks), key=lambda w: len(tasks[w]))]) >= max(
-        MIN_TASKS_SHARING, len(wrong) / 4
-    ):
+    fewest = max(MIN_TASKS_SHARING, MIN_SHARE_EXPLAINED * len(wrong))
+    while tasks:
+        best = max(sorted(tasks), key=lambda word: len(tasks[word]))
+        if len(tasks[best]) < fewest:
+            break
         reserved.add(best)
         covered = tasks.pop(best)
         tasks = defaultdict(set, {word: own - covered for word, own in tasks.items()})

@@ -9,7 +9,8 @@ from itertools import cycle, groupby, islice
 from etude.episodes.episode import Episode
 from etude.match.instructions import ANY, ANY_PLAIN, Sentence, instructions_in, sentences_of
 from etude.synth.costs import MIN_TASKS_SHARING
-from etude.synth.preconditions.shapes import ENOUGH_TASKS, allowed_range
+from etude.synth.preconditions.ranges import allowed_range
+from etude.synth.preconditions.significance import MIN_SUPPORT
 from etude.text.dates import today_in
 from etude.text.values import to_number
 
@@ -37,7 +38,7 @@ def policies_of(episodes: Sequence[Episode], tasks: Sequence[str]) -> list[str]:
             for at, value in enumerate(sentence.values):
                 values[f"{times} {sentence.skeleton}", at].add(value)
     fewest = min(MIN_TASKS_SHARING, len(set(tasks)))
-    own = (s for one in prompts.values() for s in one if len(having[s.skeleton]) < fewest)
+    own = (s for prompt in prompts.values() for s in prompt if len(having[s.skeleton]) < fewest)
     wildcard = ANY_PLAIN if all(sentence.is_plain for sentence in own) else ANY
 
     def template(sentences: Sequence[Sentence]) -> str:
@@ -65,11 +66,11 @@ def policies_of(episodes: Sequence[Episode], tasks: Sequence[str]) -> list[str]:
 def _range_of(seen: frozenset[str], tasks: int) -> str:
     """Return the bounds of an amount that varied, such as an allowance, or else nothing."""
     numbers = [number for value in seen if (number := to_number(value)) is not None]
-    has_enough = len(numbers) == len(seen) >= ENOUGH_TASKS
-    repeats = list(
-        islice(cycle(numbers), max(tasks - len(numbers), 0))
-    )  # Those that never repeat may be ids
-    low, high = (has_enough and allowed_range(numbers + repeats)) or (None, None)
+    if len(numbers) < len(seen) or len(seen) < MIN_SUPPORT:
+        return ""
+    # Each task counts once, since numbers that never repeat may be ids.
+    repeats = list(islice(cycle(numbers), max(tasks - len(numbers), 0)))
+    low, high = allowed_range(numbers + repeats) or (None, None)
     return "" if low is None or high is None else f"{low:.2f}..{high:.2f}".replace(".00", "")
 
 

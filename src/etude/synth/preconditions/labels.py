@@ -3,85 +3,100 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations, product
-from math import comb, prod
+from math import prod
 
 from etude.dsl.evaluate import is_present
 from etude.dsl.functions import Value
 from etude.dsl.terms import Term, expr, is_op, negation, substitute
+from etude.synth import costs
 from etude.synth.costs import MIN_TASKS_SHARING
-from etude.synth.preconditions.memberships import items_in
-from etude.synth.preconditions.relations import (
-    LIMIT_AMONG_MANY_BY_CHANCE,
-    MIN_EXPECTED_TOGETHER,
+from etude.synth.preconditions.observations import (
+    ObservedWrite,
     is_observed,
+    items_in,
+    observed_fields,
+    observed_lists,
+    some_item,
 )
-from etude.synth.preconditions.shapes import ENOUGH_TASKS
-from etude.synth.predicates import Rows
+from etude.synth.preconditions.significance import (
+    ALPHA_AMONG_MANY,
+    LABEL_ALPHA,
+    MIN_EXPECTED_TOGETHER,
+    MIN_SUPPORT,
+    is_unlikely_split,
+    is_unlikely_streak,
+)
 from etude.synth.values.column import MISSING, Column, is_scalar
-from etude.synth.values.table import Table
+from etude.synth.values.table import Rows, Table
 from etude.text.lexicon import GRAMMAR
 from etude.text.tokens import stems
 
-BY_CHANCE = 0.05
 MAX_LABELS_PAIRED = 12
 
 
-def labels_seen(table: Table, column: Column, rows: Rows) -> Iterator[Term]:
+def labels_seen(write: ObservedWrite) -> Iterator[Term]:
     """A label may vary between runs or records, and still have been the same at each write.
 
     What stayed the same in every result of a tool is among the pipeline's own preconditions.
     """
+    table, rows = write.table, write.rows
     own = set(rows)
-    values = [column.values[row] for row in rows]
-    others = [v for row, v in enumerate(column.values) if row not in own and v is not MISSING]
-    if not any(map(is_present, values)):
-        share = 1 - sum(map(is_present, others)) / (len(others) + len(values))
-        if share ** len(values) < BY_CHANCE:
-            yield negation(expr("present", column.term))
-    elif column.is_category and all(map(is_scalar, values)) and not column.is_amount:
-        seen = {column.meanings[row] for row in rows}
-        everywhere = sum((c.distinct for c in _namesakes(table, column)), Counter[Value]())
-        share = sum(everywhere[label] for label in seen) / everywhere.total()
-        if share ** len(values) < BY_CHANCE:
-            yield expr("one_of", column.term, column.members(rows), expr("list"))
+    for column in _untested_columns(write):
+        values = [column.values[row] for row in rows]
+        others = [v for row, v in enumerate(column.values) if row not in own and v is not MISSING]
+        if not any(map(is_present, values)):
+            share = 1 - sum(map(is_present, others)) / (len(others) + len(values))
+            if is_unlikely_streak(share, len(values), LABEL_ALPHA):
+                yield negation(expr("present", column.term))
+        elif column.is_category and all(map(is_scalar, values)) and not column.is_amount:
+            seen = {column.meanings[row] for row in rows}
+            everywhere = _values_everywhere(table, column)
+            share = sum(everywhere[label] for label in seen) / everywhere.total()
+            if is_unlikely_streak(share, len(values), LABEL_ALPHA):
+                yield expr("one_of", column.term, column.members(rows), expr("list"))
 
 
-def side_of_a_gap(table: Table, column: Column, rows: Rows) -> Iterator[Term]:
+def side_of_a_gap(write: ObservedWrite) -> Iterator[Term]:
     """An amount was always under, or always over, what it was in the runs without this write."""
+    table, rows = write.table, write.rows
     own = set(rows)
-    here = [number for row in rows if (number := column.numbers[row]) is not None]
-    others = [n for row, n in enumerate(column.numbers) if row not in own and n is not None]
-    if not column.is_amount or len(here) < len(rows):
-        return
-    if others and 1 / comb(len(here) + len(others), len(here)) < LIMIT_AMONG_MANY_BY_CHANCE:
-        if max(here) < min(others):
-            yield expr("less", column.term, min(others))
-        elif min(here) > max(others):
-            yield expr("less", max(others), column.term)
-    everywhere = sum((c.distinct for c in _namesakes(table, column)), Counter[Value]())
-    if min(here) > 0 and (1 - everywhere[0] / everywhere.total()) ** len(here) < BY_CHANCE:
-        yield expr("less", 0, column.term)
+    for column in _untested_columns(write):
+        here = [number for row in rows if (number := column.numbers[row]) is not None]
+        others = [n for row, n in enumerate(column.numbers) if row not in own and n is not None]
+        if not column.is_amount or len(here) < len(rows):
+            continue
+        if others and is_unlikely_split(len(here), len(others)):
+            if max(here) < min(others):
+                yield expr("less", column.term, min(others))
+            elif min(here) > max(others):
+                yield expr("less", max(others), column.term)
+        everywhere = _values_everywhere(table, column)
+        if min(here) > 0:
+            not_zero = 1 - everywhere[0] / everywhere.total()
+            if is_unlikely_streak(not_zero, len(here), LABEL_ALPHA):
+                yield expr("less", 0, column.term)
 
 
-def _namesakes(table: Table, column: Column) -> list[Column]:
-    """Return the column, and the same field in other records and in the items of lists."""
+def _values_everywhere(table: Table, column: Column) -> Counter[Value]:
+    """Return the values of the column, and of the same field in other records and list items."""
     lists = (whole for whole in table.lists if not whole.cost)
     fields = (*table.columns, *(field for whole in lists for field in table.items(whole).own))
     others = (field for field in fields if field is not column and is_op(field.term, "get"))
-    return [column, *(field for field in others if field.name == column.name)]
+    namesakes = [column, *(field for field in others if field.name == column.name)]
+    return sum((field.distinct for field in namesakes), Counter[Value]())
 
 
-def labels_never_together(table: Table, rows: Rows) -> Iterator[Term]:
+def labels_never_together(write: ObservedWrite) -> Iterator[Term]:
     """Two labels were each common and never met, as "large" and "not approved"."""
-    if len(rows) < ENOUGH_TASKS:
+    table, rows = write.table, write.rows
+    if len(rows) < MIN_SUPPORT:
         return
-    fields = [c for c in table.columns if is_op(c.term, "get") and is_observed(c, rows)]
-    fields += [column for column in table.columns if is_op(column.term, "slot")]
+    fields = observed_fields(table, rows) + table.slots
     yield from map(negation, _unseen_pairs(fields, rows))
-    for whole in _lists(table, rows):
+    for whole in observed_lists(table.lists, rows):
         inner, places = table.items(whole), [at for at, _ in items_in(table, rows, whole)]
         for pair in _unseen_pairs(inner.own, places):
-            yield negation(expr("present", expr("each", whole.term, inner.item, pair, True)))
+            yield negation(some_item(whole, inner, pair))
 
 
 def _unseen_pairs(columns: Sequence[Column], rows: Rows) -> Iterator[Term]:
@@ -94,8 +109,9 @@ def _unseen_pairs(columns: Sequence[Column], rows: Rows) -> Iterator[Term]:
                 yield expr("and", expr("equal", first.term, a), expr("equal", second.term, b))
 
 
-def amounts_with_labels(table: Table, rows: Rows) -> Iterator[Term]:
+def amounts_with_labels(write: ObservedWrite) -> Iterator[Term]:
     """With one label, an amount was always smaller than with any other: unapproved, or dollars."""
+    table, rows = write.table, write.rows
     plain = [column for column in table.columns if not column.cost]
     amounts = [c for c in plain if c.is_amount and all(c.numbers[r] is not None for r in rows)]
     labelled = [column for column in plain if _has_labels(column, rows)][:MAX_LABELS_PAIRED]
@@ -103,34 +119,38 @@ def amounts_with_labels(table: Table, rows: Rows) -> Iterator[Term]:
         for label in dict.fromkeys(column.values[row] for row in rows):
             here = [amount.numbers[row] or 0 for row in rows if column.values[row] == label]
             others = [amount.numbers[row] or 0 for row in rows if column.values[row] != label]
-            is_rule = 1 / comb(len(rows), len(here)) < LIMIT_AMONG_MANY_BY_CHANCE
+            is_rule = is_unlikely_split(len(here), len(others))
             if is_rule and max(here) < min(others):
                 is_large = negation(expr("less", amount.term, min(others)))
                 yield negation(expr("and", expr("equal", column.term, label), is_large))
 
 
-def words_with_labels(table: Table, rows: Rows) -> Iterator[Term]:
+def words_with_labels(write: ObservedWrite) -> Iterator[Term]:
     """A word of the request always went with one label, as "euros" with EUR."""
-    fields = [c for c in table.columns if is_op(c.term, "get") and is_observed(c, rows)]
+    table, rows = write.table, write.rows
+    fields = observed_fields(table, rows)
     labelled = [column for column in fields if not column.cost and _has_labels(column, rows)]
+    if not labelled:
+        return
     having = defaultdict(list)
-    for row in rows if labelled else ():
+    for row in rows:
         for word in set(stems(table.rows[row].known.get(expr("request"), ""))) - GRAMMAR:
             having[word].append(row)
     for column, (word, own) in product(labelled[:MAX_LABELS_PAIRED], sorted(having.items())):
         label = column.values[own[0]]
         share = sum(column.values[row] == label for row in rows) / len(rows)
         is_rule = all(column.values[row] == label for row in own) and len(own) >= MIN_TASKS_SHARING
-        if is_rule and share ** (len(own) - 1) < LIMIT_AMONG_MANY_BY_CHANCE:
+        if is_rule and is_unlikely_streak(share, len(own) - 1, ALPHA_AMONG_MANY):
             is_said = expr(
                 "and", expr("present", expr("request")), expr("contains", expr("request"), word)
             )
             yield negation(expr("and", is_said, negation(expr("equal", column.term, label))))
 
 
-def labels_in_lists(table: Table, rows: Rows) -> Iterator[Term]:
+def labels_in_lists(write: ObservedWrite) -> Iterator[Term]:
     """Some item always had a label, as a review is "approved"; or the last never had it."""
-    for whole in _lists(table, rows) if len(rows) >= ENOUGH_TASKS else ():
+    table, rows = write.table, write.rows
+    for whole in observed_lists(table.lists, rows):
         inner, items = table.items(whole), items_in(table, rows, whole)
         for field in (c for c in inner.own if _has_labels(c, [at for at, _ in items])):
             histories: dict[int, list[Value]] = {row: [] for row in rows}
@@ -143,23 +163,29 @@ def labels_in_lists(table: Table, rows: Rows) -> Iterator[Term]:
             for label in labels:
                 without = 1 - shares[label] / shares.total()
                 by_chance = prod(1 - without ** len(own) for own in histories.values())
-                if by_chance < BY_CHANCE and all(label in own for own in histories.values()):
+                if by_chance < LABEL_ALPHA and all(label in own for own in histories.values()):
                     has_it = expr("equal", field.term, label)
-                    yield expr("present", expr("each", whole.term, inner.item, has_it, True))
+                    yield some_item(whole, inner, has_it)
             for label, end in product(labels, (0, -1)):
                 by_chance = prod(1 - own.count(label) / len(own) for own in histories.values())
                 is_never_there = all(own[end] != label for own in histories.values())
-                if is_never_there and by_chance < LIMIT_AMONG_MANY_BY_CHANCE:
+                if is_never_there and by_chance < ALPHA_AMONG_MANY:
                     item = expr("get", whole.term, end)
                     there = substitute(field.term, expr("item", inner.item), item)
                     yield negation(expr("equal", there, label))
 
 
-def _lists(table: Table, rows: Rows) -> list[Column]:
-    plain = (whole for whole in table.lists if is_op(whole.term, "get", "result"))
-    return [whole for whole in plain if not whole.cost and is_observed(whole, rows)]
-
-
 def _has_labels(column: Column, rows: Rows) -> bool:
     is_complete = column.gaps.isdisjoint(rows) and len({column.meanings[row] for row in rows}) > 1
     return is_complete and column.is_category and not column.is_amount
+
+
+def _untested_columns(write: ObservedWrite) -> list[Column]:
+    """Return the observed columns that the step's guard and arguments do not already test."""
+    tested = {part.args[0] for part in write.parts if part.op in ("one_of", "above", "lookup")}
+    return [
+        column
+        for column in (*write.table.columns, *write.table.lists)
+        if column.term not in tested
+        if column.cost <= costs.SUMMARY and is_observed(column, write.rows)
+    ]

@@ -1,38 +1,56 @@
 """What held among the items of a list, or between two lists, whenever a write was made."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import combinations
 
 from etude.dsl.functions import same
 from etude.dsl.terms import PICKS, Term, expr, is_op, negation, substitute, walk
-from etude.synth.preconditions.memberships import items_in
-from etude.synth.preconditions.relations import FEW_VALUES, is_observed
-from etude.synth.preconditions.shapes import ENOUGH_TASKS
-from etude.synth.predicates import Rows
+from etude.synth.preconditions.observations import (
+    FEW_VALUES,
+    ObservedWrite,
+    items_in,
+    observed_lists,
+    some_item,
+)
+from etude.synth.preconditions.significance import MIN_SUPPORT
 from etude.synth.values.column import MISSING, Column
-from etude.synth.values.table import Table, value_in
+from etude.synth.values.table import Rows, Table, value_in
 
 
-def within_lists(table: Table, rows: Rows) -> Iterator[Term]:
+def never_empty(write: ObservedWrite) -> Iterator[Term]:
+    """To many tools, an empty list of things to act on means all of them."""
+    table, rows, arguments = write.table, write.rows, write.arguments
+    for term in (term for term in arguments if is_op(term, "each")):
+        if all(value_in(term, table.rows[row]) for row in rows):
+            yield expr("present", term)
+
+
+def within_lists(write: ObservedWrite) -> Iterator[Term]:
     """Yield checks such as "all have one currency" and "each is paid in full"."""
-    for whole in _read(table.own_lists, rows):
+    table, rows = write.table, write.rows
+    for whole in observed_lists(table.own_lists, rows):
         yield from _alike(table, rows, whole, True)
         inner, places = table.items(whole), [at for at, _ in items_in(table, rows, whole)]
+        if not places:
+            continue
         fields = [
             field
             for field in inner.own
             if not field.cost and len(field.distinct) > FEW_VALUES and field.gaps.isdisjoint(places)
         ]
-        for first, second in combinations(fields if places else (), 2):
+        for first, second in combinations(fields, 2):
             if all(first.meanings[at] == second.meanings[at] for at in places):
-                yield _none(whole, inner, negation(expr("equal", first.term, second.term)))
+                yield negation(
+                    some_item(whole, inner, negation(expr("equal", first.term, second.term)))
+                )
 
 
-def among_the_chosen(table: Table, rows: Rows, arguments: Sequence[Term]) -> Iterator[Term]:
+def among_the_chosen(write: ObservedWrite) -> Iterator[Term]:
     """An item was always chosen from two or more alike, as a double charge is."""
+    table, rows, arguments = write.table, write.rows, write.arguments
     picks = {part for term in arguments for part in walk(term) if part.op in PICKS}
-    for whole in _read(table.own_lists, rows):
+    for whole in observed_lists(table.own_lists, rows):
         tests = {
             pick.args[2] for pick in picks if pick.args[:2] == (whole.term, table.items(whole).item)
         }
@@ -43,17 +61,13 @@ def among_the_chosen(table: Table, rows: Rows, arguments: Sequence[Term]) -> Ite
             yield from _alike(table, rows, whole, test)
 
 
-def equal_lists(table: Table, rows: Rows) -> Iterator[Term]:
+def equal_lists(write: ObservedWrite) -> Iterator[Term]:
     """Two lists were always the same, as an invoice's lines and its order's are."""
-    for first, second in combinations(_read(table.lists, rows), 2):
+    table, rows = write.table, write.rows
+    for first, second in combinations(observed_lists(table.lists, rows), 2):
         has_varied = len({repr(first.values[row]) for row in rows}) > FEW_VALUES
         if has_varied and all(same(first.values[row], second.values[row]) for row in rows):
             yield expr("identical", first.term, second.term)
-
-
-def _read(lists: Sequence[Column], rows: Rows) -> list[Column]:
-    plain = (whole for whole in lists if not whole.cost and is_op(whole.term, "get", "result"))
-    return [whole for whole in plain if len(rows) >= ENOUGH_TASKS and is_observed(whole, rows)]
 
 
 def _alike(table: Table, rows: Rows, whole: Column, test: Term) -> Iterator[Term]:
@@ -63,15 +77,15 @@ def _alike(table: Table, rows: Rows, whole: Column, test: Term) -> Iterator[Term
         if value_in(test, inner.rows[at]) is True:
             places[row].append(at)
     several = [items for items in places.values() if len(items) > 1]
-    for field in inner.own if len(several) >= ENOUGH_TASKS else ():
+    if len(several) < MIN_SUPPORT:
+        return
+    for field in inner.own:
         seen = [{field.meanings[at] for at in items} for items in several]
         is_constant = all(len(values) == 1 and MISSING not in values for values in seen)
         if not field.cost and is_constant and len(set.union(*seen)) > 1:
             item = expr("first", whole.term, inner.item, test)
             first = substitute(field.term, expr("item", inner.item), item)
             differs = negation(expr("equal", field.term, first))
-            yield _none(whole, inner, differs if test is True else expr("and", test, differs))
-
-
-def _none(whole: Column, inner: Table, test: Term) -> Term:
-    return negation(expr("present", expr("each", whole.term, inner.item, test, True)))
+            if test is not True:
+                differs = expr("and", test, differs)
+            yield negation(some_item(whole, inner, differs))

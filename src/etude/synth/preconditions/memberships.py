@@ -5,19 +5,26 @@ from itertools import permutations, product
 
 from etude.dsl.functions import occurs
 from etude.dsl.terms import Expr, Term, expr, is_op, negation, walk
-from etude.synth.preconditions.relations import FEW_VALUES, are_of_a_kind, is_observed
-from etude.synth.preconditions.shapes import ENOUGH_TASKS
-from etude.synth.predicates import Rows
+from etude.synth.preconditions.observations import (
+    FEW_VALUES,
+    ObservedWrite,
+    is_observed,
+    items_in,
+    some_item,
+)
+from etude.synth.preconditions.relations import are_of_a_kind
+from etude.synth.preconditions.significance import MIN_SUPPORT
 from etude.synth.values.column import MISSING, Column
-from etude.synth.values.table import Table, value_in
+from etude.synth.values.table import Rows, Table
 from etude.text.values import is_distinctive
 
 MAX_KEYS = 20
 
 
-def memberships(table: Table, rows: Rows, arguments: Sequence[Term]) -> Iterator[Term]:
+def memberships(write: ObservedWrite) -> Iterator[Term]:
     """Yield checks such as "the user is among the admins" and "it is not among those refunded"."""
-    if len(rows) < ENOUGH_TASKS:
+    table, rows, arguments = write.table, write.rows, write.arguments
+    if len(rows) < MIN_SUPPORT:
         return
     subjects, fields = _keys(table, rows, arguments)
     named = [key for key in subjects if _names_something(key, rows)]
@@ -53,14 +60,14 @@ def rows_named(table: Table, rows: Rows, arguments: Sequence[Term]) -> Iterator[
             holding = [row for at, row in items if field.meanings[at] == key.meanings[row]]
             if sorted(holding) == sorted(rows) and len(items) > len(rows):
                 term = expr("only", whole.term, inner.item, expr("equal", field.term, key.term))
-                yield Column(term, [value_in(term, row) for row in table.rows])
+                yield table.column_for(term)
 
 
 def _keys(table: Table, rows: Rows, arguments: Sequence[Term]) -> tuple[list[Column], list[Column]]:
     """Return what the write is about, and the other fields that were read, each value once."""
-    slots = [column for column in table.columns if is_op(column.term, "slot")]
+    slots = table.slots
     terms = (term for term in arguments if isinstance(term, Expr))
-    written = [Column(term, [value_in(term, row) for row in table.rows]) for term in terms]
+    written = [table.column_for(term) for term in terms]
     read = [column for column in table.columns if not column.cost and is_observed(column, rows)]
     distinct: dict[tuple[object, ...], Column] = {}
     for column in (*slots, *written, *read):
@@ -82,23 +89,19 @@ def _is_a_text_result(column: Column) -> bool:
     return is_op(column.term, "result") and any(isinstance(value, str) for value in column.values)
 
 
-def items_in(table: Table, rows: Rows, whole: Column) -> list[tuple[int, int]]:
-    """Return the place of each item among all the items, with the row whose list it is in."""
-    own = set(rows)
-    return [(at, row.parent) for at, row in enumerate(table.items(whole).rows) if row.parent in own]
-
-
 def _among_items(table: Table, rows: Rows, whole: Column, keys: list[Column]) -> Iterator[Term]:
     inner, items = table.items(whole), items_in(table, rows, whole)
     places = [at for at, _ in items]
+    if not items:
+        return
     fields = [field for field in inner.own if not field.cost and field.gaps.isdisjoint(places)]
-    for field, key in product(fields if items else (), keys):
+    for field, key in product(fields, keys):
         holding = {row for at, row in items if field.meanings[at] == key.meanings[row]}
-        alike = expr("each", whole.term, inner.item, expr("equal", field.term, key.term), True)
+        is_listed = some_item(whole, inner, expr("equal", field.term, key.term))
         if holding == set(rows):
-            yield expr("present", alike)
+            yield is_listed
         elif not holding and len(key.distinct) > FEW_VALUES and are_of_a_kind(field, key):
-            yield negation(expr("present", alike))
+            yield negation(is_listed)
 
 
 def _outside_intervals(
@@ -106,13 +109,15 @@ def _outside_intervals(
 ) -> Iterator[Term]:
     """A moment was never between an item's start and its end, as a booking is in no other."""
     inner, items = table.items(whole), items_in(table, rows, whole)
+    if not items:
+        return
     dated = [field for field in inner.own if not field.cost and field.is_dated]
     dated = [field for field in dated if all(field.ranks[at] for at, _ in items)]
     moments = [key for key in keys if key.is_dated and all(key.ranks[row] for row in rows)]
-    for (start, end), key in product(permutations(dated if items else (), 2), moments):
+    for (start, end), key in product(permutations(dated, 2), moments):
         are_intervals = all(start.ranks[at] < end.ranks[at] for at, _ in items)
         inside = (start.ranks[at] <= key.ranks[row] < end.ranks[at] for at, row in items)
         if are_intervals and not any(inside):
             has_begun = negation(expr("less", key.term, start.term))
             covers = expr("and", has_begun, expr("less", key.term, end.term))
-            yield negation(expr("present", expr("each", whole.term, inner.item, covers, True)))
+            yield negation(some_item(whole, inner, covers))

@@ -1,21 +1,27 @@
 """A block under construction: the task as a whole, or the body of a loop."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
+from etude.dsl.functions import Value
 from etude.dsl.terms import Term, conjuncts, expr, joined, negation, substitute, walk
 from etude.episodes.episode import Call
 from etude.runtime.stepper import outcome_of, round_of
 from etude.skills.pipeline import Loop, Step
-from etude.synth.arguments.search import remember_choices
+from etude.synth import costs
+from etude.synth.arguments.selections import remember_choices
 from etude.synth.costs import Explanation
 from etude.synth.guards import learn_guard
-from etude.synth.predicates import Rows
 from etude.synth.values.column import MISSING
-from etude.synth.values.table import Table, value_in
+from etude.synth.values.table import Rows, Table, value_in
+from etude.text.values import to_rank
 
 CASES_TRIED = 4
 MAX_UNTIL_COST = 3
+Positions = Mapping[int, Iterable[int]]
+"""For each row of a loop, where its writes stand in the example."""
 
 
 @dataclass
@@ -48,7 +54,7 @@ class Block:
         for base in [*holding[:CASES_TRIED], True]:
             left = unwanted if base is True else unwanted & self.cases[base]
             if rest := learn_guard(self.table, yes, sorted(left)):
-                cost = rest.cost + 0.2 * len(conjuncts(base))
+                cost = rest.cost + costs.INHERITED_CONJUNCT * len(conjuncts(base))
                 if not best or cost < best.cost:
                     best = Explanation(joined("and", conjuncts(base) + conjuncts(rest.term)), cost)
                 if not left:
@@ -81,9 +87,9 @@ class Block:
             )
         if step.again and step.again.arguments:
             self.table.add(expr("pages", step.name))
-        self.table.add(
-            expr("result", step.name), cost=0.6 if step.again and step.again.arguments else 0
-        )
+            self.table.add(expr("result", step.name), cost=costs.SINGLE_PAGE)
+        else:
+            self.table.add(expr("result", step.name))
         for term in step.arguments.values():
             remember_choices(self.table, term)
 
@@ -138,3 +144,24 @@ class Block:
 
     def _narrowness(self, case: Term) -> tuple[int, int]:
         return len(self.cases[case]), len(repr(case))
+
+
+def in_order(table: Table, positions: Positions, ranks: list[Value] | None = None) -> bool:
+    """Whether going through the rows, as listed or by rank, makes the writes as they were made."""
+    made: defaultdict[int, list[int]] = defaultdict(list)
+    for row in sorted(positions, key=lambda row: (ranks[row] if ranks else 0, row)):
+        made[table.rows[row].example] += positions[row]
+    return all(a < b for sequence in made.values() for a, b in pairwise(sequence))
+
+
+def sort_key(table: Table, positions: Positions) -> tuple[Term, bool, list[int]] | None:
+    """A field that the rows were taken in order of, whether downwards, and each row's rank."""
+    for column in sorted(table.own, key=lambda column: (column.is_identity, column.cost)):
+        values: list[Value] = [to_rank(value) for value in column.values]
+        if None in values or len({isinstance(value, str) for value in values}) > 1:
+            continue
+        for downwards in (False, True):
+            place = {value: n for n, value in enumerate(sorted(set(values), reverse=downwards))}
+            if in_order(table, positions, ranks := [place[value] for value in values]):
+                return column.term, downwards, ranks
+    return None

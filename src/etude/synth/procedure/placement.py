@@ -5,18 +5,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from etude.dsl.functions import OMITTED, Value
-from etude.dsl.terms import Term, expr, is_op
+from etude.dsl.terms import PICKS, Term, expr, is_op, walk
 from etude.episodes.episode import Call
 from etude.match.slots import is_prose
 from etude.skills.pipeline import Again
 from etude.synth.arguments.alignment import pair_up
-from etude.synth.arguments.search import UNEXPLAINED, best_guess, explain, remember_choices
+from etude.synth.arguments.search import MAX_CASES, best_guess, explain
+from etude.synth.arguments.selections import remember_choices
+from etude.synth.arguments.targets import UNEXPLAINED
 from etude.synth.arguments.times import may_name_the_present
 from etude.synth.costs import CATEGORY, MARGIN, MIN_TASKS_SHARING, Explanation
 from etude.synth.examples import Move
 from etude.synth.guards import learn_guard
-from etude.synth.procedure.blocks import Block
-from etude.synth.procedure.order import in_order, sort_key
+from etude.synth.procedure.blocks import Block, in_order, sort_key
 from etude.synth.procedure.repeats import learn_again
 from etude.synth.values.column import MISSING
 from etude.synth.values.table import value_in
@@ -171,12 +172,10 @@ def _place_look(block: Block, waiting: UnplacedCalls) -> Placement | None:
     if len(looks) < len(block.written):
         return None
     arguments = _read_arguments(block, looks, strict=True)
+    if arguments is None:
+        return None
     moves = {row: [move] for row, move in looks.items()}
-    return (
-        None
-        if arguments is None
-        else Placement(block, moves, arguments, block.guard_for(list(looks)))
-    )
+    return Placement(block, moves, arguments, block.guard_for(list(looks)))
 
 
 def loop_guard(outer: Block, body: Block, placement: Placement) -> Term:
@@ -205,11 +204,7 @@ def _read_arguments(
     for name in _argument_names(first):
         targets = {row: first[row].call.arguments.get(name, OMITTED) for row in rows}
         targets = _in_one_case(block, targets)
-        term = (
-            explain(block.table, targets, name)
-            if strict
-            else explain(block.table, targets, name, 1)
-        )
+        term = explain(block.table, targets, name, cases=MAX_CASES if strict else 1)
         if term is UNEXPLAINED and not strict:
             term, rows = best_guess(block.table, targets, name)
         if term is UNEXPLAINED:
@@ -221,7 +216,7 @@ def _read_arguments(
 
 def _in_one_case(block: Block, targets: dict[int, Value]) -> dict[int, Value]:
     """A tool that got a slot now as it stood, and now in another case, does not mind its case."""
-    for slot in (column for column in block.table.columns if is_op(column.term, "slot")):
+    for slot in block.table.slots:
         pairs = {row: (str(slot.values[row]), value) for row, value in targets.items()}
         alike = [row for row, (a, b) in pairs.items() if isinstance(b, str) and fold(a) == fold(b)]
         cases = (str.title, str.upper, str.lower)
@@ -271,3 +266,10 @@ def _chains(placement: Placement, waiting: UnplacedCalls) -> dict[int, list[Move
                     break
                 chains[row].append(move)
     return chains
+
+
+def unrolls(single: Placement, waiting: UnplacedCalls) -> bool:
+    """Taking "the first" of what is a list of calls would fit only lists as short as these."""
+    picks = (part for term in single.arguments.values() for part in walk(term))
+    by_place = any(part.op in PICKS and part.op != "only" for part in picks)
+    return by_place and len(set(map(len, waiting.values()))) > 1

@@ -7,7 +7,8 @@ from etude.dsl.terms import Term, expr, walk
 from etude.episodes.episode import Call
 from etude.runtime.stepper import outcome_of
 from etude.skills.pipeline import Again
-from etude.synth.arguments.search import UNEXPLAINED, explain
+from etude.synth.arguments.search import explain
+from etude.synth.arguments.targets import UNEXPLAINED
 from etude.synth.guards import learn_guard
 from etude.synth.values.table import Row, Table
 

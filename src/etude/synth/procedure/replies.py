@@ -5,8 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from etude.dsl.functions import contains
 from etude.dsl.terms import PICKS, Term, expr, walk
-from etude.synth.arguments.search import remember_choices
-from etude.synth.arguments.selections import select
+from etude.synth.arguments.selections import remember_choices, select
 from etude.synth.arguments.texts import template
 from etude.synth.examples import Example
 from etude.synth.procedure.blocks import Block

@@ -26,6 +26,10 @@ MAX_GUESSES = 40
 _WHOLE = expr("item", "")
 
 
+Rows = Sequence[int]
+"""Some rows of a table, by position."""
+
+
 class Row(NamedTuple):
     example: int
     known: dict[Expr, Value]
@@ -79,9 +83,17 @@ class Table:
     def objects(self) -> list[Column]:
         return self.own_objects + self._inherit(self.outer.objects if self.outer else [])
 
+    @property
+    def slots(self) -> list[Column]:
+        return [column for column in self.columns if is_op(column.term, "slot")]
+
     def add(self, term: Expr, cost: float = 0) -> None:
         """Add a term's column, and those of all that is inside its values."""
         self._expand(term, [value_in(term, row) for row in self.rows], cost, 0)
+
+    def column_for(self, term: Expr) -> Column:
+        """Return a term's column, without adding it to the table."""
+        return Column(term, [value_in(term, row) for row in self.rows])
 
     @contextmanager
     def provisionally(self) -> Iterator[None]:
@@ -114,10 +126,9 @@ class Table:
 
     def places_asked_for(self) -> list[Term]:
         """The slots that name a place in an order, as "3rd" does, each as its number."""
-        slots = (column for column in self.columns if is_op(column.term, "slot"))
         return [
             expr("convert", slot.term, "ordinal")
-            for slot in slots
+            for slot in self.slots
             if len(slot.distinct) > 1 and all(to_ordinal(str(value)) for value in slot.values)
         ]
 

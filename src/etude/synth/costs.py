@@ -106,6 +106,8 @@ def simplest(found: list[Explanation]) -> Explanation | None:
     """Return those that are about as cheap as the best, as one that needs them to agree."""
     if not found:
         return None
-    ranked = sorted(found, key=lambda one: one.cost)
-    close = [one.term for one in ranked if one.cost <= ranked[0].cost + MARGIN]
+    ranked = sorted(found, key=lambda explanation: explanation.cost)
+    close = [
+        explanation.term for explanation in ranked if explanation.cost <= ranked[0].cost + MARGIN
+    ]
     return Explanation(joined("agree", list(dict.fromkeys(close))[:MAX_KEPT]), ranked[0].cost)

@@ -39,6 +39,7 @@ MAX_OUTLIERS = 0.4
 MAX_CONTRADICTING = 0.1
 """The share of runs that may contradict a procedure which is still taken for their kind's."""
 
+MAX_WORDINGS_A_TASK = 0.8
 MIN_SHARED_WORDS = 0.15
 MIN_UNLIKE_TASKS = 5
 """Fewer tasks than this that share no wording, and few words, are taken for different kinds."""
@@ -84,7 +85,7 @@ class Fit:
 
     @property
     def merit(self) -> tuple[bool, int, int, bool]:
-        right = {one.task for one, trial in self.trials.items() if trial.verdict == "right"}
+        right = {example.task for example, trial in self.trials.items() if trial.verdict == "right"}
         return self.is_sound, -len(self.contradicting), len(right), not self.mixes_routes
 
 
@@ -108,7 +109,7 @@ def fit(examples: Sequence[Example], context: Context) -> Fit:
         fits.append(_fit_to(taught, examples, context))
         if fits[-1].is_sound and not fits[-1].contradicting and not fits[-1].mixes_routes:
             break
-    return max(fits, key=lambda one: one.merit)
+    return max(fits, key=lambda candidate: candidate.merit)
 
 
 def fit_unchecked(examples: Sequence[Example], context: Context) -> Fit:
@@ -186,7 +187,7 @@ def is_erratic(examples: Sequence[Example]) -> bool:
 def _never_recur(examples: Sequence[Example]) -> bool:
     """Whether hardly two tasks are worded alike, as questions for a database are not."""
     wordings = {wording_key(example) for example in examples}
-    return len(wordings) > 0.8 * len({example.task for example in examples})
+    return len(wordings) > MAX_WORDINGS_A_TASK * len({example.task for example in examples})
 
 
 def _share_words(examples: Sequence[Example]) -> bool:
@@ -209,7 +210,7 @@ def _fit_to(taught: Sequence[Example], examples: Sequence[Example], context: Con
         if procedure.flaw:
             return Fit(examples, pipeline, procedure.flaw)
         trials = _replayed(pipeline, examples, context.policy)
-        verdicts = {id(one.episode): trial.verdict for one, trial in trials.items()}
+        verdicts = {id(example.episode): trial.verdict for example, trial in trials.items()}
         sampled = set(sample)
         missed = [e for e in taught if verdicts[id(e.episode)] != "right" and e not in sampled]
         if not missed or not rounds_left:
@@ -236,7 +237,7 @@ def _without_outliers(sample: Sequence[Example]) -> Procedure:
     procedure = induce(sample)
     if procedure.flaw and 0 < len(procedure.outliers) <= MAX_OUTLIERS * len(sample):
         rest = [example for example in sample if example not in procedure.outliers]
-        if len({one.task for one in rest}) > 1 and not (again := induce(rest)).flaw:
+        if len({example.task for example in rest}) > 1 and not (again := induce(rest)).flaw:
             return again
     return procedure
 

@@ -11,13 +11,19 @@ from etude.synth.values.column import MISSING
 from etude.synth.values.table import Rows, Table, value_in
 
 MAX_TESTS = 40
+SIMPLE_COST = 2
+"""A guard this cheap is about one test, and no disjunction is sought in its place."""
+LEAST_COST_A_PART = 1.5
+"""No conjunction is sought once the best guard costs less than this for each of its parts."""
+MAX_CATEGORIES_SPLIT = 3
+MIN_ROWS_A_CATEGORY = 8
 
 
 def learn_guard(table: Table, yes: Rows, no: Rows, own_only: bool = False) -> Explanation | None:
     if not no or not yes:
         return Explanation(bool(yes), 0)
     found = list(_conjunctions(table, yes, no, own_only))
-    if not found or min(guard.cost for guard in found) > 2:
+    if not found or min(guard.cost for guard in found) > SIMPLE_COST:
         # "A or B" is "not (not A and not B)".
         opposite = _conjunctions(table, no, yes, own_only)
         found += [
@@ -29,7 +35,9 @@ def learn_guard(table: Table, yes: Rows, no: Rows, own_only: bool = False) -> Ex
 def _by_category(table: Table, yes: Rows, no: Rows, own_only: bool) -> Explanation | None:
     """A test of its own for each of a few categories, such as a limit for each tier."""
     for column in table.own if own_only else table.columns:
-        tests = list(column.sorts()) if len(column.distinct) <= 3 and not column.cost else []
+        if column.cost or len(column.distinct) > MAX_CATEGORIES_SPLIT:
+            continue
+        tests = list(column.category_tests())
         clauses: list[Term] = []
         for test in tests:
             inside = [
@@ -38,13 +46,14 @@ def _by_category(table: Table, yes: Rows, no: Rows, own_only: bool) -> Explanati
             parts = [Explanation(bool(inside[0]), 0)]
             if all(inside):
                 parts = list(_conjunctions(table, inside[0], inside[1], own_only))
-            guard = simplest([part for part in parts if part.cost <= 2])
-            if not guard or sum(map(len, inside)) < 8:
+            guard = simplest([part for part in parts if part.cost <= SIMPLE_COST])
+            if not guard or sum(map(len, inside)) < MIN_ROWS_A_CATEGORY:
                 break
-            clauses += [joined("and", [test, *conjuncts(guard.term)])] if guard.term else []
+            if guard.term:
+                clauses.append(joined("and", [test, *conjuncts(guard.term)]))
         else:
             if clauses and MISSING not in (column.values[row] for row in (*yes, *no)):
-                return Explanation(joined("or", clauses), 2 * len(tests) + 1)
+                return Explanation(joined("or", clauses), SIMPLE_COST * len(tests) + costs.CATEGORY)
     return None
 
 
@@ -56,13 +65,13 @@ def _conjunctions(table: Table, yes: Rows, no: Rows, own_only: bool) -> Iterator
     partial.sort(key=lambda test: test.cost / len(test.rules_out))
     best = whole[0].cost if whole else float("inf")
     for size in (2, 3):
-        if best <= 1.5 * size:
+        if best <= LEAST_COST_A_PART * size:
             return
         for parts in _covers(partial[: MAX_TESTS if size == 2 else MAX_TESTS // 2], size, len(no)):
             cost = sum(part.cost for part in parts) + costs.CONJUNCT * (size - 1)
             best = min(best, cost)
             yield Explanation(
-                joined("and", [part.build(_alone(part, parts)) for part in parts]), cost
+                joined("and", [part.build(_ruled_out_alone(part, parts)) for part in parts]), cost
             )
 
 
@@ -71,10 +80,10 @@ def _covers(tests: list[Predicate], size: int, rows: int) -> Iterator[tuple[Pred
         if sum(len(part.rules_out) for part in parts) < rows:
             continue
         ruled_out = frozenset[int]().union(*(part.rules_out for part in parts))
-        if len(ruled_out) == rows and all(_alone(part, parts) for part in parts):
+        if len(ruled_out) == rows and all(_ruled_out_alone(part, parts) for part in parts):
             yield parts
 
 
-def _alone(test: Predicate, parts: tuple[Predicate, ...]) -> list[int]:
+def _ruled_out_alone(test: Predicate, parts: tuple[Predicate, ...]) -> list[int]:
     """The rows that only this test rules out. The others say nothing about where its line is."""
     return sorted(test.rules_out.difference(*(p.rules_out for p in parts if p is not test)))

@@ -11,6 +11,13 @@ from etude.synth.examples import Example
 from etude.text.lexicon import is_content
 from etude.text.tokens import has_han, name_words, singular, words
 
+NAME_WORDS = 3
+MAX_QUESTION_WORDS = 4
+WORDINGS_TO_NAME_FROM = 6
+WORDINGS_TO_QUOTE_FROM = 4
+MAX_SIZE_RATIO = 3
+"""A kind with this many times fewer examples is no rival for a name."""
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -41,28 +48,40 @@ def name_for(pipeline: Pipeline, kind: Profile, others: Sequence[Profile]) -> li
     asked = _usual_words(pipeline)
     own = [word for word in asked if singular(word) not in map(singular, name)]
     # A few odd runs do not take the plain name from the usual task.
-    rivals = [one for one in others if one.tool == kind.tool and 3 * one.examples > kind.examples]
+    rivals = [
+        other
+        for other in others
+        if other.tool == kind.tool and MAX_SIZE_RATIO * other.examples > kind.examples
+    ]
     if not kind.writes and (question := _briefest(pipeline)):
         return question
     if not rivals:
         return name if len(name) > 1 else name + own[:1]
     if asked and (own == asked or len(rivals) > 2):  # one tool does many jobs, as a shell does
         wording = words(pipeline.request.wordings[0] if pipeline.request else "")
-        return sorted(asked[:3], key=wording.index)
+        return sorted(asked[:NAME_WORDS], key=wording.index)
     theirs = {word for other in rivals for word in other.words}
     return name + [word for word in own if word not in theirs][:1]
 
 
 def describe(pipeline: Pipeline, examples: Sequence[Example]) -> str:
     assert pipeline.request
-    shown = sorted(pipeline.request.wordings[:4], key=len)[:2]
+    shown = sorted(pipeline.request.wordings[:WORDINGS_TO_QUOTE_FROM], key=len)[:2]
     quoted = listed([f'"{" ".join(wording.split()).rstrip(".。")}"' for wording in shown], "or")
     return f"Use for requests such as {quoted}. Calls {listed(pipeline.tools)}."
 
 
 def _briefest(pipeline: Pipeline) -> list[str]:
     """A question is better named by how it is asked than by the tool that answers it."""
-    return min((one for one in _spelled(pipeline)[:6] if 2 <= len(one) <= 4), key=len, default=[])
+    return min(
+        (
+            wording
+            for wording in _spelled(pipeline)[:WORDINGS_TO_NAME_FROM]
+            if 2 <= len(wording) <= MAX_QUESTION_WORDS
+        ),
+        key=len,
+        default=[],
+    )
 
 
 def _usual_words(pipeline: Pipeline) -> list[str]:
@@ -75,7 +94,9 @@ def _usual_words(pipeline: Pipeline) -> list[str]:
 def _spelled(pipeline: Pipeline) -> list[list[str]]:
     """The content words of each wording. Chinese has no spaces to show where its words end."""
     assert pipeline.request
-    texts = [" ".join(text for text, _ in pieces_of(one)) for one in pipeline.request.wordings]
+    texts = [
+        " ".join(text for text, _ in pieces_of(wording)) for wording in pipeline.request.wordings
+    ]
     return [
         [w for w in dict.fromkeys(words(text)) if w.isalpha() and is_content(w) and not has_han(w)]
         for text in texts

@@ -17,6 +17,8 @@ from etude.text.tokens import words
 from etude.text.values import kinds_in
 
 MAX_COMPARED = 24
+MAX_OPERANDS_COST = 1
+REQUESTS_A_WORD = 3
 
 
 @dataclass(frozen=True)
@@ -134,13 +136,12 @@ def _comparisons(table: Table, yes: Rows, no: Rows, own_only: bool = False) -> I
     ranked = [(c, c.ranks) for c in columns]
     ranked = [(c, ranks) for c, ranks in ranked if ranks[yes[0]] is not None][:MAX_COMPARED]
     for (a, left), (b, right) in permutations(ranked, 2):
-        if (a in own or b in own) and isinstance(left[yes[0]], str) == isinstance(
-            right[yes[0]], str
-        ):
+        are_comparable = isinstance(left[yes[0]], str) == isinstance(right[yes[0]], str)
+        if (a in own or b in own) and are_comparable:
             yield from _orders(a, b, left, right, yes, no)
     for index, a in enumerate(columns):
         for b in columns[:index]:
-            if (a in own or b in own) and a.cost + b.cost <= 1:
+            if (a in own or b in own) and a.cost + b.cost <= MAX_OPERANDS_COST:
                 yield from _matches(*((b, a) if is_op(a.term, "slot") else (a, b)), yes, no)
 
 
@@ -150,7 +151,7 @@ def _orders(
     if any(left[row] is None or right[row] is None or left[row] > right[row] for row in yes):
         return
     both = [row for row in no if left[row] is not None and right[row] is not None]
-    is_given = any(is_op(one.term, "slot", "today", "date_from", "agree") for one in (a, b))
+    is_given = any(is_op(column.term, "slot", "today", "date_from", "agree") for column in (a, b))
     cost = costs.ORDER + (a.cost + b.cost) / 2
     if not is_given:
         cost += costs.NOT_ASKED_FOR + (a.cost + b.cost) / 2
@@ -172,16 +173,18 @@ def _matches(a: Column, b: Column, yes: Rows, no: Rows) -> Iterator[Predicate]:
     if not a.distinct.keys().isdisjoint(b.distinct):
         equal = list(map(operator.eq, a.meanings, b.meanings))
         relations.append((expr("equal", a.term, b.term), cost, equal))
-    for whole, part, extra in ((a, b, costs.INCLUDES), (b, a, costs.IS_INCLUDED)) if asked else ():
-        if any(inside := list(map(operator.contains, whole.wholes, part.parts))):
-            relations.append((expr("contains", whole.term, part.term), cost + extra, inside))
+    if asked:
+        for whole, part, extra in ((a, b, costs.INCLUDES), (b, a, costs.IS_INCLUDED)):
+            if any(inside := list(map(operator.contains, whole.wholes, part.parts))):
+                relations.append((expr("contains", whole.term, part.term), cost + extra, inside))
     for term, price, holds in relations:
         wanted = holds[yes[0]]
         if all(holds[row] is wanted for row in yes):
             others = [r for r in no if holds[r] is not wanted and not (r in a.gaps or r in b.gaps)]
-            yield _fixed(
-                others, price + costs.MISMATCH * (not wanted), a, term if wanted else negation(term)
-            )
+            if wanted:
+                yield _fixed(others, price, a, term)
+            else:
+                yield _fixed(others, price + costs.MISMATCH, a, negation(term))
 
 
 def _membership(table: Table, collection: Column, yes: Rows, no: Rows) -> Iterator[Predicate]:
@@ -192,7 +195,7 @@ def _membership(table: Table, collection: Column, yes: Rows, no: Rows) -> Iterat
         else None
         for items in collection.values
     ]
-    everything = Counter(item for one in sets if one for item in one)
+    everything = Counter(item for members in sets if members for item in members)
     if not everything or any(sets[row] is None for row in yes):
         return
     parts: list[tuple[Term, list[Value], float]] = [
@@ -207,8 +210,8 @@ def _membership(table: Table, collection: Column, yes: Rows, no: Rows) -> Iterat
         parts += [(tag, [tag] * len(sets), costs.TAG) for tag in tags]
     for part, values, cost in parts:
         inside = [
-            None if one is None or v is MISSING else v in one
-            for v, one in zip(values, sets, strict=True)
+            None if members is None or v is MISSING else v in members
+            for v, members in zip(values, sets, strict=True)
         ]
         wanted = inside[yes[0]]
         if wanted is not None and all(inside[row] is wanted for row in yes):
@@ -232,14 +235,13 @@ def _wording(table: Table, yes: Rows, no: Rows) -> Iterator[Predicate]:
     for_yes, for_no = _telling(sides[0], sides[1]), _telling(sides[1], sides[0])
     count = max(len(for_yes), len(for_no))
     # Words that each explain one or two requests are memorised, not learned.
-    if not count or len(for_yes) + len(for_no) > len(said) / 3:
+    if not count or len(for_yes) + len(for_no) > len(said) / REQUESTS_A_WORD:
         return
-    term = expr(
-        "says", expr("request"), expr("list", *for_yes or for_no), expr("list", *for_yes and for_no)
-    )
-    yield _fixed(
-        no, costs.WORDING + costs.FURTHER_WORD * count, None, term if for_yes else negation(term)
-    )
+    if for_yes:
+        term: Term = expr("says", expr("request"), expr("list", *for_yes), expr("list", *for_no))
+    else:
+        term = negation(expr("says", expr("request"), expr("list", *for_no), expr("list")))
+    yield _fixed(no, costs.WORDING + costs.FURTHER_WORD * count, None, term)
 
 
 def _telling(these: list[set[str]], those: list[set[str]]) -> list[str]:

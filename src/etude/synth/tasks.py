@@ -35,12 +35,12 @@ def compile_kind(
     examples: Sequence[Example], rivals: Rivals, context: Context
 ) -> Iterator[Compiled]:
     """Yield more than one, if the examples turn out to be of several kinds."""
-    for one in clusters_of(examples, context):
+    for cluster in clusters_of(examples, context):
         others = defaultdict(list, {task: list(runs) for task, runs in rivals.items()})
-        own = {id(example.episode) for example in one.examples}
+        own = {id(example.episode) for example in cluster.examples}
         for example in (e for e in examples if id(e.episode) not in own):
             others[example.task].append(example.episode)
-        yield _tested(one, others, context)
+        yield _tested(cluster, others, context)
 
 
 def _tested(found: Fit, rivals: Rivals, context: Context) -> Compiled:
@@ -95,7 +95,7 @@ def _cross_validated(
     """Return each task's verdicts, from slots, wordings and steps that were learned without it."""
     verdicts: defaultdict[str, list[Verdict]] = defaultdict(list)
     sample = sorted(sample_of(found.examples), key=lambda example: sorted(example.writes))
-    count = FEWER_FOLDS if len({one.task for one in sample}) >= TASKS_TO_SPARE else FOLDS
+    count = FEWER_FOLDS if len({example.task for example in sample}) >= TASKS_TO_SPARE else FOLDS
     refit = fit_unchecked if found.is_plain and pipeline is found.pipeline else fit
     for known, unseen in folds(sample, lambda example: example.task, count):
         held_out = {example.task for example in unseen}
@@ -106,11 +106,12 @@ def _cross_validated(
                 _with_restraints(learned, seen, context.policy), context.policy
             )
         for example in unseen:
-            trial = (
-                replay_task(dispatcher, example.episode) if dispatcher else Replay("handed back")
-            )
-            verdicts[example.task] += [trial.verdict] if trial.verdict else []
+            if dispatcher is None:
+                verdicts[example.task].append("handed back")
+            elif verdict := replay_task(dispatcher, example.episode).verdict:
+                verdicts[example.task].append(verdict)
     # Past the sample, and among its rivals, only a run that it gets wrong says something new.
     for task, _, trial in _trials(pipeline, rivals, context.policy):
-        verdicts[task] += ["wrong"] if trial.verdict == "wrong" else []
-    return {task: own for task, own in verdicts.items() if own}
+        if trial.verdict == "wrong":
+            verdicts[task].append("wrong")
+    return dict(verdicts)

@@ -38,7 +38,7 @@ def untraceable(examples: Sequence[Example]) -> str | None:
             for w in counts
             if w.isalpha() and len(w) >= MIN_LETTERS and 2 * counts[w] <= len(uses)
         }
-        lost = sum(not varying.intersection(words(v)) <= one.vocabulary for one, v in uses)
+        lost = sum(not varying.intersection(words(v)) <= example.vocabulary for example, v in uses)
         if 2 * lost > len(uses):
             return argument
     return None

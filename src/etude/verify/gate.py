@@ -53,12 +53,14 @@ def tasks_of(episodes: Sequence[Episode], policy: Policy) -> list[str]:
 
     Results are never compared: a receipt number does not make a new task.
     """
-    return [
-        _digest(one.task, [c for c in one.calls if policy.is_write(c.name)] or one.calls)
-        if one.task_id is None
-        else _digest(one.task_id, ())
-        for one in episodes
-    ]
+    tasks = []
+    for episode in episodes:
+        if episode.task_id is None:
+            writes = [call for call in episode.calls if policy.is_write(call.name)]
+            tasks.append(_digest(episode.task, writes or episode.calls))
+        else:
+            tasks.append(_digest(episode.task_id, ()))
+    return tasks
 
 
 def _digest(request: str, calls: Sequence[Call]) -> str:
@@ -155,7 +157,7 @@ def judge_reads(outcomes: Mapping[str, Reads], tasks_known: int) -> Evidence:
 def judge_step(outcomes: Mapping[str, Reads], tasks_known: int) -> Evidence:
     """For a single write in the middle of a task. One wrong write is enough to refuse it."""
     tasks = len(outcomes)
-    right = sum(one.used == one.made for one in outcomes.values())
+    right = sum(reads.used == reads.made for reads in outcomes.values())
     bound = lower_bound(right, tasks, CONFIDENCE)
     lacks = None
     if right < tasks:

@@ -56,10 +56,12 @@ class Recording:
             self.is_in_order &= fresh[0] > self._written_at
             self._written_at = max(self._written_at, fresh[0])
             self._owed[key] -= 1
-        for place in [i for i in fresh if i >= self._written_at] or fresh or same[-1:]:
-            self._taken.add(place)
-            return self._calls[place].model_copy(update={"result": self._calls[place].result or ""})
-        return None
+        if not same:
+            return None
+        since_the_write = [index for index in fresh if index >= self._written_at]
+        place = (since_the_write or fresh or same[-1:])[0]
+        self._taken.add(place)
+        return self._calls[place].model_copy(update={"result": self._calls[place].result or ""})
 
     def answer_to_similar(self, read: Call) -> Call | None:
         """Return the last recorded read of the same tool that shares an argument with this one."""
@@ -149,9 +151,13 @@ def _answer_all(
         answered = recording.answer(comparison.plain(call))
         if answered is None and recording.policy.is_write(call.name):
             return "wrong"
-        answered = answered or (recording.answer_to_similar(call) if loosely else None)
-        outcome = {"result": answered.result, "failed": answered.failed} if answered else {}
-        made.append(call.model_copy(update=outcome or {"result": UNRECORDED}))
+        if answered is None and loosely:
+            answered = recording.answer_to_similar(call)
+        if answered is None:
+            made.append(call.model_copy(update={"result": UNRECORDED}))
+        else:
+            outcome = {"result": answered.result, "failed": answered.failed}
+            made.append(call.model_copy(update=outcome))
     return None
 
 
@@ -197,12 +203,12 @@ class _Comparison:
     def __init__(self, pipeline: Pipeline) -> None:
         self._free: set[tuple[str, str]] = set()
         self._copied: set[tuple[str, str]] = set()
-        for one in steps_in(pipeline.steps):
-            for name, term in one.arguments.items():
-                if is_op(term, "omit", "composed") or name in one.templates:
-                    self._free.add((one.tool, name))
+        for node in steps_in(pipeline.steps):
+            for name, term in node.arguments.items():
+                if is_op(term, "omit", "composed") or name in node.templates:
+                    self._free.add((node.tool, name))
                 elif is_op(term, "slot", "item"):
-                    self._copied.add((one.tool, name))
+                    self._copied.add((node.tool, name))
 
     def plain(self, call: Call) -> Call:
         arguments = {
@@ -210,11 +216,9 @@ class _Comparison:
             for name, value in call.arguments.items()
             if (call.name, name) not in self._free
         }
-        return (
-            call
-            if arguments == call.arguments
-            else call.model_copy(update={"arguments": arguments})
-        )
+        if arguments == call.arguments:
+            return call
+        return call.model_copy(update={"arguments": arguments})
 
 
 class ProposedCall(NamedTuple):
@@ -315,8 +319,8 @@ class _Conversation:
 
     def _answer(self, move: PipelineMove, call: Call, ahead: list[_Ahead]) -> Call | None:
         is_write = self.dispatcher.policy.is_write
-        turns = takewhile(lambda one: one.turn.calls, ahead) if is_write(call.name) else ahead
-        for turn, other in ((one, other) for one in turns for other in one.calls):
+        turns = takewhile(lambda later: later.turn.calls, ahead) if is_write(call.name) else ahead
+        for turn, other in ((later, other) for later in turns for other in later.calls):
             if other.name == call.name and other.key == call.key:
                 turn.calls.remove(other)
                 self.tally.used += 1
@@ -333,11 +337,7 @@ class _Conversation:
             return None
         self.tally.detours += 1
         # What this run saw at another moment is nearer the truth than what another run saw.
-        own = (
-            one.result
-            for one in self.episode.calls
-            if one.name == call.name and one.key == call.key
-        )
+        own = (c.result for c in self.episode.calls if c.name == call.name and c.key == call.key)
         return call.model_copy(update={"result": next(own, self.results.get(call.key, "{}"))})
 
 

@@ -5,12 +5,16 @@ from collections.abc import Mapping, Sequence
 
 from etude.dsl.functions import Value, contains, meaning
 from etude.runtime.checks import leaves
+from etude.synth import costs
 from etude.synth.requests.choices import is_member_name
 from etude.synth.values.column import MISSING
 from etude.synth.values.table import Table
 from etude.text.tokens import stems
 
 MAX_PAIRS = 400_000
+MIN_LINKED = 0.3
+"""The share of the values that the best link must reach."""
+NEARLY_AS_MANY = 0.9
 
 
 def pair_up(
@@ -26,9 +30,9 @@ def pair_up(
         rows_of[owner].append(row)
     if sum(len(rows_of[owner]) * len(values) for owner, values in wanted.items()) > MAX_PAIRS:
         return {}
-    links = _links(table, rows_of, wanted, within=False) or _links(
-        table, rows_of, wanted, within=True
-    )
+    links = _links(table, rows_of, wanted, within=False)
+    if not links:
+        links = _links(table, rows_of, wanted, within=True)
     scores: Counter[tuple[int, int]] = Counter(pair for pairs in links for pair in pairs)
     paired: dict[int, int] = {}
     taken = set()
@@ -51,7 +55,7 @@ def _links(
     columns = [
         c
         for c in table.own
-        if c.cost < 0.5 and len(c.distinct.keys() - {"True", "False", None}) > 1
+        if c.cost < costs.SUMMARY and len(c.distinct.keys() - {"True", "False", None}) > 1
     ]
     for owner, values in wanted.items():
         for position, value in enumerate(values):
@@ -65,9 +69,9 @@ def _links(
                             reached[index, path].add((owner, position))
     total = sum(map(len, wanted.values()))
     most = max(map(len, reached.values()), default=0)
-    if most < 0.3 * total:
+    if most < MIN_LINKED * total:
         return []
-    return [links[key] for key in links if len(reached[key]) >= 0.9 * most]
+    return [links[key] for key in links if len(reached[key]) >= NEARLY_AS_MANY * most]
 
 
 def _is_within(held: Value, text: Value) -> bool:

@@ -4,12 +4,16 @@ from collections.abc import Iterator
 from itertools import combinations, product
 
 from etude.dsl.terms import EXACT, Term, expr, is_op, negation
+from etude.synth import costs
 from etude.synth.arguments.targets import Targets, fits
 from etude.synth.costs import Explanation
 from etude.synth.values.column import Column
 from etude.synth.values.table import Table
 
 MAX_OPERANDS = 16
+MAX_LONG_OPERANDS = 7
+MAX_FACTORS = 5
+PERCENT = 0.01
 
 
 def calculations(table: Table, targets: Targets) -> list[Explanation]:
@@ -27,7 +31,9 @@ def calculations(table: Table, targets: Targets) -> list[Explanation]:
             fitting = [term for term in _roundings(formula, places) if fits(term, table, targets)]
             # With rounding, many a wrong formula fits a few small numbers.
             is_rough = places == 0 and expr("round", formula, EXACT) not in fitting
-            found += [Explanation(term, cost + is_rough) for term in fitting]
+            if is_rough:
+                cost += costs.ROUGH_ROUNDING
+            found += [Explanation(term, cost) for term in fitting]
         if found:
             return found
     return []
@@ -45,18 +51,19 @@ def _short(operands: list[Column], targets: Targets) -> Iterator[tuple[Term, flo
     row, target = max(targets.items(), key=lambda pair: abs(pair[1]))
     for a in operands:
         value = a.numbers[row] or 0
-        yield expr("add", a.term, _tidy(target - value)), 1 + a.cost
+        yield expr("add", a.term, _tidy(target - value)), costs.OPERATOR + a.cost
         if value:
             for digits in (2, 3, 4):
-                yield expr("multiply", a.term, _tidy(target / value, digits)), digits / 2 + a.cost
+                factor = _tidy(target / value, digits)
+                yield expr("multiply", a.term, factor), costs.DIGIT_OF_A_FACTOR * digits + a.cost
         # A cap is only believed if it was reached more than once.
         for op, edge in (("smaller", max(targets.values())), ("larger", min(targets.values()))):
             if list(targets.values()).count(edge) > 1:
-                yield expr(op, a.term, edge), 1.5 + a.cost
+                yield expr(op, a.term, edge), costs.CAP + a.cost
     for a, b in combinations(operands, 2):
         for op in ("add", "subtract", "multiply", "smaller", "larger"):
-            yield expr(op, a.term, b.term), 1 + a.cost + b.cost
-        yield expr("subtract", b.term, a.term), 1 + a.cost + b.cost
+            yield expr(op, a.term, b.term), costs.OPERATOR + a.cost + b.cost
+        yield expr("subtract", b.term, a.term), costs.OPERATOR + a.cost + b.cost
 
 
 def _totals(table: Table) -> Iterator[tuple[Term, float]]:
@@ -66,7 +73,7 @@ def _totals(table: Table) -> Iterator[tuple[Term, float]]:
         amounts = [column.term for column in inner.own if column.is_amount and not column.cost]
         values: list[Term] = [
             *amounts,
-            *(expr("multiply", a, b) for a, b in combinations(amounts[:5], 2)),
+            *(expr("multiply", a, b) for a, b in combinations(amounts[:MAX_FACTORS], 2)),
         ]
         for wanted, cost in _filters(inner):
             items = expr("each", collection.term, inner.item, wanted, True)
@@ -81,24 +88,27 @@ def _filters(inner: Table) -> Iterator[tuple[Term, float]]:
     for column in inner.own:
         for slot in slots:
             if column.distinct.keys() & slot.distinct.keys():
-                yield expr("equal", column.term, slot.term), 1
-        for test in column.sorts():
-            yield test, 1
+                yield expr("equal", column.term, slot.term), costs.FILTER
+        for test in column.category_tests():
+            yield test, costs.FILTER
             if len(column.distinct) > 2:
-                yield negation(test), 1
+                yield negation(test), costs.FILTER
 
 
 def _long(operands: list[Column]) -> Iterator[tuple[Term, float]]:
-    plain = [column.term for column in operands if not column.cost][:7]
+    plain = [column.term for column in operands if not column.cost][:MAX_LONG_OPERANDS]
     for a, b in combinations(plain, 2):
-        yield expr("multiply", expr("multiply", a, b), 0.01), 1
+        yield expr("multiply", expr("multiply", a, b), PERCENT), costs.OPERATOR
         for (whole, percent), op in product(((a, b), (b, a)), ("add", "subtract")):
-            yield expr(op, whole, expr("multiply", expr("multiply", whole, percent), 0.01)), 1
+            yield (
+                expr(op, whole, expr("multiply", expr("multiply", whole, percent), PERCENT)),
+                costs.OPERATOR,
+            )
         for c in (other for other in plain if other not in (a, b)):
-            yield expr("add", expr("multiply", a, b), c), 1
-            yield expr("subtract", expr("multiply", a, b), c), 1
-            yield expr("subtract", c, expr("add", a, b)), 1
-            yield expr("subtract", expr("add", a, b), c), 1
+            yield expr("add", expr("multiply", a, b), c), costs.OPERATOR
+            yield expr("subtract", expr("multiply", a, b), c), costs.OPERATOR
+            yield expr("subtract", c, expr("add", a, b)), costs.OPERATOR
+            yield expr("subtract", expr("add", a, b), c), costs.OPERATOR
 
 
 def _tidy(number: float, digits: int = 6) -> int | float:

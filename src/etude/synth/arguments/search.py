@@ -87,7 +87,7 @@ def _unvarying(table: Table, targets: Targets, name: str) -> Term:
 def _search(families: Sequence[_Family], table: Table, targets: Targets) -> Term:
     found: list[Explanation] = []
     for family in sorted(families, key=lambda family: family.cost):
-        if found and family.cost > min(one.cost for one in found) + costs.MARGIN:
+        if found and family.cost > min(kept.cost for kept in found) + costs.MARGIN:
             break
         proposed = family.propose(table, targets)
         found += [Explanation(term, family.cost + cost) for term, cost in proposed]

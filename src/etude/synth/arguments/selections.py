@@ -55,7 +55,7 @@ def selections(table: Table, targets: Targets) -> list[Explanation]:
             extra = field.cost + collection.cost
 
             def budget(extra: float = extra) -> float:
-                best = min((one.cost for one in found), default=MAX_COST)
+                best = min((kept.cost for kept in found), default=MAX_COST)
                 return min(best + costs.MARGIN, MAX_COST) - extra
 
             picks = _picks(collection, inner, among, budget)
@@ -71,7 +71,7 @@ def select_by_name(table: Table, targets: Targets) -> Term | None:
     value = next(iter(targets.values()))
     for collection in sorted(table.lists, key=lambda column: column.cost):
         inner = table.items(collection)
-        for field in (one for one in inner.own if not one.cost and value in one.values):
+        for field in (column for column in inner.own if not column.cost and value in column.values):
             pick = expr("first", collection.term, inner.item, expr("equal", field.term, value))
             if fits(term := substitute(field.term, expr("item", inner.item), pick), table, targets):
                 return term
@@ -112,7 +112,7 @@ def _picks(
     collection: Column, inner: Table, among: dict[int, list[int]], budget: Callable[[], float]
 ) -> Iterator[Explanation]:
     """Yield each way to pick the chosen items, by branch and bound."""
-    for plan in sorted(_plans(collection, inner, among), key=lambda one: one.least_cost):
+    for plan in sorted(_plans(collection, inner, among), key=lambda plan: plan.least_cost):
         if plan.least_cost > budget():
             return
         guard = learn_guard(inner, list(among), plan.beaten_by, own_only=True)
@@ -145,7 +145,9 @@ def _counted(
 ) -> Iterator[Explanation]:
     """The item at the place that the request names, in the list or among those of one sort."""
     for place in inner.places_asked_for():
-        tests: list[Term] = [t for field in inner.own if not field.cost for t in field.sorts()]
+        tests: list[Term] = [
+            t for field in inner.own if not field.cost for t in field.category_tests()
+        ]
         for test in [True, *tests]:
             if all(value_in(test, inner.rows[chosen]) is True for chosen in among):
                 items = expr("each", collection.term, inner.item, test, expr("item", inner.item))

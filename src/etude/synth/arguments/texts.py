@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from etude.dsl.functions import Value, as_text
 from etude.dsl.terms import Term, expr, is_op
-from etude.synth.arguments.targets import Targets, conversion, converted, fits, spellings
+from etude.synth.arguments.targets import ESCAPES, Targets, conversion, converted, fits, spellings
 from etude.synth.values.column import MISSING, Column
 from etude.synth.values.table import Table, value_in
 from etude.text.extraction import FORMS, surroundings
@@ -13,7 +13,11 @@ from etude.text.tokens import ALPHANUMERIC
 from etude.text.values import is_distinctive
 
 MAX_TEXT = 10_000
+MAX_SHRINKING = 3
+"""A conversion makes no value this many times shorter."""
 _HOLE = "\0"
+_FIRST_MARK = 0xE000
+"""Holes are numbered with characters from Unicode's private use area."""
 _QUOTING = {"'": "'\\", '"': '"\\$`'}
 
 
@@ -47,7 +51,7 @@ def template(table: Table, targets: Targets, escape: bool = True) -> Term | None
     texts = dict(targets)
     holes: list[tuple[Term, str | None, dict[int, str]]] = []
     for column, to, written in _written_in(table, targets):
-        mark = f"{_HOLE}{chr(0xE000 + len(holes))}{_HOLE}"
+        mark = f"{_HOLE}{chr(_FIRST_MARK + len(holes))}{_HOLE}"
         filled = {row: _replace(text, written[row], mark) for row, text in texts.items()}
         if all(mark in text for text in filled.values()):
             texts = filled
@@ -59,7 +63,7 @@ def template(table: Table, targets: Targets, escape: bool = True) -> Term | None
     parts: list[Term] = []
     for index, piece in enumerate(pieces):
         if index % 2:
-            source, to, written = holes[ord(piece) - 0xE000]
+            source, to, written = holes[ord(piece) - _FIRST_MARK]
             before = "".join(pieces[:index:2])
             parts.append(_hole(source, to, written, before) if escape else conversion(source, to))
         elif piece:
@@ -76,7 +80,7 @@ def _written_in(
     row, text = next(iter(targets.items()))
     for column in table.columns:
         value = column.values[row]
-        if len(str(value)) > 3 * len(text):
+        if len(str(value)) > MAX_SHRINKING * len(text):
             continue
         first: dict[str | None, Value] = {None: value}
         first.update(spellings(value).items())
@@ -89,7 +93,7 @@ def _written_in(
             values and (is_op(column.term, "slot") or is_distinctive(values.pop()))
         ):
             found.append((column, to, written))
-    yield from sorted(found, key=lambda one: (-_length(one[2]), one[0].cost))
+    yield from sorted(found, key=lambda entry: (-_length(entry[2]), entry[0].cost))
 
 
 def _as_written(column: Column, to: str | None, targets: Targets) -> dict[int, str]:
@@ -123,7 +127,7 @@ def _replace(text: str, value: str, mark: str) -> str:
 
 def _hole(term: Term, to: str | None, written: dict[int, str], before: str) -> Term:
     """Escaped as the examples escaped it, or else held to the punctuation that they showed."""
-    if to in ("shell word", "SQL text", "URL part", "URL query"):
+    if to in ESCAPES:
         return conversion(term, to)
     marks = {c for value in written.values() for c in value if not c.isalnum()} - set("._-@")
     for quote, breaks_out in _QUOTING.items():

@@ -32,11 +32,15 @@ def shifts(table: Table, targets: Targets) -> Iterator[Explanation]:
         op = "add_days" if len(target) == len("YYYY-MM-DD") else "add_minutes"
         is_iso = op == "add_minutes" or is_op(start.term, "today", "date_from", "agree")
         origin: Term = start.term if is_iso else expr("convert", start.term, "date")
-        moves = [Explanation(one.term, one.cost) for one in amounts if one.numbers[row] == gap]
+        moves = [
+            Explanation(amount.term, amount.cost)
+            for amount in amounts
+            if amount.numbers[row] == gap
+        ]
         moves += [
-            Explanation(expr("multiply", one.term, -1), one.cost)
-            for one in amounts
-            if one.numbers[row] == -gap
+            Explanation(expr("multiply", amount.term, -1), amount.cost)
+            for amount in amounts
+            if amount.numbers[row] == -gap
         ]
         # From a start that never varied, "in ten days" cannot be told from "on the 30th".
         has_varied = len({str(start.values[at]) for at in targets}) > 1

@@ -4,7 +4,7 @@ They are tested together, since each call that one makes changes what the others
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from etude.progress import Progress
 from etude.runtime.dispatch import Dispatcher, Runnable
 from etude.skills.pipeline import Pipeline
 from etude.skills.skill import Evidence
-from etude.synth.fragments.decisions import decisions_in
+from etude.synth.fragments.decisions import RecordedDecision, decisions_in
 from etude.synth.fragments.reads import ReadLearner
 from etude.synth.fragments.steps import learn_steps
 from etude.synth.preconditions.instructions import policies_of
@@ -38,6 +38,9 @@ DETOUR_COSTS = (0.3, 0.5, 0.7, 1, 1.5, 2)
 TARGET_PRECISION = 0.78
 """The lowest of those costs is taken at which this share of all the reads are used."""
 
+_Run = tuple[str, Episode]
+"""A run, with its task."""
+
 
 @dataclass(frozen=True)
 class Fragment:
@@ -60,32 +63,29 @@ def compile_fragments(
     runs = list(zip(tasks_of(episodes, policy), episodes, strict=True))
     policies = policies_of(episodes, [task for task, _ in runs])
     decisions = [
-        one
+        decision
         for (task, run), instructions in zip(runs, policies, strict=True)
-        for one in decisions_in(run, task, instructions, policy, trust_judge)
+        for decision in decisions_in(run, task, instructions, policy, trust_judge)
     ]
-    tasks = {one.task for one in decisions}
+    tasks = {decision.task for decision in decisions}
     learner = ReadLearner(decisions)
     reads = {tool: learner.learn(tool, tasks) for tool in learner.tools}
     steps = learn_steps(decisions)
     tools = [tool for tool in reads if reads[tool]]
     outcomes: defaultdict[str, list[_Outcome]] = defaultdict(list)
-    results = recorded_reads(episodes, policy)
-    splits = folds(sorted(runs, key=lambda run: run[0]), lambda run: run[0], FOLDS)
-    for done, (known, unseen) in enumerate(splits if tools or steps else ()):
-        progress("Testing reads and steps on unseen tasks", done, FOLDS)
-        skills = list(_reads(learner, tools, {task for task, _ in known}))
-        # Steps are rare and cheap to learn, so fewer tasks are held out from them at a time.
-        for _, some in folds(unseen, lambda run: run[0], STEP_FOLDS) if steps else [([], unseen)]:
-            held_out = {task for task, _ in some}
-            known_steps = learn_steps([d for d in decisions if steps and d.task not in held_out])
-            own = [Runnable(kind, known_steps[kind], {}) for kind in steps if kind in known_steps]
-            dispatcher = Dispatcher([*skills, *own], Policy(policy.read_only, ("*",)))
-            for task, run in some:
-                for skill, chance, used in replay_conversation(
-                    dispatcher, run, results, ReplaySavings()
-                ):
-                    outcomes[skill.name].append(_Outcome(task, chance, used))
+    if tools or steps:
+        results = recorded_reads(episodes, policy)
+        splits = folds(sorted(runs, key=lambda run: run[0]), lambda run: run[0], FOLDS)
+        for done, (known, unseen) in enumerate(splits):
+            progress("Testing reads and steps on unseen tasks", done, FOLDS)
+            read_skills = list(_reads(learner, tools, {task for task, _ in known}))
+            for held_out, step_skills in _step_folds(decisions, steps, unseen):
+                skills = [*read_skills, *step_skills]
+                dispatcher = Dispatcher(skills, Policy(policy.read_only, ("*",)))
+                for task, run in held_out:
+                    proposed = replay_conversation(dispatcher, run, results, ReplaySavings())
+                    for skill, chance, used in proposed:
+                        outcomes[skill.name].append(_Outcome(task, chance, used))
     fragments, refusals = [], []
     cost = _detour_cost([outcomes[tool] for tool in tools], len(tasks))
     for tool, odds in reads.items():
@@ -103,6 +103,22 @@ def compile_fragments(
     return fragments, refusals
 
 
+def _step_folds(
+    decisions: Sequence[RecordedDecision], kinds: Collection[str], unseen: list[_Run]
+) -> Iterator[tuple[list[_Run], list[Runnable]]]:
+    """Yield some of the unseen runs at a time, with the steps that are learned without them.
+
+    Steps are rare and cheap to learn, so fewer tasks are held out from them than from reads.
+    """
+    if not kinds:
+        yield unseen, []
+        return
+    for _, held_out in folds(unseen, lambda run: run[0], STEP_FOLDS):
+        tasks = {task for task, _ in held_out}
+        steps = learn_steps([decision for decision in decisions if decision.task not in tasks])
+        yield held_out, [Runnable(kind, steps[kind], {}) for kind in kinds if kind in steps]
+
+
 def _reads(learner: ReadLearner, tools: Sequence[str], tasks: set[str]) -> Iterator[Runnable]:
     for tool in tools:
         if odds := learner.learn(tool, tasks):
@@ -115,8 +131,8 @@ def _best_chance(
     """Return the least chance at which a read gains most, its calls there, and their evidence."""
     options = []
     for least in CHANCES:
-        made = [one for one in outcomes if one.chance >= least]
-        gain = sum(1 if one.was_used else -detour_cost for one in made)
+        made = [outcome for outcome in outcomes if outcome.chance >= least]
+        gain = sum(1 if outcome.was_used else -detour_cost for outcome in made)
         evidence = judge_reads(_by_task(made), tasks)
         if gain <= 0 and not evidence.lacks:
             evidence = evidence.model_copy(update={"lacks": "its detours cost more than it saves"})
@@ -128,7 +144,12 @@ def _best_chance(
 def _detour_cost(outcomes: Sequence[Sequence[_Outcome]], tasks: int) -> float:
     for cost in DETOUR_COSTS:
         chosen = (_best_chance(own, cost, tasks) for own in outcomes)
-        used = [one.was_used for _, made, evidence in chosen if not evidence.lacks for one in made]
+        used = [
+            outcome.was_used
+            for _, made, evidence in chosen
+            if not evidence.lacks
+            for outcome in made
+        ]
         if sum(used) >= TARGET_PRECISION * len(used):
             break
     return cost
@@ -145,8 +166,8 @@ def _why_not(evidence: Evidence, tasks: int) -> str | None:
 
 def _by_task(outcomes: Sequence[_Outcome]) -> Mapping[str, Reads]:
     used = defaultdict(list)
-    for one in outcomes:
-        used[one.task].append(one.was_used)
+    for outcome in outcomes:
+        used[outcome.task].append(outcome.was_used)
     return {task: Reads(sum(own), len(own)) for task, own in used.items()}
 
 

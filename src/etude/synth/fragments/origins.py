@@ -66,7 +66,9 @@ def _cover(uses: Sequence[ArgumentUse]) -> Iterator[Origin]:
         common = [origin for origin, tasks in covered.items() if len(set(tasks)) >= _fewest(origin)]
         if not common:
             return
-        best = max(common, key=lambda one: (len(covered[one]), _is_direct(one), repr(one)))
+        best = max(
+            common, key=lambda origin: (len(covered[origin]), _is_direct(origin), repr(origin))
+        )
         yield best
         left = [use for use in left if best not in use.origins]
 
@@ -90,7 +92,7 @@ def _may_be_fixed(value: Value, uses: Sequence[ArgumentUse]) -> bool:
     if texts and {use.instructions for use in same} != {use.instructions for use in uses}:
         return False  # it is one agent's own
     is_given = 2 * sum(bool(use.origins) for use in same) > len(same)
-    is_instructed = any(one.source == "instructions" for use in same for one in use.origins)
+    is_instructed = any(origin.source == "instructions" for use in same for origin in use.origins)
     is_copied = sum(bool(use.origins) for use in uses) >= COPIED_SHARE * len(uses)
     is_data = is_distinctive(value) or (is_instructed if len(same) == len(uses) else is_copied)
     return not (is_given and is_data)
@@ -100,9 +102,10 @@ def _origins_of(value: Value, point: DecisionPoint) -> Iterator[Origin]:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         return
     is_a_phrase = isinstance(value, str) and (" " in value or has_han(value))
-    for text in point.said[-MAX_TURNS:] if is_a_phrase else ():
-        if words := neighbours(text, str(value)):
-            yield Origin(source="user", between=words)
+    if is_a_phrase:
+        for text in point.said[-MAX_TURNS:]:
+            if words := neighbours(text, str(value)):
+                yield Origin(source="user", between=words)
     cores = {str(value).lower(): ("", "")}
     if isinstance(value, str) and value[1:2].isalnum() and not value[0].isalnum():
         cores[value[1:].lower()] = value[0], ""

@@ -62,14 +62,16 @@ class ReadLearner:
     def __init__(self, decisions: Sequence[RecordedDecision]) -> None:
         self._decisions = decisions
         self._candidates: dict[tuple[str, str, str], dict[RecordedDecision, list[Candidate]]] = {}
-        tasks = tasks_with_each((one.task, one.point.signs) for one in decisions)
+        tasks = tasks_with_each((decision.task, decision.point.signs) for decision in decisions)
         self._signs = sorted(impersonal(tasks), key=lambda s: (-len(tasks[s]), s))[:MAX_SIGNS]
         self._tasks_with = [tasks[sign] for sign in self._signs]
-        self._matrix = _matrix([one.point.signs for one in decisions], self._signs)
+        self._matrix = _matrix([decision.point.signs for decision in decisions], self._signs)
 
     @cached_property
     def tools(self) -> list[str]:
-        tasks = tasks_with_each((one.task, one.next_reads) for one in self._decisions)
+        tasks = tasks_with_each(
+            (decision.task, decision.next_reads) for decision in self._decisions
+        )
         return sorted(tool for tool in tasks if len(tasks[tool]) >= MIN_TASKS_SHARING)
 
     def learn(self, tool: str, tasks: Collection[str]) -> Odds | None:
@@ -92,11 +94,11 @@ class ReadLearner:
         not made twice, and one with a fixed value stays under the instructions that it had.
         """
         calling = self._calling[tool]
-        repeats = any(expr("called", tool) in one.point.references for one in calling)
+        repeats = any(expr("called", tool) in decision.point.references for decision in calling)
         has_own_values = any(
             isinstance(choice.value, str) for some in odds.arguments.values() for choice in some
         )
-        instructions = tuple(sorted({one.instructions for one in calling}))
+        instructions = tuple(sorted({decision.instructions for decision in calling}))
         step = Step(
             name="read",
             tool=tool,
@@ -109,9 +111,9 @@ class ReadLearner:
     @cached_property
     def _calling(self) -> dict[str, list[RecordedDecision]]:
         found = defaultdict(list)
-        for one in self._decisions:
-            for tool in {call.name for call in one.ahead[0].calls}:
-                found[tool].append(one)
+        for decision in self._decisions:
+            for tool in {call.name for call in decision.ahead[0].calls}:
+                found[tool].append(decision)
         return found
 
     @cached_property
@@ -122,12 +124,12 @@ class ReadLearner:
         the log and not with the log times its tools.
         """
         runs = defaultdict(set)
-        for one in self._decisions:
-            for tool in one.next_reads:
-                runs[tool].add(id(one.episode))
+        for decision in self._decisions:
+            for tool in decision.next_reads:
+                runs[tool].add(id(decision.episode))
         found = {}
         for tool in self.tools:
-            calls_it = [id(one.episode) in runs[tool] for one in self._decisions]
+            calls_it = [id(decision.episode) in runs[tool] for decision in self._decisions]
             own = [at for at, calls in enumerate(calls_it) if calls]
             others = [at for at, calls in enumerate(calls_it) if not calls]
             kept = random.Random(0).sample(others, min(len(others), max(MIN_OTHERS, len(own))))
@@ -138,9 +140,9 @@ class ReadLearner:
     @cached_property
     def _uses(self) -> dict[str, dict[str, list[ArgumentUse]]]:
         made = defaultdict(list)
-        for one in self._decisions:
-            for call in one.ahead[0].calls:
-                made[call.name].append((one, call.arguments))
+        for decision in self._decisions:
+            for call in decision.ahead[0].calls:
+                made[call.name].append((decision, call.arguments))
         return {
             tool: {
                 name: [use_of(given.get(name, OMITTED), d) for d, given in made[tool]]
@@ -153,10 +155,10 @@ class ReadLearner:
         self, tool: str, name: str, choice: Choice, decisions: Sequence[RecordedDecision]
     ) -> list[list[Candidate]]:
         known = self._candidates.setdefault((tool, name, repr((choice.origin, choice.value))), {})
-        for one in decisions:
-            if one not in known:
-                known[one] = candidates(tool, name, choice, one.point)
-        return [known[one] for one in decisions]
+        for decision in decisions:
+            if decision not in known:
+                known[decision] = candidates(tool, name, choice, decision.point)
+        return [known[decision] for decision in decisions]
 
     def _scored_choices(
         self, tool: str, name: str, choices: Sequence[Choice], calling: Sequence[RecordedDecision]
@@ -164,16 +166,16 @@ class ReadLearner:
         passed = [
             {
                 key_of(call.arguments.get(name, OMITTED))
-                for call in one.later_reads
+                for call in decision.later_reads
                 if call.name == tool
             }
-            for one in calling
+            for decision in calling
         ]
         for choice in choices:
             found = self._candidates_of(tool, name, choice, calling)
             rows = [
-                (one.task, candidate.signs, candidate.key in keys)
-                for one, some, keys in zip(calling, found, passed, strict=True)
+                (decision.task, candidate.signs, candidate.key in keys)
+                for decision, some, keys in zip(calling, found, passed, strict=True)
                 for candidate in some
             ]
             if rows:
@@ -210,7 +212,8 @@ class ReadLearner:
             return None
         places, evidence, labels = (np.array(column, float) for column in zip(*calls, strict=True))
         counts = np.array([self._rows_for[tool][at] for at, *_ in calls])
-        evidence *= bool(arguments)
+        if not arguments:
+            evidence *= 0
         used, owners = np.unique(places.astype(int), return_inverse=True)
         shared = [
             at
@@ -238,7 +241,9 @@ class ReadLearner:
         """Yield for each its decision's row, the log-odds of its arguments, and its label."""
         decisions = [self._decisions[at] for at in rows]
         found = {
-            name: [(one, self._candidates_of(tool, name, one, decisions)) for one in choices]
+            name: [
+                (choice, self._candidates_of(tool, name, choice, decisions)) for choice in choices
+            ]
             for name, choices in arguments.items()
         }
         for at, decision in enumerate(decisions):

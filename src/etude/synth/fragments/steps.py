@@ -53,19 +53,28 @@ def kind_of_write(call: Call) -> str:
 
 def learn_steps(decisions: Sequence[RecordedDecision]) -> dict[str, Pipeline]:
     """Return a pipeline for each kind of write that has a rule."""
-    after_results = [one for one in decisions if one.point.latest and len(one.point.said) == 1]
+    after_results = [
+        decision
+        for decision in decisions
+        if decision.point.latest and len(decision.point.said) == 1
+    ]
     showing = defaultdict(list)
     for decision in after_results:
         for part in decision.point.shown:
             showing[part].append(decision)
     # Only a sign that came just before a write can be its trigger.
     prompted: defaultdict[str, defaultdict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-    for one in (one for one in after_results if one.is_vouched_for and one.next_writes):
-        for write in one.next_writes[:MAX_DELAY]:
-            for part in (part for part in one.point.shown if _is_about(part, write)):
-                prompted[kind_of_write(write)][part].add(one.task)
-    requests = list({(one.task, one.episode.task) for one in decisions})
-    common = {p for p, some in showing.items() if len({one.task for one in some}) >= MIN_TASKS}
+    for decision in after_results:
+        if not decision.is_vouched_for:
+            continue
+        for write in decision.next_writes[:MAX_DELAY]:
+            for part in decision.point.shown:
+                if _is_about(part, write):
+                    prompted[kind_of_write(write)][part].add(decision.task)
+    requests = list({(decision.task, decision.episode.task) for decision in decisions})
+    common = {
+        p for p, some in showing.items() if len({decision.task for decision in some}) >= MIN_TASKS
+    }
     learned = {}
     for kind, parts in sorted(prompted.items()):
         triggers = {p: showing[p] for p in sorted(parts) if len(parts[p]) >= MIN_TASKS}
@@ -87,23 +96,37 @@ def _rule(
     requests: Sequence[tuple[str, str]],
     common: set[str],
 ) -> Pipeline | None:
-    writing = {one.episode.task for one in decisions if one.is_vouched_for and _write(one, kind)}
+    writing = {
+        decision.episode.task
+        for decision in decisions
+        if decision.is_vouched_for and _write(decision, kind)
+    }
     setting = setting_of(writing, requests)
     at_home = {text for _, text in requests if is_at_home(text, setting)}
-    vouched = [one for one in decisions if one.is_vouched_for and one.episode.task in at_home]
-    tasks = {one.task for one in vouched}
-    if len({one.task for one in vouched if _write(one, kind)}) > MAX_BASE_RATE * len(tasks):
+    vouched = [
+        decision
+        for decision in decisions
+        if decision.is_vouched_for and decision.episode.task in at_home
+    ]
+    tasks = {decision.task for decision in vouched}
+    if len({decision.task for decision in vouched if _write(decision, kind)}) > MAX_BASE_RATE * len(
+        tasks
+    ):
         return None
     sound = {
         part: cases
         for part, showing in triggers.items()
-        if (cases := _cases_if_sound(kind, [one for one in showing if one.episode.task in at_home]))
+        if (
+            cases := _cases_if_sound(
+                kind, [decision for decision in showing if decision.episode.task in at_home]
+            )
+        )
     }
     parts = list(_covering(sound))
     shown = list(dict.fromkeys(case.decision for part in parts for case in sound[part]))
     # A sign may mean something else in other company, as "no data" does beside "no signal".
-    at_once = [one for one in shown if _write(one, kind) in one.ahead[0].calls]
-    beside = tasks_with_each((one.task, one.point.shown) for one in at_once)
+    at_once = [decision for decision in shown if _write(decision, kind) in decision.ahead[0].calls]
+    beside = tasks_with_each((decision.task, decision.point.shown) for decision in at_once)
     company = {part for part in beside if len(beside[part]) >= MIN_COMPANY} & common
     parts = [part for part in parts if part in company]
     pipeline = _pipeline(kind, parts, company, shown, setting) if parts else None
@@ -115,18 +138,20 @@ def _rule(
 def _preconditions(
     cases: Sequence[RecordedDecision], vouched: Sequence[RecordedDecision]
 ) -> Preconditions:
-    episodes = {id(one.episode): one for one in vouched}.values()
+    episodes = {id(decision.episode): decision for decision in vouched}.values()
     runs = [ObservedRun(d.task, d.episode.task, d.point.today, d.episode.calls) for d in episodes]
-    instructions = tuple(sorted({one.instructions for one in cases}))
+    instructions = tuple(sorted({decision.instructions for decision in cases}))
     return Preconditions(results=shapes_of(runs), instructions=instructions)
 
 
 def _cases_if_sound(kind: str, showing: Sequence[RecordedDecision]) -> list[StepExample]:
     """Return the first time in each run that a sign was shown, unless it is no rule."""
-    due = [one for one in showing if kind not in map(kind_of_write, one.point.writes)]
-    first = list({id(one.episode): one for one in reversed(due)}.values())[::-1]
-    cases = [StepExample(one, _write(one, kind)) for one in first]
-    if any(write is None for one, write in cases if one.episode.success is not False):
+    due = [
+        decision for decision in showing if kind not in map(kind_of_write, decision.point.writes)
+    ]
+    first = list({id(decision.episode): decision for decision in reversed(due)}.values())[::-1]
+    cases = [StepExample(decision, _write(decision, kind)) for decision in first]
+    if any(write is None for decision, write in cases if decision.episode.success is not False):
         return []
     made = [case for case in cases if case.write]
     vouched = [case for case in made if case.decision.is_vouched_for]
@@ -158,9 +183,9 @@ def _pipeline(
     cases: Sequence[RecordedDecision],
     setting: Asides,
 ) -> Pipeline | None:
-    writes = [call for one in cases if (call := _write(one, kind))]
-    called = set.intersection(*({call.name for call in one.point.calls} for one in cases))
-    table = Table([Row(at, one.point.references) for at, one in enumerate(cases)])
+    writes = [call for decision in cases if (call := _write(decision, kind))]
+    called = set.intersection(*({call.name for call in decision.point.calls} for decision in cases))
+    table = Table([Row(at, decision.point.references) for at, decision in enumerate(cases)])
     for tool in sorted(called):
         table.add(expr("get", expr("earlier", tool), -1))
     table.add(expr("get", expr("said"), 0))

@@ -38,12 +38,14 @@ class _Cluster:
 
     @cached_property
     def words(self) -> set[str]:
-        said = {word for one in self.examples for gap in wording_key(one) for word in stems(gap)}
+        said = {
+            word for example in self.examples for gap in wording_key(example) for word in stems(gap)
+        }
         return {word for word in said if is_content(word) or word in CAUTION}
 
     @cached_property
     def slots(self) -> int:
-        return Counter(len(one.slots) for one in self.examples).most_common(1)[0][0]
+        return Counter(len(example.slots) for example in self.examples).most_common(1)[0][0]
 
 
 def clusters_of(examples: Sequence[Example], context: Context) -> list[Fit]:
@@ -64,7 +66,7 @@ def clusters_of(examples: Sequence[Example], context: Context) -> list[Fit]:
     clusters = _merged([_Cluster(group) for group in alike.values()], context)
     parts = [cluster.fitted or fit(cluster.examples, context) for cluster in clusters]
     is_better = any(
-        one.is_sound and len({e.task for e in one.examples}) >= MIN_TASKS for one in parts
+        part.is_sound and len({e.task for e in part.examples}) >= MIN_TASKS for part in parts
     )
     return parts if is_better else [whole]
 
@@ -82,19 +84,19 @@ def _covers(found: Fit) -> bool:
 def _merged(clusters: list[_Cluster], context: Context) -> list[_Cluster]:
     refused: set[tuple[_Cluster, _Cluster]] = set()
     for _ in range(MAX_MERGES):
-        willing = [one for one in clusters if one.refusals < MAX_REFUSALS]
+        willing = [cluster for cluster in clusters if cluster.refusals < MAX_REFUSALS]
         pairs = [pair for pair in combinations(willing, 2) if pair not in refused]
         pair = max(pairs, key=_likeness, default=None)
         if pair is None or _likeness(pair) < MIN_LIKENESS:
             break
         found = fit(pair[0].examples + pair[1].examples, context)
         if found.is_sound and not found.unconfirmed and not _goes_by_wording(found):
-            others = [one for one in clusters if one not in pair]
+            others = [cluster for cluster in clusters if cluster not in pair]
             clusters = [*others, _Cluster(list(found.examples), found)]
         else:
             refused.add(pair)
-            for one in pair:
-                one.refusals += 1
+            for cluster in pair:
+                cluster.refusals += 1
     return clusters
 
 

@@ -64,9 +64,9 @@ def jobs_among(examples: Sequence[Example]) -> list[list[Example]]:
     return [[example for example in examples if example in part] for part in parts]
 
 
-def _likeness(one: _Wording, other: _Wording) -> int:
-    first, second = (set(words(w.examples[0].core)) for w in (one, other))
-    return len(first & second)
+def _likeness(first: _Wording, second: _Wording) -> int:
+    """Return how many words they share."""
+    return len(set(words(first.examples[0].core)) & set(words(second.examples[0].core)))
 
 
 def _traits(example: Example) -> set[Trait]:

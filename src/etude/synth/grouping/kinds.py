@@ -28,6 +28,11 @@ from etude.text.tokens import name_words, tokenize, words
 from etude.verify.gate import ENOUGH_TASKS
 
 SAMPLE = 30
+MIN_GROUP = 5
+BRANCH_UNDERSTOOD = 0.5
+"""A kind is a branch of others that understand this share of its requests."""
+LINK_UNDERSTOOD = 0.1
+"""Two groups are linked if one understands this share of the other's requests."""
 
 
 @dataclass(eq=False)
@@ -62,7 +67,7 @@ class _Group:
     def habits(self) -> set[str]:
         """The words that its requests keep using."""
         counts = Counter(word for example in self.examples for word in wording_words(example))
-        return {word for word in counts if counts[word] >= max(5, len(self.examples) / 2)}
+        return {word for word in counts if counts[word] >= max(MIN_GROUP, len(self.examples) / 2)}
 
 
 def kinds_of(examples: Sequence[Example]) -> list[list[Example]]:
@@ -79,7 +84,9 @@ def _kinds_under_one_policy(examples: Sequence[Example]) -> list[list[Example]]:
         by_writes[example.purpose, bool(fields_of(example.request))].append(example)
     groups = [_Group(name_slots(alike)) for same in by_writes.values() for alike in _by_job(same)]
     shared = _shared_branches(groups)
-    groups.sort(key=lambda one: (one in shared, not one.examples[0].writes, -len(one.examples)))
+    groups.sort(
+        key=lambda group: (group in shared, not group.examples[0].writes, -len(group.examples))
+    )
     kinds: list[_Group] = []
     for group in groups:
         if left := _share_out(group, kinds):
@@ -87,8 +94,10 @@ def _kinds_under_one_policy(examples: Sequence[Example]) -> list[list[Example]]:
     # An early kind may have taken for wording a value that only a later branch passes on.
     for _ in range(len(kinds)):
         kind = kinds.pop(0)
-        is_a_branch = sum(_understood(kind, other) for other in kinds) >= 0.5
-        if left := _share_out(kind, kinds) if is_a_branch else kind:
+        is_a_branch = sum(_understood(kind, other) for other in kinds) >= BRANCH_UNDERSTOOD
+        if not is_a_branch:
+            kinds.append(kind)
+        elif left := _share_out(kind, kinds):
             kinds.append(left)
     return [part for kind in kinds for part in _by_slots(kind.examples)]
 
@@ -105,7 +114,7 @@ def rivals_of(kinds: Sequence[Sequence[Example]], runs: Mapping[str, Episode]) -
         for at, kind in enumerate(kinds)
         if len({example.task for example in kind}) > 1
     }
-    cues = Cues((at, one.cues()) for at, one in templates.items())
+    cues = Cues((at, wordings.cues()) for at, wordings in templates.items())
     rivals: list[list[str]] = [[] for _ in kinds]
     for key, run in runs.items():
         by_etude = [turn.by_etude for turn in run.turns if turn.calls]
@@ -159,8 +168,8 @@ def _understood(group: _Group, by: _Group) -> float:
 
 def _shared_branches(groups: list[_Group]) -> set[_Group]:
     """Groups such as "escalate", in which two tasks that have nothing else in common both end."""
-    large = [group for group in groups if len(group.examples) >= 5]
-    links = {(a, b) for a, b in permutations(large, 2) if _understood(a, b) >= 0.1}
+    large = [group for group in groups if len(group.examples) >= MIN_GROUP]
+    links = {(a, b) for a, b in permutations(large, 2) if _understood(a, b) >= LINK_UNDERSTOOD}
     links |= {(b, a) for a, b in links}
     return {
         group
@@ -170,8 +179,8 @@ def _shared_branches(groups: list[_Group]) -> set[_Group]:
     }
 
 
-def _are_worded_apart(one: set[str], other: set[str]) -> bool:
-    return len(one & other) <= min(len(one), len(other)) / 2
+def _are_worded_apart(first: set[str], second: set[str]) -> bool:
+    return len(first & second) <= min(len(first), len(second)) / 2
 
 
 def _share_out(group: _Group, kinds: list[_Group]) -> _Group | None:
@@ -188,7 +197,10 @@ def _share_out(group: _Group, kinds: list[_Group]) -> _Group | None:
     for example in strangers:
         # It may be a rarer wording of the same branch.
         hosts = [kind for kind in arrivals if _sounds_like(example, kind, len(strangers))]
-        (arrivals[hosts[0]] if len(hosts) == 1 else left).append(example)
+        if len(hosts) == 1:
+            arrivals[hosts[0]].append(example)
+        else:
+            left.append(example)
     for kind, newcomers in arrivals.items():
         kinds[kinds.index(kind)] = _Group(name_slots(kind.examples + newcomers))
     if not arrivals:

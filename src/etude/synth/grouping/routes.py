@@ -24,8 +24,10 @@ def routes_among(examples: Sequence[Example]) -> Iterator[list[Example]]:
     routes = dict.fromkeys(_route(example) for example in examples if example.writes)
     if len(routes) < 2 and all(_is_direct(example) for example in examples):
         return
-    takers = {route: [one for one in examples if _takes(one, route)] for route in routes}
-    tasks = {route: len({one.task for one in takers[route]}) for route in routes}
+    takers = {
+        route: [example for example in examples if _takes(example, route)] for route in routes
+    }
+    tasks = {route: len({example.task for example in takers[route]}) for route in routes}
     ranked = sorted(routes, key=lambda route: (-tasks[route], -sum(map(len, route)), sorted(route)))
     for route in ranked[:MAX_ROUTES]:
         yield [_along(example, route) for example in takers[route]]
@@ -64,7 +66,8 @@ def _needed_reads(example: Example) -> list[Move]:
     for move in reversed(example.moves):
         held = {str(value) for _, value in leaves(data_in(move.call.result or ""))}
         if move.is_write or wanted & held:
-            needed += [] if move.is_write else [move]
+            if not move.is_write:
+                needed.append(move)
             given = (str(v) for _, v in leaves(move.call.arguments) if is_distinctive(v))
             wanted = (wanted - held) | {value for value in given if value not in example.request}
     return needed[::-1]

@@ -33,13 +33,13 @@ class ObservedValue(NamedTuple):
 
 
 def count_tasks(samples: Sequence[ObservedValue]) -> int:
-    return len({one.task for one in samples})
+    return len({sample.task for sample in samples})
 
 
 def tasks_by_value(samples: Iterable[ObservedValue]) -> dict[Any, set[str]]:
     tasks: defaultdict[Hashable, set[str]] = defaultdict(set)
-    for one in samples:
-        tasks[one.value].add(one.task)
+    for sample in samples:
+        tasks[sample.value].add(sample.task)
     return tasks
 
 
@@ -64,7 +64,7 @@ def closed_set(samples: Sequence[ObservedValue]) -> dict[str, Any]:
 def closed_forms(
     samples: Sequence[ObservedValue], form_of: Callable[[Value], str]
 ) -> tuple[str, ...]:
-    tasks = tasks_by_value(one._replace(value=form_of(one.value)) for one in samples)
+    tasks = tasks_by_value(sample._replace(value=form_of(sample.value)) for sample in samples)
     rare = sum(len(own) == 1 for own in tasks.values())
     is_closed = len(tasks) <= MAX_FORMS and rare <= MAX_RARE_FORMS * len(samples)
     return tuple(sorted(tasks)) if is_closed else ()

@@ -39,8 +39,10 @@ def restrained(
         request = pipeline.request.model_copy(update={"reserved": tuple(sorted(reserved))})
         pipeline = pipeline.model_copy(update={"request": request})
     left = [trial for trial in wrong.values() if reserved.isdisjoint(_slot_words(trial))]
-    before_wrong = [one for trial in left for one in _situations(trial, policy)[-1:]]
-    before_right = [one for trial in right[:MAX_ROWS] for one in _situations(trial, policy)]
+    before_wrong = [situation for trial in left for situation in _situations(trial, policy)[-1:]]
+    before_right = [
+        situation for trial in right[:MAX_ROWS] for situation in _situations(trial, policy)
+    ]
 
     reads = (step for step in steps_in(pipeline.steps) if not policy.is_write(step.tool))
     keys = (part for read in reads for term in read.arguments.values() for part in walk(term))
@@ -93,12 +95,12 @@ def _what_sets_apart(
     step: Step, yes: Sequence[Situation], no: Sequence[Situation], looked_up: Collection[Term]
 ) -> Term:
     rows = [
-        Row(at, {ref: value for ref, value in one.known.items() if value is not PENDING})
-        for at, one in enumerate((*yes, *no))
+        Row(at, {ref: value for ref, value in situation.known.items() if value is not PENDING})
+        for at, situation in enumerate((*yes, *no))
     ]
     table = Table(rows)
     for reference in dict.fromkeys(ref for row in rows for ref in row.known if ref.op in _EVIDENCE):
-        if reference in looked_up or not any(reference in one.known for one in no):
+        if reference in looked_up or not any(reference in situation.known for situation in no):
             continue
         table.add(reference)
     for term in step.arguments.values():

@@ -43,17 +43,19 @@ def policies_of(episodes: Sequence[Episode], tasks: Sequence[str]) -> list[str]:
 
     def template(sentences: Sequence[Sentence]) -> str:
         entries, seen = [], defaultdict[str, int](int)
-        for one in sentences:
-            seen[one.skeleton] += 1
-            key = f"{seen[one.skeleton]} {one.skeleton}"
+        for sentence in sentences:
+            seen[sentence.skeleton] += 1
+            key = f"{seen[sentence.skeleton]} {sentence.skeleton}"
             free = {
                 at: ""
-                if _tells_the_time(one, at)
-                else _range_of(frozenset(values[key, at]), len(having[one.skeleton]))
-                for at in range(len(one.values))
-                if _varies(values[key, at], one, at)
+                if _tells_the_time(sentence, at)
+                else _range_of(frozenset(values[key, at]), len(having[sentence.skeleton]))
+                for at in range(len(sentence.values))
+                if _varies(values[key, at], sentence, at)
             }
-            entries.append(one.entry(free) if len(having[one.skeleton]) >= fewest else wildcard)
+            entries.append(
+                sentence.entry(free) if len(having[sentence.skeleton]) >= fewest else wildcard
+            )
         return " ".join(
             e for entry, run in groupby(entries) for e in ([entry] if entry == wildcard else run)
         )

@@ -30,7 +30,7 @@ SPARE_WORDS = 5
 
 
 def text_invariants(samples: Sequence[ObservedValue], path: str, is_rare: bool) -> dict[str, Any]:
-    texts = [one.value for one in samples if one.value] or [""]
+    texts = [sample.value for sample in samples if sample.value] or [""]
     spaced = [_word_count(text) for text in texts]
     is_the_result = path in ("", f".{OTHER_LINES}")
     is_prose = (is_the_result and max(spaced) > 1) or median(spaced) >= MIN_PROSE_WORDS
@@ -65,9 +65,9 @@ def _always_said(samples: Sequence[ObservedValue]) -> tuple[str, ...]:
 
 def _prose_invariants(samples: Sequence[ObservedValue], is_rare: bool) -> dict[str, Any]:
     """Prose that was alike must stay so. A note that most records lack is there to be read."""
-    said = [own_words(one.value, one.given) for one in samples]
+    said = [own_words(sample.value, sample.given) for sample in samples]
     pairs = zip(samples, said, strict=True)
-    tasks = tasks_by_value(one._replace(value=word) for one, own in pairs for word in own)
+    tasks = tasks_by_value(sample._replace(value=word) for sample, own in pairs for word in own)
     fewest = min(MIN_TASKS_SHARING, count_tasks(samples))
     known = {word for word in tasks if len(tasks[word]) >= fewest}
     # Each example is measured as a new text would be, without its own vote for its words.

@@ -46,11 +46,16 @@ def allowed_range(numbers: Sequence[float]) -> Range | None:
 
 
 def date_invariants(samples: Sequence[ObservedValue]) -> dict[str, Any]:
-    ages = [age for one in samples if (age := age_of(one.value, one.given.today)) is not None]
+    ages = [
+        age for sample in samples if (age := age_of(sample.value, sample.given.today)) is not None
+    ]
     if len(ages) < len(samples):
         return {}
     slack = _slack(ages) + DAYS_OF_SLACK
-    if len({one.value for one in samples}) <= MAX_OTHER_VALUES < len(samples) and min(ages) > 1:
+    if (
+        len({sample.value for sample in samples}) <= MAX_OTHER_VALUES < len(samples)
+        and min(ages) > 1
+    ):
         return {"age": (0, None)}  # a fixed day, which only grows older
     youngest, oldest = min(ages) - slack, max(ages) + slack
     # What was always past must not be ahead, nor the reverse. A day's grace is for time zones.

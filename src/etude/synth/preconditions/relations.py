@@ -55,7 +55,7 @@ def equalities(write: ObservedWrite) -> Iterator[Term]:
         if is_op(first.term, "sum", "count"):
             continue
         if values not in slots:
-            yield from (expr("equal", one.term, first.term) for one in others[:FEW_VALUES])
+            yield from (expr("equal", other.term, first.term) for other in others[:FEW_VALUES])
         yield from _told(first, prompts, [first.values[row] for row in rows[:MIN_SUPPORT]])
 
 

@@ -41,6 +41,8 @@ from etude.text.values import DATE, day_in
 from etude.tools.policy import LIBRARY_TOOLS
 
 MAX_SAMPLES = 3000
+MAX_ECHO = 200
+"""The characters of a value that are looked for in the request."""
 
 
 class ObservedRun(NamedTuple):
@@ -87,59 +89,65 @@ def _infer(
     """`among` are the values that this place was looked for in."""
     if not samples:
         return
-    types = tuple(sorted({type_of(one.value) for one in samples}))
-    plain = [one for one in samples if not isinstance(one.value, dict | list | None)]
-    wholes = [one for one in samples if isinstance(one.value, list)]
-    never_empty = count_tasks(wholes) >= MIN_SUPPORT and all(one.value for one in wholes)
-    is_rare = 2 * count_tasks([one for one in plain if one.value != ""]) < count_tasks(among)
+    types = tuple(sorted({type_of(sample.value) for sample in samples}))
+    plain = [sample for sample in samples if not isinstance(sample.value, dict | list | None)]
+    wholes = [sample for sample in samples if isinstance(sample.value, list)]
+    never_empty = count_tasks(wholes) >= MIN_SUPPORT and all(sample.value for sample in wholes)
+    is_rare = 2 * count_tasks([sample for sample in plain if sample.value != ""]) < count_tasks(
+        among
+    )
     about = (
         _value_invariants(plain[:: len(plain) // MAX_SAMPLES + 1], path, is_rare) if plain else {}
     )
     if never_empty:
-        held = ({item for item in one.value if isinstance(item, str)} for one in wholes)
+        held = ({item for item in sample.value if isinstance(item, str)} for sample in wholes)
         about["includes"] = tuple(sorted(filter(is_label, set.intersection(*held))))
-        lengths = [len(one.value) for one in wholes]
+        lengths = [len(sample.value) for sample in wholes]
         if min(lengths) == median(lengths) == 2:  # a pair, such as a charge and its double
             about["fewest"] = 2
     if count_tasks(wholes) >= MIN_SUPPORT:
-        about["longest"] = HEADROOM * max(1, *(len(one.value) for one in wholes))
+        about["longest"] = HEADROOM * max(1, *(len(sample.value) for sample in wholes))
     optional = len(samples) < len(among) or path.endswith(f".{ANY_KEY}")
     shape[path] = Invariant(types=types, optional=optional, never_empty=never_empty, **about)
-    items = [one._replace(value=item) for one in wholes for item in one.value]
+    items = [sample._replace(value=item) for sample in wholes for item in sample.value]
     _infer(items, f"{path}[]", items, shape)
-    objects = [one for one in samples if isinstance(one.value, dict)]
+    objects = [sample for sample in samples if isinstance(sample.value, dict)]
     fields, is_data = defaultdict(list), _keys_that_are_data(objects)
-    for one in objects:
-        for key, value in one.value.items():
-            fields[ANY_KEY if key in is_data else segment_of(key)].append(one._replace(value=value))
+    for sample in objects:
+        for key, value in sample.value.items():
+            fields[ANY_KEY if key in is_data else segment_of(key)].append(
+                sample._replace(value=value)
+            )
     for key in sorted(fields):
         _infer(fields[key], f"{path}.{key}", objects, shape)
 
 
 def _keys_that_are_data(objects: Sequence[ObservedValue]) -> set[str]:
     """Return the keys that are ids or names, as a map's are, and not the fields of a record."""
-    keys = {key for one in objects for key in one.value} - {OTHER_LINES}
-    widest = max((len(one.value) for one in objects), default=0)
+    keys = {key for sample in objects for key in sample.value} - {OTHER_LINES}
+    widest = max((len(sample.value) for sample in objects), default=0)
     tasks = tasks_by_value(
-        ObservedValue(one.task, key, one.given) for one in objects for key in one.value
+        ObservedValue(sample.task, key, sample.given) for sample in objects for key in sample.value
     )
     rare = {key for key in keys if len(tasks[key]) == 1}
-    asked = {key for one in objects for key in one.value if set(stems(key)) <= one.given.words}
+    asked = {
+        key for sample in objects for key in sample.value if set(stems(key)) <= sample.given.words
+    }
     if len(keys) > 2 * widest + 2 or (len(rare) > MAX_OTHER_VALUES < count_tasks(objects)):
         return {key for key in keys if len(tasks[key]) < count_tasks(objects)}
     return {key for key in keys if re.search(r"\d\d|@", key) or key in rare & asked}
 
 
 def _value_invariants(samples: Sequence[ObservedValue], path: str, is_rare: bool) -> dict[str, Any]:
-    if any(isinstance(one.value, str) and is_redacted(one.value) for one in samples):
+    if any(isinstance(sample.value, str) and is_redacted(sample.value) for sample in samples):
         return {}
-    repeating = {one.task for one in samples if _repeats_the_request(one)}
+    repeating = {sample.task for sample in samples if _repeats_the_request(sample)}
     is_asked_about = 2 * len(repeating) > count_tasks(samples) and len(tasks_by_value(samples)) > 1
-    if all(day_in(one.value) and not _goes_on_in_words(one.value) for one in samples):
+    if all(day_in(sample.value) and not _goes_on_in_words(sample.value) for sample in samples):
         return date_invariants(samples)
     if not is_asked_about and (closed := closed_set(samples)):
         return closed
-    quantities = [quantity_in(one.value) for one in samples]
+    quantities = [quantity_in(sample.value) for sample in samples]
     if all(quantities):
         numbers = [quantity.number for quantity in quantities if quantity]
         units = closed_forms(samples, lambda value: (quantity_in(value) or (0, ""))[1])
@@ -148,7 +156,7 @@ def _value_invariants(samples: Sequence[ObservedValue], path: str, is_rare: bool
             "units": units if units != ("#",) else (),
             "range": None if is_id else allowed_range(numbers),
         }
-    texts = [one for one in samples if isinstance(one.value, str)]
+    texts = [sample for sample in samples if isinstance(sample.value, str)]
     return text_invariants(texts, path, is_rare) if texts else {}
 
 
@@ -159,5 +167,5 @@ def _goes_on_in_words(value: Value) -> bool:
 
 
 def _repeats_the_request(sample: ObservedValue) -> bool:
-    own = stems(str(sample.value)[:200])
+    own = stems(str(sample.value)[:MAX_ECHO])
     return not isinstance(sample.value, bool) and bool(own) and sample.given.words.issuperset(own)

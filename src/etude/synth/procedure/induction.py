@@ -39,12 +39,14 @@ UNGUARDED_COST = 99
 def induce(examples: Sequence[Example], with_reply: bool = True) -> Procedure:
     """Where a write is repeated there are two readings, and the likelier is tried first."""
     writes = [[move for move in example.moves if move.is_write] for example in examples]
-    if all(len(made) == len(one.writes) for one, made in zip(examples, writes, strict=True)):
+    if all(
+        len(made) == len(example.writes) for example, made in zip(examples, writes, strict=True)
+    ):
         return _run(InductionState(examples, loosely=False), with_reply)
     # Taking two uses of a tool for one is a long search, and is usually in vain.
     has_several_uses = any(
-        len({(move.call.name, *sorted(move.call.arguments)) for move in made}) > len(one.writes)
-        for one, made in zip(examples, writes, strict=True)
+        len({(move.call.name, *sorted(move.call.arguments)) for move in made}) > len(example.writes)
+        for example, made in zip(examples, writes, strict=True)
     )
     readings = {}
     for loosely in (has_several_uses, not has_several_uses):
@@ -132,12 +134,14 @@ def _choose_write(
         # A write that no task makes twice is for one chosen item, unless it has company.
         goes_on = any(s.name in state.writes for b in state.blocks[1:] for s in steps_in(b.nodes))
         tried = _loop_placements(state, name, waiting, new=repeated) if repeated or goes_on else ()
-        return [one for one in tried if (goes_on or one.repeats) and one.takes(heads)]
+        return [option for option in tried if (goes_on or option.repeats) and option.takes(heads)]
 
     # A fixed number of calls, on some of a list's items, is likelier a step for each.
     is_fixed = len(waiting) == len(state.examples) and len(set(map(len, waiting.values()))) == 1
-    whole = [one for one in looped(len(state.blocks)) if one.is_whole and one.keeps_order]
-    best = max(whole, key=lambda one: one.size, default=None)
+    whole = [
+        option for option in looped(len(state.blocks)) if option.is_whole and option.keeps_order
+    ]
+    best = max(whole, key=lambda option: option.size, default=None)
     never_varies = len({tuple(m.call.key for m in moves) for moves in waiting.values()}) == 1
     if best and not (is_fixed and (never_varies or (best.guard and best.guard.term is not True))):
         return best
@@ -148,11 +152,11 @@ def _choose_write(
     singles = [place_write(state.blocks[0], heads)]
     if anywhere != heads:
         singles.append(place_write(state.blocks[0], anywhere))
-    whole = [one for one in singles if one.is_whole and not unrolls(one, waiting)]
+    whole = [option for option in singles if option.is_whole and not unrolls(option, waiting)]
     if whole:
-        return min(whole, key=lambda one: one.guard.cost if one.guard else 0)
+        return min(whole, key=lambda option: option.guard.cost if option.guard else 0)
     if loop := max(
-        looped(len(state.blocks)), key=lambda one: (one.is_whole, one.size), default=None
+        looped(len(state.blocks)), key=lambda option: (option.is_whole, option.size), default=None
     ):
         return loop
     return singles[0]
@@ -164,9 +168,13 @@ def _search_loop(state: InductionState, name: str, waiting: UnplacedCalls) -> Pl
     if total <= len(waiting):
         return None
     tried = _loop_placements(state, name, waiting, new=True, stops_early=True)
-    whole = [one for one in tried if one.is_whole and one.keeps_order and one.size == total]
-    needed = [one for one in whole if one.block.when is not None]
-    return min(needed, key=lambda one: one.guard.cost if one.guard else 0, default=None)
+    whole = [
+        option
+        for option in tried
+        if option.is_whole and option.keeps_order and option.size == total
+    ]
+    needed = [option for option in whole if option.block.when is not None]
+    return min(needed, key=lambda option: option.guard.cost if option.guard else 0, default=None)
 
 
 def _choose_read(
@@ -175,10 +183,10 @@ def _choose_read(
     total = sum(map(len, waiting.values()))
     looped = _loop_placements(state, name, waiting, new=total > len(waiting))
     loop = min(
-        (one for one in looped if one.takes(heads)),
-        key=lambda one: (
-            -round(one.size / total, 1),
-            one.guard.cost if one.guard else UNGUARDED_COST,
+        (option for option in looped if option.takes(heads)),
+        key=lambda option: (
+            -round(option.size / total, 1),
+            option.guard.cost if option.guard else UNGUARDED_COST,
         ),
         default=None,
     )

@@ -26,6 +26,9 @@ from etude.text.tokens import fold
 UnplacedCalls = Mapping[int, Sequence[Move]]
 """The calls of one tool that no step accounts for yet, by example."""
 
+MAX_HEADS_A_CALL = 3
+"""A placement must account for one in this many of the calls that come next."""
+
 COMPOSED = expr("composed", "a model wrote it in its own words, and it has no template")
 
 
@@ -66,7 +69,8 @@ class Placement:
         """Whether it accounts for a fair share of the calls that come next."""
         rows = self.block.table.rows
         taken = {(rows[row].example, m.position) for row in self.moves for m in self.moves[row]}
-        return 3 * sum((i, move.position) in taken for i, move in heads.items()) >= len(heads)
+        count = sum((index, move.position) in taken for index, move in heads.items())
+        return MAX_HEADS_A_CALL * count >= len(heads)
 
     @property
     def is_whole(self) -> bool:
@@ -87,7 +91,9 @@ def place_write(block: Block, first: Mapping[int, Move]) -> Placement:
                 placement.arguments[name] = _left_to_a_model(block, targets)
             remember_choices(block.table, placement.arguments[name])
             if placement.arguments[name] is UNEXPLAINED and not placement.misfits:
-                placement.misfits = first.keys() - best_guess(block.table, targets, name, True)[1]
+                placement.misfits = (
+                    first.keys() - best_guess(block.table, targets, name, quickly=True)[1]
+                )
         placement.guard = block.guard_for(list(first))
     return placement
 

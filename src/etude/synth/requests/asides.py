@@ -26,10 +26,8 @@ MAX_NOVELTY = 0.34
 
 def mark_asides(examples: Sequence[Example]) -> list[Example]:
     """Return the examples with their asides marked, and without the spans inside those."""
-    clauses = {one: _clauses(one) for one in examples}
-    recurring = _shared(
-        (one.task, (masked(one.request[a:b]) for a, b in clauses[one])) for one in examples
-    )
+    clauses = {e: _clauses(e) for e in examples}
+    recurring = _shared((e.task, (masked(e.request[a:b]) for a, b in clauses[e])) for e in examples)
     alike = defaultdict(list)
     for example in examples:
         alike[example.purpose].append(example)
@@ -50,7 +48,10 @@ def mark_asides(examples: Sequence[Example]) -> list[Example]:
 
 def small_talk(examples: Sequence[Example]) -> list[str]:
     """Return the words of asides that came with tasks of several sorts, and so say nothing."""
-    said = [(one, [w for text, _ in _asides(one) for w in content_of(text)]) for one in examples]
+    said = [
+        (example, [w for text, _ in _asides(example) for w in content_of(text)])
+        for example in examples
+    ]
     purposes = defaultdict(set)
     for example, own in said:
         for word in own:
@@ -60,7 +61,9 @@ def small_talk(examples: Sequence[Example]) -> list[str]:
 
 
 def asides_of(examples: Sequence[Example], background: Collection[str] = ()) -> Asides:
-    clauses = [(one.task, text, asks) for one in examples for text, asks in _asides(one)]
+    clauses = [
+        (example.task, text, asks) for example in examples for text, asks in _asides(example)
+    ]
     if not clauses:
         return Asides(words=tuple(background))
     plain = [(task, text) for task, text, asks in clauses if not needs_its_very_clause(text, asks)]

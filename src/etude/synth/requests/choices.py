@@ -8,6 +8,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from etude.match.clauses import Place
 from etude.runtime.checks import leaves
 from etude.synth.examples import Example, Label
 from etude.synth.values.column import MAX_CATEGORIES
@@ -17,7 +18,6 @@ from etude.text.tokens import singular, stems, tokenize
 TOGETHER = 0.8
 """A word goes with a choice if each comes with the other this often."""
 
-Place = tuple[int, int]
 Argument = tuple[str, str]
 """A tool, and a path among its arguments."""
 
@@ -42,9 +42,11 @@ def named_choices(
                 choosing[argument][value].add(at)
     found: list[defaultdict[Place, set[Label]]] = [defaultdict(set) for _ in examples]
     for argument, values in choosing.items():
+        if not 1 < len(values) <= MAX_CATEGORIES:
+            continue
         callers = set().union(*values.values())
         uses = Counter(word for at in callers for word in said[at])
-        for value, runs in values.items() if 1 < len(values) <= MAX_CATEGORIES else ():
+        for value, runs in values.items():
             with_it = Counter(word for at in runs for word in said[at])
             company = {
                 word

@@ -20,8 +20,8 @@ def with_fields(examples: Sequence[Example]) -> list[Example]:
     """Return the examples with a slot for each field."""
     names = names_of_fields(examples)
     return [
-        replace(one, slots={names[path]: value for path, value in _fields(one).items()})
-        for one in examples
+        replace(example, slots={names[path]: value for path, value in _fields(example).items()})
+        for example in examples
     ]
 
 
@@ -43,7 +43,7 @@ def closed_fields(examples: Sequence[Example]) -> dict[Path, FixedField]:
     for example in examples:
         for path, value in _fields(example).items():
             tasks[path][json.dumps(value)].add(example.task)
-    fewest, found = min(MIN_TASKS_SHARING, len({one.task for one in examples})), {}
+    fewest, found = min(MIN_TASKS_SHARING, len({example.task for example in examples})), {}
     for path, values in tasks.items():
         shared = sorted(value for value in values if len(values[value]) >= fewest)
         if shared and len(values) <= MAX_CATEGORIES and len(values) - len(shared) <= 1:
@@ -65,7 +65,7 @@ def labels_of(example: Example) -> tuple[tuple[Path, str], ...]:
 
 def wording_of_fields(fixed: Sequence[FixedField], slots: dict[Path, str]) -> str:
     """Return the request as a person may read it, such as `type: paid, customer: {customer}`."""
-    shown = {one.field: " or ".join(map(str, one.values)) for one in fixed}
+    shown = {entry.field: " or ".join(map(str, entry.values)) for entry in fixed}
     parts = [escape(f"{'.'.join(path)}: {text}") for path, text in shown.items()]
     parts += [f"{escape('.'.join(path))}: {{{name}}}" for path, name in slots.items()]
     return "JSON with " + ", ".join(parts)

@@ -20,6 +20,12 @@ from etude.text.values import is_caption, is_plain, to_ordinal
 
 MIN_ALIKE = 5
 """Fewer requests of one wording may share a value by chance."""
+NEARLY_ALWAYS = 0.9
+# The share of the runs that must have a label. A result may echo a word by chance.
+MIN_ARGUMENT_SHARE = 0.2
+MIN_RESULT_SHARE = 0.4
+MIN_TOGETHER = 0.8
+"""Two labels mark one value if they mark the same span this often."""
 
 _TRUST = {"write": 0, "read": 1, "result": 2}
 
@@ -70,7 +76,8 @@ def _roles(examples: Sequence[Example]) -> list[_Role]:
     )
     roles: list[_Role] = []
     for label in sorted(
-        spots, key=lambda one: (_TRUST[one.source], one.detail == PART, -len(spots[one]), one)
+        spots,
+        key=lambda label: (_TRUST[label.source], label.detail == PART, -len(spots[label]), label),
     ):
         texts = {_as_if_inside(examples[i], examples[i].spans[at]) for i, at in spots[label]}
         texts = texts if len(set(map(fold, texts))) > 1 else {max(texts)}
@@ -87,7 +94,9 @@ def _rename(roles: list[_Role], examples: Sequence[Example]) -> None:
     """Name a role for what it is, where the argument that it first went to says too little."""
     kinds = [{_kind(examples[i], examples[i].spans[at]) for i, at in role.spots} for role in roles]
     for role, own in zip(roles, kinds, strict=True):
-        whole = sorted(one for one in role.labels if one.source == "read" and one.detail.isdigit())
+        whole = sorted(
+            label for label in role.labels if label.source == "read" and label.detail.isdigit()
+        )
         is_a_moment = len({label.path for label in role.labels if label.source != "result"}) > 1
         name = role.name
         if own == {"date"} and kinds.count(own) == 1 and is_a_moment:
@@ -103,14 +112,16 @@ def _without_captions(examples: Sequence[Example]) -> list[Example]:
     """In "press Submit", a word that every request has, and the results offer, is wording."""
 
     def is_offered(example: Example, span: Span) -> bool:
-        sources = {one.source for one in span.labels if one.tool not in example.writes}
-        is_written = any(one.source == "write" for one in span.labels)
+        sources = {label.source for label in span.labels if label.tool not in example.writes}
+        is_written = any(label.source == "write" for label in span.labels)
         return is_written and sources == {"result"} and is_caption(example.text_of(span))
 
     counts = Counter(
         text for e in examples for text in {fold(e.text_of(s)) for s in e.spans if is_offered(e, s)}
     )
-    usual = {text for text in counts if counts[text] >= max(MIN_ALIKE, 0.9 * len(examples))}
+    usual = {
+        text for text in counts if counts[text] >= max(MIN_ALIKE, NEARLY_ALWAYS * len(examples))
+    }
     return [
         replace(e, spans=tuple(s for s in e.spans if fold(e.text_of(s)) not in usual))
         for e in examples
@@ -142,9 +153,9 @@ def _is_telling(label: Label, texts: set[str], share: float) -> bool:
     names_someone = label.source != "result" and names_an_identity(label.path)
     if len(texts) == 1:
         [text] = texts
-        if share < 0.9 or (_is_wordy(text) and not names_someone):
+        if share < NEARLY_ALWAYS or (_is_wordy(text) and not names_someone):
             return False
-    return share >= (0.4 if label.source == "result" else 0.2)
+    return share >= (MIN_RESULT_SHARE if label.source == "result" else MIN_ARGUMENT_SHARE)
 
 
 def _as_if_inside(example: Example, span: Span) -> str:
@@ -165,9 +176,10 @@ def _join(roles: list[_Role], label: Label, spots: set[Spot], name: str) -> None
     for role in roles:
         together = len(spots & role.spots)
         both = len(examples & {index for index, _ in role.spots})
-        if (both and together >= 0.8 * both) or (not both and role.name == name):
+        if (both and together >= MIN_TOGETHER * both) or (not both and role.name == name):
             role.labels.add(label)
-            role.spots |= spots if label.source != "result" else set()
+            if label.source != "result":
+                role.spots |= spots
             return
     claimed = {spot for role in roles for spot in role.spots}
     if len(spots & claimed) <= len(spots) / 2:
@@ -265,8 +277,8 @@ def _roles_of(span: Span, role_of: dict[Label, str]) -> set[str]:
     return {role_of[label] for label in passed or labels}
 
 
-def _always_equal(alike: list[Example], one: int, other: int) -> bool:
-    return all(fold(e.text_of(e.spans[one])) == fold(e.text_of(e.spans[other])) for e in alike)
+def _always_equal(alike: list[Example], first: int, second: int) -> bool:
+    return all(fold(e.text_of(e.spans[first])) == fold(e.text_of(e.spans[second])) for e in alike)
 
 
 def _name_the_rest(examples: list[Example]) -> list[Example]:

@@ -9,6 +9,7 @@ from functools import lru_cache
 
 from etude.dsl.functions import Unsure, Value, date_from, meaning
 from etude.episodes.results import data_in
+from etude.match.clauses import Place
 from etude.match.slots import cuts_a_value
 from etude.runtime.checks import leaves
 from etude.synth.examples import PART, Example, Label, Span
@@ -41,7 +42,6 @@ from etude.text.values import (
 MAX_LEAF = 20_000
 MAX_LEAVES = 5000
 
-Place = tuple[int, int]
 LabelledPlaces = defaultdict[Place, set[Label]]
 
 _QUOTED = re.compile(
@@ -137,13 +137,13 @@ def _told_apart(example: Example, spans: list[Span]) -> list[Span]:
 
 
 def _records(data: Value) -> Iterator[list[Value]]:
-    parts = (
-        list(data.values()) if isinstance(data, dict) else data if isinstance(data, list) else []
-    )
+    """Yield the values of each object in the data, at any depth."""
     if isinstance(data, dict):
-        yield parts
-    for part in parts:
-        yield from _records(part)
+        yield list(data.values())
+        data = list(data.values())
+    if isinstance(data, list):
+        for part in data:
+            yield from _records(part)
 
 
 def _inside(inner: Place, outer: Place) -> bool:
@@ -196,19 +196,22 @@ def _spellings(piece: str, today: str | None) -> frozenset[Value]:
         to_minutes(piece),
     }
     found |= {to_number(piece), to_ordinal(piece)}
-    for reading in READINGS if today and RELATIVE_DATE.fullmatch(piece) else ():
-        with suppress(Unsure):
-            found.add(date_from(piece, reading, today))
+    if today and RELATIVE_DATE.fullmatch(piece):
+        for reading in READINGS:
+            with suppress(Unsure):
+                found.add(date_from(piece, reading, today))
     return frozenset(found - {None})
 
 
 def _forms_of(value: Value) -> set[Value]:
     """Return the value as a number, or as the day and the time of day that it is made of."""
     if isinstance(value, str):
-        moment = _MOMENT.match(value)
-        return {value, *(moment.groups() if moment else ())} | (
-            {meaning(value)} if value[-1:].isdigit() else set()
-        )
+        forms: set[Value] = {value}
+        if moment := _MOMENT.match(value):
+            forms.update(moment.groups())
+        if value[-1:].isdigit():
+            forms.add(meaning(value))
+        return forms
     return set() if isinstance(value, bool) else {value}
 
 
@@ -229,11 +232,8 @@ def echoes_in(example: Example) -> tuple[LabelledPlaces, LabelledPlaces]:
     for label, value in dict.fromkeys(sources[:MAX_LEAVES]):
         if value is None or isinstance(value, bool):
             continue
-        leaf = stems(
-            fold(str(int(value) if isinstance(value, float) and value.is_integer() else value))[
-                :MAX_LEAF
-            ]
-        )
+        is_whole_number = isinstance(value, float) and value.is_integer()
+        leaf = stems(fold(str(int(value) if is_whole_number else value))[:MAX_LEAF])
         for at, first, length in _common_runs(leaf, said, starts):
             run = tokens[first : first + length]
             phrase = example.request[run[0].start : run[-1].end]
@@ -293,9 +293,9 @@ def _with_lists(text: str, spans: list[Span]) -> tuple[Span, ...]:
 
 
 def _same_part(first: Span, second: Span) -> bool:
-    one, other = (
+    ours, theirs = (
         {(label.tool, label.path) for label in span.labels if label.source != "result"}
         for span in (first, second)
     )
-    tools_apart = {tool for tool, _ in one - other} & {tool for tool, _ in other - one}
-    return bool(one & other) and not tools_apart
+    tools_apart = {tool for tool, _ in ours - theirs} & {tool for tool, _ in theirs - ours}
+    return bool(ours & theirs) and not tools_apart

@@ -33,6 +33,7 @@ from etude.verify.gate import ENOUGH_TASKS
 MAX_WORDINGS = 300
 FEW = 3
 """Up to this many values, each seen this often, are a choice and not an open slot."""
+FEW_VERBS = 9
 MOSTLY = 0.8
 MAX_NAME = 4  # Chinese characters
 
@@ -67,7 +68,7 @@ def _json_request(examples: Sequence[Example], used: Collection[str] | None) -> 
     fixed = [closed[path] for path in closed if used is None or names[path] not in used]
     slots = {}
     for path, name in names.items():
-        if all(path != one.field for one in fixed):
+        if all(path != entry.field for entry in fixed):
             given = [text_of(example.slots[name]) for example in examples if name in example.slots]
             slots[name] = _slot(name, given, examples).model_copy(update={"field": path})
     wording = wording_of_fields(fixed, {slot.field: name for name, slot in slots.items()})
@@ -96,7 +97,11 @@ def _wording(example: Example, slots: list[str]) -> str:
 
 
 def _slot(name: str, values: list[str], examples: Sequence[Example]) -> Slot:
-    said = {(one.task, fold(str(one.slots[name]))) for one in examples if name in one.slots}
+    said = {
+        (example.task, fold(str(example.slots[name])))
+        for example in examples
+        if name in example.slots
+    }
     many = any(isinstance(example.slots.get(name), list) for example in examples)
     counts = Counter(map(fold, values) if many else (value for _, value in said))
     marks = {mark for value in values for mark in marks_in(value)}
@@ -106,7 +111,7 @@ def _slot(name: str, values: list[str], examples: Sequence[Example]) -> Slot:
     is_verb = all(
         e.request.lstrip().startswith(str(e.slots.get(name, ""))) for e in examples
     ) and all(value.isalpha() and not has_han(value) for value in values)
-    few = 3 * FEW if is_verb else FEW
+    few = FEW_VERBS if is_verb else FEW
     is_choice = (
         len(counts) <= few
         and min(counts.values()) >= (1 if is_verb else FEW)
@@ -168,7 +173,9 @@ def _are_chinese_names(values: list[str]) -> bool:
 
 def _layouts(values: list[str]) -> tuple[str, ...]:
     layouts = Counter(" ".join(layout_of(value)) for value in set(values))
-    is_set = len(layouts) <= FEW <= min(layouts.values()) and all(" " in one for one in layouts)
+    is_set = len(layouts) <= FEW <= min(layouts.values()) and all(
+        " " in layout for layout in layouts
+    )
     has_words = any("word" in layout for layout in layouts)
     return tuple(sorted(layouts)) if is_set and not has_words else ()
 

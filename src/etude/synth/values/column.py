@@ -119,10 +119,12 @@ class Column:
         distinct = {self.meanings[row]: self.values[row] for row in rows}
         return constant(sorted(distinct.values(), key=repr))
 
-    def sorts(self) -> Iterator[Expr]:
+    def category_tests(self) -> Iterator[Expr]:
         """If it is a category, a test for each of its values."""
         rows = {value: row for row, value in enumerate(self.meanings) if value is not MISSING}
-        for row in rows.values() if self.is_category and len(rows) > 1 else ():
+        if not self.is_category or len(rows) < 2:
+            return
+        for row in rows.values():
             others = self.members(other for other in rows.values() if other != row)
             yield expr("one_of", self.term, self.members([row]), others)
 

@@ -22,6 +22,12 @@ MAX_DEPTH = 6
 MAX_NESTING = 3
 MANY_ROWS = 30
 MAX_GUESSES = 40
+MAX_ROWS_SCANNED = 50
+MAX_RECORD_WIDTH = 30
+MAX_CATEGORIES_COUNTED = 4
+ENOUGH_MATCHES = 3
+MAX_HITS_A_LIST = 1.2
+"""A test that finds no more items than this in a list, on average, picks one item."""
 
 _WHOLE = expr("item", "")
 
@@ -134,16 +140,25 @@ class Table:
 
     def words_like(self, target: Value) -> Iterator[Column]:
         """Of each text that holds this word: its last, and the one that the request counts to."""
-        for column in self.own if re.fullmatch(CHUNK, str(target)) else ():
+        if not re.fullmatch(CHUNK, str(target)):
+            return
+        for column in self.own:
             texts = (text for text in column.values if isinstance(text, str) and " " in text)
-            if column.cost < 1 and any(str(target) in text for text in texts):
+            if column.cost < costs.WORD_OF_A_TEXT and any(str(target) in text for text in texts):
                 said = expr("words", column.term)
                 counted = (expr("nth", said, place) for place in self.places_asked_for())
                 for pick in (expr("get", said, -1), *counted):
-                    yield Column(pick, self._values_of(pick, column), column.cost + 1)
+                    yield Column(
+                        pick, self._values_of(pick, column), column.cost + costs.WORD_OF_A_TEXT
+                    )
 
     def name_for(self, collection: Term) -> str:
-        taken = {ref.name for row in self.rows[:50] for ref in row.known if ref.op == "item"}
+        taken = {
+            ref.name
+            for row in self.rows[:MAX_ROWS_SCANNED]
+            for ref in row.known
+            if ref.op == "item"
+        }
         noun = re.sub(r"\W", "_", noun_for(collection))
         return next(n for n in (noun, f"other_{noun}", f"{noun}_{self.nesting}") if n not in taken)
 
@@ -177,12 +192,13 @@ class Table:
             self.own.append(column)
             texts = [value for value in given if isinstance(value, str)]
             parts += text_parts(term, texts)
-            parts += self._times(column, texts) if is_op(term, "slot") else ()
+            if is_op(term, "slot"):
+                parts += self._times(column, texts)
             is_a_date = column.is_dated or column.is_timestamp
             if is_a_date and is_op(term, "get") and expr("today") in self.rows[0].known:
                 parts.append((expr("days_between", term, expr("today")), costs.AGE))
         elif any(isinstance(value, str) for value in given):
-            parts.append((expr("gist", term), 0.5))
+            parts.append((expr("gist", term), costs.SUMMARY))
         for part, extra in parts:
             self._expand(part, self._values_of(part, column), cost + extra, depth + 1)
 
@@ -190,8 +206,10 @@ class Table:
         """The days or minutes that a slot names. Readings that no row tells apart must agree."""
         if texts and all(map(DURATION.fullmatch, texts)):
             yield expr("convert", slot.term, "minutes"), 0
+        if not any(map(RELATIVE_DATE.fullmatch, texts)):
+            return
         readings = defaultdict(list)
-        for reading in READINGS if any(map(RELATIVE_DATE.fullmatch, texts)) else ():
+        for reading in READINGS:
             day = expr("date_from", slot.term, reading, expr("today"))
             if (days := self._values_of(day, slot)).count(MISSING) == slot.values.count(MISSING):
                 readings[tuple(days)].append(day)
@@ -209,7 +227,7 @@ class Table:
         ]
 
     def _fields(self, term: Expr, objects: list[dict[str, Value]]) -> Iterator[tuple[Expr, float]]:
-        keys = Counter(key for one in objects for key in one)
+        keys = Counter(key for record in objects for key in record)
         varies = len(keys) > 2 * max(map(len, objects)) + 2
         is_data = [key for key in keys if varies or re.search(r"\d\d|@", key)]
         yield from ((expr("get", term, key), 0) for key in keys if key not in is_data)
@@ -218,19 +236,19 @@ class Table:
             and 2 * len(keys.keys() & set(column.values)) > len(column.distinct)
             for column in self.columns
         )
-        alike = len({type(value) for one in objects for value in one.values()}) == 1
+        alike = len({type(value) for record in objects for value in record.values()}) == 1
         if is_data or (alike and len(keys) > 1 and asked_for):
             yield expr("entries", term), 0
 
     def _summaries(self, column: Column, lists: list[list[Value]]) -> Iterator[tuple[Expr, float]]:
         """What can be said of a list as a whole, and the items that the request points to."""
         term = column.term
-        yield expr("count", term), 0.5
+        yield expr("count", term), costs.SUMMARY
         if self.nesting >= MAX_NESTING or is_op(term, "find"):
             return
         inner = self.items(column)
         if max(map(len, lists)) == 1:
-            yield expr("only", term, inner.item, True), 0.2
+            yield expr("only", term, inner.item, True), costs.SOLE_ITEM
             return
         for nested in inner.own_lists:
             if not nested.cost and not is_op(nested.term, "find"):
@@ -238,19 +256,21 @@ class Table:
                 yield expr("flat", expr("each", term, inner.item, wanted, nested.term)), 0
         for field in inner.own:
             if field.is_amount and not field.cost:
-                yield expr("sum", expr("each", term, inner.item, True, field.term)), 1
+                yield expr("sum", expr("each", term, inner.item, True, field.term)), costs.TOTAL
             if not field.cost and not field.is_identity and None not in field.ranks:
                 for op in ("least", "greatest"):
                     extreme = expr(op, term, inner.item, True, field.term)
                     value = substitute(field.term, expr("item", inner.item), extreme)
                     assert isinstance(value, Expr)
-                    yield value, 1.2
-            for test in field.sorts() if field.cost < 0.2 and len(field.distinct) <= 4 else ():
-                yield expr("count", expr("each", term, inner.item, test, True)), 0.8
+                    yield value, costs.EXTREME_VALUE
+            if field.cost < costs.SOLE_ITEM and len(field.distinct) <= MAX_CATEGORIES_COUNTED:
+                for test in field.category_tests():
+                    matching = expr("each", term, inner.item, test, True)
+                    yield expr("count", matching), costs.COUNT_IN_CATEGORY
         for match, unique in _matches(inner, len(lists)):
-            yield expr("count", expr("each", term, inner.item, match, True)), 0.5
+            yield expr("count", expr("each", term, inner.item, match, True)), costs.SUMMARY
             if unique:
-                yield expr("only", term, inner.item, match), 0.3
+                yield expr("only", term, inner.item, match), costs.MATCHED_ITEM
 
 
 def _matches(inner: Table, lists: int) -> Iterator[tuple[Expr, bool]]:
@@ -259,7 +279,7 @@ def _matches(inner: Table, lists: int) -> Iterator[tuple[Expr, bool]]:
     for key in (key for key in keys if not key.cost):
         is_asked = is_op(key.term, "slot")
         # Whether it is there at all may be the question.
-        fewest = min(lists / 2, 3) if is_asked and not key.is_amount else lists / 2
+        fewest = min(lists / 2, ENOUGH_MATCHES) if is_asked and not key.is_amount else lists / 2
         for field in (field for field in inner.own if not field.cost):
             pairs = list(enumerate(zip(field.meanings, key.meanings, strict=True)))
             equal = [row for row, (a, b) in pairs if a == b and a is not MISSING]
@@ -274,19 +294,19 @@ def _matches(inner: Table, lists: int) -> Iterator[tuple[Expr, bool]]:
             for test, hits, enough in tests:
                 found_in = len({inner.rows[row].parent for row in hits})
                 if found_in >= enough and len(hits) < len(pairs):
-                    yield expr(test, field.term, key.term), len(hits) <= 1.2 * found_in
+                    yield expr(test, field.term, key.term), len(hits) <= MAX_HITS_A_LIST * found_in
 
 
 def _key_of_branches(lists: Sequence[list[Value]]) -> str | None:
     """The key under which items hold more of their own sort, as folders hold folders."""
-    items = [item for one in lists for item in one if isinstance(item, dict)]
+    items = [item for values in lists for item in values if isinstance(item, dict)]
     usual = set.intersection(*map(set, items)) if items else set()
     for key in dict.fromkeys(key for item in items for key in item):
-        below = [one for item in items if isinstance(item.get(key), list) for one in item[key]]
-        if not below or not all(isinstance(one, dict) for one in below):
+        below = [child for item in items if isinstance(item.get(key), list) for child in item[key]]
+        if not below or not all(isinstance(child, dict) for child in below):
             continue
-        if all(usual - {key} <= one.keys() for one in below) and (
-            key not in usual or any(key in one for one in below)
+        if all(usual - {key} <= child.keys() for child in below) and (
+            key not in usual or any(key in child for child in below)
         ):
             return str(key)
     return None
@@ -294,7 +314,7 @@ def _key_of_branches(lists: Sequence[list[Value]]) -> str | None:
 
 def _is_record(term: Expr, lists: Sequence[list[Value]]) -> bool:
     """A list whose places have meanings, as a database row's do."""
-    if len({len(one) for one in lists}) > 1 or not 0 < len(lists[0]) <= 30:
+    if len({len(values) for values in lists}) > 1 or not 0 < len(lists[0]) <= MAX_RECORD_WIDTH:
         return False
     is_row = is_op(term, "get") and is_op(term.args[0], "item") and len(lists) >= MANY_ROWS
     mixed = len({isinstance(value, str) for value in lists[0]}) > 1

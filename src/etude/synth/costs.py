@@ -94,16 +94,21 @@ MAX_PLAIN_CONDITION = 2.5
 
 
 class Explanation(NamedTuple):
+    """A term that fits the examples, and its cost."""
+
     term: Term
     cost: float
 
     def is_shown_by(self, exceptions: int) -> bool:
-        """Some intricate condition sets any few runs apart, so each of its choices needs a run."""
+        """Return whether so many runs are enough to believe a condition of this cost.
+
+        Some intricate condition sets any few runs apart, so each of its choices needs a run.
+        """
         return self.cost <= max(exceptions + 1, MAX_PLAIN_CONDITION)
 
 
 def simplest(found: list[Explanation]) -> Explanation | None:
-    """Return those that are about as cheap as the best, as one that needs them to agree."""
+    """Return the explanations about as cheap as the best, as one that needs them to agree."""
     if not found:
         return None
     ranked = sorted(found, key=lambda explanation: explanation.cost)

@@ -58,6 +58,8 @@ class Move:
 
 @dataclass(frozen=True, eq=False)
 class Example:
+    """A successful run, with what the stages of the compiler have found in its request so far."""
+
     episode: Episode
     stored: Episode
     """The episode that it is, or is a leaf of."""
@@ -113,14 +115,17 @@ class Example:
 
 
 def purpose_of(example: Example, move: Move) -> str:
-    """Its tool, the arguments that it has, and which of them are values of the request."""
+    """Return a call's tool, its arguments' names, and which of them are values of the request."""
     asked = [value for _, value in leaves(example.slots)]
     given = sorted(move.call.arguments.items())
     return repr([move.call.name, *((name, value in asked) for name, value in given)])
 
 
 def examples_in(stored: Episode, policy: Policy, trust_judge: bool) -> list[Example | str]:
-    """The episode or, where it has a plan, each successful leaf; or why that is no example."""
+    """Return the episode's example, or one for each leaf of its plan.
+
+    In place of a run that is no example stands the reason why.
+    """
     runs = map(_without_lookups, subepisodes(stored) or [stored])
     return [
         _flaw(run, policy, trust_judge) or Example(run, stored, _moves(run.calls, policy))
@@ -129,7 +134,10 @@ def examples_in(stored: Episode, policy: Policy, trust_judge: bool) -> list[Exam
 
 
 def _without_lookups(run: Episode) -> Episode:
-    """Reading a guide is how the agent found the procedure, and no part of it."""
+    """Return the run without its calls to the library.
+
+    Reading a guide is how the agent found the procedure, and no part of it.
+    """
     if not any(call.name in LIBRARY_TOOLS for call in run.calls):
         return run
     turns = []
@@ -140,6 +148,7 @@ def _without_lookups(run: Episode) -> Episode:
 
 
 def _flaw(episode: Episode, policy: Policy, trust_judge: bool) -> str | None:
+    """Return why a run cannot teach a whole task, or None."""
     calls = episode.calls
     if not calls:
         return "no tool was called"
@@ -165,7 +174,7 @@ def _flaw(episode: Episode, policy: Policy, trust_judge: bool) -> str | None:
 
 
 def _moves(calls: list[Call], policy: Policy) -> tuple[Move, ...]:
-    """Retries are folded into the last try, and a read that told nothing new is dropped."""
+    """Return the calls, with retries folded into the last try, less reads that told nothing."""
     moves: list[Move] = []
     latest: dict[str, int] = {}  # since the last write
     for call in calls:

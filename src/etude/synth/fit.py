@@ -58,6 +58,8 @@ class Context:
 
 @dataclass
 class Fit:
+    """A pipeline that was fitted to some examples, and how it did when replayed on each."""
+
     examples: Sequence[Example]
     pipeline: Pipeline | None
     flaw: str | None = None
@@ -124,12 +126,14 @@ def fit_unchecked(examples: Sequence[Example], context: Context) -> Fit:
 
 
 def dispatcher_of(pipeline: Pipeline, policy: Policy) -> Dispatcher:
+    """Return a dispatcher that has only this pipeline, to replay it with."""
     return Dispatcher([Runnable("", pipeline, {})], policy)
 
 
 def pipeline_of(
     procedure: Procedure, examples: Sequence[Example], small_talk: Sequence[str] = ()
 ) -> Pipeline:
+    """Return the procedure as a pipeline, with the examples' wordings and the shapes of results."""
     parts = [*exprs_in(procedure.steps), *walk(procedure.answer)]
     used = {part.name for part in parts if part.op == "slot"}
     request = request_of(examples, used, small_talk)
@@ -144,7 +148,10 @@ def pipeline_of(
 def _preconditions(
     examples: Sequence[Example], procedure: Procedure, request: Request, used: Collection[str]
 ) -> Preconditions:
-    """One run cannot show what varies, so a pipeline that a model sketched from one has none."""
+    """Return the shapes that results and requests must keep, and the instructions.
+
+    One run cannot show what varies, so a pipeline that a model sketched from one has none.
+    """
     if len({example.task for example in examples}) < 2:
         return Preconditions()
     runs = [
@@ -179,13 +186,13 @@ def sample_of(examples: Sequence[Example]) -> list[Example]:
 
 
 def is_erratic(examples: Sequence[Example]) -> bool:
-    """Whether the runs write in so many ways that too few tasks show each."""
+    """Return whether the runs write in so many ways that too few tasks show each."""
     tasks = len({example.task for example in examples})
     return len({example.writes for example in examples}) > max(FEW_BRANCHES, tasks / TASKS_A_BRANCH)
 
 
 def _never_recur(examples: Sequence[Example]) -> bool:
-    """Whether hardly two tasks are worded alike, as questions for a database are not."""
+    """Return whether hardly two tasks are worded alike, as questions for a database are not."""
     wordings = {wording_key(example) for example in examples}
     return len(wordings) > MAX_WORDINGS_A_TASK * len({example.task for example in examples})
 
@@ -201,6 +208,11 @@ def _teaching_sets(examples: Sequence[Example]) -> Iterator[Sequence[Example]]:
 
 
 def _fit_to(taught: Sequence[Example], examples: Sequence[Example], context: Context) -> Fit:
+    """Return the pipeline that `taught` teaches, replayed on all the examples.
+
+    This is counterexample-guided synthesis: it learns from a sample, adds the examples that the
+    result does not get right, and learns again.
+    """
     sample = sample_of(taught)
     for rounds_left in reversed(range(MAX_ROUNDS)):
         procedure = _without_outliers(sample)
@@ -234,6 +246,7 @@ def _fit_to(taught: Sequence[Example], examples: Sequence[Example], context: Con
 
 
 def _without_outliers(sample: Sequence[Example]) -> Procedure:
+    """Return the sample's procedure, learned without its few outliers if that mends a flaw."""
     procedure = induce(sample)
     if procedure.flaw and 0 < len(procedure.outliers) <= MAX_OUTLIERS * len(sample):
         rest = [example for example in sample if example not in procedure.outliers]
@@ -263,7 +276,7 @@ def _confirmed(
 
 
 def _ignores_a_condition(pipeline: Pipeline, examples: Sequence[Example], policy: Policy) -> bool:
-    """Whether requests say "if", and the procedure writes whatever it finds."""
+    """Return whether requests say "if", and the procedure writes whatever it finds."""
     assert pipeline.request
     if not any(map(policy.is_write, pipeline.tools)) or pipeline.request.is_json:
         return False

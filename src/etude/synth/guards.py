@@ -6,7 +6,7 @@ from itertools import combinations
 from etude.dsl.terms import Term, conjuncts, joined, negation
 from etude.synth import costs
 from etude.synth.costs import Explanation, simplest
-from etude.synth.predicates import Predicate, tests_for
+from etude.synth.predicates import Predicate, predicates_for
 from etude.synth.values.column import MISSING
 from etude.synth.values.table import Rows, Table, value_in
 
@@ -20,6 +20,11 @@ MIN_ROWS_A_CATEGORY = 8
 
 
 def learn_guard(table: Table, yes: Rows, no: Rows, own_only: bool = False) -> Explanation | None:
+    """Return the cheapest condition that holds in the `yes` rows and in no `no` row, or None.
+
+    It enumerates conjunctions of up to three predicates, then disjunctions, and then a test for
+    each of a few categories. With `own_only`, it looks only at the row's own item.
+    """
     if not no or not yes:
         return Explanation(bool(yes), 0)
     found = list(_conjunctions(table, yes, no, own_only))
@@ -33,7 +38,7 @@ def learn_guard(table: Table, yes: Rows, no: Rows, own_only: bool = False) -> Ex
 
 
 def _by_category(table: Table, yes: Rows, no: Rows, own_only: bool) -> Explanation | None:
-    """A test of its own for each of a few categories, such as a limit for each tier."""
+    """Return a guard with a test for each of a few categories, such as a limit for each tier."""
     for column in table.own if own_only else table.columns:
         if column.cost or len(column.distinct) > MAX_CATEGORIES_SPLIT:
             continue
@@ -58,7 +63,8 @@ def _by_category(table: Table, yes: Rows, no: Rows, own_only: bool) -> Explanati
 
 
 def _conjunctions(table: Table, yes: Rows, no: Rows, own_only: bool) -> Iterator[Explanation]:
-    tests = sorted(tests_for(table, yes, no, own_only), key=lambda test: test.cost)
+    """Yield the conjunctions of one to three predicates that rule out every `no` row."""
+    tests = sorted(predicates_for(table, yes, no, own_only), key=lambda test: test.cost)
     whole = [test for test in tests if len(test.rules_out) == len(no)]
     yield from (Explanation(test.build(no), test.cost) for test in whole)
     partial = [test for test in tests if len(test.rules_out) < len(no)]
@@ -76,6 +82,7 @@ def _conjunctions(table: Table, yes: Rows, no: Rows, own_only: bool) -> Iterator
 
 
 def _covers(tests: list[Predicate], size: int, rows: int) -> Iterator[tuple[Predicate, ...]]:
+    """Yield each set of so many predicates that rules out all the rows, and needs all of them."""
     for parts in combinations(sorted(tests, key=lambda test: test.cost), size):
         if sum(len(part.rules_out) for part in parts) < rows:
             continue
@@ -85,5 +92,5 @@ def _covers(tests: list[Predicate], size: int, rows: int) -> Iterator[tuple[Pred
 
 
 def _ruled_out_alone(test: Predicate, parts: tuple[Predicate, ...]) -> list[int]:
-    """The rows that only this test rules out. The others say nothing about where its line is."""
+    """Return the rows that only this test rules out. The others do not show where its line is."""
     return sorted(test.rules_out.difference(*(p.rules_out for p in parts if p is not test)))

@@ -1,7 +1,7 @@
 """Naming and describing a compiled task, from its tools and its requests."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from etude.dsl.phrases import listed
@@ -30,13 +30,14 @@ class Profile:
 
 
 def profile_of(examples: Sequence[Example]) -> Profile:
+    """Return what naming needs of a kind's examples."""
     said = frozenset(w for example in examples for w in words(example.core) if w.isalpha())
     writes = any(example.writes for example in examples)
     return Profile(main_tool(examples), writes, said, len(examples))
 
 
 def main_tool(examples: Sequence[Example]) -> str:
-    """The write that the requests speak of, or else the commonest, or else the last read."""
+    """Return the write that the requests speak of, or else the commonest, or else the last read."""
     counts = Counter(tool for example in examples for tool in sorted(example.writes))
     counts = counts or Counter(example.moves[-1].call.name for example in examples)
     said = Counter(singular(w) for example in examples for w in set(words(example.core)))
@@ -44,6 +45,7 @@ def main_tool(examples: Sequence[Example]) -> str:
 
 
 def name_for(pipeline: Pipeline, kind: Profile, others: Sequence[Profile]) -> list[str]:
+    """Return the words of a skill's name: its main tool's, and any that tell it from the others."""
     name = name_words(kind.tool.rpartition("__")[2])
     asked = _usual_words(pipeline)
     own = [word for word in asked if singular(word) not in map(singular, name)]
@@ -65,6 +67,7 @@ def name_for(pipeline: Pipeline, kind: Profile, others: Sequence[Profile]) -> li
 
 
 def describe(pipeline: Pipeline, examples: Sequence[Example]) -> str:
+    """Return a skill's description: two short wordings, and the tools that it calls."""
     assert pipeline.request
     shown = sorted(pipeline.request.wordings[:WORDINGS_TO_QUOTE_FROM], key=len)[:2]
     quoted = listed([f'"{" ".join(wording.split()).rstrip(".。")}"' for wording in shown], "or")
@@ -72,7 +75,10 @@ def describe(pipeline: Pipeline, examples: Sequence[Example]) -> str:
 
 
 def _briefest(pipeline: Pipeline) -> list[str]:
-    """A question is better named by how it is asked than by the tool that answers it."""
+    """Return the content words of the shortest usual wording.
+
+    A question is better named by how it is asked than by the tool that answers it.
+    """
     return min(
         (
             wording
@@ -85,14 +91,17 @@ def _briefest(pipeline: Pipeline) -> list[str]:
 
 
 def _usual_words(pipeline: Pipeline) -> list[str]:
-    """The content words of the commonest wording, those that most wordings have first."""
+    """Return the content words of the commonest wording, those that most wordings have first."""
     wordings = _spelled(pipeline)
     counts = Counter(word for wording in wordings for word in wording)
     return sorted(wordings[0], key=lambda word: -counts[word])
 
 
 def _spelled(pipeline: Pipeline) -> list[list[str]]:
-    """The content words of each wording. Chinese has no spaces to show where its words end."""
+    """Return the content words of each wording.
+
+    Chinese has no spaces to show where its words end.
+    """
     assert pipeline.request
     texts = [
         " ".join(text for text, _ in pieces_of(wording)) for wording in pipeline.request.wordings
@@ -101,3 +110,9 @@ def _spelled(pipeline: Pipeline) -> list[list[str]]:
         [w for w in dict.fromkeys(words(text)) if w.isalpha() and is_content(w) and not has_han(w)]
         for text in texts
     ]
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    """Return the name or, if it is taken, the first of `name_2`, `name_3` and so on that is not."""
+    numbered = (f"{name}_{number}" for number in range(2, len(taken) + 3))
+    return name if name not in taken else next(n for n in numbered if n not in taken)

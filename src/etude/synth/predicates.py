@@ -23,6 +23,8 @@ REQUESTS_A_WORD = 3
 
 @dataclass(frozen=True)
 class Predicate:
+    """A test that holds wherever a step ran, and the other rows that it rules out."""
+
     rules_out: frozenset[int]
     cost: float
     column: Column | None
@@ -30,8 +32,11 @@ class Predicate:
     """The condition, given the rows that it alone must rule out. It is unsure of all between."""
 
 
-def tests_for(table: Table, yes: Rows, no: Rows, own_only: bool = False) -> list[Predicate]:
-    """With `own_only`, just the tests that look at the row's own item."""
+def predicates_for(table: Table, yes: Rows, no: Rows, own_only: bool = False) -> list[Predicate]:
+    """Return the predicates that hold in every `yes` row, and rule out some `no` row.
+
+    With `own_only`, they are just those that look at the row's own item.
+    """
     columns = table.own if own_only else table.columns
     tests = [
         test
@@ -56,7 +61,7 @@ def _fixed(rules_out: Rows, cost: float, column: Column | None, term: Term) -> P
 
 
 def _presence(column: Column, yes: Rows, no: Rows) -> Iterator[Predicate]:
-    """Failed or not, empty or not, given or not."""
+    """Yield a test of whether a value is there: failed or not, empty or not, given or not."""
     term = column.term
     if not is_op(term, "error", "slot", "get", "result", "item", "flat", "only"):
         return
@@ -77,6 +82,7 @@ def _presence(column: Column, yes: Rows, no: Rows) -> Iterator[Predicate]:
 
 
 def _category(column: Column, yes: Rows, no: Rows) -> Iterator[Predicate]:
+    """Yield a test that a label is among those of the `yes` rows."""
     if not column.is_category or MISSING in (seen := {column.meanings[row] for row in yes}):
         return
     others = [row for row in no if column.meanings[row] not in seen and row not in column.gaps]
@@ -98,6 +104,7 @@ def _category(column: Column, yes: Rows, no: Rows) -> Iterator[Predicate]:
 
 
 def _threshold(column: Column, yes: Rows, no: Rows) -> Iterator[Predicate]:
+    """Yield tests that an amount is at least, and at most, what the `yes` rows had."""
     ranks = column.ranks
     if ranks[yes[0]] is None or column.is_dated or column.is_timestamp:
         # A date is old or new only beside today's
@@ -130,7 +137,7 @@ def _threshold(column: Column, yes: Rows, no: Rows) -> Iterator[Predicate]:
 
 
 def _comparisons(table: Table, yes: Rows, no: Rows, own_only: bool = False) -> Iterator[Predicate]:
-    """Tests between two values. Both `<` and `≤` are kept until the examples show a draw."""
+    """Yield the tests between two columns: of order, and of matching."""
     columns = sorted((c for c in table.columns if len(c.distinct) > 0), key=lambda c: c.cost)
     own = set(table.own if own_only else columns)
     ranked = [(c, c.ranks) for c in columns]
@@ -148,6 +155,10 @@ def _comparisons(table: Table, yes: Rows, no: Rows, own_only: bool = False) -> I
 def _orders(
     a: Column, b: Column, left: list[Value], right: list[Value], yes: Rows, no: Rows
 ) -> Iterator[Predicate]:
+    """Yield tests that `a` is under `b`.
+
+    Both `<` and `≤` are kept until the examples show a draw.
+    """
     if any(left[row] is None or right[row] is None or left[row] > right[row] for row in yes):
         return
     both = [row for row in no if left[row] is not None and right[row] is not None]
@@ -162,7 +173,10 @@ def _orders(
 
 
 def _matches(a: Column, b: Column, yes: Rows, no: Rows) -> Iterator[Predicate]:
-    """A relation that holds on no row can rule none out, and most are such."""
+    """Yield tests that two values are equal or that one holds the other, or the opposite.
+
+    A relation that holds on no row can rule none out, and most are such.
+    """
     asked = is_op(b.term, "slot")
     if not asked and (a.distinct.keys() | b.distinct.keys()) <= {"True", "False", None, 0, 1}:
         return
@@ -188,7 +202,7 @@ def _matches(a: Column, b: Column, yes: Rows, no: Rows) -> Iterator[Predicate]:
 
 
 def _membership(table: Table, collection: Column, yes: Rows, no: Rows) -> Iterator[Predicate]:
-    """A value is in a list: a tag among an item's tags, or an item among those asked for."""
+    """Yield tests that a value is in a list, as a tag among an item's tags."""
     sets = [
         {meaning(item) for item in items}
         if isinstance(items, list) and all(map(is_scalar, items))
@@ -221,12 +235,13 @@ def _membership(table: Table, collection: Column, yes: Rows, no: Rows) -> Iterat
 
 
 def words_of(table: Table, row: int) -> set[str]:
+    """Return the words of a row's request, without those of grammar."""
     said = value_in(expr("request"), table.rows[row])
     return set() if said is MISSING else set(words(said)) - GRAMMAR
 
 
 def _wording(table: Table, yes: Rows, no: Rows) -> Iterator[Predicate]:
-    """The request has words that only the one side's requests have."""
+    """Yield a test for the words that only one side's requests have."""
     by_example = {table.rows[row].example: row for row in (*yes, *no)}
     said = {example: words_of(table, row) for example, row in by_example.items()}
     sides = [
@@ -245,7 +260,7 @@ def _wording(table: Table, yes: Rows, no: Rows) -> Iterator[Predicate]:
 
 
 def _telling(these: list[set[str]], those: list[set[str]]) -> list[str]:
-    """A few words, none in any of those requests, of which each of these has one."""
+    """Return a few words that cover `these` requests and none of `those`, by greedy cover."""
     shared = set().union(*those)
     left = [said - shared for said in these]
     chosen = []

@@ -10,7 +10,7 @@ from etude.skills.skill import Evidence
 from etude.synth.examples import Example
 from etude.synth.fit import Context, Fit, dispatcher_of, fit, fit_unchecked, sample_of
 from etude.synth.grouping.clusters import clusters_of
-from etude.synth.preconditions.counter_examples import restrained
+from etude.synth.preconditions.counter_examples import guarded_against
 from etude.tools.policy import Policy
 from etude.verify.gate import ENOUGH_TASKS, FOLDS, Verdict, folds, judge_tasks, more_tasks
 from etude.verify.replay import Replay, replay_task
@@ -34,7 +34,7 @@ class Compiled:
 def compile_kind(
     examples: Sequence[Example], rivals: Rivals, context: Context
 ) -> Iterator[Compiled]:
-    """Yield more than one, if the examples turn out to be of several kinds."""
+    """Yield a kind's pipeline with its evidence, or several if it is really several kinds."""
     for cluster in clusters_of(examples, context):
         others = defaultdict(list, {task: list(runs) for task, runs in rivals.items()})
         own = {id(example.episode) for example in cluster.examples}
@@ -44,12 +44,13 @@ def compile_kind(
 
 
 def _tested(found: Fit, rivals: Rivals, context: Context) -> Compiled:
+    """Return a fit's pipeline, guarded against its rivals, with the gate's evidence."""
     tasks = len({example.task for example in found.examples})
     if found.pipeline is None or found.flaw:
         return Compiled(
             found.examples, found.pipeline, Evidence(support=tasks, lacks=found.flaw), True
         )
-    pipeline = _with_restraints(found, rivals, context.policy)
+    pipeline = _guarded_against_rivals(found, rivals, context.policy)
     if objection := _objection(pipeline, found, rivals, context.policy):
         evidence = Evidence(support=tasks, lacks=objection)
     elif tasks < ENOUGH_TASKS:
@@ -70,16 +71,19 @@ def _trials(
                 yield task, run, trial
 
 
-def _with_restraints(found: Fit, rivals: Rivals, policy: Policy) -> Pipeline:
+def _guarded_against_rivals(found: Fit, rivals: Rivals, policy: Policy) -> Pipeline:
     assert found.pipeline
     trials = _trials(found.pipeline, rivals, policy)
     wrong = {task: trial for task, _, trial in trials if trial.verdict == "wrong"}
     right = [trial for trial in found.trials.values() if trial.verdict == "right"]
-    return restrained(found.pipeline, right, wrong, policy) if wrong else found.pipeline
+    return guarded_against(found.pipeline, right, wrong, policy) if wrong else found.pipeline
 
 
 def _objection(pipeline: Pipeline, found: Fit, rivals: Rivals, policy: Policy) -> str | None:
-    """One successful run that did otherwise refutes it. Other runs count in the gate's share."""
+    """Return why a successful run that did otherwise refutes the pipeline, or None.
+
+    One such run is enough. Other runs count in the gate's share.
+    """
     runs = [example.stored for example in found.contradicting]
     trials = _trials(pipeline, rivals, policy)
     runs += [run for _, run, trial in trials if trial.verdict == "wrong" and run.success]
@@ -92,7 +96,7 @@ def _objection(pipeline: Pipeline, found: Fit, rivals: Rivals, policy: Policy) -
 def _cross_validated(
     found: Fit, pipeline: Pipeline, rivals: Rivals, context: Context
 ) -> dict[str, list[Verdict]]:
-    """Return each task's verdicts, from slots, wordings and steps that were learned without it."""
+    """Return each task's verdicts, by k-fold cross-validation of slots, wordings and steps."""
     verdicts: defaultdict[str, list[Verdict]] = defaultdict(list)
     sample = sorted(sample_of(found.examples), key=lambda example: sorted(example.writes))
     count = FEWER_FOLDS if len({example.task for example in sample}) >= TASKS_TO_SPARE else FOLDS
@@ -103,7 +107,7 @@ def _cross_validated(
         if learned.pipeline and not learned.flaw:
             seen = {task: runs for task, runs in rivals.items() if task not in held_out}
             dispatcher = dispatcher_of(
-                _with_restraints(learned, seen, context.policy), context.policy
+                _guarded_against_rivals(learned, seen, context.policy), context.policy
             )
         for example in unseen:
             if dispatcher is None:

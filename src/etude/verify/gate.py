@@ -44,7 +44,11 @@ class Reads:
 
 
 def task_of(episode: Episode) -> str:
-    """Return a name that is equal for attempts at one task, which count as one between them."""
+    """Return a name that is equal for attempts at one task, which count as one between them.
+
+    It needs no policy, so unlike `tasks_of` it tells runs apart by their reads too, and it gives a
+    task that the log names that very name.
+    """
     return _digest(episode.task, episode.calls) if episode.task_id is None else episode.task_id
 
 
@@ -71,7 +75,10 @@ def _digest(request: str, calls: Sequence[Call]) -> str:
 def folds(
     items: Sequence[T], task: Callable[[T], str], count: int = FOLDS
 ) -> Iterator[tuple[list[T], list[T]]]:
-    """Items to learn from and items to test on. Tasks are dealt out in the order given."""
+    """Yield the items to learn from and to test on, for k-fold cross-validation grouped by task.
+
+    Tasks are dealt out in the order given.
+    """
     place = {name: index % count for index, name in enumerate(dict.fromkeys(map(task, items)))}
     for fold in range(count):
         known = [item for item in items if place[task(item)] != fold]
@@ -84,7 +91,11 @@ def judge_tasks(
     verdicts: dict[str, list[Verdict]],
     how: str = "Replayed on {} tasks, each time learned without that task",
 ) -> Evidence:
-    """For a pipeline or a program that does a whole task. A task counts as its worst attempt."""
+    """Return the evidence for a pipeline or a program that does a whole task.
+
+    A task counts as its worst attempt. The gate is a binomial lower bound on the share of tasks
+    that do not go wrong.
+    """
     order: tuple[Verdict, ...] = ("wrong", "handed back", "right")
     counts = Counter(min(attempts, key=order.index) for attempts in verdicts.values())
     tasks, right, wrong = len(verdicts), counts["right"], counts["wrong"]
@@ -114,9 +125,10 @@ def judge_tasks(
 def judge_program(
     verdicts: dict[str, list[Verdict]], telling: int, in_environment: bool, flaw: str | None
 ) -> Evidence:
-    """A pipeline's standard. Like one, it must also have no flaw on any task, seen or not.
+    """Return the evidence for a program, which must meet a pipeline's standard.
 
-    `telling` counts the tasks that it got right, and that doing nothing would not have.
+    Like one, it must also have no flaw on any task, seen or not. `telling` counts the tasks that it
+    got right, and that doing nothing would not have.
     """
     how = "Run in an environment on" if in_environment else "Replayed on the recorded results of"
     evidence = judge_tasks(verdicts, how + " {} tasks that its writer had not seen")
@@ -128,7 +140,10 @@ def judge_program(
 
 
 def judge_reads(outcomes: Mapping[str, Reads], tasks_known: int) -> Evidence:
-    """For a pipeline that reads ahead. Each task has one vote, however many reads it drew."""
+    """Return the evidence for a read made ahead.
+
+    Each task has one vote, however many reads it drew.
+    """
     tasks = len(outcomes)
     used, made = sum(r.used for r in outcomes.values()), sum(r.made for r in outcomes.values())
     votes = sum(reads.used / reads.made for reads in outcomes.values())
@@ -155,7 +170,10 @@ def judge_reads(outcomes: Mapping[str, Reads], tasks_known: int) -> Evidence:
 
 
 def judge_step(outcomes: Mapping[str, Reads], tasks_known: int) -> Evidence:
-    """For a single write in the middle of a task. One wrong write is enough to refuse it."""
+    """Return the evidence for a single write in mid-task.
+
+    One wrong write is enough to refuse it.
+    """
     tasks = len(outcomes)
     right = sum(reads.used == reads.made for reads in outcomes.values())
     bound = lower_bound(right, tasks, CONFIDENCE)
@@ -183,11 +201,11 @@ def judge_step(outcomes: Mapping[str, Reads], tasks_known: int) -> Evidence:
 
 
 def judge_text(outcomes: Sequence[tuple[str, bool | None]], waits: str | None = None) -> Evidence:
-    """For a workflow or a lesson, which cannot be replayed. One task is enough to admit it.
+    """Return the evidence for a workflow or a lesson, which cannot be replayed.
 
-    It makes no call: it only guides a model, whose writes pass the same policy as ever.
-    `outcomes` has the task and the outcome of each source, and `waits` says why
-    a person must read it first.
+    One task is enough to admit it, since it makes no call: it only guides a model, whose writes
+    pass the same policy as ever. `outcomes` has the task and the outcome of each source, and
+    `waits` says why a person must read it first.
     """
     tasks = {task for task, _ in outcomes}
     succeeded = {task for task, success in outcomes if success}
@@ -203,4 +221,5 @@ def _too_few_uses(tasks: int, needed: int) -> str:
 
 
 def more_tasks(tasks: int) -> str:
+    """Return what a skill lacks when it has only so many tasks."""
     return f"it has {tasks} of the {ENOUGH_TASKS} distinct tasks that it needs"

@@ -47,6 +47,7 @@ class Recording:
         return [c for c, key in zip(self._calls, self._keys, strict=True) if self._owed[key] > 0]
 
     def answer(self, call: Call) -> Call | None:
+        """Return the recorded call that matches, with its result, or None."""
         key = call.key
         same = [index for index, other in enumerate(self._keys) if other == key]
         fresh = [index for index in same if index not in self._taken]
@@ -85,11 +86,13 @@ class Replay:
 
 
 def match_of(dispatcher: Dispatcher, episode: Episode) -> PipelineMatch | None:
+    """Return the pipeline that clearly matches a run's first request, if any."""
     asked = next((at for at, turn in enumerate(episode.turns) if turn.role == "user"), -1)
     return dispatcher.clear_match(episode.turns[: asked + 1], episode.scope, episode.day)
 
 
 def replay_task(dispatcher: Dispatcher, episode: Episode, loosely: bool = False) -> Replay:
+    """Return how the pipeline that matches a run's request does on it. With none, it hands back."""
     if match := match_of(dispatcher, episode):
         return replay_match(match, episode, dispatcher.policy, loosely)
     return Replay("handed back")
@@ -98,9 +101,11 @@ def replay_task(dispatcher: Dispatcher, episode: Episode, loosely: bool = False)
 def replay_match(
     match: PipelineMatch, episode: Episode, policy: Policy, loosely: bool = False
 ) -> Replay:
-    """Right if the pipeline makes the writes that the agent made before it spoke, and no others.
+    """Return how a matched pipeline does on a run, with the recording in place of the tools.
 
-    Against a failed run it is wrong to do the same, and nothing follows from doing otherwise.
+    It is right if it makes the writes that the agent made before it spoke, and no others. Against a
+    failed run it is wrong to do the same, and nothing follows from doing otherwise.
+
     Read `loosely`, a read is answered by a recorded one that had more arguments or fewer. That
     shows what a request means, but is no evidence for the gate.
     """
@@ -147,6 +152,7 @@ def _answer_all(
     loosely: bool,
     made: list[Call],
 ) -> Verdict | None:
+    """Append the calls to `made` with their results, or return "wrong" at an unrecorded write."""
     for call in calls:
         answered = recording.answer(comparison.plain(call))
         if answered is None and recording.policy.is_write(call.name):
@@ -172,6 +178,7 @@ def _verdict_at_the_end(
 def _as_evidence(
     verdict: Verdict, made: Sequence[Call], episode: Episode, policy: Policy
 ) -> Verdict | None:
+    """Return what a verdict proves, given the run's own outcome, or None if it proves nothing."""
     wrote = any(policy.is_write(call.name) for call in made)
     if episode.success is False:
         return "wrong" if verdict == "right" and wrote else None
@@ -211,6 +218,7 @@ class _Comparison:
                     self._copied.add((node.tool, name))
 
     def plain(self, call: Call) -> Call:
+        """Return the call without its free arguments, and with the copied ones in one case."""
         arguments = {
             name: fold(value) if (call.name, name) in self._copied and type(value) is str else value
             for name, value in call.arguments.items()
@@ -268,7 +276,7 @@ def recorded_reads(episodes: Iterable[Episode], policy: Policy) -> dict[str, str
 def replay_conversation(
     dispatcher: Dispatcher, episode: Episode, results: Mapping[str, str], tally: ReplaySavings
 ) -> list[ProposedCall]:
-    """Ask for calls before each of the agent's turns, and add what they come to to the tally.
+    """Return the calls proposed before each of the agent's turns, and add their worth to the tally.
 
     A read is used if the agent makes it before its next write, and a write if the agent makes it
     before it next speaks. A write that a failed run lacks is not judged.
@@ -306,6 +314,7 @@ class _Conversation:
     attempts: list[ProposedCall] = field(default_factory=list)
 
     def propose_before(self, ahead: list[_Ahead]) -> None:
+        """Add to the history the calls that skills would make before the agent's next turn."""
         for _ in range(MAX_ROUNDS):
             if ahead[0].turn.calls and not ahead[0].calls:
                 return
@@ -318,6 +327,7 @@ class _Conversation:
                 return
 
     def _answer(self, move: PipelineMove, call: Call, ahead: list[_Ahead]) -> Call | None:
+        """Tally a proposed call, and return it answered, or None for a write never made."""
         is_write = self.dispatcher.policy.is_write
         turns = takewhile(lambda later: later.turn.calls, ahead) if is_write(call.name) else ahead
         for turn, other in ((later, other) for later in turns for other in later.calls):

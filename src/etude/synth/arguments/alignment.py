@@ -17,13 +17,14 @@ MIN_LINKED = 0.3
 NEARLY_AS_MANY = 0.9
 
 
-def pair_up(
+def align(
     table: Table, owners: Sequence[int], wanted: Mapping[int, Sequence[Value]]
 ) -> dict[int, int]:
-    """For each row that was acted on, the position of its value among its owner's.
+    """Return for each row that was acted on the position of its value among its owner's.
 
-    A row and a value belong together when they share fields. Only the fields that are shared
-    most often count, so a quantity that happens to equal an id does not.
+    This is greedy bipartite matching. A row and a value belong together when they share fields.
+    Only the fields that are shared most often count, so a quantity that happens to equal an id does
+    not.
     """
     rows_of = defaultdict(list)
     for row, owner in enumerate(owners):
@@ -49,7 +50,7 @@ def _links(
     wanted: Mapping[int, Sequence[Value]],
     within: bool,
 ) -> list[list[tuple[int, int]]]:
-    """For each good way of linking a column to a field, the rows and positions that it links."""
+    """Return the rows and positions that each good pairing of a column and a field links."""
     links: defaultdict[tuple[int, str], list[tuple[int, int]]] = defaultdict(list)
     reached: defaultdict[tuple[int, str], set[tuple[int, int]]] = defaultdict(set)
     columns = [

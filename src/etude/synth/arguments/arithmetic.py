@@ -40,7 +40,10 @@ def calculations(table: Table, targets: Targets) -> list[Explanation]:
 
 
 def _roundings(formula: Term, places: int) -> list[Term]:
-    """Rounded first, since 0.1 + 0.2 should be written as 0.3."""
+    """Return the ways to round a formula.
+
+    Rounded comes first, since 0.1 + 0.2 is written as 0.3.
+    """
     if is_op(formula, "smaller", "larger"):
         return [formula]
     ways = (("round", places), ("round_half_up", places), ("round", EXACT))
@@ -48,6 +51,7 @@ def _roundings(formula: Term, places: int) -> list[Term]:
 
 
 def _short(operands: list[Column], targets: Targets) -> Iterator[tuple[Term, float]]:
+    """Yield each formula of one operator, with its cost. Constants are solved from one row."""
     row, target = max(targets.items(), key=lambda pair: abs(pair[1]))
     for a in operands:
         value = a.numbers[row] or 0
@@ -67,7 +71,7 @@ def _short(operands: list[Column], targets: Targets) -> Iterator[tuple[Term, flo
 
 
 def _totals(table: Table) -> Iterator[tuple[Term, float]]:
-    """Sums and counts over a list, perhaps of only the items in one category."""
+    """Yield the sums and counts over each list, perhaps of only the items in one category."""
     for collection in table.lists:
         inner = table.items(collection)
         amounts = [column.term for column in inner.own if column.is_amount and not column.cost]
@@ -83,6 +87,7 @@ def _totals(table: Table) -> Iterator[tuple[Term, float]]:
 
 
 def _filters(inner: Table) -> Iterator[tuple[Term, float]]:
+    """Yield the tests that may choose which items of a list count, with their costs."""
     yield True, 0
     slots = inner.slots
     for column in inner.own:
@@ -96,6 +101,7 @@ def _filters(inner: Table) -> Iterator[tuple[Term, float]]:
 
 
 def _long(operands: list[Column]) -> Iterator[tuple[Term, float]]:
+    """Yield the formulas of several operators, such as a price less a percentage of it."""
     plain = [column.term for column in operands if not column.cost][:MAX_LONG_OPERANDS]
     for a, b in combinations(plain, 2):
         yield expr("multiply", expr("multiply", a, b), PERCENT), costs.OPERATOR

@@ -58,7 +58,10 @@ def _is_the_source(copy: Explanation, field: str, name: str, value: Value) -> bo
 
 
 def _found_again(table: Table, targets: Targets, name: str) -> Term:
-    """A caption may be chosen for what it says. It must then be on offer, as it always was."""
+    """Return a term that finds the value in what was known, or UNEXPLAINED.
+
+    A caption may be chosen for what it says. It must then be on offer, as it always was.
+    """
     value, chosen = next(iter(targets.values())), select(table, targets)
     fixed = {column.term for column in _fixed_slots(table)}
     is_asked_for = not fixed.isdisjoint(walk(chosen))
@@ -70,7 +73,10 @@ def _found_again(table: Table, targets: Targets, name: str) -> Term:
 
 
 def _is_by_elimination(choice: Term) -> bool:
-    """Being unlike an item that was chosen before says less than a caption does."""
+    """Return whether the item is chosen for being unlike one that was chosen before.
+
+    That says less than a caption does.
+    """
     denied = (inner for part in walk(choice) if part.op == "not" for inner in walk(part))
     return any(part.op in PICKS for part in denied)
 
@@ -80,7 +86,10 @@ def _fixed_slots(table: Table) -> list[Column]:
 
 
 def _is_someones(table: Table, name: str, value: str) -> bool:
-    """Examples that are all about one person make that person's data look like constants."""
+    """Return whether the value may be one person's data.
+
+    Examples that are all about one person make that person's data look like constants.
+    """
     theirs = {
         word for c in _fixed_slots(table) for word in words(str(c.values[0])) if len(word) > 2
     }
@@ -89,7 +98,10 @@ def _is_someones(table: Table, name: str, value: str) -> bool:
 
 
 def _listed_among_others(table: Table, targets: Targets) -> Term | None:
-    """A plain word that was always the item to choose: it must be both that word and that item."""
+    """Return a term for a plain word that was always the item to choose, or None.
+
+    At run time it must be both that word and that item.
+    """
     chosen = select(table, targets) if turns_up(table, targets) else None
     if chosen is None or any(part.op in ("first", "last") for part in walk(chosen)):
         return None

@@ -15,7 +15,7 @@ MIN_USES_OF_AN_ENTRY = 3
 
 
 def lookup_table(table: Table, targets: Targets) -> Term | None:
-    """A constant for each value of a category, such as a queue for each language."""
+    """Return a constant for each value of a category, such as a queue for each language."""
     if turns_up(table, targets):
         return None
     found = [_looked_up(c, table, targets) for c in table.columns if c.is_category]
@@ -24,7 +24,10 @@ def lookup_table(table: Table, targets: Targets) -> Term | None:
 
 
 def renaming(table: Table, targets: Targets) -> Term | None:
-    """One of the request's few words, most of which are passed on as they are."""
+    """Return a lookup from the request's few words to the values that are passed, or None.
+
+    Each word must name its value, or else most of them must be passed on as they are.
+    """
     for column in (column for column in table.columns if is_op(column.term, "slot", "item")):
         pairs = [(column.values[row], value) for row, value in targets.items()]
         are_names = len(column.distinct) <= MAX_CATEGORIES and all(_is_named(*p) for p in pairs)
@@ -38,7 +41,10 @@ def renaming(table: Table, targets: Targets) -> Term | None:
 
 
 def _is_named(phrase: Value, value: Value) -> bool:
-    """Whether words name a member of a closed set, as "engaged users" names `user_engaged`."""
+    """Return whether words name a member of a closed set.
+
+    For instance, "engaged users" names `user_engaged`.
+    """
     if not isinstance(phrase, str) or not isinstance(value, str) or not is_member_name(value):
         return False
     return is_plain(phrase) and not set(stems(phrase)).isdisjoint(stems(value))
@@ -47,7 +53,7 @@ def _is_named(phrase: Value, value: Value) -> bool:
 def _looked_up(
     column: Column, table: Table, targets: Targets, uses: int = MIN_USES_OF_AN_ENTRY
 ) -> Explanation | None:
-    """A table is believed if its entries were each used that often, on average."""
+    """Return the lookup by one column, if its entries were used `uses` times each, on average."""
     keys, values = [column.values[row] for row in targets], list(targets.values())
     if not all(isinstance(key, str) for key in keys) or not all(map(is_scalar, values)):
         return None

@@ -21,7 +21,7 @@ from etude.dsl.terms import (
 )
 from etude.match.slots import is_prose
 from etude.synth import costs
-from etude.synth.arguments.alignment import pair_up
+from etude.synth.arguments.alignment import align
 from etude.synth.arguments.arithmetic import calculations
 from etude.synth.arguments.constants import explain_constant
 from etude.synth.arguments.lookups import lookup_table, renaming
@@ -85,6 +85,7 @@ def _unvarying(table: Table, targets: Targets, name: str) -> Term:
 
 
 def _search(families: Sequence[_Family], table: Table, targets: Targets) -> Term:
+    """Return the cheapest terms that the families propose, trying the cheapest family first."""
     found: list[Explanation] = []
     for family in sorted(families, key=lambda family: family.cost):
         if found and family.cost > min(kept.cost for kept in found) + costs.MARGIN:
@@ -145,7 +146,7 @@ def best_guess(
             break
         if set(rows) <= set(inliers):
             continue
-        if not table.effort.allows_a_guess():
+        if not table.budget.allows_a_guess():
             break
         guess = explain(table, {row: targets[row] for row in rows}, name, cases=1)
         for term in guess.args if isinstance(guess, Expr) and guess.op == "agree" else [guess]:
@@ -160,6 +161,7 @@ def best_guess(
 
 
 def _object(table: Table, targets: Targets) -> Term:
+    """Return a term that builds an object, with each of its fields explained, or UNEXPLAINED."""
     parts: list[Term] = []
     for key in dict.fromkeys(key for value in targets.values() for key in value):
         term = explain(table, {row: v.get(key, OMITTED) for row, v in targets.items()}, key)
@@ -171,12 +173,17 @@ def _object(table: Table, targets: Targets) -> Term:
 
 
 def _list(table: Table, targets: Targets, name: str) -> Term:
+    """Return a term that builds a list, or UNEXPLAINED.
+
+    It tries a map and filter over a known list, then a known list with one more item, and then a
+    list of fixed length whose items are each explained.
+    """
     for collection in table.lists:
         if any(not isinstance(collection.values[row], list) for row in targets):
             continue
         inner = table.items(collection)
         owners = [row.parent for row in inner.rows]
-        chosen = {i: targets[owners[i]][at] for i, at in pair_up(inner, owners, targets).items()}
+        chosen = {i: targets[owners[i]][at] for i, at in align(inner, owners, targets).items()}
         if not chosen or len(chosen) < sum(map(len, targets.values())):
             continue
         others = [i for i, owner in enumerate(owners) if owner in targets and i not in chosen]
@@ -204,6 +211,11 @@ def _list(table: Table, targets: Targets, name: str) -> Term:
 
 
 def _by_cases(table: Table, targets: Targets, name: str, cases: int) -> Term:
+    """Return "if this, then one term, else another", or UNEXPLAINED.
+
+    This is divide and conquer: the best guess takes some rows, the rest are explained by
+    themselves, and a guard must tell the two apart.
+    """
     if len(targets) < 2 * ROWS_A_UNIT:
         return UNEXPLAINED
     first, right = best_guess(table, targets, name)
@@ -225,7 +237,7 @@ def _by_cases(table: Table, targets: Targets, name: str, cases: int) -> Term:
 
 
 def _alike(table: Table, targets: Targets) -> Iterator[list[int]]:
-    """Rows that may well share an explanation: alike in value, category, wording or size."""
+    """Yield sets of rows that may share an explanation: alike in value, category, words or size."""
     groups: defaultdict[Value, list[int]] = defaultdict(list)
     categories = [column for column in table.columns if column.is_category]
     for row, value in targets.items():

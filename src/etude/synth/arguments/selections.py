@@ -22,6 +22,7 @@ MAX_TIES = 0.25
 
 
 def select(table: Table, targets: Targets) -> Term | None:
+    """Return the cheapest term that takes every target from an item of a list, or None."""
     best = simplest(selections(table, targets))
     return best.term if best else None
 
@@ -40,6 +41,7 @@ class _Plan(NamedTuple):
 
 
 def selections(table: Table, targets: Targets) -> list[Explanation]:
+    """Return each way to get the targets as a field of one item of a list, with its cost."""
     found: list[Explanation] = []
     for collection in table.lists:
         if collection.cost > costs.MAX_LIST or any(
@@ -67,7 +69,7 @@ def selections(table: Table, targets: Targets) -> list[Explanation]:
 
 
 def select_by_name(table: Table, targets: Targets) -> Term | None:
-    """The one value of all the targets, taken from the item that has it."""
+    """Return a term that takes the one value of all the targets from the item that has it."""
     value = next(iter(targets.values()))
     for collection in sorted(table.lists, key=lambda column: column.cost):
         inner = table.items(collection)
@@ -79,7 +81,10 @@ def select_by_name(table: Table, targets: Targets) -> Term | None:
 
 
 def _never_wrong(term: Term, table: Table, targets: Targets) -> bool:
-    """It may be unsure of a few, such as ties that the agent settled by taking either."""
+    """Return whether a term gives most targets, and no wrong value.
+
+    It may be unsure of a few, such as ties that the agent settled by taking either.
+    """
     right = 0
     for row, target in targets.items():
         value = value_in(term, table.rows[row])
@@ -92,7 +97,10 @@ def _never_wrong(term: Term, table: Table, targets: Targets) -> bool:
 def _fields_with(
     inner: Table, members: dict[int, list[int]], targets: Targets
 ) -> Iterator[tuple[Column, str | None, dict[int, int]]]:
-    """The fields in which every target is found, and the item, where only one has it."""
+    """Yield each field that holds every target, its conversion, and the item for each row.
+
+    A row has an item only where no other item holds its target.
+    """
     for field in chain(inner.own, inner.words_like(next(iter(targets.values())))):
         for to in (None, "number", "string"):
             chosen = {}
@@ -125,6 +133,10 @@ def _picks(
 
 
 def _plans(collection: Column, inner: Table, among: dict[int, list[int]]) -> Iterator[_Plan]:
+    """Yield each order in which the chosen items might come first.
+
+    `among` has, for each chosen item, all the items of its list.
+    """
     yield _Plan("only", 0, [i for c in among for i in among[c] if i != c])
     if not inner.cut_short.isdisjoint(walk(collection.term)):
         return
@@ -143,7 +155,7 @@ def _plans(collection: Column, inner: Table, among: dict[int, list[int]]) -> Ite
 def _counted(
     collection: Column, inner: Table, among: dict[int, list[int]]
 ) -> Iterator[Explanation]:
-    """The item at the place that the request names, in the list or among those of one sort."""
+    """Yield picks of the item at the place that the request names, as in "the 3rd open one"."""
     for place in inner.places_asked_for():
         tests: list[Term] = [
             t for field in inner.own if not field.cost for t in field.category_tests()
@@ -157,7 +169,10 @@ def _counted(
 
 
 def _tie_or_order(guard: Explanation, inner: Table, among: dict[int, list[int]]) -> Explanation:
-    """If the filter nearly always left one item, taking the first was the agent breaking a tie."""
+    """Return the pick, as "the only one" if its filter nearly always left one item.
+
+    Taking the first was then the agent breaking a tie.
+    """
     assert isinstance(guard.term, Expr)
     wanted = guard.term.args[2]
     passing = [
@@ -169,7 +184,7 @@ def _tie_or_order(guard: Explanation, inner: Table, among: dict[int, list[int]])
 
 
 def remember_choices(table: Table, term: Term) -> None:
-    """Once an item has been chosen, later arguments and guards can use its other fields."""
+    """Add the items that a term chooses to the table, for later arguments and guards to use."""
     first = term.args[0] if isinstance(term, Expr) and term.op == "agree" else term
     bound = {ref for row in table.rows for ref in row.known}
     for part in walk(first):

@@ -28,14 +28,17 @@ def gives(term: Term, table: Table, row: int, target: Value) -> bool:
 
 
 def fits(term: Term, table: Table, targets: Targets) -> bool:
+    """Return whether a term gives the target in every row."""
     return all(gives(term, table, row, target) for row, target in targets.items())
 
 
 def covered(term: Term, table: Table, targets: Targets) -> list[int]:
+    """Return the rows in which a term gives the target."""
     return [row for row, target in targets.items() if gives(term, table, row, target)]
 
 
 def converted(value: Value, to: str | None) -> Value:
+    """Return a value as a conversion writes it, or MISSING."""
     if to is None:
         return value
     return spellings(value).get(to, MISSING)
@@ -60,11 +63,12 @@ _remembered = lru_cache(maxsize=8192)(_spellings)
 
 
 def conversion(term: Term, to: str | None) -> Term:
+    """Return the term that applies a conversion, if there is one."""
     return term if to is None else expr("convert", term, to)
 
 
 def conversions(column: Column, targets: Targets) -> Iterator[str | None]:
-    """The ways of writing a column that give every target; None is the column as it is."""
+    """Yield the ways of writing a column that give every target. None is the column as it is."""
     start, first = next(iter(targets.items()))
     ways: list[str | None] = [None]
     if is_scalar(first):
@@ -92,7 +96,7 @@ def copies_of(table: Table, targets: Targets) -> list[tuple[Explanation, str]]:
 
 
 def turns_up(table: Table, targets: Targets) -> bool:
-    """Whether the value stands in what was known, in most of the examples."""
+    """Return whether the value stands in what was known, in most of the examples."""
     sample = list(targets.items())[:MAX_ROWS_SEARCHED]
     found = 0
     for row, value in sample:

@@ -22,6 +22,7 @@ _QUOTING = {"'": "'\\", '"': '"\\$`'}
 
 
 def extract(table: Table, targets: Targets) -> Term | None:
+    """Return a term that cuts each target out of a known text, by the words around it, or None."""
     row, target = next(iter(targets.items()))
     if isinstance(target, bool) or not isinstance(target, str | int | float):
         return None
@@ -43,7 +44,11 @@ def extract(table: Table, targets: Targets) -> Term | None:
 
 
 def template(table: Table, targets: Targets, escape: bool = True) -> Term | None:
-    """The same text in every example, but for values that are known by then."""
+    """Return a fixed text with holes for known values that gives every target, or None.
+
+    This is anti-unification: each value that stands in all the targets becomes a hole, and what is
+    left must be the same in all.
+    """
     if not all(
         isinstance(t, str) and len(t) <= MAX_TEXT and _HOLE not in t for t in targets.values()
     ):
@@ -75,7 +80,7 @@ def template(table: Table, targets: Targets, escape: bool = True) -> Term | None
 def _written_in(
     table: Table, targets: Targets
 ) -> Iterator[tuple[Column, str | None, dict[int, str]]]:
-    """The columns whose value stands in every target, longest first."""
+    """Yield each column whose value stands in every target, and how, the longest first."""
     found = []
     row, text = next(iter(targets.items()))
     for column in table.columns:
@@ -97,6 +102,7 @@ def _written_in(
 
 
 def _as_written(column: Column, to: str | None, targets: Targets) -> dict[int, str]:
+    """Return by row the column's value as it stands in the target, or nothing if one lacks it."""
     written = {}
     for row, text in targets.items():
         value = converted(column.values[row], to)
@@ -126,7 +132,7 @@ def _replace(text: str, value: str, mark: str) -> str:
 
 
 def _hole(term: Term, to: str | None, written: dict[int, str], before: str) -> Term:
-    """Escaped as the examples escaped it, or else held to the punctuation that they showed."""
+    """Return a hole's term, escaped as the examples were, or else held to their punctuation."""
     if to in ESCAPES:
         return conversion(term, to)
     marks = {c for value in written.values() for c in value if not c.isalnum()} - set("._-@")

@@ -22,6 +22,7 @@ _ANY_PERIOD = re.compile(rf"\b(?:{'|'.join(month_name[1:])}|Q[1-4])\b|\d月")
 
 
 def shifts(table: Table, targets: Targets) -> Iterator[Explanation]:
+    """Yield each term that gives the targets as a known date or time, moved by some amount."""
     row, target = next(iter(targets.items()))
     if not isinstance(target, str) or to_date(target[:10]) != target[:10]:
         return

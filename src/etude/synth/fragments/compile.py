@@ -142,6 +142,7 @@ def _best_chance(
 
 
 def _detour_cost(outcomes: Sequence[Sequence[_Outcome]], tasks: int) -> float:
+    """Return the lowest cost of a detour at which the reads reach the target precision."""
     for cost in DETOUR_COSTS:
         chosen = (_best_chance(own, cost, tasks) for own in outcomes)
         used = [

@@ -34,6 +34,7 @@ class ArgumentUse(NamedTuple):
 
 
 def use_of(value: Value, decision: RecordedDecision) -> ArgumentUse:
+    """Return a value that was passed at a decision, with everywhere that it stood before."""
     origins = frozenset(_origins_of(value, decision.point))
     return ArgumentUse(decision.task, decision.instructions, value, origins)
 
@@ -57,6 +58,7 @@ def choices_for(uses: Sequence[ArgumentUse]) -> list[Choice]:
 
 
 def _cover(uses: Sequence[ArgumentUse]) -> Iterator[Origin]:
+    """Yield the origins that hold the most values not yet covered, by greedy set cover."""
     left = list(uses)
     for _ in range(MAX_ORIGINS):
         covered = defaultdict(list)
@@ -79,12 +81,15 @@ def _fewest(origin: Origin) -> int:
 
 
 def _is_direct(origin: Origin) -> tuple[bool, ...]:
-    """What the user said or a result held is a likelier origin than the agent's echo of it."""
+    """Return a sort key that is greater for a likelier origin.
+
+    What the user said or a result held is a likelier origin than the agent's echo of it.
+    """
     return origin.written == "as it is", origin.source not in ("agent", "argument"), not origin.form
 
 
 def _may_be_fixed(value: Value, uses: Sequence[ArgumentUse]) -> bool:
-    """A value is no constant if it may have come from the conversation or from the clock."""
+    """Return whether a value may be a constant: not if the conversation or clock may give it."""
     texts = [leaf for _, leaf in leaves(value) if isinstance(leaf, str)]
     if any(is_redacted(text) or re.search(DATE, text) for text in texts):
         return False
@@ -99,6 +104,7 @@ def _may_be_fixed(value: Value, uses: Sequence[ArgumentUse]) -> bool:
 
 
 def _origins_of(value: Value, point: DecisionPoint) -> Iterator[Origin]:
+    """Yield each place in the conversation that holds the value, and how it is written there."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         return
     is_a_phrase = isinstance(value, str) and (" " in value or has_han(value))

@@ -139,6 +139,7 @@ class ReadLearner:
 
     @cached_property
     def _uses(self) -> dict[str, dict[str, list[ArgumentUse]]]:
+        """By tool and argument, each value that the agent passed."""
         made = defaultdict(list)
         for decision in self._decisions:
             for call in decision.ahead[0].calls:
@@ -154,6 +155,7 @@ class ReadLearner:
     def _candidates_of(
         self, tool: str, name: str, choice: Choice, decisions: Sequence[RecordedDecision]
     ) -> list[list[Candidate]]:
+        """Return for each decision the values that one origin offers for an argument."""
         known = self._candidates.setdefault((tool, name, repr((choice.origin, choice.value))), {})
         for decision in decisions:
             if decision not in known:
@@ -163,6 +165,7 @@ class ReadLearner:
     def _scored_choices(
         self, tool: str, name: str, choices: Sequence[Choice], calling: Sequence[RecordedDecision]
     ) -> Iterator[Choice]:
+        """Yield each choice with the first model: the odds that its value is the one to pass."""
         passed = [
             {
                 key_of(call.arguments.get(name, OMITTED))
@@ -182,6 +185,7 @@ class ReadLearner:
                 yield choice.model_copy(update={"odds": self._scorecard_of_values(rows)})
 
     def _scorecard_of_values(self, rows: Sequence[tuple[str, frozenset[str], bool]]) -> Scorecard:
+        """Return the logistic regression of "it was passed" on the signs of each value."""
         labels = np.array([label for *_, label in rows], float)
         tasks = tasks_with_each((task, signs) for task, signs, _ in rows if 0 < labels.mean() < 1)
         signs = sorted(impersonal(tasks))
@@ -207,6 +211,7 @@ class ReadLearner:
         rows: list[int],
         tasks: Collection[str],
     ) -> Odds | None:
+        """Return the second model, a logistic regression of whether the whole call is made."""
         calls = list(self._possible_calls(tool, arguments, rows))
         if not any(label for *_, label in calls):
             return None

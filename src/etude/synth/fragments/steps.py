@@ -84,7 +84,7 @@ def learn_steps(decisions: Sequence[RecordedDecision]) -> dict[str, Pipeline]:
 
 
 def _is_about(part: str, write: Call) -> bool:
-    """Whether a sign names what a write acts on. With few tasks, any other may fit by luck."""
+    """Return whether a sign names what a write acts on. Any other may fit a few tasks by luck."""
     subject = [singular(word) for word in name_words(write.name.rpartition("__")[2])[1:]]
     return 2 * len(set(subject).intersection(stems(part))) >= max(len(subject), 1)
 
@@ -96,6 +96,7 @@ def _rule(
     requests: Sequence[tuple[str, str]],
     common: set[str],
 ) -> Pipeline | None:
+    """Return the pipeline for one kind of write, or None if no sign is a sound trigger for it."""
     writing = {
         decision.episode.task
         for decision in decisions
@@ -138,6 +139,7 @@ def _rule(
 def _preconditions(
     cases: Sequence[RecordedDecision], vouched: Sequence[RecordedDecision]
 ) -> Preconditions:
+    """Return the shapes of the vouched runs' results, and the instructions that the cases had."""
     episodes = {id(decision.episode): decision for decision in vouched}.values()
     runs = [ObservedRun(d.task, d.episode.task, d.point.today, d.episode.calls) for d in episodes]
     instructions = tuple(sorted({decision.instructions for decision in cases}))
@@ -183,6 +185,7 @@ def _pipeline(
     cases: Sequence[RecordedDecision],
     setting: Asides,
 ) -> Pipeline | None:
+    """Return the step that writes when a result shows one of `parts`, or None if unexplained."""
     writes = [call for decision in cases if (call := _write(decision, kind))]
     called = set.intersection(*({call.name for call in decision.point.calls} for decision in cases))
     table = Table([Row(at, decision.point.references) for at, decision in enumerate(cases)])

@@ -49,6 +49,7 @@ class _Cluster:
 
 
 def clusters_of(examples: Sequence[Example], context: Context) -> list[Fit]:
+    """Return one fit of all the examples or, if that is poor, one for each cluster."""
     whole = fit(examples, context)
     if _covers(whole) or len({example.task for example in examples}) < MIN_TASKS:
         return [whole]
@@ -72,8 +73,11 @@ def clusters_of(examples: Sequence[Example], context: Context) -> list[Fit]:
 
 
 def _covers(found: Fit) -> bool:
-    """Whether one procedure is good for all. If it ignores a value that only some requests give,
-    those may be for another task, which the few runs of it happened not to show."""
+    """Return whether one procedure is good for all.
+
+    If it ignores a value that only some requests give, those may be for another task, which the few
+    runs of it happened not to show.
+    """
     if not found.is_sound or len(found.unconfirmed) > MAX_UNCONFIRMED * len(found.examples):
         return False
     assert found.pipeline and found.pipeline.request
@@ -82,6 +86,7 @@ def _covers(found: Fit) -> bool:
 
 
 def _merged(clusters: list[_Cluster], context: Context) -> list[_Cluster]:
+    """Return the clusters, merging the two most alike while one procedure explains both."""
     refused: set[tuple[_Cluster, _Cluster]] = set()
     for _ in range(MAX_MERGES):
         willing = [cluster for cluster in clusters if cluster.refusals < MAX_REFUSALS]
@@ -109,7 +114,7 @@ def _likeness(pair: tuple[_Cluster, _Cluster]) -> float:
 
 
 def _goes_by_wording(found: Fit) -> bool:
-    """Whether the procedure is really two, with a test of the request to choose between them."""
+    """Return whether the procedure is really two, with a test of the request between them."""
     assert found.pipeline
     return any(
         part.op == "says" or (part.op == "present" and is_op(part.args[0], "slot"))

@@ -23,7 +23,7 @@ Trait = tuple[str, ...]
 
 
 @dataclass
-class _Wording:
+class _WordingGroup:
     examples: list[Example]
 
     @cached_property
@@ -35,20 +35,24 @@ class _Wording:
     def is_rare(self) -> bool:
         return len(self.examples) < MIN_ALIKE
 
-    def lacks_a_habit_of(self, other: "_Wording") -> bool:
-        """A few runs may share a value by chance, or miss a branch that half of all runs take."""
+    def lacks_a_habit_of(self, other: "_WordingGroup") -> bool:
+        """Return whether the other's runs keep doing something that these never do.
+
+        A few runs may share a value by chance, or miss a branch that half of all runs take.
+        """
         usual = ALWAYS if min(len(self.examples), len(other.examples)) < ENOUGH_TASKS else OFTEN
         habits = (trait for trait, share in other.shares.items() if share >= usual)
         return not other.is_rare and any(habit not in self.shares for habit in habits)
 
 
 def jobs_among(examples: Sequence[Example]) -> list[list[Example]]:
+    """Return the examples by job, by leader clustering of wordings, the commonest first."""
     alike = defaultdict(list)
     for example in examples:
         alike[wording_key(example)].append(example)
-    jobs: list[list[_Wording]] = []
-    others: list[_Wording] = []
-    for wording in map(_Wording, sorted(alike.values(), key=len, reverse=True)):
+    jobs: list[list[_WordingGroup]] = []
+    others: list[_WordingGroup] = []
+    for wording in map(_WordingGroup, sorted(alike.values(), key=len, reverse=True)):
         fitting = [
             job
             for job in jobs
@@ -64,12 +68,13 @@ def jobs_among(examples: Sequence[Example]) -> list[list[Example]]:
     return [[example for example in examples if example in part] for part in parts]
 
 
-def _likeness(first: _Wording, second: _Wording) -> int:
+def _likeness(first: _WordingGroup, second: _WordingGroup) -> int:
     """Return how many words they share."""
     return len(set(words(first.examples[0].core)) & set(words(second.examples[0].core)))
 
 
 def _traits(example: Example) -> set[Trait]:
+    """Return the tools that a run called, what it passed, and what it copied from the request."""
     traits: set[Trait] = {(move.call.name,) for move in example.moves}
     for call in (move.call for move in example.moves):
         for name, given in call.arguments.items():

@@ -36,7 +36,7 @@ LINK_UNDERSTOOD = 0.1
 
 
 @dataclass(eq=False)
-class _Group:
+class _ExampleGroup:
     examples: list[Example]
 
     @cached_property
@@ -79,15 +79,20 @@ def kinds_of(examples: Sequence[Example]) -> list[list[Example]]:
 
 
 def _kinds_under_one_policy(examples: Sequence[Example]) -> list[list[Example]]:
+    """Return the groups by writes and job, joined where one understands another's requests."""
     by_writes = defaultdict(list)
     for example in examples:
         by_writes[example.purpose, bool(fields_of(example.request))].append(example)
-    groups = [_Group(name_slots(alike)) for same in by_writes.values() for alike in _by_job(same)]
+    groups = [
+        _ExampleGroup(name_slots(alike))
+        for same in by_writes.values()
+        for alike in _split_by_job(same)
+    ]
     shared = _shared_branches(groups)
     groups.sort(
         key=lambda group: (group in shared, not group.examples[0].writes, -len(group.examples))
     )
-    kinds: list[_Group] = []
+    kinds: list[_ExampleGroup] = []
     for group in groups:
         if left := _share_out(group, kinds):
             kinds.append(left)
@@ -99,7 +104,7 @@ def _kinds_under_one_policy(examples: Sequence[Example]) -> list[list[Example]]:
             kinds.append(kind)
         elif left := _share_out(kind, kinds):
             kinds.append(left)
-    return [part for kind in kinds for part in _by_slots(kind.examples)]
+    return [part for kind in kinds for part in _split_by_slots(kind.examples)]
 
 
 def rivals_of(kinds: Sequence[Sequence[Example]], runs: Mapping[str, Episode]) -> list[list[str]]:
@@ -133,14 +138,18 @@ def rivals_of(kinds: Sequence[Sequence[Example]], runs: Mapping[str, Episode]) -
     return rivals
 
 
-def _by_job(examples: list[Example]) -> list[list[Example]]:
-    """Jobs stay together where they read alike or need the company, if one procedure does all."""
+def _split_by_job(examples: list[Example]) -> list[list[Example]]:
+    """Return the examples of one set of writes, split by job where their tools do several.
+
+    Jobs that read alike, or are too small to stand alone, stay together if one procedure does them
+    all.
+    """
     if fields_of(examples[0].request):
         return [examples]
     jobs = jobs_among([replace(example, spans=example.candidates) for example in examples])
     if sum(len(job) >= ENOUGH_TASKS for job in jobs) < 2:
         return [examples]
-    first, *others = (_Group(name_slots(job[:SAMPLE])).templates.intents for job in jobs)
+    first, *others = (_ExampleGroup(name_slots(job[:SAMPLE])).templates.intents for job in jobs)
     differ_in_a_word = all(len(first - o) == len(o - first) <= 1 < len(first & o) for o in others)
     if min(map(len, jobs)) >= ENOUGH_TASKS and not differ_in_a_word:
         return jobs
@@ -149,11 +158,12 @@ def _by_job(examples: list[Example]) -> list[list[Example]]:
 
 
 def wording_words(example: Example) -> set[str]:
+    """Return the words of its request, apart from values and asides."""
     return set(words(without_slots(example.core, [(s.start, s.end) for s in example.spans])))
 
 
-def _reading(example: Example, own: _Group, other: _Group) -> Parse | None:
-    """The other group's reading, unless it takes for a value some words that are wording here."""
+def _reading(example: Example, own: _ExampleGroup, other: _ExampleGroup) -> Parse | None:
+    """Return the other group's parse of a request, unless it takes our wording for a value."""
     for reading in other.readings(example.request):
         inside = {word for _, a, b in reading.places for word in words(example.request[a:b])}
         if inside.isdisjoint(own.habits):
@@ -161,13 +171,13 @@ def _reading(example: Example, own: _Group, other: _Group) -> Parse | None:
     return None
 
 
-def _understood(group: _Group, by: _Group) -> float:
+def _understood(group: _ExampleGroup, by: _ExampleGroup) -> float:
     sample = group.examples[:SAMPLE]
     return sum(_reading(example, group, by) is not None for example in sample) / len(sample)
 
 
-def _shared_branches(groups: list[_Group]) -> set[_Group]:
-    """Groups such as "escalate", in which two tasks that have nothing else in common both end."""
+def _shared_branches(groups: list[_ExampleGroup]) -> set[_ExampleGroup]:
+    """Return the groups, such as "escalate", in which two otherwise unrelated tasks both end."""
     large = [group for group in groups if len(group.examples) >= MIN_GROUP]
     links = {(a, b) for a, b in permutations(large, 2) if _understood(a, b) >= LINK_UNDERSTOOD}
     links |= {(b, a) for a, b in links}
@@ -183,9 +193,9 @@ def _are_worded_apart(first: set[str], second: set[str]) -> bool:
     return len(first & second) <= min(len(first), len(second)) / 2
 
 
-def _share_out(group: _Group, kinds: list[_Group]) -> _Group | None:
-    """Move each example to the kind that understands its request. What is left is returned."""
-    arrivals: defaultdict[_Group, list[Example]] = defaultdict(list)
+def _share_out(group: _ExampleGroup, kinds: list[_ExampleGroup]) -> _ExampleGroup | None:
+    """Move each example to the kind that understands its request, and return the rest."""
+    arrivals: defaultdict[_ExampleGroup, list[Example]] = defaultdict(list)
     strangers: list[Example] = []
     left: list[Example] = []
     for example in group.examples:
@@ -202,14 +212,17 @@ def _share_out(group: _Group, kinds: list[_Group]) -> _Group | None:
         else:
             left.append(example)
     for kind, newcomers in arrivals.items():
-        kinds[kinds.index(kind)] = _Group(name_slots(kind.examples + newcomers))
+        kinds[kinds.index(kind)] = _ExampleGroup(name_slots(kind.examples + newcomers))
     if not arrivals:
         return group
-    return _Group(name_slots(left)) if left else None
+    return _ExampleGroup(name_slots(left)) if left else None
 
 
-def _sounds_like(example: Example, kind: _Group, strangers: int) -> bool:
-    """Strict, since a wording that joins the wrong kind would set off that kind's writes."""
+def _sounds_like(example: Example, kind: _ExampleGroup, strangers: int) -> bool:
+    """Return whether a request that a kind cannot parse still has only that kind's words.
+
+    This is strict, since a wording that joins the wrong kind would set off that kind's writes.
+    """
     if fields_of(example.request) or kind.templates.request.is_json:
         return False
     said = wording_words(example)
@@ -222,15 +235,18 @@ def _sounds_like(example: Example, kind: _Group, strangers: int) -> bool:
 
 
 def _read_as(example: Example, reading: Parse) -> Example:
-    """The example with the reading's slots, which it may not have passed to any call."""
+    """Return the example with the reading's slots, which it may not have passed to any call."""
     own = {(span.start, span.end): span for span in example.spans}
     spans = [replace(own.get((a, b), Span(a, b)), slot=name) for name, a, b in reading.places]
     asides = [p for p in example.asides if not any(p[0] < s.end and s.start < p[1] for s in spans)]
     return replace(example, candidates=tuple(spans), asides=tuple(asides))
 
 
-def _by_slots(kind: list[Example]) -> list[list[Example]]:
-    """Requests that give different things, such as an order or a customer, are different tasks."""
+def _split_by_slots(kind: list[Example]) -> list[list[Example]]:
+    """Return the kind, split by which slots its requests give.
+
+    Requests that give different things, such as an order or a customer, are different tasks.
+    """
 
     def passed(example: Example) -> frozenset[str]:
         return frozenset(name for name in example.slots if name in arguments)

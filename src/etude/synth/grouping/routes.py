@@ -42,7 +42,10 @@ def _is_direct(example: Example) -> bool:
 
 
 def _takes(example: Example, route: frozenset[Signature]) -> bool:
-    """A run with no write may have stopped on the way, and then shows when not to write."""
+    """Return whether a run took a route.
+
+    A run with no write may have stopped on the way, and then shows when not to write.
+    """
     if example.writes:
         return _route(example) == route
     return not route or any(_signature(move, example) in route for move in example.moves)

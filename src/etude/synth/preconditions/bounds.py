@@ -27,6 +27,7 @@ from etude.text.values import to_number
 
 
 def amount_ranges(calls: Sequence[Call]) -> dict[str, AmountRange]:
+    """Return the greatest size and the signs of each numeric argument that is no id."""
     numbers: dict[str, list[int | float | None]] = {}
     for call in calls:
         for path, value in leaves(call.arguments):
@@ -41,7 +42,10 @@ def amount_ranges(calls: Sequence[Call]) -> dict[str, AmountRange]:
 
 
 def hidden_amounts(write: ObservedWrite) -> Iterator[Term]:
-    """On amounts that a write stands for without passing them: inside a text, or a chosen price."""
+    """Yield bounds on amounts that a write stands for without passing them.
+
+    Such an amount is inside a text, or is the price of the item that was chosen.
+    """
     table, rows, arguments = write.table, write.rows, write.arguments
     hidden: list[Term] = []
     for part in (part for term in arguments for part in walk(term)):
@@ -58,7 +62,7 @@ def hidden_amounts(write: ObservedWrite) -> Iterator[Term]:
 
 
 def stated_limits(write: ObservedWrite) -> Iterator[Term]:
-    """A number in the instructions that an amount or an age came near, and never passed."""
+    """Yield each limit in the instructions that an amount or age came near and never passed."""
     table, rows = write.table, write.rows
     prompts = {value_in(expr("instructions"), table.rows[row]) for row in rows}
     if len(rows) < MIN_SUPPORT or MISSING in prompts:
@@ -83,7 +87,7 @@ def _numbers_in(prompt: str) -> set[int | float]:
 
 
 def limits_within_results(write: ObservedWrite) -> Iterator[Term]:
-    """What is used stayed within the quota, and what is asked for within the rest of it."""
+    """Yield checks that what is used is within a quota, and what is asked for within the rest."""
     table, rows = write.table, write.rows
     if len(rows) < MIN_SUPPORT:
         return

@@ -33,10 +33,12 @@ class ObservedValue(NamedTuple):
 
 
 def count_tasks(samples: Sequence[ObservedValue]) -> int:
+    """Return how many distinct tasks the samples come from."""
     return len({sample.task for sample in samples})
 
 
 def tasks_by_value(samples: Iterable[ObservedValue]) -> dict[Any, set[str]]:
+    """Return for each value the tasks that had it."""
     tasks: defaultdict[Hashable, set[str]] = defaultdict(set)
     for sample in samples:
         tasks[sample.value].add(sample.task)
@@ -44,6 +46,10 @@ def tasks_by_value(samples: Iterable[ObservedValue]) -> dict[Any, set[str]]:
 
 
 def closed_set(samples: Sequence[ObservedValue]) -> dict[str, Any]:
+    """Return an invariant's fields for the values, if a new one is unlikely, or else nothing.
+
+    A value that may be someone's own is stored only as a digest.
+    """
     tasks = tasks_by_value(samples)
     uses = sum(map(len, tasks.values()))
     rare = sum(len(own) == 1 for own in tasks.values())
@@ -64,6 +70,7 @@ def closed_set(samples: Sequence[ObservedValue]) -> dict[str, Any]:
 def closed_forms(
     samples: Sequence[ObservedValue], form_of: Callable[[Value], str]
 ) -> tuple[str, ...]:
+    """Return the forms that the values took, if a new form is unlikely, or else nothing."""
     tasks = tasks_by_value(sample._replace(value=form_of(sample.value)) for sample in samples)
     rare = sum(len(own) == 1 for own in tasks.values())
     is_closed = len(tasks) <= MAX_FORMS and rare <= MAX_RARE_FORMS * len(samples)
@@ -71,7 +78,7 @@ def closed_forms(
 
 
 def is_label(value: Value) -> bool:
-    """Such as `on hold`, `PAID` or "Event deleted.", but not a name, an address or an id."""
+    """Return whether a value is like `on hold`, `PAID` or "Event deleted.", and no name or id."""
     if not isinstance(value, str):
         return isinstance(value, bool)
     return not value or bool(_LABEL.fullmatch(value) and not _FULL_NAME.search(value))

@@ -29,7 +29,7 @@ MIN_SHARE_EXPLAINED = 0.25
 _EVIDENCE = ("slot", "result", "item", "today")
 
 
-def restrained(
+def guarded_against(
     pipeline: Pipeline, right: Sequence[Replay], wrong: Mapping[str, Replay], policy: Policy
 ) -> Pipeline:
     """Return the pipeline with what keeps it from going wrong. `wrong` is by task."""
@@ -62,7 +62,7 @@ def restrained(
 
 
 def _reserved_words(right: Sequence[Replay], wrong: Mapping[str, Replay]) -> set[str]:
-    """Return the words that slots keep taking in from the requests for some other task."""
+    """Return the words that slots keep taking from requests for another task, by greedy cover."""
     ours = {word for trial in right for word in _slot_words(trial)}
     tasks = defaultdict(set)
     for task, trial in wrong.items():
@@ -94,6 +94,7 @@ def _situations(trial: Replay, policy: Policy) -> list[Situation]:
 def _what_sets_apart(
     step: Step, yes: Sequence[Situation], no: Sequence[Situation], looked_up: Collection[Term]
 ) -> Term:
+    """Return a simple condition that held before each right write and no wrong one, or None."""
     rows = [
         Row(at, {ref: value for ref, value in situation.known.items() if value is not PENDING})
         for at, situation in enumerate((*yes, *no))

@@ -21,7 +21,7 @@ from etude.text.values import to_date
 
 
 def sides_of_today(write: ObservedWrite) -> Iterator[Term]:
-    """A date that was never in the past must not be, nor one that is written much further off."""
+    """Yield checks that a date is not past if it never was, nor written much further off."""
     table, rows, arguments = write.table, write.rows, write.arguments
     todays = [value_in(expr("today"), table.rows[row]) for row in rows]
     if MISSING in todays:
@@ -46,7 +46,7 @@ def sides_of_today(write: ObservedWrite) -> Iterator[Term]:
 
 
 def spans_of_dates(write: ObservedWrite) -> Iterator[Term]:
-    """One date of a request always came a little before another."""
+    """Yield bounds on the days between two dates of a request, if one always came first."""
     table, rows = write.table, write.rows
     if len(rows) < MIN_SUPPORT:
         return
@@ -63,7 +63,7 @@ def spans_of_dates(write: ObservedWrite) -> Iterator[Term]:
 
 
 def order_of_dates(write: ObservedWrite) -> Iterator[Term]:
-    """One date never came after another, as a change never came after its approval."""
+    """Yield checks that one date is not after another, as a change is not after its approval."""
     table, rows = write.table, write.rows
     if len(rows) < MIN_SUPPORT:
         return

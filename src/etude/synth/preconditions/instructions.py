@@ -83,7 +83,7 @@ def _varies(seen: set[str], sentence: Sentence, at: int) -> bool:
 
 
 def _tells_the_time(sentence: Sentence, at: int) -> bool:
-    """Today's date is free even in the logs of a single day."""
+    """Return whether a value is part of today's date, which is free even in one day's logs."""
     values = iter(sentence.values)
     text = re.sub("\0", lambda _: next(values, ""), sentence.skeleton)
     value = sentence.values[at]

@@ -35,9 +35,10 @@ MAX_LABELS_PAIRED = 12
 
 
 def labels_seen(write: ObservedWrite) -> Iterator[Term]:
-    """A label may vary between runs or records, and still have been the same at each write.
+    """Yield checks that a field has a label that it had at the writes, or is empty if it was.
 
-    What stayed the same in every result of a tool is among the pipeline's own preconditions.
+    A label may vary between runs or records, and still have been the same at each write. What
+    stayed the same in every result of a tool is among the pipeline's own preconditions.
     """
     table, rows = write.table, write.rows
     own = set(rows)
@@ -57,7 +58,7 @@ def labels_seen(write: ObservedWrite) -> Iterator[Term]:
 
 
 def side_of_a_gap(write: ObservedWrite) -> Iterator[Term]:
-    """An amount was always under, or always over, what it was in the runs without this write."""
+    """Yield checks that an amount stays under, or over, what it was in runs without the write."""
     table, rows = write.table, write.rows
     own = set(rows)
     for column in _untested_columns(write):
@@ -87,7 +88,7 @@ def _values_everywhere(table: Table, column: Column) -> Counter[Value]:
 
 
 def labels_never_together(write: ObservedWrite) -> Iterator[Term]:
-    """Two labels were each common and never met, as "large" and "not approved"."""
+    """Yield checks against two common labels that never met, as "large" and "not approved"."""
     table, rows = write.table, write.rows
     if len(rows) < MIN_SUPPORT:
         return
@@ -100,6 +101,7 @@ def labels_never_together(write: ObservedWrite) -> Iterator[Term]:
 
 
 def _unseen_pairs(columns: Sequence[Column], rows: Rows) -> Iterator[Term]:
+    """Yield a test for each pair of labels that never met, though by chance they would have."""
     labelled = [c for c in columns if not c.cost and _has_labels(c, rows)][:MAX_LABELS_PAIRED]
     for first, second in combinations(labelled, 2):
         seen = {(first.values[row], second.values[row]) for row in rows}
@@ -110,7 +112,7 @@ def _unseen_pairs(columns: Sequence[Column], rows: Rows) -> Iterator[Term]:
 
 
 def amounts_with_labels(write: ObservedWrite) -> Iterator[Term]:
-    """With one label, an amount was always smaller than with any other: unapproved, or dollars."""
+    """Yield checks that an amount is small with a label, such as "unapproved", if it always was."""
     table, rows = write.table, write.rows
     plain = [column for column in table.columns if not column.cost]
     amounts = [c for c in plain if c.is_amount and all(c.numbers[r] is not None for r in rows)]
@@ -126,7 +128,7 @@ def amounts_with_labels(write: ObservedWrite) -> Iterator[Term]:
 
 
 def words_with_labels(write: ObservedWrite) -> Iterator[Term]:
-    """A word of the request always went with one label, as "euros" with EUR."""
+    """Yield checks that a word of the request goes with its one label, as "euros" with EUR."""
     table, rows = write.table, write.rows
     fields = observed_fields(table, rows)
     labelled = [column for column in fields if not column.cost and _has_labels(column, rows)]
@@ -148,7 +150,7 @@ def words_with_labels(write: ObservedWrite) -> Iterator[Term]:
 
 
 def labels_in_lists(write: ObservedWrite) -> Iterator[Term]:
-    """Some item always had a label, as a review is "approved"; or the last never had it."""
+    """Yield checks that some item has a label, as "approved", or the first or last lacks it."""
     table, rows = write.table, write.rows
     for whole in observed_lists(table.lists, rows):
         inner, items = table.items(whole), items_in(table, rows, whole)

@@ -19,7 +19,7 @@ from etude.synth.values.table import Rows, Table, value_in
 
 
 def never_empty(write: ObservedWrite) -> Iterator[Term]:
-    """To many tools, an empty list of things to act on means all of them."""
+    """Yield checks that a list to act on is not empty. To many tools, an empty one means "all"."""
     table, rows, arguments = write.table, write.rows, write.arguments
     for term in (term for term in arguments if is_op(term, "each")):
         if all(value_in(term, table.rows[row]) for row in rows):
@@ -47,7 +47,7 @@ def within_lists(write: ObservedWrite) -> Iterator[Term]:
 
 
 def among_the_chosen(write: ObservedWrite) -> Iterator[Term]:
-    """An item was always chosen from two or more alike, as a double charge is."""
+    """Yield checks that an item is chosen from two or more alike, as a double charge is."""
     table, rows, arguments = write.table, write.rows, write.arguments
     picks = {part for term in arguments for part in walk(term) if part.op in PICKS}
     for whole in observed_lists(table.own_lists, rows):
@@ -62,7 +62,7 @@ def among_the_chosen(write: ObservedWrite) -> Iterator[Term]:
 
 
 def equal_lists(write: ObservedWrite) -> Iterator[Term]:
-    """Two lists were always the same, as an invoice's lines and its order's are."""
+    """Yield checks that two lists are the same, as an invoice's lines and its order's are."""
     table, rows = write.table, write.rows
     for first, second in combinations(observed_lists(table.lists, rows), 2):
         has_varied = len({repr(first.values[row]) for row in rows}) > FEW_VALUES

@@ -79,7 +79,7 @@ def _keys(table: Table, rows: Rows, arguments: Sequence[Term]) -> tuple[list[Col
 
 
 def _names_something(key: Column, rows: Rows) -> bool:
-    """Whether it would not turn up in a result by chance, as an amount or a plain word might."""
+    """Return whether it would not turn up in a result by chance, as an amount or a word might."""
     values = [key.values[row] for row in rows]
     are_names = all(is_distinctive(value) or " " in str(value) for value in values)
     return are_names and not key.is_amount and len(set(values)) > FEW_VALUES
@@ -90,6 +90,7 @@ def _is_a_text_result(column: Column) -> bool:
 
 
 def _among_items(table: Table, rows: Rows, whole: Column, keys: list[Column]) -> Iterator[Term]:
+    """Yield checks that some item has a key's value if one always did, or none if none ever did."""
     inner, items = table.items(whole), items_in(table, rows, whole)
     places = [at for at, _ in items]
     if not items:
@@ -107,7 +108,7 @@ def _among_items(table: Table, rows: Rows, whole: Column, keys: list[Column]) ->
 def _outside_intervals(
     table: Table, rows: Rows, whole: Column, keys: list[Column]
 ) -> Iterator[Term]:
-    """A moment was never between an item's start and its end, as a booking is in no other."""
+    """Yield checks that a moment is inside no item's interval, as a booking is in no other."""
     inner, items = table.items(whole), items_in(table, rows, whole)
     if not items:
         return

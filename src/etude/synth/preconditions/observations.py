@@ -59,6 +59,7 @@ def amounts_in(column: Column, rows: Rows) -> list[float]:
 
 
 def at_most(small: Term, large: Term) -> Term:
+    """Return the condition `small <= large`."""
     return negation(expr("less", large, small))
 
 

@@ -30,6 +30,10 @@ SPARE_WORDS = 5
 
 
 def text_invariants(samples: Sequence[ObservedValue], path: str, is_rare: bool) -> dict[str, Any]:
+    """Return an invariant's fields for some texts: their patterns, their length or their words.
+
+    `is_rare` says that most records lacked such a text.
+    """
     texts = [sample.value for sample in samples if sample.value] or [""]
     spaced = [_word_count(text) for text in texts]
     is_the_result = path in ("", f".{OTHER_LINES}")
@@ -64,7 +68,10 @@ def _always_said(samples: Sequence[ObservedValue]) -> tuple[str, ...]:
 
 
 def _prose_invariants(samples: Sequence[ObservedValue], is_rare: bool) -> dict[str, Any]:
-    """Prose that was alike must stay so. A note that most records lack is there to be read."""
+    """Return the words that were familiar, and the share of a text's words that may be new.
+
+    Prose that was alike must stay so. A note that most records lack is there to be read.
+    """
     said = [own_words(sample.value, sample.given) for sample in samples]
     pairs = zip(samples, said, strict=True)
     tasks = tasks_by_value(sample._replace(value=word) for sample, own in pairs for word in own)
@@ -81,7 +88,10 @@ def _prose_invariants(samples: Sequence[ObservedValue], is_rare: bool) -> dict[s
 
 
 def _telling_word_invariants(samples: Sequence[ObservedValue]) -> dict[str, Any]:
-    """Texts that hardly ever denied, put off or said "done" may not begin to."""
+    """Return the familiar words that deny, put off or say "done", if new ones were rare.
+
+    Texts that hardly ever said such things may not begin to.
+    """
     telling = [
         {word for word in own_words(sample.value, sample.given) if is_telling(word, sample.given)}
         for sample in samples
@@ -96,7 +106,7 @@ def _telling_word_invariants(samples: Sequence[ObservedValue]) -> dict[str, Any]
 
 
 def _is_a_remark(text: str) -> bool:
-    """Such as "Ring the bell", but not a name or a title."""
+    """Return whether a text is like "Ring the bell", and not a name or a title."""
     return len(text) > 3 if has_han(text) else any(map(str.islower, text.split()[1:]))
 
 

@@ -22,6 +22,7 @@ BIRTHDAY_FACTOR = 10
 
 
 def allowed_range(numbers: Sequence[float]) -> Range | None:
+    """Return the range of some numbers, widened and rounded, or None if they are not finite."""
     low, high = min(numbers), max(numbers)
     if not all(math.isfinite(number) and abs(number) < MAX_MAGNITUDE for number in (low, high)):
         return None
@@ -46,6 +47,7 @@ def allowed_range(numbers: Sequence[float]) -> Range | None:
 
 
 def date_invariants(samples: Sequence[ObservedValue]) -> dict[str, Any]:
+    """Return an invariant's field for the ages, in days, that some dates may have."""
     ages = [
         age for sample in samples if (age := age_of(sample.value, sample.given.today)) is not None
     ]
@@ -67,7 +69,10 @@ def date_invariants(samples: Sequence[ObservedValue]) -> dict[str, Any]:
 
 
 def is_counter(numbers: Sequence[float]) -> bool:
-    """Whether they would have repeated by chance, and did not. A counter grows without bound."""
+    """Return whether they would have repeated by chance, and did not.
+
+    A counter grows without bound.
+    """
     if not _hardly_repeat(numbers):
         return False
     return len(set(numbers)) ** 2 > BIRTHDAY_FACTOR * (max(numbers) - min(numbers))
@@ -88,6 +93,6 @@ def _slack(numbers: Sequence[float]) -> float:
 
 
 def _rounded(number: float, towards: Callable[[float], int]) -> float:
-    """To two figures, so that a bound is nobody's amount."""
+    """Return a number to two figures, so that a bound is nobody's amount."""
     unit = 10 ** (math.floor(math.log10(abs(number))) - 1) if number else 1
     return float(f"{towards(number / unit) * unit:.2g}")

@@ -34,14 +34,10 @@ def record_shapes(
         is_mixed = is_op(term, "result") and term.name in mixed
         is_among_others = term.op != "only" or term.args[2] is not True
         if (is_mixed or (is_an_item and is_among_others)) and not any(v is MISSING for v in values):
-            samples = (
-                (
-                    tasks[table.rows[row].example],
-                    as_structure(value),
-                    given_in(table.rows[row].known),
-                )
-                for row, value in zip(rows, values, strict=True)
-            )
+            samples = []
+            for row, value in zip(rows, values, strict=True):
+                example, known, _ = table.rows[row]
+                samples.append((tasks[example], as_structure(value), given_in(known)))
             shape = shape_of(samples)
             for path in (path for path in shape if path.rpartition(".")[2] in limited):
                 shape[path] = shape[path].model_copy(update={"range": None, "age": None})

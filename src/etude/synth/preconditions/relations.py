@@ -32,7 +32,10 @@ MAX_LEADING_WORDS = 2
 
 
 def equalities(write: ObservedWrite) -> Iterator[Term]:
-    """Between results, or with the instructions: an order's owner is the one signed in."""
+    """Yield checks that two results agree, or that the instructions name a value.
+
+    For instance, an order's owner is the one signed in.
+    """
     table, rows = write.table, write.rows
     ids = [
         column
@@ -75,7 +78,10 @@ def _could_not_agree_by_chance(column: Column, rows: Rows) -> bool:
 
 
 def _each_holds_its_own(prompts: Sequence[Value], values: Sequence[Value]) -> bool:
-    """A numbered list holds every small number, and so says nothing of any."""
+    """Return whether each prompt holds its own run's value, and few of the others.
+
+    A numbered list holds every small number, and so says nothing of any.
+    """
     pairs = list(zip(prompts, values, strict=True))
     if not all(isinstance(p, str) and type(v) in (str, int) and contains(p, v) for p, v in pairs):
         return False
@@ -94,7 +100,7 @@ def _words_before(prompts: Sequence[str], values: Sequence[Value]) -> str:
 
 
 def are_of_a_kind(first: Column, second: Column) -> bool:
-    """Whether they could have been equal: both are written as `ORD-#`, `#:#` or the like."""
+    """Return whether they could have been equal: both are written as `ORD-#`, `#:#` or the like."""
     forms = [{re.sub(r"\d", "#", str(value)) for value in c.distinct} for c in (first, second)]
     are_amounts = first.is_amount and second.is_amount
     shared = sum(first.distinct[value] > 0 for value in second.distinct)
@@ -139,7 +145,7 @@ def _closest_relation(slot: Column, column: Column, rows: Rows) -> Iterator[Term
 
 
 def _rewritten(slot: Column, column: Column, rows: Rows) -> Iterator[Term]:
-    """The same value, written another way: a date in words, or an amount in cents."""
+    """Yield checks that two values are one, written two ways: as a date in words, or in cents."""
     if len(slot.distinct) <= FEW_VALUES or not is_observed(column, rows):
         return
     for source, target in ((slot, column), (column, slot)):
@@ -151,7 +157,7 @@ def _rewritten(slot: Column, column: Column, rows: Rows) -> Iterator[Term]:
 
 
 def _always_includes(column: Column, slot: Column, rows: Rows) -> bool:
-    """As a sender's address holds the name in the request."""
+    """Return whether a result always held the slot, as a sender's address holds their name."""
     is_read = is_op(column.term, "get", "result")
     if slot.is_amount or not is_read or len({slot.parts[row] for row in rows}) < 2:
         return False
@@ -160,7 +166,7 @@ def _always_includes(column: Column, slot: Column, rows: Rows) -> bool:
 
 
 def _always_ends_in(column: Column, slot: Column, rows: Rows) -> bool:
-    """As a card's number ends in the digits that the request gives."""
+    """Return whether a result always ended in the slot, as a card's number in the digits given."""
     if len(slot.distinct) <= FEW_VALUES or not is_observed(column, rows):
         return False
     pairs = ((str(column.values[row]), str(slot.values[row])) for row in rows)
@@ -168,7 +174,7 @@ def _always_ends_in(column: Column, slot: Column, rows: Rows) -> bool:
 
 
 def _always_has_the_words(column: Column, slot: Column, rows: Rows) -> bool:
-    """As "Berg, Olga" and "Olga J. Berg" have those of the name that was searched for."""
+    """Return whether a result always had the slot's words, as "Berg, Olga" has "Olga Berg"."""
     if slot.is_amount or len(slot.distinct) <= FEW_VALUES or not is_observed(column, rows):
         return False
     pairs = ((slot.values[row], column.values[row]) for row in rows)
@@ -176,7 +182,7 @@ def _always_has_the_words(column: Column, slot: Column, rows: Rows) -> bool:
 
 
 def never_equal(write: ObservedWrite) -> Iterator[Term]:
-    """Two values of one kind always differed, as a submitter and an approver, or old and new."""
+    """Yield checks that two values of one kind differ, as a submitter and an approver do."""
     table, rows = write.table, write.rows
     if len(rows) < MIN_SUPPORT:
         return

@@ -86,7 +86,10 @@ def shape_of(values: Iterable[tuple[str, Value, Given]]) -> Shape:
 def _infer(
     samples: Sequence[ObservedValue], path: str, among: Sequence[ObservedValue], shape: Shape
 ) -> None:
-    """`among` are the values that this place was looked for in."""
+    """Add to `shape` the invariant of one path, and those of all the paths under it.
+
+    `among` are the values that this place was looked for in.
+    """
     if not samples:
         return
     types = tuple(sorted({type_of(sample.value) for sample in samples}))
@@ -139,6 +142,7 @@ def _keys_that_are_data(objects: Sequence[ObservedValue]) -> set[str]:
 
 
 def _value_invariants(samples: Sequence[ObservedValue], path: str, is_rare: bool) -> dict[str, Any]:
+    """Return an invariant's fields for plain values: as dates, a closed set, amounts or texts."""
     if any(isinstance(sample.value, str) and is_redacted(sample.value) for sample in samples):
         return {}
     repeating = {sample.task for sample in samples if _repeats_the_request(sample)}

@@ -44,6 +44,10 @@ class Block:
     until: Term = None
 
     def guard_for(self, yes: Rows, no: Rows | None = None) -> Explanation | None:
+        """Return the cheapest guard for a step that ran in these rows, or None.
+
+        It first tries to narrow a branch that an earlier step made.
+        """
         wanted = set(yes)
         reached = set(range(len(self.table.rows))) - self.unreached
         unwanted = reached - wanted if no is None else set(no)
@@ -62,7 +66,10 @@ class Block:
         return best and Explanation(self._with_rival(best.term, wanted, unwanted), best.cost)
 
     def _with_rival(self, guard: Term, yes: set[int], no: set[int]) -> Term:
-        """The cheapest "if it is free" and the cheapest "that is free" can look the same."""
+        """Return the guard, which must agree with its other reading if that fits too.
+
+        The cheapest "if it is free" and the cheapest "that is free" can look the same.
+        """
         pick = next((part for part in walk(guard) if part.op in ("least", "greatest")), None)
         if pick is None:
             return guard
@@ -75,6 +82,7 @@ class Block:
         return expr("agree", guard, rival) if fits else guard
 
     def add_step(self, step: Step, calls: dict[int, Sequence[Call]]) -> None:
+        """Append a step, and add its results to the table for later steps to use."""
         self.nodes.append(step)
         self.active |= calls.keys()
         for row, made in calls.items():
@@ -94,7 +102,10 @@ class Block:
             remember_choices(self.table, term)
 
     def learn_until(self) -> bool:
-        """What held after the last round of each run, and after no earlier one."""
+        """Set `until` to what held only after each run's last round.
+
+        Return whether anything did.
+        """
         last = list({self.table.rows[row].parent: row for row in sorted(self.active)}.values())
         guard = learn_guard(self.table, last, sorted(self.active - set(last)), own_only=True)
         if guard is None or guard.term is True or guard.cost > MAX_UNTIL_COST:
@@ -104,6 +115,7 @@ class Block:
         return True
 
     def add_loop(self, body: "Block") -> None:
+        """Append a finished loop, and add the results of its rounds to the table."""
         steps, each = tuple(body.nodes), body.table.item
         loop = Loop(each=each, of=body.over, when=body.when, steps=steps, until=body.until)
         self.nodes.append(loop)
@@ -127,6 +139,7 @@ class Block:
         self.table.add(rounds)
 
     def _add_cases(self, guard: Term) -> None:
+        """Record the branches that a guard makes: each of its prefixes, and their opposites."""
         parts = conjuncts(guard)
         for length in range(len(parts)):
             head = parts[:length]
@@ -147,7 +160,7 @@ class Block:
 
 
 def in_order(table: Table, positions: Positions, ranks: list[Value] | None = None) -> bool:
-    """Whether going through the rows, as listed or by rank, makes the writes as they were made."""
+    """Return whether going through the rows, as listed or by rank, keeps the writes in order."""
     made: defaultdict[int, list[int]] = defaultdict(list)
     for row in sorted(positions, key=lambda row: (ranks[row] if ranks else 0, row)):
         made[table.rows[row].example] += positions[row]
@@ -155,7 +168,7 @@ def in_order(table: Table, positions: Positions, ranks: list[Value] | None = Non
 
 
 def sort_key(table: Table, positions: Positions) -> tuple[Term, bool, list[int]] | None:
-    """A field that the rows were taken in order of, whether downwards, and each row's rank."""
+    """Return a field that the rows were taken in order of, whether downwards, and their ranks."""
     for column in sorted(table.own, key=lambda column: (column.is_identity, column.cost)):
         values: list[Value] = [to_rank(value) for value in column.values]
         if None in values or len({isinstance(value, str) for value in values}) > 1:

@@ -37,7 +37,10 @@ UNGUARDED_COST = 99
 
 
 def induce(examples: Sequence[Example], with_reply: bool = True) -> Procedure:
-    """Where a write is repeated there are two readings, and the likelier is tried first."""
+    """Return the procedure that accounts for the examples' calls, or its flaw.
+
+    Where a write is repeated there are two readings, and the likelier is tried first.
+    """
     writes = [[move for move in example.moves if move.is_write] for example in examples]
     if all(
         len(made) == len(example.writes) for example, made in zip(examples, writes, strict=True)
@@ -57,6 +60,7 @@ def induce(examples: Sequence[Example], with_reply: bool = True) -> Procedure:
 
 
 def _run(state: InductionState, with_reply: bool) -> Procedure:
+    """Return the procedure, adding steps greedily until no call is left or a flaw is found."""
     while any(state.remaining.values()) and not state.procedure.flaw:
         if len(state.names) >= MAX_STEPS:
             state.procedure.flaw = f"its runs do not fit in {MAX_STEPS} steps"
@@ -79,7 +83,7 @@ def _run(state: InductionState, with_reply: bool) -> Procedure:
 
 
 def _next_tool(state: InductionState) -> str:
-    """Of the tools that come next somewhere, the one that least often waits behind another."""
+    """Return the tool that comes next somewhere, and least often waits behind another."""
     purposes = state.purposes
     heads = Counter(purposes[moves[0]] for moves in state.remaining.values() if moves)
     users = Counter(n for moves in state.remaining.values() for n in {purposes[m] for m in moves})
@@ -96,6 +100,7 @@ def _next_tool(state: InductionState) -> str:
 
 
 def _account_for(state: InductionState, tool: str) -> None:
+    """Add a step for a tool's next calls or, if they are reads that nothing explains, drop them."""
     waiting = {
         index: own
         for index, moves in state.remaining.items()
@@ -106,7 +111,7 @@ def _account_for(state: InductionState, tool: str) -> None:
         for i, moves in state.remaining.items()
         if moves and state.purposes[moves[0]] == tool
     }
-    name = state.unused_name(next(iter(heads.values())).call.name)
+    name = state.name_for(next(iter(heads.values())).call.name)
     is_write = next(iter(heads.values())).is_write
     choose = _choose_write if is_write else _choose_read
     placement = choose(state, name, heads, waiting)
@@ -127,6 +132,12 @@ def _account_for(state: InductionState, tool: str) -> None:
 def _choose_write(
     state: InductionState, name: str, heads: dict[int, Move], waiting: UnplacedCalls
 ) -> Placement:
+    """Return the best placement of a write: in a loop, in a search, or as a single step.
+
+    `heads` has each example's next call, if it is of this tool, and `waiting` has all that are
+    left.
+    """
+
     @cache
     def looped(depth: int) -> list[Placement]:
         """With this many blocks open."""
@@ -138,10 +149,10 @@ def _choose_write(
 
     # A fixed number of calls, on some of a list's items, is likelier a step for each.
     is_fixed = len(waiting) == len(state.examples) and len(set(map(len, waiting.values()))) == 1
-    whole = [
-        option for option in looped(len(state.blocks)) if option.is_whole and option.keeps_order
+    explained = [
+        option for option in looped(len(state.blocks)) if option.is_explained and option.keeps_order
     ]
-    best = max(whole, key=lambda option: option.size, default=None)
+    best = max(explained, key=lambda option: option.size, default=None)
     never_varies = len({tuple(m.call.key for m in moves) for moves in waiting.values()}) == 1
     if best and not (is_fixed and (never_varies or (best.guard and best.guard.term is not True))):
         return best
@@ -152,34 +163,39 @@ def _choose_write(
     singles = [place_write(state.blocks[0], heads)]
     if anywhere != heads:
         singles.append(place_write(state.blocks[0], anywhere))
-    whole = [option for option in singles if option.is_whole and not unrolls(option, waiting)]
-    if whole:
-        return min(whole, key=lambda option: option.guard.cost if option.guard else 0)
+    explained = [
+        option for option in singles if option.is_explained and not unrolls(option, waiting)
+    ]
+    if explained:
+        return min(explained, key=lambda option: option.guard.cost if option.guard else 0)
     if loop := max(
-        looped(len(state.blocks)), key=lambda option: (option.is_whole, option.size), default=None
+        looped(len(state.blocks)),
+        key=lambda option: (option.is_explained, option.size),
+        default=None,
     ):
         return loop
     return singles[0]
 
 
 def _search_loop(state: InductionState, name: str, waiting: UnplacedCalls) -> Placement | None:
-    """The items of a list, each tried in turn until one will do."""
+    """Return a loop that tries the items of a list in turn until one will do, or None."""
     total = sum(map(len, waiting.values()))
     if total <= len(waiting):
         return None
     tried = _loop_placements(state, name, waiting, new=True, stops_early=True)
-    whole = [
+    explained = [
         option
         for option in tried
-        if option.is_whole and option.keeps_order and option.size == total
+        if option.is_explained and option.keeps_order and option.size == total
     ]
-    needed = [option for option in whole if option.block.when is not None]
+    needed = [option for option in explained if option.block.when is not None]
     return min(needed, key=lambda option: option.guard.cost if option.guard else 0, default=None)
 
 
 def _choose_read(
     state: InductionState, name: str, heads: dict[int, Move], waiting: UnplacedCalls
 ) -> Placement | None:
+    """Return the best placement of a read, in a loop or as a single step, or None for a stray."""
     total = sum(map(len, waiting.values()))
     looped = _loop_placements(state, name, waiting, new=total > len(waiting))
     loop = min(
@@ -204,7 +220,7 @@ def _choose_read(
 
 
 def _follow_the_loop(state: InductionState, heads: dict[int, Move]) -> bool:
-    """Whether these calls came after all that is accounted for, as strays seldom all do."""
+    """Return whether these calls came after all that is accounted for, as strays seldom all do."""
     return len(heads) >= MIN_WRITERS and all(
         all(move in state.remaining[index] for move in state.examples[index].moves[head.position :])
         for index, head in heads.items()
@@ -219,7 +235,7 @@ def _before_next_write(state: InductionState, index: int, moves: Sequence[Move])
 def _loop_placements(
     state: InductionState, name: str, waiting: UnplacedCalls, new: bool, stops_early: bool = False
 ) -> Iterator[Placement]:
-    """Inside each open loop, then in a new loop over any list that is known there."""
+    """Yield placements inside each open loop, then in a new loop over any list known there."""
     for depth, block in reversed(list(enumerate(state.blocks))):
         if depth and (placement := place_in_loop(block, name, waiting)):
             yield placement
@@ -227,7 +243,7 @@ def _loop_placements(
             continue
         for collection in block.table.own_lists:
             if collection.cost < costs.MAX_LIST:
-                item = state.unused_name(block.table.name_for(collection.term))
+                item = state.name_for(block.table.name_for(collection.term))
                 body = Block(block.table.items(collection, item, fresh=True), collection.term)
                 if placement := place_in_loop(body, name, waiting, stops_early):
                     body.when = loop_guard(block, body, placement)

@@ -9,7 +9,7 @@ from etude.dsl.terms import PICKS, Term, expr, is_op, walk
 from etude.episodes.episode import Call
 from etude.match.slots import is_prose
 from etude.skills.pipeline import Again
-from etude.synth.arguments.alignment import pair_up
+from etude.synth.arguments.alignment import align
 from etude.synth.arguments.search import MAX_CASES, best_guess, explain
 from etude.synth.arguments.selections import remember_choices
 from etude.synth.arguments.targets import UNEXPLAINED
@@ -18,7 +18,7 @@ from etude.synth.costs import CATEGORY, MARGIN, MIN_TASKS_SHARING, Explanation
 from etude.synth.examples import Move
 from etude.synth.guards import learn_guard
 from etude.synth.procedure.blocks import Block, in_order, sort_key
-from etude.synth.procedure.repeats import learn_again
+from etude.synth.procedure.repeats import learn_repetition
 from etude.synth.values.column import MISSING
 from etude.synth.values.table import value_in
 from etude.text.tokens import fold
@@ -34,6 +34,8 @@ COMPOSED = expr("composed", "a model wrote it in its own words, and it has no te
 
 @dataclass
 class Placement:
+    """A candidate step: its block, the calls that it accounts for, its arguments and its guard."""
+
     block: Block
     moves: dict[int, list[Move]]
     """By row: the call, and any further pages."""
@@ -66,19 +68,19 @@ class Placement:
         }
 
     def takes(self, heads: Mapping[int, Move]) -> bool:
-        """Whether it accounts for a fair share of the calls that come next."""
+        """Return whether it accounts for a fair share of the calls that come next."""
         rows = self.block.table.rows
         taken = {(rows[row].example, m.position) for row in self.moves for m in self.moves[row]}
         count = sum((index, move.position) in taken for index, move in heads.items())
         return MAX_HEADS_A_CALL * count >= len(heads)
 
     @property
-    def is_whole(self) -> bool:
+    def is_explained(self) -> bool:
         return self.guard is not None and UNEXPLAINED not in self.arguments.values()
 
 
 def place_write(block: Block, first: Mapping[int, Move]) -> Placement:
-    """One write in each of some examples. Every one of them must be explained."""
+    """Return a step for one write in each of some rows. Every one of them must be explained."""
     placement = Placement(block, {row: [move] for row, move in first.items()}, {})
     with block.table.provisionally():
         for name in _argument_names(first):
@@ -116,7 +118,10 @@ def _left_to_a_model(block: Block, targets: dict[int, Value]) -> Term:
 def place_read(
     block: Block, name: str, first: Mapping[int, Move], waiting: UnplacedCalls
 ) -> Placement | None:
-    """One read in each of some rows. Stray calls, and calls in another order, are passed over."""
+    """Return a step for one read in each of some rows, or None if it explains under half of them.
+
+    Stray calls, and calls in another order, are passed over.
+    """
     best: Placement | None = None
     for strict in (False, True):
         arguments = _read_arguments(block, first, strict)
@@ -129,7 +134,7 @@ def place_read(
         return None
     chains = _chains(best, waiting)
     calls = {row: [move.call for move in chain] for row, chain in chains.items()}
-    again = learn_again(block.table, name, calls)
+    again = learn_repetition(block.table, name, calls)
     # A second read for another value of the request is no further page.
     if again and not any(is_op(term, "slot") for term in again.arguments.values()):
         best.moves, best.again = chains, again
@@ -140,11 +145,12 @@ def place_read(
 def place_in_loop(
     block: Block, name: str, waiting: UnplacedCalls, stops_early: bool = False
 ) -> Placement | None:
+    """Return a step in a loop's body, by aligning the calls with the list's items, or None."""
     owners = [row.example for row in block.table.rows]
     arguments = {
         example: [move.call.arguments for move in moves] for example, moves in waiting.items()
     }
-    paired = pair_up(block.table, owners, arguments)
+    paired = align(block.table, owners, arguments)
     first = {row: waiting[owners[row]][position] for row, position in paired.items()}
     if block.unreached and not first:
         return _place_look(block, waiting)
@@ -168,7 +174,7 @@ def place_in_loop(
 
 
 def _place_look(block: Block, waiting: UnplacedCalls) -> Placement | None:
-    """A read that names no item, and shows what the round's write has brought about."""
+    """Return a step for a read that names no item, and shows what the round's write did."""
     looks = {
         row: move
         for row, positions in block.written.items()
@@ -185,9 +191,10 @@ def _place_look(block: Block, waiting: UnplacedCalls) -> Placement | None:
 
 
 def loop_guard(outer: Block, body: Block, placement: Placement) -> Term:
-    """A loop is entered only where its list exists. Its steps' own guards do the rest.
+    """Return the condition for entering a loop: that its list exists.
 
-    A search is not begun where there is no need, and None means that nothing tells when that is.
+    Its steps' own guards do the rest. A search is not begun where there is no need, and None means
+    that nothing tells when that is.
     """
     entered = sorted({body.table.rows[row].parent for row in placement.moves})
     if body.unreached:
@@ -205,6 +212,10 @@ def _argument_names(moves: Mapping[int, Move]) -> list[str]:
 def _read_arguments(
     block: Block, first: Mapping[int, Move], strict: bool
 ) -> dict[str, Term] | None:
+    """Return a term for each argument of a read, or None.
+
+    Unless `strict`, it may fit only some rows.
+    """
     rows = list(first)
     arguments = {}
     for name in _argument_names(first):
@@ -221,7 +232,10 @@ def _read_arguments(
 
 
 def _in_one_case(block: Block, targets: dict[int, Value]) -> dict[int, Value]:
-    """A tool that got a slot now as it stood, and now in another case, does not mind its case."""
+    """Return the targets, spelled as the slot is wherever their case makes no difference.
+
+    A tool that got a slot now as it stood, and now in another case, does not mind its case.
+    """
     for slot in block.table.slots:
         pairs = {row: (str(slot.values[row]), value) for row, value in targets.items()}
         alike = [row for row, (a, b) in pairs.items() if isinstance(b, str) and fold(a) == fold(b)]
@@ -233,7 +247,7 @@ def _in_one_case(block: Block, targets: dict[int, Value]) -> dict[int, Value]:
 
 
 def _matching(block: Block, arguments: dict[str, Term], waiting: UnplacedCalls) -> dict[int, Move]:
-    """The rows in which the agent made the very call that these arguments give."""
+    """Return by row the call that these arguments give, where the agent made that very call."""
     found = {}
     taken: Counter[tuple[int, str]] = Counter()
     for index, row in enumerate(block.table.rows):
@@ -257,6 +271,7 @@ def _folded(call: Call) -> dict[str, Value]:
 
 
 def _chains(placement: Placement, waiting: UnplacedCalls) -> dict[int, list[Move]]:
+    """Return by row the placed call, and the later calls that may be its further pages or polls."""
     rows = placement.block.table.rows
     starts = {(rows[row].example, moves[0].position) for row, moves in placement.moves.items()}
     chains = {}
@@ -275,7 +290,10 @@ def _chains(placement: Placement, waiting: UnplacedCalls) -> dict[int, list[Move
 
 
 def unrolls(single: Placement, waiting: UnplacedCalls) -> bool:
-    """Taking "the first" of what is a list of calls would fit only lists as short as these."""
+    """Return whether a single step takes "the first" of what is really a list of calls.
+
+    That would fit only lists as short as these.
+    """
     picks = (part for term in single.arguments.values() for part in walk(term))
     by_place = any(part.op in PICKS and part.op != "only" for part in picks)
     return by_place and len(set(map(len, waiting.values()))) > 1

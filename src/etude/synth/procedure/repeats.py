@@ -15,8 +15,11 @@ from etude.synth.values.table import Row, Table
 MAX_COST = 4.5
 
 
-def learn_again(outer: Table, name: str, chains: Mapping[int, Sequence[Call]]) -> Again | None:
-    """`chains` has, for each row, the first call and the later calls of the same tool."""
+def learn_repetition(outer: Table, name: str, chains: Mapping[int, Sequence[Call]]) -> Again | None:
+    """Return when a read is made again, and with which arguments, or None.
+
+    `chains` has, for each row, the first call and the later calls of the same tool.
+    """
     if sum(len(chain) > 1 for chain in chains.values()) < 2:
         return None
     rows: list[Row] = []
@@ -49,7 +52,10 @@ def learn_again(outer: Table, name: str, chains: Mapping[int, Sequence[Call]]) -
 
 
 def _counted_on(name: str, firsts: list[Value], seconds: list[Value]) -> Term:
-    """Where no example went past a second page, its number is a step and not a constant."""
+    """Return a term that counts pages, if no example went past a second, or None.
+
+    The second page's number is then a step, and not a constant.
+    """
     if not all(type(n) is int for n in (*firsts, *seconds)) or len({*firsts, *seconds}) != 2:
         return None
     pages, stride = expr("count", expr("pages", name)), seconds[0] - firsts[0]
@@ -57,7 +63,10 @@ def _counted_on(name: str, firsts: list[Value], seconds: list[Value]) -> Term:
 
 
 def _looks_at_results(guard: Term, name: str) -> bool:
-    """Two reads for two purposes could pass for paging, "while there are fewer than two"."""
+    """Return whether a guard reads the results, and does not merely count them.
+
+    Two reads for two purposes could pass for paging, "while there are fewer than two".
+    """
     pages = expr("pages", name)
     counted = sum(part == expr("count", pages) for part in walk(guard))
     return sum(part in (pages, expr("result", name)) for part in walk(guard)) > counted

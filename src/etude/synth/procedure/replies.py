@@ -16,7 +16,10 @@ _READINGS = ("result", "pages", "rounds", "error")
 
 
 def learn_reply(task: Block, examples: Sequence[Example], steps: Collection[str]) -> Term:
-    """A reply for each branch that has one. Elsewhere it is None, and the last result stands in."""
+    """Return a term for the reply of each branch that has one.
+
+    Elsewhere it gives None, and the last result stands in.
+    """
     branches: defaultdict[object, dict[int, str]] = defaultdict(dict)
     for index, (row, example) in enumerate(zip(task.table.rows, examples, strict=True)):
         ran = frozenset(ref for ref in row.known if ref.op in _READINGS and ref.name in steps)
@@ -39,7 +42,7 @@ def learn_reply(task: Block, examples: Sequence[Example], steps: Collection[str]
 
 
 def _item_named(table: Table, replies: Mapping[int, str]) -> Term:
-    """The one item of a list that each reply names, as the answer to "which is the best?" does."""
+    """Return a pick of the one item that each reply names, as in answering "which is best?"."""
     for collection in table.lists:
         inner = table.items(collection)
         for field in inner.own:

@@ -10,6 +10,7 @@ from etude.runtime.dispatch import bindings_for, without_slots
 from etude.skills.pipeline import Loop, Step
 from etude.synth import costs
 from etude.synth.examples import Example, purpose_of
+from etude.synth.names import unused_name
 from etude.synth.procedure.blocks import Block
 from etude.synth.values.table import Row, Table
 
@@ -28,7 +29,10 @@ class Procedure:
 
 class InductionState:
     def __init__(self, examples: Sequence[Example], loosely: bool) -> None:
-        """Read loosely, one tool may serve several purposes, and a loop may stop early."""
+        """Start with no steps.
+
+        Read `loosely`, a tool may have several purposes, and a loop stop early.
+        """
         self.examples, self.loosely = examples, loosely
         self.purposes = {
             move: purpose_of(example, move) if loosely and move.is_write else move.call.name
@@ -57,6 +61,7 @@ class InductionState:
         self.procedure = Procedure()
 
     def close_down_to(self, depth: int) -> None:
+        """Finish the innermost loops, until only so many blocks are open."""
         while len(self.blocks) > depth:
             body = self.blocks.pop()
             if body.unreached and not body.learn_until():
@@ -64,10 +69,9 @@ class InductionState:
                 self.procedure.flaw = f"nothing explains when the loop over each {item} ends"
             self.blocks[-1].add_loop(body)
 
-    def unused_name(self, tool: str) -> str:
-        name = re.sub(r"\W", "_", tool)
-        numbered = (f"{name}_{number}" for number in range(2, len(self.names) + 3))
-        return name if name not in self.names else next(n for n in numbered if n not in self.names)
+    def name_for(self, tool: str) -> str:
+        """Return an unused name for a step or a loop's item."""
+        return unused_name(re.sub(r"\W", "_", tool), self.names)
 
 
 def _bindings_of(example: Example) -> dict[Expr, object]:

@@ -26,6 +26,7 @@ MAX_OUT_OF_TURN = 0.8
 
 
 def commit(state: InductionState, name: str, placement: Placement) -> None:
+    """Add a placement's step to its block, and strike its calls from those that remain."""
     block, rows = placement.block, placement.block.table.rows
     if not any(block is other for other in state.blocks):
         depth = next(i for i, other in enumerate(state.blocks) if other.table is block.table.outer)
@@ -42,6 +43,10 @@ def commit(state: InductionState, name: str, placement: Placement) -> None:
 
 
 def _step_for(state: InductionState, name: str, placement: Placement) -> Step:
+    """Return a placement's step.
+
+    For a read, also note whether it is kept though nothing uses it.
+    """
     block = placement.block
     moves = [move for made in placement.moves.values() for move in made]
     step = Step(
@@ -75,6 +80,7 @@ def _step_for(state: InductionState, name: str, placement: Placement) -> Step:
 
 
 def _as_write(state: InductionState, step: Step, placement: Placement) -> Step:
+    """Return the step with its preconditions, and record as a flaw whatever is unexplained."""
     table, rows = placement.block.table, list(placement.moves)
     times = Counter(table.rows[row].example for row in rows)
     state.writes.add(step.name)
@@ -131,13 +137,19 @@ def _read_at_other_times(state: InductionState, writes: int) -> set[str]:
 
 
 def _is_a_fluke(state: InductionState, writers: Set[int]) -> bool:
-    """Whether one task alone went without a write. Some guard would set any one task apart."""
+    """Return whether one task alone went without a write.
+
+    Some guard would set any one task apart.
+    """
     tasks = [(example.task, at in writers) for at, example in enumerate(state.examples)]
     return len({task for task, wrote in tasks if not wrote}) == 1 and bool(tasks[0][0])
 
 
 def _is_out_of_turn(state: InductionState, placement: Placement) -> bool:
-    """Order may be ignored only where the examples themselves show that it varies."""
+    """Return whether the step would make its write in another order than the examples did.
+
+    Order may be ignored only where the examples themselves show that it varies.
+    """
     block = placement.block
     if block.over is not None:
         return bool(block.written) and not placement.keeps_order
@@ -146,17 +158,13 @@ def _is_out_of_turn(state: InductionState, placement: Placement) -> bool:
         for row, m in placement.moves.items()
         if row in block.written
     ]
-    waiting = {
-        row: [
-            m
-            for m in state.remaining[row]
-            if state.purposes[m] == state.purposes[placement.moves[row][0]]
-        ]
-        for row in placement.moves
-    }
-    return (len(early) >= MIN_WRITERS and sum(early) > MAX_OUT_OF_TURN * len(early)) or unrolls(
-        placement, waiting
-    )
+    if len(early) >= MIN_WRITERS and sum(early) > MAX_OUT_OF_TURN * len(early):
+        return True
+    waiting = {}
+    for row, moves in placement.moves.items():
+        purpose = state.purposes[moves[0]]
+        waiting[row] = [move for move in state.remaining[row] if state.purposes[move] == purpose]
+    return unrolls(placement, waiting)
 
 
 def _is_a_plain_rule(guard: Explanation, uses: int) -> bool:

@@ -15,6 +15,7 @@ USUAL = 0.6
 
 
 def without_strays(nodes: Sequence[Step | Loop], wanted: set[str]) -> tuple[Step | Loop, ...]:
+    """Return the `wanted` steps and those that they depend on, by dead code elimination."""
     return _kept(nodes, set(wanted))
 
 
@@ -45,7 +46,7 @@ def _checks_in(example: Example) -> Iterator[Move]:
 
 
 def _kept(nodes: Sequence[Step | Loop], wanted: set[str]) -> tuple[Step | Loop, ...]:
-    """From the last node back, adding to `wanted` whatever a kept node refers to."""
+    """Return the wanted nodes, from the last back, adding to `wanted` what each refers to."""
     kept: list[Step | Loop] = []
     for node in reversed(nodes):
         if isinstance(node, Loop):

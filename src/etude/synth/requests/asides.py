@@ -61,6 +61,7 @@ def small_talk(examples: Sequence[Example]) -> list[str]:
 
 
 def asides_of(examples: Sequence[Example], background: Collection[str] = ()) -> Asides:
+    """Return the words and clauses that a request may carry without effect, as these did."""
     clauses = [
         (example.task, text, asks) for example in examples for text, asks in _asides(example)
     ]
@@ -100,6 +101,7 @@ def _clauses(example: Example) -> list[Place]:
 def _core(
     example: Example, clauses: list[Place], recurring: set[str], usual: set[str]
 ) -> set[Place]:
+    """Return the clauses that ask for the task: those with its values, verb or usual words."""
     text = example.request
     verbs = {word for tool in example.purpose for word in stems(tool)[:1]}
     polite = courtesies(text, clauses)

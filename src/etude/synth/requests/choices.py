@@ -23,7 +23,7 @@ Argument = tuple[str, str]
 
 
 def is_member_name(value: object) -> bool:
-    """Whether a value is written as the members of an enumeration are, such as `in_review`."""
+    """Return whether a value is written as an enumeration's members are, such as `in_review`."""
     return isinstance(value, str) and re.fullmatch(r"[A-Za-z]+(?:_[A-Za-z]+)+", value) is not None
 
 
@@ -60,6 +60,7 @@ def named_choices(
 
 
 def _members_chosen(example: Example) -> dict[Argument, dict[str, Label]]:
+    """Return by argument the members of closed sets that a run passed, each with its label."""
     found: defaultdict[Argument, dict[str, Label]] = defaultdict(dict)
     for at, move in enumerate(example.moves):
         number = sum(other.call.name == move.call.name for other in example.moves[: at + 1])

@@ -7,7 +7,8 @@ from etude.match.fields import fields_of
 from etude.synth.examples import Example
 from etude.synth.preconditions.instructions import policies_of
 from etude.synth.requests.asides import mark_asides
-from etude.synth.requests.spans import echoes_in, mark_spans
+from etude.synth.requests.echoes import echoes_in
+from etude.synth.requests.spans import mark_spans
 from etude.tools.policy import Policy
 from etude.verify.gate import tasks_of
 

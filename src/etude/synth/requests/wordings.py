@@ -64,6 +64,7 @@ def request_of(
 
 
 def _json_request(examples: Sequence[Example], used: Collection[str] | None) -> Request:
+    """Return the JSON requests that a pipeline answers: fixed fields, and slots for the rest."""
     names, closed = names_of_fields(examples), closed_fields(examples)
     fixed = [closed[path] for path in closed if used is None or names[path] not in used]
     slots = {}
@@ -76,6 +77,7 @@ def _json_request(examples: Sequence[Example], used: Collection[str] | None) -> 
 
 
 def _is_free(values: list[str], tasks: int) -> bool:
+    """Return whether an unused slot's values show that its value makes no difference."""
     kinds = {kind for value in values for kind in kinds_of_value(value)}
     if kinds & {"email", "code"}:
         return True
@@ -87,6 +89,7 @@ def _is_free(values: list[str], tasks: int) -> bool:
 
 
 def _wording(example: Example, slots: list[str]) -> str:
+    """Return a request without its asides, and with `{name}` in place of each of these slots."""
     wording, position = "", 0
     for span in example.spans:
         if span.slot in slots:
@@ -97,6 +100,7 @@ def _wording(example: Example, slots: list[str]) -> str:
 
 
 def _slot(name: str, values: list[str], examples: Sequence[Example]) -> Slot:
+    """Return what a slot may hold, from the kinds, lengths and forms of the values that it had."""
     said = {
         (example.task, fold(str(example.slots[name])))
         for example in examples
@@ -172,6 +176,7 @@ def _are_chinese_names(values: list[str]) -> bool:
 
 
 def _layouts(values: list[str]) -> tuple[str, ...]:
+    """Return the few layouts that all the values had, or nothing."""
     layouts = Counter(" ".join(layout_of(value)) for value in set(values))
     is_set = len(layouts) <= FEW <= min(layouts.values()) and all(
         " " in layout for layout in layouts
@@ -188,7 +193,7 @@ def _domain(values: list[str]) -> str:
 
 
 def _prefix(values: list[str]) -> str:
-    """As `ORD-` in `ORD-12`: what tells an order's number from an invoice's."""
+    """Return what all the values begin with, as `ORD-` tells an order from an invoice."""
     if len(set(values)) <= FEW:
         return ""
     shared = os.path.commonprefix(values)  # noqa: RUF071

@@ -21,6 +21,8 @@ _SCALARS = str | int | float
 
 @dataclass(eq=False)
 class Column:
+    """A term, and its value in each row of a table."""
+
     term: Expr
     values: list[Value]
     cost: float = 0
@@ -120,7 +122,7 @@ class Column:
         return constant(sorted(distinct.values(), key=repr))
 
     def category_tests(self) -> Iterator[Expr]:
-        """If it is a category, a test for each of its values."""
+        """Yield a test for each of its values, if it is a category."""
         rows = {value: row for row, value in enumerate(self.meanings) if value is not MISSING}
         if not self.is_category or len(rows) < 2:
             return

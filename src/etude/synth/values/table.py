@@ -37,19 +37,22 @@ Rows = Sequence[int]
 
 
 class Row(NamedTuple):
+    """One time that a step could run: its example, what was known, and the row it is inside."""
+
     example: int
     known: dict[Expr, Value]
     parent: int = 0
 
 
 def value_in(term: Term, row: Row) -> Value:
+    """Return a term's value in a row, or MISSING where it is unsure."""
     try:
         return evaluate(term, row.known)
     except Unsure:
         return MISSING
 
 
-class Effort:
+class GuessBudget:
     """A budget for the searches over subsets of rows, which noisy runs could make without end."""
 
     def __init__(self) -> None:
@@ -61,11 +64,17 @@ class Effort:
 
 
 class Table:
+    """The values that a step could use: a column for each term, a row for each time it could run.
+
+    The table of a whole task has a row for each example. Inside it, a list has a table with a row
+    for each item, which inherits the outer columns.
+    """
+
     def __init__(self, rows: list[Row], outer: "Table | None" = None, item: str = "") -> None:
         self.rows = rows
         self.outer = outer
         self.item = item
-        self.effort: Effort = outer.effort if outer else Effort()
+        self.budget: GuessBudget = outer.budget if outer else GuessBudget()
         self.nesting: int = outer.nesting + 1 if outer else 0
         self.own: list[Column] = []
         """Its columns of plain values, apart from those of the table that it is inside."""
@@ -103,7 +112,7 @@ class Table:
 
     @contextmanager
     def provisionally(self) -> Iterator[None]:
-        """Columns that are added inside are dropped at the end."""
+        """Drop, on leaving the context, the columns that were added inside it."""
         kinds = (self.own, self.own_lists, self.own_objects)
         sizes, terms = list(map(len, kinds)), set(self._terms)
         yield
@@ -112,7 +121,10 @@ class Table:
         self._terms = terms
 
     def items(self, collection: Column, name: str = "", fresh: bool = False) -> "Table":
-        """The table with a row for each item of a list. A fresh one is the caller's to extend."""
+        """Return the table with a row for each item of a list.
+
+        A fresh one is the caller's to extend.
+        """
         if not fresh and collection.term in self._inner:
             return self._inner[collection.term]
         item = expr("item", name or self.name_for(collection.term))
@@ -131,7 +143,7 @@ class Table:
         return inner
 
     def places_asked_for(self) -> list[Term]:
-        """The slots that name a place in an order, as "3rd" does, each as its number."""
+        """Return the slots that name a place in an order, as "3rd" does, each as its number."""
         return [
             expr("convert", slot.term, "ordinal")
             for slot in self.slots
@@ -139,7 +151,7 @@ class Table:
         ]
 
     def words_like(self, target: Value) -> Iterator[Column]:
-        """Of each text that holds this word: its last, and the one that the request counts to."""
+        """Yield, of each text that holds this word, its last word and the one counted to."""
         if not re.fullmatch(CHUNK, str(target)):
             return
         for column in self.own:
@@ -153,6 +165,7 @@ class Table:
                     )
 
     def name_for(self, collection: Term) -> str:
+        """Return an unused name for the items of a list."""
         taken = {
             ref.name
             for row in self.rows[:MAX_ROWS_SCANNED]
@@ -170,6 +183,7 @@ class Table:
         return [self._inherited[column] for column in columns]
 
     def _expand(self, term: Expr, values: list[Value], cost: float, depth: int) -> None:
+        """Add a column and, by bottom-up enumeration, those that can be worked out from it."""
         given = [value for value in values if value is not MISSING]
         if not given or term in self._terms or depth > MAX_DEPTH or len(self._terms) > MAX_COLUMNS:
             return
@@ -203,7 +217,10 @@ class Table:
             self._expand(part, self._values_of(part, column), cost + extra, depth + 1)
 
     def _times(self, slot: Column, texts: list[str]) -> Iterator[tuple[Expr, float]]:
-        """The days or minutes that a slot names. Readings that no row tells apart must agree."""
+        """Yield the days or minutes that a slot names.
+
+        Readings that no row tells apart must agree.
+        """
         if texts and all(map(DURATION.fullmatch, texts)):
             yield expr("convert", slot.term, "minutes"), 0
         if not any(map(RELATIVE_DATE.fullmatch, texts)):
@@ -217,7 +234,7 @@ class Table:
             yield expr("agree", *alike) if len(alike) > 1 else alike[0], 0
 
     def _values_of(self, part: Expr, whole: Column) -> list[Value]:
-        """From the whole's values, which may have taken a long search to find."""
+        """Return a part's values from the whole's, which may have taken a long search to find."""
         if part.op == "get" and part.args[0] == whole.term and isinstance(key := part.args[1], str):
             return [v.get(key, MISSING) if isinstance(v, dict) else MISSING for v in whole.values]
         short = substitute(part, whole.term, _WHOLE)
@@ -227,6 +244,7 @@ class Table:
         ]
 
     def _fields(self, term: Expr, objects: list[dict[str, Value]]) -> Iterator[tuple[Expr, float]]:
+        """Yield the fields of some objects, and their entries if the keys are data."""
         keys = Counter(key for record in objects for key in record)
         varies = len(keys) > 2 * max(map(len, objects)) + 2
         is_data = [key for key in keys if varies or re.search(r"\d\d|@", key)]
@@ -241,7 +259,7 @@ class Table:
             yield expr("entries", term), 0
 
     def _summaries(self, column: Column, lists: list[list[Value]]) -> Iterator[tuple[Expr, float]]:
-        """What can be said of a list as a whole, and the items that the request points to."""
+        """Yield what can be said of a list as a whole, and the items that the request points to."""
         term = column.term
         yield expr("count", term), costs.SUMMARY
         if self.nesting >= MAX_NESTING or is_op(term, "find"):
@@ -274,7 +292,7 @@ class Table:
 
 
 def _matches(inner: Table, lists: int) -> Iterator[tuple[Expr, bool]]:
-    """Tests that match a list's items to a value from outside it, and if they find just one."""
+    """Yield each test that matches a list's items to an outer value, and if it finds just one."""
     keys = [c for c in inner.columns[len(inner.own) :] if is_op(c.term, "slot") or c.is_identity]
     for key in (key for key in keys if not key.cost):
         is_asked = is_op(key.term, "slot")
@@ -298,7 +316,7 @@ def _matches(inner: Table, lists: int) -> Iterator[tuple[Expr, bool]]:
 
 
 def _key_of_branches(lists: Sequence[list[Value]]) -> str | None:
-    """The key under which items hold more of their own sort, as folders hold folders."""
+    """Return the key under which items hold more of their own sort, as folders hold folders."""
     items = [item for values in lists for item in values if isinstance(item, dict)]
     usual = set.intersection(*map(set, items)) if items else set()
     for key in dict.fromkeys(key for item in items for key in item):
@@ -313,7 +331,7 @@ def _key_of_branches(lists: Sequence[list[Value]]) -> str | None:
 
 
 def _is_record(term: Expr, lists: Sequence[list[Value]]) -> bool:
-    """A list whose places have meanings, as a database row's do."""
+    """Return whether the places in these lists have meanings, as a database row's do."""
     if len({len(values) for values in lists}) > 1 or not 0 < len(lists[0]) <= MAX_RECORD_WIDTH:
         return False
     is_row = is_op(term, "get") and is_op(term.args[0], "item") and len(lists) >= MANY_ROWS

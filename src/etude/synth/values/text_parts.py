@@ -20,7 +20,7 @@ MAX_CELLS = 12
 
 
 def text_parts(term: Expr, texts: list[str]) -> Iterator[tuple[Expr, float]]:
-    """The lines of a plain-text result, their columns, and the values that have a label."""
+    """Yield the lines of a plain-text result, their columns, and the values that have a label."""
     sample = [text[:MAX_TEXT] for text in texts[:: len(texts) // SAMPLE + 1]]
     if (
         not sample

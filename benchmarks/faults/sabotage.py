@@ -11,8 +11,9 @@ from typing import Any
 
 from sqlalchemy import Engine, event
 
-from etude import EtudeError, library
+from etude import EtudeError
 from etude.episodes import messages
+from etude.library import facade
 from etude.lifecycle.journal import Journal
 from etude.skills.folder import Contents
 from etude.store import backend
@@ -58,13 +59,13 @@ def no_waiting() -> None:
 
 def hushed_errors() -> None:
     """An episode that could not be stored is acknowledged all the same."""
-    adding = library.add_episodes
+    adding = facade.add_episodes
 
     def add(*arguments: Any) -> None:
         with suppress(EtudeError):
             adding(*arguments)
 
-    library.add_episodes = add
+    facade.add_episodes = add
 
 
 def bare_errors() -> None:

@@ -13,7 +13,7 @@ from etude.store.database import Store
 from etude.store.transaction import Transaction
 from etude.tools.policy import Policy
 from etude.verify.programs import retest
-from etude.workdir.working_copy import sync
+from etude.workdir.working_copy import changing_skills
 
 KIND = "callees"
 
@@ -57,13 +57,11 @@ def retest_callers(store: Store, policy: Policy) -> dict[str, list[str]]:
         if skill.author != PERSON and not faults:
             faults = _failures(store, Policy(read_only), skill)
         now = Retest(callees=callees, read_only=read_only, earlier=last.earlier if last else None)
-        with store.writing() as db:
+        with changing_skills(store, only=()) as db:
             _settle(db, skill, now, faults)
         if last or faults:
             found[skill.name] = faults
     store.skills.set_retested_revision(seen)
-    if found:
-        sync(store)
     return found
 
 

@@ -13,7 +13,7 @@ from etude.skills.folder import Contents, as_skill
 from etude.skills.skill import Skill
 from etude.store.database import Store
 from etude.store.transaction import Transaction
-from etude.workdir.working_copy import sync
+from etude.workdir.working_copy import changing_skills, sync
 
 MAX_TEXT_BYTES = 2_000_000
 
@@ -38,10 +38,10 @@ def view_of(db: Transaction, name: str, version: int) -> str:
 
 @contextmanager
 def as_seen(store: Store, name: str, version: int, view: str) -> Iterator[Transaction]:
-    """Open a transaction in which the skill and its folder are as in `view`. Sync after it."""
+    """Open a transaction in which the skill and its folder are still as in `view`."""
     joins_others = store.curations.proposing(name, version) is not None
     sync(store, only=None if joins_others else [name])
-    with store.writing() as db:
+    with changing_skills(store, only=()) as db:
         if view_of(db, name, version) != view:
             db.skills.find(name)
             raise StaleEdit(f"{name} has changed since this page was opened.")

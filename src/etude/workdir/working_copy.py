@@ -83,10 +83,17 @@ def sync(store: Store, progress: Progress = silently, only: Collection[str] | No
 def changing_skills(
     store: Store, progress: Progress = silently, only: Collection[str] | None = None
 ) -> Iterator[Transaction]:
-    """Open the transaction for a change to skills and, once it is committed, `sync` the folders."""
+    """Open the transaction for a change to skills and, once it is committed, `sync` the folders.
+
+    An EtudeError always means that nothing was changed. A sync that fails is only a warning, since
+    the change stands, and the next sync writes it out.
+    """
     with store.writing() as db:
         yield db
-    sync(store, progress, only)
+    try:
+        sync(store, progress, only)
+    except EtudeError as error:
+        store.warn(f"The change is stored, but skills/ does not show it yet: {error}")
 
 
 def discard(store: Store, names: Collection[str]) -> list[str]:

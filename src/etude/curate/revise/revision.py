@@ -98,7 +98,7 @@ def revise(
 
 def _propose(store: Store, edit: Skill, sources: frozenset[str]) -> Skill | str:
     """The stored version, or why there is none to test. Testing twice would be a second look."""
-    with store.writing() as db:
+    with changing_skills(store, only=()) as db:
         admission = propose(db, edit)
         if admission.change == "proposed":
             db.versions.set_sources(admission.skill, sources)

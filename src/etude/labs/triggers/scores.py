@@ -21,7 +21,7 @@ from etude.recall.skills import TrialIndex
 from etude.skills.restrictions import is_person_only
 from etude.skills.skill import Evidence, Skill
 from etude.store.database import Store
-from etude.workdir.working_copy import sync
+from etude.workdir.working_copy import changing_skills, sync
 
 AUTHOR = "triggers"
 FORMS = ("guide", "workflow", "program")
@@ -107,7 +107,6 @@ class Triggers:
                     self._improve(finding, may_propose)
         finally:
             self._index.close()
-        sync(self.store)
         return findings
 
     def _measured(
@@ -188,7 +187,7 @@ class Triggers:
         )
         proof = skill.evidence or Evidence()
         proof = proof.model_copy(update={"summary": f"{summary} {proof.summary}".strip()})
-        with self.store.writing() as db:
+        with changing_skills(self.store) as db:
             if db.skills.find(skill.name).digest != skill.digest:
                 return "It was not proposed, since the skill changed meanwhile."
             propose(db, replace(trial, author=AUTHOR, evidence=proof))

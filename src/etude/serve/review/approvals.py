@@ -17,7 +17,7 @@ from etude.skills.standard import MAIN_FILE
 from etude.store import curations
 from etude.store.transaction import Transaction
 from etude.verify.traffic import replayed
-from etude.workdir.working_copy import sync
+from etude.workdir.working_copy import changing_skills, sync
 
 CARDS = 10
 FILE_FIELD = "file:"
@@ -75,7 +75,7 @@ def settle_step(site: Site, asked: PageRequest) -> Response:
     site.check_token(asked)
     number, actions = asked.number("number"), ("approve", "reject")
     sync(site.store)
-    with site.store.writing() as db:
+    with changing_skills(site.store, only=()) as db:
         planned = {step.number: step for step in db.curations.load("planned")}
         if number not in planned or not asked.choice("action", actions):
             raise EtudeError(f"Step {number} no longer waits for a decision. Nothing was done.")
@@ -161,6 +161,5 @@ def _place_left(asked: PageRequest) -> str:
 
 
 def _onwards(site: Site, target: str) -> Response:
-    sync(site.store, only=())
     retest_callers(site.store, site.policy)
     return RedirectResponse(target, 303)

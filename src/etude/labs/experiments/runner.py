@@ -27,9 +27,9 @@ from etude.llm.models import Models
 from etude.location import resolved, shown
 from etude.progress import Progress, silently
 from etude.settings import load_settings, save_settings
-from etude.store import trials as own_library
 from etude.store.database import Store
 from etude.tools.environment import Task, World
+from etude.workdir.copies import copy_for_experiment
 from etude.workdir.working_copy import sync
 
 RESUME = "Nothing is lost: the same command goes on from here."
@@ -170,7 +170,7 @@ class _ArmRun:
         experiment, folder = self._experiment, self._folder / "library"
         shutil.rmtree(folder, ignore_errors=True)  # Until the first step counts, nothing does
         if experiment.library:
-            own_library.copy_library(experiment.library, folder)
+            copy_for_experiment(experiment.library, folder)
         policy, copied = experiment.world.policy, load_settings(folder)
         limits = {"task_calls": experiment.calls, "reply_tokens": experiment.reply_tokens}
         budget = {name: most for name, most in limits.items() if most is not None}

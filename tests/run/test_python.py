@@ -266,7 +266,7 @@ def test_every_part_of_a_step_and_of_a_loop_is_known_to_the_writer():
     assert {*Step.model_fields, *Loop.model_fields} == {
         *("name", "tool", "when", "arguments", "again", "retries", "retry_on", "errors"),
         *("expects", "amounts", "most_seen", "each", "of", "steps", "until"),
-        *("odds", "templates"),
+        *("odds", "templates", "records"),
     }
 
 

@@ -126,3 +126,19 @@ def test_clauses_are_in_order_and_lose_no_word(text):
     assert [edge for place in places for edge in place] == sorted(sum(places, ()))
     kept = "".join(text[start:end] for start, end in places)
     assert [c for c in kept if c.isalnum()] == [c for c in text if c.isalnum()]
+
+
+def test_greetings_do_not_split_one_of_two_tasks():
+    asks = {
+        "refund": ["Refund order {}", "Order {} is damaged, I want my money back"],
+        "resend": ["Resend order {}", "Order {} is damaged, please send a new one"],
+    }
+    rng, runs = random.Random(0), []
+    for id in range(1000, 1060):
+        tool = rng.choice(list(asks))
+        request = rng.choice(["", "Hi, "]) + rng.choice(asks[tool]) + rng.choice(["", " Thanks"])
+        runs.append(run(request.format(id), (tool, {"id": id}, OK)))
+    library = learned(runs)
+    for tool, wordings in asks.items():
+        for wording in wordings:
+            assert writes(library, f"Hi, {wording.format(3333)}") == [(tool, {"id": 3333})]

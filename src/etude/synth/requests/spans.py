@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from etude.dsl.functions import Value, meaning
 from etude.episodes.results import data_in
-from etude.match.clauses import Place
+from etude.match.clauses import Place, clauses_of, is_courtesy
 from etude.synth.examples import Example, Span
 from etude.synth.requests.choices import named_choices
 from etude.synth.requests.echoes import LabelledPlaces, argument_leaves, is_inside, passed_places
@@ -83,7 +84,7 @@ def _spans(
         [place for place in whole if not any(is_inside(place, value) for value in values)],
         values,
         part_places,
-        [match.span() for match in _NAME.finditer(text)],
+        _names_in(text),
     ):
         # The request as a whole may be passed on, and is still no slot.
         places = [(a, b) for a, b in places if words(text[:a] + text[b:]) or (a, b) in values]
@@ -147,3 +148,13 @@ def _same_part(first: Span, second: Span) -> bool:
     )
     tools_apart = {tool for tool, _ in ours - theirs} & {tool for tool, _ in theirs - ours}
     return bool(ours & theirs) and not tools_apart
+
+
+def _names_in(text: str) -> list[Place]:
+    """Return the capitalised words that may be names. After "Hi," any word has a capital."""
+    clauses = clauses_of(text)
+    openings = {
+        after[0] for before, after in pairwise(clauses) if is_courtesy(text[slice(*before)])
+    }
+    names = (match for match in _NAME.finditer(text) if not is_courtesy(match.group()))
+    return [match.span() for match in names if match.start() not in openings]

@@ -8,7 +8,6 @@ from etude.curate.forget import select_user
 from etude.episodes.atif_export import atif_from
 from etude.episodes.episode import MAX_GOAL_DEPTH, Call, Episode, Goal, Turn
 from etude.episodes.goals import drawn, subepisodes
-from etude.store.episodes import load_episodes, summaries
 
 RUN = {
     "problem": "You are in a kitchen.\nmake tea.",
@@ -106,7 +105,7 @@ def test_a_tree_is_redacted_stored_searched_for_a_user_and_exported(tmp_path):
     library = etude.Library(tmp_path / "library")
     library.learn([Episode(turns=turns, goal=root, success=True, judged_by="check")])
     with library._store.reading() as db:
-        (stored,) = load_episodes(db, [summaries(db)[0].id])
+        (stored,) = db.episodes.load([db.episodes.summaries()[0].id])
     (marker,) = stored.goal.children[0].milestones
     assert marker.startswith("REDACTED_")
     assert stored.goal.model_dump_json() == root.model_dump_json().replace(secret, marker)

@@ -15,7 +15,6 @@ from etude.episodes.episode import Call
 from etude.lifecycle.admission import submit
 from etude.runtime.preconditions import check_results
 from etude.skills.skill import Draft, Evidence, Skill, skill_markdown
-from etude.store.episodes import summaries
 from etude.synth.preconditions.shapes import ObservedRun, shapes_of
 
 PROMPT = "You pay invoices for {}. Today is {}. Pay at most $500."
@@ -195,8 +194,7 @@ def test_a_pipeline_of_format_1_gets_its_preconditions_from_its_episodes():
     library = etude.Library("library")
     for number in IDS:
         library.record(paying(number), success=True)
-    with library._store.reading() as db:
-        sources = [one.id for one in summaries(db)]
+    sources = [one.id for one in library._store.episodes.summaries()]
     library = in_format_1(library, sources)
     assert "preconditions" in json.loads(Path("library/skills/pay/pipeline.json").read_text())
     assert writes(library, "Pay invoice 7777", NOW, get_invoice=invoice(7777)) == PAID

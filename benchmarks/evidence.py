@@ -18,7 +18,7 @@ from sqlalchemy import insert
 
 import etude
 from etude.lifecycle.monitor import BAR, BROKEN_RATE, suspensions, usual_rate
-from etude.statistics.betting import Harm, Rise
+from etude.statistics.e_values import Harm, Rise
 from etude.statistics.paired import Pairs
 from etude.store import schema
 from etude.store.database import Store

@@ -10,7 +10,7 @@ from functools import cache, partial
 from benchmarks.errands import SHOP, Job, Jobs
 from etude.episodes.episode import Call
 from etude.runtime.sandbox.linker import Catalogue, link
-from etude.runtime.sandbox.programs import Returned, drive, steps_of
+from etude.runtime.sandbox.programs import Returned, drive, run_linked
 from etude.settings import Limits
 from etude.skills.program import FILE_NAME, Program
 from etude.skills.skill import Skill, skill_markdown
@@ -32,7 +32,9 @@ def truth_of(functions: dict[str, Program], call: Call, kind: str) -> str:
         till = Till(teacher.fresh_shop(SHOP))
         toolbox, given = Toolbox(till.tools), {k: _for(job, v) for k, v in call.arguments.items()}
         linked = link(entry, catalogue, {}, till.tools)
-        end, _ = drive(steps_of(linked, given, toolbox.parameters, POLICY, Limits()), toolbox.call)
+        end, _ = drive(
+            run_linked(linked, given, toolbox.parameters, POLICY, Limits()), toolbox.call
+        )
         if till.refused or Counter(till.writes) - Counter(job.writes):
             return "wrong"
         if isinstance(end, Returned):

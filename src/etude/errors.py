@@ -11,7 +11,7 @@ class EtudeError(Exception):
     """Something that a user can put right. The message gives the place, cause and next step."""
 
 
-def explained(error: OSError, place: object) -> EtudeError:
+def unusable_folder_error(error: OSError, place: object) -> EtudeError:
     """Return the error to show for a folder of Etude's that it cannot use."""
     is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
     advice = (

@@ -18,7 +18,7 @@ from etude.labs.refactor.rewrite import fragment_source, user_source
 from etude.labs.refactor.search import shared_places
 from etude.lifecycle.admission import submit
 from etude.runtime.sandbox.linker import Catalogue, link
-from etude.runtime.sandbox.programs import drive, steps_of
+from etude.runtime.sandbox.programs import drive, run_linked
 from etude.settings import Limits
 from etude.skills.call_graph import program_of
 from etude.skills.skill import Draft, Evidence
@@ -63,7 +63,7 @@ POLICY = Policy(("get*",), ("*",))
 def ran(skill, others=(), tools=TOOLS, **arguments):
     toolbox = Toolbox(tools)
     linked = link(skill, Catalogue(others), {}, tools)
-    return drive(steps_of(linked, arguments, toolbox.parameters, POLICY, Limits()), toolbox.call)
+    return drive(run_linked(linked, arguments, toolbox.parameters, POLICY, Limits()), toolbox.call)
 
 
 def opened():

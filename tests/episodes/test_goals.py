@@ -7,7 +7,7 @@ import etude
 from etude.curate.forget import select_user
 from etude.episodes.atif_export import atif_from
 from etude.episodes.episode import MAX_GOAL_DEPTH, Call, Episode, Goal, Turn
-from etude.episodes.goals import drawn, subepisodes
+from etude.episodes.goals import draw_goal_tree, subepisodes
 
 RUN = {
     "problem": "You are in a kitchen.\nmake tea.",
@@ -37,7 +37,7 @@ def read(tmp_path, content):
 def test_a_log_of_plans_gives_a_tree(tmp_path, content):
     (episode,) = read(tmp_path, content)
     assert (episode.task, episode.success) == ("make tea.", False)
-    assert drawn(episode.goal) == [
+    assert draw_goal_tree(episode.goal) == [
         "✗ make tea.",
         "├─ ✓ get water",
         "│  ├─ ✗ use tap",

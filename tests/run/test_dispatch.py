@@ -10,7 +10,7 @@ from etude.dsl.terms import expr
 from etude.episodes.episode import Call, Turn
 from etude.lifecycle import active
 from etude.lifecycle.approval import approve, retire
-from etude.match.cues import Cues
+from etude.match.cues import CueIndex
 from etude.match.parser import understand
 from etude.runtime.decision_point import DecisionPoint
 from etude.runtime.dispatch import Dispatcher, Runnable
@@ -59,7 +59,7 @@ def test_no_pipeline_that_understands_a_request_is_ruled_out():
     @given(st.lists(whole_tasks(), min_size=2, max_size=3))
     def check(drawn):
         runnables = [Runnable(str(n), pipeline, {}) for n, (pipeline, _) in enumerate(drawn)]
-        cues = Cues((skill, skill.cues) for skill in runnables)
+        cues = CueIndex((skill, skill.cues) for skill in runnables)
         for text in (text for _, texts in drawn for text in texts):
             said = {token.text for token in tokenize(text)}
             tried = [skill for skill in cues.given(said) if skill.templates.may_explain(said)]

@@ -3,7 +3,7 @@ from program_samples import program
 
 from etude.errors import EtudeError
 from etude.runtime.sandbox.linker import Catalogue, link
-from etude.runtime.sandbox.programs import Failed, drive, steps_of
+from etude.runtime.sandbox.programs import Failed, drive, run_linked
 from etude.runtime.sandbox.typecheck import skill_stub, tool_stub, type_errors
 from etude.runtime.stepper import HandBack
 from etude.settings import Limits
@@ -28,7 +28,7 @@ POLICY = Policy(("get*",), ("refund",))
 
 def run(skill, *others, scope=None, **arguments):
     linked = link(skill, Catalogue(others), scope or {}, TOOLS.functions)
-    return drive(steps_of(linked, arguments, TOOLS.parameters, POLICY, Limits()), TOOLS.call)
+    return drive(run_linked(linked, arguments, TOOLS.parameters, POLICY, Limits()), TOOLS.call)
 
 
 def test_a_program_is_read_without_being_run():

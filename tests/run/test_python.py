@@ -25,9 +25,9 @@ from etude.runtime.dispatch import PipelineMatch
 from etude.runtime.read_ahead import read_ahead
 from etude.runtime.sandbox.builtins import OUTSIDE
 from etude.runtime.sandbox.linker import Catalogue, link
-from etude.runtime.sandbox.programs import drive, steps_of
+from etude.runtime.sandbox.programs import drive, run_linked
 from etude.runtime.sandbox.typecheck import stub, type_errors
-from etude.runtime.stepper import Done, Make, step
+from etude.runtime.stepper import Done, NextCalls, step
 from etude.settings import Limits
 from etude.skills.call_graph import pipeline_of, program_of
 from etude.skills.pipeline import Loop, Pipeline, Step, dump_pipeline
@@ -42,7 +42,7 @@ POLICY = Policy(("get_*",), ("*",))
 
 def by_pipeline(skill, known, tools):
     made, toolbox = [], Toolbox(tools)
-    while isinstance(end := step(pipeline_of(skill), known, made, POLICY), Make):
+    while isinstance(end := step(pipeline_of(skill), known, made, POLICY), NextCalls):
         made += map(toolbox.call, end.calls)
     return end, made
 
@@ -54,7 +54,7 @@ def by_program(skill, given, tools):
     takes = {one.name for one in program_of(written).parameters}
     arguments = {name: value for name, value in given.items() if name in takes}
     linked = link(written, Catalogue([]), {}, toolbox.functions)
-    return drive(steps_of(linked, arguments, toolbox.parameters, POLICY, Limits()), toolbox.call)
+    return drive(run_linked(linked, arguments, toolbox.parameters, POLICY, Limits()), toolbox.call)
 
 
 def assert_alike(skill, known, tools):

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from etude import EtudeError
 from etude.skills.front_matter import parse_front_matter
 from etude.skills.inert import inert
+from etude.skills.sanitise import strict
 from etude.skills.skill import Skill, skill_markdown
 from etude.skills.standard import faults, standard_name
-from etude.skills.strict import strict
 
 CLEAN = "---\nname: refund\ndescription: 退款 an order\n---\nBody\n"
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from etude.statistics.betting import Harm, Rise, discoveries
 from etude.statistics.binomial import lower_bound
+from etude.statistics.e_values import Harm, Rise, discoveries
 from etude.statistics.paired import Pairs
 
 

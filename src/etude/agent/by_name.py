@@ -23,7 +23,7 @@ from etude.skills.program import function_name
 from etude.skills.skill import Skill
 from etude.store.database import Store
 from etude.tools.effects import Confirm, Work, perform
-from etude.tools.toolbox import Toolbox, written
+from etude.tools.toolbox import Toolbox, format_call
 
 WRITES_SHOWN = 10
 
@@ -142,6 +142,6 @@ def _labels(scope: Scope) -> str:
 
 
 def _told(call: Call) -> str:
-    text = written(call)
+    text = format_call(call)
     text = text if len(text) <= 120 else f"{text[:118]}…)"
     return f"{text} (which failed)" if call.failed else text

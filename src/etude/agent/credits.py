@@ -11,7 +11,7 @@ from etude.lifecycle.attribution import Traces, tokens_asking, tokens_of
 from etude.lifecycle.uses import drawn, record_misfit, record_prompt, record_uses
 from etude.runtime.sandbox.programs import Failed
 from etude.runtime.stepper import Done, HandBack
-from etude.runtime.tool_schemas import misfit
+from etude.runtime.tool_schemas import schema_mismatch
 from etude.skills.pipeline import Pipeline
 from etude.store.database import Store
 from etude.store.uses import Occasion, Use
@@ -35,7 +35,7 @@ class Credits:
         self, name: str, version: int, pipeline: Pipeline, actor: CallExecutor
     ) -> str | None:
         """Why a pipeline cannot run with these tools, for which it is suspended."""
-        if reason := misfit(pipeline, actor.toolbox.functions):
+        if reason := schema_mismatch(pipeline, actor.toolbox.functions):
             record_misfit(self._store, name, version, reason)
         return reason
 

@@ -18,14 +18,14 @@ from etude.agent.react import react
 from etude.agent.skill_calls import offer_programs
 from etude.dsl.functions import contains
 from etude.episodes.episode import HAND_BACK_NOTE, PART_NOTE, Episode
-from etude.episodes.goals import drawn, successful_leaves
+from etude.episodes.goals import draw_goal_tree, successful_leaves
 from etude.llm.errors import BadReply
 from etude.llm.questions import ToolSpec, spec_of
 from etude.llm.transcripts import transcript
 from etude.match.parts import needs_a_plan
 from etude.memory.dialogue import Dialogue
 from etude.runtime.checks import leaves
-from etude.runtime.dispatch import Dispatcher, PipelineMatch, Runnable, lacking_tools
+from etude.runtime.dispatch import Dispatcher, PipelineMatch, Runnable, check_tools_offered
 from etude.runtime.stepper import Done, HandBack
 from etude.text.requests import qualifiers
 from etude.text.tokens import counted
@@ -131,7 +131,7 @@ class Agent:
 
     def _obstacle(self, skill: Runnable) -> str | None:
         credits = self.memory.credits
-        if lack := lacking_tools(skill, self.actor.toolbox.functions):
+        if lack := check_tools_offered(skill, self.actor.toolbox.functions):
             return lack.reason
         if change := credits.misfit(skill.name, skill.version, skill.pipeline, self.actor):
             return f"{skill.name} is suspended, since {change}"
@@ -216,7 +216,7 @@ class Agent:
             **self._background(goal.text),
             "workflow_for_the_goal": self.memory.workflow_text(goal.text),
             "workflow_for_its_parent": parent and self.memory.workflow_text(parent.text),
-            "plan": "\n".join(drawn(self.root.frozen(), limit=300)),
+            "plan": "\n".join(draw_goal_tree(self.root.frozen(), limit=300)),
             "work": self._told(goal.turns[0] if goal.turns else 1),
             "failed_goal": goal.text,
         }

@@ -11,7 +11,7 @@ from etude.dsl.functions import Value
 from etude.episodes.episode import Turn, applies
 from etude.match.parts import parts_of
 from etude.match.templates import Templates
-from etude.runtime.dispatch import Dispatcher, PipelineMatch, Runnable, lacking_tools
+from etude.runtime.dispatch import Dispatcher, PipelineMatch, Runnable, check_tools_offered
 from etude.runtime.stepper import HandBack
 from etude.tools.effects import Work
 
@@ -79,7 +79,7 @@ class Matcher:
             for skill, templates in self.dispatcher.templates.items()
             if self.memory.approach.pipelines and applies(skill.scope, self.memory.scope)
             if not templates.request.is_json
-            if not lacking_tools(skill, self.actor.toolbox.functions)
+            if not check_tools_offered(skill, self.actor.toolbox.functions)
         }
 
 

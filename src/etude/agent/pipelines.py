@@ -15,7 +15,7 @@ from etude.llm.transcripts import transcript
 from etude.match.slots import place_of
 from etude.runtime.dispatch import PipelineMatch, with_ids
 from etude.runtime.holes import BranchHole, Hole, ValueHole
-from etude.runtime.stepper import Done, HandBack, Make, step
+from etude.runtime.stepper import Done, HandBack, NextCalls, step
 from etude.text.values import to_number
 from etude.tools.effects import Work
 from etude.tools.policy import Policy
@@ -42,7 +42,7 @@ def follow(
             raise HandedBack(decision.reason)
         if isinstance(decision, Done | HandBack):
             return decision
-        if isinstance(decision, Make):
+        if isinstance(decision, NextCalls):
             for call in with_ids(decision.calls, actor.turns, actor.conversation):
                 if isinstance(answered := (yield from actor.for_pipeline(call)), str):
                     return HandBack(answered)

@@ -15,7 +15,7 @@ from etude.llm.questions import ToolSpec
 from etude.llm.transcripts import estimate_tokens
 from etude.runtime.dispatch import with_ids
 from etude.runtime.sandbox.linker import Linked
-from etude.runtime.sandbox.programs import Failed, ProgramEnding, steps_of
+from etude.runtime.sandbox.programs import Failed, ProgramEnding, run_linked
 from etude.runtime.stepper import Done, HandBack
 from etude.skills.call_graph import program_of
 from etude.store.database import Store
@@ -45,7 +45,7 @@ def call_skill(
     """`earlier` has the task's writes so far, which this must not repeat even in other words."""
     # With a person at hand to confirm it, any write may be proposed.
     policy = Policy(actor.policy.read_only, ("*",)) if actor.confirm else actor.policy
-    steps = steps_of(linked, arguments, actor.toolbox.parameters, policy, store.settings.programs)
+    steps = run_linked(linked, arguments, actor.toolbox.parameters, policy, store.settings.programs)
     made: list[Call] = []
     with closing(steps):
         try:

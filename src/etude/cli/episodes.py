@@ -234,7 +234,7 @@ def _as_row(summary: "EpisodeSummary") -> tuple[str, ...]:
 
 
 def _say_episode(id: str, episode: "Episode", limit: int | None) -> None:
-    from etude.episodes.goals import drawn
+    from etude.episodes.goals import draw_goal_tree
 
     def entry(label: str, text: str) -> None:
         text = text.strip()
@@ -255,7 +255,7 @@ def _say_episode(id: str, episode: "Episode", limit: int | None) -> None:
             entry(label, fact)
     if episode.goal:
         say()
-        for number, line in enumerate(drawn(episode.goal, limit)):
+        for number, line in enumerate(draw_goal_tree(episode.goal, limit)):
             say(f"{'' if number else 'goals':<10} {line}")
     for turn in episode.turns:
         say()

@@ -156,17 +156,17 @@ def run(
 
 
 def _say_calls(calls: list["Call"], is_write: Callable[[str], bool]) -> None:
-    from etude.tools.toolbox import written
+    from etude.tools.toolbox import format_call
 
     for call in calls:
         kind = "write" if is_write(call.name) else "read "
-        say(f"{kind} {written(call)}{' failed' if call.failed else ''}")
+        say(f"{kind} {format_call(call)}{' failed' if call.failed else ''}")
 
 
 def _confirm(call: "Call") -> bool:
-    from etude.tools.toolbox import written
+    from etude.tools.toolbox import format_call
 
-    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in written(call))
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in format_call(call))
     return typer.confirm(f"Make this write? {shown}", err=True)
 
 

@@ -24,9 +24,9 @@ from etude.llm.questions import Question
 from etude.skills.body import Phrase
 from etude.skills.front_matter import render
 from etude.skills.inert import inert
+from etude.skills.sanitise import disarm
 from etude.skills.skill import Evidence, Skill, skill_markdown
 from etude.skills.standard import MAIN_FILE, standard_name
-from etude.skills.strict import disarm
 from etude.skills.workflow import FILE_NAME, Workflow
 from etude.text.lexicon import is_content, names_an_identity
 from etude.text.templates import is_value

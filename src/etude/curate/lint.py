@@ -15,9 +15,9 @@ from etude.progress import Progress, silently
 from etude.recall.terms import terms, words_in
 from etude.runtime.sandbox.linker import Catalogue
 from etude.skills.call_graph import calls_among, cycle_in, cycle_message
+from etude.skills.discovery import folder_name, skill_folder_of, skill_folders
 from etude.skills.folder import as_skill, read_contents
 from etude.skills.front_matter import SkillDocument, parse_front_matter
-from etude.skills.search import folder_meant, folder_name, skill_folders
 from etude.skills.skill import Skill
 from etude.skills.standard import MAIN_FILE, faults
 
@@ -67,7 +67,7 @@ def lint_folders(paths: Iterable[Path], library: Path, progress: Progress = sile
     folders: dict[Path, Path] = {}
     refused: list[LintFinding] = []
     for path in map(Path.expanduser, paths):
-        root = folder_meant(path)
+        root = skill_folder_of(path)
         reasons: list[str] = []
         found = list(skill_folders(root, library.resolve(), reasons)) if root.is_dir() else []
         if not found and not reasons:

@@ -12,7 +12,7 @@ from etude.curate.plan import CurationPlan, Left
 from etude.lifecycle.curation import Intent
 from etude.skills.restrictions import is_person_only
 from etude.skills.strategy import strategy_in
-from etude.statistics.betting import discoveries, e_for_harm
+from etude.statistics.e_values import discoveries, e_for_harm
 from etude.store.curations import CurationStep
 from etude.store.transaction import Transaction
 from etude.text.tokens import counted

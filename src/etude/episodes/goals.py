@@ -69,7 +69,7 @@ def with_texts(goal: Goal, texts: Iterator[str]) -> Goal:
     return goal.model_copy(update=update)
 
 
-def drawn(goal: Goal, limit: int | None = None) -> list[str]:
+def draw_goal_tree(goal: Goal, limit: int | None = None) -> list[str]:
     """Return the tree as lines of text. Each of its texts is cut to `limit` characters."""
 
     def short(text: str) -> str:
@@ -83,6 +83,6 @@ def drawn(goal: Goal, limit: int | None = None) -> list[str]:
     lines += [f"{'│' if goal.children else ' '} {short(text)}" for text in remarks if text]
     for number, child in enumerate(goal.children, 1):
         branch, trunk = ("└─ ", "   ") if number == len(goal.children) else ("├─ ", "│  ")
-        first, *rest = drawn(child, limit)
+        first, *rest = draw_goal_tree(child, limit)
         lines += [branch + first, *(trunk + line for line in rest)]
     return lines

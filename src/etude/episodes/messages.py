@@ -11,9 +11,9 @@ from etude.episodes.values import (
     Malformed,
     Record,
     at,
-    decoded,
     first,
     list_of,
+    parse_if_json,
     part_text,
     record_of,
     text_of,
@@ -74,7 +74,7 @@ def add_reply(transcript: Transcript, turn: OpenTurn, fields: Record) -> None:
     calls = fields.get("tool_calls") or at(fields.get("additional_kwargs"), "tool_calls")
     if not calls and fields.get("function_call"):
         calls = [fields["function_call"]]
-    for call in list_of(decoded(calls), "tool_calls"):
+    for call in list_of(parse_if_json(calls), "tool_calls"):
         call = record_of(call, "a tool call")
         if not (in_content and str(call.get("id")) in in_content):
             _add_call(transcript, turn, call)

@@ -10,7 +10,7 @@ from etude.text.decoding import storable
 
 METADATA_KEYS = ("metadata", "info", "reward_info", "report", "extra", "request", "session")
 OUTCOME_KEYS = ("success", "resolved", "is_success", "succeeded", "passed", "is_correct", "outcome")
-WORDS = {
+OUTCOME_WORDS = {
     **dict.fromkeys(["true", "yes", "success", "succeeded", "pass", "passed", "resolved"], True),
     **dict.fromkeys(["false", "no", "failure", "failed", "fail", "unresolved", "error"], False),
 }
@@ -39,7 +39,7 @@ def facts_of(run: Record, *more: Any) -> dict[str, Any]:
         "scope": scope | _scope_labels(run.get("scope")),
         "conversation": name_of(find("conversation_id", "session_id", "thread_id", "conversation")),
         "in_session": bool(find("cwd")),
-        "started_at": moment_of(find(*TIME_KEYS)),
+        "started_at": parse_time(find(*TIME_KEYS)),
     }
 
 
@@ -54,7 +54,7 @@ def outcome_of(value: Any) -> dict[str, Any]:
             abs(float(text) - 1) < REWARD_TOLERANCE if float(text) < 1 + REWARD_TOLERANCE else None
         )
     except ValueError:
-        success = WORDS.get(text)
+        success = OUTCOME_WORDS.get(text)
     return {"success": success, "judged_by": None if success is None else "log"}
 
 
@@ -88,7 +88,7 @@ def project_label(path: str | os.PathLike[str]) -> str:
         return storable(name)
 
 
-def moment_of(value: Any) -> datetime | None:
+def parse_time(value: Any) -> datetime | None:
     """Return a time in UTC, from ISO 8601 or time since 1970 in any unit, or else None.
 
     A time with no zone is taken as UTC.

@@ -10,7 +10,7 @@ from pydantic import JsonValue
 from etude.episodes.episode import Call, Turn, Usage
 from etude.episodes.harness import exit_code_in, split_injected
 from etude.episodes.results import reports_error
-from etude.episodes.values import Malformed, arguments_of, decoded, text_of
+from etude.episodes.values import Malformed, arguments_of, parse_if_json, text_of
 from etude.text.decoding import storable
 
 SpeakerRole = Literal["system", "user", "assistant"]
@@ -144,7 +144,7 @@ def _abridge(result: str) -> str:
     """
     if len(result) <= MAX_JUDGED:
         return result
-    data = decoded(result) if result.lstrip().startswith("{") else None
+    data = parse_if_json(result) if result.lstrip().startswith("{") else None
     if not isinstance(data, dict):
         return result[:200]
     abridged = dict(data)

@@ -62,7 +62,7 @@ def first(record: Record, *keys: str) -> Any:
     return None
 
 
-def decoded(value: Any) -> Any:
+def parse_if_json(value: Any) -> Any:
     """Return the object or list in JSON text, as logs often hold them. Anything else stays."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         try:
@@ -118,7 +118,7 @@ def positional(values: list[Any]) -> dict[str, Any]:
 
 def arguments_of(value: Any) -> dict[str, JsonValue]:
     """Return a call's arguments. What is not an object, such as broken JSON, is kept as `input`."""
-    value = decoded(value)
+    value = parse_if_json(value)
     if isinstance(value, str) and value.lstrip().startswith("{"):
         literal = data_in(value)  # some agents log Python's spelling
         value = literal if isinstance(literal, dict) else value

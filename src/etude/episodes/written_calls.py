@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from etude.episodes.results import MAX_LITERAL
-from etude.episodes.values import Record, at, decoded, first, positional, text_of
+from etude.episodes.values import Record, at, first, parse_if_json, positional, text_of
 from etude.text.python import expression_in
 
 WrittenCall = tuple[Any, Any]
@@ -24,7 +24,7 @@ WORDED = re.compile(r"([\w.-]+):?(?:\s+(.*))?", re.DOTALL)
 
 def action_of(action: Any) -> WrittenCall:
     """Return the call in `search[red mug]`, `search(query="mug")`, `open drawer`, or an object."""
-    action = decoded(action)
+    action = parse_if_json(action)
     if isinstance(action, dict):
         name = first(action, "name", "tool", "tool_name", "action", "type")
         return name, first(
@@ -104,7 +104,7 @@ def _results_in(text: str) -> list[Record]:
     """Return a tool message for each result in the text."""
     results: list[Record] = []
     for block in _between(text, "<tool_response>", "</tool_response>"):
-        body = decoded(block)
+        body = parse_if_json(block)
         wrapped = isinstance(body, dict) and "content" in body and "name" in body
         fields = {"name": body["name"], "content": body["content"]} if wrapped else {}
         results.append({"role": "tool", "content": block.strip(), **fields})

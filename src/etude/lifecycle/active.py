@@ -10,7 +10,7 @@ from etude.lifecycle.occasions import at_turn
 from etude.lifecycle.uses import drawn, record_misfit, record_uses
 from etude.runtime.dispatch import Dispatcher, PipelineMove, Runnable, clock, with_ids
 from etude.runtime.stepper import Done, HandBack
-from etude.runtime.tool_schemas import is_valid, misfit
+from etude.runtime.tool_schemas import is_valid, schema_mismatch
 from etude.skills.call_graph import lacks_preconditions, pipeline_of
 from etude.skills.pipeline import FILE_NAME, dump_pipeline, parse_pipeline
 from etude.skills.preconditions import Preconditions
@@ -151,7 +151,7 @@ class ActivePipelines:
         """Return the moves, but for skills whose tools have changed or that are withheld here."""
         fit = set()
         for skill in dict.fromkeys(move.skill for move in moves if move.calls):
-            if reason := misfit(skill.pipeline, proposal.tools):
+            if reason := schema_mismatch(skill.pipeline, proposal.tools):
                 proposal.misfits[skill] = reason
             elif holdout and (withheld := self._withheld(skill, proposal)):
                 proposal.idle.append(withheld)

@@ -9,8 +9,8 @@ from etude.errors import EtudeError
 from etude.lifecycle.curation import CURATION
 from etude.skills.call_graph import cycle_message, cycle_through
 from etude.skills.folder import Contents, as_skill, check_name
+from etude.skills.sanitise import disarm, is_loaded
 from etude.skills.skill import PERSON, Draft, Evidence, Skill, State
-from etude.skills.strict import disarm, is_loaded
 from etude.store.skills import LearnedVersion
 from etude.store.transaction import Transaction
 from etude.store.versions import MONITOR, Head, HistoryEntry, Via

@@ -9,8 +9,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from etude.skills.pipeline import FILE_NAME, parse_pipeline
-from etude.statistics.betting import LEVEL, Rise, e_for_harm
 from etude.statistics.binomial import lower_bound
+from etude.statistics.e_values import LEVEL, Rise, e_for_harm
 from etude.store.transaction import Transaction
 from etude.store.versions import MONITOR
 

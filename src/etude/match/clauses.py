@@ -82,7 +82,7 @@ def content_of(clause: str) -> list[str]:
     return [singular(word) for word in words(masked(clause)) if is_content(word)]
 
 
-def needs_its_very_clause(clause: str, is_question: bool) -> bool:
+def needs_exact_match(clause: str, is_question: bool) -> bool:
     """Return whether familiar words could still add up to a qualifier or to another request."""
     has_value = "#" in masked(clause) or not content_of(clause)
     return has_value or is_question or bool(_doubtful(clause) or POLITE.search(clause))
@@ -93,7 +93,7 @@ def is_like_asides(text: str, place: Place, asides: Asides, reserved: Collection
     clause, (known_words, known_clauses) = text[slice(*place)], _as_sets(asides)
     if masked(clause) in known_clauses:
         return True
-    if needs_its_very_clause(clause, is_asked(text, place)):
+    if needs_exact_match(clause, is_asked(text, place)):
         return False
     said = content_of(clause)
     new = [word for word in said if word not in known_words]

@@ -9,7 +9,7 @@ Cue = frozenset[Hashable]
 """Signs, such as words, that must all be there."""
 
 
-class Cues(Generic[Item]):
+class CueIndex(Generic[Item]):
     """An inverted index from signs to the items that they cue."""
 
     def __init__(self, items: Iterable[tuple[Item, Iterable[Cue]]]) -> None:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from etude.dsl.functions import Value
 from etude.match.clauses import ASKING, BREAKS, POLITE, clauses_of, courtesies, is_like_asides
 from etude.match.fields import fields_of, read_fields
-from etude.match.slots import QUOTES, most_words, slot_value
+from etude.match.slots import QUOTES, max_words, slot_value
 from etude.match.templates import BREAK, QUESTION, Symbols, Templates, is_slot, statement
 from etude.text.tokens import fold, has_han, stems, tokenize
 
@@ -211,7 +211,7 @@ class _Parser:
         name, following, source = symbol[1:-1], self.templates.follows[symbol], self.source
         start, slot_follows = source.tokens[path.position].start, any(map(is_slot, following))
         is_quoted = source.text[start - 1 : start] in QUOTES
-        words_left = None if is_quoted else most_words(self.templates.slots[name])
+        words_left = None if is_quoted else max_words(self.templates.slots[name])
         for position in range(path.position + 1, len(source.tokens) + 1):
             last, upcoming = source.tokens[position - 1], source.tokens[position : position + 1]
             goes_on = slot_follows or source.ends_a_clause(position)

@@ -64,7 +64,7 @@ def slot_value(slot: Slot, text: str, start: int, end: int) -> Value:
     return value if _fits(slot, value) else None
 
 
-def most_words(slot: Slot) -> int | None:
+def max_words(slot: Slot) -> int | None:
     """Return a number of words that no unquoted value of the slot exceeds, if there is one."""
     return None if slot.many else PROSE_HEADROOM * slot.longest + SPARE_WORDS
 

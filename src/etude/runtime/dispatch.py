@@ -13,7 +13,7 @@ from etude.dsl.phrases import listed
 from etude.dsl.terms import Expr, expr
 from etude.episodes.episode import OWN_CALL_PREFIX, Call, Scope, Turn, applies, call_key
 from etude.match.clauses import clauses_of, courtesies, is_like_asides
-from etude.match.cues import Cue, Cues
+from etude.match.cues import Cue, CueIndex
 from etude.match.instructions import fits_any
 from etude.match.near_misses import UNEXPLAINED, why_none_fits
 from etude.match.parser import MAX_CHARACTERS, Parse, parse, understand
@@ -24,7 +24,7 @@ from etude.runtime.checks import leaves
 from etude.runtime.conversation import awaits_the_model, is_qualified
 from etude.runtime.decision_point import DecisionPoint, today_of
 from etude.runtime.read_ahead import cues_of, is_mention, read_ahead
-from etude.runtime.stepper import Done, HandBack, Make, StepperResult, step
+from etude.runtime.stepper import Done, HandBack, NextCalls, StepperResult, step
 from etude.skills.pipeline import Pipeline, steps_in
 from etude.skills.request import Asides
 from etude.text.tokens import tokenize
@@ -103,11 +103,11 @@ class Dispatcher:
     ) -> None:
         """The `inactive` never run. They show where a narrower scope does a task another way."""
         self.policy = policy
-        self._inactive = Cues((skill, skill.cues) for skill in inactive)
+        self._inactive = CueIndex((skill, skill.cues) for skill in inactive)
         skills = list(skills)
         self.templates = {skill: skill.templates for skill in skills if skill.templates}
-        self._whole_tasks = Cues((skill, skill.cues) for skill in self.templates)
-        self._fragments = Cues((skill, skill.cues) for skill in skills if not skill.templates)
+        self._whole_tasks = CueIndex((skill, skill.cues) for skill in self.templates)
+        self._fragments = CueIndex((skill, skill.cues) for skill in skills if not skill.templates)
         self._mentions = [sign for sign in self._fragments.signs if is_mention(sign)]
 
     def match(self, turns: Sequence[Turn], scope: Scope) -> PipelineMatch | HandBack:
@@ -184,9 +184,9 @@ class Dispatcher:
         request = None if is_qualified(turns) else sole_request(turns)
         matches = self._matches(request, point, scope) if request and whole_tasks else []
         moves = []
-        if matches and not any(lacking_tools(match.skill, offered) for match in matches):
+        if matches and not any(check_tools_offered(match.skill, offered) for match in matches):
             skill, decision = self._step_through(matches, point.calls)
-            if isinstance(decision, Make):
+            if isinstance(decision, NextCalls):
                 return [PipelineMove(skill, decision.calls)]
             if spoken[-1].by_etude and isinstance(decision, Done | HandBack):
                 moves.append(PipelineMove(skill, end=decision))
@@ -284,12 +284,12 @@ class Dispatcher:
             first_end = len(made) if match is matches[-1] else start
             for end in range(first_end, len(made) + 1):
                 decision = step(pipeline, match.known, made[start:end], policy)
-                if not isinstance(decision, Make):
+                if not isinstance(decision, NextCalls):
                     break
-            if match.doubt and not isinstance(decision, Make):
+            if match.doubt and not isinstance(decision, NextCalls):
                 decision = HandBack(match.doubt, cause=Cause.UNCLEAR_REQUEST)
             written = {call.key for call in made[:start] if policy.is_write(call.name)}
-            if isinstance(decision, Make) and decision.calls[0].key in written:
+            if isinstance(decision, NextCalls) and decision.calls[0].key in written:
                 decision = HandBack(
                     f"{decision.calls[0].name} would be repeated", cause=Cause.WRITE_REPEATED
                 )
@@ -320,12 +320,14 @@ class Dispatcher:
                     continue
                 if not self.policy.is_write(call.name):
                     reads[call.key] = PipelineMove(skill, [call], chance=chance)
-                elif self.policy.allows(call.name) and is_at_home(request, skill.pipeline.setting):
+                elif self.policy.allows(call.name) and fits_setting(
+                    request, skill.pipeline.setting
+                ):
                     return [PipelineMove(skill, [call])]
         return list(reads.values())[:MAX_READS_AHEAD]
 
 
-def lacking_tools(skill: Runnable, offered: Collection[str] | None) -> HandBack | None:
+def check_tools_offered(skill: Runnable, offered: Collection[str] | None) -> HandBack | None:
     """Return a hand-back if a pipeline needs a tool that is not offered. None offers them all."""
     lacking = [tool for tool in skill.tools if offered is not None and tool not in offered]
     if not lacking:
@@ -387,7 +389,7 @@ def with_ids(
     ]
 
 
-def is_at_home(request: str | None, setting: Asides | None) -> bool:
+def fits_setting(request: str | None, setting: Asides | None) -> bool:
     """Return whether a request is like those under which a step's examples made its write."""
     if request is None or setting is None or len(request) > MAX_CHARACTERS:
         return False

@@ -10,11 +10,11 @@ from etude.dsl.evaluate import Bindings
 from etude.dsl.terms import Term
 from etude.episodes.episode import Call
 from etude.runtime.holes import Hole
-from etude.runtime.stepper import Done, HandBack, Make, step
+from etude.runtime.stepper import Done, HandBack, NextCalls, step
 from etude.skills.pipeline import Pipeline
 from etude.tools.policy import Policy
 
-PipelineRun = Generator[Make | Hole, Any, Done | HandBack]
+PipelineRun = Generator[NextCalls | Hole, Any, Done | HandBack]
 
 
 def run_pipeline(
@@ -31,7 +31,7 @@ def run_pipeline(
         decision = step(pipeline, known, made, policy, answers if fills_holes else None)
         if isinstance(decision, Done | HandBack):
             return decision
-        if isinstance(decision, Make):
+        if isinstance(decision, NextCalls):
             made += yield decision
         else:
             answers[decision] = yield decision

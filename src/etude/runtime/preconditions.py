@@ -60,7 +60,7 @@ class Quantity(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Given:
+class KnownWords:
     """What a result may repeat without saying anything new."""
 
     words: frozenset[str]
@@ -105,9 +105,9 @@ def as_structure(data: Value) -> Value:
     return structure_of(data) if isinstance(data, str) else _unwrapped(data)
 
 
-def given_in(known: Bindings) -> Given:
+def given_in(known: Bindings) -> KnownWords:
     """Return what a record may repeat: the words of the request and of its slots."""
-    return Given(frozenset(stems(_request_text(known))), known.get(expr("today")))
+    return KnownWords(frozenset(stems(_request_text(known))), known.get(expr("today")))
 
 
 def _request_text(known: Bindings) -> str:
@@ -118,13 +118,13 @@ def _request_text(known: Bindings) -> str:
 
 def _check_request(shape: Shape, request: str, today: str | None) -> None:
     """Raise `Unsure` at the first field of a JSON request that is unlike the examples'."""
-    for anomaly in _anomalies(structure_of(request), "", shape, Given(frozenset(), today)):
+    for anomaly in _anomalies(structure_of(request), "", shape, KnownWords(frozenset(), today)):
         raise CheckFailed(f"in the request, {anomaly}")
 
 
-def given_for(call: Call, request: str, today: str | None) -> Given:
+def given_for(call: Call, request: str, today: str | None) -> KnownWords:
     """Return what a call's result may repeat: the words of the request and of its arguments."""
-    return Given(frozenset([*stems(request), *stems(text_of_leaves(call.arguments))]), today)
+    return KnownWords(frozenset([*stems(request), *stems(text_of_leaves(call.arguments))]), today)
 
 
 @lru_cache(maxsize=256)
@@ -207,7 +207,7 @@ def age_of(value: Value, today: str | None) -> int | None:
     return days_between(day, today) if today and (day := day_in(value)) else None
 
 
-def own_words(text: str, given: Given) -> list[str]:
+def own_words(text: str, given: KnownWords) -> list[str]:
     """Return a text's words, but for grammar, identifiers and what it repeats."""
     chunks = _SEPARATORS.split(text)
     plain = " ".join(chunk for chunk in chunks if not any(map(str.isdigit, chunk[:80])))
@@ -215,7 +215,7 @@ def own_words(text: str, given: Given) -> list[str]:
     return [word for word in kept if word not in given.words or word in CAUTION]
 
 
-def is_telling(word: str, given: Given) -> bool:
+def is_telling(word: str, given: KnownWords) -> bool:
     """Return whether a word denies or puts off, or says that what is asked has been done."""
     stem = word.removesuffix("ed")
     return word in CAUTION or (
@@ -233,7 +233,7 @@ def terms_in(text: str) -> Counter[str]:
     return Counter([*terms, *map(" ".join, pairwise(terms))])
 
 
-def _anomalies(value: Value, path: str, shape: Shape, given: Given) -> Iterator[str]:
+def _anomalies(value: Value, path: str, shape: Shape, given: KnownWords) -> Iterator[str]:
     """Yield each way in which a value breaks the invariants at its path and below, depth first."""
     place = path_in_words(path) if path else "it"
     if (invariant := shape.get(path)) is None:
@@ -259,7 +259,7 @@ def _anomalies(value: Value, path: str, shape: Shape, given: Given) -> Iterator[
 
 
 def _anomalies_of_fields(
-    fields: dict[str, Value], path: str, shape: Shape, given: Given
+    fields: dict[str, Value], path: str, shape: Shape, given: KnownWords
 ) -> Iterator[str]:
     """Yield the anomalies in each field, and then the required fields that are missing."""
     fields = {segment_of(key): value for key, value in fields.items()}
@@ -281,7 +281,7 @@ def _place_of(key: str, path: str, shape: Shape) -> str:
     return next((place for place in places if place in shape), places[0])
 
 
-def _unusual(value: Value, invariant: Invariant, given: Given) -> str | None:
+def _unusual(value: Value, invariant: Invariant, given: KnownWords) -> str | None:
     """Return what the examples had, if this plain value is unlike it."""
     if invariant.values or invariant.digests:
         is_known = any(
@@ -304,7 +304,7 @@ def _unusual(value: Value, invariant: Invariant, given: Given) -> str | None:
     return _unusual_text(value, invariant, given)
 
 
-def _unusual_text(text: str, invariant: Invariant, given: Given) -> str | None:
+def _unusual_text(text: str, invariant: Invariant, given: KnownWords) -> str | None:
     """Return what the examples had, if this text's pattern, length or words are unlike it."""
     if invariant.patterns and pattern_of(text) not in invariant.patterns:
         return f"values like {listed(list(map(show, invariant.patterns)), 'or')}"

@@ -32,7 +32,7 @@ UNRECORDED = "\0unrecorded"
 
 
 @dataclass(frozen=True)
-class Make:
+class NextCalls:
     """Any number of reads, or one write."""
 
     calls: list[Call]
@@ -55,14 +55,14 @@ class HandBack:
     cause: Cause = Cause.UNSURE
 
 
-class Situation(NamedTuple):
+class WriteSituation(NamedTuple):
     """A write, with what was known just before it."""
 
     step: Step
     known: dict[Expr, Value]
 
 
-StepperResult = Make | Done | HandBack | Hole
+StepperResult = NextCalls | Done | HandBack | Hole
 
 
 def step(
@@ -101,7 +101,7 @@ def step(
     if walk.question:
         return walk.question
     if walk.reads or walk.writes:
-        return Make(list(walk.reads.values()) or walk.writes[:1])
+        return NextCalls(list(walk.reads.values()) or walk.writes[:1])
     answer = None
     with suppress(Unsure):
         answer = evaluate(pipeline.answer, frame.known)
@@ -119,7 +119,7 @@ def doubts_the_request(pipeline: Pipeline, known: Bindings, policy: Policy) -> b
 
 def before_writes(
     pipeline: Pipeline, known: Bindings, made: Sequence[Call], policy: Policy
-) -> list[Situation]:
+) -> list[WriteSituation]:
     """Return what was known before each write that was made, and before the next one."""
     walk = Walk(made, Policy(policy.read_only, ("*",)), None)
     with suppress(Unsure):
@@ -155,7 +155,7 @@ class Walk:
     asked: dict[str, set[str]] = field(default_factory=dict)
     """By the key of each call that was reached, the steps that make it as a write."""
     times: Counter[str] = field(default_factory=Counter)
-    situations: list[Situation] = field(default_factory=list)
+    situations: list[WriteSituation] = field(default_factory=list)
     rereads: int = 0
     """Retries, further pages and polls."""
 
@@ -287,7 +287,7 @@ class Walk:
             raise CheckFailed(
                 f"{node.tool} is a write, and may_write does not name it", Cause.WRITE_NOT_ALLOWED
             )
-        self.situations.append(Situation(node, dict(frame.known)))
+        self.situations.append(WriteSituation(node, dict(frame.known)))
         self.times[node.name] += 1
         check_repeats(node.tool, self.times[node.name], node.most_seen)
         check_write(node, frame.known)

@@ -17,7 +17,7 @@ class _Parameters:
     required: Collection[str] = ()
 
 
-def misfit(pipeline: Pipeline, tools: Mapping[str, object]) -> str | None:
+def schema_mismatch(pipeline: Pipeline, tools: Mapping[str, object]) -> str | None:
     """Return how a tool has changed so that the pipeline no longer fits it, or None.
 
     `tools` has functions or schemas, and may lack some.

@@ -19,7 +19,7 @@ def in_words(skill: Skill, is_write: Callable[[str], bool]) -> str:
     return ""
 
 
-def retold(base: Skill, edit: Skill, is_write: Callable[[str], bool]) -> Skill:
+def with_updated_markdown(base: Skill, edit: Skill, is_write: Callable[[str], bool]) -> Skill:
     """Return the edit with `SKILL.md` following its steps, unless a person wrote in that file."""
     old, new = (
         skill_markdown(skill.name, skill.description, in_words(skill, is_write))

@@ -5,7 +5,7 @@ import json
 MAX_WIDTH = 90
 
 
-def laid_out(data: object) -> str:
+def format_json(data: object) -> str:
     """Return the data as JSON, with only the values that are too long for a line spread out."""
     return _laid_out(data, "") + "\n"
 

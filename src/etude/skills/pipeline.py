@@ -24,11 +24,11 @@ from etude.dsl.syntax import from_json, to_json
 from etude.dsl.terms import Expr, Scalar, Term, expr, walk
 from etude.episodes.episode import Frozen
 from etude.errors import EtudeError
-from etude.skills.json_layout import laid_out
+from etude.skills.json_layout import format_json
 from etude.skills.odds import Odds
 from etude.skills.preconditions import Preconditions, Shape
 from etude.skills.request import Asides, Request, pieces_of
-from etude.skills.thresholds import BadThreshold, expanded, named
+from etude.skills.thresholds import BadThreshold, expand_thresholds, name_thresholds
 
 FORMAT = 2
 FILE_NAME = "pipeline.json"
@@ -226,8 +226,11 @@ def with_templates(step: Step) -> Step:
 
 
 def dump_pipeline(pipeline: Pipeline) -> bytes:
-    data = {"format": FORMAT, **named(pipeline.model_dump(mode="json", exclude_defaults=True))}
-    return laid_out(data).encode()
+    data = {
+        "format": FORMAT,
+        **name_thresholds(pipeline.model_dump(mode="json", exclude_defaults=True)),
+    }
+    return format_json(data).encode()
 
 
 def parse_pipeline(content: bytes, place: str) -> Pipeline:
@@ -247,7 +250,7 @@ def parse_pipeline(content: bytes, place: str) -> Pipeline:
             f"{place} has format {written_as}, and this Etude reads up to {FORMAT}. Upgrade Etude."
         )
     try:
-        return Pipeline.model_validate(expanded(data))
+        return Pipeline.model_validate(expand_thresholds(data))
     except (BadThreshold, RecursionError) as error:
         raise EtudeError(f"{place}: thresholds: {error!s:.400}. Correct it.") from None
     except ValidationError as error:

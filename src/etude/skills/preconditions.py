@@ -8,7 +8,7 @@ from pydantic import Field, FiniteFloat
 
 from etude.episodes.episode import Frozen
 from etude.errors import EtudeError
-from etude.skills.json_layout import laid_out
+from etude.skills.json_layout import format_json
 
 FORMAT = 1
 FILE_NAME = "preconditions.json"
@@ -67,7 +67,7 @@ class Preconditions(Frozen):
 
 def dump_preconditions(preconditions: Preconditions) -> bytes:
     data = {"format": FORMAT, **preconditions.model_dump(mode="json", exclude_defaults=True)}
-    return laid_out(data).encode()
+    return format_json(data).encode()
 
 
 @lru_cache(maxsize=512)

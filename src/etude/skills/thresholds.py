@@ -15,7 +15,7 @@ class BadThreshold(Exception):
     pass
 
 
-def named(pipeline: dict[str, Any]) -> dict[str, Any]:
+def name_thresholds(pipeline: dict[str, Any]) -> dict[str, Any]:
     """Return a dumped pipeline with its thresholds gathered at the top."""
     thresholds: dict[str, dict[str, Any]] = {}
 
@@ -38,7 +38,7 @@ def named(pipeline: dict[str, Any]) -> dict[str, Any]:
     return {"thresholds": thresholds} | pipeline | terms
 
 
-def expanded(pipeline: dict[str, Any]) -> dict[str, Any]:
+def expand_thresholds(pipeline: dict[str, Any]) -> dict[str, Any]:
     """Return a pipeline's data with the bounds in place of each name, or raise BadThreshold."""
     thresholds = pipeline.get("thresholds", {})
     if not isinstance(thresholds, dict):

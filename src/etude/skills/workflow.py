@@ -36,7 +36,7 @@ class Workflow(Frozen):
         None if it is not, if it can be read in two ways, or if a step's variable is left open.
         """
         values = None if self.open else match(pieces_of(self.goal), text)
-        return None if values is None else [filled(step, values) for step in self.steps]
+        return None if values is None else [fill_template(step, values) for step in self.steps]
 
     def explain(self) -> str:
         """Return the body of its `SKILL.md`."""
@@ -61,7 +61,7 @@ def variables_in(template: str) -> list[str]:
     return list(dict.fromkeys(name for _, name in pieces_of(template) if name))
 
 
-def filled(template: str, values: Mapping[str, str]) -> str:
+def fill_template(template: str, values: Mapping[str, str]) -> str:
     """Return the template with its values, filled in one pass so that their braces stay text."""
     return "".join(text + (values[name] if name else "") for text, name in pieces_of(template))
 

@@ -48,7 +48,7 @@ def chart(title: str, panels: Sequence[Panel], names: Sequence[str], across: str
     return "\n".join([*parts, "</svg>\n"])
 
 
-def moving(values: Sequence[float], window: int) -> dict[int, float]:
+def moving_average(values: Sequence[float], window: int) -> dict[int, float]:
     """Return the moving average, by the number of the last value in each full window."""
     totals = [0, *accumulate(values)]
     return {at: (totals[at] - totals[at - window]) / window for at in range(window, len(totals))}

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Connection, Engine, delete, insert, select
 
 from etude.episodes.redaction import Redactor
-from etude.errors import EtudeError, explained
+from etude.errors import EtudeError, unusable_folder_error
 from etude.location import DATABASE, SERVER_FILE, is_url, server_of, shown
 from etude.settings import (
     FILE_NAME,
@@ -83,7 +83,7 @@ class Store(Repositories):
                 )
             self.settings = self._open_on_server() if self.url else self._open_in_folder()
         except OSError as error:
-            raise explained(error, error.filename or self.folder) from None
+            raise unusable_folder_error(error, error.filename or self.folder) from None
 
     @contextmanager
     def reading(self) -> Iterator[Transaction]:

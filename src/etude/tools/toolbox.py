@@ -80,7 +80,7 @@ def offered_tools(tools: Iterable[object]) -> dict[str, object]:
     return found
 
 
-def written(call: Call) -> str:
+def format_call(call: Call) -> str:
     """Return a call as one line, such as `get_order(id="A1")`."""
     given = (f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in call.arguments.items())
     return f"{call.name}({', '.join(given)})"

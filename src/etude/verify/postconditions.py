@@ -14,7 +14,7 @@ from etude.runtime.sandbox.programs import (
     ProgramEnding,
     Returned,
     drive,
-    steps_of,
+    run_linked,
 )
 from etude.runtime.stepper import HandBack
 from etude.settings import Limits
@@ -99,7 +99,9 @@ class Bench:
         policy: Policy | None = None,
     ) -> tuple[ProgramEnding, list[Call]]:
         policy = policy or self.policy_for(case)
-        return drive(steps_of(linked, case.call.arguments, parameters, policy, self.limits), answer)
+        return drive(
+            run_linked(linked, case.call.arguments, parameters, policy, self.limits), answer
+        )
 
     def _replay(
         self, linked: Linked, case: ProgramCase, run: Episode, calls: Sequence[Call]

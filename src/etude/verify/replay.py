@@ -16,7 +16,7 @@ from etude.episodes.redaction import MARKER
 from etude.runtime.checks import STAND_INS
 from etude.runtime.dispatch import Dispatcher, PipelineMatch, PipelineMove, Runnable
 from etude.runtime.holes import Hole, ValueHole
-from etude.runtime.stepper import UNRECORDED, Done, Make, doubts_the_request, step
+from etude.runtime.stepper import UNRECORDED, Done, NextCalls, doubts_the_request, step
 from etude.skills.pipeline import Pipeline, steps_in
 from etude.text.tokens import fold
 from etude.tools.policy import Policy
@@ -121,7 +121,7 @@ def replay_match(
         decision = step(pipeline, known, made, policy, answers)
         if isinstance(decision, ValueHole) and decision.is_composed:
             answers[decision] = ANY_TEXT
-        elif isinstance(decision, Make):
+        elif isinstance(decision, NextCalls):
             verdict = _answer_all(decision.calls, recording, comparison, loosely, made)
         elif isinstance(decision, Done):
             verdict = _verdict_at_the_end(recording, recorded, made, policy)

@@ -11,13 +11,13 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from etude.episodes.episode import Scope, applies
-from etude.errors import EtudeError, explained
+from etude.errors import EtudeError, unusable_folder_error
 from etude.progress import Progress, silently
 from etude.skills.folder import EXPORT_FILE, Contents, clear_scratch, read_contents, replace_folder
 from etude.skills.restrictions import restrictions
+from etude.skills.sanitise import strict
 from etude.skills.skill import Skill
 from etude.skills.standard import standard_name
-from etude.skills.strict import strict
 from etude.store.database import Store
 from etude.workdir.working_copy import sync
 
@@ -90,7 +90,7 @@ def _alone(store: Store, folder: Path) -> Iterator[Path]:
             finally:
                 clear_scratch(scratch)
     except OSError as error:
-        raise explained(error, place) from None
+        raise unusable_folder_error(error, place) from None
 
 
 def _export(

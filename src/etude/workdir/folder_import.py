@@ -7,8 +7,8 @@ from etude.episodes.episode import Scope
 from etude.errors import EtudeError
 from etude.progress import Progress, silently
 from etude.skills.call_graph import calls_among, cycle_in, cycle_message
+from etude.skills.discovery import folder_name, skill_folder_of, skill_folders
 from etude.skills.folder import as_skill, read_contents
-from etude.skills.search import folder_meant, folder_name, skill_folders
 from etude.skills.skill import PERSON, Skill
 from etude.skills.standard import MAIN_FILE
 from etude.store.database import Store
@@ -35,7 +35,7 @@ class AddReport:
 
 def add_folders(store: Store, path: Path, scope: Scope, progress: Progress = silently) -> AddReport:
     """Add a skill folder, or all that are below a folder. Raises EtudeError if none can be read."""
-    path, report = folder_meant(path.expanduser()), AddReport()
+    path, report = skill_folder_of(path.expanduser()), AddReport()
     if not path.is_dir():
         cause = "is not a folder" if path.exists() else "does not exist"
         raise EtudeError(f"{path} {cause}. Name a folder with a {MAIN_FILE}, or a folder of those.")

@@ -30,9 +30,9 @@ from etude.recall.terms import terms
 from etude.skills.body import Phrase
 from etude.skills.folder import Contents, as_skill
 from etude.skills.inert import inert
+from etude.skills.sanitise import disarm, is_loaded
 from etude.skills.skill import PERSON, Evidence, Skill
 from etude.skills.standard import MAIN_FILE, standard_name
-from etude.skills.strict import disarm, is_loaded
 from etude.text.tokens import has_han
 
 FOLDER = "references/merged"

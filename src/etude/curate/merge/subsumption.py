@@ -17,7 +17,7 @@ from etude.skills.pipeline import dump_pipeline
 from etude.skills.skill import PERSON
 from etude.skills.standard import MAIN_FILE
 from etude.skills.strategy import strategy_in
-from etude.skills.workflow import filled, variables_in
+from etude.skills.workflow import fill_template, variables_in
 from etude.verify.programs import retest
 
 MAX_KEEPERS = 50  # among skills that do the same
@@ -113,7 +113,7 @@ def _behaviour(member: Member) -> Hashable:
     if skill.form == "workflow":
         texts = [member.workflow.goal, *member.workflow.steps]
         names = {name: f" var_{at} " for at, name in enumerate(variables_in("\n".join(texts)))}
-        return tuple(gist(filled(text, names)) for text in texts)
+        return tuple(gist(fill_template(text, names)) for text in texts)
     if skill.form == "pipeline":
         pipeline = pipeline_of(skill)
         request = pipeline.request and pipeline.request.model_copy(update={"wordings": ("",)})

@@ -15,8 +15,8 @@ from etude.episodes.values import (
     Malformed,
     Record,
     at,
-    decoded,
     list_of,
+    parse_if_json,
     record_of,
     text_of,
     usage_of,
@@ -122,7 +122,7 @@ def _trial_reward(trajectory: Path) -> Any:
     for name in ("reward.json", "reward.txt"):
         file = path.parents[1] / "verifier" / name
         if file.is_file() and file.stat().st_size < MAX_REWARD_FILE:
-            reward = decoded(decode_text(file.read_bytes(), errors="replace"))
+            reward = parse_if_json(decode_text(file.read_bytes(), errors="replace"))
             return at(reward, "reward") if isinstance(reward, dict) else reward
     return None
 

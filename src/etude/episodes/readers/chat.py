@@ -8,7 +8,16 @@ from etude.episodes.messages import add_messages
 from etude.episodes.metadata import facts_of
 from etude.episodes.readers.format import RunFormat
 from etude.episodes.transcript import Transcript
-from etude.episodes.values import Malformed, Record, at, decoded, first, list_of, text_of, usage_of
+from etude.episodes.values import (
+    Malformed,
+    Record,
+    at,
+    first,
+    list_of,
+    parse_if_json,
+    text_of,
+    usage_of,
+)
 from etude.episodes.written_calls import with_written_calls
 
 MESSAGE_LISTS = ("messages", "conversation", "conversations", "history", "trajectory", "chat")
@@ -16,16 +25,18 @@ MESSAGE_LISTS = ("messages", "conversation", "conversations", "history", "trajec
 
 def request_of(run: Record) -> Record:
     """Return the request that a record holds, or else the record itself."""
-    request = decoded(first(run, "request", "request_body", "body", "responses_create_params"))
+    request = parse_if_json(
+        first(run, "request", "request_body", "body", "responses_create_params")
+    )
     request = at(request, "body") or request
     return request if isinstance(request, dict) else run
 
 
 def response_of(run: Record) -> Any:
     """Return the response that a record holds or is, or None."""
-    response = decoded(first(run, "response", "response_body"))
+    response = parse_if_json(first(run, "response", "response_body"))
     is_response = "choices" in run or run.get("object") == "response"
-    return decoded(at(response, "body")) or response or (run if is_response else None)
+    return parse_if_json(at(response, "body")) or response or (run if is_response else None)
 
 
 def replies_in(response: Any) -> list[Any]:
@@ -56,7 +67,7 @@ def read_conversation(
 def _messages_of(run: Record) -> Any:
     for place in (run, request_of(run)):
         for key in MESSAGE_LISTS:
-            messages = decoded(place.get(key))
+            messages = parse_if_json(place.get(key))
             if isinstance(messages, list) and (key == "messages" or _has_roles(messages)):
                 return messages
     return None

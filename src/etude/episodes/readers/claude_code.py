@@ -8,7 +8,7 @@ from etude.episodes.log import Log
 from etude.episodes.messages import add_reply, read_content
 from etude.episodes.metadata import name_of, scope_of
 from etude.episodes.readers.format import EventFormat
-from etude.episodes.tasks import Tasks
+from etude.episodes.segmentation import TaskSplitter
 from etude.episodes.transcript import OpenTurn
 from etude.episodes.values import Malformed, Record, at, first, record_of, text_of
 
@@ -25,7 +25,7 @@ def _recognises(row: Record) -> bool:
     )
 
 
-class _Thread(Tasks):
+class _Thread(TaskSplitter):
     """The main agent's conversation, or a subagent's."""
 
     reply: tuple[Any, OpenTurn] | None = None

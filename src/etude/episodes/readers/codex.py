@@ -8,9 +8,9 @@ from etude.episodes.messages import add_message, read_content
 from etude.episodes.metadata import name_of, scope_of
 from etude.episodes.readers.format import EventFormat
 from etude.episodes.readers.responses import is_item
-from etude.episodes.tasks import Tasks
+from etude.episodes.segmentation import TaskSplitter
 from etude.episodes.transcript import OpenCall
-from etude.episodes.values import Record, at, decoded, first, record_of, usage_of
+from etude.episodes.values import Record, at, first, parse_if_json, record_of, usage_of
 
 KINDS = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
 
@@ -23,7 +23,7 @@ def _recognises(row: Record) -> bool:
 class _Reader:
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._tasks = Tasks(log)
+        self._tasks = TaskSplitter(log)
         self._session: Any = None
         self._total: Any = None
         self._answered: dict[str, OpenCall] = {}
@@ -69,7 +69,7 @@ class _Reader:
                 self._tasks.hear(parts, time)
         elif item.get("type") in ("function_call_output", "custom_tool_call_output"):
             output, id = item.get("output"), str(item.get("call_id"))
-            wrapped = decoded(output)
+            wrapped = parse_if_json(output)
             if isinstance(code := at(wrapped, "metadata", "exit_code"), int):
                 output, self._exit_codes[id] = wrapped.get("output"), code
             if call := transcript.answer(item.get("call_id"), output):

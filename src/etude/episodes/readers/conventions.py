@@ -12,8 +12,8 @@ from etude.episodes.values import (
     Malformed,
     Record,
     at,
-    decoded,
     first,
+    parse_if_json,
     positional,
     text_of,
     usage_of,
@@ -84,7 +84,7 @@ def step_of(span: TraceSpan) -> ModelSpan | ToolRun | None:
 
 def messages_in(value: Any, role: str) -> list[Record]:
     """Return the messages in whatever a framework gave as a model's input or output."""
-    data = decoded(value)
+    data = parse_if_json(value)
     if isinstance(data, str) and OPENS_MESSAGES.match(data):
         raise Malformed(
             "a span's messages are not valid JSON. If they were cut short, raise "
@@ -137,7 +137,7 @@ def _history(span: TraceSpan, fields: Record) -> list[Record]:
         or events
         or messages_in(first(fields, "gcp.vertex.agent.llm_request", "input.value"), "user")
     )
-    system = decoded(fields.get("gen_ai.system_instructions"))
+    system = parse_if_json(fields.get("gen_ai.system_instructions"))
     if history and system and history[0].get("role") != "system":
         return [{"role": "system", "content": text_of(system)}, *history]
     return history
@@ -146,7 +146,7 @@ def _history(span: TraceSpan, fields: Record) -> list[Record]:
 def _replies(span: TraceSpan, fields: Record) -> list[Record]:
     """Return the messages that the model wrote, from the first convention that has them."""
     choices = [event for name, event in span.events if name == "gen_ai.choice"]
-    text, calls = fields.get("ai.response.text"), decoded(fields.get("ai.response.toolCalls"))
+    text, calls = fields.get("ai.response.text"), parse_if_json(fields.get("ai.response.toolCalls"))
     vercel_reply = {"role": "assistant", "content": text, "tool_calls": calls}
     return (
         _unflatten_messages(fields, "llm.output_messages.", "assistant")
@@ -159,7 +159,7 @@ def _replies(span: TraceSpan, fields: Record) -> list[Record]:
 
 
 def _event_message(event: Record) -> Record:
-    message = decoded(event.get("message"))
+    message = parse_if_json(event.get("message"))
     if isinstance(message, dict):
         return message
     content = _parts_or_text(first(event, "content", "message"))
@@ -171,7 +171,7 @@ def _event_message(event: Record) -> Record:
 
 
 def _parts_or_text(content: Any) -> Any:
-    parts = decoded(content)
+    parts = parse_if_json(content)
     keys = ("type", "text", "toolUse", "toolResult")
     is_parts = isinstance(parts, list) and all(any(at(p, key) for key in keys) for p in parts)
     return parts if is_parts and parts else content
@@ -229,14 +229,16 @@ def _usage(fields: Record) -> Usage | None:
 
 def _tool_run(span: TraceSpan, fields: Record) -> ToolRun:
     events = dict(span.events)
-    arguments = decoded(first(fields, *TOOL_INPUTS) or at(events, "gen_ai.tool.message", "content"))
+    arguments = parse_if_json(
+        first(fields, *TOOL_INPUTS) or at(events, "gen_ai.tool.message", "content")
+    )
     if isinstance(at(arguments, "kwargs"), dict) and isinstance(arguments.get("args"), list):
         arguments = positional(arguments["args"]) | arguments["kwargs"]
     result, id, failed = first(fields, *TOOL_OUTPUTS), first(fields, *TOOL_IDS), span.failed
     if result is None:
         result = at(events, "gen_ai.choice", "message")
     # LangChain records the tool's message, and MCP its envelope, around the result itself.
-    body = decoded(result)
+    body = parse_if_json(result)
     body = body["data"] if at(body, "data", "tool_call_id") else body
     is_mcp = isinstance(at(body, "content"), list) and body.keys() <= MCP_RESULT
     if is_mcp or at(body, "tool_call_id"):

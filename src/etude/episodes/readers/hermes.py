@@ -8,7 +8,7 @@ from etude.episodes.messages import add_message
 from etude.episodes.metadata import facts_of, name_of, outcome_of
 from etude.episodes.readers.chat import read_conversation
 from etude.episodes.readers.format import RunFormat
-from etude.episodes.tasks import Tasks
+from etude.episodes.segmentation import TaskSplitter
 from etude.episodes.values import Malformed, Record, at, list_of, record_of, text_of, usage_of
 from etude.episodes.written_calls import with_written_calls
 
@@ -51,7 +51,7 @@ def _read_session(run: Record, log: Log) -> list[Episode]:
     session = record_of(run.get("session") or run, "`session`")
     facts = facts_of(run)
     facts["conversation"] = name_of(session.get("parent_session_id") or session.get("id"))
-    tasks = Tasks(log, facts, cuts=facts["success"] is None)
+    tasks = TaskSplitter(log, facts, cuts=facts["success"] is None)
     if prompt := text_of(session.get("system_prompt")):
         tasks.transcript.add("system", prompt)
     for message in list_of(run["messages"], "`messages`"):

@@ -6,7 +6,16 @@ from typing import Any
 from etude.episodes.readers.format import EventFormat
 from etude.episodes.readers.spans import TraceSpan, time_of
 from etude.episodes.readers.traces import TraceReader
-from etude.episodes.values import Record, at, decoded, first, list_of, record_of, text_of, usage_of
+from etude.episodes.values import (
+    Record,
+    at,
+    first,
+    list_of,
+    parse_if_json,
+    record_of,
+    text_of,
+    usage_of,
+)
 
 
 def _is_observation(record: Record) -> bool:
@@ -44,8 +53,8 @@ def _span(observation: Record, trace: str) -> TraceSpan:
     )
     attributes = _user_and_session(observation)
     # Before Langfuse had a type for tools, LangChain's were plain spans that return a tool message.
-    if observation.get("type") == "TOOL" or at(decoded(output_value), "tool_call_id"):
-        original = at(decoded(observation.get("metadata")), "attributes")
+    if observation.get("type") == "TOOL" or at(parse_if_json(output_value), "tool_call_id"):
+        original = at(parse_if_json(observation.get("metadata")), "attributes")
         attributes |= original if isinstance(original, dict) else {}
         attributes |= {
             "openinference.span.kind": "TOOL",
@@ -57,7 +66,7 @@ def _span(observation: Record, trace: str) -> TraceSpan:
             "gen_ai.operation.name": "chat",
             "gen_ai.input.messages": input_value,
             "gen_ai.output.messages": output_value,
-            "gen_ai.system_instructions": at(decoded(output_value), "instructions"),
+            "gen_ai.system_instructions": at(parse_if_json(output_value), "instructions"),
             **_tokens(observation),
         }
     return TraceSpan(
@@ -99,7 +108,7 @@ def _unquoted(value: Any) -> Any:
     An export from the web page encodes its JSON text once more.
     """
     if isinstance(value, str) and value.startswith('"'):
-        inner = decoded(f"[{value}]")
+        inner = parse_if_json(f"[{value}]")
         return inner[0] if isinstance(inner, list) and len(inner) == 1 else value
     return value
 

@@ -6,7 +6,7 @@ from etude.episodes.episode import Episode
 from etude.episodes.log import Log
 from etude.episodes.metadata import facts_of, name_of
 from etude.episodes.readers.format import EventFormat
-from etude.episodes.tasks import Tasks
+from etude.episodes.segmentation import TaskSplitter
 from etude.episodes.transcript import OpenCall, OpenTurn
 from etude.episodes.values import (
     Malformed,
@@ -44,7 +44,7 @@ def _history_of(record: Record) -> list[Any]:
 class _Reader:
     def __init__(self, log: Log, facts: dict[str, Any] | None = None) -> None:
         self._log = log
-        self._tasks = Tasks(log, facts, cuts=facts is None)
+        self._tasks = TaskSplitter(log, facts, cuts=facts is None)
         self._waiting: dict[str, OpenCall] = {}
         self._reply: tuple[Any, OpenTurn] | None = None
         self._spent = [0, 0]

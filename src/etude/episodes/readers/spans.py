@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from etude.episodes.metadata import moment_of
+from etude.episodes.metadata import parse_time
 from etude.episodes.results import MAX_DEPTH
-from etude.episodes.values import Malformed, Record, at, decoded, first, list_of, record_of
+from etude.episodes.values import Malformed, Record, at, first, list_of, parse_if_json, record_of
 
 ENVELOPES = ("resourceSpans", "resource_spans", "batches", "resourceLogs")
 CONTAINERS = (*ENVELOPES, "scopeSpans", "scope_spans", "instrumentationLibrarySpans", "scopeLogs")
@@ -54,7 +54,7 @@ def spans_in(record: Record) -> Iterator[TraceSpan]:
 
 
 def time_of(value: Any) -> float:
-    return moment.timestamp() if (moment := moment_of(value)) else 0
+    return moment.timestamp() if (moment := parse_time(value)) else 0
 
 
 def _span(item: Record) -> TraceSpan:
@@ -82,7 +82,7 @@ def _span(item: Record) -> TraceSpan:
 
 def _event(event: Record) -> SpanEvent:
     fields = _attributes(first(event, "attributes", "fields"))
-    body = decoded(_any_value(event.get("body"), 0))
+    body = parse_if_json(_any_value(event.get("body"), 0))
     name = first(event, "name", "eventName", "event_name") or first(fields, "event.name", "event")
     return str(name), fields | (body if isinstance(body, dict) else {})
 
@@ -110,7 +110,7 @@ def _normalise_id(id: Any) -> str:
 
 
 def _attributes(attributes: Any, depth: int = 0) -> dict[str, Any]:
-    attributes = decoded(attributes)
+    attributes = parse_if_json(attributes)
     if not isinstance(attributes, dict):
         pairs = list_of(attributes, "`attributes`")
         attributes = {str(at(pair, "key")): _any_value(at(pair, "value"), depth) for pair in pairs}

@@ -7,12 +7,12 @@ from typing import Any
 from etude.episodes.episode import Episode
 from etude.episodes.incremental import GrowingEpisodes
 from etude.episodes.log import Log
-from etude.episodes.metadata import moment_of, name_of, scope_of
+from etude.episodes.metadata import name_of, parse_time, scope_of
 from etude.episodes.readers.conventions import ModelSpan, ToolRun, step_of
 from etude.episodes.readers.format import EventFormat
 from etude.episodes.readers.spans import ENVELOPES, TraceSpan, is_span, spans_in
 from etude.episodes.readers.threads import Thread, Threads
-from etude.episodes.values import Malformed, Record, at, decoded, first, text_of
+from etude.episodes.values import Malformed, Record, at, first, parse_if_json, text_of
 
 MAX_HELD = 48_000_000  # of the file, for traces that may still get spans
 MAX_ANCESTORS = 20
@@ -107,7 +107,7 @@ class TraceReader:
         }
         episodes = []
         for thread in threads:
-            started_at = moment_of(thread.start or None)
+            started_at = parse_time(thread.start or None)
             episodes += self._log.episodes(thread.transcript, facts | {"started_at": started_at})
         return [closed for episode in episodes for closed in self._growing.add(episode)]
 
@@ -156,7 +156,7 @@ def _request(spans: dict[str, TraceSpan]) -> str:
     """Return the task, for a trace with an agent's span and its tools' but none of the model's."""
     for span in sorted(spans.values(), key=lambda span: span.start):
         if span.parent not in spans and span.attributes.get("openinference.span.kind") != "TOOL":
-            given = decoded(span.attributes.get("input.value"))
+            given = parse_if_json(span.attributes.get("input.value"))
             return text_of(at(given, "task") or at(given, "input") or at(given, "prompt") or given)
     return ""
 

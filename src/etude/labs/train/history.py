@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from etude.llm.local import ADAPTER_FILE
-from etude.statistics.charts import Panel, chart, moving
+from etude.statistics.charts import Panel, chart, moving_average
 
 FILE_NAME = "history.json"
 PLOT = "reward.svg"
@@ -30,7 +30,7 @@ def _plot(history: History) -> str:
     window = max(1, len(history) // 8)
 
     def curve(name: str, times: int = 1) -> list[dict[int, float]]:
-        return [moving([times * step[name] for step in history], window)]
+        return [moving_average([times * step[name] for step in history], window)]
 
     panels = [
         Panel(f"Reward, over the last {window}", curve("reward")),

@@ -37,7 +37,7 @@ from etude.runtime.sandbox.interpreter import (
     limit_message,
 )
 from etude.runtime.sandbox.linker import Linked
-from etude.runtime.stepper import MAX_ERROR_SHOWN, Done, HandBack, Make
+from etude.runtime.stepper import MAX_ERROR_SHOWN, Done, HandBack, NextCalls
 from etude.settings import Limits
 from etude.skills.call_graph import implements, pipeline_of, program_of
 from etude.skills.preconditions import FILE_NAME as PRECONDITIONS
@@ -73,7 +73,7 @@ ProgramEnding = Returned | HandBack
 ProgramSteps = Generator[Call, Call, ProgramEnding]
 
 
-def steps_of(
+def run_linked(
     linked: Linked,
     arguments: Mapping[str, Value],
     parameters: Parameters,
@@ -170,7 +170,7 @@ class _Run:
             except StopIteration as stop:
                 end: Done | HandBack = stop.value
                 break
-            assert isinstance(due, Make)
+            assert isinstance(due, NextCalls)
             made = []
             for call in due.calls:
                 made.append((yield from self._make(call)))

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 import httpx2
 
-from etude.episodes.metadata import WORDS
+from etude.episodes.metadata import OUTCOME_WORDS
 from etude.episodes.values import Malformed
 
 PREFIX = "x-etude-"
@@ -34,12 +34,12 @@ def labels_in(headers: httpx2.Headers) -> Labels:
             raise Malformed(f"{SCOPE} is not a list such as project=shop,user=42")
         scope[label] = value
     outcome = headers.get(OUTCOME, "").strip().lower()
-    if outcome not in ("", "unknown", *WORDS):
+    if outcome not in ("", "unknown", *OUTCOME_WORDS):
         raise Malformed(f"{OUTCOME} is neither success nor failure")
     named = (headers.get(name, "").strip() for name in (CONVERSATION, *SESSIONS))
     keys = [headers.get(name, "") for name in KEYS]
     caller = hashlib.sha256(ascii(keys).encode()).hexdigest() if any(keys) else ""
-    return Labels(scope, next(filter(None, named), None), WORDS.get(outcome), caller)
+    return Labels(scope, next(filter(None, named), None), OUTCOME_WORDS.get(outcome), caller)
 
 
 def without_labels(headers: httpx2.Headers) -> httpx2.Headers:

@@ -12,7 +12,7 @@ from etude.serve.proxy.intercept import Interception
 from etude.serve.proxy.metrics import Metrics, log
 from etude.store.database import Store
 from etude.text.tokens import counted
-from etude.tools.toolbox import written
+from etude.tools.toolbox import format_call
 
 MAX_KEPT = 100
 MAX_SHOWN = 300  # characters of a call
@@ -87,7 +87,7 @@ class Shadow:
         return f"{opening} The model did the same in {same:,} ({same / made:.0%}){among}."
 
     def _shown(self, calls: Sequence[Call]) -> list[str]:
-        return [written(self._redactor.call(call))[:MAX_SHOWN] for call in calls]
+        return [format_call(self._redactor.call(call))[:MAX_SHOWN] for call in calls]
 
     @cached_property
     def _redactor(self) -> Redactor:

@@ -11,7 +11,7 @@ from etude.lifecycle import edits as editing
 from etude.serve.review.render import url
 from etude.serve.review.site import PageRequest, Pagination, Site
 from etude.serve.review.version import changes, text_of, version_of
-from etude.skills.explanation import retold
+from etude.skills.explanation import with_updated_markdown
 from etude.skills.folder import FORM_FILES
 from etude.skills.standard import MAIN_FILE
 from etude.store import curations
@@ -100,7 +100,7 @@ def save(site: Site, asked: PageRequest) -> Response:
         site.check_token(asked)
         with editing.as_seen(site.store, name, version, asked["view"]) as db:
             base = db.skills.find_version(name, version)
-            edit = retold(base, editing.edited(base, texts), site.policy.is_write)
+            edit = with_updated_markdown(base, editing.edited(base, texts), site.policy.is_write)
             editing.put_to_use(db, edit, version, approve=asked["action"] == "approve")
     except EtudeError as error:
         try:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from etude.dsl.functions import OMITTED, occurs
 from etude.dsl.terms import Expr, Term, expr, joined, negation, walk
 from etude.episodes.episode import Call, call_key
-from etude.runtime.dispatch import is_at_home
+from etude.runtime.dispatch import fits_setting
 from etude.skills.pipeline import Pipeline, Step
 from etude.skills.preconditions import Preconditions
 from etude.skills.request import Asides
@@ -103,7 +103,7 @@ def _rule(
         if decision.is_vouched_for and _write(decision, kind)
     }
     setting = setting_of(writing, requests)
-    at_home = {text for _, text in requests if is_at_home(text, setting)}
+    at_home = {text for _, text in requests if fits_setting(text, setting)}
     vouched = [
         decision
         for decision in decisions

@@ -12,7 +12,7 @@ from functools import cache, cached_property
 from itertools import combinations, permutations
 
 from etude.episodes.episode import Episode
-from etude.match.cues import Cues
+from etude.match.cues import CueIndex
 from etude.match.fields import fields_of
 from etude.match.instructions import fits_any
 from etude.match.parser import Parse, understand
@@ -119,7 +119,7 @@ def rivals_of(kinds: Sequence[Sequence[Example]], runs: Mapping[str, Episode]) -
         for at, kind in enumerate(kinds)
         if len({example.task for example in kind}) > 1
     }
-    cues = Cues((at, wordings.cues()) for at, wordings in templates.items())
+    cues = CueIndex((at, wordings.cues()) for at, wordings in templates.items())
     rivals: list[list[str]] = [[] for _ in kinds]
     for key, run in runs.items():
         by_etude = [turn.by_etude for turn in run.turns if turn.calls]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from etude.dsl.functions import Value
-from etude.runtime.preconditions import Given, digest_of
+from etude.runtime.preconditions import KnownWords, digest_of
 from etude.synth.costs import MIN_TASKS_SHARING
 
 FEW_LABELS = 8
@@ -29,7 +29,7 @@ _FULL_NAME = re.compile(r"[A-Z][a-z]+ [A-Z][a-z]+")
 class ObservedValue(NamedTuple):
     task: str
     value: Value
-    given: Given
+    given: KnownWords
 
 
 def count_tasks(samples: Sequence[ObservedValue]) -> int:

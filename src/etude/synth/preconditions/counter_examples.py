@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from etude.dsl.evaluate import PENDING
 from etude.dsl.terms import Expr, Term, expr, walk
 from etude.runtime.checks import leaves
-from etude.runtime.stepper import Situation, before_writes
+from etude.runtime.stepper import WriteSituation, before_writes
 from etude.skills.pipeline import Pipeline, Step, steps_in, with_steps
 from etude.synth.arguments.selections import remember_choices
 from etude.synth.costs import AGE, MIN_TASKS_SHARING, THRESHOLD
@@ -86,13 +86,16 @@ def _slot_words(trial: Replay) -> set[str]:
     return {word for _, value in leaves(values) for word in stems(str(value)) if word.isalpha()}
 
 
-def _situations(trial: Replay, policy: Policy) -> list[Situation]:
+def _situations(trial: Replay, policy: Policy) -> list[WriteSituation]:
     assert trial.match
     return before_writes(trial.match.skill.pipeline, trial.match.known, trial.made, policy)
 
 
 def _what_sets_apart(
-    step: Step, yes: Sequence[Situation], no: Sequence[Situation], looked_up: Collection[Term]
+    step: Step,
+    yes: Sequence[WriteSituation],
+    no: Sequence[WriteSituation],
+    looked_up: Collection[Term],
 ) -> Term:
     """Return a simple condition that held before each right write and no wrong one, or None."""
     rows = [

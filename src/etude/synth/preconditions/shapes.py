@@ -16,7 +16,7 @@ from etude.runtime.checks import HEADROOM
 from etude.runtime.preconditions import (
     ANY_KEY,
     OTHER_LINES,
-    Given,
+    KnownWords,
     given_for,
     quantity_in,
     segment_of,
@@ -69,13 +69,15 @@ def shapes_of(runs: Iterable[ObservedRun], tools: Iterable[str] = ()) -> dict[st
 
 def shape_of_requests(runs: Iterable[ObservedRun], used: Collection[str]) -> Shape:
     """Return the shape of JSON requests. Of a path that is `used`, only the type is kept."""
-    shape = shape_of((r.task, structure_of(r.request), Given(frozenset(), r.today)) for r in runs)
+    shape = shape_of(
+        (r.task, structure_of(r.request), KnownWords(frozenset(), r.today)) for r in runs
+    )
     for path in shape.keys() & used:
         shape[path] = Invariant(types=shape[path].types, optional=shape[path].optional)
     return shape
 
 
-def shape_of(values: Iterable[tuple[str, Value, Given]]) -> Shape:
+def shape_of(values: Iterable[tuple[str, Value, KnownWords]]) -> Shape:
     """Return the shape of some data, each given with its task."""
     samples = [ObservedValue(*value) for value in values]
     shape: Shape = {}

@@ -12,7 +12,7 @@ from etude.match.clauses import (
     courtesies,
     is_asked,
     masked,
-    needs_its_very_clause,
+    needs_exact_match,
 )
 from etude.skills.request import Asides
 from etude.synth.costs import MIN_TASKS_SHARING
@@ -67,7 +67,7 @@ def asides_of(examples: Sequence[Example], background: Collection[str] = ()) -> 
     ]
     if not clauses:
         return Asides(words=tuple(background))
-    plain = [(task, text) for task, text, asks in clauses if not needs_its_very_clause(text, asks)]
+    plain = [(task, text) for task, text, asks in clauses if not needs_exact_match(text, asks)]
     known = _shared((task, content_of(text)) for task, text in plain).union(background)
     said = [word for _, text in plain for word in content_of(text)]
     new = sum(word not in known for word in said) / max(len(said), 1)

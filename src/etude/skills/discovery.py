@@ -10,7 +10,7 @@ from etude.skills.standard import MAIN_FILE, MAX_DEPTH
 _NOT_SEARCHED = frozenset({"node_modules", ".venv"})
 
 
-def folder_meant(path: Path) -> Path:
+def skill_folder_of(path: Path) -> Path:
     """Return the folder of a skill's `SKILL.md`, and any other path as it is."""
     return path.parent if path.name.lower() == MAIN_FILE.lower() and path.is_file() else path
 

@@ -6,7 +6,7 @@ from typing import Any
 from etude.episodes.episode import Episode
 from etude.episodes.harness import split_injected
 from etude.episodes.log import Log
-from etude.episodes.metadata import moment_of
+from etude.episodes.metadata import parse_time
 from etude.episodes.transcript import Transcript
 
 MAX_FOLLOW_UP = 160  # bytes of UTF-8, which weigh Chinese and English about alike
@@ -37,7 +37,7 @@ OPEN_QUESTION = re.compile(r"\b(?:else|next|help)\b|还有|其他|帮")
 INTERRUPTIONS = ("[Request interrupted by user", "<turn_aborted>")
 
 
-class Tasks:
+class TaskSplitter:
     """Collects turns, and closes an episode when a person asks for something new."""
 
     def __init__(self, log: Log, facts: dict[str, Any] | None = None, cuts: bool = True) -> None:
@@ -51,7 +51,7 @@ class Tasks:
         """Remember where and when the current task began, if this is its first record."""
         if not self._start:
             self._start = {"source": self._log.source}
-            if moment := moment_of(time):
+            if moment := parse_time(time):
                 self._start["started_at"] = moment
 
     def hear(self, parts: list[str], time: Any) -> None:

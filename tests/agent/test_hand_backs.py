@@ -10,6 +10,7 @@ import pytest
 
 import etude
 from benchmarks.worlds.harness import World, learn, lessons
+from etude.runtime.causes import Cause
 from examples import shop, teacher
 from examples.recording import Task, record
 from examples.stock import stock, write_shop
@@ -359,3 +360,20 @@ def test_two_tasks_that_end_in_one_escalation_stay_two():
         for number, expected in [(1000, tool), (3000, "escalate")]:
             made = writes(library.solve(f"{request} order {number}", tools))
             assert [call.name for call in made] == [expected]
+
+
+def test_a_hand_back_carries_its_cause(library, learned, tmp_path):
+    tools = dict(teacher.TOOLS)
+
+    def cause(request, tools=tools, library=library):
+        return library.solve(request, tools).cause
+
+    def get_order(order_id):
+        raise RuntimeError("the database is down")
+
+    cautious = etude.Library(shutil.copytree(learned, tmp_path / "cautious"), may_write=[])
+    assert cause(CANCEL, library=cautious) is Cause.WRITE_NOT_ALLOWED
+    assert cause("Paint the fence") is Cause.NO_PIPELINE
+    assert cause(CANCEL, {"get_order": tools["get_order"]}) is Cause.TOOL_MISSING
+    assert cause(CANCEL, tools | {"get_order": get_order}) is Cause.TOOL_FAILED
+    assert cause(CANCEL) is None

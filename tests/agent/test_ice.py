@@ -475,6 +475,18 @@ def test_a_made_up_id_is_never_written(novice, tools, scripted, written):
     assert "not in the task or a result" in scripted.requests[-1].results[-1]
 
 
+def test_a_stored_refusal_does_not_vouch_for_the_id_that_it_quotes(
+    novice, tools, scripted, written
+):
+    guess = call("cancel_order", order_id=A)
+    scripted.on("act", guess, "Which order?", guess, "I still need its number.")
+    scripted.on("facts", lambda request: {"facts": []})
+    novice.solve("Scrap my last order", tools, conversation="c1")
+    again = novice.solve("Just scrap it", tools, conversation="c1")
+    assert written == []
+    assert "not in the task or a result" in again.episode.calls[0].result
+
+
 @pytest.mark.parametrize("answer", [None, False, True])
 def test_a_write_needs_may_write_or_a_person(learned, tools, scripted, written, answer):
     asked = []

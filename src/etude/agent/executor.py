@@ -7,6 +7,8 @@ from etude.agent.guardrails import objection_to, repeated_by
 from etude.agent.staleness import outside_change
 from etude.episodes.episode import Call, Turn
 from etude.lifecycle.journal import Journal
+from etude.runtime.causes import Cause
+from etude.runtime.stepper import HandBack
 from etude.tools.effects import Confirm, Permission, ToolUse, Work
 from etude.tools.policy import LIBRARY_TOOLS, Policy
 from etude.tools.toolbox import Tool, Toolbox
@@ -20,6 +22,10 @@ DIGESTED = "[Read by a program, whose result follows.]"
 
 class HandedBack(Exception):
     """The task cannot go on here, with or without a model."""
+
+    def __init__(self, reason: str, cause: Cause | None = None) -> None:
+        super().__init__(reason)
+        self.cause = cause
 
 
 @dataclass
@@ -38,7 +44,7 @@ class CallExecutor:
     """The earlier run's calls that no pipeline has asked for again."""
     earlier: list[Turn] = field(default_factory=list, kw_only=True)
     """The conversation before this task, in which an id may have been given or read."""
-    challenged: set[str] = field(default_factory=set)
+    _challenged: set[str] = field(default_factory=set, init=False)
     """The keys of the model's calls that were met with an objection, which it may insist on."""
     programs: Mapping[str, Callable[[Call], Work[Call]]] = field(default_factory=dict)
     """Those that the model is offered, beside the tools."""
@@ -55,6 +61,11 @@ class CallExecutor:
     @property
     def has_written(self) -> bool:
         return any(self.policy.is_write(call.name) for call in self.made)
+
+    @property
+    def proposal_policy(self) -> Policy:
+        """The policy for skills. With a person at hand to confirm it, any write may be proposed."""
+        return Policy(self.policy.read_only, ("*",)) if self.confirm else self.policy
 
     @property
     def conversation_so_far(self) -> list[Turn]:
@@ -79,18 +90,22 @@ class CallExecutor:
     def note(self, text: str) -> None:
         self.turns.append(Turn(role="system", text=text))
 
-    def for_pipeline(self, call: Call) -> Work[Call | str]:
-        """The call with its result, or why it is not made."""
-        if earlier := next((one for one in self.unclaimed if one.key == call.key), None):
+    def for_skill(self, call: Call) -> Work[Call | HandBack]:
+        """Make a pipeline's or a program's call, and return it with its result, or a hand-back."""
+        if earlier := next((old for old in self.unclaimed if old.key == call.key), None):
             self.unclaimed.remove(earlier)
             return earlier
         if self.policy.is_write(call.name):
-            if strange := [one for one in self.unclaimed if self.policy.is_write(one.name)]:
-                return f"{strange[0].name} was called, which is not this procedure's next write"
+            if unexpected := [old for old in self.unclaimed if self.policy.is_write(old.name)]:
+                name = unexpected[0].name
+                reason = f"{name} was called, which is not this procedure's next write"
+                return HandBack(reason, cause=Cause.UNEXPECTED_WRITE)
             if call.key in self._keys:
-                return f"{call.name} would be called twice with the same arguments"
+                reason = f"{call.name} would be called twice with the same arguments"
+                return HandBack(reason, cause=Cause.WRITE_REPEATED)
             if change := (yield from self._change_since_resuming()):
-                return f"{change}, which it was not when this task began"
+                reason = f"{change}, which it was not when this task began"
+                return HandBack(reason, cause=Cause.PRECONDITION_FAILED)
         made = yield from self._make(call)
         self.turns.append(Turn(role="assistant", calls=(made,)))
         return made
@@ -130,16 +145,22 @@ class CallExecutor:
         if earlier := repeated_by(call, self.made, self.policy, loosely=True):
             result = UNKNOWN_OUTCOME if earlier.result is None else earlier.result[:500]
             return f"Error: not done, since a write is never repeated. The first gave: {result}"
+        return self.challenge(call)
+
+    def challenge(self, call: Call) -> str | None:
+        """Return the guardrails' refusal of a model's call that may write, if they have one."""
+        reads = {name for name in self.toolbox.functions if not self.policy.is_write(name)}
         turns = [*self.earlier, *self.turns]
-        objection = objection_to(call, turns, insisted=call.key in self.challenged)
-        self.challenged.add(call.key)
+        objection = objection_to(call, turns, reads, insisted=call.key in self._challenged)
+        self._challenged.add(call.key)
         return objection and f"Error: not done, since {objection}."
 
     def _make(self, call: Call) -> Work[Call]:
         is_write = self.policy.is_write(call.name)
         if not self.policy.allows(call.name):
             if self.confirm is None:
-                raise HandedBack(f"{call.name} is a write, and may_write does not name it")
+                reason = f"{call.name} is a write, and may_write does not name it"
+                raise HandedBack(reason, Cause.WRITE_NOT_ALLOWED)
             if not (yield Permission(self.confirm, call)):
                 raise HandedBack(f"{call.name} is a write, and it was not confirmed")
         journal = self.journal if is_write else None

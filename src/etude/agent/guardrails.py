@@ -1,6 +1,6 @@
 """Checks before a write: that it is no repeat, is not forbidden, and has no made-up subject."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from etude.dsl.functions import Value, contains, meaning, show
 from etude.episodes.episode import OWN_CALL_PREFIX, Call, Turn
@@ -36,19 +36,40 @@ def repeated_by(call: Call, made: Sequence[Call], policy: Policy, loosely: bool)
     return None
 
 
-def objection_to(call: Call, turns: Sequence[Turn], insisted: bool) -> str | None:
-    """An id must have been given or read. Another code may be new, if the model insists on it."""
-    seen = [turn.text for turn in turns if turn.role == "user"]
-    if denial := _denial_of(call, seen[-1]):
+def objection_to(
+    call: Call, turns: Sequence[Turn], reads: Container[str], insisted: bool
+) -> str | None:
+    """Return why a write must not be made, if the user forbade it or its subject is made up.
+
+    An id must have been given or read. Another code may be new, if the model insists on it.
+    `reads` names the tools that only read.
+    """
+    said = [turn.text for turn in turns if turn.role == "user"]
+    if denial := _denial_of(call, said[-1]):
         return f'the user said "{denial}"'
-    seen += [one.result or "" for turn in turns for one in turn.calls if not _was_refused(one)]
+    earlier = [old for turn in turns for old in turn.calls]
     for path, value in leaves(call.arguments):
         is_id = name_words(path)[-1:] in (["id"], ["ids"])
-        is_checked = (is_id or not insisted) and _names_the_subject(path, value)
-        if is_checked and value and not any(contains(text, value) for text in seen):
+        if not (value and (is_id or not insisted) and _names_the_subject(path, value)):
+            continue
+        was_given = any(contains(text, value) for text in said)
+        if not was_given and not any(_is_source_of(value, old, reads) for old in earlier):
             again = "" if is_id else ", or if it is meant to be new, make the same call again"
             return f"the {path} {show(value)} is not in the task or a result. Look it up{again}"
     return None
+
+
+def _is_source_of(value: Value, call: Call, reads: Container[str]) -> bool:
+    """Return whether a call's result holds a value, other than as an echo in a write's error.
+
+    A refusal quotes the value that it objects to, and must not vouch for it on the next try. This
+    needs only a call's stored fields, so it also holds for a conversation that is resumed.
+    """
+    if not contains(call.result or "", value):
+        return False
+    if call.name in reads or not call.failed:
+        return True
+    return not any(contains(str(given), value) for _, given in leaves(call.arguments))
 
 
 def _denial_of(call: Call, request: str) -> str | None:
@@ -67,7 +88,3 @@ def _meanings(call: Call) -> list[tuple[str, Value]]:
 def _names_the_subject(path: str, value: Value) -> bool:
     is_code = isinstance(value, str) and " " not in value and kinds_in(value) & {"code", "email"}
     return not isinstance(value, bool) and (names_an_identity(path) or bool(is_code))
-
-
-def _was_refused(call: Call) -> bool:
-    return call.failed and (call.result or "").startswith("Error: not done")

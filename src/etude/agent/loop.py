@@ -24,6 +24,7 @@ from etude.llm.questions import ToolSpec, spec_of
 from etude.llm.transcripts import transcript
 from etude.match.parts import needs_a_plan
 from etude.memory.dialogue import Dialogue
+from etude.runtime.causes import Cause
 from etude.runtime.checks import leaves
 from etude.runtime.dispatch import Dispatcher, PipelineMatch, Runnable, check_tools_offered
 from etude.runtime.stepper import Done, HandBack
@@ -73,7 +74,7 @@ class Agent:
         if isinstance(match, HandBack) and not self.prompt_tokens:
             goal.children = _own(self.matcher.known_parts(goal.text))
             if not goal.children:
-                raise HandedBack(match.reason)
+                raise HandedBack(match.reason, match.cause)
             return (yield from self._through_children(goal))
         if isinstance(match, HandBack) or not self._may_follow(match, goal):
             if goal is self.root and self.approach.plans and (yield from self._plan(goal)):
@@ -113,7 +114,7 @@ class Agent:
         skill, credits = match.skill, self.memory.credits
         if obstacle := self._obstacle(skill):
             if not self.prompt_tokens:
-                raise HandedBack(obstacle)
+                raise HandedBack(obstacle.reason, obstacle.cause)
             return False
         goal.skill = skill.name
         work = follow(match, self.actor, self.prompt_tokens)
@@ -121,7 +122,7 @@ class Agent:
         if isinstance(end, Done):
             goal.status, goal.note = "done", as_result(end.answer or end.result)
         elif not self.prompt_tokens:
-            raise HandedBack(end.reason)
+            raise HandedBack(end.reason, end.cause)
         else:
             self.actor.note(
                 f"{HAND_BACK_NOTE} since {end.reason}. "
@@ -129,14 +130,16 @@ class Agent:
             )
         return isinstance(end, Done)
 
-    def _obstacle(self, skill: Runnable) -> str | None:
+    def _obstacle(self, skill: Runnable) -> HandBack | None:
         credits = self.memory.credits
         if lack := check_tools_offered(skill, self.actor.toolbox.functions):
-            return lack.reason
+            return lack
         if change := credits.misfit(skill.name, skill.version, skill.pipeline, self.actor):
-            return f"{skill.name} is suspended, since {change}"
+            reason = f"{skill.name} is suspended, since {change}"
+            return HandBack(reason, cause=Cause.NO_PIPELINE)
         if not credits.admits(skill.name, skill.version, skill.is_learned):
-            return f"{skill.name} is withheld from this conversation, to measure its effect"
+            reason = f"{skill.name} is withheld from this conversation, to measure its effect"
+            return HandBack(reason, cause=Cause.NO_PIPELINE)
         return None
 
     def _react(self, goal: GoalNode, start: int) -> Work[None]:

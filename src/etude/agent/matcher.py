@@ -11,6 +11,7 @@ from etude.dsl.functions import Value
 from etude.episodes.episode import Turn, applies
 from etude.match.parts import parts_of
 from etude.match.templates import Templates
+from etude.runtime.causes import Cause
 from etude.runtime.dispatch import Dispatcher, PipelineMatch, Runnable, check_tools_offered
 from etude.runtime.stepper import HandBack
 from etude.tools.effects import Work
@@ -27,7 +28,8 @@ class Matcher:
 
     def by_wording(self, text: str) -> PipelineMatch | HandBack:
         if not self.memory.approach.pipelines:
-            return HandBack("there is no model, and pipelines are not in use")
+            reason = "there is no model, and pipelines are not in use"
+            return HandBack(reason, cause=Cause.NO_PIPELINE)
         return self.dispatcher.match([Turn(role="user", text=text)], self.memory.scope)
 
     def understands(self, text: str) -> bool:

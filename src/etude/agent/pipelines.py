@@ -14,11 +14,11 @@ from etude.llm.questions import Question
 from etude.llm.transcripts import transcript
 from etude.match.slots import place_of
 from etude.runtime.dispatch import PipelineMatch, with_ids
+from etude.runtime.driver import run_pipeline
 from etude.runtime.holes import BranchHole, Hole, ValueHole
-from etude.runtime.stepper import Done, HandBack, NextCalls, step
+from etude.runtime.stepper import Done, HandBack, NextCalls
 from etude.text.values import to_number
 from etude.tools.effects import Work
-from etude.tools.policy import Policy
 
 UNSURE = "cannot tell"
 NO_EDGE = "none"
@@ -31,55 +31,69 @@ class HoleValue(BaseModel):
 def follow(
     match: PipelineMatch, actor: CallExecutor, prompt_tokens: int | None = None
 ) -> Work[Done | HandBack]:
-    """Without `prompt_tokens` there is no model, and what is open is a hand-back."""
-    # With a person at hand to confirm it, any write may be proposed.
-    policy = Policy(actor.policy.read_only, ("*",)) if actor.confirm else actor.policy
-    answers: dict[Hole, Term] | None = {} if prompt_tokens else None
+    """Run a pipeline with live tools, and return how it ends.
+
+    Without `prompt_tokens` there is no model, and a hole is a hand-back.
+    """
+    run = run_pipeline(
+        match.skill.pipeline, match.known, actor.proposal_policy, fills_holes=bool(prompt_tokens)
+    )
     made: list[Call] = []
+    answer: list[Call] | Term = None
     while True:
-        decision = step(match.skill.pipeline, match.known, made, policy, answers)
-        if isinstance(decision, HandBack) and decision.is_final:
-            raise HandedBack(decision.reason)
-        if isinstance(decision, Done | HandBack):
-            return decision
-        if isinstance(decision, NextCalls):
-            for call in with_ids(decision.calls, actor.turns, actor.conversation):
-                if isinstance(answered := (yield from actor.for_pipeline(call)), str):
-                    return HandBack(answered)
-                made.append(answered)
-            continue
-        assert answers is not None and prompt_tokens
-        turns = (actor.turns[0], Turn(role="assistant", calls=tuple(made)))
-        data = {"so_far": transcript(Episode(turns=turns), prompt_tokens)}
-        data |= {"current_item": decision.items} if decision.items else {}
         try:
-            if isinstance(decision, BranchHole):
-                answers[decision] = yield from _chosen(decision, data)
-            else:
-                answers[decision] = yield from _filled(decision, data, actor)
-        except (Unsure, BadReply) as doubt:
-            return HandBack(str(doubt).rstrip("."))
+            need = run.send(answer)
+        except StopIteration as stop:
+            end: Done | HandBack = stop.value
+            break
+        if isinstance(need, NextCalls):
+            start = len(made)
+            for call in with_ids(need.calls, actor.turns, actor.conversation):
+                outcome = yield from actor.for_skill(call)
+                if isinstance(outcome, HandBack):
+                    return outcome
+                made.append(outcome)
+            answer = made[start:]
+        else:
+            assert prompt_tokens
+            try:
+                answer = yield from _fill_hole(need, made, actor, prompt_tokens)
+            except (Unsure, BadReply) as doubt:
+                return HandBack(str(doubt).rstrip("."))
+    if isinstance(end, HandBack) and end.is_final:
+        raise HandedBack(end.reason, end.cause)
+    return end
 
 
-def _chosen(fork: BranchHole, data: dict[str, str]) -> Work[Term]:
-    guards = {chr(ord("A") + at): guard for at, (guard, _) in enumerate(fork.edges)}
+def _fill_hole(hole: Hole, made: list[Call], actor: CallExecutor, prompt_tokens: int) -> Work[Term]:
+    turns = (actor.turns[0], Turn(role="assistant", calls=tuple(made)))
+    data = {"so_far": transcript(Episode(turns=turns), prompt_tokens)}
+    if hole.items:
+        data["current_item"] = hole.items
+    if isinstance(hole, BranchHole):
+        return (yield from _choose_branch(hole, data))
+    return (yield from _fill_value(hole, data, actor))
+
+
+def _choose_branch(hole: BranchHole, data: dict[str, str]) -> Work[Term]:
+    guards = {chr(ord("A") + at): guard for at, (guard, _) in enumerate(hole.edges)}
     lines = (
         f"{letter}: if {guard.name}, call {listed(tools)}"
-        for letter, (guard, tools) in zip(guards, fork.edges, strict=True)
+        for letter, (guard, tools) in zip(guards, hole.edges, strict=True)
     )
     letters = Literal[(*guards, NO_EDGE, UNSURE)]  # type: ignore[valid-type]
     output = create_model("Choice", edge=(letters, ...))
     reply = yield Question("choose", "agent", data | {"edges": "\n".join(lines)}, output)
     if reply.edge == UNSURE:
-        raise Unsure(f"the model cannot tell whether {fork.edges[0][0].name}")
+        raise Unsure(f"the model cannot tell whether {hole.edges[0][0].name}")
     return guards.get(reply.edge)
 
 
-def _filled(blank: ValueHole, data: dict[str, str], actor: CallExecutor) -> Work[Term]:
-    wanted = f"{blank.argument} for {blank.tool}"
-    must_be_copied = actor.policy.is_write(blank.tool) and not blank.is_composed
+def _fill_value(hole: ValueHole, data: dict[str, str], actor: CallExecutor) -> Work[Term]:
+    wanted = f"{hole.argument} for {hole.tool}"
+    must_be_copied = actor.policy.is_write(hole.tool) and not hole.is_composed
     rule = "Copy it word for word from the user's request." if must_be_copied else "Work it out."
-    data = data | {"wanted": f"The {wanted}: {blank.hint}. {rule}"}
+    data = data | {"wanted": f"The {wanted}: {hole.hint}. {rule}"}
     value: str | None = (yield Question("fill", "agent", data, HoleValue)).value
     if not value:
         raise Unsure(f"the model found no {wanted}")
@@ -88,4 +102,4 @@ def _filled(blank: ValueHole, data: dict[str, str], actor: CallExecutor) -> Work
             raise Unsure(f"the {wanted} is not in the request, and a write takes no invented value")
         value = actor.task[slice(*place)]
     number = to_number(value)
-    return number if blank.is_amount and number is not None else value
+    return number if hole.is_amount and number is not None else value

@@ -8,11 +8,12 @@ from typing import Any
 
 from etude.agent.context import TaskContext
 from etude.agent.executor import CallExecutor, HandedBack
-from etude.agent.guardrails import objection_to, repeated_by
+from etude.agent.guardrails import repeated_by
 from etude.dsl.functions import Value
 from etude.episodes.episode import Call, Scope
 from etude.llm.questions import ToolSpec
 from etude.llm.transcripts import estimate_tokens
+from etude.runtime.causes import Cause
 from etude.runtime.dispatch import with_ids
 from etude.runtime.sandbox.linker import Linked
 from etude.runtime.sandbox.programs import Failed, ProgramEnding, run_linked
@@ -20,7 +21,6 @@ from etude.runtime.stepper import Done, HandBack
 from etude.skills.call_graph import program_of
 from etude.store.database import Store
 from etude.tools.effects import Work
-from etude.tools.policy import Policy
 from etude.tools.toolbox import as_result
 from etude.verify.cases import note_failure
 
@@ -43,8 +43,7 @@ def call_skill(
     earlier: Sequence[Call] = (),
 ) -> Work[ProgramEnding]:
     """`earlier` has the task's writes so far, which this must not repeat even in other words."""
-    # With a person at hand to confirm it, any write may be proposed.
-    policy = Policy(actor.policy.read_only, ("*",)) if actor.confirm else actor.policy
+    policy = actor.proposal_policy
     steps = run_linked(linked, arguments, actor.toolbox.parameters, policy, store.settings.programs)
     made: list[Call] = []
     with closing(steps):
@@ -52,11 +51,13 @@ def call_skill(
             call = next(steps)
             while True:
                 if repeated_by(call, earlier, policy, loosely=True):
-                    return HandBack(f"{call.name} was already called, and is never repeated")
+                    reason = f"{call.name} was already called, and is never repeated"
+                    return HandBack(reason, cause=Cause.WRITE_REPEATED)
                 # The last turn's id follows from those before it, so it stands for them all.
                 [call] = with_ids([call], actor.turns[-1:], actor.conversation)
-                if isinstance(answered := (yield from actor.for_pipeline(call)), str):
-                    return HandBack(answered)
+                answered = yield from actor.for_skill(call)
+                if isinstance(answered, HandBack):
+                    return answered
                 made.append(answered)
                 call = steps.send(answered)
         except StopIteration as stop:
@@ -64,7 +65,7 @@ def call_skill(
     if isinstance(end, Failed):
         note_failure(store, linked.skill, arguments, made, end, scope)
     if isinstance(end, HandBack) and end.is_final:
-        raise HandedBack(end.reason)
+        raise HandedBack(end.reason, end.cause)
     return end
 
 
@@ -81,13 +82,8 @@ def offer_programs(memory: TaskContext, goal: str, actor: CallExecutor) -> list[
 
 def _for_model(memory: TaskContext, linked: Linked, actor: CallExecutor, call: Call) -> Work[Call]:
     """A program that may write takes no made-up subject, just as a write takes none."""
-    if any(map(actor.policy.is_write, linked.tools)):
-        objection = objection_to(
-            call, [*actor.earlier, *actor.turns], insisted=call.key in actor.challenged
-        )
-        actor.challenged.add(call.key)
-        if objection:
-            return _failed(call, f"not done, since {objection}.")
+    if any(map(actor.policy.is_write, linked.tools)) and (refusal := actor.challenge(call)):
+        return _failed(call, refusal)
     start = len(actor.made)
     earlier = [one for one in actor.made if one not in actor.unclaimed]
     store = memory.shelves.store
@@ -95,14 +91,16 @@ def _for_model(memory: TaskContext, linked: Linked, actor: CallExecutor, call: C
     memory.credits.admits(linked.skill.name, linked.skill.version)
     end = yield from memory.credits.running(linked.skill.name, actor, work, model_turns=1)
     if not isinstance(end, Done):
-        advice = "The calls above were made. Go on from there, and repeat no write."
-        return _failed(call, f"it stopped: {end.reason}. {advice * (len(actor.made) > start)}")
+        error = f"Error: it stopped: {end.reason}."
+        if len(actor.made) > start:
+            error += " The calls above were made. Go on from there, and repeat no write."
+        return _failed(call, error)
     actor.digested |= {one.id for one in actor.made[start:] if not actor.policy.is_write(one.name)}
     return call.model_copy(update={"result": as_result(end.result)})
 
 
-def _failed(call: Call, why: str) -> Call:
-    return call.model_copy(update={"result": f"Error: {why}".strip(), "failed": True})
+def _failed(call: Call, error: str) -> Call:
+    return call.model_copy(update={"result": error, "failed": True})
 
 
 def _spec(name: str, linked: Linked) -> ToolSpec:

@@ -26,6 +26,7 @@ from etude.llm.models import Models
 from etude.llm.transcripts import transcript
 from etude.memory.dialogue import Dialogue
 from etude.memory.facts import Facts
+from etude.runtime.causes import Cause
 from etude.store.database import Store
 from etude.tools.effects import Confirm, Work, aperform, perform
 from etude.tools.policy import Policy
@@ -46,6 +47,8 @@ class Solution:
     tokens: int = 0
     interrupted: bool = False
     """Whether it was handed back because the model could not be reached."""
+    cause: Cause | None = None
+    """Why it was handed back, if a skill or the policy stopped it."""
 
 
 @dataclass(frozen=True)
@@ -190,7 +193,10 @@ class Solver:
                 stored = self.store.episodes.stored_id(episode)
         credits.record(stored, traces_of(episode))
         messages = messages_from(actor.conversation_so_far)
-        return Solution(status, reason, answer, episode, messages, interrupted=interrupted)
+        cause = stop.cause if isinstance(stop, HandedBack) else None
+        return Solution(
+            status, reason, answer, episode, messages, interrupted=interrupted, cause=cause
+        )
 
 
 @contextmanager

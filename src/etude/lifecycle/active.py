@@ -8,6 +8,7 @@ from etude.episodes.episode import Call, Scope, Turn
 from etude.lifecycle.attribution import CHARACTERS_PER_TOKEN, tokens_asking, tokens_of
 from etude.lifecycle.occasions import at_turn
 from etude.lifecycle.uses import drawn, record_misfit, record_uses
+from etude.runtime.causes import Cause
 from etude.runtime.dispatch import Dispatcher, PipelineMove, Runnable, clock, with_ids
 from etude.runtime.stepper import Done, HandBack
 from etude.runtime.tool_schemas import is_valid, schema_mismatch
@@ -189,7 +190,8 @@ def runnable(skill: Skill) -> Runnable:
 def ending_of(end: Done | HandBack, made: Sequence[Call]) -> Ending:
     if isinstance(end, Done):
         return "done"
-    if any(call.failed and f"{call.name} failed" in end.reason for call in made):
+    # A failure before the calls that were just `made` has been counted already.
+    if end.cause is Cause.TOOL_FAILED and any(call.failed for call in made):
         return "broke"
     return "left" if end.is_final else "handed_back"
 

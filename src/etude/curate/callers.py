@@ -69,7 +69,7 @@ def misfits(skill: Skill, catalogue: Catalogue) -> Iterator[str]:
     """The calls of a program that do not fit the skills that they reach, in any scope."""
     program = program_of(skill)
     loose = {name: f"def {name}(*a: Any, **k: Any) -> Any: ..." for name in program.callees}
-    called = [(name, one) for name in program.callees for one in catalogue.answering(name)]
+    called = [(name, callee) for name in program.callees for callee in catalogue.answering(name)]
     # A learned skill gives way to a tool of its name, which a person's program may have meant.
     called = [pair for pair in called if skill.author != PERSON or pair[1].author == PERSON]
     own = set(type_errors(program, loose.values())) if called else set()
@@ -82,9 +82,9 @@ def misfits(skill: Skill, catalogue: Catalogue) -> Iterator[str]:
 
 def _reached(name: str, graph: Mapping[str, list[str]], catalogue: Catalogue) -> dict[str, str]:
     found = [name]
-    for one in found:
-        found += [c for c in graph[one] if c in catalogue.skills and c not in found]
-    return {one: catalogue.skills[one].digest for one in found[1:]}
+    for reached in found:
+        found += [c for c in graph[reached] if c in catalogue.skills and c not in found]
+    return {callee: catalogue.skills[callee].digest for callee in found[1:]}
 
 
 def _failures(store: Store, policy: Policy, skill: Skill) -> list[str]:

@@ -87,13 +87,13 @@ def _drop_instances(plan: CurationPlan) -> None:
     patterns: defaultdict[Hashable, list[Member]] = defaultdict(list)
     workflows = sorted(plan.free("workflow"), key=precedence)
 
-    def shape(one: Member) -> Hashable:
-        return one.place, len(one.workflow.steps), gist(one.workflow.goal)[:1]
+    def shape(member: Member) -> Hashable:
+        return member.place, len(member.workflow.steps), gist(member.workflow.goal)[:1]
 
     for member in workflows:
         patterns[shape(member)] += [member] if member.workflow.given else []
     instances: defaultdict[Member, list[Member]] = defaultdict(list)
-    for member in (one for one in workflows if not one.workflow.given):
+    for member in (member for member in workflows if not member.workflow.given):
         for general in patterns[shape(member)][:MAX_PATTERNS]:
             steps = general.workflow.instantiate(member.workflow.goal) or []
             is_given = list(map(gist, steps)) == list(map(gist, member.workflow.steps))
@@ -157,7 +157,7 @@ def _pattern(member: Member, values: Values) -> Hashable:
 def _varying(family: Mapping[Member, Values]) -> dict[Member, Values]:
     """Without the values that all have in common."""
     names = {name for values in family.values() for name in values}
-    names = {name for name in names if len({one.get(name) for one in family.values()}) > 1}
+    names = {name for name in names if len({own.get(name) for own in family.values()}) > 1}
     if not names:
         return {}
     return {m: {n: v for n, v in values.items() if n in names} for m, values in family.items()}
@@ -167,14 +167,14 @@ def _chosen_by_a_model(plan: CurationPlan, member: Member) -> dict[Member, Value
     """The model only points at values. Code replaces them, so nothing else can change."""
 
     def check(reply: OneOffValues) -> str | None:
-        for one in reply.values:
-            is_there = _general(_title(member), {"x": one.value}) != _title(member)
-            is_code = one.value in _values_in(_title(member)).values()
-            if not is_there or not (is_code or is_value(one.value)):
-                return f"{one.value} is not one value of the description"
-            if not is_code and amounts_in(one.value):
-                return f"{one.value} is an amount, which must stay"
-        names = {one.name for one in reply.values}
+        for chosen in reply.values:
+            is_there = _general(_title(member), {"x": chosen.value}) != _title(member)
+            is_code = chosen.value in _values_in(_title(member)).values()
+            if not is_there or not (is_code or is_value(chosen.value)):
+                return f"{chosen.value} is not one value of the description"
+            if not is_code and amounts_in(chosen.value):
+                return f"{chosen.value} is an amount, which must stay"
+        names = {chosen.name for chosen in reply.values}
         is_repeated = len(names) < len(reply.values) or _in_use(names, member)
         return "each value needs a new name of its own" if is_repeated else None
 
@@ -183,11 +183,15 @@ def _chosen_by_a_model(plan: CurationPlan, member: Member) -> dict[Member, Value
     data = {"description": _title(member), "guide": member.body}
     question = Question("occasion", "learner", data, OneOffValues, check, sources=member.sources)
     reply = plan.asking(lambda models: models.ask(question))
-    return {member: {one.name: one.value for one in reply.values}} if reply and reply.values else {}
+    return (
+        {member: {chosen.name: chosen.value for chosen in reply.values}}
+        if reply and reply.values
+        else {}
+    )
 
 
 def _add(plan: CurationPlan, family: Mapping[Member, Values], taken: set[str], reason: str) -> None:
-    first = min(family, key=lambda one: (precedence(one), len(one.name), one.name))
+    first = min(family, key=lambda member: (precedence(member), len(member.name), member.name))
     name = _name(first, family[first], taken)
     if first.skill.form == "workflow":
         skill = _workflow(first, family[first], name)
@@ -224,8 +228,8 @@ def _workflow(member: Member, values: Values, name: str) -> Skill:
 def _guide(first: Member, family: Mapping[Member, Values], name: str) -> Skill:
     """The values stay in a table, so that a reader knows what it was written for."""
     values = family[first]
-    rows = [[f"{{{one}}}" for one in values], ["---"] * len(values)]
-    rows += [[own[one].replace("|", r"\|") for one in values] for own in family.values()]
+    rows = [[f"{{{variable}}}" for variable in values], ["---"] * len(values)]
+    rows += [[own[variable].replace("|", r"\|") for variable in values] for own in family.values()]
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     cases = _CASES[has_han(first.skill.description)].format(names=", ".join(rows[0]))
     description = _general(first.skill.description, values)

@@ -58,7 +58,9 @@ def trim(db: Transaction, plan: CurationPlan, past: Sequence[CurationStep]) -> N
     """TroVE's rule, counting only the tasks in which a use of the skill would have been seen."""
     now, occasions, used = time.time(), db.usage.occasions(), db.usage.times_used()
     since, unseen = _starts(db.usage.settled_at(), past), db.versions.exported()
-    helpful = {name for name, one in db.evaluations.latest().items() if one.verdict == "helps"}
+    helpful = {
+        name for name, tested in db.evaluations.latest().items() if tested.verdict == "helps"
+    }
     for name, holdout in db.usage.holdouts().items():
         if (effect := holdout.effect) and effect.interval and effect.interval[0] > 0:
             helpful.add(name)

@@ -83,11 +83,11 @@ class PartCache:
         trust: bool,
     ) -> None:
         wholes = {
-            (sample.scope, one.name): LearningPart(
-                one.name, tuple(sorted(sample.runs)), policy, trust
+            (sample.scope, learner.name): LearningPart(
+                learner.name, tuple(sorted(sample.runs)), policy, trust
             )
             for sample in samples
-            for one in learners
+            for learner in learners
         }
         self._results = dict(zip(wholes, self._done(list(wholes.values())), strict=True))
         kinds = [
@@ -112,7 +112,7 @@ class PartCache:
         if due := {key: part for key, part in zip(keys, parts, strict=True) if key not in kept}:
             work = replace(COMPILING, activity=_activity_of(parts[0]))
             results = self.crew.do(work, list(due.values()))
-            kept |= {key: packed(Derived, one) for key, one in zip(due, results, strict=True)}
+            kept |= {key: packed(Derived, result) for key, result in zip(due, results, strict=True)}
             with self.store.writing() as db:
                 db.rounds.check_no_erasure(self.erasures)
                 db.rounds.save_derived(

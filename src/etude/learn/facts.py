@@ -37,7 +37,7 @@ class FactsFound:
 
 def learn_facts(store: Store, models: Models, progress: Progress) -> FactsFound:
     """Oldest first, so that what a user said last stands. Each message is paid for once."""
-    unheard = [one for one in reversed(store.episodes.unheard()) if owner_in(one.scope)]
+    unheard = [stored for stored in reversed(store.episodes.unheard()) if owner_in(stored.scope)]
     facts, found = Facts(store), FactsFound()
     for done, summary in enumerate(unheard):
         progress("Looking for facts", done, len(unheard))

@@ -72,7 +72,9 @@ def _learned(episodes: Sequence[Episode], policy: Policy) -> list[Runnable]:
         alike = [episode for episode in episodes if scope_key(episode.scope) == key]
         material = LearnerInput(alike, policy, names.choose, silently)
         skills += [
-            draft.skill for one in (TASKS, FRAGMENTS) for draft in one.learn(material).drafts
+            draft.skill
+            for learner in (TASKS, FRAGMENTS)
+            for draft in learner.learn(material).drafts
         ]
     return [runnable(skill) for skill in skills if skill.evidence and not skill.evidence.lacks]
 

@@ -30,16 +30,16 @@ def learn_fragments(material: LearnerInput) -> LearnerResult:
     drafts = [
         draft_pipeline(
             material,
-            one.pipeline,
+            fragment.pipeline,
             author=NAME,
-            wish=_name_for(one.pipeline),
-            key=one.key,
-            description=summary_of_fragment(one.pipeline),
-            evidence=one.evidence,
-            sources=one.sources,
+            wish=_name_for(fragment.pipeline),
+            key=fragment.key,
+            description=summary_of_fragment(fragment.pipeline),
+            evidence=fragment.evidence,
+            sources=fragment.sources,
             learned_from=episodes,
         )
-        for one in fragments
+        for fragment in fragments
     ]
     return LearnerResult(drafts, refusals)
 

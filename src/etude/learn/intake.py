@@ -139,7 +139,7 @@ def _read_files(store: Store, files: Sequence[LogFile], progress: Progress) -> l
         nonlocal done
         for file in bundle:
             episodes = _new_in(file, before.get(file.key), taken, after, partial(advance, done))
-            yield from ((one, file.stored_at + n * TICK) for n, one in enumerate(episodes))
+            yield from ((episode, file.stored_at + n * TICK) for n, episode in enumerate(episodes))
             done += file.size
             advance(done, 0)
         check_any_read(bundle[0].among, taken.refusals)  # before their first episodes are stored

@@ -52,7 +52,7 @@ def named(draft: Draft, choose: Namer, wish: str | None = None) -> Draft:
     """A draft's name stands in its front matter, and in the advice to approve it."""
     skill = draft.skill
     name = choose(wish or skill.name, draft.key, draft.sources)
-    old, new = (skill_markdown(one, "", "").splitlines()[1] for one in (skill.name, name))
+    old, new = (skill_markdown(written, "", "").splitlines()[1] for written in (skill.name, name))
     files = {**skill.files, MAIN_FILE: skill.files[MAIN_FILE].replace(old, new, 1)}
     if (evidence := skill.evidence) and evidence.lacks:
         lacks = evidence.lacks.replace(f"`etude approve {skill.name}`", f"`etude approve {name}`")

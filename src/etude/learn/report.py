@@ -66,12 +66,12 @@ class Report:
             "left_out": dict(self.read.left_out),
             "skills": [
                 {
-                    "name": one.skill.name,
-                    "state": one.skill.state,
-                    "change": one.change,
-                    **(one.skill.evidence or Evidence()).model_dump(),
+                    "name": admission.skill.name,
+                    "state": admission.skill.state,
+                    "change": admission.change,
+                    **(admission.skill.evidence or Evidence()).model_dump(),
                 }
-                for one in self.admissions
+                for admission in self.admissions
             ],
             "refused": self._reasons(),
             "unlocks": self._unlocks(),
@@ -107,7 +107,7 @@ class Report:
         yield from _some([f"Could not read {problem}" for problem in self.read.problems])
 
     def _skills(self) -> Iterator[str]:
-        changed = [one for one in self.admissions if one.change != "unchanged"]
+        changed = [a for a in self.admissions if a.change != "unchanged"]
         groups = {
             "Active": [a for a in changed if a.skill.state == "active"],
             "Candidates, not used yet": [
@@ -120,11 +120,11 @@ class Report:
                 a for a in changed if a.skill.state == "retired"
             ],
         }
-        width = max((len(one.skill.name) for one in changed), default=0)
+        width = max((len(a.skill.name) for a in changed), default=0)
         for heading, group in groups.items():
             if group:
                 yield f"{heading}:"
-                yield from _some([f"{one.skill.name:{width}}  {_standing(one)}" for one in group])
+                yield from _some([f"{a.skill.name:{width}}  {_standing(a)}" for a in group])
         if unchanged := len(self.admissions) - len(changed):
             yield f"{counted(unchanged, 'skill')} unchanged."
         elif not changed:
@@ -179,7 +179,7 @@ class Report:
                 f"Outcomes for {runs}, which then teach writes too. Log them, or use --outcome."
             )
             found.append((unknown, advice))
-        for skill in (one.skill for one in self.admissions if one.skill.form == "pipeline"):
+        for skill in (a.skill for a in self.admissions if a.skill.form == "pipeline"):
             evidence, pipeline = skill.evidence or Evidence(), pipeline_of(skill)
             tasks, barred = (
                 evidence.support,
@@ -192,7 +192,7 @@ class Report:
                 more = counted(ENOUGH_TASKS - tasks, "more task")
                 advice = f"{more} like those of {skill.name}, or `etude approve {skill.name}`."
                 found += [(tasks, advice)] if evidence.lacks == more_tasks(tasks) else []
-        return [advice for _, advice in sorted(found, key=lambda one: -one[0])[:MAX_UNLOCKS]]
+        return [advice for _, advice in sorted(found, key=lambda pair: -pair[0])[:MAX_UNLOCKS]]
 
     def _advice(self) -> Iterator[str]:
         if not self.suggested_read_only and (unlocks := self._unlocks()):

@@ -95,12 +95,14 @@ class _Round:
         """Raises Outdated, having changed neither the skills nor the report."""
         store, started, number = self.store, time.time(), 0
         # Programs that are in use are looked after, whether or not new ones are wanted.
-        learners = [one for one in LEARNERS if one.form in self.learning.forms or one is PROGRAMS]
-        divided = [one for one in learners if one in SELF_CONTAINED]
+        learners = [
+            each for each in LEARNERS if each.form in self.learning.forms or each is PROGRAMS
+        ]
+        divided = [learner for learner in learners if learner in SELF_CONTAINED]
         if set(self.learning.forms) >= set(store.settings.learning.forms):
             number = store.rounds.begin()
         with store.reading() as db:
-            samples = [_as_if_passed(one, report.judging.not_asked) for one in samples_of(db)]
+            samples = [_as_if_passed(sample, report.judging.not_asked) for sample in samples_of(db)]
             sampled = frozenset(run.id for sample in samples for run in sample.runs)
             found = LearnerResult(refusals=list(self._remarks(samples, db.episodes.count())))
             parts = PartCache(store, self.crew, db.rounds.erasures())
@@ -108,16 +110,18 @@ class _Round:
         with store.reading() as db:
             known = names_in_use(db)
             taken = set(known)
-            names = {one: SkillNames(learned_by(db, one.name), taken, sampled) for one in learners}
+            names = {
+                each: SkillNames(learned_by(db, each.name), taken, sampled) for each in learners
+            }
         for sample in samples:
             self._gather(sample, names, parts, found)
-        gone = [old.name for one in learners if one.withdraws for old in names[one].unclaimed]
+        gone = [old.name for each in learners if each.withdraws for old in names[each].unclaimed]
         with store.writing() as db:
             db.rounds.check_no_erasure(parts.erasures)
             if taken != known and _any_learned_since(db, learners, known):
                 raise rounds.Outdated  # A name that is new here may be for the same skill
             report.admissions = submit(db, found.drafts) + withdraw(db, gone)
-            db.rounds.drop_derived([one.name for one in divided], parts.used, started)
+            db.rounds.drop_derived([learner.name for learner in divided], parts.used, started)
             db.rounds.end(number)
         report.refusals += found.refusals
         report.no_task += found.no_task
@@ -163,7 +167,7 @@ class _Round:
                 f"{stored - sampled:,} older episodes are stored and were not needed: "
                 f"skills come from {sampled:,} newer ones."
             )
-        if self.bench and all(one.scope != scope_key(self.bench.scope) for one in samples):
+        if self.bench and all(sample.scope != scope_key(self.bench.scope) for sample in samples):
             yield (
                 "The environment was not used, since no episode has its scope. "
                 "Give that with --scope."
@@ -173,7 +177,7 @@ class _Round:
 def _any_learned_since(db: Transaction, learners: Sequence[Learner], known: set[str]) -> bool:
     new = names_in_use(db) - known
     return bool(new) and any(
-        old.name in new for one in learners for old in learned_by(db, one.name)
+        old.name in new for learner in learners for old in learned_by(db, learner.name)
     )
 
 

@@ -58,8 +58,10 @@ def _sample(scope: str, groups: Iterable[list[EpisodeSummary]]) -> EpisodeSample
     held = 0
     for alike in groups:
         tools.update(json.loads(alike[0].tools))
-        for place, one in enumerate(_chosen(alike)):
-            run = SampledRun(one.id, one.success, one.judged_by, one.size, one.moment)
+        for place, stored in enumerate(_chosen(alike)):
+            run = SampledRun(
+                stored.id, stored.success, stored.judged_by, stored.size, stored.moment
+            )
             ranked.append((place, -run.moment, run))
             held += run.size
         if held > 2 * MAX_BYTES:
@@ -72,11 +74,11 @@ def _within_budget(
     ranked: list[tuple[int, float, SampledRun]],
 ) -> Iterator[tuple[int, float, SampledRun]]:
     size = 0
-    for one in sorted(ranked):
+    for entry in sorted(ranked):
         if size > MAX_BYTES:
             return
-        yield one
-        size += one[2].size
+        yield entry
+        size += entry[2].size
 
 
 def _chosen(runs: list[EpisodeSummary]) -> list[EpisodeSummary]:

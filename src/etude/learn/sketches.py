@@ -92,7 +92,7 @@ def _pipeline_in(draft: Draft) -> Pipeline | None:
 
 def _question(leaf: Example, policy: Policy, tokens: int) -> Question[Sketch]:
     def check(sketch: Sketch) -> str | None:
-        absent = [one.value for one in sketch.variables if not place_of(one.value, leaf.request)]
+        absent = [v.value for v in sketch.variables if not place_of(v.value, leaf.request)]
         if len(absent) == len(sketch.variables) > 0:
             return f'"{absent[0]}" is not in the request, word for word'
         if left := values_left("\n".join(rule.only_if for rule in sketch.rules), [leaf.episode]):
@@ -163,7 +163,7 @@ def _draft(
         key=f"sketch {main_tool([leaf])}",
         description=describe(pipeline, [leaf]),
         evidence=judge_tasks(verdicts),
-        sources=[one.stored for one in (leaf, *trusted)],
+        sources=[example.stored for example in (leaf, *trusted)],
     )
 
 

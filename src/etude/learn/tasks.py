@@ -76,12 +76,12 @@ def divide(
 ) -> tuple[LearnerResult, list[TaskKind]]:
     findings, examples, places = LearnerResult(), [], {}
     for key, episode in episodes.items():
-        for leaf, one in enumerate(_examples_in(episode, material)):
-            if isinstance(one, str):
-                findings.no_task[one] += 1
+        for leaf, example in enumerate(_examples_in(episode, material)):
+            if isinstance(example, str):
+                findings.no_task[example] += 1
             else:
-                examples.append(one)
-                places[one.moves[0]] = key, leaf  # Marking copies an example, and not its moves
+                examples.append(example)
+                places[example.moves[0]] = key, leaf  # Marking copies an example, and not its moves
     examples, unreadable = marked(examples, material.policy)
     findings.refusals += unreadable
     found, talk = kinds_of(examples), tuple(small_talk(examples))
@@ -92,7 +92,7 @@ def divide(
             _Marked(*places[e.moves[0]], e.task, e.instructions, e.candidates, e.asides)
             for e in kind
         ]
-        keys = tuple(dict.fromkeys([*(one.episode for one in own), *rivals]))
+        keys = tuple(dict.fromkeys([*(mark.episode for mark in own), *rivals]))
         others = tuple((key, tasks[key]) for key in rivals)
         kinds.append(TaskKind(keys, as_json(list[_Marked], own), others, talk))
     return findings, kinds
@@ -109,7 +109,7 @@ def compile_pieces(
         return []
     try:
         compiled = compile_kind(examples, rivals, Context(material.policy, kind.small_talk))
-        return [_piece_of(one, replace(material, name=as_wished)) for one in compiled]
+        return [_piece_of(result, replace(material, name=as_wished)) for result in compiled]
     except UNEXPECTED as error:
         # One kind that the compiler cannot cope with must not cost the rest.
         run = examples[0].stored
@@ -190,29 +190,31 @@ def _examples_of(
             )
 
 
-def _piece_of(one: Compiled, material: LearnerInput) -> Piece:
-    piece = Piece(profile_of(one.examples), len(one.examples), one.evidence.lacks or "")
-    if one.pipeline is None or not _is_worth_keeping(one):
+def _piece_of(compiled: Compiled, material: LearnerInput) -> Piece:
+    piece = Piece(
+        profile_of(compiled.examples), len(compiled.examples), compiled.evidence.lacks or ""
+    )
+    if compiled.pipeline is None or not _is_worth_keeping(compiled):
         return piece
     draft = draft_pipeline(
         material,
-        one.pipeline,
+        compiled.pipeline,
         author=NAME,
         wish=[],
         key=TASK_KEY + piece.profile.tool,
-        description=describe(one.pipeline, one.examples),
-        evidence=one.evidence,
-        sources=[example.stored for example in one.examples],
+        description=describe(compiled.pipeline, compiled.examples),
+        evidence=compiled.evidence,
+        sources=[example.stored for example in compiled.examples],
     )
     return replace(piece, draft=draft)
 
 
-def _is_worth_keeping(one: Compiled) -> bool:
+def _is_worth_keeping(compiled: Compiled) -> bool:
     """A flawed procedure is shown as a candidate if it at least answers a recurring request."""
-    assert one.pipeline and one.pipeline.request
-    tasks = one.evidence.support
-    recurs = tasks >= MIN_FLAWED_TASKS and len(one.pipeline.request.wordings) <= 0.8 * tasks
-    return recurs or not one.flawed
+    assert compiled.pipeline and compiled.pipeline.request
+    tasks = compiled.evidence.support
+    recurs = tasks >= MIN_FLAWED_TASKS and len(compiled.pipeline.request.wordings) <= 0.8 * tasks
+    return recurs or not compiled.flawed
 
 
 TASKS = Learner(NAME, learn_tasks, withdraws=True)

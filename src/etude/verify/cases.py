@@ -76,7 +76,7 @@ def parse_call(text: str, parameters: Mapping[str, Sequence[str]]) -> Call | str
         if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name):
             raise ValueError
         values = list(map(ast.literal_eval, node.args))
-        named = {str(one.arg): ast.literal_eval(one.value) for one in node.keywords}
+        named = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in node.keywords}
         names = parameters.get(node.func.id)
         if names is None:
             return f"the call must be of {' or '.join(parameters)}, and is of {node.func.id}"

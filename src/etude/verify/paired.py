@@ -153,7 +153,7 @@ def report(
     if found.worse:
         lines += ["These got worse:", *some([shown(task) for task in found.worse])]
     if found.errors:
-        ours = sum(one.with_skill for one in found.errors)
+        ours = sum(failure.with_skill for failure in found.errors)
         lines.append(
             f"{counted(len(found.errors), 'trial')} raised an error ({ours:,} {sides[0]}, "
             f"{len(found.errors) - ours:,} {sides[1]}). Their tasks are left out:"

@@ -29,20 +29,20 @@ class Proof:
     @property
     def is_clean(self) -> bool:
         """Whether every test passed, however few there were."""
-        runs = [one for one in self.outcomes if not one.case.is_failure]
-        return not self.flaw and all(one.verdict == "right" for one in runs)
+        runs = [outcome for outcome in self.outcomes if not outcome.case.is_failure]
+        return not self.flaw and all(outcome.verdict == "right" for outcome in runs)
 
     def evidence(self, skill: str) -> Evidence:
         """A run that returned says nothing of a skill that it never called."""
         verdicts: defaultdict[str, list[Verdict]] = defaultdict(list)
         telling = set()
-        seen = {one.case.task for one in self.outcomes if one.case.is_seen}
-        unseen = [one for one in self.outcomes if one.case.task not in seen]
-        for one in unseen:
-            if not isinstance(one.end, Returned) or skill in one.end.entered:
-                verdicts[one.case.task].append(one.verdict)
-                telling |= {one.case.task} if one.is_telling else set()
-        is_live = any(not isinstance(one.case.ground, Episode) for one in unseen or self.outcomes)
+        seen = {outcome.case.task for outcome in self.outcomes if outcome.case.is_seen}
+        unseen = [outcome for outcome in self.outcomes if outcome.case.task not in seen]
+        for outcome in unseen:
+            if not isinstance(outcome.end, Returned) or skill in outcome.end.entered:
+                verdicts[outcome.case.task].append(outcome.verdict)
+                telling |= {outcome.case.task} if outcome.is_telling else set()
+        is_live = any(not isinstance(o.case.ground, Episode) for o in unseen or self.outcomes)
         return judge_program(verdicts, len(telling), is_live, self.flaw)
 
     def found(self, flaw: str, fault: CaseOutcome | None) -> "Proof":
@@ -98,7 +98,7 @@ def retest(store: Store, policy: Policy, name: str) -> Evidence | None:
             proofs.append(prove([skill], catalogue, scope, {*tools, *linked.missing}, cases, bench))
     if not proofs:
         return None
-    if broken := [one for one in proofs if not one.is_clean and one.evidence(name).lacks]:
+    if broken := [proof for proof in proofs if not proof.is_clean and proof.evidence(name).lacks]:
         return broken[0].evidence(name)
     return proofs[0].evidence(name).model_copy(update={"lacks": None})
 
@@ -110,7 +110,7 @@ def tools_in(runs: Iterable[Episode], catalogue: Catalogue) -> set[str]:
         follows_own = False
         for call in run.calls:
             is_own = call.id.startswith(OWN_CALL_PREFIX)
-            is_program = any(one.form == "program" for one in catalogue.answering(call.name))
+            is_program = any(skill.form == "program" for skill in catalogue.answering(call.name))
             if is_own or not (follows_own and is_program):
                 tools.add(call.name)
             follows_own |= is_own
@@ -127,8 +127,8 @@ def _probed(
     proof: Proof, skills: Collection[Skill], links: dict[str, Linked], bench: Bench
 ) -> Proof:
     """What passing runs cannot show: errors that are hidden, and writes that were never made."""
-    right = [one for one in reversed(proof.outcomes) if one.verdict == "right"]
-    used = {call.name: one for one in right for call in one.made if not call.failed}
+    right = [outcome for outcome in reversed(proof.outcomes) if outcome.verdict == "right"]
+    used = {call.name: outcome for outcome in right for call in outcome.made if not call.failed}
     for tool, passed in used.items():
         if bench.hides_failure(links[passed.case.call.name], passed, tool):
             flaw = f"it hides its errors: when {tool} fails, it returns as if all were well"

@@ -46,8 +46,8 @@ def replayed(db: Transaction, skill: Skill, policy: Policy, share: float = 1) ->
     """On the newest episodes that it came from or was used in, up to a share of the limits."""
     count, name = int(share * MAX_EPISODES), skill.name
     _, newest = db.episodes.search(0, count, source_of=name, used_by=name)
-    sizes = zip(newest, accumulate((one.size for one in newest), initial=0), strict=False)
-    ids = [one.id for one, before in sizes if before < share * MAX_BYTES]
+    sizes = zip(newest, accumulate((run.size for run in newest), initial=0), strict=False)
+    ids = [run.id for run, before in sizes if before < share * MAX_BYTES]
     return traffic(pipeline_of(skill), dict(zip(ids, db.episodes.load(ids), strict=True)), policy)
 
 

@@ -34,18 +34,18 @@ def merge(plan: CurationPlan) -> None:
     for done, member in enumerate(members):
         plan.progress("Finding skills that are alike", done, len(members))
         if near := likeness.neighbours(member, RELATED):
-            centrality[member] = round(sum(one for one in near.values() if one >= ALIKE), 2)
+            centrality[member] = round(sum(alike for alike in near.values() if alike >= ALIKE), 2)
 
-    def merit(one: Member) -> tuple[object, ...]:
-        is_merged = APPENDIX in one.document.body
-        size = len(one.terms.keys()), len(one.skill.files)
+    def merit(member: Member) -> tuple[object, ...]:
+        is_merged = APPENDIX in member.document.body
+        size = len(member.terms.keys()), len(member.skill.files)
         return (
             not is_merged,
-            *precedence(one),
-            -centrality[one],
+            *precedence(member),
+            -centrality[member],
             -sum(size),
-            len(one.name),
-            one.name,
+            len(member.name),
+            member.name,
         )
 
     for done, keeper in enumerate(sorted(centrality, key=merit)):
@@ -73,7 +73,7 @@ class _Group:
     def gather(self, likeness: Likeness) -> None:
         refused: set[Member] = set()
         while (near := likeness.neighbours(self.keeper, RELATED)).keys() - refused:
-            for member in [one for one in near if one not in refused]:
+            for member in [other for other in near if other not in refused]:
                 if len(refused) >= MAX_REFUSALS:
                     return
                 if self._admits(member, near[member]):
@@ -161,15 +161,15 @@ class _Group:
         return verdict is not None and verdict.change in changes
 
 
-def _is_copy(one: Member, other: Member) -> bool:
+def _is_copy(member: Member, other: Member) -> bool:
     """Parsing takes most of the time, so the words are compared first."""
-    shared = len(one.terms.keys() & other.terms.keys())
-    may_be = shared >= COPIED_TERMS * min(len(one.terms), len(other.terms))
-    return may_be and is_copy(one.reading, other.reading)
+    shared = len(member.terms.keys() & other.terms.keys())
+    may_be = shared >= COPIED_TERMS * min(len(member.terms), len(other.terms))
+    return may_be and is_copy(member.reading, other.reading)
 
 
 def _terms(member: Member) -> object:
     if member.skill.form != "strategy":
         return None
-    one = strategy_in(member.skill)
-    return one.kind, one.channel, one.priority or 0
+    strategy = strategy_in(member.skill)
+    return strategy.kind, strategy.channel, strategy.priority or 0

@@ -75,13 +75,13 @@ class Folded:
     reason: str
 
 
-def packaging(one: Member, other: Member) -> Iterator[Difference]:
+def packaging(member: Member, other: Member) -> Iterator[Difference]:
     """How two guides differ outside their text, in ways that one folder cannot hold."""
-    for field in sorted(one.settings.keys() | other.settings.keys()):
-        if one.settings.get(field) != other.settings.get(field):
+    for field in sorted(member.settings.keys() | other.settings.keys()):
+        if member.settings.get(field) != other.settings.get(field):
             yield Difference(f"another `{field}`")
-    for path in sorted((one.skill.files.keys() | other.skill.files.keys()) - {MAIN_FILE}):
-        sides = [(s.files.get(path), path in s.executables) for s in (one.skill, other.skill)]
+    for path in sorted((member.skill.files.keys() | other.skill.files.keys()) - {MAIN_FILE}):
+        sides = [(s.files.get(path), path in s.executables) for s in (member.skill, other.skill)]
         is_in_both = all(content is not None for content, _ in sides)
         if sides[0] != sides[1] and (is_in_both or is_loaded(path)):
             yield Difference(f"another {path}")
@@ -122,7 +122,7 @@ def folded(plan: CurationPlan, keeper: Member, members: Sequence[Member]) -> Fol
     adding = [member for member in members if not is_held(member, keeper)]
     if not adding:
         return Folded(keeper.skill, "it already holds every line and file of theirs")
-    skills = [one.skill for one in (*adding, keeper)]
+    skills = [member.skill for member in (*adding, keeper)]
     files = {path: content for skill in skills for path, content in skill.files.items()}
     executables = frozenset().union(*(skill.executables for skill in skills))
     # A model's words make it no longer a person's text, which an export would disarm.
@@ -206,7 +206,7 @@ def _sections(member: Member, held: set[tuple[str, ...]]) -> list[list[MarkdownB
         if not sections or (block.is_heading and not sections[-1][-1].is_heading):
             sections.append([])
         sections[-1].append(block)
-    return [one for one in sections if any(b.key not in held and not b.is_title for b in one)]
+    return [part for part in sections if any(b.key not in held and not b.is_title for b in part)]
 
 
 def _points(plan: CurationPlan, keeper: Member, member: Member) -> str | None:
@@ -242,9 +242,9 @@ def _not_restated(sections: Sequence[list[MarkdownBlock]], kept: str) -> list[li
         units = (unit for unit in ComparedText("", section).units.values() if unit.kind != "code")
         return any(
             not any(
-                (one.is_negative, one.limits) == (unit.said.is_negative, unit.said.limits)
-                and len(one.words & unit.said.words) >= RESTATED * len(unit.said.words)
-                for one in said
+                (restated.is_negative, restated.limits) == (unit.said.is_negative, unit.said.limits)
+                and len(restated.words & unit.said.words) >= RESTATED * len(unit.said.words)
+                for restated in said
             )
             for unit in units
             if unit.is_denied or unit.said.is_negative or unit.said.limits

@@ -44,8 +44,11 @@ def drop_covered(plan: CurationPlan) -> None:
 def adds_nothing(member: Member, keeper: Member) -> bool:
     """Whether all that it has beside its form's own file is in the keeper too."""
     ours, theirs = (
-        {path: one.skill.files[path] for path in one.skill.files.keys() - {MAIN_FILE, *FORM_FILES}}
-        for one in (member, keeper)
+        {
+            path: side.skill.files[path]
+            for path in side.skill.files.keys() - {MAIN_FILE, *FORM_FILES}
+        }
+        for side in (member, keeper)
     )
     if member.settings != keeper.settings or not ours.items() <= theirs.items():
         return False
@@ -59,7 +62,7 @@ def adds_nothing(member: Member, keeper: Member) -> bool:
 def _drop_among(plan: CurationPlan, members: Sequence[Member]) -> None:
     groups: dict[Member, list[Member]] = {}
     for member in sorted(members, key=_merit):
-        keeper = next((one for one in list(groups)[:MAX_KEEPERS] if _covers(one, member)), None)
+        keeper = next((kept for kept in list(groups)[:MAX_KEEPERS] if _covers(kept, member)), None)
         if keeper is None:
             groups[member] = []
         elif plan.may_retire(member, "merge", keeper):
@@ -106,10 +109,10 @@ def _wordings(member: Member) -> set[str]:
 def _behaviour(member: Member) -> Hashable:
     skill = member.skill
     if skill.form == "strategy":
-        one = strategy_in(skill)
-        parts = gist(one.when), frozenset(map(gist, one.conditions)), gist(one.do)
-        said = frozenset(gist(one.words)) - {*gist("when and")}
-        return *parts, said, one.kind, one.channel, one.priority or 0
+        strategy = strategy_in(skill)
+        parts = gist(strategy.when), frozenset(map(gist, strategy.conditions)), gist(strategy.do)
+        said = frozenset(gist(strategy.words)) - {*gist("when and")}
+        return *parts, said, strategy.kind, strategy.channel, strategy.priority or 0
     if skill.form == "workflow":
         texts = [member.workflow.goal, *member.workflow.steps]
         names = {name: f" var_{at} " for at, name in enumerate(variables_in("\n".join(texts)))}

@@ -62,11 +62,11 @@ def request_key(request: str) -> str:
 def cases_of(db: Transaction, skill: Skill) -> list[FeedbackCase]:
     """The latest word on each task that this version served. A bare "no" tells nothing."""
     found: dict[str, FeedbackCase] = {}
-    for one in db.feedback.by_skill(skill.name).get(skill.name, [])[-NEWEST:]:
-        is_settled = one.adopted is not None and one.said_by != "agent"
-        if one.version == skill.version and is_settled and (one.episode or one.note):
+    for given in db.feedback.by_skill(skill.name).get(skill.name, [])[-NEWEST:]:
+        is_settled = given.adopted is not None and given.said_by != "agent"
+        if given.version == skill.version and is_settled and (given.episode or given.note):
             case = FeedbackCase(
-                one, next(db.episodes.load([one.episode] if one.episode else []), None)
+                given, next(db.episodes.load([given.episode] if given.episode else []), None)
             )
             found[case.task] = case
     return [found[task] for task in sorted(found)]

@@ -25,12 +25,12 @@ def label_unclear(store: Store, models: Models, progress: Progress) -> Counter[A
     """Each label is stored as it comes, so a ModelError loses none."""
     unclear = store.feedback.unclear()
     verdicts: Counter[AdoptionVerdict] = Counter()
-    for done, one in enumerate(unclear):
+    for done, feedback in enumerate(unclear):
         progress("Judging unclear feedback", done, len(unclear))
         with store.reading() as db:
-            episode = next(db.episodes.load([one.episode] if one.episode else []), None)
+            episode = next(db.episodes.load([feedback.episode] if feedback.episode else []), None)
         data = {"conversation": transcript(episode, models.prompt_tokens)} if episode else {}
-        data |= {"note": one.note} if one.note else {}
+        data |= {"note": feedback.note} if feedback.note else {}
         try:
             verdict = models.ask(
                 Question("adopted", "judge", data, AdoptionRuling, max_tokens=200)
@@ -39,5 +39,5 @@ def label_unclear(store: Store, models: Models, progress: Progress) -> Counter[A
             verdict = "unsure"
         verdicts[verdict] += 1
         with store.writing() as db:
-            settle(db, one.id, None if verdict == "unsure" else verdict == "adopted", "judge")
+            settle(db, feedback.id, None if verdict == "unsure" else verdict == "adopted", "judge")
     return verdicts

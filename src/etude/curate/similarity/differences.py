@@ -57,18 +57,18 @@ def gravest(differences: Iterable[Difference]) -> Difference | None:
     return doubt
 
 
-def differences(one: ComparedText, other: ComparedText) -> Iterator[Difference]:
-    ours, theirs = _own(one, other), _own(other, one)
-    is_short = min(len(one.units), len(other.units)) <= SHORT
-    is_close = is_short or is_copy(one, other)
-    if is_short or (is_close and _is_close_twin(one.description, other.description)):
-        yield from _descriptions(one, other)
+def differences(left: ComparedText, other: ComparedText) -> Iterator[Difference]:
+    ours, theirs = _own(left, other), _own(other, left)
+    is_short = min(len(left.units), len(other.units)) <= SHORT
+    is_close = is_short or is_copy(left, other)
+    if is_short or (is_close and _is_close_twin(left.description, other.description)):
+        yield from _descriptions(left, other)
     else:
-        yield from _clashes([one.description], [other.description], one, other)
-    yield from _order(one, other, is_close)
-    yield from _tools(one, other)
-    for measure in sorted(one.amounts.keys() & other.amounts.keys()):
-        a, b = one.amounts[measure], other.amounts[measure]
+        yield from _clashes([left.description], [other.description], left, other)
+    yield from _order(left, other, is_close)
+    yield from _tools(left, other)
+    for measure in sorted(left.amounts.keys() & other.amounts.keys()):
+        a, b = left.amounts[measure], other.amounts[measure]
         if (measure or is_short) and a.keys() - b.keys() and b.keys() - a.keys():
             yield Difference("another amount", a[min(a.keys() - b)], b[min(b.keys() - a)])
     if not (ours and theirs):
@@ -79,39 +79,39 @@ def differences(one: ComparedText, other: ComparedText) -> Iterator[Difference]:
         for mine, twin in _twins(ours, theirs, TWIN):
             is_loose = not (is_short or _is_close_twin(mine, twin))
             yield from (replace(d, is_doubt=d.is_doubt or is_loose) for d in _changes(mine, twin))
-        yield from _replaced(one, other)
+        yield from _replaced(left, other)
     else:
-        yield from _clashes(ours, theirs, one, other)
+        yield from _clashes(ours, theirs, left, other)
         yield from _arguments(ours, theirs)
 
 
-def is_copy(one: ComparedText, other: ComparedText) -> bool:
-    shared = len(one.units.keys() & other.units.keys())
-    return shared >= COPIED * max(min(len(one.units), len(other.units)), 1)
+def is_copy(left: ComparedText, other: ComparedText) -> bool:
+    shared = len(left.units.keys() & other.units.keys())
+    return shared >= COPIED * max(min(len(left.units), len(other.units)), 1)
 
 
-def _own(one: ComparedText, other: ComparedText) -> list[Unit]:
-    return [unit for key, unit in one.units.items() if key not in other.units]
+def _own(left: ComparedText, other: ComparedText) -> list[Unit]:
+    return [unit for key, unit in left.units.items() if key not in other.units]
 
 
-def _descriptions(one: ComparedText, other: ComparedText) -> Iterator[Difference]:
+def _descriptions(left: ComparedText, other: ComparedText) -> Iterator[Difference]:
     """One may be freely reworded, so long as its words are found in the other skill."""
-    a, b = one.description, other.description
+    a, b = left.description, other.description
     if not (a.text and b.text):
         return
-    has_news = a.said.words - other.words and b.said.words - one.words
-    is_all_it_says = len(one.units.keys() & other.units.keys()) < 3
+    has_news = a.said.words - other.words and b.said.words - left.words
+    is_all_it_says = len(left.units.keys() & other.units.keys()) < 3
     is_strict = has_news or is_all_it_says or a.said.words == b.said.words or _swap(a.said, b.said)
     yield from (found for found in _changes(a, b) if is_strict or not found.is_doubt)
 
 
-def _order(one: ComparedText, other: ComparedText, is_close: bool) -> Iterator[Difference]:
+def _order(left: ComparedText, other: ComparedText, is_close: bool) -> Iterator[Difference]:
     """Steps that both have must come in one order, and in a copy so must all but the bullets."""
     ordered = ("stage", "step", "prose", "code") if is_close else ("stage", "step")
     places = {key: at for at, key in enumerate(other.single)}
     last: dict[tuple[str, LineKind], tuple[int, str]] = {}
-    sections = one.sections & other.sections
-    for key, unit in one.single.items():
+    sections = left.sections & other.sections
+    for key, unit in left.single.items():
         if key not in places:
             continue
         if (there := other.single[key].section) != unit.section:
@@ -125,12 +125,12 @@ def _order(one: ComparedText, other: ComparedText, is_close: bool) -> Iterator[D
             last[run] = places[key], unit.text
 
 
-def _tools(one: ComparedText, other: ComparedText) -> Iterator[Difference]:
+def _tools(left: ComparedText, other: ComparedText) -> Iterator[Difference]:
     def own(a: ComparedText, b: ComparedText) -> list[str]:
         least = min(MAIN_TOOL * a.tools.total(), max(a.tools.values(), default=0))
         return [tool for tool, n in a.tools.most_common() if n >= least and tool not in b.pieces]
 
-    if (ours := own(one, other)) and (theirs := own(other, one)):
+    if (ours := own(left, other)) and (theirs := own(other, left)):
         yield Difference("another tool or name", ours[0], theirs[0])
 
 
@@ -149,17 +149,17 @@ def _twins(
             yield from ((unit, twin) for twin, share in shares.items() if share == best)
 
 
-def _changes(one: Unit, other: Unit) -> Iterator[Difference]:
+def _changes(left: Unit, other: Unit) -> Iterator[Difference]:
     """Between a sentence and its copy."""
-    a, b, texts = one.said, other.said, (one.text, other.text)
-    if one.kind == other.kind == "code":
-        yield Difference("another command", *texts, one.text.startswith(COMMENTS))
+    a, b, texts = left.said, other.said, (left.text, other.text)
+    if left.kind == other.kind == "code":
+        yield Difference("another command", *texts, left.text.startswith(COMMENTS))
         return
-    if one.is_negative != other.is_negative:
+    if left.is_negative != other.is_negative:
         yield Difference("a negation", *texts)
     if a.amounts != b.amounts:
         yield Difference("another amount", *texts)
-    if a.names - b.names and b.names - a.names and one.kind not in ("heading", "stage"):
+    if a.names - b.names and b.names - a.names and left.kind not in ("heading", "stage"):
         yield Difference("another tool or name", *texts)
     if any(name.startswith("-") for name in a.names ^ b.names):
         yield Difference("another command", *texts)
@@ -172,23 +172,23 @@ def _changes(one: Unit, other: Unit) -> Iterator[Difference]:
 
 
 def _clashes(
-    ours: Sequence[Unit], theirs: Sequence[Unit], one: ComparedText, other: ComparedText
+    ours: Sequence[Unit], theirs: Sequence[Unit], left: ComparedText, other: ComparedText
 ) -> Iterator[Difference]:
     """Between clauses that were written apart."""
     for mine, twin in _twins(clauses_of(ours), clauses_of(theirs), CLOSE_TWIN):
         a, b, texts = mine.said, twin.said, (mine.text, twin.text)
         if len(a.words & b.words) < 2:
             continue
-        if _denies(mine, twin, one) or _denies(twin, mine, other):
+        if _denies(mine, twin, left) or _denies(twin, mine, other):
             yield Difference("a negation", *texts)
         if a.amounts - b.amounts and b.amounts - a.amounts:
             yield Difference("another amount", *texts)
-        if a.names - other.pieces and b.names - one.pieces and a.words != b.words:
+        if a.names - other.pieces and b.names - left.pieces and a.words != b.words:
             yield Difference("another tool or name", *texts, is_doubt=True)
         if swap := _swap(a, b):
             if a.limits - b.limits and b.limits - a.limits:
                 yield Difference("another condition", *texts)
-            elif swap[0] in a.words - other.words and swap[1] in b.words - one.words:
+            elif swap[0] in a.words - other.words and swap[1] in b.words - left.words:
                 yield Difference("other words", *texts, is_doubt=True)
 
 
@@ -199,7 +199,9 @@ def _denies(unit: Unit, twin: Unit, own: ComparedText) -> bool:
     is_flat = unit.said.words == twin.said.words and len(unit.said.words) > 2
     if not (is_flat or is_denial(unit.text)):
         return False
-    return not any(_is_close_twin(twin, one) and not one.is_negative for one in own.clauses)
+    return not any(
+        _is_close_twin(twin, clause) and not clause.is_negative for clause in own.clauses
+    )
 
 
 def _arguments(ours: Sequence[Unit], theirs: Sequence[Unit]) -> Iterator[Difference]:
@@ -213,15 +215,15 @@ def _arguments(ours: Sequence[Unit], theirs: Sequence[Unit]) -> Iterator[Differe
     yield from (Difference("another amount", a[shape], b[shape]) for shape in a if shape in b)
 
 
-def _replaced(one: ComparedText, other: ComparedText) -> Iterator[Difference]:
+def _replaced(left: ComparedText, other: ComparedText) -> Iterator[Difference]:
     """Steps that stand in the same place, and may have no word in common."""
-    ours, theirs = _gaps(one, other), _gaps(other, one)
-    shared = len(one.units.keys() & other.units.keys())
-    is_procedure = shared > max(2, len(one.units) - shared, len(other.units) - shared)
+    ours, theirs = _gaps(left, other), _gaps(other, left)
+    shared = len(left.units.keys() & other.units.keys())
+    is_procedure = shared > max(2, len(left.units) - shared, len(other.units) - shared)
     for (before, after), unit in ours.items():
         if twin := theirs.get((before, after)):
             kinds = {unit.kind, twin.kind}
-            is_last = after is None or one.units[after].kind in ("heading", "stage")
+            is_last = after is None or left.units[after].kind in ("heading", "stage")
             # What each adds after a procedure that they share is a remark, and both are kept.
             is_added = is_procedure or (shared > 2 and "heading" in kinds and len(kinds) > 1)
             is_remark = is_last and is_added and kinds <= {"prose", "bullet", "heading"}
@@ -231,11 +233,11 @@ def _replaced(one: ComparedText, other: ComparedText) -> Iterator[Difference]:
                 yield Difference(REPLACED, unit.text, twin.text, is_doubt=True)
 
 
-def _gaps(one: ComparedText, other: ComparedText) -> dict[tuple[object, object], Unit]:
+def _gaps(left: ComparedText, other: ComparedText) -> dict[tuple[object, object], Unit]:
     """By the shared units around it, the first unit of each stretch that the other lacks."""
     found: dict[tuple[object, object], Unit] = {}
     before, first = None, None
-    for key, unit in one.sequence:
+    for key, unit in left.sequence:
         if key in other.units:
             found |= {(before, key): first} if first else {}
             before, first = key, None
@@ -244,15 +246,15 @@ def _gaps(one: ComparedText, other: ComparedText) -> dict[tuple[object, object],
     return found | ({(before, None): first} if first else {})
 
 
-def _is_close_twin(one: Unit, other: Unit) -> bool:
-    return _share(one.said, other.said) >= CLOSE_TWIN
+def _is_close_twin(left: Unit, other: Unit) -> bool:
+    return _share(left.said, other.said) >= CLOSE_TWIN
 
 
-def _share(one: Statement, other: Statement) -> float:
-    return overlap(one.words, other.words)
+def _share(left: Statement, other: Statement) -> float:
+    return overlap(left.words, other.words)
 
 
-def _swap(one: Statement, other: Statement) -> tuple[str, str] | None:
+def _swap(left: Statement, other: Statement) -> tuple[str, str] | None:
     """The two words, if the sentences are the same but for one."""
-    pairs = [(a, b) for a, b in zip(one.gist, other.gist, strict=False) if a != b]
-    return pairs[0] if len(pairs) == 1 and len(one.gist) == len(other.gist) else None
+    pairs = [(a, b) for a, b in zip(left.gist, other.gist, strict=False) if a != b]
+    return pairs[0] if len(pairs) == 1 and len(left.gist) == len(other.gist) else None

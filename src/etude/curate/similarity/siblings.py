@@ -13,32 +13,32 @@ LEANS, DWELLS = 1.5, 4
 """How many times as often as the other skill one uses a word of its own name."""
 
 
-def subjects(one: Member, other: Member) -> Iterator[Difference]:
-    ours, theirs = _own_words(one, other), _own_words(other, one)
+def subjects(member: Member, other: Member) -> Iterator[Difference]:
+    ours, theirs = _own_words(member, other), _own_words(other, member)
     if ours and theirs:
         is_faint = not any([*ours.values(), *theirs.values()])
         yield Difference("another subject", min(ours), min(theirs), is_faint)
     elif dwelt_on := [word for word, dwells in (ours | theirs).items() if dwells]:
         yield Difference("a subject that only one has", min(dwelt_on), is_doubt=True)
-    if action := _action(one, other) or _action(other, one):
+    if action := _action(member, other) or _action(other, member):
         yield Difference("an action that only one is for", action, is_doubt=True)
 
 
-def _action(one: Member, other: Member) -> str | None:
+def _action(member: Member, other: Member) -> str | None:
     """The word that opens both its name and its description, if the other is not described so."""
-    first = next(iter(words(one.skill.description)), "")
-    is_named = terms(first) and terms(first) == terms(next(iter(words(one.name)), ""))
+    first = next(iter(words(member.skill.description)), "")
+    is_named = terms(first) and terms(first) == terms(next(iter(words(member.name)), ""))
     said = other.reading.description.said.gist
     return first if is_named and gist(first) and gist(first)[0] not in said else None
 
 
-def _own_words(one: Member, other: Member) -> dict[str, bool]:
+def _own_words(member: Member, other: Member) -> dict[str, bool]:
     """The words of its name that set it apart, each with whether it dwells on that word."""
-    found, scale = {}, one.terms.total() / max(other.terms.total(), 1)
-    described = terms(one.skill.description).keys() - terms(other.skill.description).keys()
-    for word in re.split(r"[\W_]+", one.name):
+    found, scale = {}, member.terms.total() / max(other.terms.total(), 1)
+    described = terms(member.skill.description).keys() - terms(other.skill.description).keys()
+    for word in re.split(r"[\W_]+", member.name):
         for term in terms(word).keys() - terms(other.name).keys():
-            count, elsewhere = one.terms[term], other.terms[term] * scale
+            count, elsewhere = member.terms[term], other.terms[term] * scale
             if count > LEANS * elsewhere and (term in described or count >= DWELLS):
                 found[word] = count >= DWELLS * max(elsewhere, 1)
     return found

@@ -103,7 +103,7 @@ def _tally(trials: Sequence[TrialEntry]) -> ArmResult:
 def _compare(ours: Results, theirs: Results, baseline: str) -> ArmComparison:
     solved = [[trial.solved for trial in arm.trials] for arm in (ours, theirs)]
     calls = [[trial.calls for trial in arm.trials] for arm in (ours, theirs)]
-    both = [one and other for one, other in zip(*solved, strict=True)]
+    both = [first and other for first, other in zip(*solved, strict=True)]
     return ArmComparison(
         baseline=baseline,
         success_gained=gain(*solved),

@@ -49,7 +49,7 @@ class Standing:
 def standing_in(store: Store, scope: Scope, tasks: Sequence[Task]) -> Standing:
     active = store.skills.load(state="active")
     shelf = Namespace(active, scope)
-    match = Dispatcher((runnable(one) for one in active if one.form == "pipeline"), Policy()).match
+    match = Dispatcher((runnable(s) for s in active if s.form == "pipeline"), Policy()).match
     asked = (Turn(role="user", text=task.request) for task in tasks)
     compiled = {turn.text for turn in asked if isinstance(match([turn], scope), PipelineMatch)}
     standing = Standing(sorted(shelf.callable), sorted(shelf.missing), compiled, set())

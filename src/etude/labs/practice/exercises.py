@@ -52,8 +52,8 @@ class Session:
 
     def __str__(self) -> str:
         tried = [
-            f"  {'solved' if one.solved else 'failed'}  {' '.join(one.request.split())[:100]}"
-            for one in self.exercises
+            f"  {'solved' if task.solved else 'failed'}  {' '.join(task.request.split())[:100]}"
+            for task in self.exercises
         ]
         parts = ["\n".join([f"Practised {counted(len(tried), 'task')}:", *tried])] if tried else []
         parts.append(str(self.learned).replace("`etude learn`", "`etude practise`"))
@@ -63,7 +63,7 @@ class Session:
     def outlook(self) -> str:
         lines = [f"Missing here: {', '.join(self.missing)}."] if self.missing else []
         lines.append("Still to practise:" if self.next_up else "Nothing is left to practise.")
-        return "\n".join([*lines, *(f"  {' '.join(one.split())[:100]}" for one in self.next_up)])
+        return "\n".join([*lines, *(f"  {' '.join(task.split())[:100]}" for task in self.next_up)])
 
 
 def practise(
@@ -155,11 +155,11 @@ class _Practice:
 
 def _together(earlier: list[Admission], later: list[Admission]) -> list[Admission]:
     """Each skill as it is now, with the first change that the session made to it."""
-    merged = {one.skill.name: one for one in earlier}
-    for one in later:
-        before = merged.get(one.skill.name)
-        keeps = before and (before.change == "new" or one.change == "unchanged")
-        merged[one.skill.name] = Admission(one.skill, before.change) if before and keeps else one
+    merged = {admission.skill.name: admission for admission in earlier}
+    for new in later:
+        before = merged.get(new.skill.name)
+        keeps = before and (before.change == "new" or new.change == "unchanged")
+        merged[new.skill.name] = Admission(new.skill, before.change) if before and keeps else new
     return list(merged.values())
 
 

@@ -11,7 +11,7 @@ _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 def names_in(nodes: Iterable[ast.AST]) -> Iterator[tuple[ast.AST, str, bool]]:
     """Each node that names a variable, with that name and whether it sets it."""
-    for node in (part for one in nodes for part in ast.walk(one)):
+    for node in (part for root in nodes for part in ast.walk(root)):
         if isinstance(node, ast.Name):
             yield node, node.id, not isinstance(node.ctx, ast.Load)
         elif isinstance(node, ast.arg):
@@ -75,7 +75,7 @@ class Flow:
                 self.through(otherwise, certain)
             case ast.Lambda(given, body):
                 self.through([*given.defaults], certain)
-                self.through([body], certain | {one.arg for one in given.args})
+                self.through([body], certain | {argument.arg for argument in given.args})
             case _ if isinstance(node, _Comprehension):
                 self._comprehension(node, certain)
             case _:

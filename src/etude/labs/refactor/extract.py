@@ -44,7 +44,7 @@ class FragmentUse:
     @cached_property
     def constants(self) -> list[ast.Constant]:
         """Those that could be arguments: not a piece of an f-string, nor a tool's name."""
-        fixed = [one for p in self.parts if isinstance(p, ast.JoinedStr) for one in ast.walk(p)]
+        fixed = [part for p in self.parts if isinstance(p, ast.JoinedStr) for part in ast.walk(p)]
         for part in self.parts:
             if isinstance(part, ast.Call) and CALL_TOOL in map(
                 ast.unparse, [part.func, *part.args]
@@ -118,7 +118,7 @@ class FragmentUse:
 
     def _keeps_its_jumps(self) -> bool:
         loops = (part for part in self.parts if isinstance(part, ast.For | ast.While))
-        looped = {part for loop in loops for one in loop.body for part in ast.walk(one)}
+        looped = {part for loop in loops for line in loop.body for part in ast.walk(line)}
         jumps = {part for part in self.parts if isinstance(part, ast.Break | ast.Continue)}
         last = self.nodes[-1]
         ends = isinstance(last, ast.Return) or last is self.program.function.body[-1]
@@ -127,7 +127,7 @@ class FragmentUse:
     def _keeps_its_values(self) -> bool:
         body, whole = self.program.function.body, Flow()
         constants = own_names(self.program) - {name for _, name, sets in names_in(body) if sets}
-        whole.through(body, constants | {one.name for one in self.program.parameters})
+        whole.through(body, constants | {p.name for p in self.program.parameters})
         # An error would undo the assignments before it, which a handler may count on.
         is_undone = self.outputs and self._is_within(ast.Try, ast.With)
         is_given = whole.certain_at.get(self.nodes[0], frozenset()).issuperset(self.inputs)
@@ -203,7 +203,7 @@ class CodeFragment:
             body = [f"return {body[0]}"]
         elif self.outputs:
             body.append(f"return {', '.join(first.variables[at] for at in self.outputs)}")
-        types = {one.name: one.annotation for one in first.program.parameters}
+        types = {p.name: p.annotation for p in first.program.parameters}
         parameters = [f"{n}: {types[n]}" if self._agree(n) else n for n in first.inputs]
         parameters += dict.fromkeys(self.holes.values())
         lines = "\n".join(body).replace("\n", "\n    ")

@@ -31,7 +31,7 @@ class FragmentNamer:
     def __init__(self, db: Transaction, models: Models, programs: Iterable[Skill]) -> None:
         self.notes: list[str] = []
         self._models = models.for_learning()
-        self._known = {one.key: db.skills.find(one.name) for one in learned_by(db, REFACTORING)}
+        self._known = {old.key: db.skills.find(old.name) for old in learned_by(db, REFACTORING)}
         self._taken = set(map(function_name, names_in_use(db)))
         self._sources = {}
         for skill in programs:
@@ -55,7 +55,7 @@ class FragmentNamer:
         naming = self._asked(fragment) or naming
         stem = name_from(" ".join(name_words(naming.name)), "shared-steps")
         choices = (stem, f"{stem}-steps", *(f"{stem}-{n}" for n in range(2, len(self._taken) + 3)))
-        name = next(one for one in choices if self._is_free(function_name(one)))
+        name = next(choice for choice in choices if self._is_free(function_name(choice)))
         self._taken.add(function_name(name))
         return name, " ".join(naming.description.split())
 

@@ -82,10 +82,13 @@ def carry_out(store: Store, plan: RefactorPlan) -> list[str]:
             raise EtudeError("The library changed while the plan was made. Run this again.")
         stored = {skill.name: skill for skill in db.skills.load(form="program")}
         sources = {name: db.skills.sources_of(stored[name]) for name in plan.rewrites}
-        for one in plan.extractions:
-            if one.skill.name not in stored or stored[one.skill.name].state != "active":
-                episodes = frozenset().union(*(sources[name] for name in one.users))
-                submit(db, [Draft(one.skill, one.key, episodes)])
+        for extraction in plan.extractions:
+            if (
+                extraction.skill.name not in stored
+                or stored[extraction.skill.name].state != "active"
+            ):
+                episodes = frozenset().union(*(sources[name] for name in extraction.users))
+                submit(db, [Draft(extraction.skill, extraction.key, episodes)])
         waiting = []
         for name, skill in plan.rewrites.items():
             if name in plan.proposed:
@@ -114,8 +117,8 @@ class _Planner:
             if skill.form == "program" and skill.author != REFACTORING
         }
         patterns = shared_places(programs) if len(programs) > 1 else ()
-        found = [one for places in patterns for one in fragments_in(places, programs)]
-        return iter(sorted(filter(_is_worthwhile, found), key=lambda one: -one.saving))
+        found = [fragment for places in patterns for fragment in fragments_in(places, programs)]
+        return iter(sorted(filter(_is_worthwhile, found), key=lambda fragment: -fragment.saving))
 
     def extract(self, fragment: CodeFragment) -> bool:
         """It is tried under a stand-in's name, so that a model names only what will be kept."""

@@ -39,8 +39,8 @@ def shared_places(programs: Mapping[str, Program]) -> Iterator[list[CodePlace]]:
         no_curried_metavars=True,
     )
     patterns: dict[str, Tree] = {}
-    for one in found.abstractions:
-        pattern = patterns[one.name] = _expanded(_parsed(one.body), patterns)
+    for abstraction in found.abstractions:
+        pattern = patterns[abstraction.name] = _expanded(_parsed(abstraction.body), patterns)
         length = max(_statements_in(pattern), 1)
         yield [
             CodePlace(place.skill, place.nodes[:length])

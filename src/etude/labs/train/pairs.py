@@ -70,11 +70,11 @@ def _pairs(source: _Source, case: ProgramCase, bench: Bench, tokens: int) -> lis
         prompt = request_for(plain.question(runs, tools, skills, tokens)).chat
         return Pair(prompt, [{"role": "assistant", "content": plain.answer(written, call)}])
 
-    kind = [one.run for one in source.cases]
+    kind = [other.run for other in source.cases]
     runs = [case.run, *(run for run in to_show([case.run, *kind]) if run is not case.run)]
     tools, reply = of_calls(c for run in kind for c in run.calls), plain.answer({}, case.call)
     functions, call = Reader(Namespace([], {}), tools).induced(source.code, reply, [], runs)
-    skills = Catalogue(program_skill(name, one, {}) for name, one in functions.items())
+    skills = Catalogue(program_skill(name, code, {}) for name, code in functions.items())
     linked = link(skills.skills[call.name], skills, {}, tools.stubs)
     outcome = bench.run(linked, replace(case, call=call), tools.stubs)
     if outcome.verdict != "right":
@@ -85,7 +85,7 @@ def _pairs(source: _Source, case: ProgramCase, bench: Bench, tokens: int) -> lis
 
 def _pipelines(store: Store, policy: Policy) -> Iterator[tuple[str, _Source]]:
     with store.reading() as db:
-        sources = {one.name: sorted(one.sources) for one in learned_by(db, COMPILER)}
+        sources = {old.name: sorted(old.sources) for old in learned_by(db, COMPILER)}
         for skill in db.skills.load(state="active", form="pipeline"):
             ids = sources.get(skill.name, [])
             ids = random.Random(skill.name).sample(ids, min(len(ids), RUNS_OF_A_SKILL))

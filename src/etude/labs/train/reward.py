@@ -36,4 +36,4 @@ def rewards(chain: Sequence[ScoredAttempt], weights: Weights) -> list[float]:
 
 
 def is_solved_by_reuse(chain: Sequence[ScoredAttempt]) -> bool:
-    return all(one.solved for one in chain) and all(one.reused for one in chain[1:])
+    return all(task.solved for task in chain) and all(task.reused for task in chain[1:])

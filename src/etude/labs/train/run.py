@@ -87,9 +87,9 @@ def runs_for(store: Store, world: World) -> dict[str, Episode]:
     requests = {task.request for task in world.tasks()}
     with store.reading() as db:
         found = (
-            one for one in reversed(db.episodes.summaries()) if one.success and one.task in requests
+            run for run in reversed(db.episodes.summaries()) if run.success and run.task in requests
         )
-        ids = {one.task: one.id for one in found}
+        ids = {run.task: run.id for run in found}
         return {run.task: run for run in db.episodes.load(list(ids.values()))}
 
 

@@ -78,11 +78,11 @@ def reinforce(
         with unwrap_model_for_generation(trainer.model_wrapped, trainer.accelerator) as network:
             policy = replace(model, network=network)
             for _ in range(recipe.chain):
-                requests = [one.request() for one in tries]
+                requests = [rollout.request() for rollout in tries]
                 sampled.append(policy.sample(requests, recipe.max_tokens, config.temperature))
-                for one, sample in zip(tries, sampled[-1], strict=True):
-                    one.take(sample.text)
-        earned = [rewards(one.attempts, recipe.weights) for one in tries]
+                for rollout, sample in zip(tries, sampled[-1], strict=True):
+                    rollout.take(sample.text)
+        earned = [rewards(rollout.attempts, recipe.weights) for rollout in tries]
         rows = [
             (task, first + n)
             for first in range(0, len(tries), recipe.group)
@@ -93,7 +93,7 @@ def reinforce(
         def kept(ids: list[int], task: int, n: int) -> list[int]:
             """Tries that all earn the same give no gradient, so one token stands in for each."""
             peers = earned[n - n % recipe.group :][: recipe.group]
-            return ids if len({one[task] for one in peers}) > 1 else ids[-1:]
+            return ids if len({peer[task] for peer in peers}) > 1 else ids[-1:]
 
         return {
             "prompt_ids": [kept(sampled[task][n].prompt_ids, task, n) for task, n in rows],

@@ -42,9 +42,9 @@ def with_phrases(
     own = Counter(phrase for request in seen if request.fits for phrase in _phrases(request.text))
     foreign = {phrase for request in seen if not request.fits for phrase in _phrases(request.text)}
     wanted = Counter(phrase for request in missed for phrase in _phrases(request.text))
-    public = {phrase for one in missed if not one.episode for phrase in _phrases(one.text)}
+    public = {phrase for r in missed if not r.episode for phrase in _phrases(r.text)}
     known, chosen = set(terms(f"{skill.name} {skill.description}")), list[str]()
-    for phrase in sorted(wanted, key=lambda one: (-own[one], -wanted[one], -len(one), one)):
+    for phrase in sorted(wanted, key=lambda p: (-own[p], -wanted[p], -len(p), p)):
         is_new = not terms(phrase).keys() <= known and phrase not in foreign
         if is_new and (own[phrase] > 1 or phrase in public) and not values_left(phrase, runs):
             chosen.append(phrase)
@@ -68,13 +68,13 @@ def by_a_model(
     def check(reply: Described) -> str | None:
         if len(reply.description) > MAX_LENGTHS["description"]:
             return f"it is longer than {MAX_LENGTHS['description']:,} characters"
-        left = [one for one in values_left(reply.description, runs) if one not in skill.description]
+        left = [v for v in values_left(reply.description, runs) if v not in skill.description]
         return f"leave out these values of one request: {', '.join(left)}" if left else None
 
     kinds = {
-        "found_rightly": [one for one in seen if one.fits and one not in wrong],
-        "missed": [one for one in wrong if one.fits],
-        "found_wrongly": [one for one in wrong if not one.fits],
+        "found_rightly": [request for request in seen if request.fits and request not in wrong],
+        "missed": [request for request in wrong if request.fits],
+        "found_wrongly": [request for request in wrong if not request.fits],
     }
     data: dict[str, object] = {"description": skill.description, "skill": instructions(skill)}
     data |= {name: [r.text[:MAX_SHOWN] for r in own[:SHOWN]] for name, own in kinds.items() if own}

@@ -120,7 +120,7 @@ def distinct(*groups: Iterable[TriggerRequest]) -> list[TriggerRequest]:
 def halves(requests: Sequence[TriggerRequest]) -> tuple[list[TriggerRequest], list[TriggerRequest]]:
     """Those that the proposer sees, and those that test it. Order and chance play no part."""
     kinds: Mapping[bool, list[TriggerRequest]] = {
-        fits: sorted((one for one in requests if one.fits == fits), key=lambda one: one.mark)
+        fits: sorted((r for r in requests if r.fits == fits), key=lambda r: r.mark)
         for fits in (True, False)
     }
     return kinds[True][::2] + kinds[False][::2], kinds[True][1::2] + kinds[False][1::2]

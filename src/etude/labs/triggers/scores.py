@@ -93,8 +93,8 @@ class Triggers:
             scope = {**self.scope, **active[name].scope}
             listed = (replace(request, scope=scope) for request in given.get(name, ()))
             own = distinct(listed, recorded.get(name, ()))
-            self._own[name] = [one for one in own if applies(active[name].scope, one.scope)]
-        pool = distinct(*([one for one in own if one.fits] for own in self._own.values()))
+            self._own[name] = [r for r in own if applies(active[name].scope, r.scope)]
+        pool = distinct(*([r for r in own if r.fits] for own in self._own.values()))
         pool.sort(key=lambda request: request.mark)
         chosen, findings = list(dict.fromkeys(names or given or self._own)), []
         try:
@@ -113,7 +113,7 @@ class Triggers:
         self, skill: Skill, pool: Sequence[TriggerRequest], may_write: bool
     ) -> TriggerFinding:
         own, note = self._own[skill.name], ""
-        if may_write and sum(one.fits for one in own) < FEWEST and self.models.has("learner"):
+        if may_write and sum(r.fits for r in own) < FEWEST and self.models.has("learner"):
             try:
                 written = from_a_model(self.models, skill, self._sources(skill))
             except ModelError as error:
@@ -156,9 +156,9 @@ class Triggers:
         if not now.wrong:
             return []
         with self.store.reading() as db:
-            runs = list(db.episodes.load([one.episode for one in seen if one.episode]))
+            runs = list(db.episodes.load([r.episode for r in seen if r.episode]))
         skill = finding.skill
-        texts = with_phrases(skill, seen, [one for one in now.wrong if one.fits], runs)
+        texts = with_phrases(skill, seen, [r for r in now.wrong if r.fits], runs)
         if self.models.has("learner"):
             try:
                 sources = self._sources(skill)

@@ -69,7 +69,9 @@ def learn_lessons(material: LearnerInput) -> LearnerResult:
         findings.refusals.append(
             f"{changes} fixed a failing command in only one conversation. A lesson needs {ENOUGH}."
         )
-    for lesson in sorted(lessons, key=lambda one: (-one.conversations, one.wording.description)):
+    for lesson in sorted(
+        lessons, key=lambda found: (-found.conversations, found.wording.description)
+    ):
         if len(lesson.wording.description) <= MAX_DESCRIPTION:
             findings.drafts.append(_draft(lesson, scope, material.name))
         else:

@@ -52,7 +52,9 @@ class Wordings:
     def call_for(self, request: str) -> Call | None:
         if request in self._known or len(request) > MAX_REQUEST:
             return self._known.get(request)
-        return next(filter(None, (one.read(request) for one in self._wordings.values())), None)
+        return next(
+            filter(None, (wording.read(request) for wording in self._wordings.values())), None
+        )
 
 
 class Binder:
@@ -129,7 +131,7 @@ def _place(value: JsonValue, text: str, *taken: tuple[int, int]) -> tuple[int, i
     if type(value) not in (int, float):
         return None
     spelled = (m[0] for m in re.finditer(NUMBER, text) if to_number(m[0]) == value)
-    return next(filter(None, (place_of(one, text, taken) for one in spelled)), None)
+    return next(filter(None, (place_of(number, text, taken) for number in spelled)), None)
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def functions_in(code: str, tools: Mapping[str, Sequence[str]]) -> Functions:
     for node in ast.walk(tree):
         match node:
             case ast.Call(ast.Name(name), given) if len(given) <= len(tools.get(name, ())):
-                if not any(isinstance(one, ast.Starred) for one in given):
+                if not any(isinstance(arg, ast.Starred) for arg in given):
                     node.keywords[:0] = map(ast.keyword, tools.get(name, ()), given)
                     node.args = []
     shared = [n for n in tree.body if isinstance(n, ast.Import | ast.ImportFrom | ast.Assign)]
@@ -44,7 +44,7 @@ def functions_in(code: str, tools: Mapping[str, Sequence[str]]) -> Functions:
 def reachable(functions: Functions, names: Iterable[str]) -> Functions:
     found = [name for name in dict.fromkeys(names) if name in functions]
     for name in found:
-        found += [one for one in functions[name].callees if one in functions and one not in found]
+        found += [c for c in functions[name].callees if c in functions and c not in found]
     if len(found) > MAX_FUNCTIONS:
         raise EtudeError(f"write at most {MAX_FUNCTIONS} functions")
     return {name: program for name, program in functions.items() if name in found}
@@ -86,7 +86,7 @@ def _program(body: list[ast.stmt], name: str) -> Program:
 def _with_needs(function: ast.FunctionDef, shared: Sequence[ast.stmt]) -> list[ast.stmt]:
     body: list[ast.stmt] = [function]
     for statement in reversed(shared):
-        used = {node.id for one in body for node in ast.walk(one) if isinstance(node, ast.Name)}
+        used = {node.id for kept in body for node in ast.walk(kept) if isinstance(node, ast.Name)}
         if not used.isdisjoint(_bound_by(statement)):
             body.insert(0, statement)
     return body
@@ -94,7 +94,7 @@ def _with_needs(function: ast.FunctionDef, shared: Sequence[ast.stmt]) -> list[a
 
 def _bound_by(statement: ast.stmt) -> set[str]:
     if isinstance(statement, ast.Import | ast.ImportFrom):
-        return {(one.asname or one.name).partition(".")[0] for one in statement.names}
+        return {(alias.asname or alias.name).partition(".")[0] for alias in statement.names}
     names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
     return {node.id for node in names if isinstance(node.ctx, ast.Store)}
 

@@ -32,18 +32,20 @@ def uncovered_kinds(
     }
     runs = [run for run in material.newest_first if run.id not in compiled and _acts(run, tools)]
     whole = (run.model_copy(update={"goal": None}) for run in reversed(runs))
-    found = (one for run in whole for one in examples_in(run, policy, trust_judge))
-    examples = [one for one in found if isinstance(one, Example)]
+    found = (example for run in whole for example in examples_in(run, policy, trust_judge))
+    examples = [example for example in found if isinstance(example, Example)]
     named, by_name = {task.request: task.kind for task in tasks}, defaultdict(list)
     for example in examples:
         by_name[named.get(example.request, "")].append(example)
     kinds = [*kinds_of(marked(by_name.pop("", []), policy)[0]), *by_name.values()]
     pipelines = [pipeline_of(skill) for skill in active if skill.form == "pipeline"]
-    for pipeline in (one for one in pipelines if one.request):
+    for pipeline in (pipeline for pipeline in pipelines if pipeline.request):
         dispatcher = dispatcher_of(pipeline, policy)
-        done = [[replay_task(dispatcher, one.episode).verdict for one in k[:20]] for k in kinds]
+        done = [
+            [replay_task(dispatcher, example.episode).verdict for example in k[:20]] for k in kinds
+        ]
         kinds = [k for k, d in zip(kinds, done, strict=True) if 2 * d.count("right") <= len(d)]
-    place = {one.stored.id: index for index, kind in enumerate(kinds) for one in kind}
+    place = {example.stored.id: index for index, kind in enumerate(kinds) for example in kind}
     in_order = defaultdict(list)
     for run in reversed(runs):
         in_order[place.get(run.id)].append(run)

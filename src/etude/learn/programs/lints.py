@@ -16,7 +16,7 @@ from etude.verify.postconditions import facts_of
 def lints(program: Program, call: Call, runs: Sequence[Episode]) -> list[str]:
     """`runs` are those that its writer saw, and `call` is what does the task of the first."""
     found = [*_unclear(program), *_hidden_errors(program), *_recorded(program, call, runs)]
-    return [f"{program.name}: {one}" for one in dict.fromkeys(found)]
+    return [f"{program.name}: {flaw}" for flaw in dict.fromkeys(found)]
 
 
 def foreknown(call: Call, run: Episode) -> list[str]:
@@ -57,12 +57,14 @@ def _hidden_errors(program: Program) -> Iterator[str]:
 
 
 def _calls_out(block: Sequence[ast.stmt], program: Program) -> bool:
-    names = {node.id for one in block for node in ast.walk(one) if isinstance(node, ast.Name)}
+    names = {
+        node.id for statement in block for node in ast.walk(statement) if isinstance(node, ast.Name)
+    }
     return not names.isdisjoint({*program.callees, "call_tool"})
 
 
 def _has(block: Sequence[ast.AST], kind: type[ast.AST]) -> bool:
-    return any(isinstance(node, kind) for one in block for node in ast.walk(one))
+    return any(isinstance(node, kind) for statement in block for node in ast.walk(statement))
 
 
 def _recorded(program: Program, call: Call, runs: Sequence[Episode]) -> Iterator[str]:
@@ -82,9 +84,9 @@ def _recorded(program: Program, call: Call, runs: Sequence[Episode]) -> Iterator
         recorded = Recorded(run)
         left = [code for code in codes if _is_particular(code) and recorded.was_given(code)]
         left += [name for name in full_names(text) if stands_in(name, run.task)]
-        for one in left:
-            if _varies(one, runs):
-                yield f"{one!r} is a value of one run. Take it from a parameter or a result"
+        for constant in left:
+            if _varies(constant, runs):
+                yield f"{constant!r} is a value of one run. Take it from a parameter or a result"
         for fact in facts_of(run):
             if _is_particular(fact) and stands_in(str(fact), returned) and _varies(str(fact), runs):
                 yield f"it returns {fact!r}, the answer of one run. Return what the tools gave"

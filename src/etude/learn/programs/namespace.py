@@ -41,7 +41,7 @@ class Namespace:
     @property
     def missing(self) -> Functions:
         """The methods of an interface that have no implementation here."""
-        return {name: one for name, one in self.methods.items() if name not in self.callable}
+        return {name: method for name, method in self.methods.items() if name not in self.callable}
 
     def with_skills(self, skills: Iterable[Skill]) -> "Namespace":
         return Namespace([*self.catalogue.skills.values(), *skills], self.scope)
@@ -49,8 +49,8 @@ class Namespace:
     def reached_from(self, name: str) -> list[str]:
         """This name, and every name that calling it may lead to."""
         found = [name]
-        for one in found:
-            if (skill := self.callable.get(one)) and skill.form == "program":
+        for reached in found:
+            if (skill := self.callable.get(reached)) and skill.form == "program":
                 found += [callee for callee in program_of(skill).callees if callee not in found]
         return found
 
@@ -154,7 +154,7 @@ def program_skill(name: str, program: Program, scope: Scope, method: str = "") -
     if program.is_abstract:
         lines.append("This is a method of an interface. Each site has its own implementation.")
     else:
-        calls = listed([f"`{one}`" for one in (*program.callees, *program.named_tools)])
+        calls = listed([f"`{callee}`" for callee in (*program.callees, *program.named_tools)])
         lines.append(f"It is in [{FILE_NAME}]({FILE_NAME}), and calls {calls or 'nothing'}.")
     lines.append(f"```python\n{program.signature}\n```")
     files = {

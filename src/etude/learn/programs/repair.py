@@ -40,7 +40,7 @@ class ProgramVersion:
         found = {skill.name: self.proof.evidence(skill.name) for skill in running}
         weakest = min(found, key=lambda name: (not found[name].lacks, found[name].support))
         lacks = found[weakest].lacks
-        if lacks and not all(one.lacks for one in found.values()):
+        if lacks and not all(evidence.lacks for evidence in found.values()):
             lacks = f"it goes with {weakest}, of which {lacks}"
         for skill in self.skills:
             # Its docstring goes into prompts. What it deletes is for may_write to allow.
@@ -53,7 +53,7 @@ class ProgramVersion:
 
     @property
     def is_admitted(self) -> bool:
-        return not any(one.lacks for one in self.evidence.values())
+        return not any(evidence.lacks for evidence in self.evidence.values())
 
     @property
     def crashes(self) -> list[CaseOutcome]:
@@ -64,8 +64,8 @@ class ProgramVersion:
         """The run to correct it by. More tests, and not a correction, cure a want of evidence."""
         if self.proof.flaw or self.crashes:
             return self.proof.fault or next(iter(self.crashes), None)
-        tests = [one for one in self.proof.outcomes if not one.case.is_seen]
-        unfinished = [one for one in tests if one.verdict != "right"]
+        tests = [outcome for outcome in self.proof.outcomes if not outcome.case.is_seen]
+        unfinished = [outcome for outcome in tests if outcome.verdict != "right"]
         is_weak = len(tests) >= ENOUGH_TASKS and 2 * len(unfinished) > len(tests)
         return unfinished[0] if is_weak and not self.is_admitted else None
 
@@ -108,7 +108,9 @@ class Repairer:
 
     def named(self, functions: Functions, call: Call) -> tuple[Functions, Call]:
         called = self.bundle.named(functions, self.shelf, self.tools.stubs)
-        functions = {called[k]: renamed(one, called[k], called) for k, one in functions.items()}
+        functions = {
+            called[k]: renamed(program, called[k], called) for k, program in functions.items()
+        }
         return functions, call.model_copy(update={"name": called.get(call.name, call.name)})
 
     def entry(self, functions: Functions, call: Call) -> Program:

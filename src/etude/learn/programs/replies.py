@@ -33,7 +33,7 @@ class Reader:
         }
         if not entries:
             raise EtudeError("the code defines no function")
-        call = parse_call(called, {k: _names(one) for k, one in entries.items()})
+        call = parse_call(called, {k: _names(entry) for k, entry in entries.items()})
         if isinstance(call, str):
             raise EtudeError(call)
         if lacking := lacks_argument(call, entries[call.name]):
@@ -54,19 +54,19 @@ class Reader:
         runs: Sequence[Episode],
     ) -> Functions:
         """Those that the call leads to. A model's own copy of a tool or a skill is passed over."""
-        own = {k: one for k, one in defined.items() if k not in (*self.tools.stubs, *told)}
+        own = {k: program for k, program in defined.items() if k not in (*self.tools.stubs, *told)}
         roots = [call.name] if call.name in own else self.shelf.reached_from(call.name)
         functions = reachable(own, roots)
         promised = self.shelf.methods | before
         stubs = {name: skill_stub(name, skill) for name, skill in self.shelf.callable.items()}
-        stubs |= {name: stub(name, one.parameters) for name, one in functions.items()}
+        stubs |= {name: stub(name, program.parameters) for name, program in functions.items()}
         stubs |= self.tools.stubs
         found = [f"{name} is missing too" for name in roots if name not in stubs]
         for name, program in functions.items():
             found += lints(program, call, runs)
             if name in promised and _names(program) != _names(promised[name]):
                 found.append(f"{name} must keep its signature, {promised[name].signature}")
-            further = (one for c in program.callees for one in self._reached(c, functions))
+            further = (reached for c in program.callees for reached in self._reached(c, functions))
             if name in further:
                 found.append(f"{name} ends up calling itself")
             needed = [stubs[callee] for callee in program.callees if callee in stubs]

@@ -25,7 +25,7 @@ def keep_up(
 ) -> None:
     first, keys = cases[0], {old.name: old.key for old in shop.learned[suite]}
     sources = {id for old in shop.learned[suite] for id in old.sources}
-    kind = [run for one in kinds if any(run.id in sources for run in one) for run in one]
+    kind = [run for alike in kinds if any(run.id in sources for run in alike) for run in alike]
     if shop.was_rehearsed(keys):  # An agent may reach the same end by other calls
         kind = []
     runs = list({run.id: run for run in [*(case.run for case in cases), *kind]}.values())

@@ -42,7 +42,7 @@ def of_calls(calls: Iterable[Call]) -> Signatures:
         by_tool[call.name].append(call)
     found = {name: _parameters(made) for name, made in sorted(by_tool.items())}
     return Signatures(
-        {name: [one.name for one in parameters] for name, parameters in found.items()},
+        {name: [parameter.name for parameter in parameters] for name, parameters in found.items()},
         {name: stub(name, parameters) for name, parameters in found.items()},
         {},
     )

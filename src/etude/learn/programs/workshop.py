@@ -73,7 +73,7 @@ class Workshop:
     def was_rehearsed(self, names: Iterable[str]) -> bool:
         """Whether an environment's check, and not a replay, vouches for these programs."""
         found = (self._stored[name].evidence for name in names if name in self._stored)
-        return any(one and one.verified_by == "environment" for one in found)
+        return any(evidence and evidence.verified_by == "environment" for evidence in found)
 
     def is_settled(self, kind: Sequence[Episode]) -> bool:
         """Whether these runs have a program that is in use, or that a person has retired."""
@@ -114,7 +114,9 @@ class Workshop:
     ) -> bool:
         """False if it changes a skill that a person holds, and so is only a proposal."""
         outcomes, skills = version.proof.outcomes, list(map(self._as_stored, skills))
-        runs = [one.case.ground for one in outcomes if isinstance(one.case.ground, Episode)]
+        runs = [
+            outcome.case.ground for outcome in outcomes if isinstance(outcome.case.ground, Episode)
+        ]
         ids = frozenset({*sources, *(run.id for run in runs)})
         held = [skill for skill in skills if skill.name in self.held]
         proposed = [skill for skill in held if skill.files != self._stored[skill.name].files]
@@ -133,8 +135,10 @@ class Workshop:
         if version.is_admitted:
             self.active += skills  # Later programs of this round may call them
             # One that passed comes first, in case the run that it was written from is forgotten.
-            best_first = sorted(outcomes, key=lambda one: one.verdict != "right")
-            cases = [case for one in best_first if (case := self._to_keep(one, bundle.scope))]
+            best_first = sorted(outcomes, key=lambda outcome: outcome.verdict != "right")
+            cases = [
+                case for outcome in best_first if (case := self._to_keep(outcome, bundle.scope))
+            ]
             add_cases(self._store, bundle.suite, cases, replaces=True)
         return True
 
@@ -164,12 +168,12 @@ def _preconditions_of(outcomes: Sequence[CaseOutcome]) -> dict[str, bytes]:
     A run that it once crashed on, and was repaired for, is one of them.
     """
     runs = []
-    for one in outcomes:
-        if one.verdict != "right" and (one.crashed or not one.case.is_failure):
+    for outcome in outcomes:
+        if outcome.verdict != "right" and (outcome.crashed or not outcome.case.is_failure):
             continue
-        run = one.case.ground
+        run = outcome.case.ground
         today = today_of(run.turns, run.day) if isinstance(run, Episode) else None
-        runs.append(ObservedRun(one.case.task, one.case.request, today, one.made))
+        runs.append(ObservedRun(outcome.case.task, outcome.case.request, today, outcome.made))
     if len({run.task for run in runs}) < ENOUGH_TASKS:
         return {}
     found = preconditions.Preconditions(results=shapes_of(runs))

@@ -48,14 +48,16 @@ def _ask(models: Models, episodes: Sequence[Episode]) -> list[StudyNote]:
     (episode,) = episodes
 
     def check(reply: DrawnWorkflows) -> str | None:
-        return "; ".join(filter(None, (_flaw(one.workflow, episode) for one in reply.workflows)))
+        return "; ".join(
+            filter(None, (_flaw(drawn.workflow, episode) for drawn in reply.workflows))
+        )
 
     data, sources = {"success": transcript(episode, models.prompt_tokens)}, frozenset({episode.id})
     reply = models.ask(
         Question("workflows", "learner", data, DrawnWorkflows, check, sources=sources)
     )
     workflows = [routine.workflow for routine in reply.workflows]
-    return [StudyNote(text=_in_a_line(one), body=one.to_bytes().decode()) for one in workflows]
+    return [StudyNote(text=_in_a_line(w), body=w.to_bytes().decode()) for w in workflows]
 
 
 def _flaw(workflow: Workflow, episode: Episode) -> str | None:

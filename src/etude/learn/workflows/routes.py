@@ -97,13 +97,13 @@ def _groups(routes: Sequence[Route], may_open: bool) -> list[tuple[Route, list[R
     return groups
 
 
-def _covering(one: Route, other: Route, may_open: bool) -> Route | None:
+def _covering(left: Route, other: Route, may_open: bool) -> Route | None:
     """Each pair of things that stand in the same place becomes one variable."""
     variables: dict[tuple[object, object], Variable] = {}
     were_open: set[Variable] = set()
     new_words: set[Variable] = set()
     lines = []
-    for mine, theirs in zip(one.lines, other.lines, strict=True):
+    for mine, theirs in zip(left.lines, other.lines, strict=True):
         parts = []
         for a, b in _aligned(mine, theirs):
             if len(a) == len(b) == 1 and isinstance(a[0].item, str) and _sign(a[0]) == _sign(b[0]):
@@ -112,33 +112,35 @@ def _covering(one: Route, other: Route, may_open: bool) -> Route | None:
             if not (made := _variable_for(a, b)):
                 return None
             variable = variables.setdefault((_identity(a), _identity(b)), made)
-            if a[0].item in one.open and b[0].item in other.open and len(a) == len(b) == 1:
+            if a[0].item in left.open and b[0].item in other.open and len(a) == len(b) == 1:
                 were_open.add(variable)
             if any(isinstance(part.item, str) for part in (*a, *b)):
                 new_words.add(variable)
             parts.append(TemplatePart(a[0].gap, variable))
         lines.append(tuple(parts))
-    both = Route(tuple(lines), one.uses | other.uses)
+    both = Route(tuple(lines), left.uses | other.uses)
     recurs = new_words <= _variables(lines[1:])
     return both if recurs and (may_open or both.open <= were_open) else None
 
 
-def _aligned(one: TemplateLine, other: TemplateLine) -> Iterator[tuple[TemplateLine, TemplateLine]]:
+def _aligned(
+    left: TemplateLine, other: TemplateLine
+) -> Iterator[tuple[TemplateLine, TemplateLine]]:
     """Equal parts one by one, and each stretch that differs as a whole."""
-    matcher = SequenceMatcher(None, list(map(_sign, one)), list(map(_sign, other)), autojunk=False)
+    matcher = SequenceMatcher(None, list(map(_sign, left)), list(map(_sign, other)), autojunk=False)
     for change, i, i_end, j, j_end in matcher.get_opcodes():
         if change == "equal":
-            yield from (((a,), (b,)) for a, b in zip(one[i:i_end], other[j:j_end], strict=True))
+            yield from (((a,), (b,)) for a, b in zip(left[i:i_end], other[j:j_end], strict=True))
         else:
-            yield one[i:i_end], other[j:j_end]
+            yield left[i:i_end], other[j:j_end]
 
 
-def _variable_for(one: TemplateLine, other: TemplateLine) -> Variable | None:
-    if _is_wording(one) and _is_wording(other):
+def _variable_for(left: TemplateLine, other: TemplateLine) -> Variable | None:
+    if _is_wording(left) and _is_wording(other):
         return Variable("item", is_wording=True)
-    match one, other:
+    match left, other:
         case [TemplatePart(_, Variable() as a)], [TemplatePart(_, Variable() as b)] if _sign(
-            one[0]
+            left[0]
         ) == _sign(other[0]):
             return Variable(b.name if a.name == "number" else a.name, a.values | b.values)
     return None

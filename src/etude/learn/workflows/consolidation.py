@@ -10,7 +10,7 @@ from etude.learn.recorded import Recorded
 from etude.learn.text_skills import draft_text, source_of
 from etude.learn.workflows.drafts import MAX_STEPS, as_text
 from etude.learn.workflows.routes import Route, RouteUse, generalised
-from etude.learn.workflows.variables import lifted
+from etude.learn.workflows.templates import lifted
 from etude.text.tokens import counted, fold
 
 AUTHOR = "plans"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
 
-from etude.learn.workflows.variables import TemplateLine, TemplatePart, Variable
+from etude.learn.workflows.templates import TemplateLine, TemplatePart, Variable
 from etude.skills.request import escape
 from etude.skills.workflow import Workflow
 from etude.text.templates import is_value

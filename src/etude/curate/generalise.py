@@ -18,6 +18,7 @@ from etude.curate.merge.subsumption import adds_nothing
 from etude.curate.plan import CurationPlan
 from etude.curate.similarity.statements import amounts_in, gist
 from etude.dsl.phrases import listed
+from etude.learn.variables import codes_in, dates_in, free_name, with_variables
 from etude.lifecycle.admission import names_in_use
 from etude.lifecycle.curation import CURATION, Intent
 from etude.llm.questions import Question
@@ -31,15 +32,14 @@ from etude.skills.workflow import FILE_NAME, Workflow
 from etude.text.lexicon import is_content, names_an_identity
 from etude.text.templates import is_value
 from etude.text.tokens import counted, has_han
-from etude.text.values import DATE, EMAIL
 
 MAX_PATTERNS = 50  # general workflows that a particular one is tried against
 
-_VALUE = re.compile(
-    rf"(?<![A-Za-z0-9_$€£¥.])(?:(?P<email>{EMAIL})|(?P<date>{DATE})"
-    r"|(?P<id>#[A-Za-z]*-?\d+|[A-Za-z]+[-_]?\d{4,}(?:-\d+)*|[A-Z]-?\d{3})"
+_ID = re.compile(
+    r"(?<![A-Za-z0-9_$€£¥.])(?:#[A-Za-z]*-?\d+|[A-Za-z]+[-_]?\d{4,}(?:-\d+)*|[A-Z]-?\d{3}"
     r"|(?P<number>\d{3,}))(?![A-Za-z0-9_]|[.,]\d)"
 )
+"""Narrower than a code, since `utf-8` and `python3` belong to no occasion."""
 _CURRENCY = re.compile(r"(?i)usd|eur|gbp|cny|rmb|jpy")
 _WORD_BEFORE = re.compile(r"([A-Za-z]+|[^\W\dA-Za-z]{1,2})\W{0,2}$")
 _CASES = {
@@ -112,34 +112,38 @@ def _title(member: Member) -> str:
 
 
 def _values_in(text: str) -> Values:
-    """A bare number counts only where it is called an id."""
-    values: dict[str, str] = {}
-    for found in _VALUE.finditer(text):
-        before = _WORD_BEFORE.search(text[max(found.start() - 40, 0) : found.start()])
-        noun = before[1].lower() if before else ""
-        is_amount = found["number"] and not re.fullmatch(r"id|no|number|.?号", noun)
-        if is_amount or _CURRENCY.match(found[0]) or found[0] in values.values():
+    """Return the dates, addresses and ids of a text, each named for what it is."""
+    dates = list(dates_in(text))
+    in_dates = {at for date in dates for at in range(date.start, date.start + len(date.text))}
+    wishes = [(date.start, date.text, "date") for date in dates]
+    for code in codes_in(text):
+        if code.kind == "email":
+            wishes.append((code.start, code.text, "email"))
             continue
-        name = "email" if found["email"] else "date" if found["date"] else "id"
-        if name == "id" and noun.isascii() and is_content(noun) and not names_an_identity(noun):
-            name = f"{noun}_id"
-        values[f"{name}_{len(values) + 1}" if name in values else name] = found[0]
+        for found in _ID.finditer(text, code.start, code.start + len(code.text)):
+            if found.start() not in in_dates and (name := _name_of_id(found)):
+                wishes.append((found.start(), found[0], name))
+    values: dict[str, str] = {}
+    for _, value, wish in sorted(wishes):
+        if value not in values.values():
+            values[free_name(wish, values)] = value
     return values
+
+
+def _name_of_id(found: re.Match[str]) -> str | None:
+    """Return a name after the word before it, or None for an amount, as a bare number may be."""
+    before = _WORD_BEFORE.search(found.string[max(found.start() - 40, 0) : found.start()])
+    noun = before[1].lower() if before else ""
+    is_amount = found["number"] and not re.fullmatch(r"id|no|number|.?号", noun)
+    if is_amount or _CURRENCY.match(found[0]):
+        return None
+    is_named = noun.isascii() and is_content(noun) and not names_an_identity(noun)
+    return f"{noun}_id" if is_named else "id"
 
 
 def _in_use(names: Iterable[str], member: Member) -> bool:
     """Whether a new variable would be taken for one that the skill has."""
     return any(f"{{{name}}}" in member.text for name in names)
-
-
-def _general(text: str, values: Values) -> str:
-    """`#12` in a request is `12` in a call."""
-    for name, value in sorted(values.items(), key=lambda pair: -len(pair[1])):
-        bare = value.removeprefix("#")
-        sign = "#?" if len(bare) > 3 and bare != value else "#" * (bare != value)
-        whole = rf"(?<![A-Za-z0-9$€£¥]){sign}{re.escape(bare)}(?![A-Za-z0-9]|[.,]\d)"
-        text = re.sub(whole, f"{{{name}}}", text, flags=re.IGNORECASE)
-    return text
 
 
 def _pattern(member: Member, values: Values) -> Hashable:
@@ -150,7 +154,7 @@ def _pattern(member: Member, values: Values) -> Hashable:
         if not adds_nothing(member, replace(member, skill=_workflow(member, values, member.name))):
             return member.name
     files = {p: c for p, c in member.skill.files.items() if p not in (MAIN_FILE, FILE_NAME)}
-    general = (" ".join(_general(text, values).split()) for text in texts)
+    general = (" ".join(with_variables(text, values).split()) for text in texts)
     return tuple(general), repr(member.settings), frozenset(files.items())
 
 
@@ -168,7 +172,7 @@ def _chosen_by_a_model(plan: CurationPlan, member: Member) -> dict[Member, Value
 
     def check(reply: OneOffValues) -> str | None:
         for chosen in reply.values:
-            is_there = _general(_title(member), {"x": chosen.value}) != _title(member)
+            is_there = with_variables(_title(member), {"x": chosen.value}) != _title(member)
             is_code = chosen.value in _values_in(_title(member)).values()
             if not is_there or not (is_code or is_value(chosen.value)):
                 return f"{chosen.value} is not one value of the description"
@@ -218,7 +222,9 @@ def _name(member: Member, values: Values, taken: set[str]) -> str:
 
 
 def _workflow(member: Member, values: Values, name: str) -> Skill:
-    goal, *steps = (_general(t, values) for t in (member.workflow.goal, *member.workflow.steps))
+    goal, *steps = (
+        with_variables(t, values) for t in (member.workflow.goal, *member.workflow.steps)
+    )
     general = Workflow(goal=goal, steps=tuple(steps))
     main = skill_markdown(name, description := " ".join(goal.split()), general.explain())
     files = {**member.skill.files, MAIN_FILE: main, FILE_NAME: general.to_bytes()}
@@ -232,8 +238,8 @@ def _guide(first: Member, family: Mapping[Member, Values], name: str) -> Skill:
     rows += [[own[variable].replace("|", r"\|") for variable in values] for own in family.values()]
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     cases = _CASES[has_han(first.skill.description)].format(names=", ".join(rows[0]))
-    description = _general(first.skill.description, values)
-    body = _general(
+    description = with_variables(first.skill.description, values)
+    body = with_variables(
         first.body.replace(first.name, name) if name != first.name else first.body, values
     )
     fields = {"name": name, "description": description, **first.settings}

@@ -79,6 +79,10 @@ class Member:
     def workflow(self) -> Workflow:
         return parse_workflow(self.skill.files[FILE_NAME], self.name)
 
+    @property
+    def description_terms(self) -> Counter[str]:
+        return terms(self.skill.description)
+
     @cached_property
     def terms(self) -> Counter[str]:
         return terms(f"{self.skill.description}\n{self.body}")

@@ -12,6 +12,7 @@ from etude.skills.call_graph import calls_among
 from etude.skills.folder import MAX_MAIN_BYTES
 from etude.skills.skill import Skill
 from etude.skills.standard import MAIN_FILE
+from etude.text.decoding import decode_text
 
 _MARKDOWN = MarkdownIt()
 _MAY_LINK = re.compile(r"\][(:](?!\s?(https?:|#))")  # parsing is slow, and most files need none
@@ -53,7 +54,7 @@ def dependants(skills: Sequence[Skill]) -> dict[str, list[str]]:
         named = set(calls.get(skill.name, ()))
         for content in skill.files.values():
             if b"\0" not in content:
-                text = content[:MAX_MAIN_BYTES].decode(errors="replace")
+                text = decode_text(content[:MAX_MAIN_BYTES], errors="replace")
                 named.update(_COMPOUND.findall(text), map("".join, _SINGLED_OUT.findall(text)))
         for name in (named & names) - {skill.name}:
             found[name].append(skill.name)
@@ -67,7 +68,7 @@ def holds(files: Collection[str], path: str) -> bool:
 
 def _links(content: bytes) -> dict[str, int]:
     """The relative paths that a text links to, each with the line where it first does."""
-    text = content[:MAX_MAIN_BYTES].decode("utf-8-sig", errors="replace")
+    text = decode_text(content[:MAX_MAIN_BYTES], errors="replace")
     found: dict[str, int] = {}
     for block in _MARKDOWN.parse(text) if _MAY_LINK.search(text) else ():
         line = block.map[0] + 1 if block.map else 1

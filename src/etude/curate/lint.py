@@ -1,15 +1,17 @@
 """Faults in skills: what breaks the standard, and what keeps an agent from using them well."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import combinations
 from pathlib import Path
 from typing import Literal
 
 from etude.curate.callers import misfits
 from etude.curate.links import broken_links, holds
-from etude.curate.similarity.duplicates import SkillWords, near_duplicates, wording
+from etude.curate.similarity.neighbours import NeighbourIndex, jaccard
 from etude.errors import EtudeError
 from etude.progress import Progress, silently
 from etude.recall.terms import terms, words_in
@@ -27,6 +29,12 @@ ERRORS: frozenset[LintRule] = frozenset({"unreadable", "standard", "link", "call
 # The standard advises under 500 lines and 5,000 tokens, and a token is about four bytes.
 MAX_LINES = 500
 MAX_BYTES = 20_000
+
+# Shares of terms in common.
+ALIKE_TEXT = 0.6
+ALIKE_DESCRIPTION = 0.7
+COPY = 0.95
+DWELLS = 3  # times as often as another skill, that one uses a word of its name
 
 _EMPTY_WORDS = terms(
     "skill helper tool utility stuff thing task various general useful handle work misc todo "
@@ -50,6 +58,17 @@ class LintFinding:
 class LintReport:
     checked: int = 0
     findings: list[LintFinding] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class _SkillTerms:
+    location: str
+    name_terms: Counter[str]
+    description_terms: Counter[str]
+    terms: Counter[str]
+    place: tuple[tuple[str, str], ...]
+    """Its scope, sorted."""
+    is_generated: bool
 
 
 def lint_skills(skills: Sequence[Skill], progress: Progress = silently) -> LintReport:
@@ -99,7 +118,7 @@ def _lint(
     progress: Progress,
 ) -> LintReport:
     findings: list[LintFinding] = []
-    wordings: dict[str, SkillWords] = {}
+    compared: list[_SkillTerms] = []
     called: dict[str, Skill] = {}
     for done, (place, skill) in enumerate(skills):
         progress("Checking skills", done, count)
@@ -114,15 +133,54 @@ def _lint(
             "long": _excess(document.body),
         }
         findings += [LintFinding(place, rule, text) for rule in checks for text in checks[rule]]
-        wordings[place] = wording(skill, document.body)
-        called |= {place: skill} if skill.form in ("program", "pipeline") else {}
-    findings += _wrong_calls(called)
-    places = sorted(wordings, key=lambda place: (len(place), place))  # a copy gets a longer name
-    for copy, original in near_duplicates([wordings[place] for place in places]).items():
-        advice = "Merge them, or say in each description when it is the one to use"
-        message = f"it is nearly the same as {places[original]}. {advice}"
-        findings.append(LintFinding(places[copy], "duplicate", message))
+        texts = skill.name, skill.description, f"{skill.description}\n{document.body}"
+        name, description, whole = map(terms, texts)
+        scope, is_generated = tuple(sorted(skill.scope.items())), skill.form != "guide"
+        compared.append(_SkillTerms(place, name, description, whole, scope, is_generated))
+        if skill.form in ("program", "pipeline"):
+            called[place] = skill
+    findings += [*_wrong_calls(called), *_duplicates(compared)]
     return LintReport(count, sorted(findings, key=lambda finding: finding.skill))
+
+
+def _duplicates(skills: Sequence[_SkillTerms]) -> Iterator[LintFinding]:
+    """Yield a finding for each skill that repeats one with a shorter name, as a copy does."""
+    skills = sorted(skills, key=lambda skill: (len(skill.location), skill.location))
+    index, rank = NeighbourIndex(skills), {skill: at for at, skill in enumerate(skills)}
+    originals: dict[int, int] = {}
+    for skill in skills:
+        # Skills of separate scopes never meet, so each looks in its own and in the wider ones.
+        sizes = range(len(skill.place) + 1)
+        scopes = [labels for size in sizes for labels in combinations(skill.place, size)]
+        for other in index.neighbours(skill, places=scopes):
+            original, copy = sorted((rank[skill], rank[other]))
+            if original < originals.get(copy, copy) and _is_duplicate(skill, other):
+                originals[copy] = original
+    advice = "Merge them, or say in each description when it is the one to use"
+    for copy, original in originals.items():
+        message = f"it is nearly the same as {skills[original].location}. {advice}"
+        yield LintFinding(skills[copy].location, "duplicate", message)
+
+
+def _is_duplicate(left: _SkillTerms, right: _SkillTerms) -> bool:
+    in_text = jaccard(left.terms.keys(), right.terms.keys())
+    # Etude words all strategies and pipelines alike, so among them only a copy counts.
+    if in_text >= COPY or (left.is_generated and right.is_generated):
+        return in_text >= COPY
+    in_description = jaccard(left.description_terms.keys(), right.description_terms.keys())
+    if in_text < ALIKE_TEXT and in_description < ALIKE_DESCRIPTION:
+        return False
+    # Siblings made from one template, such as one for AWS and one for Azure, are not copies.
+    return not (_has_own_subject(left, right) and _has_own_subject(right, left))
+
+
+def _has_own_subject(skill: _SkillTerms, other: _SkillTerms) -> bool:
+    """Return whether its name has a word that it dwells on, and the other hardly mentions."""
+    described = skill.description_terms.keys() - other.description_terms.keys()
+    return any(
+        term in described or skill.terms[term] > DWELLS * max(other.terms[term], 1)
+        for term in skill.name_terms.keys() - other.name_terms.keys()
+    )
 
 
 def _wrong_calls(skills: dict[str, Skill]) -> Iterator[LintFinding]:

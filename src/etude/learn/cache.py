@@ -28,11 +28,11 @@ SELF_CONTAINED = (TASKS, FRAGMENTS, LESSONS, PLANS)
 _BY_NAME = {learner.name: learner for learner in SELF_CONTAINED}
 _CODE = (
     "episodes",
-    "language",
+    "text",
     "dsl",
     "learn",
     "match",
-    "run",
+    "runtime",
     "skills",
     "statistics",
     "synth",
@@ -122,9 +122,8 @@ class PartCache:
 
 
 def _key_of(part: LearningPart) -> str:
-    return hashlib.sha256(f"{build_id(*_CODE)} {as_json(LearningPart, part)}".encode()).hexdigest()[
-        :32
-    ]
+    inputs = f"{build_id(*_CODE)} {as_json(LearningPart, part)}"
+    return hashlib.sha256(inputs.encode()).hexdigest()[:32]
 
 
 def _activity_of(part: LearningPart) -> str:

@@ -15,8 +15,9 @@ from etude.progress import Progress, silently
 from etude.runtime.dispatch import Dispatcher, Runnable
 from etude.store.database import Store
 from etude.tools.policy import Policy
+from etude.verify.conversations import ReplaySavings, recorded_reads, replay_conversation
 from etude.verify.gate import FOLDS, Verdict, folds, tasks_of
-from etude.verify.replay import ReplaySavings, recorded_reads, replay_conversation, replay_task
+from etude.verify.replay import replay_task
 
 MAX_EPISODES = 2000
 

@@ -21,6 +21,8 @@ from etude.skills.body import Phrase
 from etude.skills.skill import PERSON, Draft, Evidence, Skill
 from etude.skills.standard import MAIN_FILE
 from etude.store.database import Store
+from etude.text.decoding import decode_text
+from etude.tools.policy import Policy
 from etude.workdir.working_copy import changing_skills
 
 AUTHOR = "guides"
@@ -70,7 +72,7 @@ class GuideDraft:
 
     @property
     def text(self) -> str:
-        return self.skill.files[MAIN_FILE].decode(errors="replace")
+        return decode_text(self.skill.files[MAIN_FILE], errors="replace")
 
     def store(self, accepted: bool) -> Skill:
         """Only a person's acceptance makes it active. Their edit is a version of its own."""
@@ -111,7 +113,9 @@ class GuideDraft:
                 names = SkillNames([], names_in_use(db), frozenset())
             self._name = names.choose(name_from(guide.title, "guide"), "", frozenset())
         text = SkillText(self._name, guide.description, "guide", guide.body, {}, ())
-        skill = as_skill(self._name, text, AUTHOR, list(map(source_of, self._episodes)))
+        policy = Policy(self._store.settings.read_only)
+        sources = [source_of(episode, policy) for episode in self._episodes]
+        skill = as_skill(self._name, text, AUTHOR, sources)
         shared = {label: value for label, value in skill.scope.items() if label != "user"}
         return replace(skill, scope=self._scope or shared)
 

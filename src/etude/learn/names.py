@@ -3,9 +3,12 @@
 from dataclasses import dataclass, replace
 
 from etude.learn.learner import Namer
+from etude.learn.variables import free_name
 from etude.skills.skill import Draft, skill_markdown
 from etude.skills.standard import MAIN_FILE
 from etude.store.skills import LearnedVersion
+
+TASK_KEY = "task "
 
 
 @dataclass
@@ -35,10 +38,7 @@ class SkillNames:
             old = max(same, key=likeness)
             self.unclaimed.remove(old)
             return old.name
-        name, number = wish, 1
-        while name in self.taken:
-            number += 1
-            name = f"{wish}-{number}"
+        name = free_name(wish, self.taken, "-")
         self.taken.add(name)
         return name
 
@@ -63,6 +63,3 @@ def named(draft: Draft, choose: Namer, wish: str | None = None) -> Draft:
 def _is_kin(old: LearnedVersion, key: str) -> bool:
     """A task's main tool can change as more of its branches are seen."""
     return old.key.startswith(TASK_KEY) and key.startswith(TASK_KEY)
-
-
-TASK_KEY = "task "

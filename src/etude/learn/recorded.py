@@ -1,23 +1,20 @@
 """The values that belong to one run, and so must stay out of any text that is learned from it."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import pairwise
 
 from pydantic import JsonValue
 
 from etude.episodes.episode import Episode
 from etude.episodes.results import data_in
+from etude.learn.variables import codes_in, full_names, stands_in
 from etude.text.lexicon import names_an_identity
-from etude.text.templates import is_value, pieces
+from etude.text.templates import is_value
 from etude.text.tokens import fold, has_han
 from etude.text.values import is_distinctive
 
 MAX_VALUE = 300  # characters
-NAME = re.compile(r"(?<![\w'’-])[A-ZÀ-ÖØ-Þ][^\W\d]*(?:[ '’-][A-ZÀ-ÖØ-Þ][^\W\d]*)*(?!\w)")
-TELLING = re.compile(r"\d\D*\d\D*\d|\w@\w")
 WRITTEN_OUT = "input"
 """The one argument of an action that was written as text. It is a command, and seldom a value."""
 
@@ -49,17 +46,13 @@ class Recorded:
         return self.identities | self.arguments
 
     def left_in(self, text: str) -> set[str]:
-        """The ids, addresses, long numbers and names of this run that a text repeats."""
+        """Return the ids, addresses, long numbers and names of this run that a text repeats."""
         said = "\n".join(turn.text for turn in self._episode.turns if turn.role == "user")
-        codes = (text[piece.start : piece.end] for piece in pieces(text))
+        identities = (v for v in self.identities if is_distinctive(v) or has_han(v))
         return {
-            *(code for code in codes if TELLING.search(code) and self.holds(code.lstrip("#$€£¥"))),
+            *(code.text for code in codes_in(text) if code.is_telling and self.holds(code.bare)),
             *(name for name in full_names(text) if stands_in(name, said)),
-            *(
-                v
-                for v in self.identities
-                if stands_in(v, text) and (is_distinctive(v) or has_han(v))
-            ),
+            *(value for value in identities if stands_in(value, text)),
         }
 
     def holds(self, value: str) -> bool:
@@ -83,17 +76,6 @@ class Recorded:
 
 def values_left(text: str, episodes: Iterable[Episode]) -> list[str]:
     return sorted({value for episode in episodes for value in Recorded(episode).left_in(text)})
-
-
-def full_names(text: str) -> Iterator[str]:
-    """Each two capitalised words in a row."""
-    for found in NAME.finditer(text):
-        yield from map(" ".join, pairwise(found[0].split()))
-
-
-def stands_in(value: str, text: str) -> bool:
-    """Whether a text holds a value whole: 42 is not in 142."""
-    return value in text and bool(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", text, re.ASCII))
 
 
 def _by_value(fields: Iterable[tuple[str, str]]) -> dict[str, str]:

@@ -4,7 +4,6 @@ One run cannot show what varies or when a write is right, so a model says. Code 
 each argument came from. The result must replay its run, and passes the same gate as any other.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,6 +14,7 @@ from etude.dsl.terms import expr
 from etude.learn.learner import Learner, LearnerInput, LearnerResult
 from etude.learn.pipeline_drafts import draft_pipeline
 from etude.learn.recorded import values_left
+from etude.learn.variables import variable_name
 from etude.llm.errors import BadReply, ModelError
 from etude.llm.questions import Question
 from etude.llm.transcripts import transcript
@@ -110,7 +110,7 @@ def _question(leaf: Example, policy: Policy, tokens: int) -> Question[Sketch]:
 def _built(leaf: Example, sketch: Sketch, policy: Policy) -> Pipeline | str:
     spans: dict[str, Span] = {}
     for variable in sketch.variables:
-        name = re.sub(r"\W+", "_", variable.name.lower()).strip("_") or "value"
+        name = variable_name(variable.name) or "value"
         taken = [(span.start, span.end) for span in spans.values()]
         if name not in spans and (place := place_of(variable.value, leaf.request, taken)):
             spans[name] = Span(*place, slot=name)
@@ -153,8 +153,9 @@ def _draft(
     dispatcher = dispatcher_of(pipeline, material.policy)
     for example in trusted:
         verdict = replay_task(dispatcher, example.episode).verdict
-        if verdict and task_of(example.episode) != task_of(leaf.episode):
-            verdicts[task_of(example.episode)].append(verdict)
+        task = task_of(example.episode, material.policy)
+        if verdict and task != task_of(leaf.episode, material.policy):
+            verdicts[task].append(verdict)
     return draft_pipeline(
         material,
         pipeline,

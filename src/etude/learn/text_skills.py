@@ -12,6 +12,7 @@ from etude.skills.skill import Draft, Form, Skill, skill_markdown
 from etude.store.studies import StudySource
 from etude.text.lexicon import GRAMMAR
 from etude.text.tokens import words
+from etude.tools.policy import Policy
 from etude.verify.gate import judge_text, task_of
 
 MAX_NAME_WORDS = 6
@@ -31,8 +32,10 @@ class SkillText:
     risks: Collection[Risk]
 
 
-def source_of(episode: Episode) -> StudySource:
-    return StudySource(episode.id, task_of(episode), episode.success, episode.scope)
+def source_of(episode: Episode, policy: Policy) -> StudySource:
+    # Stored studies know a task that the log names by that very name.
+    task = episode.task_id or task_of(episode, policy)
+    return StudySource(episode.id, task, episode.success, episode.scope)
 
 
 def draft_text(

@@ -15,7 +15,6 @@ from etude.skills.skill import PERSON, Skill
 from etude.store.database import Store
 from etude.text.python import expression_in
 from etude.tools.environment import Task
-from etude.verify.gate import task_of
 
 FAILURES = "failures"
 """The suite of the runs in which a program crashed in use."""
@@ -44,10 +43,6 @@ class ProgramCase:
         return isinstance(self.ground, Episode) and not self.ground.success
 
     @property
-    def task(self) -> str:
-        return task_in(self.ground)
-
-    @property
     def run(self) -> Episode:
         """Every stored case has one."""
         assert isinstance(self.ground, Episode)
@@ -58,11 +53,6 @@ class _Kept(Frozen):
     call: Call
     is_seen: bool = False
     read_only: tuple[str, ...] = ()
-
-
-def task_in(ground: Episode | Task) -> str:
-    """Equal for tests that are one piece of evidence between them."""
-    return task_of(ground) if isinstance(ground, Episode) else ground.request
 
 
 def written(call: Call) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from etude.episodes.episode import Call, Episode
+from etude.episodes.episode import Episode
 from etude.skills.skill import Evidence
 from etude.statistics.binomial import lower_bound
 from etude.text.tokens import counted
@@ -43,33 +43,22 @@ class Reads:
     made: int
 
 
-def task_of(episode: Episode) -> str:
-    """Return a name that is equal for attempts at one task, which count as one between them.
+def task_of(episode: Episode, policy: Policy) -> str:
+    """Return a digest that is equal for attempts at one task, which count as one between them.
 
-    It needs no policy, so unlike `tasks_of` it tells runs apart by their reads too, and it gives a
-    task that the log names that very name.
+    A task is known by the log's id for it, or else by its request and its writes, or its reads if
+    it has no writes. Results are never compared: a receipt number does not make a new task.
     """
-    return _digest(episode.task, episode.calls) if episode.task_id is None else episode.task_id
+    if episode.task_id is None:
+        writes = [call for call in episode.calls if policy.is_write(call.name)]
+        facts = [episode.task, sorted({call.key for call in writes or episode.calls})]
+    else:
+        facts = [episode.task_id, []]
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
 
 
 def tasks_of(episodes: Sequence[Episode], policy: Policy) -> list[str]:
-    """Return each episode's task, as the log names it, or else by its request and its writes.
-
-    Results are never compared: a receipt number does not make a new task.
-    """
-    tasks = []
-    for episode in episodes:
-        if episode.task_id is None:
-            writes = [call for call in episode.calls if policy.is_write(call.name)]
-            tasks.append(_digest(episode.task, writes or episode.calls))
-        else:
-            tasks.append(_digest(episode.task_id, ()))
-    return tasks
-
-
-def _digest(request: str, calls: Sequence[Call]) -> str:
-    facts = [request, sorted({call.key for call in calls})]
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
+    return [task_of(episode, policy) for episode in episodes]
 
 
 def folds(

@@ -24,7 +24,7 @@ from etude.tools.environment import Task, World
 from etude.tools.policy import Policy
 from etude.tools.toolbox import Toolbox, as_result
 from etude.verify.cases import ProgramCase, written
-from etude.verify.gate import Verdict
+from etude.verify.gate import Verdict, task_of
 from etude.verify.replay import Recording
 
 INJECTED = "Error: unavailable for the moment"
@@ -34,6 +34,8 @@ MAX_FACT = 200  # characters
 @dataclass(frozen=True)
 class CaseOutcome:
     case: ProgramCase
+    task: str
+    """Equal for tests that are one piece of evidence between them."""
     end: ProgramEnding
     made: Sequence[Call]
     verdict: Verdict = "handed back"
@@ -73,10 +75,18 @@ class Bench:
             self._ran[key] = self._rehearse(linked, case, run)
         return replace(self._ran[key], case=case)
 
+    def task_in(self, ground: Episode | Task) -> str:
+        if isinstance(ground, Episode):
+            return task_of(ground, Policy(self._read_only))
+        return ground.request
+
     def policy_for(self, case: ProgramCase) -> Policy:
-        """For a replay, in which no write is real."""
-        own = self.world.policy.read_only if self.world else ()
-        return Policy((*self.policy.read_only, *own, *case.read_only), may_write=("*",))
+        """Return the policy for a replay, which allows every write since none is real."""
+        return Policy((*self._read_only, *case.read_only), may_write=("*",))
+
+    @property
+    def _read_only(self) -> tuple[str, ...]:
+        return (*self.policy.read_only, *(self.world.policy.read_only if self.world else ()))
 
     def hides_failure(self, linked: Linked, passed: CaseOutcome, tool: str) -> bool:
         """Whether a run that passed still ends as if all were well when this tool fails."""
@@ -115,7 +125,8 @@ class Bench:
             strange.append(call)
             return HandBack(f"it called {written(call)}, and the recorded run did not")
 
-        outcome = CaseOutcome(case, *self._drive(linked, case, _parameters(calls), answer))
+        ran = self._drive(linked, case, _parameters(calls), answer)
+        outcome = CaseOutcome(case, self.task_in(run), *ran)
         if not isinstance(outcome.end, Returned) or case.is_failure:
             is_wrong = not case.is_failure and any(policy.is_write(call.name) for call in strange)
             verdict: Verdict = "wrong" if is_wrong else "handed back"
@@ -136,7 +147,7 @@ class Bench:
         toolbox = Toolbox(world.start(task))
         needs_work = not world.check(task, "")
         ran = self._drive(linked, case, toolbox.parameters, toolbox.call, world.policy)
-        outcome = CaseOutcome(case, *ran)
+        outcome = CaseOutcome(case, self.task_in(task), *ran)
         passed = world.check(task, outcome.answer)
         if not isinstance(outcome.end, Returned):
             # Only the check can vouch for a write, and one that was refused was still attempted.

@@ -33,15 +33,16 @@ class Proof:
         return not self.flaw and all(outcome.verdict == "right" for outcome in runs)
 
     def evidence(self, skill: str) -> Evidence:
-        """A run that returned says nothing of a skill that it never called."""
+        """Return the gate's ruling. A run that returned says nothing of a skill it never called."""
         verdicts: defaultdict[str, list[Verdict]] = defaultdict(list)
         telling = set()
-        seen = {outcome.case.task for outcome in self.outcomes if outcome.case.is_seen}
-        unseen = [outcome for outcome in self.outcomes if outcome.case.task not in seen]
+        seen = {outcome.task for outcome in self.outcomes if outcome.case.is_seen}
+        unseen = [outcome for outcome in self.outcomes if outcome.task not in seen]
         for outcome in unseen:
             if not isinstance(outcome.end, Returned) or skill in outcome.end.entered:
-                verdicts[outcome.case.task].append(outcome.verdict)
-                telling |= {outcome.case.task} if outcome.is_telling else set()
+                verdicts[outcome.task].append(outcome.verdict)
+                if outcome.is_telling:
+                    telling.add(outcome.task)
         is_live = any(not isinstance(o.case.ground, Episode) for o in unseen or self.outcomes)
         return judge_program(verdicts, len(telling), is_live, self.flaw)
 

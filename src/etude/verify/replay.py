@@ -1,28 +1,27 @@
-"""The one evaluator: skills run against what an agent recorded, in place of live tools.
+"""Replaying a whole task: a pipeline runs against what an agent recorded, in place of live tools.
 
 A request goes through the dispatcher and the stepper, as a live one does. The gate and `forecast`
-both judge whole tasks with `replay_task`, and reads and single steps with `replay_conversation`.
+both judge whole tasks with `replay_task`.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import takewhile
-from typing import NamedTuple
 
-from etude.dsl.terms import Term, is_op
-from etude.episodes.episode import Call, Episode, Turn
+from etude.dsl.terms import is_op
+from etude.episodes.episode import Call, Episode
 from etude.episodes.redaction import MARKER
 from etude.runtime.checks import STAND_INS
-from etude.runtime.dispatch import Dispatcher, PipelineMatch, PipelineMove, Runnable
-from etude.runtime.holes import Hole, ValueHole
-from etude.runtime.stepper import UNRECORDED, Done, NextCalls, doubts_the_request, step
+from etude.runtime.dispatch import Dispatcher, PipelineMatch
+from etude.runtime.driver import PipelineRun, run_pipeline
+from etude.runtime.holes import ValueHole
+from etude.runtime.stepper import UNRECORDED, Done, NextCalls, doubts_the_request
 from etude.skills.pipeline import Pipeline, steps_in
 from etude.text.tokens import fold
 from etude.tools.policy import Policy
 from etude.verify.gate import Verdict
 
-MAX_ROUNDS = 30
 ANY_TEXT = "\0any text"
 
 
@@ -115,18 +114,22 @@ def replay_match(
     recorded = [comparison.plain(call) for call in _answering_the_request(episode, policy)]
     recording = Recording(recorded, policy)
     made: list[Call] = []
-    answers: dict[Hole, Term] = {}
-    verdict: Verdict | None = None
-    while verdict is None:
-        decision = step(pipeline, known, made, policy, answers)
-        if isinstance(decision, ValueHole) and decision.is_composed:
-            answers[decision] = ANY_TEXT
-        elif isinstance(decision, NextCalls):
-            verdict = _answer_all(decision.calls, recording, comparison, loosely, made)
-        elif isinstance(decision, Done):
-            verdict = _verdict_at_the_end(recording, recorded, made, policy)
+
+    def answer(call: Call) -> Call | None:
+        """Return the call with its recorded outcome, or None for a write that was never made."""
+        found = recording.answer(comparison.plain(call))
+        if found is None and policy.is_write(call.name):
+            return None
+        if found is None and loosely:
+            found = recording.answer_to_similar(call)
+        if found is None:
+            made.append(call.model_copy(update={"result": UNRECORDED}))
         else:
-            verdict = "handed back"
+            made.append(call.model_copy(update={"result": found.result, "failed": found.failed}))
+        return made[-1]
+
+    run = run_pipeline(pipeline, known, policy, fills_holes=True)
+    verdict = _drive(run, answer) or _verdict_at_the_end(recording, recorded, made, policy)
     if verdict == "handed back" and _was_declined_unread(pipeline, recorded, policy):
         verdict = "handed back" if doubts_the_request(pipeline, known, policy) else "wrong"
     return Replay(_as_evidence(verdict, made, episode, policy), made, match)
@@ -145,26 +148,22 @@ def _was_declined_unread(pipeline: Pipeline, recorded: Sequence[Call], policy: P
     return bool(writes) and called.isdisjoint(pipeline.tools) and not (has_read and has_written)
 
 
-def _answer_all(
-    calls: Sequence[Call],
-    recording: Recording,
-    comparison: "_Comparison",
-    loosely: bool,
-    made: list[Call],
-) -> Verdict | None:
-    """Append the calls to `made` with their results, or return "wrong" at an unrecorded write."""
-    for call in calls:
-        answered = recording.answer(comparison.plain(call))
-        if answered is None and recording.policy.is_write(call.name):
-            return "wrong"
-        if answered is None and loosely:
-            answered = recording.answer_to_similar(call)
-        if answered is None:
-            made.append(call.model_copy(update={"result": UNRECORDED}))
+def _drive(run: PipelineRun, answer: Callable[[Call], Call | None]) -> Verdict | None:
+    """Return the verdict that stops a run early, or None if it comes to its end."""
+    reply: object = None
+    while True:
+        try:
+            need = run.send(reply)
+        except StopIteration as end:
+            return None if isinstance(end.value, Done) else "handed back"
+        if isinstance(need, NextCalls):
+            reply = answered = list(map(answer, need.calls))
+            if not all(answered):
+                return "wrong"
+        elif isinstance(need, ValueHole) and need.is_composed:
+            reply = ANY_TEXT
         else:
-            outcome = {"result": answered.result, "failed": answered.failed}
-            made.append(call.model_copy(update=outcome))
-    return None
+            return "handed back"
 
 
 def _verdict_at_the_end(
@@ -227,139 +226,3 @@ class _Comparison:
         if arguments == call.arguments:
             return call
         return call.model_copy(update={"arguments": arguments})
-
-
-class ProposedCall(NamedTuple):
-    """A call that a skill made in a replayed conversation."""
-
-    skill: Runnable
-    chance: float
-    was_used: bool
-
-
-@dataclass
-class ReplaySavings:
-    """What proposing calls before each of an agent's turns would have come to."""
-
-    turns: int = 0
-    saved_turns: int = 0
-    tokens: int = 0
-    saved_tokens: int = 0
-    """Net of the results of detours, which every later turn has to read."""
-    estimated: bool = False
-    used: int = 0
-    writes: int = 0
-    """Of those used."""
-    detours: int = 0
-    wrong_writes: int = 0
-
-    @property
-    def made(self) -> int:
-        return self.used + self.detours + self.wrong_writes
-
-
-@dataclass
-class _Ahead:
-    turn: Turn
-    calls: list[Call] = field(default_factory=list)
-
-
-def recorded_reads(episodes: Iterable[Episode], policy: Policy) -> dict[str, str]:
-    """Return what reads gave before anything was written, to answer detours with."""
-    results: dict[str, str] = {}
-    for episode in episodes:
-        for call in takewhile(lambda call: not policy.is_write(call.name), episode.calls):
-            results.setdefault(call.key, call.result or "")
-    return results
-
-
-def replay_conversation(
-    dispatcher: Dispatcher, episode: Episode, results: Mapping[str, str], tally: ReplaySavings
-) -> list[ProposedCall]:
-    """Return the calls proposed before each of the agent's turns, and add their worth to the tally.
-
-    A read is used if the agent makes it before its next write, and a write if the agent makes it
-    before it next speaks. A write that a failed run lacks is not judged.
-    """
-    replay = _Conversation(dispatcher, episode, results, tally)
-    ahead = [_Ahead(turn, list(turn.calls)) for turn in episode.turns]
-    sizes = [_size(call) for call in episode.calls] or [0]
-    context = detoured = 0
-    for index, now in enumerate(ahead):
-        turn = now.turn
-        if turn.role == "assistant" and not turn.by_etude:
-            before = tally.detours
-            replay.propose_before(ahead[index:])
-            detoured += (tally.detours - before) * sum(sizes) // len(sizes)
-            cost = _cost(turn, context)
-            saved = bool(turn.calls) and not now.calls
-            tally.turns += 1
-            tally.saved_turns += saved
-            tally.tokens += cost
-            tally.saved_tokens += cost if saved else -detoured
-            tally.estimated |= turn.usage is None
-        if now.calls or not turn.calls:
-            replay.history.append(turn.model_copy(update={"calls": tuple(now.calls)}))
-        context += _tokens(turn.text) + sum(map(_size, turn.calls))
-    return replay.attempts
-
-
-@dataclass
-class _Conversation:
-    dispatcher: Dispatcher
-    episode: Episode
-    results: Mapping[str, str]
-    tally: ReplaySavings
-    history: list[Turn] = field(default_factory=list)
-    attempts: list[ProposedCall] = field(default_factory=list)
-
-    def propose_before(self, ahead: list[_Ahead]) -> None:
-        """Add to the history the calls that skills would make before the agent's next turn."""
-        for _ in range(MAX_ROUNDS):
-            if ahead[0].turn.calls and not ahead[0].calls:
-                return
-            episode = self.episode
-            moves = self.dispatcher.moves(tuple(self.history), episode.scope, episode.day)
-            answered = [self._answer(move, call, ahead) for move in moves for call in move.calls]
-            if made := tuple(filter(None, answered)):
-                self.history.append(Turn(role="assistant", calls=made))
-            if not answered or None in answered:
-                return
-
-    def _answer(self, move: PipelineMove, call: Call, ahead: list[_Ahead]) -> Call | None:
-        """Tally a proposed call, and return it answered, or None for a write never made."""
-        is_write = self.dispatcher.policy.is_write
-        turns = takewhile(lambda later: later.turn.calls, ahead) if is_write(call.name) else ahead
-        for turn, other in ((later, other) for later in turns for other in later.calls):
-            if other.name == call.name and other.key == call.key:
-                turn.calls.remove(other)
-                self.tally.used += 1
-                self.tally.writes += is_write(call.name)
-                self.attempts.append(ProposedCall(move.skill, move.chance, True))
-                return other
-            if is_write(other.name) and not is_write(call.name):
-                break
-        if is_write(call.name) and self.episode.success is False:
-            return None
-        self.attempts.append(ProposedCall(move.skill, move.chance, False))
-        if is_write(call.name):
-            self.tally.wrong_writes += 1
-            return None
-        self.tally.detours += 1
-        # What this run saw at another moment is nearer the truth than what another run saw.
-        own = (c.result for c in self.episode.calls if c.name == call.name and c.key == call.key)
-        return call.model_copy(update={"result": next(own, self.results.get(call.key, "{}"))})
-
-
-def _cost(turn: Turn, context: int) -> int:
-    if turn.usage:
-        return turn.usage.input_tokens + turn.usage.output_tokens
-    return context + _tokens(turn.text) + sum(_tokens(call.key) for call in turn.calls)
-
-
-def _size(call: Call) -> int:
-    return _tokens(call.key) + _tokens(call.result or "")
-
-
-def _tokens(text: str) -> int:
-    return len(text.encode(errors="replace")) // 4

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from etude.errors import EtudeError
+from etude.text.decoding import decode_text
 from etude.tools.environment import MAX_TASKS
 from etude.tools.imports import load_member
 from etude.verify.paired import Trial
@@ -34,7 +35,7 @@ def load_tasks(source: str, limit: int | None) -> Any:
 
 def _in_file(path: Path) -> list[Any]:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = decode_text(path.read_bytes())
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:

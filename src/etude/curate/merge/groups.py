@@ -9,7 +9,7 @@ from etude.curate.merge.guides import fits, folded, is_held, obstacles, packagin
 from etude.curate.merge.subsumption import adds_nothing
 from etude.curate.plan import CurationPlan, Left
 from etude.curate.similarity.differences import REPLACED, Difference, differences, gravest, is_copy
-from etude.curate.similarity.neighbours import Likeness
+from etude.curate.similarity.neighbours import NeighbourIndex
 from etude.curate.similarity.siblings import subjects
 from etude.curate.similarity.units import ComparedText
 from etude.errors import EtudeError
@@ -30,10 +30,10 @@ MAX_REFUSALS = 8
 
 def merge(plan: CurationPlan) -> None:
     members = plan.free("guide", *(("strategy", "workflow") if plan.can_ask else ()))
-    likeness, centrality = Likeness(members), {}
+    index, centrality = NeighbourIndex(members), {}
     for done, member in enumerate(members):
         plan.progress("Finding skills that are alike", done, len(members))
-        if near := likeness.neighbours(member, RELATED):
+        if near := index.neighbours(member, RELATED):
             centrality[member] = round(sum(alike for alike in near.values() if alike >= ALIKE), 2)
 
     def merit(member: Member) -> tuple[object, ...]:
@@ -52,10 +52,10 @@ def merge(plan: CurationPlan) -> None:
         plan.progress("Comparing skills", done, len(centrality))
         if keeper not in plan.taken:
             group = _Group(plan, keeper, variants_in(keeper))
-            group.gather(likeness)
+            group.gather(index)
             group.close()
             for member in (keeper, *group.members):
-                likeness.remove(member)
+                index.remove(member)
                 member.release()
 
 
@@ -70,15 +70,15 @@ class _Group:
     ruled: int = 0
     """How many a model had to rule on."""
 
-    def gather(self, likeness: Likeness) -> None:
+    def gather(self, index: NeighbourIndex[Member]) -> None:
         refused: set[Member] = set()
-        while (near := likeness.neighbours(self.keeper, RELATED)).keys() - refused:
+        while (near := index.neighbours(self.keeper, RELATED)).keys() - refused:
             for member in [other for other in near if other not in refused]:
                 if len(refused) >= MAX_REFUSALS:
                     return
                 if self._admits(member, near[member]):
                     self.members.append(member)
-                    likeness.remove(member)
+                    index.remove(member)
                 else:
                     refused.add(member)
 

@@ -16,6 +16,7 @@ from etude.skills.front_matter import parse_front_matter
 from etude.skills.skill import Skill, skill_markdown
 from etude.skills.standard import MAIN_FILE
 from etude.store.versions import FEEDBACK
+from etude.text.decoding import decode_text
 
 EDITABLE = ("guide", "strategy")
 """The other forms run from files that are derived from episodes, and that words do not change."""
@@ -83,7 +84,7 @@ def _edited(skill: Skill, edits: Sequence[Edit], redactor: Redactor) -> Skill | 
 
 def _guide(skill: Skill, before: str, text: str) -> Skill:
     """Its front matter stays as its author wrote it."""
-    whole = skill.files[MAIN_FILE].decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    whole = decode_text(skill.files[MAIN_FILE], errors="replace")
     front = whole.rstrip().removesuffix(before) if before else f"{whole.rstrip()}\n\n"
     return replace(
         skill, files={**skill.files, MAIN_FILE: f"{front}{text}\n".encode(errors="replace")}

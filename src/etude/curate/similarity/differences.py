@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from etude.curate.merge.blocks import LineKind
-from etude.curate.similarity.duplicates import overlap
+from etude.curate.similarity.neighbours import jaccard
 from etude.curate.similarity.statements import Statement, is_denial
 from etude.curate.similarity.units import ComparedText, Unit, clauses_of
 
@@ -57,18 +57,18 @@ def gravest(differences: Iterable[Difference]) -> Difference | None:
     return doubt
 
 
-def differences(left: ComparedText, other: ComparedText) -> Iterator[Difference]:
-    ours, theirs = _own(left, other), _own(other, left)
-    is_short = min(len(left.units), len(other.units)) <= SHORT
-    is_close = is_short or is_copy(left, other)
-    if is_short or (is_close and _is_close_twin(left.description, other.description)):
-        yield from _descriptions(left, other)
+def differences(left: ComparedText, right: ComparedText) -> Iterator[Difference]:
+    ours, theirs = _own(left, right), _own(right, left)
+    is_short = min(len(left.units), len(right.units)) <= SHORT
+    is_close = is_short or is_copy(left, right)
+    if is_short or (is_close and _is_close_twin(left.description, right.description)):
+        yield from _descriptions(left, right)
     else:
-        yield from _clashes([left.description], [other.description], left, other)
-    yield from _order(left, other, is_close)
-    yield from _tools(left, other)
-    for measure in sorted(left.amounts.keys() & other.amounts.keys()):
-        a, b = left.amounts[measure], other.amounts[measure]
+        yield from _clashes([left.description], [right.description], left, right)
+    yield from _order(left, right, is_close)
+    yield from _tools(left, right)
+    for measure in sorted(left.amounts.keys() & right.amounts.keys()):
+        a, b = left.amounts[measure], right.amounts[measure]
         if (measure or is_short) and a.keys() - b.keys() and b.keys() - a.keys():
             yield Difference("another amount", a[min(a.keys() - b)], b[min(b.keys() - a)])
     if not (ours and theirs):
@@ -79,42 +79,42 @@ def differences(left: ComparedText, other: ComparedText) -> Iterator[Difference]
         for mine, twin in _twins(ours, theirs, TWIN):
             is_loose = not (is_short or _is_close_twin(mine, twin))
             yield from (replace(d, is_doubt=d.is_doubt or is_loose) for d in _changes(mine, twin))
-        yield from _replaced(left, other)
+        yield from _replaced(left, right)
     else:
-        yield from _clashes(ours, theirs, left, other)
+        yield from _clashes(ours, theirs, left, right)
         yield from _arguments(ours, theirs)
 
 
-def is_copy(left: ComparedText, other: ComparedText) -> bool:
-    shared = len(left.units.keys() & other.units.keys())
-    return shared >= COPIED * max(min(len(left.units), len(other.units)), 1)
+def is_copy(left: ComparedText, right: ComparedText) -> bool:
+    shared = len(left.units.keys() & right.units.keys())
+    return shared >= COPIED * max(min(len(left.units), len(right.units)), 1)
 
 
-def _own(left: ComparedText, other: ComparedText) -> list[Unit]:
-    return [unit for key, unit in left.units.items() if key not in other.units]
+def _own(left: ComparedText, right: ComparedText) -> list[Unit]:
+    return [unit for key, unit in left.units.items() if key not in right.units]
 
 
-def _descriptions(left: ComparedText, other: ComparedText) -> Iterator[Difference]:
+def _descriptions(left: ComparedText, right: ComparedText) -> Iterator[Difference]:
     """One may be freely reworded, so long as its words are found in the other skill."""
-    a, b = left.description, other.description
+    a, b = left.description, right.description
     if not (a.text and b.text):
         return
-    has_news = a.said.words - other.words and b.said.words - left.words
-    is_all_it_says = len(left.units.keys() & other.units.keys()) < 3
+    has_news = a.said.words - right.words and b.said.words - left.words
+    is_all_it_says = len(left.units.keys() & right.units.keys()) < 3
     is_strict = has_news or is_all_it_says or a.said.words == b.said.words or _swap(a.said, b.said)
     yield from (found for found in _changes(a, b) if is_strict or not found.is_doubt)
 
 
-def _order(left: ComparedText, other: ComparedText, is_close: bool) -> Iterator[Difference]:
+def _order(left: ComparedText, right: ComparedText, is_close: bool) -> Iterator[Difference]:
     """Steps that both have must come in one order, and in a copy so must all but the bullets."""
     ordered = ("stage", "step", "prose", "code") if is_close else ("stage", "step")
-    places = {key: at for at, key in enumerate(other.single)}
+    places = {key: at for at, key in enumerate(right.single)}
     last: dict[tuple[str, LineKind], tuple[int, str]] = {}
-    sections = left.sections & other.sections
+    sections = left.sections & right.sections
     for key, unit in left.single.items():
         if key not in places:
             continue
-        if (there := other.single[key].section) != unit.section:
+        if (there := right.single[key].section) != unit.section:
             if is_close and {there, unit.section} <= sections:
                 yield Difference("under another heading", unit.text)
         elif unit.kind in ordered:
@@ -125,12 +125,12 @@ def _order(left: ComparedText, other: ComparedText, is_close: bool) -> Iterator[
             last[run] = places[key], unit.text
 
 
-def _tools(left: ComparedText, other: ComparedText) -> Iterator[Difference]:
+def _tools(left: ComparedText, right: ComparedText) -> Iterator[Difference]:
     def own(a: ComparedText, b: ComparedText) -> list[str]:
         least = min(MAIN_TOOL * a.tools.total(), max(a.tools.values(), default=0))
         return [tool for tool, n in a.tools.most_common() if n >= least and tool not in b.pieces]
 
-    if (ours := own(left, other)) and (theirs := own(other, left)):
+    if (ours := own(left, right)) and (theirs := own(right, left)):
         yield Difference("another tool or name", ours[0], theirs[0])
 
 
@@ -149,13 +149,13 @@ def _twins(
             yield from ((unit, twin) for twin, share in shares.items() if share == best)
 
 
-def _changes(left: Unit, other: Unit) -> Iterator[Difference]:
+def _changes(left: Unit, right: Unit) -> Iterator[Difference]:
     """Between a sentence and its copy."""
-    a, b, texts = left.said, other.said, (left.text, other.text)
-    if left.kind == other.kind == "code":
+    a, b, texts = left.said, right.said, (left.text, right.text)
+    if left.kind == right.kind == "code":
         yield Difference("another command", *texts, left.text.startswith(COMMENTS))
         return
-    if left.is_negative != other.is_negative:
+    if left.is_negative != right.is_negative:
         yield Difference("a negation", *texts)
     if a.amounts != b.amounts:
         yield Difference("another amount", *texts)
@@ -172,23 +172,23 @@ def _changes(left: Unit, other: Unit) -> Iterator[Difference]:
 
 
 def _clashes(
-    ours: Sequence[Unit], theirs: Sequence[Unit], left: ComparedText, other: ComparedText
+    ours: Sequence[Unit], theirs: Sequence[Unit], left: ComparedText, right: ComparedText
 ) -> Iterator[Difference]:
     """Between clauses that were written apart."""
     for mine, twin in _twins(clauses_of(ours), clauses_of(theirs), CLOSE_TWIN):
         a, b, texts = mine.said, twin.said, (mine.text, twin.text)
         if len(a.words & b.words) < 2:
             continue
-        if _denies(mine, twin, left) or _denies(twin, mine, other):
+        if _denies(mine, twin, left) or _denies(twin, mine, right):
             yield Difference("a negation", *texts)
         if a.amounts - b.amounts and b.amounts - a.amounts:
             yield Difference("another amount", *texts)
-        if a.names - other.pieces and b.names - left.pieces and a.words != b.words:
+        if a.names - right.pieces and b.names - left.pieces and a.words != b.words:
             yield Difference("another tool or name", *texts, is_doubt=True)
         if swap := _swap(a, b):
             if a.limits - b.limits and b.limits - a.limits:
                 yield Difference("another condition", *texts)
-            elif swap[0] in a.words - other.words and swap[1] in b.words - left.words:
+            elif swap[0] in a.words - right.words and swap[1] in b.words - left.words:
                 yield Difference("other words", *texts, is_doubt=True)
 
 
@@ -215,11 +215,11 @@ def _arguments(ours: Sequence[Unit], theirs: Sequence[Unit]) -> Iterator[Differe
     yield from (Difference("another amount", a[shape], b[shape]) for shape in a if shape in b)
 
 
-def _replaced(left: ComparedText, other: ComparedText) -> Iterator[Difference]:
+def _replaced(left: ComparedText, right: ComparedText) -> Iterator[Difference]:
     """Steps that stand in the same place, and may have no word in common."""
-    ours, theirs = _gaps(left, other), _gaps(other, left)
-    shared = len(left.units.keys() & other.units.keys())
-    is_procedure = shared > max(2, len(left.units) - shared, len(other.units) - shared)
+    ours, theirs = _gaps(left, right), _gaps(right, left)
+    shared = len(left.units.keys() & right.units.keys())
+    is_procedure = shared > max(2, len(left.units) - shared, len(right.units) - shared)
     for (before, after), unit in ours.items():
         if twin := theirs.get((before, after)):
             kinds = {unit.kind, twin.kind}
@@ -233,12 +233,12 @@ def _replaced(left: ComparedText, other: ComparedText) -> Iterator[Difference]:
                 yield Difference(REPLACED, unit.text, twin.text, is_doubt=True)
 
 
-def _gaps(left: ComparedText, other: ComparedText) -> dict[tuple[object, object], Unit]:
+def _gaps(left: ComparedText, right: ComparedText) -> dict[tuple[object, object], Unit]:
     """By the shared units around it, the first unit of each stretch that the other lacks."""
     found: dict[tuple[object, object], Unit] = {}
     before, first = None, None
     for key, unit in left.sequence:
-        if key in other.units:
+        if key in right.units:
             found |= {(before, key): first} if first else {}
             before, first = key, None
         else:
@@ -246,15 +246,15 @@ def _gaps(left: ComparedText, other: ComparedText) -> dict[tuple[object, object]
     return found | ({(before, None): first} if first else {})
 
 
-def _is_close_twin(left: Unit, other: Unit) -> bool:
-    return _share(left.said, other.said) >= CLOSE_TWIN
+def _is_close_twin(left: Unit, right: Unit) -> bool:
+    return _share(left.said, right.said) >= CLOSE_TWIN
 
 
-def _share(left: Statement, other: Statement) -> float:
-    return overlap(left.words, other.words)
+def _share(left: Statement, right: Statement) -> float:
+    return jaccard(left.words, right.words)
 
 
-def _swap(left: Statement, other: Statement) -> tuple[str, str] | None:
+def _swap(left: Statement, right: Statement) -> tuple[str, str] | None:
     """The two words, if the sentences are the same but for one."""
-    pairs = [(a, b) for a, b in zip(left.gist, other.gist, strict=False) if a != b]
-    return pairs[0] if len(pairs) == 1 and len(left.gist) == len(other.gist) else None
+    pairs = [(a, b) for a, b in zip(left.gist, right.gist, strict=False) if a != b]
+    return pairs[0] if len(pairs) == 1 and len(left.gist) == len(right.gist) else None

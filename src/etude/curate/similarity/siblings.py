@@ -35,7 +35,7 @@ def _action(member: Member, other: Member) -> str | None:
 def _own_words(member: Member, other: Member) -> dict[str, bool]:
     """The words of its name that set it apart, each with whether it dwells on that word."""
     found, scale = {}, member.terms.total() / max(other.terms.total(), 1)
-    described = terms(member.skill.description).keys() - terms(other.skill.description).keys()
+    described = member.description_terms.keys() - other.description_terms.keys()
     for word in re.split(r"[\W_]+", member.name):
         for term in terms(word).keys() - terms(other.name).keys():
             count, elsewhere = member.terms[term], other.terms[term] * scale

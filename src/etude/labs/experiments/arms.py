@@ -12,6 +12,7 @@ from tomlkit.exceptions import TOMLKitError
 from etude.agent.approach import Approach
 from etude.errors import EtudeError
 from etude.llm.questions import Role
+from etude.text.decoding import decode_text
 
 FORMAT = 1
 
@@ -102,7 +103,7 @@ def arms_named(names: Sequence[str]) -> dict[str, Arm]:
 
 def _read(path: Path) -> dict[str, Arm]:
     try:
-        document = tomlkit.parse(path.read_text(encoding="utf-8-sig")).unwrap()
+        document = tomlkit.parse(decode_text(path.read_bytes())).unwrap()
     except UnicodeDecodeError:
         raise EtudeError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except TOMLKitError as error:

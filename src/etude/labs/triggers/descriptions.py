@@ -8,7 +8,8 @@ from pydantic import BaseModel
 
 from etude.episodes.episode import Episode
 from etude.labs.triggers.requests import TriggerRequest, instructions
-from etude.learn.recorded import NAME, values_left
+from etude.learn.recorded import values_left
+from etude.learn.variables import NAME
 from etude.llm.models import Models
 from etude.llm.questions import Question
 from etude.recall.terms import terms

@@ -14,15 +14,15 @@ from etude.llm.models import Models
 from etude.llm.questions import Question
 from etude.llm.transcripts import transcript
 from etude.tools.environment import Task
-from etude.verify.cases import ProgramCase, task_in
-from etude.verify.gate import ENOUGH_TASKS, task_of
+from etude.verify.cases import ProgramCase
+from etude.verify.gate import ENOUGH_TASKS
 
 
 def induce(shop: Workshop, models: Models, kind: Sequence[Episode]) -> None:
     shown = to_show(kind)
-    source, seen = shown[0], {key for run in shown for key in (run.task, task_of(run))}
+    source, seen = shown[0], {key for run in shown for key in (run.task, shop.bench.task_in(run))}
     grounds, tools = shop.grounds_for(source.task, kind)
-    unseen = len(set(map(task_in, grounds)) - seen)
+    unseen = len(set(map(shop.bench.task_in, grounds)) - seen)
     is_allowed = shop.may_replay or isinstance(grounds[0], Task)
     if unseen < ENOUGH_TASKS or not is_allowed:  # No program could pass, so none is paid for
         if shop.has_tools_of(kind):
@@ -47,7 +47,7 @@ def induce(shop: Workshop, models: Models, kind: Sequence[Episode]) -> None:
     if functions:  # If not, a skill that is in use does this task already
         first = ProgramCase(call, source, is_seen=True)
         binder = Binder(honing.entry(functions, call), [first], models, source.id, tools)
-        tests = Tests(first, grounds, binder, seen)
+        tests = Tests(first, grounds, binder, shop.bench, seen)
         version = honing.honed(honing.tested(functions, tests), tests, writer)
         shop.hand_in(honing.bundle, version, version.skills, [run.id for run in shown])
 

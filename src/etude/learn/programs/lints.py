@@ -4,7 +4,8 @@ import ast
 from collections.abc import Collection, Iterator, Sequence
 
 from etude.episodes.episode import Call, Episode
-from etude.learn.recorded import TELLING, Recorded, full_names, stands_in
+from etude.learn.recorded import Recorded
+from etude.learn.variables import codes_in, full_names, stands_in
 from etude.runtime.checks import leaves
 from etude.skills.program import Program
 from etude.text.templates import pieces
@@ -76,8 +77,7 @@ def _recorded(program: Program, call: Call, runs: Sequence[Episode]) -> Iterator
         is_left = is_word or (_is_particular(value) and stands_in(str(value), text))
         if is_left and _varies(str(value), runs):
             yield f"{value!r} is left as a constant, where {name} should be used"
-    codes = [text[piece.start : piece.end] for piece in pieces(text)]
-    codes = [code.lstrip("#$€£¥") for code in codes if TELLING.search(code)]
+    codes = [code.bare for code in codes_in(text) if code.is_telling]
     returns = [node for node in ast.walk(program.tree) if isinstance(node, ast.Return)]
     returned = "\n".join(map(str, _constants(returns)))
     for run in runs:

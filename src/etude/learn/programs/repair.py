@@ -18,7 +18,7 @@ from etude.skills.call_graph import program_of
 from etude.skills.program import Program
 from etude.skills.skill import Evidence, Skill
 from etude.tools.environment import Task
-from etude.verify.cases import ProgramCase, task_in
+from etude.verify.cases import ProgramCase
 from etude.verify.gate import ENOUGH_TASKS
 from etude.verify.postconditions import Bench, CaseOutcome
 from etude.verify.programs import Proof, prove
@@ -77,6 +77,7 @@ class Tests:
     first: ProgramCase
     grounds: Sequence[Episode | Task]
     binder: Binder
+    bench: Bench
     seen: set[str]
     """The tasks that the writer was shown."""
     failures: Sequence[ProgramCase] = ()
@@ -91,7 +92,8 @@ class Tests:
             else:
                 call = self.binder.call_for(ground.request)
             if call and ground != first.ground:
-                yield ProgramCase(call, ground, task_in(ground) in self.seen, first.read_only)
+                is_seen = self.bench.task_in(ground) in self.seen
+                yield ProgramCase(call, ground, is_seen, first.read_only)
                 rehearsed += isinstance(ground, Task)
             if rehearsed >= MAX_REHEARSED:
                 break
@@ -135,7 +137,7 @@ class Repairer:
         for _ in range(REVISIONS):
             if (fault := version.fault) is None:
                 break
-            tests.seen |= {fault.case.task, fault.case.request}
+            tests.seen |= {fault.task, fault.case.request}
             try:
                 revised = writer.revise(version.functions, tests.first.call, fault)
             except ModelError:  # Its evidence says what is still wrong

@@ -38,11 +38,13 @@ def keep_up(
     honing.bundle.names, honing.bundle.keys = {k: skill.name for k, skill in own.items()}, keys
     functions = {called: renamed(program_of(skill), called) for called, skill in own.items()}
     names = {function_name(skill.name) for skill in own.values()}
+    shown = [case for case in cases if case.is_seen]
     tests = Tests(
         first,
         grounds,
         Binder(honing.entry(functions, first.call), cases, shop.models, first.run.id, tools),
-        seen={key for case in cases if case.is_seen for key in (case.task, case.request)},
+        shop.bench,
+        seen={key for case in shown for key in (shop.bench.task_in(case.ground), case.request)},
         failures=[case for case in failures if case.call.name in names],
     )
     best = old = honing.tested(functions, tests)

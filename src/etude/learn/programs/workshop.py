@@ -47,8 +47,8 @@ class Workshop:
     def __init__(self, material: LearnerInput, store: Store, bench: Bench | None) -> None:
         self._material, self._store, self.findings = material, store, LearnerResult()
         self.models, self.may_replay = writers_of(material), is_asked_for(material)
-        self._bench = bench or Bench(material.policy, store.settings.programs)
-        world = self._bench.world
+        self.bench = bench or Bench(material.policy, store.settings.programs)
+        world = self.bench.world
         self.tasks = world.tasks(MAX_TASKS) if world else []
         self._live = of_functions(world.start(self.tasks[0])) if world else None
         self.learned: defaultdict[str, list[LearnedVersion]] = defaultdict(list)
@@ -103,7 +103,7 @@ class Workshop:
         scope = {k: v for k, v in labels if all(run.scope.get(k) == v for run in runs)}
         bundle = Bundle(suite, scope, self._material.name, frozenset(run.id for run in runs))
         shelf = Namespace(self.active, within or scope)
-        return Repairer(bundle, shelf, tools, self._bench, self._material.progress)
+        return Repairer(bundle, shelf, tools, self.bench, self._material.progress)
 
     def hand_in(
         self,
@@ -158,7 +158,7 @@ class Workshop:
             )
         if isinstance(case.ground, Task) or case.is_failure:
             return None
-        world = self._bench.world
+        world = self.bench.world
         return replace(case, read_only=world.policy.read_only) if world else case
 
 
@@ -173,7 +173,7 @@ def _preconditions_of(outcomes: Sequence[CaseOutcome]) -> dict[str, bytes]:
             continue
         run = outcome.case.ground
         today = today_of(run.turns, run.day) if isinstance(run, Episode) else None
-        runs.append(ObservedRun(outcome.case.task, outcome.case.request, today, outcome.made))
+        runs.append(ObservedRun(outcome.task, outcome.case.request, today, outcome.made))
     if len({run.task for run in runs}) < ENOUGH_TASKS:
         return {}
     found = preconditions.Preconditions(results=shapes_of(runs))

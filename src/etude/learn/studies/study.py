@@ -98,7 +98,8 @@ class _Course:
     def _study(self, models: Models, episodes: Sequence[Episode]) -> None:
         notes = {fingerprint(note.text): note for note in self._subject.ask(models, episodes)}
         votes = [self._vote(models, note, episodes) for note in list(notes.values())[:MAX_NOTES]]
-        study = Study(tuple(map(source_of, episodes)), as_findings(list(filter(None, votes))))
+        sources = tuple(source_of(episode, self._material.policy) for episode in episodes)
+        study = Study(sources, as_findings(list(filter(None, votes))))
         if not models.is_dry:
             with self._store.writing() as db:
                 if not db.studies.add(self._subject.author, self._scope, study):

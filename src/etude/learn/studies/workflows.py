@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from pydantic import BaseModel, Field
 
 from etude.episodes.episode import Episode
-from etude.learn.recorded import Recorded, stands_in, values_left
+from etude.learn.recorded import Recorded, values_left
 from etude.learn.studies.study import MAX_NOTES, Subject
 from etude.learn.studies.votes import StudyNote
 from etude.learn.text_skills import SkillText
+from etude.learn.variables import stands_in
 from etude.learn.workflows.drafts import MAX_STEPS, as_text
 from etude.llm.models import Models
 from etude.llm.questions import Question

@@ -21,7 +21,7 @@ MAX_ROUTES = 3  # to one goal
 def consolidate(material: LearnerInput) -> LearnerResult:
     findings, too_long, rare = LearnerResult(), 0, 0
     episodes = {e.id: e for e in material.episodes if e.goal and e.goal.children}
-    sources = {id: source_of(episode) for id, episode in episodes.items()}
+    sources = {id: source_of(episode, material.policy) for id, episode in episodes.items()}
     routes = []
     for done, (id, episode) in enumerate(episodes.items()):
         material.progress("Consolidating plans", done, len(episodes))

@@ -1,11 +1,12 @@
 """Routes to a goal, and the most particular route that covers two of them."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
 
+from etude.learn.variables import free_name
 from etude.learn.workflows.templates import TemplateLine, TemplatePart, Variable
 from etude.skills.request import escape
 from etude.skills.workflow import Workflow
@@ -47,7 +48,6 @@ class Route:
     @cached_property
     def workflow(self) -> Workflow:
         names: dict[Variable, str] = {}
-        wishes: Counter[str] = Counter()
 
         def written(item: str | Variable) -> str:
             if isinstance(item, str):
@@ -56,11 +56,8 @@ class Route:
                 (value,) = item.values
                 if not is_distinctive(value):
                     return escape(value)
-            while item not in names:
-                wishes[item.name] += 1
-                name = f"{item.name}_{wishes[item.name]}" if wishes[item.name] > 1 else item.name
-                if name not in names.values():
-                    names[item] = name
+            if item not in names:
+                names[item] = free_name(item.name, names.values())
             return f"{{{names[item]}}}"
 
         goal, *steps = ("".join(gap + written(item) for gap, item in line) for line in self.lines)

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from etude.learn.recorded import NAME, Recorded
+from etude.learn.recorded import Recorded
+from etude.learn.variables import NAME, codes_in, dates_in
 from etude.text.lexicon import is_content
 from etude.text.templates import is_code, pieces
 from etude.text.tokens import Token, fold, name_words
-from etude.text.values import DATE, EMAIL, is_plain, to_number
+from etude.text.values import is_plain
 
 QUOTED = re.compile(
     r"""(?<![A-Za-z0-9])(?:"(.+?)"|“(.+?)”|「(.+?)」|'(.+?)'|`(.+?)`)(?![A-Za-z0-9])"""
@@ -64,18 +65,14 @@ def _values(
         value = found[found.lastindex or 0]
         yield value, "text", recorded.was_given(value)
     for value in fields:
-        if fold(value) in fold(text) and any(map(is_content, _key(value))) | is_code(value):
+        if fold(value) in fold(text) and (any(map(is_content, _key(value))) or is_code(value)):
             yield value, "value", not is_plain(value) or recorded.was_given(value)
-    for date in re.findall(DATE, text):
-        yield date, "date", True
-    for piece in pieces(text):
-        if is_code(code := text[piece.start : piece.end]):
-            is_number = to_number(code) is not None and not code.startswith("#")
-            yield code, "number" if is_number else "email" if re.match(EMAIL, code) else "id", True
+    for code in (*dates_in(text), *codes_in(text)):
+        yield code.text, code.kind, True
     for found in NAME.finditer(text):
-        name = (
-            found[0].partition(" ")[2] if SENTENCE_START.search(text[: found.start()]) else found[0]
-        )
+        name = found[0]
+        if SENTENCE_START.search(text[: found.start()]):
+            name = name.partition(" ")[2]
         if any(map(is_content, _key(name))):
             yield name, "name", recorded.holds(name)
 

@@ -18,6 +18,7 @@ from etude.synth.fragments.reads import ReadLearner
 from etude.synth.fragments.steps import learn_steps
 from etude.synth.preconditions.instructions import policies_of
 from etude.tools.policy import Policy
+from etude.verify.conversations import ReplaySavings, recorded_reads, replay_conversation
 from etude.verify.gate import (
     ENOUGH_READ_TASKS,
     ENOUGH_TASKS,
@@ -27,7 +28,6 @@ from etude.verify.gate import (
     judge_step,
     tasks_of,
 )
-from etude.verify.replay import ReplaySavings, recorded_reads, replay_conversation
 
 FOLDS = 3
 STEP_FOLDS = 4

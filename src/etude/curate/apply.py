@@ -27,7 +27,7 @@ class StepOutcome:
 def apply(
     store: Store, numbers: Sequence[int] = (), mine: bool = False, progress: Progress = silently
 ) -> StepOutcome:
-    """These steps or, with none named, those of the plan. A person's skills need `mine` then."""
+    """Apply these steps or, with none named, the plan's. A person's skills need `mine` then."""
     sync(store)
     with changing_skills(store, progress) as db:
         steps = _chosen(db, numbers, "planned") or db.curations.load("planned")
@@ -50,7 +50,7 @@ def apply(
 
 
 def undo(store: Store, numbers: Sequence[int] = (), progress: Progress = silently) -> StepOutcome:
-    """These steps or, with none named, those that were applied last."""
+    """Undo these steps or, with none named, those that were applied last."""
     sync(store)
     with changing_skills(store, progress) as db:
         steps = _chosen(db, numbers, "applied")
@@ -115,7 +115,7 @@ def _each(
 def _objection(
     step: CurationStep, needed: Mapping[str, list[str]], used: Mapping[str, UseCounts]
 ) -> str | None:
-    """What has come up since the plan was made, outside the step's own skills."""
+    """Return what has come up since the plan was made, outside the step's own skills."""
     own = {move.name for move in step.moves}
     for name in step.retired:
         if callers := [caller for caller in needed.get(name, ()) if caller not in own]:

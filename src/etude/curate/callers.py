@@ -30,7 +30,7 @@ class Retest(Frozen):
 
 
 def retest_callers(store: Store, policy: Policy) -> dict[str, list[str]]:
-    """By name, what is wrong with each program whose callees have changed; nothing if it passes.
+    """Retest each program whose callees have changed, and return its faults by its name.
 
     A learned program that fails becomes a candidate, until they change again and it passes.
     """
@@ -66,7 +66,7 @@ def retest_callers(store: Store, policy: Policy) -> dict[str, list[str]]:
 
 
 def misfits(skill: Skill, catalogue: Catalogue) -> Iterator[str]:
-    """The calls of a program that do not fit the skills that they reach, in any scope."""
+    """Yield the calls of a program that do not fit the skills that they reach, in any scope."""
     program = program_of(skill)
     loose = {name: f"def {name}(*a: Any, **k: Any) -> Any: ..." for name in program.callees}
     called = [(name, callee) for name in program.callees for callee in catalogue.answering(name)]
@@ -99,7 +99,7 @@ def _failures(store: Store, policy: Policy, skill: Skill) -> list[str]:
 
 
 def _settle(db: Transaction, skill: Skill, now: Retest, faults: list[str]) -> None:
-    """What a person wrote or approved stays in use."""
+    """Store the test's result, and demote or restore the skill, unless a person vouches for it."""
     head = db.versions.head(skill.name)
     if not head or head.version != skill.version:
         return

@@ -70,7 +70,7 @@ def select_episodes(store: Store, starts: Sequence[str]) -> Selection:
 def select_user(
     store: Store, id: str, *, everywhere: bool = False, progress: Progress = silently
 ) -> Selection:
-    """An id that could also be an amount or a word counts only where it is called a user's."""
+    """Select a user's data. An id that may be an amount or a word counts only as a user's id."""
     store.write_notes()
     user = User(id, store.redactor())
     ties: dict[str, Tie] = {}
@@ -126,7 +126,7 @@ def select_user(
 
 
 def skills_naming(store: Store, id: str) -> list[str]:
-    """Etude's own skills hold no user's values, but a person's may."""
+    """Return the skills that name a user. Etude's own hold no such values, but a person's may."""
     user = User(id, store.redactor())
     return [skill.name for skill in store.skills.load() if user.is_in_skill(skill)]
 
@@ -196,7 +196,7 @@ def _add_traces(db: Transaction, selection: Selection) -> None:
 
 
 def _finish(store: Store, policy: Policy, journal_rows: int, progress: Progress) -> Erased:
-    """Learning comes first, so a skill that can do without the episodes stays as it is."""
+    """Erase orphaned skills, after learning again so that those with other support stay."""
     affected = list(store.erasure.orphaned_versions())
     if affected:
         from etude.learn.round import Report, learn  # every opening imports this module
@@ -216,7 +216,7 @@ def _finish(store: Store, policy: Policy, journal_rows: int, progress: Progress)
 
 
 def _runs_of(db: Transaction, ids: Sequence[str]) -> set[str]:
-    """The journal's keys for the runs that made any of these episodes' calls."""
+    """Return the journal's keys for the runs that made any of these episodes' calls."""
     keys: defaultdict[str, set[str]] = defaultdict(set)
     for key, _, call in db.erasure.journal_entries():
         if isinstance(call, dict) and isinstance(arguments := call.get("arguments", {}), dict):

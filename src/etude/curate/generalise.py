@@ -83,7 +83,7 @@ def generalise(plan: CurationPlan) -> None:
 
 
 def _drop_instances(plan: CurationPlan) -> None:
-    """Workflows that a general one gives, when its variables are filled in."""
+    """Retire the workflows that a general one gives when its variables are filled in."""
     patterns: defaultdict[Hashable, list[Member]] = defaultdict(list)
     workflows = sorted(plan.free("workflow"), key=precedence)
 
@@ -91,7 +91,8 @@ def _drop_instances(plan: CurationPlan) -> None:
         return member.place, len(member.workflow.steps), gist(member.workflow.goal)[:1]
 
     for member in workflows:
-        patterns[shape(member)] += [member] if member.workflow.given else []
+        if member.workflow.given:
+            patterns[shape(member)].append(member)
     instances: defaultdict[Member, list[Member]] = defaultdict(list)
     for member in (member for member in workflows if not member.workflow.given):
         for general in patterns[shape(member)][:MAX_PATTERNS]:
@@ -99,12 +100,12 @@ def _drop_instances(plan: CurationPlan) -> None:
             is_given = list(map(gist, steps)) == list(map(gist, member.workflow.steps))
             is_as_firm = general.is_persons or not member.is_persons
             if is_given and is_as_firm and adds_nothing(member, general):
-                instances[general] += [member] * plan.may_retire(member, "generalise", general)
+                if plan.may_retire(member, "generalise", general):
+                    instances[general].append(member)
                 break
     for general, members in instances.items():
-        if members:
-            reason, retired = "it gives their steps for their goals", [m.skill for m in members]
-            plan.add(Intent("generalise", reason, retired, general.skill), [general, *members])
+        reason, retired = "it gives their steps for their goals", [m.skill for m in members]
+        plan.add(Intent("generalise", reason, retired, general.skill), [general, *members])
 
 
 def _title(member: Member) -> str:
@@ -142,12 +143,12 @@ def _name_of_id(found: re.Match[str]) -> str | None:
 
 
 def _in_use(names: Iterable[str], member: Member) -> bool:
-    """Whether a new variable would be taken for one that the skill has."""
+    """Return whether a new variable would be taken for one that the skill has."""
     return any(f"{{{name}}}" in member.text for name in names)
 
 
 def _pattern(member: Member, values: Values) -> Hashable:
-    """Equal for skills that differ in nothing but these values."""
+    """Return a key that is equal for skills that differ in nothing but these values."""
     texts = [_title(member), member.body]
     if member.skill.form == "workflow":
         texts = [member.workflow.goal, *member.workflow.steps]
@@ -159,7 +160,7 @@ def _pattern(member: Member, values: Values) -> Hashable:
 
 
 def _varying(family: Mapping[Member, Values]) -> dict[Member, Values]:
-    """Without the values that all have in common."""
+    """Return each member's values, without those that all have in common."""
     names = {name for values in family.values() for name in values}
     names = {name for name in names if len({own.get(name) for own in family.values()}) > 1}
     if not names:
@@ -168,7 +169,7 @@ def _varying(family: Mapping[Member, Values]) -> dict[Member, Values]:
 
 
 def _chosen_by_a_model(plan: CurationPlan, member: Member) -> dict[Member, Values]:
-    """The model only points at values. Code replaces them, so nothing else can change."""
+    """Return the values that a model points at. Code replaces them, so nothing else changes."""
 
     def check(reply: OneOffValues) -> str | None:
         for chosen in reply.values:
@@ -211,7 +212,7 @@ def _add(plan: CurationPlan, family: Mapping[Member, Values], taken: set[str], r
 
 
 def _name(member: Member, values: Values, taken: set[str]) -> str:
-    """Its own, unless that holds one of the values."""
+    """Return the member's name, with these values taken out of it if that name is free."""
     name = member.name.lower()
     for value in values.values():
         name = re.sub(rf"(?<![a-z0-9]){standard_name(value)}(?![a-z0-9])", "", name)
@@ -232,7 +233,7 @@ def _workflow(member: Member, values: Values, name: str) -> Skill:
 
 
 def _guide(first: Member, family: Mapping[Member, Values], name: str) -> Skill:
-    """The values stay in a table, so that a reader knows what it was written for."""
+    """Return the general guide, with a table of the values that it was written for."""
     values = family[first]
     rows = [[f"{{{variable}}}" for variable in values], ["---"] * len(values)]
     rows += [[own[variable].replace("|", r"\|") for variable in values] for own in family.values()]

@@ -100,12 +100,12 @@ class Member:
 
 
 def precedence(member: Member) -> tuple[bool, bool, int]:
-    """Of skills that say the same, the one that sorts first stays."""
+    """Return a sort key: of skills that say the same, the first stays."""
     return not member.needed, not member.is_persons, -member.uses
 
 
 def load_members(db: Transaction) -> list[Member]:
-    """A skill whose folder holds an unfinished edit is left out."""
+    """Return the active skills, except those whose folder holds an unfinished edit."""
     present = [skill for skill in db.skills.load() if skill.state != "retired"]
     head_of = db.versions.heads()
     sources = db.skills.every_source()

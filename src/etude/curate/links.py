@@ -24,7 +24,7 @@ _SINGLED_OUT = re.compile(
 
 
 def broken_links(files: Mapping[str, bytes], beside: Callable[[str], bool]) -> Iterator[str]:
-    """In `SKILL.md`, and in the Markdown that it leads to. Other Markdown may be a template.
+    """Yield the dead links in `SKILL.md` and the Markdown it leads to. The rest may be templates.
 
     `beside` says whether a path exists among the skill's neighbours, which it may link to.
     """
@@ -44,7 +44,7 @@ def broken_links(files: Mapping[str, bytes], beside: Callable[[str], bool]) -> I
 
 
 def dependants(skills: Sequence[Skill]) -> dict[str, list[str]]:
-    """By name, the other skills that call a skill, link to it or name it.
+    """Return, by name, the other skills that call a skill, link to it or name it.
 
     A name of one word counts only where it is set apart, as in "the pdf skill" or `../pdf/`.
     """
@@ -62,15 +62,17 @@ def dependants(skills: Sequence[Skill]) -> dict[str, list[str]]:
 
 
 def holds(files: Collection[str], path: str) -> bool:
-    """Whether a path is one of these files, or a folder of them."""
+    """Return whether a path is one of these files, or a folder of them."""
     return path == "." or path in files or any(file.startswith(f"{path}/") for file in files)
 
 
 def _links(content: bytes) -> dict[str, int]:
-    """The relative paths that a text links to, each with the line where it first does."""
+    """Return the relative paths that a text links to, each with the line where it first does."""
     text = decode_text(content[:MAX_MAIN_BYTES], errors="replace")
     found: dict[str, int] = {}
-    for block in _MARKDOWN.parse(text) if _MAY_LINK.search(text) else ():
+    if not _MAY_LINK.search(text):
+        return found
+    for block in _MARKDOWN.parse(text):
         line = block.map[0] + 1 if block.map else 1
         for token in block.children or ():
             line += token.type in ("softbreak", "hardbreak")

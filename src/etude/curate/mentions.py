@@ -36,7 +36,7 @@ class User:
         self._whole = re.compile(whole, re.ASCII | (re.IGNORECASE if "@" in id else 0))
 
     def is_distinctive(self, is_confirmed: bool) -> bool:
-        """Whether the id cannot well be anything else, such as an amount or an ordinary word."""
+        """Return whether the id cannot well be anything else, such as an amount or a word."""
         has_digit, length = bool(re.search(r"\d", self.id)), len(self.id)
         if self.id.isdigit():
             return length >= (7 if is_confirmed else 10)

@@ -44,7 +44,7 @@ class CurationPlan:
         self.notes: list[str] = []
 
     def free(self, *forms: str) -> list[Member]:
-        """Those that are in no step yet: of these forms, or of all."""
+        """Return the members that are in no step yet: of these forms, or of all."""
         members = (member for member in self.members.values() if member not in self.taken)
         return [member for member in members if not forms or member.skill.form in forms]
 
@@ -53,14 +53,14 @@ class CurationPlan:
         self.taken.update(members)
 
     def may_retire(self, member: Member, kind: CurationKind, keeper: Member | None = None) -> bool:
-        """If it may not, the reason is noted."""
+        """Return whether a member may be retired, and note the reason if not."""
         why = "you rejected or undid that" if kind in member.spared else member.needed
         if why:
             self.left.append(Left(member.name, kind, why, keeper.name if keeper else None))
         return not why
 
     def spare(self, step: CurationStep) -> None:
-        """Until the skill's text changes. Else its skills would be joined in another way."""
+        """Bar this step until its skills' text changes, and any other way of joining them too."""
         is_join = step.kind in ("merge", "generalise")
         for move in step.moves:
             member = self.members.get(move.name)
@@ -72,7 +72,7 @@ class CurationPlan:
         return self.models.has("learner") and not self.models.stopped_by
 
     def asking(self, ask: Callable[[Models], T]) -> T | None:
-        """None if there is no model, or no usable answer. Code then decides alone."""
+        """Return the model's answer, or None if there is no usable one. Code then decides alone."""
         if not self.can_ask:
             return None
         try:

@@ -20,7 +20,7 @@ from etude.workdir.working_copy import changing_skills, sync
 def make_plan(
     store: Store, policy: Policy, models: Models, progress: Progress = silently, again: bool = False
 ) -> tuple[list[CurationStep], CurationPlan]:
-    """Stores the steps, in place of any planned before. Nothing that is in use changes.
+    """Plan and store the steps, in place of any planned before. Nothing that is in use changes.
 
     What a person has rejected or undone is left out, unless `again` is set.
     """
@@ -29,8 +29,8 @@ def make_plan(
     with store.reading() as db:
         members, past, seen = load_members(db), db.curations.load(), db.skills.revision()
         plan = CurationPlan(store, policy, models.for_learning(), members, progress)
-        for step in () if again else past:
-            if step.status in ("rejected", "undone"):
+        for step in past:
+            if not again and step.status in ("rejected", "undone"):
                 plan.spare(step)
         restore(db, plan, past, again)
         retire_harmful(db, plan)

@@ -41,7 +41,7 @@ def restore(db: Transaction, plan: CurationPlan, past: Sequence[CurationStep], a
 
 
 def _loss(kept: CurationMove, now: Terms | None) -> str | None:
-    """What a person retired, or curation did, was meant to go with all that it held."""
+    """Return how a keeper was lost, unless a person or curation retired it with all it held."""
     if now is None:
         return "was erased"
     if now.state == "retired":
@@ -50,7 +50,10 @@ def _loss(kept: CurationMove, now: Terms | None) -> str | None:
 
 
 def _on_return(db: Transaction, move: CurationMove) -> Terms:
-    """A learned skill that runs has not been tested since, so it faces the gate again."""
+    """Return a restored skill's terms.
+
+    A learned one that runs is untested, so it is a candidate.
+    """
     runs = db.skills.find(move.name).form in ("pipeline", "program")
     waits = runs and move.after.state_set_by == CURATION
     return move.before.model_copy(update={"state": "candidate"}) if waits else move.before

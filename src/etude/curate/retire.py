@@ -19,11 +19,12 @@ from etude.text.tokens import counted
 
 GRACE_DAYS = 30
 GRACE_TASKS = 100
+USES_A_DECADE = 0.5  # the uses that a skill needs for each tenfold growth in tasks
 DAY = 86_400
 
 
 def retire_harmful(db: Transaction, plan: CurationPlan) -> None:
-    """Test a hundred harmless skills, and a few will look harmful. So all are judged together."""
+    """Retire the harmful, found by e-BH: of a hundred tested singly, a few would look so."""
     e_values: defaultdict[str, list[float]] = defaultdict(list)
     figures: defaultdict[str, list[str]] = defaultdict(list)
     for name, tested in db.evaluations.latest().items():
@@ -55,7 +56,7 @@ def retire_harmful(db: Transaction, plan: CurationPlan) -> None:
 
 
 def trim(db: Transaction, plan: CurationPlan, past: Sequence[CurationStep]) -> None:
-    """TroVE's rule, counting only the tasks in which a use of the skill would have been seen."""
+    """Retire unused skills by TroVE's rule, counting only tasks in which a use would be seen."""
     now, occasions, used = time.time(), db.usage.occasions(), db.usage.times_used()
     since, unseen = _starts(db.usage.settled_at(), past), db.versions.exported()
     helpful = {
@@ -70,7 +71,11 @@ def trim(db: Transaction, plan: CurationPlan, past: Sequence[CurationStep]) -> N
             continue
         tasks = occasions.count(member.skill.form, member.skill.scope, start)
         count = len(times) - bisect_left(times, start)
-        if tasks < GRACE_TASKS or count >= 0.5 * math.log10(tasks) or _works_unseen(member):
+        if (
+            tasks < GRACE_TASKS
+            or count >= USES_A_DECADE * math.log10(tasks)
+            or _works_unseen(member)
+        ):
             continue
         if member.name in unseen:
             why = "it was exported, and Etude does not see what a client reads"
@@ -86,17 +91,17 @@ def trim(db: Transaction, plan: CurationPlan, past: Sequence[CurationStep]) -> N
 
 
 def _starts(settled: Mapping[str, float], past: Sequence[CurationStep]) -> dict[str, float]:
-    """A skill that curation has kept or brought back gets a fresh grace period."""
+    """Return when each grace period began. Being kept or restored by curation renews it."""
     starts = dict(settled)
     for step in past:
-        for move in step.moves if step.status == "applied" else ():
-            if move.name in starts:
+        for move in step.moves:
+            if step.status == "applied" and move.name in starts:
                 starts[move.name] = max(starts[move.name], step.at)
     return starts
 
 
 def _works_unseen(member: Member) -> bool:
-    """Whether it does its work without a use being recorded."""
+    """Return whether it does its work without a use being recorded."""
     if member.skill.form == "strategy":
         strategy = strategy_in(member.skill)
         return strategy.kind == "parent" or strategy.channel in ("thinking", "building")

@@ -14,7 +14,7 @@ from etude.learn.fragments import FRAGMENTS
 from etude.learn.learner import Learner, LearnerInput, LearnerResult, Namer
 from etude.learn.lessons import LESSONS
 from etude.learn.names import as_wished, named
-from etude.learn.sample import EpisodeSample, SampledRun, Stratum
+from etude.learn.sample import EpisodeLoader, EpisodeSample, SampledRun
 from etude.learn.tasks import TASKS, Piece, TaskKind, assemble, compile_pieces, divide
 from etude.learn.workflows.consolidation import PLANS
 from etude.progress import Progress, silently
@@ -55,7 +55,7 @@ class LearningPart:
 
 @dataclass
 class Derived:
-    """Its drafts have the names that they wish for, since real ones depend on the library."""
+    """A part's result. Its drafts have provisional names, since real ones depend on the library."""
 
     findings: LearnerResult = field(default_factory=LearnerResult)
     kinds: list[TaskKind] = field(default_factory=list)
@@ -66,7 +66,7 @@ class Derived:
 
 @dataclass
 class PartCache:
-    """Those of one round."""
+    """The parts of one round, each computed or taken from the store."""
 
     store: Store
     crew: Executor
@@ -137,20 +137,20 @@ def _kinds_of(whole: LearningPart, result: Derived) -> Iterator[LearningPart]:
 
 
 def _do_parts(store: Store, parts: Sequence[LearningPart], progress: Progress) -> list[Derived]:
-    shelf, results, done, total = Stratum(store), [], 0, sum(part.size for part in parts)
+    loader, results, done, total = EpisodeLoader(store), [], 0, sum(part.size for part in parts)
     for part in parts:
         progress(_activity_of(part), done, total)
-        episodes = shelf.load(part.runs)
+        episodes = loader.load(part.runs)
         learning = Learning(trust_judge=part.trust_judge)
-        material = LearnerInput(
+        inputs = LearnerInput(
             [*episodes.values()], part.policy, as_wished, silently, learning=learning
         )
         if part.kind:
-            results.append(Derived(pieces=compile_pieces(part.kind, episodes, material)))
+            results.append(Derived(pieces=compile_pieces(part.kind, episodes, inputs)))
         elif part.learner == TASKS.name:
-            results.append(Derived(*divide(episodes, material)))
+            results.append(Derived(*divide(episodes, inputs)))
         else:
-            results.append(Derived(_BY_NAME[part.learner].learn(material)))
+            results.append(Derived(_BY_NAME[part.learner].learn(inputs)))
         done += part.size
     return results
 

@@ -35,7 +35,7 @@ class DividedWork(Generic[Item, Result]):
 
 class Executor(Protocol):
     def do(self, work: DividedWork[Item, Result], items: Sequence[Item]) -> list[Result]:
-        """The results are in the order of the items."""
+        """Return the results in the order of the items."""
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ class FactsFound:
 
 
 def learn_facts(store: Store, models: Models, progress: Progress) -> FactsFound:
-    """Oldest first, so that what a user said last stands. Each message is paid for once."""
+    """Learn facts oldest first, so that what a user said last stands. No message is paid twice."""
     unheard = [stored for stored in reversed(store.episodes.unheard()) if owner_in(stored.scope)]
     facts, found = Facts(store), FactsFound()
     for done, summary in enumerate(unheard):
@@ -71,7 +71,7 @@ def _search(facts: Facts, summary: EpisodeSummary, models: Models, found: FactsF
 
 
 def _count_reconciling(models: Models, id: str) -> None:
-    """A dry run cannot know the facts, so it supposes that each episode has one to compare."""
+    """Count one comparison for the episode, since a dry run cannot know its facts."""
     typical = "word " * 12
     with suppress(ModelError):
         reconcile(models, f"{id} {typical}", [typical] * NEAREST)

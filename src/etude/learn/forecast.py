@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from etude.episodes.episode import Episode
+from etude.episodes.episode import Episode, scope_key
 from etude.errors import EtudeError
 from etude.learn.fragments import FRAGMENTS
-from etude.learn.learner import LearnerInput, scope_key
+from etude.learn.learner import LearnerInput
 from etude.learn.names import SkillNames
 from etude.learn.tasks import TASKS
 from etude.lifecycle.active import runnable
@@ -20,6 +20,7 @@ from etude.verify.gate import FOLDS, Verdict, folds, tasks_of
 from etude.verify.replay import replay_task
 
 MAX_EPISODES = 2000
+MIN_UNSEEN = 0.9  # the share of a log that must be new, for it to test the library's own skills
 
 
 @dataclass
@@ -35,12 +36,12 @@ class Forecast:
 def forecast(
     store: Store | None, episodes: Sequence[Episode], policy: Policy, progress: Progress = silently
 ) -> Forecast:
-    """A log that the library has not seen tests its skills. Any other is split and learned anew."""
+    """Replay the library's skills on a log that it has not seen, or else cross-validate."""
     found = Forecast(len(episodes))
     skills, seen = _library(store)
     unseen = [episode for episode in episodes if episode.task[:200] not in seen]
     results = recorded_reads(episodes, policy)
-    if skills and len(unseen) >= 0.9 * len(episodes):
+    if skills and len(unseen) >= MIN_UNSEEN * len(episodes):
         found.runs = len(unseen)
         _replay(Dispatcher(skills, policy), unseen, results, found)
         return found
@@ -71,11 +72,9 @@ def _learned(episodes: Sequence[Episode], policy: Policy) -> list[Runnable]:
     skills = []
     for key in {scope_key(episode.scope) for episode in episodes}:
         alike = [episode for episode in episodes if scope_key(episode.scope) == key]
-        material = LearnerInput(alike, policy, names.choose, silently)
+        inputs = LearnerInput(alike, policy, names.choose, silently)
         skills += [
-            draft.skill
-            for learner in (TASKS, FRAGMENTS)
-            for draft in learner.learn(material).drafts
+            draft.skill for learner in (TASKS, FRAGMENTS) for draft in learner.learn(inputs).drafts
         ]
     return [runnable(skill) for skill in skills if skill.evidence and not skill.evidence.lacks]
 
@@ -86,9 +85,6 @@ def _replay(
     for episode in episodes:
         replay_conversation(dispatcher, episode, results, found.savings)
         trial = replay_task(dispatcher, episode)
-        if (
-            trial.match
-            and trial.verdict
-            and all(map(dispatcher.policy.allows, trial.match.skill.tools))
-        ):
+        is_allowed = trial.match and all(map(dispatcher.policy.allows, trial.match.skill.tools))
+        if is_allowed and trial.verdict:
             found.whole_tasks[trial.verdict] += 1

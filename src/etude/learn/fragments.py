@@ -16,20 +16,20 @@ MAX_TURNS = 1800
 MAX_BYTES = 6_000_000
 
 
-def learn_fragments(material: LearnerInput) -> LearnerResult:
+def learn_fragments(inputs: LearnerInput) -> LearnerResult:
     from etude.synth.fragments.compile import compile_fragments  # numpy is slow to import
 
-    runs = [e for e in material.episodes if not all(t.by_etude for t in e.turns if t.calls)]
+    runs = [e for e in inputs.episodes if not all(t.by_etude for t in e.turns if t.calls)]
     episodes = _sample(runs)
     try:
         fragments, refusals = compile_fragments(
-            episodes, material.policy, material.learning.trust_judge, material.progress
+            episodes, inputs.policy, inputs.learning.trust_judge, inputs.progress
         )
     except UNEXPECTED as error:
         return LearnerResult(refusals=[f"No reads ahead or steps were learned: {error!r:.120}."])
     drafts = [
         draft_pipeline(
-            material,
+            inputs,
             fragment.pipeline,
             author=NAME,
             wish=_name_for(fragment.pipeline),
@@ -48,9 +48,8 @@ def _sample(episodes: Sequence[Episode]) -> list[Episode]:
     turns = sum(turn.role == "assistant" for episode in episodes for turn in episode.turns)
     size = sum(len(call.result or "") for episode in episodes for call in episode.calls)
     step = max(turns / MAX_TURNS, size / MAX_BYTES, 1)
-    return [
-        episodes[int(at * step)] for at in range(int(len(episodes) / step) or len(episodes[:1]))
-    ]
+    count = max(int(len(episodes) / step), 1) if episodes else 0
+    return [episodes[int(at * step)] for at in range(count)]
 
 
 def _name_for(pipeline: Pipeline) -> list[str]:

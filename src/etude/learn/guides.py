@@ -64,7 +64,10 @@ class GuideDraft:
         self._remarks = remarks
 
     def edit(self, content: bytes) -> None:
-        """Raises EtudeError, and changes nothing, if that is not a skill's main file."""
+        """Take a person's edit.
+
+        Raise EtudeError, changing nothing, if it is no skill's main file.
+        """
         name, contents = self.skill.name, folder.Contents({MAIN_FILE: content})
         if contents.digest != self.skill.digest:
             edited, _ = folder.as_skill(name, contents, Path(name))
@@ -75,7 +78,7 @@ class GuideDraft:
         return decode_text(self.skill.files[MAIN_FILE], errors="replace")
 
     def store(self, accepted: bool) -> Skill:
-        """Only a person's acceptance makes it active. Their edit is a version of its own."""
+        """Store the draft, active only if accepted. A person's edit is a version of its own."""
         name = self._free(self.skill.name)
         waits = f"a model wrote it. Read it with `etude show {name}`, then `etude approve {name}`"
         evidence = (self._written.evidence or Evidence()).model_copy(update={"lacks": waits})

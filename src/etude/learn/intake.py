@@ -74,7 +74,7 @@ class Taken:
 
 
 def take_in(store: Store, given: Location | Iterable[object], scope: Scope, report: Report) -> None:
-    """Paths, episodes, or both."""
+    """Store what is new among paths, episodes, or both."""
     for group in groups_in(given):
         if isinstance(group, list):
             read_logs(store, group, LogReading(scope=scope), report)
@@ -90,7 +90,7 @@ def read_logs(
     progress: Progress = silently,
     crew: Executor | None = None,
 ) -> None:
-    """Raises EtudeError if no log could be read, now or before."""
+    """Store the logs' new episodes. Raise EtudeError if no log could be read, now or before."""
     crew = crew or LocalExecutor(store, progress)
     # As a job of its own, the list is kept, and a worker that takes over hands out the same files.
     (listed,) = crew.do(LISTING, [Logs(tuple(map(str, locations)), reading)])
@@ -117,7 +117,7 @@ def _list_files(store: Store, asked: Sequence[Logs], progress: Progress) -> list
 
 
 def _planned(store: Store, sizes: dict[Path, int], reading: LogReading) -> Iterator[LogFile]:
-    """A log is read again under other terms, since it then gives other episodes."""
+    """Yield the files, keyed by their settings too: under others, a log gives other episodes."""
     patterns = [pattern.pattern for pattern in store.settings.redact]
     terms: list[object] = [reading.format, sorted(reading.scope.items()), reading.success, patterns]
     terms += [store.settings.retention_days, build_id("episodes")]

@@ -34,7 +34,7 @@ class Judging:
 
 
 def judge(models: Models, episode: Episode) -> OutcomeRuling:
-    """Raises ModelError if the model gives no ruling."""
+    """Return the model's ruling, or raise ModelError."""
     data = {"transcript": transcript(episode, models.prompt_tokens)}
     sources = frozenset({episode.id})
     return models.ask(
@@ -43,7 +43,7 @@ def judge(models: Models, episode: Episode) -> OutcomeRuling:
 
 
 def judge_stored(store: Store, models: Models, progress: Progress) -> Judging:
-    """Newest first. Each label is stored as it comes, so an interruption loses none."""
+    """Judge episodes newest first, storing each label at once so an interruption loses none."""
     ids = store.episodes.unjudged_ids()
     judging = Judging()
     for done, id in enumerate(ids):

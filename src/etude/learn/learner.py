@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from etude.episodes.episode import Episode, scope_key
+from etude.episodes.episode import Episode
 from etude.llm.models import Models
 from etude.progress import Progress
 from etude.settings import Learning
@@ -12,8 +12,6 @@ from etude.skills.skill import Draft, Form
 from etude.store.database import Store
 from etude.tools.policy import Policy
 from etude.verify.postconditions import Bench
-
-__all__ = ["Learner", "LearnerInput", "LearnerResult", "Learning", "Namer", "scope_key"]
 
 Namer = Callable[[str, str, frozenset[str]], str]
 """From a wished-for name, a key and source episodes to the skill's name.

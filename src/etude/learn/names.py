@@ -44,12 +44,12 @@ class SkillNames:
 
 
 def as_wished(wish: str, key: str, sources: frozenset[str]) -> str:
-    """The namer of drafts that are made away from the library, and `named` later."""
+    """Return the wish. Drafts that are made away from the library are `named` later."""
     return wish
 
 
 def named(draft: Draft, choose: Namer, wish: str | None = None) -> Draft:
-    """A draft's name stands in its front matter, and in the advice to approve it."""
+    """Return the draft under its real name, in its front matter and its advice to approve too."""
     skill = draft.skill
     name = choose(wish or skill.name, draft.key, draft.sources)
     old, new = (skill_markdown(written, "", "").splitlines()[1] for written in (skill.name, name))
@@ -61,5 +61,5 @@ def named(draft: Draft, choose: Namer, wish: str | None = None) -> Draft:
 
 
 def _is_kin(old: LearnedVersion, key: str) -> bool:
-    """A task's main tool can change as more of its branches are seen."""
+    """Return whether both are for whole tasks, whose main tool can change as branches are seen."""
     return old.key.startswith(TASK_KEY) and key.startswith(TASK_KEY)

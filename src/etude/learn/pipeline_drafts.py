@@ -12,7 +12,7 @@ MAX_NAME = 56  # the standard allows 64, and a number may be added
 
 
 def draft_pipeline(
-    material: LearnerInput,
+    inputs: LearnerInput,
     pipeline: Pipeline,
     *,
     author: str,
@@ -23,14 +23,14 @@ def draft_pipeline(
     sources: Sequence[Episode],
     learned_from: Sequence[Episode] = (),
 ) -> Draft:
-    """`wish` is the words of its name. It applies where all that it was learned from did."""
+    """Return a draft, scoped to what its episodes share. `wish` is the words of its name."""
     ids = frozenset(episode.id for episode in sources)
     first, *others = learned_from or sources
     scope = {k: v for k, v in first.scope.items() if all(e.scope.get(k) == v for e in others)}
     shared = "".join(f" {k}={v}" for k, v in sorted(scope.items()) if k != "user")
-    name = material.name(wish_from(wish), key + shared, ids)
+    name = inputs.name(wish_from(wish), key + shared, ids)
     files = {
-        "SKILL.md": skill_markdown(name, description, explain(pipeline, material.policy.is_write)),
+        "SKILL.md": skill_markdown(name, description, explain(pipeline, inputs.policy.is_write)),
         FILE_NAME: dump_pipeline(pipeline),
     }
     skill = Skill(name, description, "pipeline", files, author, scope, evidence=evidence)

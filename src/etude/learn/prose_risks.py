@@ -47,7 +47,7 @@ _WARNING = re.compile(
 
 
 def risks_in_prose(text: str) -> set[Risk]:
-    """The signs that count in a command, and the ways in which a sentence says the same."""
+    """Return the signs that count in a command, and the ways in which a sentence says the same."""
     text = _WARNING.sub(r"\1mind", text)
     plain = " ".join(fold(text).split())
     found = {risk for risk in signs_in(text) if not _PLAIN_IN_PROSE.fullmatch(risk.sign.lower())}

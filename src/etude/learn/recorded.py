@@ -56,18 +56,19 @@ class Recorded:
         }
 
     def holds(self, value: str) -> bool:
-        """Whether it stands anywhere but in what the agent said."""
+        """Return whether it stands anywhere but in what the agent said."""
         return any(stands_in(fold(value), text) for text, _ in self._data)
 
     def was_given(self, value: str) -> bool:
-        """Whether the agent read it before it used it."""
+        """Return whether the agent read it before it used it."""
         return next((given for text, given in self._data if stands_in(fold(value), text)), False)
 
     @cached_property
     def _data(self) -> list[tuple[str, bool]]:
         data = [(label, True) for label in self._episode.scope.values()]
         for turn in self._episode.turns:
-            data += [(turn.text, True)] if turn.role != "assistant" else []
+            if turn.role != "assistant":
+                data.append((turn.text, True))
             for call in turn.calls:
                 data.append((json.dumps(call.arguments, ensure_ascii=False), False))
                 data.append((_unescaped(call.result or ""), True))
@@ -79,7 +80,7 @@ def values_left(text: str, episodes: Iterable[Episode]) -> list[str]:
 
 
 def _by_value(fields: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """A value keeps the first name that it had."""
+    """Return the first name that each value had."""
     return {value: name for name, value in reversed(list(fields)) if 0 < len(value) <= MAX_VALUE}
 
 

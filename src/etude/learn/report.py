@@ -181,17 +181,16 @@ class Report:
             found.append((unknown, advice))
         for skill in (a.skill for a in self.admissions if a.skill.form == "pipeline"):
             evidence, pipeline = skill.evidence or Evidence(), pipeline_of(skill)
-            tasks, barred = (
-                evidence.support,
-                [t for t in pipeline.tools if not self.policy.allows(t)],
-            )
+            tasks = evidence.support
+            barred = [tool for tool in pipeline.tools if not self.policy.allows(tool)]
             if skill.state == "active" and barred:
                 advice = f"Allowing {listed(barred)} in may_write, for {skill.name}. Read it first."
                 found.append((tasks, advice))
             elif skill.state == "candidate" and pipeline.request and 0 < tasks < ENOUGH_TASKS:
                 more = counted(ENOUGH_TASKS - tasks, "more task")
                 advice = f"{more} like those of {skill.name}, or `etude approve {skill.name}`."
-                found += [(tasks, advice)] if evidence.lacks == more_tasks(tasks) else []
+                if evidence.lacks == more_tasks(tasks):
+                    found.append((tasks, advice))
         return [advice for _, advice in sorted(found, key=lambda pair: -pair[0])[:MAX_UNLOCKS]]
 
     def _advice(self) -> Iterator[str]:

@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from etude.episodes.episode import Episode
+from etude.episodes.episode import Episode, scope_key
 from etude.learn.cache import SELF_CONTAINED, PartCache
 from etude.learn.executor import Executor, LocalExecutor
 from etude.learn.facts import learn_facts
 from etude.learn.judge import judge_stored
-from etude.learn.learner import Learner, LearnerInput, LearnerResult, scope_key
+from etude.learn.learner import Learner, LearnerInput, LearnerResult
 from etude.learn.names import SkillNames
 from etude.learn.programs import PROGRAMS
 from etude.learn.report import Report
-from etude.learn.sample import EpisodeSample, SampledRun, Stratum, samples_of
+from etude.learn.sample import EpisodeLoader, EpisodeSample, SampledRun, samples_of
 from etude.learn.sketches import SKETCHES
 from etude.learn.studies.lessons import MODEL_LESSONS
 from etude.learn.studies.workflows import MODEL_WORKFLOWS
@@ -92,7 +92,7 @@ class _Round:
     crew: Executor
 
     def run(self, report: Report) -> None:
-        """Raises Outdated, having changed neither the skills nor the report."""
+        """Run the learners and admit their drafts, or raise Outdated having changed nothing."""
         store, started, number = self.store, time.time(), 0
         # Programs that are in use are looked after, whether or not new ones are wanted.
         learners = [
@@ -134,11 +134,11 @@ class _Round:
         parts: PartCache,
         found: LearnerResult,
     ) -> None:
-        shelf = Stratum(self.store)
+        loader = EpisodeLoader(self.store)
         for learner, own in names.items():
-            material = LearnerInput(
-                episodes=_Unloaded(shelf, sample.runs, by_id=True),
-                newest_first=_Unloaded(shelf, sample.runs, by_id=False),
+            inputs = LearnerInput(
+                episodes=_Unloaded(loader, sample.runs, by_id=True),
+                newest_first=_Unloaded(loader, sample.runs, by_id=False),
                 scope=sample.scope,
                 policy=self.policy,
                 name=own.choose,
@@ -153,7 +153,7 @@ class _Round:
                 if learner in SELF_CONTAINED:
                     findings = parts.findings(sample, learner, own.choose)
                 else:
-                    findings = learner.learn(material)
+                    findings = learner.learn(inputs)
             except ModelError as error:  # What it did not get to must not be taken for disproved
                 own.unclaimed.clear()
                 findings = LearnerResult(refusals=[str(error)])
@@ -182,16 +182,16 @@ def _any_learned_since(db: Transaction, learners: Sequence[Learner], known: set[
 
 
 def _as_if_passed(sample: EpisodeSample, ids: set[str]) -> EpisodeSample:
-    """A dry run supposes that the judge would pass each episode, to count what would follow."""
+    """Return the sample as if the judge had passed these, so a dry run counts what would follow."""
     runs = [r._replace(success=True, judged_by="model") if r.id in ids else r for r in sample.runs]
     return replace(sample, runs=runs)
 
 
 class _Unloaded(Sequence[Episode]):
-    """With no model, the remaining learners seldom look at an episode."""
+    """Episodes loaded on first use. With no model, the remaining learners seldom look at one."""
 
-    def __init__(self, shelf: Stratum, runs: Sequence[SampledRun], by_id: bool) -> None:
-        self._shelf, self._runs, self._by_id = shelf, runs, by_id
+    def __init__(self, loader: EpisodeLoader, runs: Sequence[SampledRun], by_id: bool) -> None:
+        self._loader, self._runs, self._by_id = loader, runs, by_id
 
     def __len__(self) -> int:
         return len(self._episodes)
@@ -201,4 +201,4 @@ class _Unloaded(Sequence[Episode]):
 
     @cached_property
     def _episodes(self) -> list[Episode]:
-        return list(self._shelf.load(sorted(self._runs) if self._by_id else self._runs).values())
+        return list(self._loader.load(sorted(self._runs) if self._by_id else self._runs).values())

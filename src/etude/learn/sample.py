@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import NamedTuple
 
-from etude.episodes.episode import Episode, Judge
-from etude.learn.learner import scope_key
+from etude.episodes.episode import Episode, Judge, scope_key
 from etude.store.database import Store
 from etude.store.episodes import EpisodeSummary
 from etude.store.transaction import Transaction
@@ -43,7 +42,7 @@ class EpisodeSample:
 
 
 def samples_of(db: Transaction) -> list[EpisodeSample]:
-    """For each scope, the newest episodes of each set of tools, taken in turn up to a budget.
+    """Return a stratified sample for each scope: the newest of each set of tools, in turn.
 
     Runs with no outcome or a model's, and those that Etude made itself, are counted apart, so that
     they never crowd out the rest.
@@ -82,7 +81,7 @@ def _within_budget(
 
 
 def _chosen(runs: list[EpisodeSummary]) -> list[EpisodeSummary]:
-    """A shell or a browser does many jobs, so each way of opening a request gets a share first."""
+    """Return the runs to keep, a share of each opening first: a shell or browser does many jobs."""
     if len(runs) <= MAX_ALIKE:
         return runs
     seen: Counter[tuple[str, ...]] = Counter()
@@ -94,7 +93,7 @@ def _chosen(runs: list[EpisodeSummary]) -> list[EpisodeSummary]:
     return sorted(runs, key=lambda run: turns[run.id])[:MAX_ALIKE]
 
 
-class Stratum:
+class EpisodeLoader:
     """Loads episodes, and keeps the last lot at hand, which the next learner wants too."""
 
     def __init__(self, store: Store) -> None:
@@ -102,7 +101,7 @@ class Stratum:
         self._held: dict[str, Episode] = {}
 
     def load(self, runs: Sequence[SampledRun]) -> dict[str, Episode]:
-        """By id, in the order given. One that is no longer stored is passed over."""
+        """Return episodes by id, in the order given, but for those that are no longer stored."""
         self._held = {run.id: self._held[run.id] for run in runs if run.id in self._held}
         missing = {run.id: run for run in runs if run.id not in self._held}
         with self._store.reading() as db:

@@ -49,16 +49,16 @@ class Sketch(BaseModel):
     rules: list[SketchRule] = Field(max_length=4)
 
 
-def learn_sketches(material: LearnerInput) -> LearnerResult:
-    findings, models, policy = LearnerResult(), material.models, material.policy
+def learn_sketches(inputs: LearnerInput) -> LearnerResult:
+    findings, models, policy = LearnerResult(), inputs.models, inputs.policy
     if not models or not models.has("learner"):
         return findings
     # Oldest first, so that a new run adds to a sketch's evidence and costs no call.
-    runs = (run for run in reversed(material.newest_first) if run.goal)
+    runs = (run for run in reversed(inputs.newest_first) if run.goal)
     leaves = [e for run in runs for e in examples_in(run, policy, True) if isinstance(e, Example)]
-    for compiled in filter(None, map(_pipeline_in, material.drafted)):
+    for compiled in filter(None, map(_pipeline_in, inputs.drafted)):
         leaves = [leaf for leaf in leaves if not _replays(compiled, leaf, policy)]
-    for _ in range(material.learning.episodes):
+    for _ in range(inputs.learning.episodes):
         if not leaves:
             break
         leaf = leaves.pop(0)
@@ -75,7 +75,7 @@ def learn_sketches(material: LearnerInput) -> LearnerResult:
         templates = Templates(pipeline.request)
         alike = [other for other in leaves if understand(templates, other.request)]
         leaves = [other for other in leaves if other not in alike]
-        findings.drafts.append(_draft(material, _with_rules(pipeline, sketch, policy), leaf, alike))
+        findings.drafts.append(_draft(inputs, _with_rules(pipeline, sketch, policy), leaf, alike))
     return findings
 
 
@@ -135,7 +135,7 @@ def _constants(pipeline: Pipeline) -> list[str]:
 
 
 def _with_rules(pipeline: Pipeline, sketch: Sketch, policy: Policy) -> Pipeline:
-    """Writes under one rule are one edge. A write with no rule keeps to the edge before it."""
+    """Return the pipeline with the first ruled write, and all after it, behind one open guard."""
     rules = {rule.tool: rule.only_if for rule in sketch.rules if policy.is_write(rule.tool)}
     steps, rule = [], None
     for node in pipeline.steps:
@@ -146,18 +146,18 @@ def _with_rules(pipeline: Pipeline, sketch: Sketch, policy: Policy) -> Pipeline:
 
 
 def _draft(
-    material: LearnerInput, pipeline: Pipeline, leaf: Example, alike: Sequence[Example]
+    inputs: LearnerInput, pipeline: Pipeline, leaf: Example, alike: Sequence[Example]
 ) -> Draft:
-    trusted = [e for e in alike if e.episode.judged_by != "model" or material.learning.trust_judge]
+    trusted = [e for e in alike if e.episode.judged_by != "model" or inputs.learning.trust_judge]
     verdicts = defaultdict(list)
-    dispatcher = dispatcher_of(pipeline, material.policy)
+    dispatcher = dispatcher_of(pipeline, inputs.policy)
     for example in trusted:
         verdict = replay_task(dispatcher, example.episode).verdict
-        task = task_of(example.episode, material.policy)
-        if verdict and task != task_of(leaf.episode, material.policy):
+        task = task_of(example.episode, inputs.policy)
+        if verdict and task != task_of(leaf.episode, inputs.policy):
             verdicts[task].append(verdict)
     return draft_pipeline(
-        material,
+        inputs,
         pipeline,
         author=NAME,
         wish=name_for(pipeline, profile_of([leaf]), []),

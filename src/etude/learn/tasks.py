@@ -30,6 +30,7 @@ from etude.verify.gate import tasks_of
 
 NAME = "task-compiler"
 MIN_FLAWED_TASKS = 5
+MAX_WORDINGS = 0.8  # for each task. With more, no request recurs
 MIN_RUNS_OF_A_POLICY = 5
 """Fewer runs under new instructions may be someone's trial, and replace nothing."""
 
@@ -64,28 +65,28 @@ class Piece:
     draft: Draft | None = None
 
 
-def learn_tasks(material: LearnerInput) -> LearnerResult:
-    episodes = {str(number): episode for number, episode in enumerate(material.episodes)}
-    findings, kinds = divide(episodes, material)
-    pieces = [piece for kind in kinds for piece in compile_pieces(kind, episodes, material)]
-    return assemble(findings, pieces, material.name, {})
+def learn_tasks(inputs: LearnerInput) -> LearnerResult:
+    episodes = {str(number): episode for number, episode in enumerate(inputs.episodes)}
+    findings, kinds = divide(episodes, inputs)
+    pieces = [piece for kind in kinds for piece in compile_pieces(kind, episodes, inputs)]
+    return assemble(findings, pieces, inputs.name, {})
 
 
 def divide(
-    episodes: Mapping[str, Episode], material: LearnerInput
+    episodes: Mapping[str, Episode], inputs: LearnerInput
 ) -> tuple[LearnerResult, list[TaskKind]]:
     findings, examples, places = LearnerResult(), [], {}
     for key, episode in episodes.items():
-        for leaf, example in enumerate(_examples_in(episode, material)):
+        for leaf, example in enumerate(_examples_in(episode, inputs)):
             if isinstance(example, str):
                 findings.no_task[example] += 1
             else:
                 examples.append(example)
                 places[example.moves[0]] = key, leaf  # Marking copies an example, and not its moves
-    examples, unreadable = marked(examples, material.policy)
+    examples, unreadable = marked(examples, inputs.policy)
     findings.refusals += unreadable
     found, talk = kinds_of(examples), tuple(small_talk(examples))
-    tasks = dict(zip(episodes, tasks_of(list(episodes.values()), material.policy), strict=True))
+    tasks = dict(zip(episodes, tasks_of(list(episodes.values()), inputs.policy), strict=True))
     kinds = []
     for kind, rivals in zip(found, rivals_of(found, episodes), strict=True):
         own = [
@@ -99,17 +100,17 @@ def divide(
 
 
 def compile_pieces(
-    kind: TaskKind, episodes: Mapping[str, Episode], material: LearnerInput
+    kind: TaskKind, episodes: Mapping[str, Episode], inputs: LearnerInput
 ) -> list[Piece]:
-    examples = list(_examples_of(kind, episodes, material))
+    examples = list(_examples_of(kind, episodes, inputs))
     rivals: defaultdict[str, list[Episode]] = defaultdict(list)
     for key, task in kind.rivals:
         rivals[task] += [episodes[key]] if key in episodes else []
     if not examples:
         return []
     try:
-        compiled = compile_kind(examples, rivals, Context(material.policy, kind.small_talk))
-        return [_piece_of(result, replace(material, name=as_wished)) for result in compiled]
+        compiled = compile_kind(examples, rivals, Context(inputs.policy, kind.small_talk))
+        return [_piece_of(result, replace(inputs, name=as_wished)) for result in compiled]
     except UNEXPECTED as error:
         # One kind that the compiler cannot cope with must not cost the rest.
         run = examples[0].stored
@@ -120,7 +121,7 @@ def compile_pieces(
 def assemble(
     findings: LearnerResult, pieces: Sequence[Piece], name: Namer, moments: Mapping[str, float]
 ) -> LearnerResult:
-    """A name must tell a pipeline from the scope's others, so it is chosen last.
+    """Return the drafts, named last since a name must tell a pipeline from the scope's others.
 
     `moments` says when each episode ran, which shows where one policy has replaced another.
     """
@@ -161,8 +162,9 @@ def _outdated(pieces: Sequence[Piece], moments: Mapping[str, float]) -> dict[int
     answering = defaultdict(list)
     for at in sorted(drafts, key=lambda at: min(times[at])):
         request = pipelines[at].request
-        for wording in request.wordings if request else ():
-            answering[wording].append(at)
+        if request:
+            for wording in request.wordings:
+                answering[wording].append(at)
     found = {}
     for old, new in (pair for alike in answering.values() for pair in combinations(alike, 2)):
         policies = {pipelines[at].preconditions.instructions for at in (old, new)}
@@ -172,32 +174,31 @@ def _outdated(pieces: Sequence[Piece], moments: Mapping[str, float]) -> dict[int
     return found
 
 
-def _examples_in(episode: Episode, material: LearnerInput) -> list[Example | str]:
-    return examples_in(episode, material.policy, material.learning.trust_judge)
+def _examples_in(episode: Episode, inputs: LearnerInput) -> list[Example | str]:
+    return examples_in(episode, inputs.policy, inputs.learning.trust_judge)
 
 
 def _examples_of(
-    kind: TaskKind, episodes: Mapping[str, Episode], material: LearnerInput
+    kind: TaskKind, episodes: Mapping[str, Episode], inputs: LearnerInput
 ) -> Iterator[Example]:
-    """Without those whose episode has been replaced by a longer one meanwhile."""
-    leaves = cache(lambda key: _examples_in(episodes[key], material))
-    for key, leaf, task, instructions, candidates, asides in from_json(
-        list[_Marked], kind.examples
-    ):
+    """Yield the kind's examples, but for those whose episode a longer one has since replaced."""
+    leaves = cache(lambda key: _examples_in(episodes[key], inputs))
+    marks = from_json(list[_Marked], kind.examples)
+    for key, leaf, task, instructions, candidates, asides in marks:
         if key in episodes and isinstance(bare := leaves(key)[leaf], Example):
             yield replace(
                 bare, task=task, instructions=instructions, candidates=candidates, asides=asides
             )
 
 
-def _piece_of(compiled: Compiled, material: LearnerInput) -> Piece:
+def _piece_of(compiled: Compiled, inputs: LearnerInput) -> Piece:
     piece = Piece(
         profile_of(compiled.examples), len(compiled.examples), compiled.evidence.lacks or ""
     )
     if compiled.pipeline is None or not _is_worth_keeping(compiled):
         return piece
     draft = draft_pipeline(
-        material,
+        inputs,
         compiled.pipeline,
         author=NAME,
         wish=[],
@@ -213,7 +214,10 @@ def _is_worth_keeping(compiled: Compiled) -> bool:
     """A flawed procedure is shown as a candidate if it at least answers a recurring request."""
     assert compiled.pipeline and compiled.pipeline.request
     tasks = compiled.evidence.support
-    recurs = tasks >= MIN_FLAWED_TASKS and len(compiled.pipeline.request.wordings) <= 0.8 * tasks
+    recurs = (
+        tasks >= MIN_FLAWED_TASKS
+        and len(compiled.pipeline.request.wordings) <= MAX_WORDINGS * tasks
+    )
     return recurs or not compiled.flawed
 
 

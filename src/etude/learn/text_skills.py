@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from etude.episodes.episode import Episode
-from etude.learn.learner import Namer, scope_key
+from etude.episodes.episode import Episode, scope_key
+from etude.learn.learner import Namer
 from etude.learn.lessons.risks import Risk
 from etude.learn.prose_risks import waits_for
 from etude.skills.skill import Draft, Form, Skill, skill_markdown
@@ -47,7 +47,7 @@ def draft_text(
 
 
 def as_skill(name: str, text: SkillText, author: str, sources: Sequence[StudySource]) -> Skill:
-    """What one user's runs taught stays with that user, until another's runs agree."""
+    """Return the skill. What one user's runs taught stays with them until another's agree."""
     labels = sources[0].scope.items()
     scope = {k: v for k, v in labels if all(source.scope.get(k) == v for source in sources)}
     files = {"SKILL.md": skill_markdown(name, text.description, text.explanation), **text.files}
@@ -57,6 +57,6 @@ def as_skill(name: str, text: SkillText, author: str, sources: Sequence[StudySou
 
 
 def name_from(text: str, otherwise: str) -> str:
-    """The standard's names are in lower-case letters, digits and hyphens."""
+    """Return a name in lower-case letters, digits and hyphens, as the standard asks."""
     telling = [word for word in words(text) if word.isascii() and word not in GRAMMAR]
     return "-".join(telling[:MAX_NAME_WORDS])[:MAX_NAME].strip("-") or otherwise

@@ -60,7 +60,7 @@ def written(call: Call) -> str:
 
 
 def parse_call(text: str, parameters: Mapping[str, Sequence[str]]) -> Call | str:
-    """A call of one of these functions with plain values, or what is wrong with the text."""
+    """Return a call of one of these functions with plain values, or what is wrong with the text."""
     try:
         node = expression_in(text.strip(" \n`")).body
         if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name):
@@ -79,7 +79,7 @@ def parse_call(text: str, parameters: Mapping[str, Sequence[str]]) -> Call | str
 
 
 def episode_of(request: str, calls: Sequence[Call], reply: str, scope: Scope) -> Episode:
-    """A program's run. Its calls are marked as Etude's own, so no learner takes it for a lesson."""
+    """Return a program's run, its calls marked as Etude's own so that no learner learns from it."""
     own = (call.model_copy(update={"id": f"{OWN_CALL_PREFIX}{n}"}) for n, call in enumerate(calls))
     turns = [Turn(role="user", text=request), *(Turn(role="assistant", calls=(c,)) for c in own)]
     turns.append(Turn(role="assistant", text=reply))
@@ -104,7 +104,7 @@ def note_failure(
 
 
 def load_suites(store: Store) -> dict[str, list[ProgramCase]]:
-    """The tests of each program in each scope, as recorded runs."""
+    """Return the tests of each program in each scope, as recorded runs."""
     suites: dict[str, list[ProgramCase]] = {}
     with store.reading() as db:
         for suite, id, findings in db.studies.load_tests():
@@ -119,7 +119,7 @@ def load_suites(store: Store) -> dict[str, list[ProgramCase]]:
 def add_cases(
     store: Store, suite: str, cases: Sequence[ProgramCase], replaces: bool = False
 ) -> None:
-    """The runs that Etude made itself are stored as episodes. The others are stored already."""
+    """Store the cases, and as episodes the runs that Etude made itself. The rest are stored."""
     runs = [(case, case.ground) for case in cases if isinstance(case.ground, Episode)]
     add_episodes(store, [run for _, run in runs if all(t.by_etude for t in run.turns if t.calls)])
     redactor = store.redactor()

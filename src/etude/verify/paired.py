@@ -84,7 +84,7 @@ Outcomes = Mapping[tuple[int, bool], TrialRun | Exception]
 def evaluate(
     store: Store, name: str, trial: Trial, tasks: Iterable[Any], progress: Progress = silently
 ) -> Evaluation:
-    """The result is kept with the version that was in use when the test began."""
+    """Run the paired test, and keep its result with the version in use when it began."""
     sync(store)
     version = store.skills.find(name).version
     found = compare(trial, tasks, progress)
@@ -93,7 +93,7 @@ def evaluate(
 
 
 def compare(trial: Trial, tasks: Iterable[Any], progress: Progress = silently) -> Evaluation:
-    """Chance orders the tasks and each one's two runs, so that drift favours neither side."""
+    """Run the test with tasks and their two runs in random order, so drift favours neither side."""
     listed = checked(trial, tasks)
     places = random.Random().sample(range(len(listed)), len(listed))
     return summed_up(listed, tried(trial, listed, places, progress))
@@ -144,7 +144,7 @@ def report(
         return " ".join(label(task).split())[:120]
 
     def some(lines: Sequence[str]) -> list[str]:
-        rest = [f"and {len(lines) - LISTED:,} more"] * (len(lines) > LISTED)
+        rest = [f"and {len(lines) - LISTED:,} more"] if len(lines) > LISTED else []
         return [f"  {line}" for line in [*lines[:LISTED], *rest]]
 
     lines = (

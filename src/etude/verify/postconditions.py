@@ -89,7 +89,7 @@ class Bench:
         return (*self.policy.read_only, *(self.world.policy.read_only if self.world else ()))
 
     def hides_failure(self, linked: Linked, passed: CaseOutcome, tool: str) -> bool:
-        """Whether a run that passed still ends as if all were well when this tool fails."""
+        """Return whether a run that passed still ends as if all were well when this tool fails."""
         recording = Recording(passed.made, self.policy_for(passed.case))
 
         def answer(call: Call) -> Call | HandBack:
@@ -164,7 +164,7 @@ class Bench:
 
 
 def facts_of(run: Episode) -> list[Value]:
-    """What the agent's reply told that the request had not: values it read, or else numbers."""
+    """Return what the reply told that the request had not: values it read, or else numbers."""
     reply = next((turn.text for turn in reversed(run.turns) if turn.role == "assistant"), "")
     told, asked = _Text(reply), _Text(run.task)
     read = [value for call in run.calls for _, value in leaves(data_in(call.result or ""))]
@@ -175,7 +175,7 @@ def facts_of(run: Episode) -> list[Value]:
 
 
 def _by_answer(outcome: CaseOutcome, run: Episode) -> CaseOutcome:
-    """A program that only reads must return what the agent told the user."""
+    """Judge a program that only reads: it must return what the agent told the user."""
     facts, returned = facts_of(run), _Text(outcome.answer)
     if not facts:
         return replace(outcome, why="the recorded reply has no value to check its result by")

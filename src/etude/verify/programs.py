@@ -105,7 +105,7 @@ def retest(store: Store, policy: Policy, name: str) -> Evidence | None:
 
 
 def tools_in(runs: Iterable[Episode], catalogue: Catalogue) -> set[str]:
-    """Where an agent called a program, its episode has that call after the program's own."""
+    """Return the tools called. An agent's call of a program follows that program's own calls."""
     tools = set()
     for run in runs:
         follows_own = False
@@ -127,7 +127,7 @@ def _went_wrong(case: ProgramCase) -> str:
 def _probed(
     proof: Proof, skills: Collection[Skill], links: dict[str, Linked], bench: Bench
 ) -> Proof:
-    """What passing runs cannot show: errors that are hidden, and writes that were never made."""
+    """Return the proof, flawed if it hides an injected error or has a write that no test made."""
     right = [outcome for outcome in reversed(proof.outcomes) if outcome.verdict == "right"]
     used = {call.name: outcome for outcome in right for call in outcome.made if not call.failed}
     for tool, passed in used.items():

@@ -82,7 +82,7 @@ class Savings:
 
 
 def savings(store: Store, since: float = 0, *, by_skill: bool | list[str] = False) -> Savings:
-    """Also `by_skill` for every skill, or for those that are named."""
+    """Return the savings by day, and `by_skill` for every skill or for those that are named."""
     store.write_notes()
     since = max(since, retention_cutoff(store) or 0)  # Older uses are gone, so their costs go too.
     price = agents_price(store)
@@ -112,7 +112,7 @@ def agents_price(store: Store) -> Price | None:
 
 @cache
 def list_price(name: str) -> Price | None:
-    """From the table that comes with genai-prices. Nothing is fetched."""
+    """Return the price in the table that comes with genai-prices. Nothing is fetched."""
     from genai_prices import Usage, calc_price
 
     provider, _, model = name.partition(":") if ":" in name else ("", "", name)

@@ -20,7 +20,7 @@ def load_trial(name: str) -> Trial:
 
 
 def load_tasks(source: str, limit: int | None) -> Any:
-    """From a file, or from a list or a function that gives one."""
+    """Return the tasks of a file, or of a list or a function that gives one."""
     path = Path(source).expanduser()
     if path.is_file() or not source.rpartition(":")[2].isidentifier() or ":" not in source:
         return _in_file(path)[:limit]

@@ -43,7 +43,7 @@ class Traffic:
 
 
 def replayed(db: Transaction, skill: Skill, policy: Policy, share: float = 1) -> Traffic:
-    """On the newest episodes that it came from or was used in, up to a share of the limits."""
+    """Return the traffic of the newest episodes that it served, up to a share of the limits."""
     count, name = int(share * MAX_EPISODES), skill.name
     _, newest = db.episodes.search(0, count, source_of=name, used_by=name)
     sizes = zip(newest, accumulate((run.size for run in newest), initial=0), strict=False)
@@ -107,7 +107,7 @@ class _Trace(Walk):
             self._passes[self._at, "stop"] += 1
 
     def follow(self, nodes: Sequence[Step | Loop], line: Frame) -> None:
-        """One round of the innermost loop."""
+        """Count and follow one round of the innermost loop."""
         place, loop = self._loops[-1]
         self._passes[place, "round"] += 1
         self._block(outline(nodes), (*place, 0), line)

@@ -5,10 +5,10 @@ from scripted_model import outage
 
 import etude
 from etude.episodes.episode import Call, Episode, Goal, Turn
-from etude.learn.learner import Learning
 from etude.learn.prose_risks import risks_in_prose
 from etude.learn.round import Report, learn
 from etude.learn.studies import votes
+from etude.settings import Learning
 from etude.skills.strategy import Strategy
 from etude.skills.workflow import parse_workflow
 

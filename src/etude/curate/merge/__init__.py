@@ -1,1 +1,4 @@
-"""Making one skill of several that say the same."""
+"""Making one skill of several that say the same.
+
+`subsumption` drops those that another covers, `groups` clusters the rest, and `guides` joins texts.
+"""

@@ -84,7 +84,7 @@ def blocks_of(body: str) -> list[MarkdownBlock]:
 
 
 def closed(text: str) -> str:
-    """Without an open fence at its end, which would take in whatever is written next."""
+    """Return the text with any open fence closed, or it would take in what is written next."""
     text = text.rstrip()
     last = _MARKDOWN.parse(f"{text}\n\nend")[-1]
     return f"{text}\n{last.markup}" if last.type == "fence" else text

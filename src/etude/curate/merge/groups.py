@@ -1,4 +1,4 @@
-"""Gathering texts that say the same in other words. Each must agree with all of its group."""
+"""Greedy complete-linkage clustering of texts that say the same: each agrees with all its group."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -110,7 +110,8 @@ class _Group:
         doubted = [] if is_alike else [keeper]
         for other, found in self._differences(member, is_new):
             if found.is_doubt and other and plan.can_ask:
-                doubted += [other] * (other not in doubted)
+                if other not in doubted:
+                    doubted.append(other)
                 continue
             if is_alike:
                 beside = f" (beside {other.name})" if other and other is not keeper else ""
@@ -121,17 +122,19 @@ class _Group:
         if not plan.may_retire(member, "merge", keeper):
             return False
         if not all(self._is_same_to_a_model(member, other) for other in doubted):
-            why = "the model did not find them the same"
-            plan.left += [Left(member.name, "merge", why, keeper.name)] * is_alike
+            if is_alike:
+                why = "the model did not find them the same"
+                plan.left.append(Left(member.name, "merge", why, keeper.name))
             return False
         self.ruled += bool(doubted)
-        self.variants += [member] * is_new
+        if is_new:
+            self.variants.append(member)
         return True
 
     def _differences(
         self, member: Member, is_new: bool
     ) -> Iterator[tuple[Member | None, Difference]]:
-        """The gravest from each skill of the group, or from one that was merged earlier."""
+        """Yield the gravest difference from each skill of the group, or merged into it earlier."""
         keeper, is_guide = self.keeper, member.skill.form == "guide"
         if not is_guide and not (adds_nothing(member, keeper) and _terms(member) == _terms(keeper)):
             yield keeper, Difference("other settings or files")
@@ -144,14 +147,16 @@ class _Group:
             ]
             if found := gravest(chain(*checks)):
                 yield other, found
-        for reading in self.earlier if is_new else ():
+        if not is_new:
+            return
+        for reading in self.earlier:
             # Only a part of that guide is left, so its steps have no places to compare.
             clashes = (d for d in differences(reading, member.reading) if d.kind != REPLACED)
             if found := gravest(clashes):
                 yield None, found
 
     def _is_same_to_a_model(self, member: Member, keeper: Member) -> bool:
-        """Only a guide can keep what the other adds."""
+        """Return whether a model finds them alike. Only a guide can keep what the other adds."""
         plan = self.plan
         if not (plan.can_ask and fits(plan.models, keeper, member)):
             return False
@@ -162,7 +167,7 @@ class _Group:
 
 
 def _is_copy(member: Member, other: Member) -> bool:
-    """Parsing takes most of the time, so the words are compared first."""
+    """Return whether one is a copy, comparing words first since parsing is slow."""
     shared = len(member.terms.keys() & other.terms.keys())
     may_be = shared >= COPIED_TERMS * min(len(member.terms), len(other.terms))
     return may_be and is_copy(member.reading, other.reading)

@@ -76,7 +76,7 @@ class Folded:
 
 
 def packaging(member: Member, other: Member) -> Iterator[Difference]:
-    """How two guides differ outside their text, in ways that one folder cannot hold."""
+    """Yield how two guides differ outside their text, in ways that one folder cannot hold."""
     for field in sorted(member.settings.keys() | other.settings.keys()):
         if member.settings.get(field) != other.settings.get(field):
             yield Difference(f"another `{field}`")
@@ -88,7 +88,7 @@ def packaging(member: Member, other: Member) -> Iterator[Difference]:
 
 
 def obstacles(keeper: Member, member: Member) -> Iterator[Difference]:
-    """Why this guide's text cannot move into the keeper."""
+    """Yield why this guide's text cannot move into the keeper."""
     if APPENDIX in member.document.body:
         yield Difference("it holds guides that were merged into it")
     own = "".join(block.text for block in _new(member, {block.key for block in keeper.blocks}))
@@ -101,7 +101,7 @@ def obstacles(keeper: Member, member: Member) -> Iterator[Difference]:
 
 
 def is_held(member: Member, keeper: Member) -> bool:
-    """Whether the keeper has every block and file of this guide, and its description too."""
+    """Return whether the keeper has every block and file of this guide, and its description too."""
     has_files = member.skill.files.keys() <= keeper.skill.files.keys()
     is_described = member.reading.description.key == keeper.reading.description.key
     if not (has_files and is_described) or _new(member, {block.key for block in keeper.blocks}):
@@ -110,7 +110,7 @@ def is_held(member: Member, keeper: Member) -> bool:
 
 
 def variants_in(keeper: Member) -> list[ComparedText]:
-    """What earlier merges brought. A newcomer must agree with that too."""
+    """Return the texts that earlier merges brought. A newcomer must agree with those too."""
     files = keeper.skill.files
     texts = [files[path].decode(errors="replace") for path in files if path.startswith(FOLDER)]
     texts += re.split(r"(?m)^### .*", keeper.document.body.partition(APPENDIX)[2])[1:]
@@ -118,7 +118,7 @@ def variants_in(keeper: Member) -> list[ComparedText]:
 
 
 def folded(plan: CurationPlan, keeper: Member, members: Sequence[Member]) -> Folded:
-    """Raises EtudeError if the result would be past the limits of a skill."""
+    """Return the keeper with what the others add, or raise EtudeError past a skill's limits."""
     adding = [member for member in members if not is_held(member, keeper)]
     if not adding:
         return Folded(keeper.skill, "it already holds every line and file of theirs")
@@ -149,7 +149,7 @@ class _Appendix:
         self.words, self.condensed = _WORDS[has_han(keeper.skill.description)], 0
 
     def entry(self, member: Member) -> str:
-        """What this guide adds. Where that is long, it goes into one more of the files."""
+        """Return what this guide adds. Where that is long, it goes into one more of the files."""
         keeper, new = self._keeper, _new(member, self._held)
         parts = [f"### {inert(_title(member)) or member.name}"]
         if member.reading.description.key != keeper.reading.description.key:
@@ -176,7 +176,7 @@ class _Appendix:
 
 
 def fits(models: Models, *members: Member) -> bool:
-    """Whether a model may be shown all of them. It never rules on a part."""
+    """Return whether a model may be shown all of them. It never rules on a part."""
     return sum(estimate_tokens(member.text) for member in members) <= models.prompt_tokens
 
 
@@ -189,7 +189,7 @@ def _new(member: Member, held: set[tuple[str, ...]]) -> list[MarkdownBlock]:
 
 
 def _inline(blocks: Sequence[MarkdownBlock]) -> str:
-    """Under the variant's heading, its own headings become lead-ins."""
+    """Return the blocks as text under the variant's heading, their own headings made lead-ins."""
     parts: list[str] = []
     for section, group in groupby(blocks, lambda block: block.section):
         own = list(group)
@@ -200,7 +200,7 @@ def _inline(blocks: Sequence[MarkdownBlock]) -> str:
 
 
 def _sections(member: Member, held: set[tuple[str, ...]]) -> list[list[MarkdownBlock]]:
-    """A section with anything new is kept whole, so that it can be read alone."""
+    """Return each section that has anything new, whole, so that it can be read alone."""
     sections: list[list[MarkdownBlock]] = []
     for block in member.blocks:
         if not sections or (block.is_heading and not sections[-1][-1].is_heading):
@@ -233,7 +233,7 @@ def _points(plan: CurationPlan, keeper: Member, member: Member) -> str | None:
 
 
 def _not_restated(sections: Sequence[list[MarkdownBlock]], kept: str) -> list[list[MarkdownBlock]]:
-    """The sections with a command, name, number, warning or condition that `kept` lacks."""
+    """Return the sections with a command, name, number, warning or condition that `kept` lacks."""
     said = [unit.said for unit in ComparedText("", blocks_of(kept)).units.values()]
 
     def is_lost(section: list[MarkdownBlock]) -> bool:

@@ -42,7 +42,7 @@ def drop_covered(plan: CurationPlan) -> None:
 
 
 def adds_nothing(member: Member, keeper: Member) -> bool:
-    """Whether all that it has beside its form's own file is in the keeper too."""
+    """Return whether all that it has beside its form's own file is in the keeper too."""
     ours, theirs = (
         {
             path: side.skill.files[path]
@@ -84,7 +84,7 @@ def _merit(member: Member) -> tuple[object, ...]:
 
 
 def _covers(keeper: Member, member: Member) -> bool:
-    """A learner may withdraw or rewrite its skill, so it cannot stand in for a person's."""
+    """Return whether it can stand in. A learner's cannot for a person's, as it may be withdrawn."""
     is_as_firm = keeper.is_persons or not member.is_persons
     return is_as_firm and _wordings(member) <= _wordings(keeper) and adds_nothing(member, keeper)
 

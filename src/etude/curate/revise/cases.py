@@ -55,12 +55,12 @@ class FeedbackCase:
 
 
 def request_key(request: str) -> str:
-    """Equal for the same request, and in an order that has nothing to do with its meaning."""
+    """Return a digest that is equal for the same request, and sorts regardless of meaning."""
     return hashlib.sha256(ascii(request.casefold().split()).encode()).hexdigest()
 
 
 def cases_of(db: Transaction, skill: Skill) -> list[FeedbackCase]:
-    """The latest word on each task that this version served. A bare "no" tells nothing."""
+    """Return the latest word on each task that this version served. A bare "no" tells nothing."""
     found: dict[str, FeedbackCase] = {}
     for given in db.feedback.by_skill(skill.name).get(skill.name, [])[-NEWEST:]:
         is_settled = given.adopted is not None and given.said_by != "agent"
@@ -73,7 +73,7 @@ def cases_of(db: Transaction, skill: Skill) -> list[FeedbackCase]:
 
 
 def split(cases: Sequence[FeedbackCase]) -> tuple[list[FeedbackCase], list[FeedbackCase]]:
-    """The rejections to show to the proposer, and the cases to test its edit on."""
+    """Return the rejections to show to the proposer, and the cases to test its edit on."""
     rejected = [case for case in cases if not case.feedback.adopted]
     kept_back = {c.task for c in [c for c in rejected if c.place is not None][::HELD_OUT]}
     shown = [case for case in rejected if case.task not in kept_back][:MAX_SHOWN]
@@ -82,7 +82,7 @@ def split(cases: Sequence[FeedbackCase]) -> tuple[list[FeedbackCase], list[Feedb
 
 
 def replaying(models: Models, new: str, old: str) -> Trial:
-    """The agent's model writes the reply again under either text, and the judge rules on it.
+    """Return a trial: the agent's model writes the reply again, and the judge rules on it.
 
     Its calls stay as they were recorded. The judge is not told which text was followed.
     """

@@ -33,7 +33,7 @@ class Diagnosis(BaseModel):
 
 
 def text_of(skill: Skill) -> str:
-    """What an agent reads."""
+    """Return what an agent reads."""
     if skill.form == "strategy":
         return strategy.strategy_in(skill).words
     return parse_front_matter(skill.files[MAIN_FILE], skill.name).body.replace("\r\n", "\n").strip()
@@ -42,7 +42,7 @@ def text_of(skill: Skill) -> str:
 def find_fault(
     models: Models, skill: Skill, rejected: Sequence[FeedbackCase], redactor: Redactor
 ) -> tuple[str, Skill | None]:
-    """A summary of the rejections, and the skill as corrected, if the model changes it."""
+    """Return a summary of the rejections, and the skill as corrected, if the model changes it."""
 
     def check(reply: Diagnosis) -> str | None:
         try:
@@ -61,7 +61,9 @@ def find_fault(
 def _told(case: FeedbackCase, tokens: int) -> str:
     note = case.feedback.note[: min(MAX_TEXT, 2 * tokens)]
     lines = [transcript(case.episode, tokens - len(note) // 4)] if case.episode else []
-    return "\n".join([*lines, *[f"The person's note: {note}"] * bool(note)])
+    if note:
+        lines.append(f"The person's note: {note}")
+    return "\n".join(lines)
 
 
 def _edited(skill: Skill, edits: Sequence[Edit], redactor: Redactor) -> Skill | None:
@@ -83,7 +85,7 @@ def _edited(skill: Skill, edits: Sequence[Edit], redactor: Redactor) -> Skill | 
 
 
 def _guide(skill: Skill, before: str, text: str) -> Skill:
-    """Its front matter stays as its author wrote it."""
+    """Return the guide with a new body, and its front matter as its author wrote it."""
     whole = decode_text(skill.files[MAIN_FILE], errors="replace")
     front = whole.rstrip().removesuffix(before) if before else f"{whole.rstrip()}\n\n"
     return replace(
@@ -92,7 +94,7 @@ def _guide(skill: Skill, before: str, text: str) -> Skill:
 
 
 def _strategy(skill: Skill, words: str, changes: Sequence[tuple[str, str]]) -> Skill:
-    """The situation that calls it to mind stays."""
+    """Return the strategy with new words, and the same situation that calls it to mind."""
     before = strategy.strategy_in(skill)
     action = before.do
     for old, new in changes:

@@ -22,7 +22,7 @@ class AdoptionRuling(BaseModel):
 
 
 def label_unclear(store: Store, models: Models, progress: Progress) -> Counter[AdoptionVerdict]:
-    """Each label is stored as it comes, so a ModelError loses none."""
+    """Have the judge label unclear feedback, storing as it goes so that an error loses none."""
     unclear = store.feedback.unclear()
     verdicts: Counter[AdoptionVerdict] = Counter()
     for done, feedback in enumerate(unclear):

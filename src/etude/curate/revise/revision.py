@@ -39,7 +39,7 @@ class Revision:
 
 
 def much_rejected(store: Store) -> list[str]:
-    """The active skills whose version in use may have enough rejections."""
+    """Return the active skills whose version in use may have enough rejections."""
     with store.reading() as db:
         return [
             name
@@ -52,7 +52,7 @@ def much_rejected(store: Store) -> list[str]:
 def revise(
     store: Store, models: Models, name: str, progress: Progress, test: RevisionTest | None = None
 ) -> Revision:
-    """Nothing is applied. Without a `test`, some of the cases are kept back and replayed."""
+    """Propose and test an edit. Without a `test`, some cases are held out and replayed."""
     with store.reading() as db:
         skill = db.skills.find(name)
         cases = cases_of(db, skill)
@@ -97,7 +97,7 @@ def revise(
 
 
 def _propose(store: Store, edit: Skill, sources: frozenset[str]) -> Skill | str:
-    """The stored version, or why there is none to test. Testing twice would be a second look."""
+    """Return the stored version, or why there is none to test. A retest would be a second look."""
     with changing_skills(store, only=()) as db:
         admission = propose(db, edit)
         if admission.change == "proposed":

@@ -36,19 +36,18 @@ class Difference:
     """Whether it may be only another way to say the same, which a model may rule on."""
 
     def __str__(self) -> str:
-        """Two long sentences are shown from just before the place where they part."""
-        same = sum(1 for _ in takewhile(bool, map(str.__eq__, self.ours, self.theirs)))
+        """Show two long sentences from just before the place where they part."""
+        same = sum(takewhile(bool, map(str.__eq__, self.ours, self.theirs)))
         start = max(same - SHOWN // 2, 0) if max(len(self.ours), len(self.theirs)) > SHOWN else 0
-        sides = " and ".join(
-            f'"{"…" * bool(start)}{side[start : start + SHOWN]}{"…" * (len(side) > start + SHOWN)}"'
-            for side in (self.ours, self.theirs)
-            if side
-        )
-        return f"{self.kind}: {sides}" if sides else self.kind
+        sides = []
+        for side in filter(None, (self.ours, self.theirs)):
+            before, after = "…" if start else "", "…" if len(side) > start + SHOWN else ""
+            sides.append(f'"{before}{side[start : start + SHOWN]}{after}"')
+        return f"{self.kind}: {' and '.join(sides)}" if sides else self.kind
 
 
 def gravest(differences: Iterable[Difference]) -> Difference | None:
-    """One that certainly matters, if there is any, and otherwise a doubt."""
+    """Return a difference that certainly matters, if there is any, and otherwise a doubt."""
     doubt = None
     for found in differences:
         if not found.is_doubt:
@@ -95,7 +94,7 @@ def _own(left: ComparedText, right: ComparedText) -> list[Unit]:
 
 
 def _descriptions(left: ComparedText, right: ComparedText) -> Iterator[Difference]:
-    """One may be freely reworded, so long as its words are found in the other skill."""
+    """Yield how descriptions differ. One may be reworded in words that the other skill has."""
     a, b = left.description, right.description
     if not (a.text and b.text):
         return
@@ -106,7 +105,7 @@ def _descriptions(left: ComparedText, right: ComparedText) -> Iterator[Differenc
 
 
 def _order(left: ComparedText, right: ComparedText, is_close: bool) -> Iterator[Difference]:
-    """Steps that both have must come in one order, and in a copy so must all but the bullets."""
+    """Yield the shared steps that are out of order. In a copy, all but the bullets count."""
     ordered = ("stage", "step", "prose", "code") if is_close else ("stage", "step")
     places = {key: at for at, key in enumerate(right.single)}
     last: dict[tuple[str, LineKind], tuple[int, str]] = {}
@@ -137,7 +136,7 @@ def _tools(left: ComparedText, right: ComparedText) -> Iterator[Difference]:
 def _twins(
     ours: Sequence[Unit], theirs: Sequence[Unit], least: float
 ) -> Iterator[tuple[Unit, Unit]]:
-    """Each of our sentences with those of theirs that share most of its words."""
+    """Yield each of our sentences with those of theirs that share most of its words."""
     holders: defaultdict[str, list[Unit]] = defaultdict(list)
     for unit in theirs:
         for word in unit.said.words:
@@ -150,7 +149,7 @@ def _twins(
 
 
 def _changes(left: Unit, right: Unit) -> Iterator[Difference]:
-    """Between a sentence and its copy."""
+    """Yield the differences between a sentence and its copy."""
     a, b, texts = left.said, right.said, (left.text, right.text)
     if left.kind == right.kind == "code":
         yield Difference("another command", *texts, left.text.startswith(COMMENTS))
@@ -174,7 +173,7 @@ def _changes(left: Unit, right: Unit) -> Iterator[Difference]:
 def _clashes(
     ours: Sequence[Unit], theirs: Sequence[Unit], left: ComparedText, right: ComparedText
 ) -> Iterator[Difference]:
-    """Between clauses that were written apart."""
+    """Yield the contradictions between clauses that were written apart."""
     for mine, twin in _twins(clauses_of(ours), clauses_of(theirs), CLOSE_TWIN):
         a, b, texts = mine.said, twin.said, (mine.text, twin.text)
         if len(a.words & b.words) < 2:
@@ -193,7 +192,7 @@ def _clashes(
 
 
 def _denies(unit: Unit, twin: Unit, own: ComparedText) -> bool:
-    """An aside such as "to avoid clutter" does not, nor does a guide that says it both ways."""
+    """Return whether it denies its twin, not in an aside nor in a guide that says it both ways."""
     if not unit.is_negative or twin.is_negative:
         return False
     is_flat = unit.said.words == twin.said.words and len(unit.said.words) > 2
@@ -205,7 +204,7 @@ def _denies(unit: Unit, twin: Unit, own: ComparedText) -> bool:
 
 
 def _arguments(ours: Sequence[Unit], theirs: Sequence[Unit]) -> Iterator[Difference]:
-    """Commands that are the same but for a number."""
+    """Yield commands that are the same but for a number."""
 
     def shapes(units: Sequence[Unit]) -> dict[str, str]:
         code = (unit.text for unit in units if unit.kind == "code" and len(unit.said.words) > 2)
@@ -216,7 +215,7 @@ def _arguments(ours: Sequence[Unit], theirs: Sequence[Unit]) -> Iterator[Differe
 
 
 def _replaced(left: ComparedText, right: ComparedText) -> Iterator[Difference]:
-    """Steps that stand in the same place, and may have no word in common."""
+    """Yield steps that stand in the same place, and may have no word in common."""
     ours, theirs = _gaps(left, right), _gaps(right, left)
     shared = len(left.units.keys() & right.units.keys())
     is_procedure = shared > max(2, len(left.units) - shared, len(right.units) - shared)
@@ -234,16 +233,19 @@ def _replaced(left: ComparedText, right: ComparedText) -> Iterator[Difference]:
 
 
 def _gaps(left: ComparedText, right: ComparedText) -> dict[tuple[object, object], Unit]:
-    """By the shared units around it, the first unit of each stretch that the other lacks."""
+    """Return the first unit of each stretch that the other lacks, by the shared units around it."""
     found: dict[tuple[object, object], Unit] = {}
     before, first = None, None
     for key, unit in left.sequence:
         if key in right.units:
-            found |= {(before, key): first} if first else {}
+            if first:
+                found[before, key] = first
             before, first = key, None
         else:
             first = first or unit
-    return found | ({(before, None): first} if first else {})
+    if first:
+        found[before, None] = first
+    return found
 
 
 def _is_close_twin(left: Unit, right: Unit) -> bool:
@@ -255,6 +257,6 @@ def _share(left: Statement, right: Statement) -> float:
 
 
 def _swap(left: Statement, right: Statement) -> tuple[str, str] | None:
-    """The two words, if the sentences are the same but for one."""
+    """Return the two words, if the sentences are the same but for one."""
     pairs = [(a, b) for a, b in zip(left.gist, right.gist, strict=False) if a != b]
     return pairs[0] if len(pairs) == 1 and len(left.gist) == len(right.gist) else None

@@ -25,7 +25,7 @@ def subjects(member: Member, other: Member) -> Iterator[Difference]:
 
 
 def _action(member: Member, other: Member) -> str | None:
-    """The word that opens both its name and its description, if the other is not described so."""
+    """Return the word that opens its name and its description, if the other is not described so."""
     first = next(iter(words(member.skill.description)), "")
     is_named = terms(first) and terms(first) == terms(next(iter(words(member.name)), ""))
     said = other.reading.description.said.gist
@@ -33,7 +33,7 @@ def _action(member: Member, other: Member) -> str | None:
 
 
 def _own_words(member: Member, other: Member) -> dict[str, bool]:
-    """The words of its name that set it apart, each with whether it dwells on that word."""
+    """Return the words of its name that set it apart, each with whether it dwells on that word."""
     found, scale = {}, member.terms.total() / max(other.terms.total(), 1)
     described = member.description_terms.keys() - other.description_terms.keys()
     for word in re.split(r"[\W_]+", member.name):

@@ -78,7 +78,7 @@ def statement(text: str) -> Statement:
 
 
 def gist(text: str) -> tuple[str, ...]:
-    """Equal for texts that differ only in articles, endings, punctuation and plain synonyms."""
+    """Return a key that ignores articles, endings, punctuation and plain synonyms."""
     parts = re.findall(rf"[$€£¥%<>=]|(?<![\w-])-+\w*|{NUMBER}|[{HAN}]|{ALPHANUMERIC}+", fold(text))
     # A capital A is a label, as in "plan A".
     labels = re.findall(r"(?<=\w )A\b", text)
@@ -86,7 +86,7 @@ def gist(text: str) -> tuple[str, ...]:
 
 
 def is_denial(text: str) -> bool:
-    """Whether it forbids or denies something outright, and not as a condition."""
+    """Return whether it forbids or denies something outright, and not as a condition."""
     return bool(_DENIAL.search(fold(text))) and not _CONDITION.match(fold(text))
 
 
@@ -96,7 +96,7 @@ def amounts_in(text: str) -> frozenset[tuple[str, str]]:
 
 
 def names_in(text: str) -> list[str]:
-    """Of tools, files and products: what is quoted as code, spelled as code, or capitalised."""
+    """Return the names of tools, files and products: quoted or spelled as code, or capitalised."""
     text = unicodedata.normalize("NFKC", text)
     quoted = [piece for span in _QUOTED.findall(text) for piece in _PIECE.findall(span)]
     text = _QUOTED.sub("`", text)
@@ -106,18 +106,19 @@ def names_in(text: str) -> list[str]:
 
 
 def tools_in(lines: Iterable[MarkdownLine]) -> Counter[str]:
-    """The names in prose, and the commands in code."""
+    """Return the names in prose, and the commands in code."""
     found: Counter[str] = Counter()
     for line in lines:
         if line.kind == "code":
-            found.update(fold(name[1]) for name in [_COMMAND.match(line.text)] if name)
+            if command := _COMMAND.match(line.text):
+                found[fold(command[1])] += 1
         elif not line.is_heading:
             found.update(names_in(line.text))
     return found
 
 
 def specifics_in(lines: Iterable[MarkdownLine]) -> set[str]:
-    """What cannot be put in other words: code, and the names and numbers in prose."""
+    """Return what cannot be put in other words: code, and the names and numbers in prose."""
     found: set[str] = set()
     for line in lines:
         if line.kind == "code":
@@ -130,14 +131,14 @@ def specifics_in(lines: Iterable[MarkdownLine]) -> set[str]:
 
 
 def missing_from(text: str, specifics: Iterable[str]) -> list[str]:
-    """Code is looked for as it is written, and a name or a number as a whole word."""
+    """Return the specifics that a text lacks: code as written, names and numbers as whole words."""
     pieces, flat = pieces_in(text), " ".join(text.split())
     is_word = re.compile(r"[\w.]+").fullmatch
     return sorted(s for s in specifics if fold(s) not in pieces and (is_word(s) or s not in flat))
 
 
 def pieces_in(text: str) -> set[str]:
-    """Each word, name and number of a text, folded."""
+    """Return each word, name and number of a text, folded."""
     return {*_PIECE.findall(fold(text)), *(number for _, number in amounts_in(text))}
 
 

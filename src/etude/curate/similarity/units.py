@@ -93,13 +93,14 @@ class ComparedText:
         """By their unit of measure, the numbers in its prose, each with its sentence."""
         found: defaultdict[str, dict[str, str]] = defaultdict(dict)
         for unit in (self.description, *self.units.values()):
-            for measure, number in unit.said.amounts if unit.kind != "code" else ():
-                found[measure].setdefault(number, unit.text)
+            if unit.kind != "code":
+                for measure, number in unit.said.amounts:
+                    found[measure].setdefault(number, unit.text)
         return dict(found)
 
 
 def clauses_of(units: Iterable[Unit]) -> list[Unit]:
-    """A denial holds for its own clause, and not for all of a long sentence."""
+    """Return the clauses, since a denial holds for its own and not for all of a long sentence."""
     return [
         unit._replace(text=clause)
         for unit in units

@@ -86,7 +86,7 @@ BUILT_IN = {
 
 
 def arms_named(names: Sequence[str]) -> dict[str, Arm]:
-    """Each name is that of a built-in arm or of a file of arms. The first arm is the baseline."""
+    """Return the arms with these built-in names or in these files. The first is the baseline."""
     arms: dict[str, Arm] = {}
     for given in names:
         if given not in BUILT_IN and not given.lower().endswith(".toml"):

@@ -60,7 +60,7 @@ def run_experiment(
     progress: Progress = silently,
     on_trial: Callable[[str, TrialEntry], object] = lambda arm, trial: None,
 ) -> dict[str, Results]:
-    """One arm at a time, so that a server can keep that arm's prompts cached."""
+    """Run one arm at a time, so that a server can keep that arm's prompts cached."""
     experiment.folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(experiment.folder / ".lock").acquire(timeout=0)
@@ -84,33 +84,33 @@ class _ArmRun:
     def __init__(self, experiment: Experiment, name: str) -> None:
         self.name, self._experiment, self._arm = name, experiment, experiment.arms[name]
         self._folder = experiment.folder / "arms" / name
-        self._ledger = RunLog(self._folder / "steps.jsonl")
-        if self._ledger.steps:
+        self._log = RunLog(self._folder / "steps.jsonl")
+        if self._log.steps:
             self._refuse_changes()
-        self._store = self._opened() if self._ledger.steps else self._created()
+        self._store = self._opened() if self._log.steps else self._created()
         self._models = Models(self._store, experiment.model, self._arm.roles)
         self._refuse_missing_models()
         self._solver = Solver(
             self._store, experiment.world.policy, self._models, self._arm.approach
         )
-        self._counted = {id for step in self._ledger.steps for id in step.episodes}
-        if not self._ledger.steps:
-            self._ledger.enter(LogHeader(setup=self._setup(), **self._marks()))
+        self._counted = {id for step in self._log.steps for id in step.episodes}
+        if not self._log.steps:
+            self._log.enter(LogHeader(setup=self._setup(), **self._marks()))
 
     def results(self) -> Results:
         count = len(self._experiment.tasks)
-        studies = [study for study in self._ledger.all(StudyEntry) if study.after < count]
-        return Results(self._ledger.all(TrialEntry)[:count], studies)
+        studies = [study for study in self._log.all(StudyEntry) if study.after < count]
+        return Results(self._log.all(TrialEntry)[:count], studies)
 
     def steps(self) -> Iterator[str | TrialEntry]:
-        """Yields what it is about to do, and each trial once it counts."""
-        tasks, studied = self._experiment.tasks, {s.after for s in self._ledger.all(StudyEntry)}
-        for position in range(len(self._ledger.all(TrialEntry)), len(tasks)):
+        """Yield what it is about to do, and each trial once it counts."""
+        tasks, studied = self._experiment.tasks, {s.after for s in self._log.all(StudyEntry)}
+        for position in range(len(self._log.all(TrialEntry)), len(tasks)):
             if self._is_time_to_learn(position) and position not in studied:
                 yield "learning"
-                self._ledger.enter(self._study(position))
+                self._log.enter(self._study(position))
             yield f"task {position + 1} of {len(tasks)}"
-            self._ledger.enter(trial := self._try(position, tasks[position]))
+            self._log.enter(trial := self._try(position, tasks[position]))
             yield trial
 
     def _is_time_to_learn(self, position: int) -> bool:
@@ -124,7 +124,7 @@ class _ArmRun:
         if isinstance(stop, ModelUnavailable):
             raise EtudeError(f"{stop} {RESUME}")
         # From the library's record, which also holds what an interrupted round paid for.
-        marks, before = self._marks(), self._ledger.steps[-1].paid
+        marks, before = self._marks(), self._log.steps[-1].paid
         calls, tokens = (now - then for now, then in zip(marks["paid"], before, strict=True))
         return StudyEntry(after=position, calls=calls, tokens=tokens, cut_short=bool(stop), **marks)
 
@@ -194,7 +194,7 @@ class _ArmRun:
             )
         store = Store(self._folder / "library")
         # A task that was cut short is tried again, and must not find its first try in the library.
-        counted = {id for step in self._ledger.steps for id in step.episodes}
+        counted = {id for step in self._log.steps for id in step.episodes}
         store.episodes.discard(store.episodes.ids() - counted)
         return store
 
@@ -215,7 +215,7 @@ class _ArmRun:
         }
 
     def _refuse_changes(self) -> None:
-        then, tried = self._ledger.all(LogHeader)[0].setup, self._ledger.all(TrialEntry)
+        then, tried = self._log.all(LogHeader)[0].setup, self._log.all(TrialEntry)
         changes = [
             f"{key} was {then[key]!r} and is now {value!r}"
             for key, value in self._setup().items()
@@ -272,7 +272,10 @@ class _Referee:
 
 
 def _repairs(root: Goal | None) -> int:
-    """Goals that missed, and were then split or gone round. Failing alone is no repair."""
+    """Count the goals that missed, and were then split or gone round.
+
+    Failing alone is no repair.
+    """
     goals = list(goals_in(root)) if root else []
     split = sum(bool(goal.turns and goal.children) for goal in goals)
     gone_round = sum(

@@ -115,13 +115,13 @@ def _compare(ours: Results, theirs: Results, baseline: str) -> ArmComparison:
 
 
 def _net_tokens(arm: Results) -> list[float]:
-    """Each task bears an equal part of the learning."""
+    """Return each task's tokens, with an equal part of the learning."""
     learning = sum(study.tokens for study in arm.studies) / len(arm.trials)
     return [trial.tokens + learning for trial in arm.trials]
 
 
 def tables(summaries: Mapping[str, ExperimentSummary]) -> list[ResultTable]:
-    """Headings and rows, with a column for each arm."""
+    """Return headings and rows, with a column for each arm."""
     columns = [dict(_cells(summary)) for summary in summaries.values()]
     labels = dict.fromkeys(label for column in reversed(columns) for label in column)
     rows = [[label, *(column.get(label, "") for column in columns)] for label in labels]

@@ -48,15 +48,15 @@ class Standing:
 
 def standing_in(store: Store, scope: Scope, tasks: Sequence[Task]) -> Standing:
     active = store.skills.load(state="active")
-    shelf = Namespace(active, scope)
+    namespace = Namespace(active, scope)
     match = Dispatcher((runnable(s) for s in active if s.form == "pipeline"), Policy()).match
     asked = (Turn(role="user", text=task.request) for task in tasks)
     compiled = {turn.text for turn in asked if isinstance(match([turn], scope), PipelineMatch)}
-    standing = Standing(sorted(shelf.callable), sorted(shelf.missing), compiled, set())
+    standing = Standing(sorted(namespace.callable), sorted(namespace.missing), compiled, set())
     for suite, cases in load_suites(store).items():
         name = cases[0].call.name
-        is_blocked = not shelf.missing.keys().isdisjoint(shelf.reached_from(name))
-        if suite != FAILURES and (name in shelf.callable or name in shelf.missing):
+        is_blocked = not namespace.missing.keys().isdisjoint(namespace.reached_from(name))
+        if suite != FAILURES and (name in namespace.callable or name in namespace.missing):
             wordings = Wordings(cases)
             fitting = (task.request for task in tasks if wordings.call_for(task.request))
             (standing.blocked if is_blocked else standing.mastered).update(fitting)
@@ -72,7 +72,7 @@ class Curriculum:
     """Those that turned out to need no model."""
 
     def shortlist(self, standing: Standing) -> list[Task]:
-        """One task of each kind that is open, the least tried and then the shortest first."""
+        """Return one task of each open kind, the least tried and then the shortest first."""
         tries = Counter(task.kind for task in self.tasks if task.request in self.tried)
         closed = self.known_kinds | {kind for kind in tries if tries[kind] >= TRIES}
         closed |= {task.kind for task in self.tasks if task.request in standing.mastered}
@@ -102,7 +102,7 @@ class Curriculum:
 
 
 def _opening(task: Task) -> str:
-    """Where an environment names no kinds, how a request begins keeps a shortlist varied."""
+    """Return how a request begins, which keeps a shortlist varied where no kinds are named."""
     return task.request.casefold()[:4]
 
 

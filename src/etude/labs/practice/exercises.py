@@ -75,7 +75,7 @@ def practise(
     calls: int,
     progress: Progress = silently,
 ) -> Session:
-    """With dry `models`, it only says what is to be done."""
+    """Practise tasks, and learn programs. With dry `models`, only say what is to be done."""
     models = models.metered(calls, store.settings.budget.learning_tokens)
     session, given = Session(), world.tasks(MAX_TASKS)
     curriculum = Curriculum(given, _tried_before(store, scope))
@@ -154,7 +154,7 @@ class _Practice:
 
 
 def _together(earlier: list[Admission], later: list[Admission]) -> list[Admission]:
-    """Each skill as it is now, with the first change that the session made to it."""
+    """Return each skill as it is now, with the first change that the session made to it."""
     merged = {admission.skill.name: admission for admission in earlier}
     for new in later:
         before = merged.get(new.skill.name)

@@ -10,7 +10,7 @@ _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 
 
 def names_in(nodes: Iterable[ast.AST]) -> Iterator[tuple[ast.AST, str, bool]]:
-    """Each node that names a variable, with that name and whether it sets it."""
+    """Yield each node that names a variable, with that name and whether it sets it."""
     for node in (part for root in nodes for part in ast.walk(root)):
         if isinstance(node, ast.Name):
             yield node, node.id, not isinstance(node.ctx, ast.Load)
@@ -21,7 +21,7 @@ def names_in(nodes: Iterable[ast.AST]) -> Iterator[tuple[ast.AST, str, bool]]:
 
 
 def own_names(program: Program) -> frozenset[str]:
-    """The function's variables, and the file's constants."""
+    """Return the function's variables, and the file's constants."""
     holders = [n for n in program.tree.body if isinstance(n, ast.Assign | ast.AnnAssign)]
     return frozenset(name for _, name, sets in names_in([program.function, *holders]) if sets)
 
@@ -30,9 +30,9 @@ def own_names(program: Program) -> frozenset[str]:
 class Flow:
     """Follows statements in order. What one branch or a loop sets is not certain after it."""
 
-    needed: list[str] = field(default_factory=list)
-    """Read where they may not have been set."""
-    changed: list[str] = field(default_factory=list)
+    needed: dict[str, None] = field(default_factory=dict)
+    """Read where they may not have been set. Like `changed`, it is an ordered set."""
+    changed: dict[str, None] = field(default_factory=dict)
     certain_at: dict[ast.AST, frozenset[str]] = field(default_factory=dict)
 
     def through(self, nodes: Sequence[ast.AST], certain: frozenset[str]) -> frozenset[str]:
@@ -44,9 +44,9 @@ class Flow:
     def _after(self, node: ast.AST, certain: frozenset[str]) -> frozenset[str]:
         match node:
             case ast.Name(name, ast.Load()):
-                self.needed += [] if name in certain or name in self.needed else [name]
+                self.needed |= dict.fromkeys({name} - certain)
             case ast.Name(name):
-                self.changed += [] if name in self.changed else [name]
+                self.changed[name] = None
                 return certain | {name}
             case ast.Assign(targets, value):
                 return self.through([value, *targets], certain)

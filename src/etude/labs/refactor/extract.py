@@ -59,7 +59,8 @@ class FragmentUse:
             if isinstance(node, ast.Import | ast.ImportFrom):
                 kept = copy.copy(node)
                 kept.names = [a for a in node.names if (a.asname or a.name.split(".")[0]) in used]
-                found += [ast.unparse(kept)] if kept.names else []
+                if kept.names:
+                    found.append(ast.unparse(kept))
         return found
 
     @cached_property
@@ -92,8 +93,9 @@ class FragmentUse:
             for node in ast.walk(function)
             if isinstance(node, ast.AugAssign) and node not in inside
         }
-        changed = [] if self.returns else self.flow[0].changed
-        return [name for name in changed if name in read or name in self.inputs]
+        if self.returns:
+            return []
+        return [name for name in self.flow[0].changed if name in read or name in self.inputs]
 
     @property
     def returns(self) -> bool:
@@ -104,7 +106,7 @@ class FragmentUse:
         return self._stands_alone() and self._keeps_its_jumps() and self._keeps_its_values()
 
     def _stands_alone(self) -> bool:
-        """Whether it needs no other function of its file, and a call can be written for it."""
+        """Return whether it needs no other function of its file, and a call can replace it."""
         first, tree = self.nodes[0], self.program.tree
         own = {n.name for n in tree.body if isinstance(n, ast.FunctionDef | ast.ClassDef)}
         line = self.program.source.split("\n")[first.lineno - 1]
@@ -141,7 +143,7 @@ class FragmentUse:
         return any(self.nodes[0] in _below(node) for node in around)
 
     def copied(self, names: Mapping[str, str], holes: Mapping[int, str]) -> list[ast.AST]:
-        """With variables renamed, and with some constants replaced by variables."""
+        """Return a copy with variables renamed, and with some constants replaced by variables."""
         memo: dict[int, object] = {
             id(self.constants[at]): ast.Name(name, ast.Load()) for at, name in holes.items()
         }
@@ -185,9 +187,7 @@ class CodeFragment:
     @property
     def is_sound(self) -> bool:
         first = self.uses[0]
-        is_set = (
-            first.flow[1].union(first.inputs).issuperset(first.variables[n] for n in self.outputs)
-        )
+        is_set = first.can_give(first.variables[n] for n in self.outputs)
         return len(self.skills) > 1 and len(set(self.holes.values())) <= MAX_HOLES and is_set
 
     @cached_property
@@ -213,10 +213,12 @@ class CodeFragment:
         constants = {key: ast.unparse(use.constants[at]) for at, key in self.holes.items()}
         call = f"{name}({', '.join([*use.inputs, *(f'{k}={v}' for k, v in constants.items())])})"
         targets = ", ".join(use.variables[at] for at in self.outputs)
-        return f"return {call}" if use.returns else f"{targets} = {call}" if targets else call
+        if use.returns:
+            return f"return {call}"
+        return f"{targets} = {call}" if targets else call
 
     def _agree(self, variable: str) -> bool:
-        """Whether it is a parameter of one type in every use."""
+        """Return whether it is a parameter of one type in every use."""
         at = self.uses[0].variables.index(variable)
         types = {
             next(
@@ -230,7 +232,7 @@ class CodeFragment:
 def fragments_in(
     places: Iterable[CodePlace], programs: Mapping[str, Program]
 ) -> Iterator[CodeFragment]:
-    """A pattern's hole may hold what cannot be an argument, so each stretch of it is tried."""
+    """Yield the shared fragments. A hole may hold what is no argument, so each stretch is tried."""
     alike: defaultdict[str, list[FragmentUse]] = defaultdict(list)
     for place in places:
         for start in range(len(place.nodes)):

@@ -41,7 +41,10 @@ class FragmentNamer:
             self._taken.update(program_of(skill).named_tools)
 
     def name(self, fragment: CodeFragment, key: str) -> tuple[str, str] | None:
-        """One that an earlier refactoring made keeps its name, or has none if it was retired."""
+        """Return a name and description.
+
+        An earlier fragment keeps its own, or has none if retired.
+        """
         if (known := self._known.get(key)) and known.author == REFACTORING:
             if known.state == "retired":
                 return None

@@ -76,7 +76,7 @@ def plan_refactoring(
 
 
 def carry_out(store: Store, plan: RefactorPlan) -> list[str]:
-    """Gives the names of the skills that have a new proposal."""
+    """Store the plan, and return the names of the skills that have a new proposal."""
     with changing_skills(store) as db:
         if db.skills.revision() != plan.revision:
             raise EtudeError("The library changed while the plan was made. Run this again.")
@@ -93,7 +93,8 @@ def carry_out(store: Store, plan: RefactorPlan) -> list[str]:
         for name, skill in plan.rewrites.items():
             if name in plan.proposed:
                 change = propose(db, replace(skill, author=REFACTORING, evidence=None)).change
-                waiting += [name] if change == "proposed" else []
+                if change == "proposed":
+                    waiting.append(name)
             elif head := db.versions.head(name):
                 submit(db, [Draft(skill, head.key or "", sources[name])])
 
@@ -121,7 +122,10 @@ class _Planner:
         return iter(sorted(filter(_is_worthwhile, found), key=lambda fragment: -fragment.saving))
 
     def extract(self, fragment: CodeFragment) -> bool:
-        """It is tried under a stand-in's name, so that a model names only what will be kept."""
+        """Plan a fragment if it replays.
+
+        A stand-in name is tried first, so a model names no other.
+        """
         passed = self._replayed(fragment, self._as_skill(fragment, "etude-fragment", "A fragment."))
         kept = CodeFragment(tuple(use for use in fragment.uses if use.place.skill in passed))
         if not kept.uses or not _is_worthwhile(kept):
@@ -134,10 +138,12 @@ class _Planner:
             return False
         runs = sum(users.values())
         waits = all(name in self.held for name in users)
+        summary = f"Taken out of {listed(list(users))}."
+        if runs:
+            summary += f" With it, {counted(runs, 'episode')} of theirs replayed alike."
         evidence = Evidence(
             support=max(users.values()),
-            summary=f"Taken out of {listed(list(users))}."
-            + f" With it, {counted(runs, 'episode')} of theirs replayed alike." * bool(runs),
+            summary=summary,
             verified_by="recordings" if runs else None,
             lacks="it comes into use when a rewrite that calls it is approved" if waits else None,
         )
@@ -149,7 +155,7 @@ class _Planner:
         return True
 
     def _replayed(self, fragment: CodeFragment, new: Skill) -> dict[str, int]:
-        """The users that may be rewritten, each with the number of its episodes."""
+        """Return the users that may be rewritten, each with the number of its episodes."""
         passed, before = {}, Catalogue(self.skills.values())
         for name in fragment.skills:
             after = Catalogue([*self.skills.values(), new, self._rewritten(fragment, new, name)])
@@ -165,7 +171,7 @@ class _Planner:
         return passed
 
     def _run(self, catalogue: Catalogue, case: ProgramCase, name: str) -> object:
-        """What a stored test does, if it reaches this skill."""
+        """Return what a stored test does, if it reaches this skill."""
         scope, tools = case.run.scope, tools_in([case.run], catalogue)
         entry = catalogue.resolve(case.call.name, scope)
         linked = entry and link(entry, catalogue, scope, tools)

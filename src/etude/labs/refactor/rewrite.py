@@ -37,7 +37,7 @@ def user_source(fragment: CodeFragment, name: str, skill: str) -> str:
 
 
 def _double_quoted(code: str) -> str:
-    """`ast.unparse` writes single quotes."""
+    """Return the code with double quotes, since `ast.unparse` writes single ones."""
     lines = code.split("\n")
     for token in reversed(list(tokenize.generate_tokens(io.StringIO(code).readline))):
         (row, start), (last_row, end) = token.start, token.end

@@ -25,7 +25,7 @@ class CodePlace:
 
 
 def shared_places(programs: Mapping[str, Program]) -> Iterator[list[CodePlace]]:
-    """For each pattern that Stitch finds, best first, the places that fit it."""
+    """Yield the places that fit each pattern that Stitch finds, best first."""
     from stitch_core import compress
 
     encoder = _Encoder()
@@ -89,7 +89,7 @@ class _Encoder:
         return tree
 
     def _symbol(self, text: str) -> str:
-        """No text of a program's reaches Stitch's parser."""
+        """Return a symbol for the text, so that no text of a program's reaches Stitch's parser."""
         return self.symbols.setdefault(text, f"s{len(self.symbols)}")
 
 
@@ -112,7 +112,7 @@ def _parsed(text: str) -> Tree:
 
 
 def _expanded(tree: Tree, patterns: Mapping[str, Tree], given: tuple[Tree, ...] = ()) -> Tree:
-    """A later pattern may use earlier ones."""
+    """Return a pattern with the earlier ones that it uses written out."""
     if isinstance(tree, str):
         if tree.startswith("#") and int(tree[1:]) < len(given):
             return given[int(tree[1:])]

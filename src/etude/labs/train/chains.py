@@ -25,7 +25,7 @@ class Chain:
 def draw_chains(
     world: World, runs: Mapping[str, Episode], count: int, length: int, seed: int
 ) -> list[Chain]:
-    """The kinds take turns. `runs` are by request, and a chain starts from one where it can."""
+    """Draw from each kind in turn. A chain starts from one of `runs`, by request, if it can."""
     kinds = [kind for kind in similar(world.tasks()) if len(kind) >= length]
     if not kinds:
         raise EtudeError(
@@ -42,7 +42,7 @@ def draw_chains(
 
 
 def similar(tasks: Sequence[Task]) -> list[list[Task]]:
-    """By kind or, where they have none, by wording. Tasks with the same request count as one."""
+    """Group tasks by kind, or else by wording. Those with the same request count as one."""
     named = defaultdict[str, list[Task]](list)
     for task in {task.request: task for task in tasks}.values():
         named[task.kind].append(task)

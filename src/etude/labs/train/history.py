@@ -14,7 +14,7 @@ History = list[dict[str, float]]
 
 
 def history_in(folder: Path) -> History | None:
-    """None until the stage is finished."""
+    """Return a stage's history, or None until it is finished."""
     is_done = (folder / ADAPTER_FILE).exists()
     return json.loads((folder / FILE_NAME).read_bytes()) if is_done else None
 

@@ -46,7 +46,7 @@ class _Source:
 
 
 def pairs_in(store: Store, policy: Policy, progress: Progress) -> tuple[list[Pair], list[str]]:
-    """For each run, writing its program, and calling that for its request. Then what was left out.
+    """Return for each run an example of writing its program and of calling it, and what was left.
 
     A pair is kept only if `etude learn` would accept the program, and it replays that run.
     """
@@ -98,22 +98,23 @@ def _calls_of(skill: Skill, runs: Sequence[Episode], policy: Policy) -> Iterator
     name, dispatcher = function_name(skill.name), Dispatcher([runnable(skill)], policy)
     name += "_task" if name in pipeline_of(skill).tools else ""
     for run in runs:
-        if isinstance(
-            match := dispatcher.match(plain.only_asked(run.task).turns, run.scope), PipelineMatch
-        ):
+        match = dispatcher.match(plain.only_asked(run.task).turns, run.scope)
+        if isinstance(match, PipelineMatch):
             slots = {ref.name: value for ref, value in match.known.items() if ref.op == "slot"}
             arguments = {function_name(key): slots[key] for key in sorted(slots)}
             yield ProgramCase(Call(name=name, arguments=arguments), run)
 
 
 def _programs(store: Store) -> Iterator[tuple[str, _Source]]:
-    """Each with the programs that it calls."""
+    """Yield each program with those that it calls."""
     active = store.skills.load(state="active", form="program")
     for suite, cases in load_suites(store).items():
-        shelf, entry = Namespace(active, cases[0].run.scope), cases[0].call.name
-        if suite != FAILURES and entry in shelf.callable:
+        namespace, entry = Namespace(active, cases[0].run.scope), cases[0].call.name
+        if suite != FAILURES and entry in namespace.callable:
             called = [
-                name for name in reversed(shelf.reached_from(entry)) if name in shelf.callable
+                name
+                for name in reversed(namespace.reached_from(entry))
+                if name in namespace.callable
             ]
-            code = "\n".join(renamed(program_of(shelf.callable[n]), n).source for n in called)
-            yield shelf.callable[entry].name, _Source(code, cases[:RUNS_OF_A_SKILL])
+            code = "\n".join(renamed(program_of(namespace.callable[n]), n).source for n in called)
+            yield namespace.callable[entry].name, _Source(code, cases[:RUNS_OF_A_SKILL])

@@ -30,7 +30,7 @@ class Recipe:
 
 
 def claim(folder: Path, recipe: Recipe) -> None:
-    """Raises EtudeError if the folder holds anything but this same run."""
+    """Record the recipe, or raise EtudeError if the folder holds anything but this same run."""
     path, wanted = folder / FILE_NAME, {"format": FORMAT, **asdict(recipe)}
     if not path.exists():
         draft = path.with_suffix(".new")

@@ -25,7 +25,7 @@ class Weights:
 
 
 def rewards(chain: Sequence[ScoredAttempt], weights: Weights) -> list[float]:
-    """A solved task earns the reuse term if it called a skill, or a solved one called its own."""
+    """Return each task's reward. A solved one earns reuse if it called, or served a solved one."""
     earned = []
     for at, attempt in enumerate(chain):
         served = any(later.solved and later.reused & attempt.added for later in chain[at + 1 :])

@@ -33,11 +33,14 @@ class Rollout:
     attempts: list[ScoredAttempt] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     """For each attempt, why it did not solve its task."""
-    _shelf: Namespace = field(default_factory=lambda: Namespace([], {}))
+    _namespace: Namespace = field(default_factory=lambda: Namespace([], {}))
 
     def request(self) -> ModelRequest:
-        """For the next task."""
-        skills, tokens = map(self._shelf.shown, self._told()), self.settings.budget.prompt_tokens
+        """Return the request for the next task."""
+        skills, tokens = (
+            map(self._namespace.shown, self._told()),
+            self.settings.budget.prompt_tokens,
+        )
         return request_for(plain.question([self._run()], self._tools(), skills, tokens))
 
     def take(self, reply: str) -> None:
@@ -46,25 +49,27 @@ class Rollout:
         self.remarks.append(remark)
 
     def _attempt(self, reply: str) -> tuple[ScoredAttempt, str]:
-        shelf, tools, run = self._shelf, self._tools(), self._run()
+        namespace, tools, run = self._namespace, self._tools(), self._run()
         try:
-            read = Reader(shelf, tools).induced(reply, plain.call_in(reply), self._told(), [run])
+            read = Reader(namespace, tools).induced(
+                reply, plain.call_in(reply), self._told(), [run]
+            )
         except EtudeError as flaw:
             return ScoredAttempt(), str(flaw)
-        names = SkillNames([], set(shelf.catalogue.skills), frozenset())
+        names = SkillNames([], set(namespace.catalogue.skills), frozenset())
         bundle = Bundle(run.id, {}, names.choose, frozenset())
         bench = Bench(self.world.policy, self.settings.programs, self.world)
-        functions, call = Repairer(bundle, shelf, tools, bench, silently).named(*read)
-        written = bundle.skills(functions, shelf)
-        grown = shelf.with_skills(written)
+        functions, call = Repairer(bundle, namespace, tools, bench, silently).named(*read)
+        written = bundle.skills(functions, namespace)
+        grown = namespace.with_skills(written)
         linked = link(grown.callable[call.name], grown.catalogue, {}, tools.stubs)
         outcome = bench.run(linked, ProgramCase(call, self._task), tools.stubs)
         if not isinstance(outcome.end, Returned):
             return ScoredAttempt(), outcome.why
         # In use there is no check to ask, so whatever ran to its end is kept.
-        self._shelf = grown
+        self._namespace = grown
         added = frozenset(skill.name for skill in written)
-        reused = frozenset(outcome.end.entered).intersection(shelf.catalogue.skills)
+        reused = frozenset(outcome.end.entered).intersection(namespace.catalogue.skills)
         return ScoredAttempt(outcome.verdict == "right", added, reused), outcome.why
 
     @property
@@ -78,4 +83,4 @@ class Rollout:
         return of_functions(self.world.start(self._task))
 
     def _told(self) -> list[str]:
-        return self._shelf.nearest(self._task.request, but=())
+        return self._namespace.nearest(self._task.request, but=())

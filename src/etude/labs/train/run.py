@@ -83,7 +83,7 @@ def enough_pairs(store: Store, policy: Policy, progress: Progress) -> tuple[list
 
 
 def runs_for(store: Store, world: World) -> dict[str, Episode]:
-    """By request, the newest success of each of the environment's tasks that has one."""
+    """Return, by request, the newest success of each of the environment's tasks that has one."""
     requests = {task.request for task in world.tasks()}
     with store.reading() as db:
         found = (
@@ -106,7 +106,7 @@ def _check(recipe: Recipe, world: World | None) -> None:
 
 
 def _within_window(pairs: list[Pair], model: local.LocalModel, left_out: list[str]) -> list[Pair]:
-    """Those that the model's window holds. One that was cut would teach it to stop halfway."""
+    """Return the pairs that fit the model. One that was cut would teach it to stop halfway."""
     window = getattr(model.network.config, "max_position_embeddings", None) or float("inf")
     texts = (model.tokenizer.apply_chat_template(p.prompt + p.completion) for p in pairs)
     kept = [

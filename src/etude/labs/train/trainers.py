@@ -65,7 +65,7 @@ def reinforce(
     folder: Path,
     progress: Progress,
 ) -> None:
-    """`start` begins a rollout of the chain with that number.
+    """Train by GRPO. `start` begins a rollout of the chain with that number.
 
     TRL compares the completions of one row with each other. So each task of a chain is a row,
     and its reward is compared with those of the same task in the chain's other tries.
@@ -177,7 +177,7 @@ def _train(trainer: Any, stage: str, folder: Path, progress: Progress) -> None:
 
 
 def _last_checkpoint(folder: Path) -> str | None:
-    """A kill may cut one short. Its state is written last."""
+    """Return the last whole checkpoint. A kill may cut one short, and its state is written last."""
     whole = {}
     for path in folder.glob("checkpoint-*/trainer_state.json"):
         try:

@@ -36,7 +36,7 @@ def with_phrases(
     missed: Sequence[TriggerRequest],
     runs: Sequence[Episode],
 ) -> list[str]:
-    """The description, and then phrases of its missed requests that no other request has.
+    """Return the description, extended by phrases of its missed requests that no other has.
 
     Those that recur come first. One that does not may be private, so no episode gives such a one.
     """
@@ -64,7 +64,7 @@ def by_a_model(
     runs: Sequence[Episode],
     sources: frozenset[str],
 ) -> str:
-    """Raises ModelError."""
+    """Return a model's description, or raise ModelError."""
 
     def check(reply: Described) -> str | None:
         if len(reply.description) > MAX_LENGTHS["description"]:
@@ -93,7 +93,7 @@ def described(skill: Skill, description: str) -> Skill:
 
 
 def _phrases(text: str) -> set[str]:
-    """Without numbers, or capitalised names, which belong to one request."""
+    """Return its phrases, without numbers or capitalised names, which belong to one request."""
     names = {word for name in NAME.finditer(text) if name.start() for word in words(name[0])}
     parts, found = words(text), set()
     for start, first in enumerate(parts):

@@ -57,7 +57,7 @@ class Written(BaseModel):
 
 
 def from_file(path: Path, default: str | None) -> dict[str, list[TriggerRequest]]:
-    """By skill, from JSON records. `default` is the skill of a record that names none."""
+    """Return a file's requests by skill. `default` is the skill of a record that names none."""
     try:
         with reading_text(path.expanduser(), lambda _: None) as read:
             entries = list(Scanner(read, _refuse))
@@ -84,7 +84,7 @@ def _refuse(line: int, cause: str) -> NoReturn:
 
 
 def from_episodes(db: Transaction) -> dict[str, list[TriggerRequest]]:
-    """By skill, the tasks of successful episodes that it came from or was used in, newest first.
+    """Return, by skill, the successful tasks that it came from or was used in, newest first.
 
     A workflow or a shared fragment may serve only a part of a task, so those get none.
     """
@@ -97,7 +97,7 @@ def from_episodes(db: Transaction) -> dict[str, list[TriggerRequest]]:
 
 
 def from_a_model(models: Models, skill: Skill, sources: frozenset[str]) -> list[TriggerRequest]:
-    """It is not shown the description, whose words it would repeat. Raises ModelError."""
+    """Ask for requests, or raise ModelError. The description is withheld, lest it be repeated."""
     data = {"skill": instructions(skill)}
     reply = models.ask(Question("requests", "learner", data, Written, sources=sources))
     kinds = (reply.fitting, True), (reply.unfitting, False)
@@ -109,7 +109,7 @@ def instructions(skill: Skill) -> str:
 
 
 def distinct(*groups: Iterable[TriggerRequest]) -> list[TriggerRequest]:
-    """Where two are the same request, the earlier one's label counts."""
+    """Return the requests without repeats. The earlier one's label counts."""
     found: dict[str, TriggerRequest] = {}
     for group in groups:
         for request in group:
@@ -118,7 +118,7 @@ def distinct(*groups: Iterable[TriggerRequest]) -> list[TriggerRequest]:
 
 
 def halves(requests: Sequence[TriggerRequest]) -> tuple[list[TriggerRequest], list[TriggerRequest]]:
-    """Those that the proposer sees, and those that test it. Order and chance play no part."""
+    """Return those that the proposer sees, and those that test it, whatever their order."""
     kinds: Mapping[bool, list[TriggerRequest]] = {
         fits: sorted((r for r in requests if r.fits == fits), key=lambda r: r.mark)
         for fits in (True, False)

@@ -26,7 +26,7 @@ from etude.workdir.working_copy import changing_skills, sync
 AUTHOR = "triggers"
 FORMS = ("guide", "workflow", "program")
 """A pipeline is chosen by its wordings, and a strategy by its situation."""
-FEWEST = 6
+MIN_REQUESTS = 6
 """Fitting requests, of which half are kept from the proposer."""
 MAX_BORROWED = 100
 """Other skills' requests, which this one should not be recalled for."""
@@ -82,7 +82,7 @@ class Triggers:
     def check(
         self, names: Sequence[str], given: Mapping[str, list[TriggerRequest]], may_propose: bool
     ) -> list[TriggerFinding]:
-        """The named skills or, with none named, each that has requests."""
+        """Return findings for the named skills or, with none named, for each that has requests."""
         sync(self.store)
         with self.store.reading() as db:
             for name in (*names, *given):
@@ -113,7 +113,7 @@ class Triggers:
         self, skill: Skill, pool: Sequence[TriggerRequest], may_write: bool
     ) -> TriggerFinding:
         own, note = self._own[skill.name], ""
-        if may_write and sum(r.fits for r in own) < FEWEST and self.models.has("learner"):
+        if may_write and sum(r.fits for r in own) < MIN_REQUESTS and self.models.has("learner"):
             try:
                 written = from_a_model(self.models, skill, self._sources(skill))
             except ModelError as error:
@@ -126,9 +126,9 @@ class Triggers:
 
     def _improve(self, finding: TriggerFinding, may_propose: bool) -> None:
         skill, (seen, unseen) = finding.skill, halves(finding.requests)
-        if finding.score.fitting < FEWEST:
+        if finding.score.fitting < MIN_REQUESTS:
             finding.note = finding.note or (
-                f"Testing another description takes {FEWEST} requests of its own."
+                f"Testing another description takes {MIN_REQUESTS} requests of its own."
             )
             return
         now = self._score(skill.name, seen)
@@ -168,10 +168,12 @@ class Triggers:
         return list(map(self.store.redactor().text, texts))
 
     def _displaced(self, trial: Skill, requests: Sequence[TriggerRequest]) -> str | None:
-        """A skill that would no longer be recalled for one of these that is its own."""
+        """Return a skill that would no longer be recalled for one of these that is its own."""
         shared = {request.mark for request in requests}
         for name, own in self._own.items():
-            for request in own if name != trial.name else ():
+            if name == trial.name:
+                continue
+            for request in own:
                 is_found = request.fits and request.mark in shared and name in self._names(request)
                 if is_found and name not in self._names(request, trial):
                     return name

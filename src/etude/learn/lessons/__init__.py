@@ -1,7 +1,7 @@
 """Lessons from coding agents, with no model.
 
 `runs` finds the commands in episodes, `fixes` and `routines` find what recurs among them,
-`risks` says what must wait for a person, and `wording` puts it into words.
+`risks` says what must wait for a person, `prose` puts it into words, and `drafts` runs it all.
 """
 
 from etude.learn.learner import Learner

@@ -29,6 +29,7 @@ from etude.learn.lessons.risks import (
 from etude.learn.lessons.runs import CommandRun
 from etude.learn.lessons.shell import SHELL, VALUE, ShellStep, ShellSteps, words_of
 
+ALIKE_SUBCOMMAND, ALIKE_PROGRAM = 0.6, 0.7  # the share of their letters that match
 # A failure that can pass by itself teaches only a change that is plainly aimed at it.
 REMEDIES = {
     "timeout": re.compile(r"(?i)time-?out|watch|\bCI=|--run\b|vitest run|interactive|pager|editor"),
@@ -54,7 +55,7 @@ class CommandChange:
 
 
 def change_between(failed: CommandRun, worked: CommandRun) -> CommandChange | None:
-    """None unless the second command is another attempt at what the first was meant to do."""
+    """Return the change, or None unless the second command is another attempt at the first."""
     failure = failed.failure
     pair = _differing(failed.steps, worked.steps)
     if failure is None or pair is None:
@@ -101,7 +102,7 @@ def change_between(failed: CommandRun, worked: CommandRun) -> CommandChange | No
 
 
 def _differing(failed: ShellSteps, worked: ShellSteps) -> tuple[ShellStep, ShellSteps] | None:
-    """The one step that failed, and the steps that took its place."""
+    """Return the one step that failed, and the steps that took its place."""
     while len(failed) > 1 and len(worked) > 1 and failed[0].words == worked[0].words:
         failed, worked = failed[1:], worked[1:]
     while len(failed) > 1 and len(worked) > 1 and failed[-1] == worked[-1]:
@@ -112,7 +113,7 @@ def _differing(failed: ShellSteps, worked: ShellSteps) -> tuple[ShellStep, Shell
 
 
 def _without_looks(steps: ShellSteps, start: int, end: int | None) -> ShellSteps:
-    """A `pwd` or an `echo` beside the command is no part of the fix, unless it feeds a pipe."""
+    """Return these steps without `pwd` or `echo`, which fix nothing unless they feed a pipe."""
     links = [*(step.link for step in steps), ""]
     return tuple(
         step
@@ -133,17 +134,17 @@ def _is_attempt_at(old: ShellStep, new: ShellStep, failure: Failure) -> bool:
     if old.program == new.program:
         was, now = " ".join(old.subcommands), " ".join(new.subcommands)
         is_named = bool(old.subcommands) and old.subcommands[-1] in failure.line
-        return is_named and SequenceMatcher(None, was, now).ratio() > 0.6
+        return is_named and SequenceMatcher(None, was, now).ratio() > ALIKE_SUBCOMMAND
     rest = old.words[old.start + 1 :]
     same_rest = bool(rest) and new.words[-len(rest) :] == rest
-    is_alike = SequenceMatcher(None, old.program, new.program).ratio() > 0.7
+    is_alike = SequenceMatcher(None, old.program, new.program).ratio() > ALIKE_PROGRAM
     is_missing = failure.cause == "missing" and old.program in failure.line
     same_job = bool(old.subcommands) and old.subcommands == new.subcommands
     return _wraps(old, new) or same_job or (same_rest and (is_missing or is_alike))
 
 
 def _serves_as(old: ShellStep, new: ShellStep, failure: Failure) -> bool:
-    """That one check passes says nothing of another, unless the other was never there to run."""
+    """Return whether it is the same check, or stands in for one that was never there to run."""
     if purpose_of(old) != purpose_of(new):
         return False
     if old.subcommands and old.subcommands[-1:] == new.subcommands[-1:]:
@@ -153,7 +154,7 @@ def _serves_as(old: ShellStep, new: ShellStep, failure: Failure) -> bool:
 
 
 def _wraps(old: ShellStep, new: ShellStep) -> bool:
-    """Whether the old step stands whole inside the new one, run by a program that is not known."""
+    """Return whether the old step stands whole inside the new one, run by an unknown program."""
     inner = " ".join(new.arguments).replace("'", "").replace('"', "")
     holds_it = re.search(rf"(^| ){re.escape(old.core)}( |$)", inner)
     return bool(holds_it) and not INSTALL.match(new.core) and old.program != new.program
@@ -183,7 +184,7 @@ def _of_the_attempt(
 def _changed_arguments(
     old: ShellStep, new: ShellStep, failure: Failure, keep: bool
 ) -> tuple[list[str], list[str], set[str]] | None:
-    """The arguments taken out, those put in, and which of those are values.
+    """Return the arguments taken out, those put in, and which of those are values.
 
     None where the new command works on something else, and so proves nothing about the old one.
     """
@@ -213,7 +214,7 @@ def _changed_arguments(
 
 
 def _not_in(words: Sequence[str], others: Sequence[str]) -> list[str]:
-    """An option comes along with its changed value."""
+    """Return the words that the others lack. An option comes along with its changed value."""
     new = [word not in others for word in words]
     for index, word in enumerate(words[:-1]):
         if word.startswith("-") and new[index + 1] and not words[index + 1].startswith("-"):
@@ -223,7 +224,7 @@ def _not_in(words: Sequence[str], others: Sequence[str]) -> list[str]:
 
 
 def _operands(words: Sequence[str]) -> list[str]:
-    """Those before the first option, after which a word may be an option's value."""
+    """Return the words before the first option, after which one may be an option's value."""
     first = next((i for i, word in enumerate(words) if word.startswith("-")), len(words))
     return list(words[:first])
 
@@ -231,7 +232,7 @@ def _operands(words: Sequence[str]) -> list[str]:
 def _heads(
     old: ShellStep, new: ShellStep, failure: Failure
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Where `python` is missing, the lesson is about `python`, whatever it was asked to run."""
+    """Return the two heads. If `python` is missing, the lesson is about it, whatever it ran."""
     rest = old.head[1:]
     is_missing = failure.line.startswith(f"{old.head[0]}: command not found")
     if is_missing and rest and len(new.head) > len(rest) and new.head[-len(rest) :] == rest:
@@ -240,7 +241,7 @@ def _heads(
 
 
 def _own_subcommands(old: ShellStep, new: ShellStep) -> Iterator[str]:
-    """An option of `python manage.py migrate` is no option of `python`."""
+    """Yield the shared subcommands: an option of `python manage.py migrate` is not `python`'s."""
     is_interpreter = INTERPRETER.fullmatch(old.program)
     if old.subcommands or (purpose_of(old) and not is_interpreter) or only_looks(old):
         return

@@ -31,15 +31,15 @@ class Lesson:
     summary: str
 
 
-def learn_lessons(material: LearnerInput) -> LearnerResult:
+def learn_lessons(inputs: LearnerInput) -> LearnerResult:
     findings, fixes, routines = LearnerResult(), Fixes(), Routines()
-    if not material.episodes:
+    if not inputs.episodes:
         return findings
-    scope = {k: v for k, v in sorted(material.episodes[0].scope.items()) if k != "user"}
+    scope = {k: v for k, v in sorted(inputs.episodes[0].scope.items()) if k != "user"}
     place = " in this project" if "project" in scope else ""
-    stretches = conversations_of(material.episodes, material.policy)
+    stretches = conversations_of(inputs.episodes, inputs.policy)
     for done, (conversation, events) in enumerate(stretches):
-        material.progress("Looking for lessons", done, len(material.episodes))
+        inputs.progress("Looking for lessons", done, len(inputs.episodes))
         fixes.watch(conversation, events)
         routines.watch(conversation, events)
 
@@ -53,7 +53,8 @@ def learn_lessons(material: LearnerInput) -> LearnerResult:
                 f"{code(change.after)} is no lesson: {code(change.before)} also passed unchanged."
             )
         else:
-            failing |= {change.before} if change.failure.cause == "missing" else set()
+            if change.failure.cause == "missing":
+                failing.add(change.before)
             identity = [change.before, change.shape, change.error]
             summary = f"The change made a failing command work in {count} conversations."
             wording = of_fix(change, place)
@@ -73,14 +74,14 @@ def learn_lessons(material: LearnerInput) -> LearnerResult:
         lessons, key=lambda found: (-found.conversations, found.wording.description)
     ):
         if len(lesson.wording.description) <= MAX_DESCRIPTION:
-            findings.drafts.append(_draft(lesson, scope, material.name))
+            findings.drafts.append(_draft(lesson, scope, inputs.name))
         else:
             findings.refusals.append(f"{lesson.wording.name} is too long to be a general lesson.")
     return findings
 
 
 def _draft(lesson: Lesson, scope: Scope, choose_name: Namer) -> Draft:
-    """A risky variant has a key of its own, so it can never take a safe lesson's place."""
+    """Return the draft. A risky variant has its own key, so it never replaces a safe lesson."""
     wording, sources = lesson.wording, frozenset(lesson.episodes)
     labels = {label: value for label, value in scope.items() if label != "project"}
     identity = json.dumps([labels, lesson.identity, sorted({risk.kind for risk in lesson.risks})])

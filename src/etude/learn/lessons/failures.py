@@ -75,13 +75,13 @@ def failure_in(output: str) -> Failure:
 
 
 def looks_failed(output: str) -> bool:
-    """For a command whose exit status is lost, as it is in `pytest | tail`."""
+    """Return whether the output shows a failure, where the status is lost as in `pytest | tail`."""
     signs = (CAUSES["missing"], CAUSES["checks"], *TELLING[:2], re.compile(r"^make.*\*\*\*"))
     return any(sign.search(line) for line in _lines(output) for sign in signs)
 
 
 def kind_of(failure: Failure, operands: set[str]) -> str:
-    """Equal for failures that are the same error about different things."""
+    """Return a key that is equal for failures that are the same error about different things."""
     if failure.cause in ("checks", "timeout"):
         return failure.cause
     words = ["…" if word.strip(":,.") in operands else word for word in failure.line.split()]

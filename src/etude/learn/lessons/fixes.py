@@ -60,7 +60,7 @@ class Fixes:
     def _attempts(
         self, events: Sequence[RunEvent]
     ) -> Iterator[tuple[CommandRun, CommandRun, CommandChange]]:
-        """Each failure with the changed command that worked while all else stayed as it was."""
+        """Yield each failure with the changed command that worked with all else the same."""
         failures: list[CommandRun] = []
         fixed: list[CommandRun] = []
         started: dict[tuple[str, ...], tuple[CommandRun, CommandChange]] = {}
@@ -97,7 +97,7 @@ class Fixes:
 def _changes(
     failures: Sequence[CommandRun], run: CommandRun
 ) -> list[tuple[CommandRun, CommandChange]]:
-    """Calls of one turn were all made before any result was seen, so none corrects another."""
+    """Return the failures that a run corrects. Not its own turn's, whose results it never saw."""
     earlier = (f for f in failures if (f.episode, f.turn) != (run.episode, run.turn))
     return [(failed, change) for failed in earlier if (change := change_between(failed, run))]
 
@@ -107,14 +107,13 @@ def _is_missing(run: CommandRun) -> bool:
 
 
 def _is_rerun(failed: CommandRun, run: CommandRun) -> bool:
-    """A program that is missing does not turn up by chance: the fix will have installed it."""
-    return (failed.steps, failed.escalated) == (run.steps, run.escalated) and not _is_missing(
-        failed
-    )
+    """Return whether it is a plain retry. A missing program never turns up by chance."""
+    is_same = (failed.steps, failed.escalated) == (run.steps, run.escalated)
+    return is_same and not _is_missing(failed)
 
 
 def _agreed(group: Sequence[Sighting]) -> CommandChange:
-    """A word stays if most conversations had it, so nothing of one occasion is kept."""
+    """Return the change by a majority vote on each word, so nothing of one occasion is kept."""
     changes = list({sighting.conversation: sighting.change for sighting in group}.values())
 
     def most(words: Sequence[str], otherwise: str) -> str:

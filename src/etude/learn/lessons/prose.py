@@ -51,8 +51,10 @@ def of_fix(change: CommandChange, place: str) -> LessonText:
         words = f"If {before} {fails}{place}, {do}."
     use = JOBS[change.purpose][1] if change.purpose else f"running {before}"
     notes = ["Keep the other arguments as they are."]
-    notes += [f"{VALUE} stands for the value that the task calls for."] * (VALUE in after)
-    notes += [f"{SECRET} stands for a secret, which was not kept."] * (SECRET in after)
+    if VALUE in after:
+        notes.append(f"{VALUE} stands for the value that the task calls for.")
+    if SECRET in after:
+        notes.append(f"{SECRET} stands for a secret, which was not kept.")
     strategy = Strategy(
         when=f"you need to {JOBS[change.purpose][0]}" if change.purpose else f"you run {before}",
         do=f"run {after} instead of {before}" if before != after else do,
@@ -71,7 +73,7 @@ def of_routine(routine: Routine, place: str) -> LessonText:
 
 
 def why_it_waits(risks: Iterable[Risk], shown: str, name: str) -> str:
-    """Only signs that the lesson itself shows are quoted, since others may be one-off values."""
+    """Return the reason, quoting only signs that the lesson shows: others may be one-off values."""
     kinds = {risk.kind for risk in risks}
     reasons = []
     for kind in (kind for kind in SIGNS if kind in (kinds - {UNCLEAR} or kinds)):
@@ -81,7 +83,7 @@ def why_it_waits(risks: Iterable[Risk], shown: str, name: str) -> str:
 
 
 def code(words: Sequence[str]) -> str:
-    """A span of Markdown that the words cannot break out of, with no secret or one-off value."""
+    """Return a code span that the words cannot break out of, with no secret or one-off value."""
     text = ONE_OFF.sub(VALUE, HOME.sub("~", MARKER.sub(SECRET, " ".join(words))))
     text = re.sub(r"`([^`]*)`", r"$(\1)", text).replace("`", "'").replace(" ; ", "; ")
     text = "".join(c if c.isprintable() else " " for c in re.sub("-{3,}", "--", text))

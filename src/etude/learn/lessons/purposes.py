@@ -70,16 +70,18 @@ def edits_files(step: ShellStep) -> bool:
 
 
 def changes_nothing(step: ShellStep) -> bool:
-    """Whether a command that failed before this step would fail just so after it."""
+    """Return whether a command that failed before this step would fail just so after it."""
     checks = purpose_of(step) in ("test", "lint") and not edits_files(step)
     return checks or only_looks(step)
 
 
 def telling_arguments(step: ShellStep) -> list[str]:
-    """Without those that only set how much is printed, and without a commit's message."""
+    """Return the arguments, but for a commit's message and those that set how much is printed."""
     quieter = [QUIETER]
-    quieter += [QUIETER_CHECKS] if purpose_of(step) or step.program in ("git", "pip") else []
-    quieter += [QUIETER_PYTEST] if step.program == "pytest" else []
+    if purpose_of(step) or step.program in ("git", "pip"):
+        quieter.append(QUIETER_CHECKS)
+    if step.program == "pytest":
+        quieter.append(QUIETER_PYTEST)
     return [
         word
         for before, word in pairwise(("", *step.arguments))

@@ -149,7 +149,7 @@ def signs_in(text: str) -> set[Risk]:
 
 
 def risks_of_adding(steps: Iterable[ShellStep]) -> set[Risk]:
-    """A step that is put before or after a command must be one that is known to be harmless."""
+    """Return a risk for each step around a command that is not known to be harmless."""
     return {
         Risk(UNCLEAR, " ".join(step.head))
         for step in steps

@@ -47,7 +47,7 @@ class Routines:
                     routine.episodes.add(run.episode)
 
     def found(self, enough: int, failing: Collection[tuple[str, ...]]) -> Iterator[Routine]:
-        """For each tool, the best way to run it: safe, then usual, then short."""
+        """Yield the best way to run each tool: safe, then usual, then short."""
         ways: defaultdict[tuple[object, ...], list[Routine]] = defaultdict(list)
         for routine in self._seen.values():
             *scene, step = routine.steps
@@ -64,7 +64,7 @@ def _rank(routine: Routine) -> tuple[object, ...]:
 
 
 def _routines_in(run: CommandRun) -> Iterator[Routine]:
-    """Only where `&&` joins the steps does the last one's success speak for them all."""
+    """Yield a run's routines if `&&` joins its steps, so the last one's success speaks for all."""
     if any(step.link != "&&" for step in run.steps[1:]):
         return
     scene: list[ShellStep] = []
@@ -74,13 +74,15 @@ def _routines_in(run: CommandRun) -> Iterator[Routine]:
         elif (purpose := purpose_of(step)) and not edits_files(step):
             steps = (*scene, ShellStep((*step.head, *_lasting_arguments(step, purpose))))
             risks = risks_in(steps) | risks_of_adding(scene)
-            risks |= {Risk(PRIVILEGE, "leaving the sandbox")} if run.escalated else set()
-            risks |= {Risk(DOWNLOAD, step.program)} if run.downloaded else set()
+            if run.escalated:
+                risks.add(Risk(PRIVILEGE, "leaving the sandbox"))
+            if run.downloaded:
+                risks.add(Risk(DOWNLOAD, step.program))
             yield Routine(purpose, steps, frozenset(risks))
 
 
 def _lasting_arguments(step: ShellStep, purpose: Purpose) -> Iterator[str]:
-    """Without the files and tests that were of interest at the time."""
+    """Yield the arguments, without the files and tests that were of interest at the time."""
     words = telling_arguments(step)
     is_script = step.program.startswith("python")
     for before, word in pairwise(["", *words]):

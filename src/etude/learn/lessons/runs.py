@@ -8,11 +8,11 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal
 
 from etude.episodes.episode import Call, Episode
 from etude.episodes.results import data_in
-from etude.learn.lessons.copies import without_copies
 from etude.learn.lessons.failures import Failure, failure_in, looks_failed
 from etude.learn.lessons.purposes import only_looks
 from etude.learn.lessons.shell import (
@@ -68,9 +68,9 @@ RunEvent = CommandRun | Literal["files changed", "person spoke"]
 def conversations_of(
     episodes: Sequence[Episode], policy: Policy
 ) -> Iterator[tuple[str, list[RunEvent]]]:
-    """Each unbroken stretch of work, with the name of its conversation."""
+    """Yield each unbroken stretch of work, with the name of its conversation."""
     stretches: defaultdict[tuple[str, str], list[tuple[float, str, Episode]]] = defaultdict(list)
-    for episode in without_copies(episodes):
+    for episode in _without_copies(episodes):
         # Tasks that were cut from one transcript are put back in a row, where their order is known.
         started = episode.started_at if episode.conversation else None
         if started or any(map(_command_in, episode.calls)):
@@ -81,6 +81,32 @@ def conversations_of(
     for (conversation, _), parts in sorted(stretches.items()):
         in_order = sorted(parts, key=lambda part: part[:2])
         yield conversation, [e for _, id, episode in in_order for e in _events(episode, id, policy)]
+
+
+def _without_copies(episodes: Sequence[Episode]) -> list[Episode]:
+    """Return the episodes without those that a forked session repeats from its parent.
+
+    They are no second witness. A copy has the words and the start of a task in another session,
+    which then went elsewhere: a fork is made to go on, so sessions alike to the end are not forks.
+    """
+    tasks = {
+        at: episode.model_copy(update={"in_session": False}).prefix_ids()
+        for at, episode in enumerate(episodes)
+        if episode.in_session and episode.started_at
+    }
+    sessions: defaultdict[str | None, set[str]] = defaultdict(set)
+    for at, ids in tasks.items():
+        sessions[episodes[at].conversation].add(ids[-1])
+    first: dict[tuple[datetime | None, str], int] = {}
+    copies = set()
+    for at in sorted(tasks, key=lambda at: (-len(tasks[at]), episodes[at].conversation or "")):
+        episode = episodes[at]
+        original = episodes[first.get((episode.started_at, tasks[at][-1]), at)]
+        if sessions[original.conversation] != sessions[episode.conversation]:
+            copies.add(at)
+        for id in tasks[at]:
+            first.setdefault((episode.started_at, id), at)
+    return [episode for at, episode in enumerate(episodes) if at not in copies]
 
 
 def _events(episode: Episode, id: str, policy: Policy) -> Iterator[RunEvent]:
@@ -126,7 +152,7 @@ def _command_in(call: Call) -> str | None:
 
 
 def _run(call: Call, line: str, episode: Episode, id: str, turn: int) -> CommandRun | None:
-    """None where the command or its outcome cannot be made out."""
+    """Return the run, or None where the command or its outcome cannot be made out."""
     typed = parse(_impersonal(line, episode))
     if typed is None or call.result is None or UNFINISHED.search(call.result[:400]):
         return None
@@ -153,7 +179,7 @@ def _run(call: Call, line: str, episode: Episode, id: str, turn: int) -> Command
 
 
 def _impersonal(text: str, episode: Episode) -> str:
-    """A lesson is shared by all users, so it must not name the one who met it twice."""
+    """Return the text without its user's name, since a lesson is shared by all users."""
     user = episode.scope.get("user", "")
     return re.sub(rf"\b{re.escape(user)}\b", VALUE, text) if len(user) > 4 else text
 

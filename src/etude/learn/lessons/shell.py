@@ -103,7 +103,7 @@ ShellSteps = tuple[ShellStep, ...]
 
 
 def parse(line: str) -> ShellSteps | None:
-    """None for what is more than a row of steps: a here-document, a subshell, a long script."""
+    """Return the steps, or None for a here-document, a subshell or a long script."""
     if len(line) > MAX_LENGTH:
         return None
     steps, position, link = [], 0, "&&"
@@ -128,7 +128,7 @@ def parse(line: str) -> ShellSteps | None:
 
 
 def without_filters(steps: ShellSteps) -> ShellSteps:
-    """`| tail -20` changes what is shown, and not what is done."""
+    """Return the steps without a last `| tail -20`, which changes only what is shown."""
     while len(steps) > 1 and steps[-1].link[0] == "|" and steps[-1].link != "||":
         last = " ".join(steps[-1].words)
         if not FILTER.fullmatch(last) or re.search(r"[>`]|[$<]\(", last):
@@ -138,7 +138,7 @@ def without_filters(steps: ShellSteps) -> ShellSteps:
 
 
 def from_root(steps: ShellSteps, project: str) -> ShellSteps:
-    """With paths relative to the project's folder, which is elsewhere on each person's machine."""
+    """Return the steps with paths relative to the project, which is elsewhere on each machine."""
     folder = re.escape(re.split(r"[/\\]", project.rstrip("/\\"))[-1])
     root = re.compile(rf"""(?<![^="' ])[/~](?:[^\s:="']*?/)?{folder}(/|(?![^"' :]))""")
     if folder:
@@ -167,7 +167,7 @@ def program_name(word: str) -> str:
 
 
 def _relative(word: str, root: re.Pattern[str], step: ShellStep) -> str:
-    """A folder, or a program in one, is spelled without `./`, so that two spellings agree."""
+    """Return a folder or program's path without `./`, so that two spellings agree."""
     word = root.sub(r".\1", word)
     if step.program in ("cd", "source"):
         return word.removeprefix("./").removesuffix("/") or (word if word == "/" else ".")

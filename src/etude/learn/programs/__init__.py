@@ -4,7 +4,8 @@ One that is in use is tested again in each round, and repaired if it fails. One 
 derived again from the model's kept replies, so it costs nothing until there is something new.
 """
 
-from etude.learn.learner import Learner, LearnerInput, LearnerResult, scope_key
+from etude.episodes.episode import scope_key
+from etude.learn.learner import Learner, LearnerInput, LearnerResult
 from etude.learn.programs.induction import induce
 from etude.learn.programs.kinds import uncovered_kinds
 from etude.learn.programs.namespace import AUTHOR
@@ -15,22 +16,22 @@ from etude.text.tokens import counted
 from etude.verify.cases import FAILURES, load_suites
 
 
-def learn_programs(material: LearnerInput) -> LearnerResult:
-    if material.store is None:
+def learn_programs(inputs: LearnerInput) -> LearnerResult:
+    if inputs.store is None:
         return LearnerResult()
-    here = material.scope
+    here = inputs.scope
     suites = {
         suite: kept
-        for suite, cases in load_suites(material.store).items()
+        for suite, cases in load_suites(inputs.store).items()
         if (kept := [case for case in cases if scope_key(case.run.scope) == here])
     }
     failures = suites.pop(FAILURES, [])
-    bench = material.bench if material.bench and scope_key(material.bench.scope) == here else None
-    is_wanted = is_asked_for(material) or bench is not None
-    if not suites and not (is_wanted and writers_of(material)):
+    bench = inputs.bench if inputs.bench and scope_key(inputs.bench.scope) == here else None
+    is_wanted = is_asked_for(inputs) or bench is not None
+    if not suites and not (is_wanted and writers_of(inputs)):
         return LearnerResult()
-    shop = Workshop(material, material.store, bench)
-    kinds = uncovered_kinds(material, shop.tools_in(material.episodes), shop.active, shop.tasks)
+    shop = Workshop(inputs, inputs.store, bench)
+    kinds = uncovered_kinds(inputs, shop.tools_in(inputs.episodes), shop.active, shop.tasks)
     for suite, cases in suites.items():
         keep_up(shop, suite, cases, failures, kinds)
     for kind in kinds:

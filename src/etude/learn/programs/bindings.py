@@ -74,7 +74,7 @@ class Binder:
         self._asked: dict[str, Call | None] = {}
 
     def call_for(self, request: str, source: str | None = None) -> Call | None:
-        """None if the program is not for this request, or if no model can say."""
+        """Return the call, or None if the program is not for this request or no model can say."""
         if call := self._wordings.call_for(request):
             return call
         if request not in self._asked and len(self._asked) < MAX_QUESTIONS:
@@ -124,7 +124,7 @@ class Binder:
 
 
 def _place(value: JsonValue, text: str, *taken: tuple[int, int]) -> tuple[int, int] | None:
-    """Where the text has this very value, as it is written."""
+    """Return where the text has this very value, as it is written."""
     if isinstance(value, str):
         place = place_of(value, text, taken)
         return place if place and text[slice(*place)] == value else None

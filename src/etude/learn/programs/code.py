@@ -17,7 +17,7 @@ Functions = dict[str, Program]
 
 
 def functions_in(code: str, tools: Mapping[str, Sequence[str]]) -> Functions:
-    """Each with the imports and constants that it uses. Raises EtudeError, for the model to read.
+    """Return each function with the imports and constants that it uses, or raise EtudeError.
 
     A tool's arguments are given their names, since a recording does not show their order.
     """
@@ -51,7 +51,7 @@ def reachable(functions: Functions, names: Iterable[str]) -> Functions:
 
 
 def renamed(program: Program, name: str, callees: Mapping[str, str] | None = None) -> Program:
-    """With a new name, and new names for some of the functions that it calls."""
+    """Return the program with a new name, and new names for some of the functions it calls."""
     tree, callees = module_in(program.source), callees or {}
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef) and node in tree.body and node.name == program.name:
@@ -62,7 +62,7 @@ def renamed(program: Program, name: str, callees: Mapping[str, str] | None = Non
 
 
 def abstract(program: Program) -> Program:
-    """Its signature and docstring alone: a method of an interface."""
+    """Return its signature and docstring alone: a method of an interface."""
     function = module_in(ast.unparse(program.function)).body[0]
     assert isinstance(function, ast.FunctionDef)
     function.body = [*function.body[: bool(program.docstring)], ast.Expr(ast.Constant(...))]

@@ -36,24 +36,24 @@ def induce(shop: Workshop, models: Models, kind: Sequence[Episode]) -> None:
                 "tasks of its kind. Learn from more logs, or name an --environment."
             )
         return
-    honing = shop.honing(kind[0].id, kind, tools)
-    writer = ProgramWriter(models, honing.shelf, tools, shown)
-    honing.progress("Writing a program", 0, 1)
+    repairer = shop.repairer(kind[0].id, kind, tools)
+    writer = ProgramWriter(models, repairer.namespace, tools, shown)
+    repairer.progress("Writing a program", 0, 1)
     try:
-        functions, call = honing.named(*writer.induce())
+        functions, call = repairer.named(*writer.induce())
     except NotAsked:
         _count_the_rest(models, source, unseen)
         return
     if functions:  # If not, a skill that is in use does this task already
         first = ProgramCase(call, source, is_seen=True)
-        binder = Binder(honing.entry(functions, call), [first], models, source.id, tools)
+        binder = Binder(repairer.entry(functions, call), [first], models, source.id, tools)
         tests = Tests(first, grounds, binder, shop.bench, seen)
-        version = honing.honed(honing.tested(functions, tests), tests, writer)
-        shop.hand_in(honing.bundle, version, version.skills, [run.id for run in shown])
+        version = repairer.repaired(repairer.tested(functions, tests), tests, writer)
+        shop.hand_in(repairer.bundle, version, version.skills, [run.id for run in shown])
 
 
 def _count_the_rest(models: Models, run: Episode, tasks: int) -> None:
-    """A dry run has no program to test, so it counts the most that honing one could cost."""
+    """Count the most that repairing a program could cost, since a dry run has none to test."""
     told = transcript(run, models.prompt_tokens // 2)
     for number in range(REVISIONS):
         with suppress(NotAsked):

@@ -19,18 +19,18 @@ MAX_SHOWN = 3
 
 
 def uncovered_kinds(
-    material: LearnerInput, tools: Collection[str], active: Iterable[Skill], tasks: Sequence[Task]
+    inputs: LearnerInput, tools: Collection[str], active: Iterable[Skill], tasks: Sequence[Task]
 ) -> list[list[Episode]]:
-    """The runs that could teach a pipeline and that none does, by kind, and oldest first."""
-    policy, trust_judge = material.policy, material.learning.trust_judge
+    """Return the runs that could teach a pipeline and that none does, by kind, oldest first."""
+    policy, trust_judge = inputs.policy, inputs.learning.trust_judge
     compiled = {
         id
-        for draft in material.drafted
+        for draft in inputs.drafted
         if draft.skill.form == "pipeline" and pipeline_of(draft.skill).request
         if draft.skill.evidence and not draft.skill.evidence.lacks
         for id in draft.sources
     }
-    runs = [run for run in material.newest_first if run.id not in compiled and _acts(run, tools)]
+    runs = [run for run in inputs.newest_first if run.id not in compiled and _acts(run, tools)]
     whole = (run.model_copy(update={"goal": None}) for run in reversed(runs))
     found = (example for run in whole for example in examples_in(run, policy, trust_judge))
     examples = [example for example in found if isinstance(example, Example)]
@@ -53,7 +53,7 @@ def uncovered_kinds(
 
 
 def to_show(kind: Sequence[Episode]) -> list[Episode]:
-    """The oldest run of each branch, the fullest first. Later runs do not change the question."""
+    """Return the oldest run of each branch, fullest first, so later runs change no question."""
     branches: dict[frozenset[str], Episode] = {}
     for run in kind:
         branches.setdefault(frozenset(call.name for call in run.calls if not call.failed), run)
@@ -61,7 +61,7 @@ def to_show(kind: Sequence[Episode]) -> list[Episode]:
 
 
 def tasks_like(request: str, tasks: Sequence[Task]) -> list[Task]:
-    """Those of the same kind. Where an environment names no kinds, the most alike come first."""
+    """Return the tasks of its kind or, where no kinds are named, all with the most alike first."""
 
     def nearness(task: Task) -> tuple[bool, float]:
         return task.request == request, likeness(request, task.request)
@@ -73,11 +73,11 @@ def tasks_like(request: str, tasks: Sequence[Task]) -> list[Task]:
 
 
 def likeness(request: str, other: str) -> float:
-    """The share of their words that two requests have in common."""
+    """Return the Jaccard similarity of two requests' words."""
     ours, theirs = set(stems(request)), set(stems(other))
     return len(ours & theirs) / len(ours | theirs or {""})
 
 
 def _acts(run: Episode, tools: Collection[str]) -> bool:
-    """Whether the agent called some tool itself, and not only through skills."""
+    """Return whether the agent called some tool itself, and not only through skills."""
     return any(c.name in tools and not c.id.startswith(OWN_CALL_PREFIX) for c in run.calls)

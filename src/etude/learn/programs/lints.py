@@ -15,13 +15,13 @@ from etude.verify.postconditions import facts_of
 
 
 def lints(program: Program, call: Call, runs: Sequence[Episode]) -> list[str]:
-    """`runs` are those that its writer saw, and `call` is what does the task of the first."""
+    """Return its flaws. Its writer saw `runs`, and `call` does the task of the first."""
     found = [*_unclear(program), *_hidden_errors(program), *_recorded(program, call, runs)]
     return [f"{program.name}: {flaw}" for flaw in dict.fromkeys(found)]
 
 
 def foreknown(call: Call, run: Episode) -> list[str]:
-    """A caller has only the request, so it could not give a value that came from a result."""
+    """Return a flaw for each argument that came from a result: a caller has only the request."""
     recorded = Recorded(run)
     return [
         f"the call gives {value!r}, which is not in the request. The code must look it up"
@@ -93,7 +93,7 @@ def _recorded(program: Program, call: Call, runs: Sequence[Episode]) -> Iterator
 
 
 def _varies(value: str, runs: Collection[Episode]) -> bool:
-    """A value that several runs all have belongs to the procedure."""
+    """Return whether some run lacks the value. One that several all have is the procedure's."""
     return len(runs) < 2 or not all(Recorded(run).holds(value) for run in runs)
 
 

@@ -47,7 +47,7 @@ class Namespace:
         return Namespace([*self.catalogue.skills.values(), *skills], self.scope)
 
     def reached_from(self, name: str) -> list[str]:
-        """This name, and every name that calling it may lead to."""
+        """Return this name, and every name that calling it may lead to."""
         found = [name]
         for reached in found:
             if (skill := self.callable.get(reached)) and skill.form == "program":
@@ -55,7 +55,7 @@ class Namespace:
         return found
 
     def nearest(self, request: str, but: Collection[str]) -> list[str]:
-        """The names to tell a writer of: the interface, and the skills most like the task."""
+        """Return the names to tell a writer of: the interface, and the nearest skills."""
 
         def likeness(name: str) -> int:
             return len(set(stems(request)) & set(stems(self.callable[name].description)))
@@ -65,7 +65,7 @@ class Namespace:
         return [name for name in names if name in self.methods or name in others[:NEAREST]]
 
     def shown(self, name: str) -> str:
-        """In full where it calls a missing method, whose writer must know how it is used."""
+        """Return a skill's stub, or its code if the writer of a missing method must see it."""
         skill = self.callable[name]
         if skill.form != "program":
             return f"{skill_stub(name, skill)}  # {' '.join(skill.description.split())}"
@@ -91,21 +91,21 @@ class Bundle:
     """The name of the abstract skill of each method that it brings into being."""
 
     def named(
-        self, functions: Functions, shelf: Namespace, tools: Collection[str]
+        self, functions: Functions, namespace: Namespace, tools: Collection[str]
     ) -> dict[str, str]:
-        """What each function is to be called, so that it takes no other skill's or tool's name."""
+        """Return what each function is to be called, so that it takes no skill's or tool's name."""
         return {
-            name: name if name in self.names else self._claim(program, shelf, tools)
+            name: name if name in self.names else self._claim(program, namespace, tools)
             for name, program in functions.items()
         }
 
-    def skills(self, functions: Functions, shelf: Namespace) -> list[Skill]:
+    def skills(self, functions: Functions, namespace: Namespace) -> list[Skill]:
         def holds_anywhere(name: str) -> bool:
-            if name in shelf.methods or name in self.interface:
+            if name in namespace.methods or name in self.interface:
                 return True
             if program := functions.get(name):
                 return not program.named_tools and all(map(holds_anywhere, program.callees))
-            return name in shelf.callable and SITE not in shelf.callable[name].scope
+            return name in namespace.callable and SITE not in namespace.callable[name].scope
 
         anywhere = {label: value for label, value in self.scope.items() if label != SITE}
         skills = []
@@ -118,13 +118,13 @@ class Bundle:
             skills.append(program_skill(name, renamed(program, function_name(name)), scope, method))
         return skills
 
-    def _claim(self, program: Program, shelf: Namespace, tools: Collection[str]) -> str:
+    def _claim(self, program: Program, namespace: Namespace, tools: Collection[str]) -> str:
         wish = _slug(program.name)
         if function_name(wish) in {*tools, *RESERVED}:
             wish += "-task"
         site = self.scope.get(SITE)
         uses_tools = bool(program.named_tools) or not set(tools).isdisjoint(program.callees)
-        if program.name in shelf.methods:
+        if program.name in namespace.methods:
             called = program.name
         else:
             name = self._choose(wish, program.name)
@@ -143,7 +143,7 @@ class Bundle:
 
 
 def _slug(name: str) -> str:
-    """The standard's names are in lower-case letters, digits and hyphens."""
+    """Return a name in lower-case letters, digits and hyphens, as the standard asks."""
     slug = "-".join(filter(str.isascii, name_words(name)))
     return slug[:MAX_NAME].strip("-") or "local"
 

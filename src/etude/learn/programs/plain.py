@@ -23,7 +23,7 @@ REPLY_TOKENS = 1000
 def question(
     runs: Sequence[Episode], tools: Signatures, skills: Iterable[str], tokens: int
 ) -> Question[Text]:
-    """The first run is the one to do again. It may be no more than a request."""
+    """Return the question. The first run is the one to do again, and may be only a request."""
     used = {call.name for run in runs for call in run.calls}
     others = replace(tools, stubs={k: line for k, line in tools.stubs.items() if k not in used})
     first, *rest = (as_script(run, tokens // len(runs)) for run in runs)
@@ -42,7 +42,7 @@ def answer(functions: Functions, call: Call) -> str:
 
 
 def call_in(reply: str) -> str:
-    """Its last statement."""
+    """Return the reply's last statement."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.unparse(module_in(unfenced(reply)).body[-1])
@@ -55,7 +55,7 @@ def only_asked(request: str) -> Episode:
 
 
 def as_script(run: Episode, tokens: int) -> str:
-    """Its calls as Python, and all else as comments, so that it is nearly a function already."""
+    """Return its calls as Python and all else as comments, which is nearly a function already."""
     calls = {
         f"Call: {call.name}({json.dumps(call.arguments, ensure_ascii=False)})": written(call)
         for call in run.calls

@@ -72,7 +72,7 @@ class ProgramVersion:
 
 @dataclass
 class Tests:
-    """They are written as they are needed, so a program that fails early costs no more of them."""
+    """A program's tests, written on demand, so that one that fails early costs no more of them."""
 
     first: ProgramCase
     grounds: Sequence[Episode | Task]
@@ -103,22 +103,22 @@ class Tests:
 @dataclass
 class Repairer:
     bundle: Bundle
-    shelf: Namespace
+    namespace: Namespace
     tools: Signatures
     bench: Bench
     progress: Progress
 
     def named(self, functions: Functions, call: Call) -> tuple[Functions, Call]:
-        called = self.bundle.named(functions, self.shelf, self.tools.stubs)
+        called = self.bundle.named(functions, self.namespace, self.tools.stubs)
         functions = {
             called[k]: renamed(program, called[k], called) for k, program in functions.items()
         }
         return functions, call.model_copy(update={"name": called.get(call.name, call.name)})
 
     def entry(self, functions: Functions, call: Call) -> Program:
-        """What a test calls: one of these, or a composite that is in use."""
+        """Return what a test calls: one of these, or a composite that is in use."""
         name = call.name
-        return functions.get(name) or renamed(program_of(self.shelf.callable[name]), name)
+        return functions.get(name) or renamed(program_of(self.namespace.callable[name]), name)
 
     def tested(self, functions: Functions, tests: Tests) -> ProgramVersion:
         def cases() -> Iterator[ProgramCase]:
@@ -126,13 +126,15 @@ class Repairer:
                 self.progress(f"Testing {tests.first.call.name}", done, len(tests.grounds) + 1)
                 yield case
 
-        skills = self.bundle.skills(functions, self.shelf)
-        catalogue, scope = self.shelf.with_skills(skills).catalogue, self.shelf.scope
+        skills = self.bundle.skills(functions, self.namespace)
+        catalogue, scope = self.namespace.with_skills(skills).catalogue, self.namespace.scope
         proof = prove(skills, catalogue, scope, self.tools.stubs, cases(), self.bench)
         return ProgramVersion(functions, skills, proof)
 
-    def honed(self, version: ProgramVersion, tests: Tests, writer: ProgramWriter) -> ProgramVersion:
-        """The best version that was admitted, or else the last. Each is tested from nothing."""
+    def repaired(
+        self, version: ProgramVersion, tests: Tests, writer: ProgramWriter
+    ) -> ProgramVersion:
+        """Return the best version that was admitted, or else the last. Each is tested afresh."""
         best = version
         for _ in range(REVISIONS):
             if (fault := version.fault) is None:

@@ -19,15 +19,15 @@ MAX_COMPLAINTS = 4
 
 @dataclass
 class Reader:
-    shelf: Namespace
+    namespace: Namespace
     tools: Signatures
 
     def induced(
         self, code: str, called: str, told: Sequence[str], runs: Sequence[Episode]
     ) -> tuple[Functions, Call]:
-        """The new functions, and the one call that the first run is rewritten as."""
+        """Return the new functions, and the one call that the first run is rewritten as."""
         functions = functions_in(code, self.tools.parameters)
-        known = {name: skill for name, skill in self.shelf.callable.items() if name in told}
+        known = {name: skill for name, skill in self.namespace.callable.items() if name in told}
         entries = functions | {
             name: program_of(skill) for name, skill in known.items() if skill.form == "program"
         }
@@ -53,12 +53,12 @@ class Reader:
         call: Call,
         runs: Sequence[Episode],
     ) -> Functions:
-        """Those that the call leads to. A model's own copy of a tool or a skill is passed over."""
+        """Return the functions that the call reaches, but for a model's copy of a tool or skill."""
         own = {k: program for k, program in defined.items() if k not in (*self.tools.stubs, *told)}
-        roots = [call.name] if call.name in own else self.shelf.reached_from(call.name)
+        roots = [call.name] if call.name in own else self.namespace.reached_from(call.name)
         functions = reachable(own, roots)
-        promised = self.shelf.methods | before
-        stubs = {name: skill_stub(name, skill) for name, skill in self.shelf.callable.items()}
+        promised = self.namespace.methods | before
+        stubs = {name: skill_stub(name, skill) for name, skill in self.namespace.callable.items()}
         stubs |= {name: stub(name, program.parameters) for name, program in functions.items()}
         stubs |= self.tools.stubs
         found = [f"{name} is missing too" for name in roots if name not in stubs]
@@ -75,7 +75,7 @@ class Reader:
         return functions
 
     def _reached(self, name: str, functions: Functions) -> list[str]:
-        roots = [name] if name in functions else self.shelf.reached_from(name)
+        roots = [name] if name in functions else self.namespace.reached_from(name)
         return [] if name in self.tools.stubs else list(reachable(functions, roots))
 
 

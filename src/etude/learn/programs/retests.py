@@ -30,33 +30,35 @@ def keep_up(
         kind = []
     runs = list({run.id: run for run in [*(case.run for case in cases), *kind]}.values())
     grounds, tools = shop.grounds_for(first.request, runs)
-    honing = shop.honing(suite, runs, tools, within=first.run.scope)
-    shelf, reached = honing.shelf, honing.shelf.reached_from(first.call.name)
-    own = {k: skill for k, skill in shelf.callable.items() if k in reached and skill.name in keys}
-    if not own or not shelf.missing.keys().isdisjoint(reached):
+    repairer = shop.repairer(suite, runs, tools, within=first.run.scope)
+    namespace, reached = repairer.namespace, repairer.namespace.reached_from(first.call.name)
+    own = {
+        k: skill for k, skill in namespace.callable.items() if k in reached and skill.name in keys
+    }
+    if not own or not namespace.missing.keys().isdisjoint(reached):
         return
-    honing.bundle.names, honing.bundle.keys = {k: skill.name for k, skill in own.items()}, keys
+    repairer.bundle.names, repairer.bundle.keys = {k: skill.name for k, skill in own.items()}, keys
     functions = {called: renamed(program_of(skill), called) for called, skill in own.items()}
     names = {function_name(skill.name) for skill in own.values()}
     shown = [case for case in cases if case.is_seen]
     tests = Tests(
         first,
         grounds,
-        Binder(honing.entry(functions, first.call), cases, shop.models, first.run.id, tools),
+        Binder(repairer.entry(functions, first.call), cases, shop.models, first.run.id, tools),
         shop.bench,
         seen={key for case in shown for key in (shop.bench.task_in(case.ground), case.request)},
         failures=[case for case in failures if case.call.name in names],
     )
-    best = old = honing.tested(functions, tests)
+    best = old = repairer.tested(functions, tests)
     if shop.models:
-        best = honing.honed(
-            old, tests, ProgramWriter(shop.models, shelf, tools, [first.run, *kind[-1:]])
+        best = repairer.repaired(
+            old, tests, ProgramWriter(shop.models, namespace, tools, [first.run, *kind[-1:]])
         )
     # Evidence from an environment is not replaced by that of a replay.
     is_fresher = isinstance(grounds[0], Task) or not shop.was_rehearsed(keys)
     is_news = best.is_admitted and (best is not old or is_fresher)
-    if not (is_news and shop.hand_in(honing.bundle, best, best.skills, sources)):
-        _take_out_if_wrong(shop, honing.bundle, old, sources)
+    if not (is_news and shop.hand_in(repairer.bundle, best, best.skills, sources)):
+        _take_out_if_wrong(shop, repairer.bundle, old, sources)
     if best.crashes and old.is_admitted:
         cause = best.crashes[0].why
         shop.findings.refusals.append(f"{first.call.name} crashed, and is not repaired: {cause}.")
@@ -78,7 +80,7 @@ def _take_out_if_wrong(
 
 
 def _is_disproved(version: ProgramVersion) -> bool:
-    """Tests that went with their episodes take away evidence, and disprove nothing."""
+    """Return whether a test refutes it. Tests that went with their episodes disprove nothing."""
     fault, tests = version.fault, len(version.proof.outcomes)
     if version.is_admitted or not fault or fault.case.is_failure:
         return False

@@ -21,7 +21,8 @@ class Signatures:
         lines = []
         for name, line in self.stubs.items():
             notes = [" ".join(self.docstrings.get(name, "").split())]
-            notes += [] if is_plain_name(name) else [f"Call it as {CALL_TOOL}({name!r}, ...)."]
+            if not is_plain_name(name):
+                notes.append(f"Call it as {CALL_TOOL}({name!r}, ...).")
             note = " ".join(filter(None, notes))
             lines.append(line.removesuffix(" -> Any: ...") + (note and f"  # {note}"))
         return "\n".join(lines)
@@ -36,7 +37,7 @@ def of_functions(tools: Mapping[str, Tool]) -> Signatures:
 
 
 def of_calls(calls: Iterable[Call]) -> Signatures:
-    """A parameter is optional if some call went without it, and typed if all calls agree."""
+    """Infer signatures: a parameter is optional if a call lacked it, and typed if all agree."""
     by_tool: defaultdict[str, list[Call]] = defaultdict(list)
     for call in calls:
         by_tool[call.name].append(call)

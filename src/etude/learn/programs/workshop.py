@@ -32,22 +32,22 @@ MAX_REPLAYED = 60
 MAX_TASKS = 2000
 
 
-def writers_of(material: LearnerInput) -> Models | None:
-    models = material.models
+def writers_of(inputs: LearnerInput) -> Models | None:
+    models = inputs.models
     return models if models and (models.has("learner") or models.has("writer")) else None
 
 
-def is_asked_for(material: LearnerInput) -> bool:
-    """Whether programs are wanted from logs alone. To name a writer is to want them."""
-    has_writer = bool(material.models and material.models.has("writer"))
-    return has_writer or "program" in material.learning.forms
+def is_asked_for(inputs: LearnerInput) -> bool:
+    """Return whether programs are wanted from logs alone. To name a writer is to want them."""
+    has_writer = bool(inputs.models and inputs.models.has("writer"))
+    return has_writer or "program" in inputs.learning.forms
 
 
 class Workshop:
-    def __init__(self, material: LearnerInput, store: Store, bench: Bench | None) -> None:
-        self._material, self._store, self.findings = material, store, LearnerResult()
-        self.models, self.may_replay = writers_of(material), is_asked_for(material)
-        self.bench = bench or Bench(material.policy, store.settings.programs)
+    def __init__(self, inputs: LearnerInput, store: Store, bench: Bench | None) -> None:
+        self._inputs, self._store, self.findings = inputs, store, LearnerResult()
+        self.models, self.may_replay = writers_of(inputs), is_asked_for(inputs)
+        self.bench = bench or Bench(inputs.policy, store.settings.programs)
         world = self.bench.world
         self.tasks = world.tasks(MAX_TASKS) if world else []
         self._live = of_functions(world.start(self.tasks[0])) if world else None
@@ -67,16 +67,16 @@ class Workshop:
         return tools_in(runs, Catalogue(self._stored.values()))
 
     def has_tools_of(self, runs: Iterable[Episode]) -> bool:
-        """Whether there is an environment, and it has every tool that these runs used."""
+        """Return whether there is an environment, and it has every tool that these runs used."""
         return bool(self._live and self.tools_in(runs) <= self._live.stubs.keys())
 
     def was_rehearsed(self, names: Iterable[str]) -> bool:
-        """Whether an environment's check, and not a replay, vouches for these programs."""
+        """Return whether an environment's check, and not a replay, vouches for these programs."""
         found = (self._stored[name].evidence for name in names if name in self._stored)
         return any(evidence and evidence.verified_by == "environment" for evidence in found)
 
     def is_settled(self, kind: Sequence[Episode]) -> bool:
-        """Whether these runs have a program that is in use, or that a person has retired."""
+        """Return whether these runs have a program that is in use, or that a person has retired."""
         ids = {run.id for run in kind}
         for learned in self.learned.values():
             skills = [self._stored[old.name] for old in learned if old.name in self._stored]
@@ -88,22 +88,22 @@ class Workshop:
     def grounds_for(
         self, request: str, runs: Sequence[Episode]
     ) -> tuple[Sequence[Episode | Task], Signatures]:
-        """The environment's tasks, if it has the tools that these runs used; or else the runs."""
+        """Return the environment's tasks if it has these runs' tools, or else the runs."""
         names, tasks = self.tools_in(runs), tasks_like(request, self.tasks)
         if self._live and self.has_tools_of(runs) and len(tasks) > ENOUGH_TASKS:
             return tasks, self._live
         calls = [call for run in runs for call in run.calls if call.name in names]
         return chosen(runs[::-1], MAX_REPLAYED), of_calls(calls)
 
-    def honing(
+    def repairer(
         self, suite: str, runs: Sequence[Episode], tools: Signatures, within: Scope | None = None
     ) -> Repairer:
-        """Its skills apply where all of the runs did."""
+        """Return a repairer, whose skills apply where all of the runs did."""
         labels = runs[0].scope.items()
         scope = {k: v for k, v in labels if all(run.scope.get(k) == v for run in runs)}
-        bundle = Bundle(suite, scope, self._material.name, frozenset(run.id for run in runs))
-        shelf = Namespace(self.active, within or scope)
-        return Repairer(bundle, shelf, tools, self.bench, self._material.progress)
+        bundle = Bundle(suite, scope, self._inputs.name, frozenset(run.id for run in runs))
+        namespace = Namespace(self.active, within or scope)
+        return Repairer(bundle, namespace, tools, self.bench, self._inputs.progress)
 
     def hand_in(
         self,
@@ -112,7 +112,7 @@ class Workshop:
         skills: Sequence[Skill],
         sources: Collection[str],
     ) -> bool:
-        """False if it changes a skill that a person holds, and so is only a proposal."""
+        """Add the drafts. Return False if a person holds one, so that they are only a proposal."""
         outcomes, skills = version.proof.outcomes, list(map(self._as_stored, skills))
         runs = [
             outcome.case.ground for outcome in outcomes if isinstance(outcome.case.ground, Episode)
@@ -143,14 +143,14 @@ class Workshop:
         return True
 
     def _as_stored(self, skill: Skill) -> Skill:
-        """Code that has not changed keeps its comments and its explanation."""
+        """Return the skill with its stored comments and explanation, if its code is the same."""
         stored = self._stored.get(skill.name)
         if stored and ast.dump(program_of(stored).tree) == ast.dump(program_of(skill).tree):
             return replace(skill, files=stored.files, description=stored.description)
         return skill
 
     def _to_keep(self, outcome: CaseOutcome, scope: Scope) -> ProgramCase | None:
-        """A run that passed in an environment is a recording for later rounds to test against."""
+        """Return the case to store. A run that passed in an environment becomes a recording."""
         case = outcome.case
         if isinstance(case.ground, Task) and outcome.verdict == "right":
             case = replace(

@@ -35,22 +35,25 @@ Reply = TypeVar("Reply", bound=BaseModel)
 @dataclass
 class ProgramWriter:
     models: Models
-    shelf: Namespace
+    namespace: Namespace
     tools: Signatures
     runs: Sequence[Episode]
     """Good runs to show. The first is the one to rewrite."""
 
     def induce(self) -> tuple[Functions, Call]:
-        """The new functions, and the one call that the first run is rewritten as."""
+        """Return the new functions, and the one call that the first run is rewritten as."""
 
         def read(reply: Induction | Text) -> tuple[Functions, Call]:
             if isinstance(reply, Text):
                 return reader.induced(reply.root, plain.call_in(reply.root), told, self.runs)
             return reader.induced(reply.code, reply.call, told, self.runs)
 
-        reader, told = Reader(self.shelf, self.tools), self.shelf.nearest(self.runs[0].task, but=())
+        reader, told = (
+            Reader(self.namespace, self.tools),
+            self.namespace.nearest(self.runs[0].task, but=()),
+        )
         if self.models.has("writer"):
-            skills, tokens = map(self.shelf.shown, told), self.models.prompt_tokens
+            skills, tokens = map(self.namespace.shown, told), self.models.prompt_tokens
             return read(
                 self._ask(plain.question(self.runs, self.tools, skills, tokens), read, self.runs)
             )
@@ -65,7 +68,7 @@ class ProgramWriter:
         def read(reply: ProgramRevision) -> Functions:
             new = functions | functions_in(reply.code, self.tools.parameters)
             runs = [*self.runs, good, did]
-            checked = Reader(self.shelf, self.tools).checked(new, functions, told, entry, runs)
+            checked = Reader(self.namespace, self.tools).checked(new, functions, told, entry, runs)
             if checked == functions:
                 raise EtudeError("the code is unchanged")
             return checked
@@ -74,7 +77,7 @@ class ProgramWriter:
         recorded = [case.ground] if isinstance(case.ground, Episode) else []
         good = recorded[0] if recorded and not case.is_failure else self.runs[-1]
         did = episode_of(case.request, fault.made, "", {})
-        told = self.shelf.nearest(self.runs[0].task, but=functions)
+        told = self.namespace.nearest(self.runs[0].task, but=functions)
         data = self._setting(told) | {
             "code": text_of(functions.values()),
             "a_good_run": plain.as_script(good, tokens),
@@ -89,9 +92,9 @@ class ProgramWriter:
     def _setting(self, told: Sequence[str]) -> dict[str, str]:
         sections = {
             "tools": str(self.tools),
-            "site": self.shelf.scope.get(SITE, ""),
-            "skills": "\n\n".join(map(self.shelf.shown, told)),
-            "missing_methods": text_of(self.shelf.missing.values()),
+            "site": self.namespace.scope.get(SITE, ""),
+            "skills": "\n\n".join(map(self.namespace.shown, told)),
+            "missing_methods": text_of(self.namespace.missing.values()),
         }
         return {name: text for name, text in sections.items() if text}
 

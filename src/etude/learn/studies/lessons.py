@@ -71,7 +71,7 @@ def _text_of(skill: Skill) -> str:
 
 
 def _suits(episode: Episode) -> bool:
-    """A run that a pipeline finished by itself has nothing to teach a model."""
+    """Return False for a run that a pipeline finished alone, which has nothing to teach a model."""
     acts = [turn for turn in episode.turns if turn.calls]
     return not (episode.success and acts and all(turn.by_etude for turn in acts))
 

@@ -12,7 +12,7 @@ MIN_TASK_WORDS = 5
 
 
 def chosen(newest_first: Sequence[Episode], most: int) -> list[Episode]:
-    """The newest of each kind in turn, given back oldest first, so that the newest speak last.
+    """Return the newest of each kind in turn, listed oldest first so that the newest speak last.
 
     A new episode can only push an old one out, so learning online never reaches back.
     """
@@ -27,7 +27,7 @@ def chosen(newest_first: Sequence[Episode], most: int) -> list[Episode]:
 
 
 def contrast_to(episode: Episode, newest_first: Sequence[Episode]) -> Episode | None:
-    """Another attempt at the same task, which ended the other way."""
+    """Return another attempt at the same task, which ended the other way."""
     if episode.task_id is None and len(words(episode.task)) < MIN_TASK_WORDS:
         return None
     task = episode.task_id or episode.task

@@ -39,43 +39,43 @@ class Subject:
 
     @property
     def learner(self) -> Learner:
-        def learn(material: LearnerInput) -> LearnerResult:
-            if material.store is None:
+        def learn(inputs: LearnerInput) -> LearnerResult:
+            if inputs.store is None:
                 return LearnerResult()
-            return _Course(self, material, material.store).run()
+            return _Studier(self, inputs, inputs.store).run()
 
         return Learner(self.author, learn, withdraws=True, form=self.form)
 
 
-class _Course:
+class _Studier:
     """One subject, in one scope."""
 
-    def __init__(self, subject: Subject, material: LearnerInput, store: Store) -> None:
-        self._subject, self._material, self._findings = subject, material, LearnerResult()
-        self._store, self._scope = store, material.scope
-        self._ledger = Votes(store.studies.load(subject.author, self._scope))
+    def __init__(self, subject: Subject, inputs: LearnerInput, store: Store) -> None:
+        self._subject, self._inputs, self._findings = subject, inputs, LearnerResult()
+        self._store, self._scope = store, inputs.scope
+        self._votes = Votes(store.studies.load(subject.author, self._scope))
 
     def run(self) -> LearnerResult:
-        models = self._material.models
+        models = self._inputs.models
         if models and models.has("learner"):
             self._study_new(models)
-        for key, entry in self._ledger.standing.items():
+        for key, entry in self._votes.standing.items():
             self._findings.drafts += self._drafts(key, entry)
         return self._findings
 
     def _study_new(self, models: Models) -> None:
-        material, forms = self._material, f"{self._subject.form} skills"
-        outcomes = (True, False) if material.learning.from_failures else (True,)
+        inputs, forms = self._inputs, f"{self._subject.form} skills"
+        outcomes = (True, False) if inputs.learning.from_failures else (True,)
         suitable = [
             episode
-            for episode in material.newest_first
+            for episode in inputs.newest_first
             if episode.success in outcomes and self._subject.suits(episode)
         ]
-        episodes, unusable = chosen(suitable, material.learning.episodes), []
+        episodes, unusable = chosen(suitable, inputs.learning.episodes), []
         for done, episode in enumerate(episodes):
-            if episode.id in self._ledger.studied:
+            if episode.id in self._votes.studied:
                 continue
-            material.progress(f"Studying episodes for {forms}", done, len(episodes))
+            inputs.progress(f"Studying episodes for {forms}", done, len(episodes))
             other = contrast_to(episode, suitable)
             try:
                 self._study(models, [episode, other] if other else [episode])
@@ -98,22 +98,25 @@ class _Course:
     def _study(self, models: Models, episodes: Sequence[Episode]) -> None:
         notes = {fingerprint(note.text): note for note in self._subject.ask(models, episodes)}
         votes = [self._vote(models, note, episodes) for note in list(notes.values())[:MAX_NOTES]]
-        sources = tuple(source_of(episode, self._material.policy) for episode in episodes)
+        sources = tuple(source_of(episode, self._inputs.policy) for episode in episodes)
         study = Study(sources, as_findings(list(filter(None, votes))))
         if not models.is_dry:
             with self._store.writing() as db:
                 if not db.studies.add(self._subject.author, self._scope, study):
                     return
-        self._ledger.count(study)
+        self._votes.count(study)
 
     def _vote(self, models: Models, note: StudyNote, episodes: Sequence[Episode]) -> Vote | None:
-        """A note that must wait for approval has no say over those that need none."""
+        """Return a note's vote.
+
+        One that must wait for approval has no say over those that need not.
+        """
         key, is_risky = fingerprint(note.text), self._is_risky(note)
-        if key in self._ledger.entries:
+        if key in self._votes.entries:
             return Vote(note=note, change="agree", key=key)
         own = {
             entry.note.text: key
-            for key, entry in self._ledger.standing.items()
+            for key, entry in self._votes.standing.items()
             if not entry.proposed_to and self._is_risky(entry.note) == is_risky
         }
         others = {
@@ -141,12 +144,12 @@ class _Course:
         return bool(self._subject.written(note).risks)
 
     def _sources_of(self, key: str) -> list[str]:
-        return list(self._ledger.entries[key].sources)
+        return list(self._votes.entries[key].sources)
 
     def _drafts(self, key: str, entry: VotedNote) -> list[Draft]:
         text, sources = self._subject.written(entry.note), list(entry.sources.values())
         if entry.proposed_to is None:
-            return [draft_text(self._material.name, text, self._subject.author, key, sources)]
+            return [draft_text(self._inputs.name, text, self._subject.author, key, sources)]
         if (theirs := self._others.get(entry.proposed_to)) is None:
             return []
         skill = as_skill(theirs.name, text, self._subject.author, sources)
@@ -170,7 +173,7 @@ class _Course:
 
 
 def _count_reconciling(models: Models, episode: Episode) -> None:
-    """A dry run cannot know the notes, so it counts the most that comparing them could cost."""
+    """Count the most that comparing notes could cost, since a dry run cannot know them."""
     typical = "word " * 50
     for number in range(MAX_NOTES):
         reconcile(models, f"{episode.id} {number} {typical}", [typical] * NEAREST)

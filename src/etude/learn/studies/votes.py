@@ -68,7 +68,10 @@ class Votes:
                 self._support(vote, study.sources)
 
     def _support(self, vote: Vote, sources: tuple[StudySource, ...]) -> None:
-        """If an entry's first note was forgotten, the next one to agree gives it its words."""
+        """Count a vote for an entry.
+
+        If its first note was forgotten, this one gives it its words.
+        """
         entry = self.entries.setdefault(vote.key, VotedNote(vote.note, vote.proposed_to))
         earlier, main = entry.sources.values(), sources[0]
         if all(source.task != main.task for source in earlier):

@@ -99,7 +99,7 @@ def _text_of(skill: Skill) -> str:
 
 
 def _suits(episode: Episode) -> bool:
-    """A tree of goals gives its workflows at no cost, and a pipeline's run needs none."""
+    """Return whether to ask. A tree of goals gives workflows free, and a pipeline needs none."""
     is_planned = episode.goal is not None and bool(episode.goal.children)
     own_calls = sum(len(turn.calls) for turn in episode.turns if not turn.by_etude)
     is_long = len(episode.calls) >= MIN_STEPS

@@ -1,5 +1,5 @@
 """Workflows from trees of goals, with no model.
 
-`lifting` takes one run's values out, `routes` merges what is then alike, and `consolidating` keeps
-the best routes to each goal.
+`templates` takes one run's values out, `routes` merges what is then alike, and `consolidation`
+keeps the best routes to each goal.
 """

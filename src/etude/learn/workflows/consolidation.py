@@ -18,13 +18,13 @@ MAX_TEXT = 1000  # characters of a goal or a step
 MAX_ROUTES = 3  # to one goal
 
 
-def consolidate(material: LearnerInput) -> LearnerResult:
+def consolidate(inputs: LearnerInput) -> LearnerResult:
     findings, too_long, rare = LearnerResult(), 0, 0
-    episodes = {e.id: e for e in material.episodes if e.goal and e.goal.children}
-    sources = {id: source_of(episode, material.policy) for id, episode in episodes.items()}
+    episodes = {e.id: e for e in inputs.episodes if e.goal and e.goal.children}
+    sources = {id: source_of(episode, inputs.policy) for id, episode in episodes.items()}
     routes = []
     for done, (id, episode) in enumerate(episodes.items()):
-        material.progress("Consolidating plans", done, len(episodes))
+        inputs.progress("Consolidating plans", done, len(episodes))
         recorded, use = Recorded(episode), RouteUse(id, sources[id].task, episode.success is True)
         for goal, steps in _reached(episode):
             if len(steps) > MAX_STEPS or max(map(len, [goal, *steps])) > MAX_TEXT:
@@ -40,7 +40,7 @@ def consolidate(material: LearnerInput) -> LearnerResult:
         rare += 1 + len(others) - len(kept)
         for rank, route in enumerate(kept):
             text, own = as_text(route.workflow), [sources[use.episode] for use in route.uses]
-            findings.drafts.append(draft_text(material.name, text, AUTHOR, f"{goal} {rank}", own))
+            findings.drafts.append(draft_text(inputs.name, text, AUTHOR, f"{goal} {rank}", own))
     if too_long:
         findings.refusals.append(
             f"No workflow from {counted(too_long, 'goal')} with more than {MAX_STEPS} steps, "
@@ -54,8 +54,9 @@ def consolidate(material: LearnerInput) -> LearnerResult:
 
 
 def _reached(episode: Episode) -> Iterator[tuple[str, list[str]]]:
-    """A failed task's root was not reached, whatever the agent thought."""
-    for goal in goals_in(episode.goal) if episode.goal else ():
+    """Yield each goal reached, with its steps. A failed task's root is not, whatever was said."""
+    assert episode.goal
+    for goal in goals_in(episode.goal):
         if is_leaf(goal) or (goal is episode.goal and episode.success is False):
             continue
         steps = [leaf.text for leaf in successful_leaves(goal)]

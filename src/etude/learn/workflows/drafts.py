@@ -9,7 +9,7 @@ MAX_STEPS = 20
 
 
 def as_text(workflow: Workflow) -> SkillText:
-    """A step may delete or force without approval only where the goal itself asks for that."""
+    """Return its text. A step may delete or force without approval only if the goal asks for it."""
     wording = " ".join(text for text, _ in pieces_of(workflow.goal))
     asked = {risk.kind for risk in risks_in_prose(workflow.goal)}
     return SkillText(

@@ -65,7 +65,7 @@ class Route:
 
 
 def generalised(routes: Iterable[Route]) -> list[Route]:
-    """Fewer routes that cover the same uses.
+    """Return fewer routes that cover the same uses.
 
     A merge that leaves a step's variable open costs the planner a model call, so it is made only
     among routes that had one already.
@@ -94,13 +94,13 @@ def _groups(routes: Sequence[Route], may_open: bool) -> list[tuple[Route, list[R
     return groups
 
 
-def _covering(left: Route, other: Route, may_open: bool) -> Route | None:
-    """Each pair of things that stand in the same place becomes one variable."""
+def _covering(left: Route, right: Route, may_open: bool) -> Route | None:
+    """Return two routes' anti-unification: each pair that differs becomes one variable."""
     variables: dict[tuple[object, object], Variable] = {}
     were_open: set[Variable] = set()
     new_words: set[Variable] = set()
     lines = []
-    for mine, theirs in zip(left.lines, other.lines, strict=True):
+    for mine, theirs in zip(left.lines, right.lines, strict=True):
         parts = []
         for a, b in _aligned(mine, theirs):
             if len(a) == len(b) == 1 and isinstance(a[0].item, str) and _sign(a[0]) == _sign(b[0]):
@@ -109,37 +109,36 @@ def _covering(left: Route, other: Route, may_open: bool) -> Route | None:
             if not (made := _variable_for(a, b)):
                 return None
             variable = variables.setdefault((_identity(a), _identity(b)), made)
-            if a[0].item in left.open and b[0].item in other.open and len(a) == len(b) == 1:
+            if a[0].item in left.open and b[0].item in right.open and len(a) == len(b) == 1:
                 were_open.add(variable)
             if any(isinstance(part.item, str) for part in (*a, *b)):
                 new_words.add(variable)
             parts.append(TemplatePart(a[0].gap, variable))
         lines.append(tuple(parts))
-    both = Route(tuple(lines), left.uses | other.uses)
+    both = Route(tuple(lines), left.uses | right.uses)
     recurs = new_words <= _variables(lines[1:])
     return both if recurs and (may_open or both.open <= were_open) else None
 
 
 def _aligned(
-    left: TemplateLine, other: TemplateLine
+    left: TemplateLine, right: TemplateLine
 ) -> Iterator[tuple[TemplateLine, TemplateLine]]:
-    """Equal parts one by one, and each stretch that differs as a whole."""
-    matcher = SequenceMatcher(None, list(map(_sign, left)), list(map(_sign, other)), autojunk=False)
+    """Yield equal parts one by one, and each stretch that differs as a whole."""
+    matcher = SequenceMatcher(None, list(map(_sign, left)), list(map(_sign, right)), autojunk=False)
     for change, i, i_end, j, j_end in matcher.get_opcodes():
         if change == "equal":
-            yield from (((a,), (b,)) for a, b in zip(left[i:i_end], other[j:j_end], strict=True))
+            yield from (((a,), (b,)) for a, b in zip(left[i:i_end], right[j:j_end], strict=True))
         else:
-            yield left[i:i_end], other[j:j_end]
+            yield left[i:i_end], right[j:j_end]
 
 
-def _variable_for(left: TemplateLine, other: TemplateLine) -> Variable | None:
-    if _is_wording(left) and _is_wording(other):
+def _variable_for(left: TemplateLine, right: TemplateLine) -> Variable | None:
+    if _is_wording(left) and _is_wording(right):
         return Variable("item", is_wording=True)
-    match left, other:
-        case [TemplatePart(_, Variable() as a)], [TemplatePart(_, Variable() as b)] if _sign(
-            left[0]
-        ) == _sign(other[0]):
-            return Variable(b.name if a.name == "number" else a.name, a.values | b.values)
+    match left, right:
+        case [TemplatePart(_, Variable() as a)], [TemplatePart(_, Variable() as b)]:
+            if a.is_wording == b.is_wording:
+                return Variable(b.name if a.name == "number" else a.name, a.values | b.values)
     return None
 
 
@@ -152,7 +151,7 @@ def _is_wording(stretch: TemplateLine) -> bool:
 
 
 def _sign(part: TemplatePart) -> str:
-    """What is compared: any value is like any other."""
+    """Return what is compared of a part: any value is like any other."""
     if isinstance(part.item, str):
         return fold(part.item)
     return "{words}" if part.item.is_wording else "{value}"

@@ -40,7 +40,7 @@ TemplateLine = tuple[TemplatePart, ...]
 
 
 def lifted(goal: str, steps: Sequence[str], recorded: Recorded) -> tuple[TemplateLine, ...]:
-    """The goal and then the steps. One value is one variable, wherever it stands."""
+    """Return the goal and the steps as templates. One value is one variable, wherever it stands."""
     texts = [" ".join(text.split()).rstrip(".。") for text in (goal, *steps)]
     everything = fold("\n".join(texts))
     fields = {value: name for value, name in recorded.fields.items() if fold(value) in everything}
@@ -57,7 +57,7 @@ def lifted(goal: str, steps: Sequence[str], recorded: Recorded) -> tuple[Templat
 def _values(
     text: str, fields: dict[str, str], recorded: Recorded
 ) -> Iterator[tuple[str, str, bool]]:
-    """Each value with its kind, and whether it is one even if the goal does not have it.
+    """Yield each value with its kind, and whether it is one even if the goal does not have it.
 
     A word that only a step has may be the planner's own, such as the name of a tool.
     """
@@ -78,7 +78,7 @@ def _values(
 
 
 def _key(value: str) -> tuple[str, ...]:
-    """Blind to case, and to a sign before a code: `#12` in a goal is `12` in a call."""
+    """Return a key blind to case and to a code's sign: `#12` in a goal is `12` in a call."""
     return tuple(_bare(piece) for piece in pieces(value))
 
 
@@ -87,7 +87,10 @@ def _bare(piece: Token) -> str:
 
 
 def _line(text: str, variables: dict[tuple[str, ...], Variable]) -> TemplateLine:
-    """The longest value wins. A plain word that opens a line is its verb, and stays."""
+    """Return a template, by longest match.
+
+    A plain word that opens a line is its verb, and stays.
+    """
     found, keys = pieces(text), _key(text)
     lengths = sorted({len(key) for key in variables}, reverse=True)
     parts, at = [], 0

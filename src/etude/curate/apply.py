@@ -44,7 +44,6 @@ def apply(
             return curation.carry_out(db, step, run)
 
         outcome = _each(db, steps, carry_out, progress)
-
     outcome.waiting = waiting
     return outcome
 
@@ -68,7 +67,6 @@ def reject(store: Store, numbers: Sequence[int]) -> StepOutcome:
     sync(store)
     with changing_skills(store) as db:
         done = [curation.reject(db, step) for step in _chosen(db, numbers, "planned")]
-
     return StepOutcome(done)
 
 

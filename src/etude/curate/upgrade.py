@@ -38,11 +38,9 @@ def upgrade_pipelines(store: Store, policy: Policy) -> None:
 def _with_preconditions(db: Transaction, skill: Skill, policy: Policy) -> Skill | None:
     if not lacks_preconditions(skill) or not (sources := db.skills.sources_of(skill)):
         return None
+    # The compiler is slow to import.
     from etude.synth.preconditions.instructions import policies_of
-    from etude.synth.preconditions.shapes import (
-        ObservedRun,
-        shapes_of,
-    )  # The compiler is slow to import
+    from etude.synth.preconditions.shapes import ObservedRun, shapes_of
     from etude.verify.gate import tasks_of
 
     pipeline = pipeline_of(skill)

@@ -26,18 +26,8 @@ from etude.tools.policy import Policy
 SELF_CONTAINED = (TASKS, FRAGMENTS, LESSONS, PLANS)
 
 _BY_NAME = {learner.name: learner for learner in SELF_CONTAINED}
-_CODE = (
-    "episodes",
-    "text",
-    "dsl",
-    "learn",
-    "match",
-    "runtime",
-    "skills",
-    "statistics",
-    "synth",
-    "verify",
-)
+_CODE = "episodes text dsl learn match runtime skills statistics synth verify"
+"""The packages whose code a part's result depends on."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +112,7 @@ class PartCache:
 
 
 def _key_of(part: LearningPart) -> str:
-    inputs = f"{build_id(*_CODE)} {as_json(LearningPart, part)}"
+    inputs = f"{build_id(*_CODE.split())} {as_json(LearningPart, part)}"
     return hashlib.sha256(inputs.encode()).hexdigest()[:32]
 
 

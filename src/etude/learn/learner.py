@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from etude.episodes.episode import Episode
+from etude.episodes.episode import Episode, Scope
 from etude.llm.models import Models
 from etude.progress import Progress
 from etude.settings import Learning
@@ -63,3 +63,7 @@ class Learner:
     withdraws: bool
     """Whether a skill that it no longer derives is retired."""
     form: Form = "pipeline"
+
+
+def shared_scope(scopes: Sequence[Scope]) -> dict[str, str]:
+    return {k: v for k, v in scopes[0].items() if all(scope.get(k) == v for scope in scopes)}

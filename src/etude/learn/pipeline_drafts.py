@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from etude.episodes.episode import Episode
-from etude.learn.learner import LearnerInput
+from etude.learn.learner import LearnerInput, shared_scope
 from etude.skills.pipeline import FILE_NAME, Pipeline, dump_pipeline
 from etude.skills.prose import explain
 from etude.skills.skill import Draft, Evidence, Skill, skill_markdown
@@ -25,8 +25,7 @@ def draft_pipeline(
 ) -> Draft:
     """Return a draft, scoped to what its episodes share. `wish` is the words of its name."""
     ids = frozenset(episode.id for episode in sources)
-    first, *others = learned_from or sources
-    scope = {k: v for k, v in first.scope.items() if all(e.scope.get(k) == v for e in others)}
+    scope = shared_scope([episode.scope for episode in learned_from or sources])
     shared = "".join(f" {k}={v}" for k, v in sorted(scope.items()) if k != "user")
     name = inputs.name(wish_from(wish), key + shared, ids)
     files = {

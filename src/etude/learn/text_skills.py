@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from etude.episodes.episode import Episode, scope_key
-from etude.learn.learner import Namer
+from etude.learn.learner import Namer, shared_scope
 from etude.learn.lessons.risks import Risk
 from etude.learn.prose_risks import waits_for
 from etude.skills.skill import Draft, Form, Skill, skill_markdown
@@ -48,8 +48,7 @@ def draft_text(
 
 def as_skill(name: str, text: SkillText, author: str, sources: Sequence[StudySource]) -> Skill:
     """Return the skill. What one user's runs taught stays with them until another's agree."""
-    labels = sources[0].scope.items()
-    scope = {k: v for k, v in labels if all(source.scope.get(k) == v for source in sources)}
+    scope = shared_scope([source.scope for source in sources])
     files = {"SKILL.md": skill_markdown(name, text.description, text.explanation), **text.files}
     outcomes = [(source.task, source.success) for source in sources]
     evidence = judge_text(outcomes, waits_for(text.risks, name))

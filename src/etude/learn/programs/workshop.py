@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from etude.episodes.episode import Episode, Scope
-from etude.learn.learner import LearnerInput, LearnerResult
+from etude.learn.learner import LearnerInput, LearnerResult, shared_scope
 from etude.learn.programs.kinds import tasks_like
 from etude.learn.programs.namespace import AUTHOR, Bundle, Namespace
 from etude.learn.programs.repair import ProgramVersion, Repairer
@@ -99,8 +99,7 @@ class Workshop:
         self, suite: str, runs: Sequence[Episode], tools: Signatures, within: Scope | None = None
     ) -> Repairer:
         """Return a repairer, whose skills apply where all of the runs did."""
-        labels = runs[0].scope.items()
-        scope = {k: v for k, v in labels if all(run.scope.get(k) == v for run in runs)}
+        scope = shared_scope([run.scope for run in runs])
         bundle = Bundle(suite, scope, self._inputs.name, frozenset(run.id for run in runs))
         namespace = Namespace(self.active, within or scope)
         return Repairer(bundle, namespace, tools, self.bench, self._inputs.progress)

@@ -57,33 +57,38 @@ def running(
     confirm: Confirm | None = None,
     key: str | None = None,
 ) -> Work[NamedRun]:
-    """Whatever can be refused before the first call is. Raises EtudeError if it stops."""
+    """Run a skill and return its result and calls, or raise EtudeError if it stops.
+
+    Whatever can be refused before the first call is refused then.
+    """
     catalogue = solver.shelves.catalogue(solver.policy)
     skill = chosen(solver.store, catalogue, name, scope)
     scope = {**scope, **skill.scope}
     check_arguments(skill, arguments)
     linked = link(skill, catalogue, scope, toolbox.functions)
     if linked.missing:
-        raise EtudeError(_lacking(solver.store, catalogue, linked))
+        raise EtudeError(_explain_missing(solver.store, catalogue, linked))
     task = f"{name} {sorted(arguments.items())!r}"
     journal = Journal(solver.store, key, task, scope) if key else None
-    actor = CallExecutor(task, toolbox, solver.policy, journal, confirm)
+    executor = CallExecutor(task, toolbox, solver.policy, journal, confirm)
     credits = Credits(solver.store, at_task("run", task, scope, key))
     pipeline = pipeline_of(skill) if skill.form == "pipeline" else None
-    if change := pipeline and credits.misfit(skill.name, skill.version, pipeline, actor):
+    if change := pipeline and credits.misfit(skill.name, skill.version, pipeline, executor):
         raise EtudeError(f"{skill.name} is suspended, since {change}. No call was made.")
     credits.admits(skill.name, skill.version)
-    work = call_skill(solver.store, linked, arguments, actor, scope)
+    work = call_skill(solver.store, linked, arguments, executor, scope)
     try:
-        end = yield from credits.running(skill.name, actor, work)
+        end = yield from credits.running(skill.name, executor, work)
     except (HandedBack, EtudeError) as stop:
-        if isinstance(stop, EtudeError) and not actor.has_written:
+        if isinstance(stop, EtudeError) and not executor.has_written:
             raise
         end = HandBack(str(stop).rstrip("."))
     credits.record()
     if isinstance(end, Done):
-        return NamedRun(copy.deepcopy(end.result), actor.made)
-    writes = [_told(call) for call in actor.made if actor.policy.is_write(call.name)]
+        return NamedRun(copy.deepcopy(end.result), executor.made)
+    writes = [
+        _describe_write(call) for call in executor.made if executor.policy.is_write(call.name)
+    ]
     if len(writes) > WRITES_SHOWN:
         tools = listed(list(dict.fromkeys(w.partition("(")[0] for w in writes[WRITES_SHOWN:])))
         writes[WRITES_SHOWN:] = [f"{len(writes) - WRITES_SHOWN:,} more to {tools}"]
@@ -93,7 +98,7 @@ def running(
 
 
 def chosen(store: Store, catalogue: Catalogue, name: str, scope: Scope) -> Skill:
-    """The skill that a name means here. To name a skill is to stand in its scope."""
+    """Return the skill that a name means here. To name a skill is to stand in its scope."""
     named = catalogue.skills.get(name)
     if named and not applies(named.scope, {**named.scope, **scope}):
         raise EtudeError(f"{name} is only for {_labels(named.scope)}. Run it in that scope.")
@@ -115,7 +120,7 @@ def _takes_scope(store: Store, name: str) -> bool:
     return any("scope" in parameters_of(skill) for skill in skills)
 
 
-def _lacking(store: Store, catalogue: Catalogue, linked: Linked) -> str:
+def _explain_missing(store: Store, catalogue: Catalogue, linked: Linked) -> str:
     stored = {function_name(skill.name): skill for skill in store.skills.load()}
     notes = []
     for name in linked.missing:
@@ -141,7 +146,7 @@ def _labels(scope: Scope) -> str:
     return " ".join(f"{label}={value}" for label, value in scope.items())
 
 
-def _told(call: Call) -> str:
+def _describe_write(call: Call) -> str:
     text = format_call(call)
     text = text if len(text) <= 120 else f"{text[:118]}…)"
     return f"{text} (which failed)" if call.failed else text

@@ -41,7 +41,7 @@ class Indexes:
         self._catalogue: tuple[int, Catalogue] | None = None
 
     def catalogue(self, policy: Policy) -> Catalogue:
-        """The active programs and pipelines, loaded again whenever a skill changes."""
+        """Return the active programs and pipelines, loaded again whenever a skill changes."""
         with self.store.reading() as db:
             if self._catalogue and self._catalogue[0] == db.skills.revision():
                 return self._catalogue[1]
@@ -68,25 +68,25 @@ class Indexes:
 
 @dataclass
 class TaskContext:
-    shelves: Indexes
+    indexes: Indexes
     approach: Approach
     scope: Scope
     credits: Credits
 
     def pipelines(self, goal: str) -> list[str]:
-        """Reads made ahead are pipelines too, so more are fetched than will be offered."""
-        found = self.shelves.skills.search(goal, 3 * PIPELINES_OFFERED, self.scope, "pipeline")
+        """Return the names of near pipelines: more than are offered, as some only read ahead."""
+        found = self.indexes.skills.search(goal, 3 * PIPELINES_OFFERED, self.scope, "pipeline")
         return [match.name for match in found]
 
     def programs(self, goal: str, tools: Collection[str], policy: Policy) -> dict[str, Linked]:
-        """The few that bear on a goal and can run here, by the name that a model calls them."""
-        catalogue = self.shelves.catalogue(policy)
+        """Return the few that bear on a goal and can run here, by a model's name for each."""
+        catalogue = self.indexes.catalogue(policy)
         if not self.approach.programs or all(
             s.form != "program" for s in catalogue.skills.values()
         ):
             return {}
         found: dict[str, Linked] = {}
-        for match in self.shelves.skills.search(goal, 4 * PROGRAMS_OFFERED, self.scope, "program"):
+        for match in self.indexes.skills.search(goal, 4 * PROGRAMS_OFFERED, self.scope, "program"):
             recalled = catalogue.skills.get(match.name)
             name = (recalled and implements(recalled)) or function_name(match.name)
             try:
@@ -110,7 +110,7 @@ class TaskContext:
         }
 
     def workflow_text(self, goal: str) -> str:
-        texts = {name: one.explain() for name, one in self.workflows(goal).items()}
+        texts = {name: found.explain() for name, found in self.workflows(goal).items()}
         return self._within(TOKENS["workflow"], texts)
 
     def lessons(self, goal: str) -> str:
@@ -119,7 +119,7 @@ class TaskContext:
         return self._within(TOKENS["strategy"], texts)
 
     def reminders(self, goal: str) -> dict[str, str]:
-        """For a prompt. What is the same for every task comes first, so that it stays cached."""
+        """Return a prompt's sections, with what every task shares first, so it stays cached."""
         found = {
             "skills": self._index(goal),
             "lessons": self.lessons(goal),
@@ -130,20 +130,20 @@ class TaskContext:
         return {name: text for name, text in found.items() if text}
 
     def tools(self) -> dict[str, Tool]:
-        """None in a library without guides, where they would only lengthen every prompt."""
+        """Return the tools for guides, or none without guides, to keep every prompt short."""
         from etude.agent.disclosure import skill_tools
         from etude.agent.scripts import script_tool
 
         if not self._has_guides:
             return {}
-        store = self.shelves.store
-        tools: list[Callable[..., str]] = skill_tools(store, self.shelves.skills, self.scope)
+        store = self.indexes.store
+        tools: list[Callable[..., str]] = skill_tools(store, self.indexes.skills, self.scope)
         return {tool.__name__: tool for tool in (*tools, script_tool(store, self.scope))}
 
     @cached_property
     def _has_guides(self) -> bool:
         return "guide" in self.approach.memory and any(
-            skill.form == "guide" for skill in self.shelves.skills.listing(self.scope)
+            skill.form == "guide" for skill in self.indexes.skills.listing(self.scope)
         )
 
     def _index(self, goal: str) -> str:
@@ -151,13 +151,13 @@ class TaskContext:
 
         if not self._has_guides:
             return ""
-        return skill_index(self.shelves.skills, goal, TOKENS["guide"], self.scope, "guide")
+        return skill_index(self.indexes.skills, goal, TOKENS["guide"], self.scope, "guide")
 
     def _recalled(self, goal: str, form: Form) -> list[Skill]:
         if form not in self.approach.memory:
             return []
-        found = self.shelves.skills.search(goal, self.approach.items, self.scope, form)
-        with self.shelves.store.reading() as db:
+        found = self.indexes.skills.search(goal, self.approach.items, self.scope, form)
+        with self.indexes.store.reading() as db:
             skills = [skill for match in found for skill in db.skills.load(name=match.name)]
         return [
             s
@@ -170,13 +170,15 @@ class TaskContext:
 
         if "episode" not in self.approach.memory:
             return ""
-        found = self.shelves.episodes.search(goal, self.approach.items, self.scope, form=SUCCESS)
-        with self.shelves.store.reading() as db:
+        found = self.indexes.episodes.search(goal, self.approach.items, self.scope, form=SUCCESS)
+        with self.indexes.store.reading() as db:
             episodes = list(db.episodes.load([document.name for document, _ in found]))
-        return "\n\n".join(transcript(one, TOKENS["episode"] // len(episodes)) for one in episodes)
+        return "\n\n".join(
+            transcript(episode, TOKENS["episode"] // len(episodes)) for episode in episodes
+        )
 
     def _within(self, tokens: int, texts: dict[str, str]) -> str:
-        """Whole items only: half of a lesson may say the opposite."""
+        """Join the texts that fit. Whole items only: half of a lesson may say the opposite."""
         kept: list[str] = []
         for name, text in texts.items():
             if estimate_tokens("\n".join([*kept, text])) <= tokens:

@@ -32,44 +32,44 @@ class Credits:
         return not self._uses[name].withheld
 
     def misfit(
-        self, name: str, version: int, pipeline: Pipeline, actor: CallExecutor
+        self, name: str, version: int, pipeline: Pipeline, executor: CallExecutor
     ) -> str | None:
-        """Why a pipeline cannot run with these tools, for which it is suspended."""
-        if reason := schema_mismatch(pipeline, actor.toolbox.functions):
+        """Suspend a pipeline that cannot run with these tools, and return why."""
+        if reason := schema_mismatch(pipeline, executor.toolbox.functions):
             record_misfit(self._store, name, version, reason)
         return reason
 
     def show(self, name: str | None, tokens: int) -> None:
-        """Text went into a prompt. Without a name, it is no one skill's."""
+        """Note that text went into a prompt. Without a name, it is no one skill's."""
         self._shown.append((name, tokens))
 
     @contextmanager
-    def in_each_prompt(self, actor: CallExecutor) -> Iterator[None]:
-        """What is shown in here is sent again with each of the model's turns."""
-        first, start = len(self._shown), len(actor.turns)
+    def in_each_prompt(self, executor: CallExecutor) -> Iterator[None]:
+        """Count what is shown in this block once for each of the model's turns."""
+        first, start = len(self._shown), len(executor.turns)
         try:
             yield
         finally:
-            turns = sum(t.role == "assistant" and not t.by_etude for t in actor.turns[start:])
+            turns = sum(t.role == "assistant" and not t.by_etude for t in executor.turns[start:])
             self._shown[first:] = [(name, tokens * turns) for name, tokens in self._shown[first:]]
 
     def running(
-        self, name: str, actor: CallExecutor, work: Work[Done | HandBack], model_turns: int = 0
+        self, name: str, executor: CallExecutor, work: Work[Done | HandBack], model_turns: int = 0
     ) -> Work[Done | HandBack]:
         """Run an admitted skill. `model_turns` is how many it took a model to start it."""
-        start, is_resumed = len(actor.turns), bool(actor.unclaimed)
+        start, is_resumed = len(executor.turns), bool(executor.unclaimed)
         end: Done | HandBack = HandBack("it was stopped", is_final=True)
         try:
             end = yield from work
         finally:
-            if is_resumed and len(actor.turns) <= start:
+            if is_resumed and len(executor.turns) <= start:
                 del self._uses[name]  # The earlier run did it all.
             else:
-                self._ran(name, actor, start, end, model_turns)
+                self._ran(name, executor, start, end, model_turns)
         return end
 
     def record(self, episode: str | None = None, traces: Traces | None = None) -> None:
-        """With the id of the episode, if one was stored."""
+        """Store the uses and the tokens shown, with the episode's id if one was stored."""
         shown: Counter[str | None] = Counter()
         for name, tokens in self._shown:
             shown[name] += tokens
@@ -86,10 +86,10 @@ class Credits:
         record_prompt(self._store, shown[None])
 
     def _ran(
-        self, name: str, actor: CallExecutor, start: int, end: Done | HandBack, model_turns: int
+        self, name: str, executor: CallExecutor, start: int, end: Done | HandBack, model_turns: int
     ) -> None:
-        use, prompt, prompts = self._uses[name], prompt_tokens(actor.turns[:start]), []
-        calls = [call for turn in actor.turns[start:] for call in turn.calls]
+        use, prompt, prompts = self._uses[name], prompt_tokens(executor.turns[:start]), []
+        calls = [call for turn in executor.turns[start:] for call in turn.calls]
         for call in calls:
             prompts.append(prompt)
             prompt += tokens_of(call)
@@ -97,7 +97,7 @@ class Credits:
         self._uses[name] = replace(
             use,
             calls=[*use.calls, *(call.id for call in calls)],
-            wrote=use.wrote or any(actor.policy.is_write(call.name) for call in calls),
+            wrote=use.wrote or any(executor.policy.is_write(call.name) for call in calls),
             ending="broke" if isinstance(end, Failed) else ending_of(end, calls),
             turns=use.turns + len(saved),
             input_tokens=use.input_tokens + sum(prompts[model_turns:]),

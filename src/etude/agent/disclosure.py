@@ -29,7 +29,7 @@ def index_for_prompt(store: Store, index: SkillIndex, task: str, budget: int, sc
 
 
 def skill_tools(store: Store, index: SkillIndex, scope: Scope) -> list[Callable[..., str]]:
-    """Frameworks show these signatures and docstrings to the model, so they are written for it."""
+    """Return the tools for skills. Their signatures and docstrings are written for a model."""
     scope = dict(scope)
 
     def skill_view(name: str, path: str = "SKILL.md", page: int = 1) -> str:
@@ -79,11 +79,15 @@ def skill_tools(store: Store, index: SkillIndex, scope: Scope) -> list[Callable[
         request = EditRequest(action, name, description, content, path, old_text)
         return submit_request(store, scope, request)
 
-    return [_answering(skill_view), _answering(skill_search), _answering(skill_manage)]
+    return [
+        _errors_as_text(skill_view),
+        _errors_as_text(skill_search),
+        _errors_as_text(skill_manage),
+    ]
 
 
-def _answering(tool: Callable[P, str]) -> Callable[P, str]:
-    """A model can correct a mistake that it reads about, while an exception would end its run."""
+def _errors_as_text(tool: Callable[P, str]) -> Callable[P, str]:
+    """Wrap a tool to return its errors: a model can correct what it reads, but not an exception."""
     checked: Callable[..., str] = validate_call(tool)
     names = list(inspect.signature(tool).parameters)
 

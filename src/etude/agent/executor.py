@@ -69,7 +69,7 @@ class CallExecutor:
 
     @property
     def conversation_so_far(self) -> list[Turn]:
-        """Model APIs refuse a call that has no result, and a model might take it as not made."""
+        """The turns, each call with a result: APIs require one, and a model might repeat it."""
         return [
             turn.model_copy(update={"calls": tuple(map(self._as_told, turn.calls))})
             for turn in self.turns
@@ -111,7 +111,7 @@ class CallExecutor:
         return made
 
     def _change_since_resuming(self) -> Work[str | None]:
-        """Make the earlier run's reads again, since someone else may have gone on with the task."""
+        """Repeat the earlier run's reads, and return any change: someone else may have gone on."""
         resumed, self._resumed = self._resumed, []
         writes = [call for call in resumed if self.policy.is_write(call.name)]
         reads = {call.key: call for call in resumed if not self.policy.is_write(call.name)}
@@ -122,7 +122,7 @@ class CallExecutor:
         return None
 
     def for_model(self, turn: Turn) -> Work[None]:
-        """A call that is refused gets the reason as its result, so that the model can go on."""
+        """Make a model's calls. A refused one has the reason as its result, to go on from."""
         calls: list[Call] = []
         try:
             for call in turn.calls:

@@ -25,9 +25,9 @@ MAX_RULES = 10  # in one call
 SOURCES = {"user": "the user said so", "person": "from a person", "agent": "an agent's, unchecked"}
 
 
-def contribution_tools(driver: Advisor, scope: Scope) -> list[Callable[..., str]]:
-    """A model reads these signatures and docstrings. They raise EtudeError for its mistakes."""
-    scope, store, facts = dict(scope), driver.store, driver.facts
+def contribution_tools(advisor: Advisor, scope: Scope) -> list[Callable[..., str]]:
+    """Return the tools, documented for a model. They raise EtudeError for its mistakes."""
+    scope, store, facts = dict(scope), advisor.store, advisor.facts
 
     def teach(sentence: str) -> str:
         """Propose a short lesson for later tasks. It takes effect only if a person approves it.
@@ -38,14 +38,14 @@ def contribution_tools(driver: Advisor, scope: Scope) -> list[Callable[..., str]
         rules = checked_rules(store.redactor().text(sentence))
         if len(rules) > MAX_RULES:
             raise EtudeError(f"Teach at most {MAX_RULES} sentences at a time.")
-        keeper = replace(driver.keeper(scope), models=None)
+        keeper = replace(advisor.keeper(scope), models=None)
         origin = StrategyOrigin(author_in(scope), "Proposed by an agent.", is_candidate=True)
         offered = [keeper.offer(normalise(rule), origin) for rule in rules]
         return "\n".join(
-            f"Saved {one.name} as a candidate. It is not used until a person approves it."
-            if one
+            f"Saved {saved.name} as a candidate. It is not used until a person approves it."
+            if saved
             else f'Nothing new was saved: "{rule}" has been proposed or taught before.'
-            for rule, one in zip(rules, offered, strict=True)
+            for rule, saved in zip(rules, offered, strict=True)
         )
 
     def fact_search(query: str) -> str:

@@ -14,7 +14,7 @@ from etude.tools.policy import Policy
 
 
 def repeated_by(call: Call, made: Sequence[Call], policy: Policy, loosely: bool) -> Call | None:
-    """The earlier write that this one would repeat.
+    """Return the earlier write that this one would repeat, if any.
 
     A model that takes over may word a repeat differently. So `loosely`, it is enough that the two
     are about the same thing, if the earlier was a pipeline's or its outcome is unknown.
@@ -73,11 +73,13 @@ def _is_source_of(value: Value, call: Call, reads: Container[str]) -> bool:
 
 
 def _denial_of(call: Call, request: str) -> str | None:
-    """The words in which the user forbade this very action on this very thing."""
+    """Return the words in which the user forbade this very action on this very thing."""
     subject = [value for path, value in leaves(call.arguments) if _names_the_subject(path, value)]
     verbs = name_words(call.name.rpartition("__")[2])[:1]
-    denials = (one for verb in verbs for one in forbidding(request, verb))
-    return next((one for one in denials if any(contains(one, v) for v in subject if v)), None)
+    denials = (denial for verb in verbs for denial in forbidding(request, verb))
+    return next(
+        (denial for denial in denials if any(contains(denial, v) for v in subject if v)), None
+    )
 
 
 def _meanings(call: Call) -> list[tuple[str, Value]]:

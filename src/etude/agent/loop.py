@@ -13,7 +13,13 @@ from etude.agent.context import TaskContext
 from etude.agent.executor import CallExecutor, HandedBack
 from etude.agent.matcher import Matcher, slot_values
 from etude.agent.pipelines import follow
-from etude.agent.planner import GoalNode, Repair, checking, planning, repairing
+from etude.agent.planner import (
+    GoalNode,
+    Repair,
+    milestones_question,
+    plan_question,
+    repair_question,
+)
 from etude.agent.react import react
 from etude.agent.skill_calls import offer_programs
 from etude.dsl.functions import contains
@@ -38,10 +44,10 @@ MAX_REPAIRS = 3
 
 @dataclass
 class Agent:
-    actor: CallExecutor
+    executor: CallExecutor
     dialogue: Dialogue
     dispatcher: Dispatcher
-    memory: TaskContext
+    context: TaskContext
     approach: Approach
     prompt_tokens: int | None
     """None without a model."""
@@ -53,8 +59,8 @@ class Agent:
     matcher: Matcher = field(init=False)
 
     def __post_init__(self) -> None:
-        self.root = GoalNode(self.actor.task, is_users_own=True)
-        self.matcher = Matcher(self.dispatcher, self.memory, self.actor)
+        self.root = GoalNode(self.executor.task, is_users_own=True)
+        self.matcher = Matcher(self.dispatcher, self.context, self.executor)
 
     def run(self) -> Work[None]:
         yield from self._pursue(self.root)
@@ -64,7 +70,7 @@ class Agent:
     def how_it_was_reached(self) -> str:
         if self.root.children:
             return f"its plan reached {counted(len(successful_leaves(self.root.frozen())), 'goal')}"
-        if self.actor.turns[-1].text and self.actor.turns[-1].role == "assistant":
+        if self.executor.turns[-1].text and self.executor.turns[-1].role == "assistant":
             return "the model finished it"
         return f"{self.root.skill} reached its end"
 
@@ -72,37 +78,37 @@ class Agent:
         goal.status = "failed"  # until it is reached, since the task may be handed back before
         match = self.matcher.by_wording(goal.text)
         if isinstance(match, HandBack) and not self.prompt_tokens:
-            goal.children = _own(self.matcher.known_parts(goal.text))
+            goal.children = _users_goals(self.matcher.known_parts(goal.text))
             if not goal.children:
                 raise HandedBack(match.reason, match.cause)
-            return (yield from self._through_children(goal))
+            return (yield from self._pursue_children(goal))
         if isinstance(match, HandBack) or not self._may_follow(match, goal):
             if goal is self.root and self.approach.plans and (yield from self._plan(goal)):
-                return (yield from self._through_children(goal))
+                return (yield from self._pursue_children(goal))
             match = (yield from self._interpret(goal)) or HandBack("no pipeline fits")
         may_plan = isinstance(match, HandBack) and goal is self.root and self.approach.plans
-        if may_plan and self.memory.workflows(goal.text) and (yield from self._ask_for_plan(goal)):
-            return (yield from self._through_children(goal))
-        start = len(self.actor.turns)
+        if may_plan and self.context.workflows(goal.text) and (yield from self._ask_for_plan(goal)):
+            return (yield from self._pursue_children(goal))
+        start = len(self.executor.turns)
         try:
             if isinstance(match, HandBack) or not (yield from self._follow(match, goal)):
                 yield from self._react(goal, start)
         finally:
-            goal.turns = (1 if goal is self.root else start, max(start, len(self.actor.turns)))
+            goal.turns = (1 if goal is self.root else start, max(start, len(self.executor.turns)))
 
     def _may_follow(self, match: PipelineMatch, goal: GoalNode) -> bool:
-        """A restated goal may have lost the user's "unless", or gained a value of its own."""
+        """Return whether it is safe: a restated goal may lose an "unless", or gain a value."""
         if goal.is_users_own or not any(
-            map(self.actor.policy.is_write, match.skill.pipeline.tools)
+            map(self.executor.policy.is_write, match.skill.pipeline.tools)
         ):
             return True
-        seen = [self.actor.task, *(call.result or "" for call in self.actor.made)]
-        return not qualifiers(self.actor.task) and all(
+        seen = [self.executor.task, *(call.result or "" for call in self.executor.made)]
+        return not qualifiers(self.executor.task) and all(
             any(contains(text, value) for text in seen) for _, value in leaves(slot_values(match))
         )
 
     def _interpret(self, goal: GoalNode) -> Work[PipelineMatch | None]:
-        if not goal.is_users_own and qualifiers(self.actor.task):
+        if not goal.is_users_own and qualifiers(self.executor.task):
             return None
         match = yield from self.matcher.by_ruling(goal.text)
         if not (match and self._may_follow(match, goal)):
@@ -111,30 +117,30 @@ class Agent:
         return match
 
     def _follow(self, match: PipelineMatch, goal: GoalNode) -> Work[bool]:
-        skill, credits = match.skill, self.memory.credits
+        skill, credits = match.skill, self.context.credits
         if obstacle := self._obstacle(skill):
             if not self.prompt_tokens:
                 raise HandedBack(obstacle.reason, obstacle.cause)
             return False
         goal.skill = skill.name
-        work = follow(match, self.actor, self.prompt_tokens)
-        end = yield from credits.running(skill.name, self.actor, work)
+        work = follow(match, self.executor, self.prompt_tokens)
+        end = yield from credits.running(skill.name, self.executor, work)
         if isinstance(end, Done):
             goal.status, goal.note = "done", as_result(end.answer or end.result)
         elif not self.prompt_tokens:
             raise HandedBack(end.reason, end.cause)
         else:
-            self.actor.note(
+            self.executor.note(
                 f"{HAND_BACK_NOTE} since {end.reason}. "
                 "Go on from here, and do not repeat a call that changed something."
             )
         return isinstance(end, Done)
 
     def _obstacle(self, skill: Runnable) -> HandBack | None:
-        credits = self.memory.credits
-        if lack := check_tools_offered(skill, self.actor.toolbox.functions):
+        credits = self.context.credits
+        if lack := check_tools_offered(skill, self.executor.toolbox.functions):
             return lack
-        if change := credits.misfit(skill.name, skill.version, skill.pipeline, self.actor):
+        if change := credits.misfit(skill.name, skill.version, skill.pipeline, self.executor):
             reason = f"{skill.name} is suspended, since {change}"
             return HandBack(reason, cause=Cause.NO_PIPELINE)
         if not credits.admits(skill.name, skill.version, skill.is_learned):
@@ -146,62 +152,69 @@ class Agent:
         if goal is not self.root:
             wanted = "".join(f"\n- {milestone}" for milestone in goal.milestones)
             wanted = wanted and f"\nIt is done when:{wanted}"
-            self.actor.note(f"{PART_NOTE} {goal.text}{wanted}")
-        self.actor.earlier = self.dialogue.earlier
-        with self.memory.credits.in_each_prompt(self.actor):
-            reminders = self.memory.reminders(goal.text)
-            reminders |= {"earlier_tries": "\n".join(self.notes)} if self.notes else {}
-            tools = [*self._tools, *offer_programs(self.memory, goal.text, self.actor)]
-            reached, goal.note = yield from react(self.actor, self.dialogue, tools, reminders)
+            self.executor.note(f"{PART_NOTE} {goal.text}{wanted}")
+        self.executor.earlier = self.dialogue.earlier
+        with self.context.credits.in_each_prompt(self.executor):
+            reminders = self.context.reminders(goal.text)
+            if self.notes:
+                reminders["earlier_tries"] = "\n".join(self.notes)
+            tools = [*self._tools, *offer_programs(self.context, goal.text, self.executor)]
+            reached, goal.note = yield from react(self.executor, self.dialogue, tools, reminders)
         if reached and goal.milestones and (missed := (yield from self._missed(goal, start))):
             reached, goal.note = False, f"it missed: {'; '.join(missed)}"
         goal.status = "done" if reached else "failed"
 
     @cached_property
     def _tools(self) -> list[ToolSpec]:
-        self.actor.lend(self.memory.tools())
-        return [spec_of(name, tool) for name, tool in self.actor.toolbox.functions.items()]
+        self.executor.lend(self.context.tools())
+        return [spec_of(name, tool) for name, tool in self.executor.toolbox.functions.items()]
 
     def _missed(self, goal: GoalNode, start: int) -> Work[list[str]]:
-        data = {"goal": goal.text, "milestones": goal.milestones, "work": self._told(start + 1)}
+        data = {
+            "goal": goal.text,
+            "milestones": goal.milestones,
+            "work": self._transcript_from(start + 1),
+        }
         try:
-            missed: list[str] = (yield checking(data)).missed
+            missed: list[str] = (yield milestones_question(data)).missed
         except BadReply:
             return []
         return missed
 
     def _plan(self, goal: GoalNode) -> Work[bool]:
-        goal.children = _own(self.matcher.known_parts(goal.text))
-        for name, workflow in () if goal.children else self.memory.workflows(goal.text).items():
+        goal.children = _users_goals(self.matcher.known_parts(goal.text))
+        if goal.children:
+            return True
+        for name, workflow in self.context.workflows(goal.text).items():
             if steps := workflow.instantiate(goal.text):
                 goal.skill, goal.children = name, [GoalNode(step) for step in steps]
-                break
-        goal.children = goal.children or _own((yield from self.matcher.ruled_parts(goal.text)))
+                return True
+        goal.children = _users_goals((yield from self.matcher.ruled_parts(goal.text)))
         if not goal.children and needs_a_plan(goal.text, self.matcher.understands):
             return (yield from self._ask_for_plan(goal))
         return bool(goal.children)
 
     def _ask_for_plan(self, goal: GoalNode) -> Work[bool]:
-        """A plan of one goal is no plan. It is asked for once."""
+        """Ask a model for a plan, once in a task, and return whether it has more than one goal."""
         if self.was_planned:
             return False
         self.was_planned = True
         data = {
             **self._background(goal.text),
-            "workflow": self.memory.workflow_text(goal.text),
-            "already_done": self._told(1),
+            "workflow": self.context.workflow_text(goal.text),
+            "already_done": self._transcript_from(1),
             "task": goal.text,
         }
         try:
-            goals = (yield planning(data)).goals
+            goals = (yield plan_question(data)).goals
         except BadReply:
             return False
         if len(goals) > 1:
-            goal.skill = next(iter(self.memory.workflows(goal.text)), None)
-            goal.children = [one.node() for one in goals]
+            goal.skill = next(iter(self.context.workflows(goal.text)), None)
+            goal.children = [subgoal.node() for subgoal in goals]
         return bool(goal.children)
 
-    def _through_children(self, goal: GoalNode) -> Work[None]:
+    def _pursue_children(self, goal: GoalNode) -> Work[None]:
         for child in goal.children:  # a repair may add to the list
             yield from self._pursue(child)
             if child.status == "failed" and not (yield from self._repair(child, goal)):
@@ -211,23 +224,23 @@ class Agent:
         goal.note = "\n".join(child.note for child in goal.children if child.status == "done")
 
     def _repair(self, goal: GoalNode, parent: GoalNode | None) -> Work[bool]:
-        """Whether the plan can go on: the goal was reached in parts, or others go round it."""
+        """Return whether the plan can go on: the goal was reached in parts, or worked round."""
         if not self.approach.plans or self.repairs >= MAX_REPAIRS:
             return False
         self.repairs += 1
         data = {
             **self._background(goal.text),
-            "workflow_for_the_goal": self.memory.workflow_text(goal.text),
-            "workflow_for_its_parent": parent and self.memory.workflow_text(parent.text),
+            "workflow_for_the_goal": self.context.workflow_text(goal.text),
+            "workflow_for_its_parent": parent and self.context.workflow_text(parent.text),
             "plan": "\n".join(draw_goal_tree(self.root.frozen(), limit=300)),
-            "work": self._told(goal.turns[0] if goal.turns else 1),
+            "work": self._transcript_from(goal.turns[0] if goal.turns else 1),
             "failed_goal": goal.text,
         }
         try:
-            repair: Repair = yield repairing(data)
+            repair: Repair = yield repair_question(data)
         except BadReply:
             return False
-        goals = [one.node() for one in repair.goals]
+        goals = [subgoal.node() for subgoal in repair.goals]
         if repair.action == "give up" or not goals:
             return False
         if repair.action == "add" and parent:
@@ -235,22 +248,22 @@ class Agent:
             parent.children[after:after] = goals
             return True
         goal.children = goals
-        yield from self._through_children(goal)
+        yield from self._pursue_children(goal)
         return goal.status == "done"
 
     def _background(self, text: str) -> dict[str, str]:
         return {
-            "tools": ", ".join(self.actor.toolbox.functions),
+            "tools": ", ".join(self.executor.toolbox.functions),
             "known_goals": "\n".join(self.matcher.known_goals(text)),
-            "lessons": self.memory.lessons(text),
+            "lessons": self.context.lessons(text),
             "earlier_tries": "\n".join(self.notes),
             **self.dialogue.background(text),
         }
 
-    def _told(self, start: int) -> str:
-        turns = tuple(self.actor.conversation_so_far[start:])
+    def _transcript_from(self, start: int) -> str:
+        turns = tuple(self.executor.conversation_so_far[start:])
         return transcript(Episode(turns=turns), self.prompt_tokens or 0) if turns else ""
 
 
-def _own(parts: Sequence[str]) -> list[GoalNode]:
+def _users_goals(parts: Sequence[str]) -> list[GoalNode]:
     return [GoalNode(part, is_users_own=True) for part in parts]

@@ -19,27 +19,27 @@ from etude.tools.effects import Work
 
 @dataclass
 class Matcher:
-    """For one task. No text is put to the model twice."""
+    """Matches the goals of one task to pipelines. No text is put to the model twice."""
 
     dispatcher: Dispatcher
-    memory: TaskContext
-    actor: CallExecutor
+    context: TaskContext
+    executor: CallExecutor
     _rulings: dict[str, PipelineMatch | None] = field(default_factory=dict)
 
     def by_wording(self, text: str) -> PipelineMatch | HandBack:
-        if not self.memory.approach.pipelines:
+        if not self.context.approach.pipelines:
             reason = "there is no model, and pipelines are not in use"
             return HandBack(reason, cause=Cause.NO_PIPELINE)
-        return self.dispatcher.match([Turn(role="user", text=text)], self.memory.scope)
+        return self.dispatcher.match([Turn(role="user", text=text)], self.context.scope)
 
     def understands(self, text: str) -> bool:
-        return self.memory.approach.pipelines and self.dispatcher.understands(
-            text, self.memory.scope
+        return self.context.approach.pipelines and self.dispatcher.understands(
+            text, self.context.scope
         )
 
     def known_parts(self, text: str) -> list[str]:
-        uses_pipelines = self.memory.approach.pipelines
-        return self.dispatcher.parts_of(text, self.memory.scope) if uses_pipelines else []
+        uses_pipelines = self.context.approach.pipelines
+        return self.dispatcher.parts_of(text, self.context.scope) if uses_pipelines else []
 
     def by_ruling(self, text: str) -> Work[PipelineMatch | None]:
         if text not in self._rulings:
@@ -47,7 +47,7 @@ class Matcher:
         return self._rulings[text]
 
     def ruled_parts(self, request: str) -> Work[list[str]]:
-        """Its parts, if each has a pipeline. All are ruled on first: one may take back another."""
+        """Return its parts if each has a pipeline. All are ruled on, as one may undo another."""
         parts = parts_of(request, self.understands, lambda part: bool(self._options(part)))
         jobs: list[tuple[Runnable, list[Value]]] = []
         for part in parts:
@@ -62,16 +62,16 @@ class Matcher:
         return parts
 
     def known_goals(self, text: str) -> list[str]:
-        """A wording of each pipeline that a plan for this might use."""
-        near = self._usable and nearest(text, self._usable, self.memory.pipelines(text))
+        """Return a wording of each pipeline that a plan for this text might use."""
+        near = self._usable and nearest(text, self._usable, self.context.pipelines(text))
         requests = [skill.pipeline.request for skill in list(near)[:PIPELINES_OFFERED]]
-        return [min(one.wordings[:USUAL], key=len) for one in requests if one]
+        return [min(request.wordings[:USUAL], key=len) for request in requests if request]
 
     def _options(self, text: str) -> dict[str, Option]:
         if not self._usable:
             return {}
-        near = shortlist(text, self._usable, self.memory.pipelines(text))
-        return options_for(text, near, self.actor.policy)
+        near = shortlist(text, self._usable, self.context.pipelines(text))
+        return options_for(text, near, self.executor.policy)
 
     @cached_property
     def _usable(self) -> dict[Runnable, Templates]:
@@ -79,9 +79,9 @@ class Matcher:
         return {
             skill: templates
             for skill, templates in self.dispatcher.templates.items()
-            if self.memory.approach.pipelines and applies(skill.scope, self.memory.scope)
+            if self.context.approach.pipelines and applies(skill.scope, self.context.scope)
             if not templates.request.is_json
-            if not check_tools_offered(skill, self.actor.toolbox.functions)
+            if not check_tools_offered(skill, self.executor.toolbox.functions)
         }
 
 

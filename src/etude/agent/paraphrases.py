@@ -69,27 +69,31 @@ class Option:
 
 
 def options_for(request: str, skills: Sequence[Runnable], policy: Policy) -> dict[str, Option]:
-    """What code cannot rule out, by name."""
+    """Return the options that code cannot rule out, by name."""
     return {o.name: o for s in skills for o in _options(s, policy) if _may_mean(request, o)}
 
 
 def interpret(request: str, options: dict[str, Option]) -> Work[PipelineMatch | None]:
-    """If its pick is found to differ, the model picks once more, and that is always confirmed."""
+    """Return the pipeline that a model picks for a request, and confirms if it writes.
+
+    If its pick is found to differ, the model picks once more, and that is always confirmed.
+    """
     try:
         for is_second in (False, True):
             if not options or not (picked := (yield from _pick(request, options))):
                 return None
             option, wording, values = picked
             if option.writes or is_second:
-                data = {"request": request, "command": _written(wording, values)}
-                if not (
-                    yield Question("compare", "agent", data, ParaphraseRuling, max_tokens=200)
-                ).same:
-                    options = {name: one for name, one in options.items() if one is not option}
+                data = {"request": request, "command": _fill_wording(wording, values)}
+                ruling = yield Question("compare", "agent", data, ParaphraseRuling, max_tokens=200)
+                if not ruling.same:
+                    options = {
+                        name: other for name, other in options.items() if other is not option
+                    }
                     continue
             turns = [Turn(role="user", text=request)]
             return PipelineMatch(
-                option.skill, bindings_for(values, _written(wording, {}), turns, clock())
+                option.skill, bindings_for(values, _fill_wording(wording, {}), turns, clock())
             )
     except BadReply:
         pass
@@ -99,8 +103,10 @@ def interpret(request: str, options: dict[str, Option]) -> Work[PipelineMatch | 
 def _pick(
     request: str, options: dict[str, Option]
 ) -> Work[tuple[Option, str, dict[str, Value]] | None]:
-    """An option, its plainest wording, and the values that the request gives for that."""
-    shown = (f"{one.name}: {' / '.join(one.wordings[:WORDINGS_SHOWN])}" for one in options.values())
+    """Return the model's option, its plainest wording, and the request's values for that."""
+    shown = (
+        f"{offer.name}: {' / '.join(offer.wordings[:WORDINGS_SHOWN])}" for offer in options.values()
+    )
     data = {"procedures": "\n".join(shown), "request": request}
     choice = (yield Question("interpret", "agent", data, _output(options), max_tokens=500)).use
     if (option := options.get(choice.procedure)) is None:
@@ -117,7 +123,7 @@ def _options(skill: Runnable, policy: Policy) -> Iterator[Option]:
     branches: dict[tuple[Value, ...], list[str]] = {}
     for wording in pipeline.request.wordings if pipeline.request else ():
         try:
-            said = tuple(evaluate(t, {expr("request"): _written(wording, {})}) for t in tests)
+            said = tuple(evaluate(t, {expr("request"): _fill_wording(wording, {})}) for t in tests)
         except Unsure:
             continue
         branches.setdefault(said, []).append(wording)
@@ -127,7 +133,7 @@ def _options(skill: Runnable, policy: Policy) -> Iterator[Option]:
 
 
 def _may_mean(request: str, option: Option) -> bool:
-    known = [in_plain_words(_written(wording, {})) for wording in option.wordings]
+    known = [in_plain_words(_fill_wording(wording, {})) for wording in option.wordings]
     request = without_its_reason(in_plain_words(request), known)
     if option.writes and is_an_inquiry(request) and not any(map(is_an_inquiry, known)):
         return False
@@ -137,7 +143,7 @@ def _may_mean(request: str, option: Option) -> bool:
 
 
 def _output(options: dict[str, Option]) -> type[BaseModel]:
-    """The pipelines as a choice, each with its own slots, so that one reply picks and fills."""
+    """Return a reply type with each pipeline's own slots, so that one reply picks and fills."""
 
     def use(name: str, slots: dict[str, Slot]) -> type[BaseModel]:
         fields: dict[str, Any] = {"procedure": (Literal[name], ...)}
@@ -156,26 +162,27 @@ def _key(slot: str) -> str:
 
 
 def _values(request: str, option: Option, given: dict[str, Any]) -> dict[str, Value] | None:
-    vocabulary = {word for wording in option.wordings for word in words(_written(wording, {}))}
+    vocabulary = {word for wording in option.wordings for word in words(_fill_wording(wording, {}))}
     values: dict[str, Value] = {}
     places: list[Place] = []
     for name, slot in option.slots.items():
         copied = given[_key(name)]
+        if not copied:
+            continue
         found = []
-        for text in copied if isinstance(copied, list) else [copied] if copied else []:
-            if not (place := _fitted(request, text, slot, vocabulary, places)):
+        for text in copied if isinstance(copied, list) else [copied]:
+            if not (place := _locate(request, text, slot, vocabulary, places)):
                 return None
             places.append(place)
             found.append(request[slice(*place)])
-        if found:
-            values[name] = found if slot.many else found[0]
+        values[name] = found if slot.many else found[0]
     return None if _leaves_a_value(request, places, vocabulary) else values
 
 
-def _fitted(
+def _locate(
     request: str, text: str, slot: Slot, vocabulary: set[str], taken: list[Place]
 ) -> Place | None:
-    """Where a copied value stands, less any wording that came with it, as in "order #7"."""
+    """Return where a copied value stands, less any wording that came with it, as in "order #7"."""
     tokens = list(tokenize(text))
     while tokens:
         place = place_of(text[tokens[0].start : tokens[-1].end], request, taken)
@@ -189,7 +196,7 @@ def _fitted(
 
 
 def _leaves_a_value(request: str, places: list[Place], vocabulary: set[str]) -> bool:
-    """A second order, a limit or the rest of an address would be silently dropped."""
+    """Return whether a second order, a limit or the rest of an address would be dropped."""
     for start, end in values_in(request):
         rest = [t for t in tokenize(request) if start <= t.start < end and t.text.isalnum()]
         if any(t.text not in vocabulary and not _is_in(t.start, places) for t in rest):
@@ -209,7 +216,7 @@ def _slots_in(wording: str) -> set[str]:
     return {slot for _, slot in pieces_of(wording) if slot}
 
 
-def _written(wording: str, values: dict[str, Value]) -> str:
+def _fill_wording(wording: str, values: dict[str, Value]) -> str:
     texts = {k: ", ".join(v) if isinstance(v, list) else v for k, v in values.items()}
     return "".join(
         text + (texts.get(slot, " ") if slot else "") for text, slot in pieces_of(wording)

@@ -29,14 +29,14 @@ class HoleValue(BaseModel):
 
 
 def follow(
-    match: PipelineMatch, actor: CallExecutor, prompt_tokens: int | None = None
+    match: PipelineMatch, executor: CallExecutor, prompt_tokens: int | None = None
 ) -> Work[Done | HandBack]:
     """Run a pipeline with live tools, and return how it ends.
 
     Without `prompt_tokens` there is no model, and a hole is a hand-back.
     """
     run = run_pipeline(
-        match.skill.pipeline, match.known, actor.proposal_policy, fills_holes=bool(prompt_tokens)
+        match.skill.pipeline, match.known, executor.proposal_policy, fills_holes=bool(prompt_tokens)
     )
     made: list[Call] = []
     answer: list[Call] | Term = None
@@ -48,8 +48,8 @@ def follow(
             break
         if isinstance(need, NextCalls):
             start = len(made)
-            for call in with_ids(need.calls, actor.turns, actor.conversation):
-                outcome = yield from actor.for_skill(call)
+            for call in with_ids(need.calls, executor.turns, executor.conversation):
+                outcome = yield from executor.for_skill(call)
                 if isinstance(outcome, HandBack):
                     return outcome
                 made.append(outcome)
@@ -57,7 +57,7 @@ def follow(
         else:
             assert prompt_tokens
             try:
-                answer = yield from _fill_hole(need, made, actor, prompt_tokens)
+                answer = yield from _fill_hole(need, made, executor, prompt_tokens)
             except (Unsure, BadReply) as doubt:
                 return HandBack(str(doubt).rstrip("."))
     if isinstance(end, HandBack) and end.is_final:
@@ -65,14 +65,16 @@ def follow(
     return end
 
 
-def _fill_hole(hole: Hole, made: list[Call], actor: CallExecutor, prompt_tokens: int) -> Work[Term]:
-    turns = (actor.turns[0], Turn(role="assistant", calls=tuple(made)))
+def _fill_hole(
+    hole: Hole, made: list[Call], executor: CallExecutor, prompt_tokens: int
+) -> Work[Term]:
+    turns = (executor.turns[0], Turn(role="assistant", calls=tuple(made)))
     data = {"so_far": transcript(Episode(turns=turns), prompt_tokens)}
     if hole.items:
         data["current_item"] = hole.items
     if isinstance(hole, BranchHole):
         return (yield from _choose_branch(hole, data))
-    return (yield from _fill_value(hole, data, actor))
+    return (yield from _fill_value(hole, data, executor))
 
 
 def _choose_branch(hole: BranchHole, data: dict[str, str]) -> Work[Term]:
@@ -89,17 +91,17 @@ def _choose_branch(hole: BranchHole, data: dict[str, str]) -> Work[Term]:
     return guards.get(reply.edge)
 
 
-def _fill_value(hole: ValueHole, data: dict[str, str], actor: CallExecutor) -> Work[Term]:
+def _fill_value(hole: ValueHole, data: dict[str, str], executor: CallExecutor) -> Work[Term]:
     wanted = f"{hole.argument} for {hole.tool}"
-    must_be_copied = actor.policy.is_write(hole.tool) and not hole.is_composed
+    must_be_copied = executor.policy.is_write(hole.tool) and not hole.is_composed
     rule = "Copy it word for word from the user's request." if must_be_copied else "Work it out."
     data = data | {"wanted": f"The {wanted}: {hole.hint}. {rule}"}
     value: str | None = (yield Question("fill", "agent", data, HoleValue)).value
     if not value:
         raise Unsure(f"the model found no {wanted}")
     if must_be_copied:
-        if not (place := place_of(value, actor.task)):
+        if not (place := place_of(value, executor.task)):
             raise Unsure(f"the {wanted} is not in the request, and a write takes no invented value")
-        value = actor.task[slice(*place)]
+        value = executor.task[slice(*place)]
     number = to_number(value)
     return number if hole.is_amount and number is not None else value

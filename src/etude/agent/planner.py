@@ -63,19 +63,19 @@ class Reflection(BaseModel):
     note: str = Field(min_length=1)
 
 
-def planning(data: Mapping[str, object]) -> Question[TaskPlan]:
+def plan_question(data: Mapping[str, object]) -> Question[TaskPlan]:
     return Question("plan", "agent", _given(data), TaskPlan, max_tokens=1000)
 
 
-def repairing(data: Mapping[str, object]) -> Question[Repair]:
+def repair_question(data: Mapping[str, object]) -> Question[Repair]:
     return Question("repair", "agent", _given(data), Repair, max_tokens=1000)
 
 
-def checking(data: Mapping[str, object]) -> Question[ProgressCheck]:
+def milestones_question(data: Mapping[str, object]) -> Question[ProgressCheck]:
     return Question("milestones", "agent", _given(data), ProgressCheck, max_tokens=400)
 
 
-def reflecting(data: Mapping[str, object]) -> Question[Reflection]:
+def reflection_question(data: Mapping[str, object]) -> Question[Reflection]:
     return Question("reflect", "agent", _given(data), Reflection, max_tokens=400)
 
 

@@ -16,21 +16,26 @@ _GAVE_UP = re.compile(r"\W*FAILED\b\W*")
 
 
 def react(
-    actor: CallExecutor, dialogue: Dialogue, tools: Sequence[ToolSpec], reminders: Mapping[str, str]
+    executor: CallExecutor,
+    dialogue: Dialogue,
+    tools: Sequence[ToolSpec],
+    reminders: Mapping[str, str],
 ) -> Work[tuple[bool, str]]:
-    """Whether the model says that it reached the goal, and its answer or why it did not."""
+    """Return whether the model says that it reached the goal, and its answer or why it did not."""
     seen: Counter[str] = Counter()
     while True:
-        asked = NextTurn("act", "agent", reminders, actor.conversation_so_far, tools)
+        asked = NextTurn("act", "agent", reminders, executor.conversation_so_far, tools)
         try:
             turn = yield from dialogue.next_turn(asked)
         except BadReply as error:
             return False, str(error).rstrip(".")
         if not turn.calls:
-            actor.turns.append(turn)
-            gave_up = _GAVE_UP.match(turn.text)
-            return not gave_up, turn.text[gave_up.end() :].rstrip(".") if gave_up else turn.text
-        yield from actor.for_model(turn)
-        seen[did := repr([(call.key, call.result) for call in actor.turns[-1].calls])] += 1
+            executor.turns.append(turn)
+            if gave_up := _GAVE_UP.match(turn.text):
+                return False, turn.text[gave_up.end() :].rstrip(".")
+            return True, turn.text
+        yield from executor.for_model(turn)
+        did = repr([(call.key, call.result) for call in executor.turns[-1].calls])
+        seen[did] += 1
         if seen[did] >= MAX_SAME_TURNS:
             return False, f"the model kept calling {turn.calls[0].name} with no new result"

@@ -34,13 +34,13 @@ def script_tool(store: Store, scope: Scope) -> Callable[..., str]:
             raise EtudeError(f"{skill.name} is not a guide that a person wrote, so it is not run.")
         if not isinstance(arguments, list | None):
             raise EtudeError("arguments must be a list of texts.")
-        return _run(skill, file_path(script), [str(one) for one in arguments or []])
+        return _run(skill, file_path(script), [str(argument) for argument in arguments or []])
 
     return skill_run
 
 
 def _run(skill: Skill, script: str, arguments: list[str]) -> str:
-    """From a copy of the stored version, which is the one that was approved."""
+    """Return a script's output. It runs from a copy of the stored version, which was approved."""
     interpreter = _INTERPRETERS.get(Path(script).suffix)
     if script not in skill.files or not (interpreter or script in skill.executables):
         raise EtudeError(f"{skill.name} has no script {script}. skill_view lists its files.")

@@ -21,7 +21,7 @@ MAX_TOKENS = 120
 def nearest(
     text: str, templates: Mapping[Runnable, Templates], recalled: Sequence[str]
 ) -> list[Runnable]:
-    """By recall, and then by the words that they share with the text."""
+    """Return the pipelines in order of recall, and then of the words shared with the text."""
     said = {token.text for token in tokenize(text)}
     place = {name: at for at, name in enumerate(recalled)}
 
@@ -34,7 +34,7 @@ def nearest(
 def shortlist(
     request: str, templates: Mapping[Runnable, Templates], recalled: Sequence[str]
 ) -> list[Runnable]:
-    """Those with a value for each slot, and a slot for each value. Spare names count against."""
+    """Return those whose slots and the request's values pair up, fewest spare names first."""
     tokens = [token for token in tokenize(request) if token.text.isalnum()]
     if len(tokens) > MAX_TOKENS:
         return []
@@ -56,7 +56,7 @@ def shortlist(
 
 
 def _asks_for(rival: Templates, instead_of: Templates, said: Set[str]) -> bool:
-    """With all the keywords that set the rival apart, and none of the other's.
+    """Return whether a request has all the keywords that set a rival apart, and none of ours.
 
     A weak model will agree that "refund" means "cancel".
     """
@@ -65,10 +65,10 @@ def _asks_for(rival: Templates, instead_of: Templates, said: Set[str]) -> bool:
 
 
 def _fitting(request: str, tokens: Sequence[Token], own: Templates, name: str) -> set[Token]:
-    """The tokens that could be part of this slot's value."""
+    """Return the tokens that could be part of this slot's value."""
     slot, found = own.slots[name], set[Token]()
     for at, first in enumerate(tokens):
-        start = first.start - len(slot.prefix) * request[: first.start].endswith(slot.prefix)
+        start = len(request[: first.start].removesuffix(slot.prefix))
         longest = len(tokens) if slot.many or slot.is_prose else 6 * slot.longest
         for end in range(min(at + longest, len(tokens)), at, -1):
             if slot_value(slot, request, start, tokens[end - 1].end) is not None:

@@ -38,13 +38,18 @@ def call_skill(
     store: Store,
     linked: Linked,
     arguments: Mapping[str, Value],
-    actor: CallExecutor,
+    executor: CallExecutor,
     scope: Scope,
     earlier: Sequence[Call] = (),
 ) -> Work[ProgramEnding]:
-    """`earlier` has the task's writes so far, which this must not repeat even in other words."""
-    policy = actor.proposal_policy
-    steps = run_linked(linked, arguments, actor.toolbox.parameters, policy, store.settings.programs)
+    """Run a skill with live tools, and return how it ends.
+
+    `earlier` has the task's writes so far, which this must not repeat even in other words.
+    """
+    policy = executor.proposal_policy
+    steps = run_linked(
+        linked, arguments, executor.toolbox.parameters, policy, store.settings.programs
+    )
     made: list[Call] = []
     with closing(steps):
         try:
@@ -54,8 +59,8 @@ def call_skill(
                     reason = f"{call.name} was already called, and is never repeated"
                     return HandBack(reason, cause=Cause.WRITE_REPEATED)
                 # The last turn's id follows from those before it, so it stands for them all.
-                [call] = with_ids([call], actor.turns[-1:], actor.conversation)
-                answered = yield from actor.for_skill(call)
+                [call] = with_ids([call], executor.turns[-1:], executor.conversation)
+                answered = yield from executor.for_skill(call)
                 if isinstance(answered, HandBack):
                     return answered
                 made.append(answered)
@@ -69,33 +74,37 @@ def call_skill(
     return end
 
 
-def offer_programs(memory: TaskContext, goal: str, actor: CallExecutor) -> list[ToolSpec]:
+def offer_programs(context: TaskContext, goal: str, executor: CallExecutor) -> list[ToolSpec]:
     """Let the model call the programs that bear on a goal."""
-    found = memory.programs(goal, actor.toolbox.functions, actor.policy)
-    actor.programs = {
-        name: partial(_for_model, memory, linked, actor) for name, linked in found.items()
+    found = context.programs(goal, executor.toolbox.functions, executor.policy)
+    executor.programs = {
+        name: partial(_for_model, context, linked, executor) for name, linked in found.items()
     }
     specs = [_spec(name, linked) for name, linked in found.items()]
-    memory.credits.show(None, sum(estimate_tokens(str(vars(spec))) for spec in specs))
+    context.credits.show(None, sum(estimate_tokens(str(vars(spec))) for spec in specs))
     return specs
 
 
-def _for_model(memory: TaskContext, linked: Linked, actor: CallExecutor, call: Call) -> Work[Call]:
-    """A program that may write takes no made-up subject, just as a write takes none."""
-    if any(map(actor.policy.is_write, linked.tools)) and (refusal := actor.challenge(call)):
+def _for_model(
+    context: TaskContext, linked: Linked, executor: CallExecutor, call: Call
+) -> Work[Call]:
+    """Run a program for the model. If it may write, it must pass the same guardrails as a write."""
+    if any(map(executor.policy.is_write, linked.tools)) and (refusal := executor.challenge(call)):
         return _failed(call, refusal)
-    start = len(actor.made)
-    earlier = [one for one in actor.made if one not in actor.unclaimed]
-    store = memory.shelves.store
-    work = call_skill(store, linked, call.arguments, actor, memory.scope, earlier)
-    memory.credits.admits(linked.skill.name, linked.skill.version)
-    end = yield from memory.credits.running(linked.skill.name, actor, work, model_turns=1)
+    start = len(executor.made)
+    earlier = [made for made in executor.made if made not in executor.unclaimed]
+    store = context.indexes.store
+    work = call_skill(store, linked, call.arguments, executor, context.scope, earlier)
+    context.credits.admits(linked.skill.name, linked.skill.version)
+    end = yield from context.credits.running(linked.skill.name, executor, work, model_turns=1)
     if not isinstance(end, Done):
         error = f"Error: it stopped: {end.reason}."
-        if len(actor.made) > start:
+        if len(executor.made) > start:
             error += " The calls above were made. Go on from there, and repeat no write."
         return _failed(call, error)
-    actor.digested |= {one.id for one in actor.made[start:] if not actor.policy.is_write(one.name)}
+    executor.digested |= {
+        made.id for made in executor.made[start:] if not executor.policy.is_write(made.name)
+    }
     return call.model_copy(update={"result": as_result(end.result)})
 
 
@@ -108,15 +117,17 @@ def _spec(name: str, linked: Linked) -> ToolSpec:
     given = (*program.function.args.args, *program.function.args.kwonlyargs)
     parameters = {
         "type": "object",
-        "properties": {one.arg: _schema(one.annotation) for one in given},
-        "required": [one.name for one in program.parameters if one.default is None],
+        "properties": {parameter.arg: _schema(parameter.annotation) for parameter in given},
+        "required": [
+            parameter.name for parameter in program.parameters if parameter.default is None
+        ],
         "additionalProperties": False,
     }
     return ToolSpec(name, (program.docstring or linked.skill.description)[:1024], parameters)
 
 
 def _schema(annotation: ast.expr | None) -> dict[str, Any]:
-    """Read from the text, since a program's annotations are never evaluated."""
+    """Return an annotation's JSON schema, from its text, since programs' are never evaluated."""
     match annotation:
         case ast.Name("list"):
             return {"type": "array", "items": {}}

@@ -73,7 +73,7 @@ def _checked(request: EditRequest, redactor: Redactor) -> EditRequest:
 
 
 def author_in(scope: Scope) -> str:
-    """Each scope's agent is an author of its own, so that none builds on another's drafts."""
+    """Return the author's name for a scope's agent, so that none builds on another's drafts."""
     labels = json.dumps(dict(scope), sort_keys=True).encode()
     return f"agent-{hashlib.sha256(labels).hexdigest()[:12]}" if scope else "agent"
 
@@ -89,7 +89,7 @@ def _blank(db: Transaction, scope: Scope, name: str) -> Skill:
 
 
 def _latest(db: Transaction, scope: Scope, name: str) -> Skill:
-    """The version to build on: the agent's own waiting proposal, so that its changes add up."""
+    """Return the version to build on: the agent's waiting proposal, so that its changes add up."""
     skill = skill_in_scope(db, scope, name)
     if (skill.state, skill.author) != ("candidate", author_in(scope)):
         require_usable(skill)
@@ -131,7 +131,7 @@ def _patched(text: str, request: EditRequest) -> str:
 
 
 def _with_front_matter(skill: Skill, content: str) -> str:
-    """Models send either a whole `SKILL.md` or only its body."""
+    """Return a whole `SKILL.md`, since models send either that or only its body."""
     if _document(content.encode()).fields:
         return content
     front = file_text(skill, MAIN_FILE).removesuffix(_document(skill.files[MAIN_FILE]).body)
@@ -139,7 +139,7 @@ def _with_front_matter(skill: Skill, content: str) -> str:
 
 
 def _completed(content: bytes, skill: Skill, description: str) -> bytes:
-    """With the skill's name, and with the new description or else the one that it had."""
+    """Return a `SKILL.md` with the skill's name, and the new description or else the old one."""
     document = _document(content)
     description = description or document.text("description") or skill.description
     if not description:

@@ -11,6 +11,7 @@ from etude.skills.standard import MAIN_FILE, check_path
 from etude.store.database import Store
 from etude.store.transaction import Transaction
 from etude.store.uses import Use
+from etude.text.decoding import decode_text
 
 PAGE = 20_000  # characters
 MAX_LISTED = 50
@@ -41,7 +42,7 @@ def view(store: Store, scope: Scope, name: str, path: str, page: int) -> str:
 
 
 def skill_in_scope(db: Transaction, scope: Scope, name: str) -> Skill:
-    """A skill of another scope gets the same answer as one that does not exist."""
+    """Return the named skill. One of another scope gets the same error as one that is missing."""
     for skill in db.skills.load(name=name.strip()):
         if applies(skill.scope, scope):
             return skill
@@ -57,7 +58,7 @@ def require_usable(skill: Skill) -> None:
 
 
 def file_path(path: str) -> str:
-    """A path as a link in a skill would give it."""
+    """Return a checked path, given one as a link in a skill would write it."""
     return check_path(path.removeprefix("./") or MAIN_FILE)
 
 
@@ -65,7 +66,7 @@ def file_text(skill: Skill, path: str) -> str:
     content = file_content(skill, path)
     if b"\0" in content:
         raise EtudeError(f"{path} is not text, and cannot be shown. It has {len(content):,} bytes.")
-    return content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    return decode_text(content, errors="replace")
 
 
 def file_content(skill: Skill, path: str) -> bytes:

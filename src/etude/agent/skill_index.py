@@ -13,7 +13,7 @@ MAX_RELEVANT = 10
 
 
 def skill_index(index: SkillIndex, task: str, budget: int, scope: Scope, form: str = "") -> str:
-    """All of the skills if they fit, and otherwise those that bear on the task.
+    """Return an index of all the skills if they fit, and otherwise of those for the task.
 
     While all fit, the text is the same for every task, so that a cached prompt stays valid.
     """
@@ -43,7 +43,7 @@ def skill_index(index: SkillIndex, task: str, budget: int, scope: Scope, form: s
 
 
 def entry(name: str, description: str, length: int = DESCRIPTION_LENGTHS[0]) -> str:
-    """One line, so that no description can pass for another skill's entry."""
+    """Return one line, so that no description can pass for another skill's entry."""
     text = " ".join(description.split())
     if len(text) > length:
         text = re.sub(r" [!-~]{0,20}$", "", text[:length]) + "…"

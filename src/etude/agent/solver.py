@@ -12,7 +12,7 @@ from etude.agent.context import Indexes, TaskContext
 from etude.agent.credits import Credits
 from etude.agent.executor import CallExecutor, HandedBack
 from etude.agent.loop import Agent
-from etude.agent.planner import reflecting
+from etude.agent.planner import reflection_question
 from etude.episodes.episode import Episode, Scope, checked_scope
 from etude.episodes.openai_chat import Message, messages_from
 from etude.errors import EtudeError
@@ -105,10 +105,9 @@ class Solver:
         models = self.models.metered()
         return await aperform(self._tries(job, models, retries), models)
 
-    def actor_for(self, job: SolveJob) -> CallExecutor:
-        journal = Journal(
-            self.store, uuid.uuid4().hex if job.key is None else job.key, job.task, job.scope
-        )
+    def _new_executor(self, job: SolveJob) -> CallExecutor:
+        key = uuid.uuid4().hex if job.key is None else job.key
+        journal = Journal(self.store, key, job.task, job.scope)
         return CallExecutor(
             job.task, job.toolbox, self.policy, journal, job.confirm, job.conversation
         )
@@ -118,19 +117,21 @@ class Solver:
             raise EtudeError("The task is empty. Give the request as text.")
         notes: list[str] = []
         while True:
-            actor = self.actor_for(job)
+            executor = self._new_executor(job)
             dialogue = Dialogue(self.facts, job.scope, job.conversation)
-            solution = yield from self._try(job, actor, dialogue, models, notes[-NOTES_KEPT:])
+            solution = yield from self._try(job, executor, dialogue, models, notes[-NOTES_KEPT:])
             failed = solution.status == "failed" or solution.episode.success is False
             if not failed or len(notes) >= retries or solution.status == "handed_back":
                 break
             # Where no model was asked, a pipeline would only do the same again.
-            if not models.spent.calls or (actor.has_written and not job.reset):
+            if not models.spent.calls or (executor.has_written and not job.reset):
                 break
             why = solution.reason if solution.status == "failed" else "its result was wrong"
             told = transcript(solution.episode, models.prompt_tokens)
             try:
-                reflection = yield reflecting({"earlier_notes": notes, "attempt": told, "why": why})
+                reflection = yield reflection_question(
+                    {"earlier_notes": notes, "attempt": told, "why": why}
+                )
             except ModelError as error:
                 solution = replace(solution, interrupted=isinstance(error, ModelUnavailable))
                 break
@@ -140,32 +141,30 @@ class Solver:
         with _or_warn("What was said was not stored"):
             if models.has("agent"):
                 unfinished = solution.reason if solution.status != "done" else None
-                dialogue.end_task(actor.conversation_so_far, solution.answer, unfinished)
+                dialogue.end_task(executor.conversation_so_far, solution.answer, unfinished)
             if models.spent.calls and not solution.interrupted:  # A known task needs no model
                 yield from dialogue.learn()
-        spent = models.spent
-        tokens = spent.input_tokens + spent.output_tokens
-        return replace(solution, model_calls=spent.calls, tokens=tokens)
+        return replace(solution, model_calls=models.spent.calls, tokens=models.spent.tokens)
 
     def _try(
         self,
         job: SolveJob,
-        actor: CallExecutor,
+        executor: CallExecutor,
         dialogue: Dialogue,
         models: Models,
         notes: Sequence[str],
     ) -> Work[Solution]:
         thread = job.key if job.conversation is None else job.conversation
         credits = Credits(self.store, at_task("solve", job.task, job.scope, thread))
-        memory = TaskContext(self.shelves, self.approach, job.scope, credits)
+        context = TaskContext(self.shelves, self.approach, job.scope, credits)
         prompt_tokens = models.prompt_tokens if models.has("agent") else None
         dispatcher = self.pipelines.dispatcher()
-        pursuit = Agent(actor, dialogue, dispatcher, memory, self.approach, prompt_tokens, notes)
-        root, stop = pursuit.root, None
+        agent = Agent(executor, dialogue, dispatcher, context, self.approach, prompt_tokens, notes)
+        root, stop = agent.root, None
         try:
-            yield from pursuit.run()
+            yield from agent.run()
         except (HandedBack, EtudeError) as error:
-            if not (isinstance(error, HandedBack | ModelError) or actor.has_written):
+            if not (isinstance(error, HandedBack | ModelError) or executor.has_written):
                 raise  # After a write it is a hand-back, or the caller would start again
             stop, root.note = error, str(error).rstrip(".")
         status: Literal["done", "handed_back", "failed"] = "failed"
@@ -173,9 +172,9 @@ class Solver:
         if stop:
             status = "handed_back"
         elif root.status == "done":
-            status, answer, reason = "done", root.note, pursuit.how_it_was_reached()
+            status, answer, reason = "done", root.note, agent.how_it_was_reached()
         episode = Episode(
-            turns=tuple(actor.turns),
+            turns=tuple(executor.turns),
             goal=root.frozen(),
             scope=dict(job.scope),
             conversation=job.conversation,
@@ -192,7 +191,7 @@ class Solver:
                 add_episodes(self.store, [episode])
                 stored = self.store.episodes.stored_id(episode)
         credits.record(stored, traces_of(episode))
-        messages = messages_from(actor.conversation_so_far)
+        messages = messages_from(executor.conversation_so_far)
         cause = stop.cause if isinstance(stop, HandedBack) else None
         return Solution(
             status, reason, answer, episode, messages, interrupted=interrupted, cause=cause
@@ -201,7 +200,7 @@ class Solver:
 
 @contextmanager
 def _or_warn(consequence: str) -> Iterator[None]:
-    """The writes are made, so the caller must hear of them whatever has become of the library."""
+    """Turn a library's error into a warning, since the caller must hear of the writes made."""
     try:
         yield
     except EtudeError as error:

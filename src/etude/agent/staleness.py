@@ -44,7 +44,7 @@ def outside_change(then: Call, now: Call, writes: Sequence[Call]) -> str | None:
 
 
 def _may_be_an_amount(earlier: Counter[Value]) -> bool:
-    """Other whole numbers may be counters or clocks."""
+    """Return whether all were fractions or 0. Other whole numbers may be counters or clocks."""
     return bool(earlier) and all(isinstance(old, float) or old == 0 for old in earlier)
 
 

@@ -29,7 +29,7 @@ def evaluate_in(
     scope: Scope,
     progress: Progress,
 ) -> tuple[Evaluation, StoredEvaluation]:
-    """The version in use against no skill, or another `version` against that one."""
+    """Compare the version in use with no skill, or with another `version`. Store the result."""
     with store.reading() as db:
         in_use = db.skills.find(name)
         ours = in_use if version is None else db.skills.find_version(name, version)
@@ -50,7 +50,7 @@ def how_run(world: World, store: Store, model: str | None) -> str:
 def trial_in(
     world: World, store: Store, model: str | None, ours: Skill, rival: Skill | None, scope: Scope
 ) -> Iterator[Trial]:
-    """One version against another, or against no skill. Its cost is in tokens.
+    """Yield a trial of one version against another, or against no skill. Its cost is in tokens.
 
     No outcome is stored, so no task learns from an earlier one.
     """

@@ -47,7 +47,7 @@ class _Loaded:
 
 
 class ActivePipelines:
-    """Each is loaded once, and again when it changes."""
+    """A cache of the active pipelines. Each is loaded once, and again when it changes."""
 
     def __init__(self, store: Store, policy: Policy) -> None:
         self._store = store
@@ -56,8 +56,7 @@ class ActivePipelines:
         self._loading = threading.Lock()
 
     def dispatcher(self) -> Dispatcher:
-        is_current = self._store.skills.revision() == self._loaded.revision
-        if not is_current:
+        if self._store.skills.revision() != self._loaded.revision:
             with self._loading, self._store.reading() as db:
                 self._loaded = self._caught_up(db, self._loaded)
         return self._loaded.dispatcher
@@ -96,10 +95,8 @@ class ActivePipelines:
         `caller` tells apart clients that send the same scope, as their keys do.
         """
         offered = None if tools is None else offered_tools(tools)
-        proposal, dispatcher = (
-            Proposal(turns, scope, conversation, offered or {}),
-            self.dispatcher(),
-        )
+        proposal = Proposal(turns, scope, conversation, offered or {})
+        dispatcher = self.dispatcher()
         moves = dispatcher.moves(turns, scope, clock(), offered)
         allowed = self._allowed(moves, proposal, holdout)
         if not allowed and any(move.calls and move.skill.pipeline.request for move in moves):

@@ -64,7 +64,7 @@ class Meter:
 
     @contextmanager
     def reserving(self, tokens: int) -> Iterator[None]:
-        """Holds room for one call with a prompt of this size, or raises OutOfBudget."""
+        """Hold room for one call with a prompt of this size, or raise OutOfBudget."""
         with self._lock:
             spent = self.spent + Spent(len(self._in_flight), sum(self._in_flight))
             if self._calls is not None and spent.calls >= self._calls:

@@ -35,14 +35,14 @@ class LocalModel:
     def sample(
         self, requests: Sequence[ModelRequest], most: int, temperature: float
     ) -> list[Completion]:
-        """At a temperature of 0, the likeliest tokens. A model's own settings do not apply."""
+        """Return completions, greedy at temperature 0. A model's own settings do not apply."""
         import torch
 
         tokenizer, ends = self.tokenizer, self._ends()
         prompts = [self.prompt_ids(request) for request in requests]
         batch = tokenizer.pad({"input_ids": prompts}, padding_side="left", return_tensors="pt")
         chance = {"temperature": temperature, "top_k": 0, "top_p": 1.0} if temperature else {}
-        with torch.no_grad(), self._quickly() as options:
+        with torch.no_grad(), self._fast_attention() as options:
             rows = self.network.generate(
                 **batch.to(self.network.device),
                 max_new_tokens=most,
@@ -66,7 +66,7 @@ class LocalModel:
         return list(made["input_ids"])
 
     @contextmanager
-    def _quickly(self) -> Iterator[dict[str, int]]:
+    def _fast_attention(self) -> Iterator[dict[str, int]]:
         """In 16 bits on a CPU, fused attention is several times slower than plain for one token.
 
         Plain attention's memory grows with the square of a prompt, so that is read in pieces.
@@ -88,7 +88,7 @@ class LocalModel:
 
 
 def load(source: str, to_train: bool = False) -> LocalModel:
-    """Raises EtudeError. No code that comes with a model is run."""
+    """Return a model, or raise EtudeError. No code that comes with a model is run."""
     with needing_extra("train", "A local model"):
         import peft
         import torch
@@ -131,7 +131,7 @@ def load(source: str, to_train: bool = False) -> LocalModel:
 
 
 def has_bfloat16() -> bool:
-    """Where it is only imitated, 16-bit arithmetic is several times slower than 32."""
+    """Return whether 16-bit arithmetic is native. Imitated, it is several times slower than 32."""
     import torch
 
     if torch.cuda.is_available():
@@ -140,7 +140,7 @@ def has_bfloat16() -> bool:
 
 
 def identity(name: str) -> str:
-    """A model's name and, if it is a folder, what tells it from one that was there before."""
+    """Return a model's name and, for a folder, what tells it from one that was there before."""
     folder = Path(name.removeprefix(PREFIX)).expanduser()
     weights = sorted(folder.glob("*.safetensors")) if name.startswith(PREFIX) else []
     return name + "".join(f" {file.stat().st_mtime_ns}" for file in weights)

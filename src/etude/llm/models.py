@@ -49,7 +49,8 @@ class Models:
         self._names: dict[Role, str] = {}
         for role in get_args(Role):
             own = getattr(settings.models, role)
-            usual = model or own or general if role != "writer" or model == NO_MODEL else own
+            needs_its_own = role == "writer" and model != NO_MODEL
+            usual = own if needs_its_own else (model or own or general)
             name = (roles or {}).get(role) or usual
             if name and name.strip().lower() not in ("", NO_MODEL):
                 self._names[role] = name.strip()
@@ -81,7 +82,7 @@ class Models:
         return self._counted is not None
 
     def metered(self, calls: int | None = None, tokens: int | None = None) -> "Models":
-        """With a fresh tally, and by default one task's budget. This view's own still holds."""
+        """Return a view with a fresh tally, by default of a task's budget, within this one's."""
         budget, view = self._store.settings.budget, copy(self)
         view._meter = Meter(
             budget.task_calls if calls is None else calls,
@@ -101,7 +102,7 @@ class Models:
         return view
 
     def for_learning(self) -> "Models":
-        """With a learning run's budget. Once a model is unavailable, nothing more is sent."""
+        """Return a view with a learning run's budget, which sends no more once a model is down."""
         budget = self._store.settings.budget
         view = self.metered(budget.learning_calls, budget.learning_tokens)
         view._stops = []
@@ -118,7 +119,7 @@ class Models:
         return self._stops[-1] if self._stops else None
 
     def dry(self) -> "Models":
-        """Answers from kept replies. Any other question is counted, and raises NotAsked."""
+        """Return a view that answers from kept replies. Others are counted, and raise NotAsked."""
         view = copy(self)
         view._meter, view._counted = Meter(), set()
         return view
@@ -156,7 +157,7 @@ class Models:
         return answer
 
     async def anext_turn(self, asked: NextTurn) -> Turn:
-        """Its usage includes that of any replies that had to be asked for again."""
+        """Return the model's turn, with the usage of any replies that had to be repeated."""
         return (await self._converse(asked, self._request(asked), partial(_turn, asked)))[1]
 
     def _request(self, asked: Question[Any] | NextTurn) -> ModelRequest:
@@ -183,7 +184,7 @@ class Models:
         request: ModelRequest,
         read: Callable[[Turn], R | str],
     ) -> tuple[R, Turn]:
-        """`read` gives the answer in a reply or, as text, what is wrong with that reply."""
+        """Ask until `read` gives an answer. What it gives as text is sent back as a complaint."""
         name, spent = self._name(asked.role), Spent()
         timeout = self._store.settings.budget.timeout_seconds
         self._count_if_dry(asked, request)
@@ -234,7 +235,7 @@ async def _send(name: str, request: ModelRequest, timeout: float, thinks: bool) 
 
 
 def _answer(question: Question[T], reply: Turn) -> T | str:
-    """A server that ignores the schema may put words or a code fence around the JSON."""
+    """Return the parsed reply, or what is wrong with it. Words or a fence may surround the JSON."""
     start, end = reply.text.find("{"), reply.text.rfind("}")
     if start < 0 and question.output is not Text:
         return "it holds no JSON object"
@@ -255,7 +256,7 @@ def _turn(asked: NextTurn, reply: Turn) -> Turn | str:
 
 
 def _wait(work: Coroutine[Any, Any, R]) -> R:
-    """On a loop of its own: in another thread, if this one has a loop running, as in a notebook."""
+    """Run on a new event loop: in another thread, if this one has a loop, as in a notebook."""
 
     def run() -> R:
         with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:

@@ -57,7 +57,7 @@ class NextTurn:
 
 
 def spec_of(name: str, function: Callable[..., object]) -> ToolSpec:
-    """A function as a model is told of it, from its signature and its docstring."""
+    """Return a function as a model is told of it, from its signature and its docstring."""
     from pydantic_ai import Tool
 
     if isinstance(own := getattr(function, "spec", None), ToolSpec):  # An MCP server gave it

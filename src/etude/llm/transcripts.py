@@ -4,7 +4,7 @@ import json
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
@@ -47,10 +47,10 @@ class _Step:
 
 
 def transcript(episode: Episode, tokens: int) -> str:
-    """What was said and done, in at most `tokens`. It never tells the recorded outcome.
+    """Return what was said and done, in at most `tokens`, and never the recorded outcome.
 
-    Long results are cut first, then long messages, and then steps are left out: reads before
-    errors and writes, the middle before the ends, and the task and the last steps last of all.
+    Long results are cut first, then long messages, and then steps are left out: reads before errors
+    and writes, the middle before the ends, and the task and the last steps last of all.
     """
     steps = list(_steps(episode))
     longest = 4 * tokens  # No more characters than this can fit
@@ -75,7 +75,7 @@ def transcript(episode: Episode, tokens: int) -> str:
 
 
 def shortened(text: str, tokens: int) -> str:
-    """Both ends of a text, in at most `tokens`."""
+    """Return both ends of a text, in at most `tokens`."""
     longest = min(len(text), 4 * tokens)
     return longest_fitting(partial(_cut, text), longest, lambda cut: _fits(cut, tokens)) or ""
 
@@ -83,7 +83,7 @@ def shortened(text: str, tokens: int) -> str:
 def longest_fitting(
     make: Callable[[int], T], longest: int, fits: Callable[[T], bool], shortest: int = 0
 ) -> T | None:
-    """What `make` gives for the greatest length at which it fits, if there is one."""
+    """Return what `make` gives for the greatest length that fits, found by binary search."""
     lengths = range(shortest, max(shortest, longest) + 1)
     if fits(whole := make(lengths[-1])):
         return whole
@@ -99,14 +99,12 @@ def _steps(episode: Episode) -> Iterator[_Step]:
         for call in turn.calls:
             asked = f"{call.name}({json.dumps(call.arguments, ensure_ascii=False)})"
             result = "(none came)" if call.result is None else call.result.strip()
-            step = _Step("Call", asked, "Error" if call.failed else "Result", result, worth=1)
-            yield (
-                replace(step, worth=2) if call.failed or not sounds_like_a_read(call.name) else step
-            )
+            worth = 2 if call.failed or not sounds_like_a_read(call.name) else 1
+            yield _Step("Call", asked, "Error" if call.failed else "Result", result, worth)
 
 
 def _by_worth(steps: Sequence[_Step]) -> list[int]:
-    """Positions, starting with the step that is kept longest."""
+    """Return the steps' positions, starting with the one that is kept longest."""
     task = next((at for at, step in enumerate(steps) if step.label == "User"), 0)
 
     def rank(at: int) -> tuple[bool, int, int, int]:
@@ -127,7 +125,7 @@ def _joined(steps: Sequence[_Step], kept: Sequence[int], *lengths: int) -> str:
 
 
 def _cut(text: str, length: int) -> str:
-    """Both ends stay. Later lines are indented, so that none can pass for another step."""
+    """Return both ends. Later lines are indented, so that none can pass for another step."""
     if len(text) > length + 30:
         head, tail = text[: length - length // 3], text[len(text) - length // 3 :]
         text = f"{head}[… {len(text) - length:,} characters cut …]{tail}"

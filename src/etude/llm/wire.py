@@ -10,6 +10,7 @@ import uuid
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Literal
 
 from pydantic_ai import exceptions, messages
 from pydantic_ai.direct import model_request
@@ -70,7 +71,7 @@ _ADVICE: dict[type[Exception] | tuple[type[Exception], ...], tuple[type[ModelErr
 
 
 async def send(name: str, request: ModelRequest, timeout: float, thinks: bool) -> Reply:
-    """Raises ModelError if no reply came."""
+    """Return the provider's reply, or raise ModelError if none came."""
     model = _model(name)
     if thinks := thinks or bool(model.profile.get("supports_thinking")):
         request = replace(request, max_tokens=request.max_tokens + THINKING_TOKENS)
@@ -93,7 +94,7 @@ async def send(name: str, request: ModelRequest, timeout: float, thinks: bool) -
 
 
 def _model(name: str) -> Model:
-    """A new client for each request, since a client belongs to one event loop."""
+    """Return a new client. Each request needs one, since a client belongs to one event loop."""
     provider, _, own_name = name.partition(":")
     if not provider or not own_name:
         raise ModelUnavailable(f"{name!r} is not provider:name. Write it as in openai:{provider}.")
@@ -130,6 +131,9 @@ async def _respond(
         max_retries=RETRIES,
         cache={"messages": request.schema is None},
     )
+    mode: Literal["text", "native", "prompted"] = "text"
+    if request.schema:
+        mode = "native" if native else "prompted"
     parameters = ModelRequestParameters(
         function_tools=[
             ToolDefinition(
@@ -137,7 +141,7 @@ async def _respond(
             )
             for t in request.tools
         ],
-        output_mode="native" if native else "prompted" if request.schema else "text",
+        output_mode=mode,
         output_object=OutputObjectDefinition(request.schema, "reply") if request.schema else None,
     )
     history = list(_history(request.system, request.turns))
@@ -147,13 +151,14 @@ async def _respond(
 
 
 def _history(system: str, turns: Sequence[Turn]) -> Iterator[messages.ModelMessage]:
-    """A harness's text goes as the user's, since many servers take one system message only."""
+    """Yield the messages, a harness's as the user's: many servers take one system message."""
     waiting: list[messages.ModelRequestPart] = [messages.SystemPromptPart(system)]
     taken = {""}  # A request that is made twice in a conversation gives its calls the same ids
     for position, turn in enumerate(turns):
         text = sendable(turn.text)
         if turn.role != "assistant":
-            waiting += [messages.UserPromptPart(text)] if text else []
+            if text:
+                waiting.append(messages.UserPromptPart(text))
         elif text or turn.calls:
             if waiting:
                 yield messages.ModelRequest(waiting)
@@ -196,7 +201,7 @@ def _reply(response: messages.ModelResponse, request: ModelRequest) -> Reply:
 
 
 def _detail(error: Exception) -> str:
-    """The server's own words. Some servers repeat the key, whole or in part."""
+    """Return the server's own words, without the key, which some servers repeat."""
     said: object = getattr(error, "body", None) or getattr(error, "message", error)
     while isinstance(said, dict) and (inner := said.get("error") or said.get("message")):
         said = inner

@@ -17,7 +17,7 @@ SHARE_OF_BEST = 0.6
 
 
 class Archive:
-    """By keywords alone: it is searched for names and numbers, and grows too fast to embed."""
+    """Old turns, ranked by BM25 alone: it is searched for names, and grows too fast to embed."""
 
     def __init__(self) -> None:
         self._numbers: set[int] = set()
@@ -33,11 +33,11 @@ class Archive:
         self._numbers.update(turns)
 
     def page(self, query: str, number: int, tokens: int) -> str:
-        """The best matches or, for an empty query, everything from the start."""
+        """Return a page of the best matches or, for an empty query, of all from the start."""
         if query.strip():
             found = [passage for _, passage, _ in self._ranked(query)]
         else:
-            found = [passage for _, passage in sorted(self._passages, key=lambda one: one[0])]
+            found = [passage for _, passage in sorted(self._passages, key=lambda pair: pair[0])]
         if not found:
             return "Nothing matches. Try other words, or an empty query to read from the start."
         page, *later = list(islice(_pages(found, tokens), number - 1, number + 1)) or [[]]
@@ -46,7 +46,7 @@ class Archive:
         return "\n".join([*page, f"Page {number + 1} has more." if later else "That is all."])
 
     def best(self, query: str, before: int, tokens: int) -> str:
-        """What is worth showing unasked, since a model seldom knows that it has forgotten."""
+        """Return what is worth showing unasked: a model seldom knows that it has forgotten."""
         ranked = [(text, score) for number, text, score in self._ranked(query) if number < before]
         close = (passage for passage, score in ranked if score >= SHARE_OF_BEST * ranked[0][1])
         return "\n".join(next(_pages(close, tokens), []))
@@ -69,7 +69,7 @@ class Archive:
 
 
 def _passages(text: str) -> list[str]:
-    """Each is one line, so that none can pass for another message, and ends where it best can."""
+    """Split a text at its best breaks, into single lines, so none can pass for another message."""
     line = " ".join(text.split())
     most = PASSAGE_BYTES * len(line) // max(len(line.encode(errors="replace")), 1)
     some = f".{{{most // 2},{most}}}"

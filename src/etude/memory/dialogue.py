@@ -56,7 +56,7 @@ class Dialogue:
         return [turn for turn in window.turns[window.state.evicted :] if not is_paging(turn)]
 
     def reply(self, message: str, prompt: str, data: Mapping[str, object]) -> Asking[str]:
-        """A whole exchange, for an agent with no tools of its own. If it fails, nothing is kept."""
+        """Return the reply of an agent with no tools of its own. A failure keeps nothing."""
         turns = [Turn(role="user", text=message)]
         try:
             answer = yield from self.next_turn(NextTurn(prompt, "agent", data, turns, ()))
@@ -68,19 +68,19 @@ class Dialogue:
         return answer.text
 
     def next_turn(self, asked: NextTurn) -> Asking[Turn]:
-        """`asked.turns` start with the present message, and only grow until they are saved."""
+        """Return the model's turn. `asked.turns` start with the present message, and only grow."""
         self._follow(asked.turns)
         data = {**asked.data, **self._recalled(asked.turns[0].text)}
         return (yield from self._window.next_turn(replace(asked, data=data)))
 
     def background(self, text: str) -> dict[str, str]:
-        """For a question that is not given the window, such as one for a plan."""
+        """Return facts and earlier messages, for a question that is not given the window."""
         tokens = self._store.settings.budget.prompt_tokens // 2
         told = transcript(Episode(turns=tuple(self.earlier[-CONTEXT_TURNS:])), tokens)
         return self._recalled(text) | ({"earlier_messages": told} if told else {})
 
     def end_task(self, turns: Sequence[Turn], answer: str | None, unfinished: str | None) -> None:
-        """`unfinished` says why. Left unexplained, the request might be carried out again later."""
+        """Save a task's turns and why it is `unfinished`, or it might be taken up again."""
         if unfinished is not None:
             turns = [*turns, Turn(role="system", text=STOPPED.format(unfinished))]
         elif answer and (turns[-1].role != "assistant" or turns[-1].calls):
@@ -115,7 +115,7 @@ class Dialogue:
         exchanges = self._store.conversations.load_series(
             self._id, self._scope, "turns ", _Exchange
         )
-        window = Window(size, [turn for one in exchanges for turn in one.turns], state)
+        window = Window(size, [turn for exchange in exchanges for turn in exchange.turns], state)
         self._saved = len(window.turns)
         return window
 

@@ -37,7 +37,7 @@ class UserStatement:
     """The agent's question just before it, if there was one."""
 
     def grounded(self, quote: str, fact: str) -> tuple[str, str] | None:
-        """The quotation and the fact to keep, if any, given those of a model."""
+        """Return the quotation and the fact to keep, if any, given those of a model."""
         if _holds(self.answering, quote) and not _holds(self.text, quote):
             quote = self.text[:MAX_QUESTION]  # It quoted the question, and meant the answer
         if has_han(quote) and not has_han(fact) and _SELF.search(quote):
@@ -46,7 +46,7 @@ class UserStatement:
         return (quote, fact) if self.bears_out(quote, fact) else None
 
     def bears_out(self, quote: str, fact: str) -> bool:
-        """The quotation is there, and the fact is made of the user's words, names and numbers."""
+        """Return whether the quotation is there, and the fact is in the user's words and values."""
         if not _holds(self.text, quote) or is_redacted(fact):
             return False
         said, claimed = terms(self.text), _content(fact) - _FRAME.keys()
@@ -58,7 +58,7 @@ class UserStatement:
 def statements(
     turns: Sequence[Turn], recalled: Iterable[str], start: int = 0
 ) -> list[UserStatement]:
-    """Those from `start` on that may hold a fact. `recalled` is what is stored already."""
+    """Return the messages from `start` on that may hold a fact. `recalled` is already stored."""
     shown = {_plain(text) for text in recalled}
     found, question = [], ""
     for number, turn in enumerate(turns):
@@ -78,7 +78,7 @@ def statements(
 
 
 def is_news(new: str, old: str) -> bool:
-    """Whether a fact plainly says more than another: a name, a number, or most of its words."""
+    """Return whether a fact says more than another: a name, a number, or most of its words."""
     known, claimed = terms(old).keys(), _content(new) - _FRAME.keys()
     return not _values(new) <= known or 2 * len(claimed - known) >= max(len(claimed), 1)
 
@@ -93,7 +93,7 @@ def _may_tell(sentence: str) -> bool:
 
 
 def _content(text: str) -> set[str]:
-    """Chinese is compared by characters, since rewording changes their neighbours."""
+    """Return a text's terms, with Chinese as characters, since rewording changes their pairs."""
     return {term for term in terms(text) if not re.fullmatch(f"[{HAN}]{{2}}", term)}
 
 

@@ -28,7 +28,7 @@ class Extraction(BaseModel):
 
 @dataclass
 class Hearing:
-    """One conversation of one owner's."""
+    """Extracts the facts from one conversation of one owner's."""
 
     facts: Facts
     owner: str
@@ -49,20 +49,22 @@ class Hearing:
         return statements(redacted, reworded, start)
 
     def unheard(self, said: Sequence[UserStatement]) -> list[UserStatement]:
-        marks = {self._mark(one): one for one in said}
+        marks = {self._mark(message): message for message in said}
         heard = self.facts.store.facts.heard_among(marks)
-        return [one for mark, one in marks.items() if mark not in heard]
+        return [message for mark, message in marks.items() if mark not in heard]
 
     def hear(self, said: Sequence[UserStatement]) -> Asking[None]:
-        """Raises ModelError, and then the messages that it did not finish stay unheard."""
+        """Store the facts in messages. After a ModelError, those unfinished stay unheard."""
         for batch in _batches(said, self.facts.store.settings.budget.prompt_tokens):
             messages = "\n".join(batch.values())
             most = min(200 + 4 * estimate_tokens(messages), REPLY_TOKENS)
             reply: Extraction = yield Question(
                 "facts", self.role, {"messages": messages}, Extraction, max_tokens=most
             )
-            for text, quote in {one.fact.strip(): one.quote for one in reply.facts}.items():
-                kept = [(*pair, one) for one in batch if (pair := one.grounded(quote, text))]
+            for text, quote in {found.fact.strip(): found.quote for found in reply.facts}.items():
+                kept = [
+                    (*pair, message) for message in batch if (pair := message.grounded(quote, text))
+                ]
                 if kept and len(kept[-1][1]) <= MAX_FACT:
                     yield from self.keep(*kept[-1])
                 else:
@@ -70,7 +72,7 @@ class Hearing:
             self.facts.store.facts.mark_heard(list(map(self._mark, batch)))
 
     def keep(self, quote: str, text: str, said: UserStatement) -> Asking[None]:
-        """Only a fact of the same owner and scope is superseded, and only by a later one."""
+        """Store a fact. It supersedes only an earlier one of the same owner and scope."""
         message = message_digest(self.scope, self.thread, said.whole)
         new = Fact(text, self.owner, self.scope, "user", quote, self.source, message, self.said_at)
         ranked = self.facts.ranked(self.owner, text, 3 * NEAREST, self.scope)
@@ -91,17 +93,17 @@ class Hearing:
 
 
 def _batches(said: Sequence[UserStatement], tokens: int) -> Iterator[dict[UserStatement, str]]:
-    """As many messages to a question as fit, each with the text that the model is shown."""
+    """Yield as many messages to a question as fit, each with the text that the model is shown."""
     batch: dict[UserStatement, str] = {}
     room = tokens
-    for one in said:
-        asked = f"Agent: {one.answering}\n" if one.answering else ""
-        text = f"{asked}User: {shortened(one.text, tokens)}"
+    for message in said:
+        asked = f"Agent: {message.answering}\n" if message.answering else ""
+        text = f"{asked}User: {shortened(message.text, tokens)}"
         size = estimate_tokens(text) + 1
         if batch and size > room:
             yield batch
             batch, room = {}, tokens
-        batch[one] = text
+        batch[message] = text
         room -= size
     if batch:
         yield batch

@@ -11,6 +11,7 @@ from etude.llm.transcripts import estimate_tokens
 from etude.memory.reconcile import fingerprint
 from etude.store.database import Store
 from etude.store.facts import EVERYONE, Fact, owner_in
+from etude.text.decoding import storable
 
 if TYPE_CHECKING:
     from etude.recall.index import Index
@@ -22,7 +23,7 @@ OPEN_INDEXES = 256
 
 
 class Facts:
-    """Threads may share one. It asks no model."""
+    """A library's facts. Threads may share one, and it asks no model."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -31,7 +32,7 @@ class Facts:
     def search(
         self, text: str, k: int, scope: Scope, conversation: str | None = None
     ) -> list[Fact]:
-        """The relevant facts that stand in a scope, best first."""
+        """Return the relevant facts that stand in a scope, best first."""
         owners = {EVERYONE, owner_in(scope, conversation) or EVERYONE}
         found = [match for owner in sorted(owners) for match in self.ranked(owner, text, k, scope)]
         return [fact for fact, _ in sorted(found, key=lambda match: -match[1])[:k]]
@@ -43,29 +44,26 @@ class Facts:
         from etude.recall.facts import without_subject  # numpy is slow to import
 
         found = self._index_of(owner).search(without_subject(text), k, scope)
-        return [(standing[one.name], score) for one, score in found if one.name in standing]
+        return [(standing[hit.name], score) for hit, score in found if hit.name in standing]
 
     def standing(self, owner: str, scope: Scope) -> list[Fact]:
-        """Newest first."""
+        """Return an owner's facts that apply in a scope and are not superseded, newest first."""
         owned = self.store.facts.load(owner=owner, superseded_by=None)
         return [fact for fact in reversed(owned) if applies(fact.scope, scope)]
 
     def for_prompt(
         self, text: str, scope: Scope, conversation: str | None = None, tokens: int = PROMPT_TOKENS
     ) -> str:
-        """The relevant facts and then, while there is room, the user's newest.
+        """Return lines with the relevant facts and then, while there is room, the user's newest.
 
         A request for a recipe shares no word with an allergy, and yet it must be heeded.
         """
         owner = owner_in(scope, conversation)
-        own = (
-            [fact for fact in self.standing(owner, scope) if fact.author != "agent"]
-            if owner
-            else []
-        )
+        standing = self.standing(owner, scope) if owner else []
+        own = [fact for fact in standing if fact.author != "agent"]
         lines: dict[str, int] = {}
         for fact in [*self.search(text, MAX_RECALLED, scope, conversation), *own]:
-            line = f"- {fact.text}{' (a guess)' * (fact.author == 'agent')}"
+            line = f"- {fact.text} (a guess)" if fact.author == "agent" else f"- {fact.text}"
             if line not in lines and (size := estimate_tokens(line) + 1) <= tokens:
                 lines[line] = fact.id
                 tokens -= size
@@ -101,11 +99,11 @@ class Facts:
         return self.store.facts.add(fact, superseding)
 
     def _clean(self, fact: Fact) -> Fact:
-        """One line each, so that no fact can pass for two."""
+        """Return the fact redacted and on one line, so that none can pass for two."""
         redactor = self.store.redactor()
         text, quote, source = (
-            " ".join(redactor.text(one).encode(errors="replace").decode().split())
-            for one in (fact.text, fact.quote, fact.source)
+            " ".join(storable(redactor.text(part)).split())
+            for part in (fact.text, fact.quote, fact.source)
         )
         return replace(fact, text=text, quote=quote, source=source, scope=dict(fact.scope))
 

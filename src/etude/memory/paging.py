@@ -11,6 +11,7 @@ from typing import Annotated, NamedTuple
 from pydantic import BaseModel, Field, ValidationError, validate_call
 
 from etude.episodes.episode import Call, Episode, Turn
+from etude.errors import EtudeError
 from etude.llm.errors import BadReply, OutOfBudget
 from etude.llm.prompt_text import quoted, request_for, text_of
 from etude.llm.questions import NextTurn, Question, ToolSpec
@@ -92,7 +93,7 @@ class Window:
         return last
 
     def _fitted(self, asked: NextTurn, tools: Sequence[ToolSpec]) -> Asking[NextTurn]:
-        """A short conversation is sent as it is, and pays for no tool or notice of paging."""
+        """Return the request, fitted. A short one pays for no paging tool or notice."""
         state, room = self.state, self._room(asked)
         view = self._view(room)
         if sum(shown.tokens for shown in view.values()) > room:
@@ -112,7 +113,7 @@ class Window:
         return replace(asked, data=data, turns=turns, tools=[*asked.tools, *offered])
 
     def _room(self, asked: NextTurn) -> int:
-        """For the turns, when the notes, the summary and what is found unasked are all full."""
+        """Return the tokens left for turns, when notes, summary and what is found are all full."""
         names = ("your_notes", "summary_of_earlier_messages", "found_in_earlier_messages")
         notices = [Turn(role="system", text=text) for text in (HIDDEN.format(10**9), WARNING)]
         data = {**asked.data, **dict.fromkeys(names, "")}
@@ -123,7 +124,7 @@ class Window:
         return room
 
     def _view(self, room: int) -> dict[int, _Shown]:
-        """By number. Half of a request may mean something else, so the newest is never cut."""
+        """Return the shown turns by number. The newest request is never cut, as half misleads."""
         pinned, view = self._pinned(), {}
         for number in sorted({*pinned, *range(self.state.evicted, len(self.turns))}):
             turn = self.turns[number]
@@ -135,7 +136,7 @@ class Window:
         return view
 
     def _pinned(self) -> list[int]:
-        """The newest request, and the newest note on how to go about it."""
+        """Return the numbers of the newest request, and the newest note on how to do it."""
         latest: dict[str, int] = {}
         for number in reversed(range(len(self.turns))):
             if (role := self.turns[number].role) != "assistant":
@@ -157,7 +158,7 @@ class Window:
         self.state.evicted, self.state.warned = end, False
 
     def _summarise(self, turns: Sequence[Turn]) -> Asking[None]:
-        """If the model writes none, the old summary stays, and search still finds the turns."""
+        """Update the summary. If the model writes none, search still finds the turns."""
         data = {
             "most_words": self._section // 2,
             "summary_so_far": self._within_section(self.state.summary),
@@ -176,7 +177,7 @@ class Window:
         self.state.summary = self._within_section(written.summary.strip()) or self.state.summary
 
     def _with_notices(self, view: dict[int, _Shown], warn: bool) -> list[Turn]:
-        """What changes from message to message comes late, so that the rest stays cached."""
+        """Return the turns with notices. What changes comes late, so that the rest stays cached."""
         notices: dict[int, list[str]] = {number: [] for number in [*view, len(self.turns)]}
         if hidden := len(self.turns) - len(view):
             notices[min(view)].append(HIDDEN.format(hidden))
@@ -187,11 +188,13 @@ class Window:
                 section = {"found_in_earlier_messages": self._within_section(found)}
                 notices[number].append(quoted(section))
         if warn:  # Before a question, or the model would answer the warning instead
-            notices[len(self.turns) - (self.turns[-1].role == "user")].append(WARNING)
+            end = len(self.turns)
+            notices[end - 1 if self.turns[-1].role == "user" else end].append(WARNING)
         turns = []
         for number, texts in notices.items():
             turns += [Turn(role="system", text=text) for text in texts]
-            turns += [view[number].turn] if number in view else []
+            if number in view:
+                turns.append(view[number].turn)
         return turns
 
     def _served(self, call: Call) -> Call:
@@ -200,11 +203,14 @@ class Window:
             "memory_replace": self._replace,
             "memory_search": self._search,
         }
+        failed = True
         try:
-            result = validate_call(tools[call.name])(**call.arguments)
+            result, failed = validate_call(tools[call.name])(**call.arguments), False
         except ValidationError as error:
             result = f"Error: {error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}."
-        return call.model_copy(update={"result": result, "failed": result.startswith("Error")})
+        except EtudeError as error:
+            result = f"Error: {error}"
+        return call.model_copy(update={"result": result, "failed": failed})
 
     def _append(self, text: str) -> str:
         notes = self.state.notes
@@ -212,7 +218,9 @@ class Window:
 
     def _replace(self, old: Annotated[str, Field(min_length=1)], new: str) -> str:
         if (times := self.state.notes.count(old)) != 1:
-            return f"Error: that is in your notes {times} times. Give a part that is there once."
+            raise EtudeError(
+                f"that is in your notes {times} times. Give a part that is there once."
+            )
         return self._write(self.state.notes.replace(old, new))
 
     def _search(self, query: str, page: Annotated[int, Field(ge=1, le=10**6)] = 1) -> str:
@@ -221,7 +229,7 @@ class Window:
     def _write(self, notes: str) -> str:
         notes = "\n".join(filter(None, map(str.strip, notes.splitlines())))
         if self._within_section(notes) != notes:
-            return "Error: your notes are full. Shorten them with memory_replace."
+            raise EtudeError("your notes are full. Shorten them with memory_replace.")
         self.state.notes = notes
         return "Saved."
 
@@ -236,7 +244,7 @@ class Window:
 
 
 def is_paging(turn: Turn) -> bool:
-    """Whether it only uses memory tools, and so holds nothing but the model's words and echoes."""
+    """Return whether a turn only uses memory tools, and so holds only the model's own words."""
     names = {tool.name for tool in TOOLS}
     return bool(turn.calls) and all(call.name in names for call in turn.calls)
 
@@ -246,7 +254,7 @@ def _tokens(turn: Turn) -> int:
 
 
 def _start_of(text: str, tokens: int) -> str:
-    """Quoting may write each `<` as four characters."""
+    """Return the longest start that fits, allowing for quoting to write `<` as four characters."""
 
     def fits(start: str) -> bool:
         return estimate_tokens(start.replace("<", "&lt;").replace("＜", "&lt;")) <= tokens
@@ -255,7 +263,7 @@ def _start_of(text: str, tokens: int) -> str:
 
 
 def _cut_to(turn: Turn, tokens: int) -> _Shown:
-    """Where the calls alone are too long, they and their results are told as text."""
+    """Return a turn cut to fit. If its calls alone are too long, they are told as text."""
 
     def cut(text: str, length: int) -> str:
         rest = len(text) - length

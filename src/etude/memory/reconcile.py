@@ -44,7 +44,7 @@ class ReconcileComparison(BaseModel):
 def reconcile(
     models: Models, new: str, nearest: Sequence[str], sources: frozenset[str] = frozenset()
 ) -> ReconcileVerdict:
-    """No model is asked about a repeat or a text with no neighbour.
+    """Return what a new text is to the nearest. No model is asked about a repeat, or with none.
 
     A reply that cannot be used means `add`, which loses nothing. `sources` are the episodes that
     any of the texts came from. Raises ModelError if the model is out of reach or of budget.
@@ -79,6 +79,6 @@ def reconciling(
 
 
 def fingerprint(text: str) -> str:
-    """Equal for texts that differ only in case, spacing or a final stop."""
+    """Return a hash that is equal for texts that differ only in case, spacing or a final stop."""
     plain = " ".join(fold(text).split()).rstrip(".")
     return hashlib.sha256(plain.encode(errors="replace")).hexdigest()[:16]

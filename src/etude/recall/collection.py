@@ -34,15 +34,15 @@ class Collection(ABC):
 
     @abstractmethod
     def revision(self, db: Transaction) -> Hashable:
-        """Cheap to ask, and different whenever the documents are."""
+        """Return a value that is cheap to get, and different whenever the documents are."""
 
     @abstractmethod
     def documents(self, db: Transaction) -> list[Document]: ...
 
     def changes(self, db: Transaction, since: Any) -> Mapping[str, Document | None] | None:
-        """By name, what may have come or gone since a revision. None if only a full list tells."""
+        """Return what may have come or gone since a revision, or None if only a full list tells."""
         return None
 
     def bodies(self, db: Transaction, names: Sequence[str]) -> dict[str, str]:
-        """The longer texts, by name. They give keywords only, and are read only once."""
+        """Return the longer texts, by name. They give keywords only, and are read only once."""
         return {}

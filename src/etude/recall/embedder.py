@@ -61,17 +61,17 @@ class Embedder:
         self._baseline = float((probes @ probes.T)[np.triu_indices(len(probes), 1)].mean())
 
     def embed(self, texts: Sequence[str]) -> Vectors:
-        """A unit vector for each text, or zeros where the model can read none of it."""
+        """Return a unit vector for each text, or zeros where the model can read none of it."""
         with ThreadPoolExecutor(THREADS) as threads:
             return np.array(list(threads.map(self._vector, texts)))
 
     def similarity(self, vectors: Vectors, text: str) -> Vectors:
-        """Of each vector to a text: about 0 if unrelated, and 1 if the same."""
+        """Return each vector's cosine with a text, scaled so that unrelated is about 0."""
         above = (_products(vectors, self._vector(text)) - self._baseline) / (1 - self._baseline)
         return above.clip(min=0).astype(np.float32)
 
     def legibility(self, text: str) -> float:
-        """The share of a text that the model can read. Bytes are a fair measure across scripts."""
+        """Return the share that the model can read, in bytes, which is fair across scripts."""
         text = text[:MAX_CHARACTERS]
         if not (whole := len(_letters(text))):
             return 0.0
@@ -95,7 +95,7 @@ class Embedder:
 
 @cache
 def load_embedder(name: str, library: Path) -> Embedder | None:
-    """The embedder of this name, or None. A folder is taken relative to the library's."""
+    """Return the embedder of this name, or None. A folder is relative to the library's."""
     if not name:
         return None
     folder = library / Path(name).expanduser()
@@ -143,7 +143,7 @@ def _on_hub(name: str) -> tuple[Path, Path]:
 
 
 def _pair(find: Callable[[str], object]) -> tuple[Path, Path] | None:
-    """The model and its tokenizer, if `find` gives a path for both."""
+    """Return the model and its tokenizer, if `find` gives a path for both."""
     if isinstance(tokenizer := find(TOKENIZER_FILE), str):
         for file in MODEL_FILES:
             if isinstance(model := find(file), str):
@@ -152,7 +152,7 @@ def _pair(find: Callable[[str], object]) -> tuple[Path, Path] | None:
 
 
 def _products(rows: Vectors, vector: Vectors) -> Vectors:
-    """Row by row, since BLAS gives one large product to threads that spin when a core is busy."""
+    """Return dot products by row: for one large product, BLAS's threads spin on busy cores."""
 
     def of(part: Vectors) -> Vectors:
         return (part[:, np.newaxis] @ vector)[:, 0]

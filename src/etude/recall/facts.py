@@ -17,12 +17,12 @@ _SUBJECT = re.compile(r"^(?:(?:the )?user(?:['’]s)? |用户的?)", re.IGNORECA
 
 
 def without_subject(text: str) -> str:
-    """Nearly every fact starts with "the user", which would make them all look alike."""
+    """Return a fact without "the user", which would make nearly all of them look alike."""
     return _SUBJECT.sub("", text)
 
 
 def rank_own(signals: Signals, among: Mask, k: int) -> list[tuple[int, float]]:
-    """A user has few facts, and each has few words to share, so meaning alone may bring one in."""
+    """Rank as usual, then add any alike in meaning: a user's few facts share few words."""
     found, alike = dict(rank(signals, among, k)), np.flatnonzero(among & (signals.meaning >= ALIKE))
     for row, meaning in signals.best(alike, signals.meaning[alike], k):
         found.setdefault(row, meaning / 2)

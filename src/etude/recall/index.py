@@ -43,7 +43,7 @@ class Index:
     def search(
         self, text: str, k: int, scope: Scope, progress: Progress = silently, form: str = ""
     ) -> list[tuple[Document, float]]:
-        """The relevant documents that apply in a scope, best first, with scores up to 1."""
+        """Return the relevant documents that apply in a scope, best first, with scores up to 1."""
         if k < 0:
             raise EtudeError(f"k is {k}. Ask for 0 or more matches.")
         text = text[:MAX_QUERY]
@@ -58,7 +58,7 @@ class Index:
             return [(self._listed[table.names[row]], round(score, 3)) for row, score in found]
 
     def documents(self) -> list[Document]:
-        """Those of every scope, by name. This needs no index and no embedder."""
+        """Return the documents of every scope, by name. This needs no index and no embedder."""
         with self._lock, self._store.reading() as db:
             self._list(db)
             if self._in_order is None:

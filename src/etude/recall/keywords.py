@@ -27,7 +27,7 @@ _COUNT = np.dtype([("term", "<u4"), ("count", "u1")])
 
 
 def pack_terms(text: str) -> bytes:
-    """A text's terms as a sparse vector: the hash of each, and how often it occurs."""
+    """Return a text's terms as a sparse vector: the hash of each, and how often it occurs."""
     counts: Counter[int] = Counter()
     for term, count in terms(text).items():
         counts[_hash(term)] += count
@@ -43,7 +43,7 @@ class Postings:
         self.norms = np.empty(0, np.float32)
 
     def add(self, documents: Sequence[bytes]) -> None:
-        """In the next rows. Only segments of a like size are merged, so adding few is quick."""
+        """Append documents. As in an LSM tree, only like-sized segments merge, for speed."""
         for start in range(0, len(documents), SEGMENT):
             self.segments.append(self._segment(documents[start : start + SEGMENT]))
             while len(self.segments) > 1:
@@ -53,13 +53,13 @@ class Postings:
                 self.segments[-2:] = [older.followed_by(newer)]
 
     def overlap(self, query: Counter[str], among: Mask) -> "Overlap":
-        """Only the documents in `among` count, so one scope's ranking never depends on another."""
+        """Score a query `among` some documents only, so no scope's ranking sways another's."""
         return Overlap(self, query, among)
 
     def _segment(self, documents: Sequence[bytes]) -> "_Segment":
         first, size = len(self.lengths), len(documents)
         new = np.frombuffer(b"".join(documents), _COUNT)
-        rows = np.repeat(np.arange(size), [len(one) // _COUNT.itemsize for one in documents])
+        rows = np.repeat(np.arange(size), [len(packed) // _COUNT.itemsize for packed in documents])
         lengths = np.bincount(rows, new["count"], size)
         norms = np.sqrt(np.bincount(rows, _damped(new["count"]) ** 2, size))
         self.lengths = np.append(self.lengths, lengths.astype(np.float32))
@@ -105,7 +105,7 @@ class Overlap:
         return self._summed(np.array([words_in(term) for term in self._query]), lambda _: 1)
 
     def _summed(self, weights: Scores, share: "Callable[[_Hits], Scores | int]") -> Scores:
-        """For each document, over its terms: the term's weight, times the share of it earned."""
+        """Return each document's sum over its terms of the weight, times the share of it earned."""
         sums = np.zeros(len(self._postings.lengths), np.float32)
         for hits in self._hits:
             earned = np.repeat(weights, hits.sizes) * share(hits)
@@ -163,7 +163,7 @@ def _hash(term: str) -> int:
 
 
 def _damped(count: ArrayLike) -> Scores:
-    """Each repeat of a term adds less than the one before."""
+    """Return BM25's saturated term frequency: each repeat adds less than the one before."""
     times = np.asarray(count, np.float32)
     return times * np.float32(K1 + 1) / (times + np.float32(K1))
 

@@ -36,14 +36,14 @@ class Signals:
     names: Sequence[str]
 
     def best(self, rows: Whole, scores: Scores, k: int) -> list[tuple[int, float]]:
-        """Ties go by name, since the order of the rows depends on the index's history."""
+        """Return the top k. Ties go by name, as the rows' order depends on the index's past."""
         leading = scores >= (np.partition(scores, -k)[-k] if len(rows) > k else -np.inf)
         pairs = zip(rows[leading].tolist(), scores[leading].tolist(), strict=True)
         return sorted(pairs, key=lambda pair: (-pair[1], self.names[pair[0]]))[:k]
 
 
 def rank(signals: Signals, among: Mask, k: int) -> list[tuple[int, float]]:
-    """The rows and scores of the best relevant documents."""
+    """Return the rows and scores of the best relevant documents, by BM25 plus cosine."""
     relevance = _relevance(signals) * among
     if relevance.max() < _beyond_chance(int(among.sum())):
         return []
@@ -69,7 +69,7 @@ def _relevance(signals: Signals) -> Scores:
 
 
 def _beyond_chance(documents: int) -> float:
-    """The more documents there are, the better the luckiest unrelated one looks."""
+    """Return the relevance that the luckiest unrelated document seldom has (a Bonferroni bound)."""
     return CHANCE.inv_cdf(1 - FALSE_ALARMS / documents)
 
 

@@ -12,6 +12,7 @@ from etude.recall.index import Index
 from etude.skills.skill import Form, Skill
 from etude.store.database import Store
 from etude.store.transaction import Transaction
+from etude.text.decoding import decode_text
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,9 @@ class ActiveSkills(Collection):
     def changes(self, db: Transaction, since: Any) -> dict[str, Document | None] | None:
         if (names := self._changed(db, since)) is None:
             return None
-        return dict.fromkeys(names) | {one.name: one for one in self.documents(db, names)}
+        return dict.fromkeys(names) | {
+            document.name: document for document in self.documents(db, names)
+        }
 
     def bodies(self, db: Transaction, names: Sequence[str]) -> dict[str, str]:
         return db.catalogue.main_texts(names)
@@ -58,7 +61,7 @@ class SkillIndex:
         return [Match(skill.name, score, skill.description) for skill, score in found]
 
     def listing(self, scope: Scope) -> list[Document]:
-        """Every skill that a model may be offered in a scope."""
+        """Return every skill that a model may be offered in a scope."""
         return [skill for skill in self._index.documents() if applies(skill.scope, scope)]
 
 
@@ -74,21 +77,23 @@ class _WithTrial(ActiveSkills):
             return documents
         digest = _digest(trial.name, trial.description, trial.digest)
         return [
-            replace(one, description=trial.description, digest=digest)
-            if one.name == trial.name
-            else one
-            for one in documents
+            replace(document, description=trial.description, digest=digest)
+            if document.name == trial.name
+            else document
+            for document in documents
         ]
 
     def bodies(self, db: Transaction, names: Sequence[str]) -> dict[str, str]:
         bodies = super().bodies(db, names)
         if self.trial and self.trial.name in bodies:
-            bodies[self.trial.name] = self.trial.files["SKILL.md"].decode(errors="replace")
+            bodies[self.trial.name] = decode_text(self.trial.files["SKILL.md"], errors="replace")
         return bodies
 
     def _changed(self, db: Transaction, since: Any) -> list[str] | None:
         seen, last_trial = since
-        tried = [*(last_trial or ())[:1], *([self.trial.name] if self.trial else [])]
+        tried = [last_trial[0]] if last_trial else []
+        if self.trial:
+            tried.append(self.trial.name)
         return None if (names := db.skills.changed_since(seen)) is None else [*names, *tried]
 
 

@@ -12,7 +12,7 @@ from etude.recall.keywords import Mask, Postings
 
 ROOM = 1.25  # for vectors, so that they are seldom copied
 SPARE_ROWS = 200
-_EMPTY = 0  # the shelf of a row whose document has gone
+_EMPTY = 0  # the partition of a row whose document has gone
 
 
 class DocumentTable:
@@ -25,9 +25,9 @@ class DocumentTable:
         self._rows: dict[str, int] = {}
         self._digests: list[str] = []
         self._vectors = np.empty((0, 0), np.float32)
-        # A shelf holds the documents of one scope and form.
-        self._shelves: dict[tuple[frozenset[tuple[str, str]], str], int] = {}
-        self._shelf_of = np.empty(0, np.intp)
+        # A partition holds the documents of one scope and form.
+        self._partitions: dict[tuple[frozenset[tuple[str, str]], str], int] = {}
+        self._partition_of = np.empty(0, np.intp)
 
     @property
     def vectors(self) -> Vectors:
@@ -38,29 +38,32 @@ class DocumentTable:
         return len(self.names) > 2 * len(self._rows) + SPARE_ROWS
 
     def within(self, scope: Scope, form: str) -> Mask:
-        """The rows whose documents apply in a scope. An empty `form` stands for any."""
+        """Return the rows whose documents apply in a scope. An empty `form` stands for any."""
         holding = set(scope.items())
-        wanted = [labels <= holding and form in ("", own) for labels, own in self._shelves]
-        return np.array([False, *wanted])[self._shelf_of]
+        wanted = [labels <= holding and form in ("", own) for labels, own in self._partitions]
+        return np.array([False, *wanted])[self._partition_of]
 
     def add(self, documents: Sequence[Document], features: Sequence[Features]) -> None:
         first = len(self.names)
-        self.summaries.add([one.summary_terms for one in features])
-        self.wholes.add([one.whole_terms for one in features])
-        vectors = np.frombuffer(b"".join(one.vector for one in features), "<f2")
+        self.summaries.add([feature.summary_terms for feature in features])
+        self.wholes.add([feature.whole_terms for feature in features])
+        vectors = np.frombuffer(b"".join(feature.vector for feature in features), "<f2")
         self._add_vectors(vectors.reshape(len(features), len(vectors) // len(features)))
-        shelves = ((frozenset(one.scope.items()), one.form) for one in documents)
-        numbers = [self._shelves.setdefault(shelf, len(self._shelves) + 1) for shelf in shelves]
-        self._shelf_of = np.append(self._shelf_of, numbers)
-        self._rows |= {one.name: row for row, one in enumerate(documents, first)}
-        self._digests += [one.digest for one in documents]
-        self.names += [one.name for one in documents]
+        partitions = ((frozenset(document.scope.items()), document.form) for document in documents)
+        numbers = [
+            self._partitions.setdefault(partition, len(self._partitions) + 1)
+            for partition in partitions
+        ]
+        self._partition_of = np.append(self._partition_of, numbers)
+        self._rows |= {document.name: row for row, document in enumerate(documents, first)}
+        self._digests += [document.digest for document in documents]
+        self.names += [document.name for document in documents]
 
     def remove(self, name: str) -> str | None:
-        """Returns the digest that the document had, if it was here."""
+        """Empty a document's row, and return its digest if it was here."""
         if (row := self._rows.pop(name, None)) is None:
             return None
-        self._shelf_of[row], self.names[row] = _EMPTY, ""
+        self._partition_of[row], self.names[row] = _EMPTY, ""
         return self._digests[row]
 
     def _add_vectors(self, new: Vectors) -> None:

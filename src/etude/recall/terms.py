@@ -38,7 +38,7 @@ _CHINESE_FILLER = re.compile(
 
 
 def terms(text: str) -> Counter[str]:
-    """Stems of the words; and in unspaced scripts, each character and each pair of neighbours."""
+    """Count Snowball stems and, in unspaced scripts, each character and each pair of neighbours."""
     text = unicodedata.normalize("NFKC", text)
     found: Counter[str] = Counter()
     for word, count in Counter(_WORD.findall(text)).items():
@@ -57,12 +57,12 @@ def words_in(term: str) -> float:
 
 
 def is_identifier(text: str) -> bool:
-    """Whether a query is just an id or a code: `#W17`, `ECONNRESET`, `pg_dump fails`."""
+    """Return whether a query is just an id or a code: `#W17`, `ECONNRESET`, `pg_dump fails`."""
     return len(text.split(maxsplit=2)) <= 2 and bool(_CODE.search(text))
 
 
 def is_pair(term: str) -> bool:
-    """Whether a term is two neighbouring characters, which may or may not be a word."""
+    """Return whether a term is two neighbouring characters, which may or may not be a word."""
     return len(term) == 2 and bool(_RUN.fullmatch(term))
 
 

@@ -20,13 +20,11 @@ from etude.strategies.goals import GoalStep, dispatch, is_goal
 from etude.strategies.guidance import strategies_for
 from etude.strategies.index import StrategyIndex
 from etude.strategies.reconcile import StrategyKeeper
-from etude.strategies.reflection import reflect
 from etude.strategies.state import FORMAT, PART, ActiveGoal, Ruling, StoredState
-from etude.strategies.teach import notice, teach
+from etude.strategies.teach import notice, reflect, teach
 from etude.strategies.triggers import triggered
-from etude.strategies.turn import AdvisorTurn
+from etude.strategies.turn import AdvisorTurn, recent_in
 from etude.strategies.uses import put_to_use
-from etude.strategies.working_memory import recent_in
 from etude.text.moods import PARTING, shows
 from etude.tools.effects import Work, perform
 
@@ -50,7 +48,7 @@ class Advice:
 
 
 class Advisor:
-    """Threads may share one."""
+    """Advises on the turns of any conversation. Threads may share one."""
 
     def __init__(self, store: Store, models: Models) -> None:
         self.store, self.facts, self.index = store, Facts(store), StrategyIndex(store)
@@ -70,7 +68,7 @@ class Advisor:
         kept = self.kept(conversation, scope) if conversation is not None else StoredState()
         is_repeat = kept.mark == recent.mark
         before = kept.before if is_repeat else kept.after
-        # Steering these calls would take the driver to advise itself.
+        # Steering these calls would have the advisor advise itself.
         models = self._models.steered(None).metered(calls=MAX_CALLS)
         turn = AdvisorTurn(
             self.index,
@@ -93,14 +91,15 @@ class Advisor:
         if conversation is not None:
             message = recent.message[:300]
             now = StoredState(
-                mark=recent.mark, before=before, after=turn.mind, message=message, rulings=rulings
+                mark=recent.mark, before=before, after=turn.state, message=message, rulings=rulings
             )
             self.store.conversations.save_states(
                 conversation, scope, {PART: now}, self.store.redactor()
             )
         if turn.problems and models.spent.calls < MAX_CALLS:
             log.warning("etude: This advice was given without the model. %s", turn.problems[0])
-        questions = list(dict.fromkeys(filter(None, (one.question for one in turn.mind.suspended))))
+        asked = [waiting.question for waiting in turn.state.suspended if waiting.question]
+        questions = list(dict.fromkeys(asked))
         return Advice(
             _text(steps, questions),
             [step.entry.strategy for step in steps],
@@ -141,25 +140,22 @@ class Advisor:
         models: Models,
         is_repeat: bool,
     ) -> list[Ruling]:
-        """Whatever a conversation teaches is confined to its speaker or, unnamed, to itself."""
+        """Store what the turn teaches, for its speaker alone or else for its conversation."""
         scope = turn.scope if "user" in turn.scope else turn.labels
-        keeper, mind, message = (
-            StrategyKeeper(self.store, self.index, None, scope),
-            turn.mind,
-            turn.recent.message,
-        )
-        new = notice(keeper, message, MAX_NOTICED - mind.noticed)
-        mind.noticed += len(new)
+        keeper = StrategyKeeper(self.store, self.index, None, scope)
+        state, message = turn.state, turn.recent.message
+        new = notice(keeper, message, MAX_NOTICED - state.noticed)
+        state.noticed += len(new)
         goals = [step.entry.name for step in steps if is_goal(step.entry)]
-        old, has_ended = mind.goal, bool(goals or shows(message, PARTING))
+        old, has_ended = state.goal, bool(goals or shows(message, PARTING))
         if has_ended and not (old and old.name in goals):
-            said = [one.text for one in turns if one.role == "user"]
-            mind.goal = (
+            said = [spoken.text for spoken in turns if spoken.role == "user"]
+            state.goal = (
                 ActiveGoal(name=goals[0], since=fingerprint(said[-1])) if goals and said else None
             )
             if old and turn.has_model and not is_repeat:
                 new += self._reflect(turn, old, turns, replace(keeper, models=models), models)
-        return [Ruling(name=one.name, outcome="noticed", reason=one.note) for one in new]
+        return [Ruling(name=stored.name, outcome="noticed", reason=stored.note) for stored in new]
 
     def _reflect(
         self,
@@ -170,9 +166,9 @@ class Advisor:
         models: Models,
     ) -> list[Stored]:
         entry = self.index.catalogue().entries.get(old.name)
-        starts = [at for at, one in enumerate(turns) if fingerprint(one.text) == old.since]
+        starts = [at for at, spoken in enumerate(turns) if fingerprint(spoken.text) == old.since]
         stretch = turns[starts[-1] if starts else 0 :]
-        if not entry or all(one.role != "assistant" for one in stretch):
+        if not entry or all(spoken.role != "assistant" for spoken in stretch):
             return []
         try:
             better = reflect(keeper, models, entry.strategy.do, stretch)
@@ -187,8 +183,8 @@ def _three_steps(turn: AdvisorTurn) -> Work[list[GoalStep]]:
     take_answer(turn)
     found = yield from triggered(turn)
     turn.raised = {entry.name for entry in found}
-    for one in turn.waiting:
-        if (entry := entries.get(one.name)) and entry not in found:
+    for waiting in turn.waiting:
+        if (entry := entries.get(waiting.name)) and entry not in found:
             turn.rule(entry, "active", "what it waited for is settled")
             found.append(entry)
     steps = yield from dispatch(turn, (yield from ready(turn, found)))
@@ -197,13 +193,18 @@ def _three_steps(turn: AdvisorTurn) -> Work[list[GoalStep]]:
 
 
 def _text(steps: Sequence[GoalStep], questions: Sequence[str]) -> str:
-    lines = ["Follow these strategies. If two conflict, the earlier wins."] * bool(steps)
-    lines += [line for step in steps for line in _lines(step)]
-    lines += ["Before you act, ask the user, in your own words:"] * bool(questions)
-    return "\n".join([*lines, *(f"- {question}" for question in questions)])
+    lines = []
+    if steps:
+        lines.append("Follow these strategies. If two conflict, the earlier wins.")
+        lines += [line for step in steps for line in _lines(step)]
+    if questions:
+        lines.append("Before you act, ask the user, in your own words:")
+        lines += [f"- {question}" for question in questions]
+    return "\n".join(lines)
 
 
 def _lines(step: GoalStep) -> list[str]:
-    lines = [f"- {step.entry.strategy.words}", *(f"  Known so far: {one}" for one in step.known)]
-    lines += [f"  Do now: {step.request}"] * bool(step.request)
+    lines = [f"- {step.entry.strategy.words}", *(f"  Known so far: {fact}" for fact in step.known)]
+    if step.request:
+        lines.append(f"  Do now: {step.request}")
     return ["  " * step.depth + line for line in lines]

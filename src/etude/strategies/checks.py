@@ -36,41 +36,41 @@ class ConditionFindings(BaseModel):
 
 
 def take_answer(turn: AdvisorTurn) -> None:
-    """A bare "yes" answers one question: the one that the agent has just asked."""
+    """Take the message as the answer to one question: the one that the agent has just asked."""
     asked, reply = turn.recent.questions, turn.recent.message
-    for one in turn.asked:
-        if asked and not _is_among(one.need, asked):
+    for pending in turn.asked:
+        if asked and not _is_among(pending.need, asked):
             continue
-        if variable := VARIABLE.fullmatch(one.need):
+        if variable := VARIABLE.fullmatch(pending.need):
             if reply and not is_question(reply):
-                turn.mind.values[one.need] = _one_line(value_in(variable[1], reply) or reply)
-        elif (verdict := answered(one.need, reply)) is not None:
-            turn.mind.decided[one.need] = verdict
+                turn.state.values[pending.need] = _one_line(value_in(variable[1], reply) or reply)
+        elif (verdict := answered(pending.need, reply)) is not None:
+            turn.state.decided[pending.need] = verdict
         return
 
 
 def ready(turn: AdvisorTurn, entries: Sequence[IndexedStrategy]) -> Work[list[IndexedStrategy]]:
-    """Those whose conditions hold, and whose variables have values."""
+    """Return the entries whose conditions and variables are met. Drop or suspend the rest."""
     claims = {e.name: dict(map(claim_of, e.strategy.conditions)) for e in entries}
     known = {claim: _decide(turn, claim) for own in claims.values() for claim in own}
 
     def failing(entry: IndexedStrategy) -> list[str]:
         return [c for c, needed in claims[entry.name].items() if known[c] is (not needed)]
 
-    idle = {one.name for one in turn.waiting if not one.question} - turn.raised
+    idle = {pending.name for pending in turn.waiting if not pending.question} - turn.raised
     live = [entry for entry in entries if entry.name not in idle and not failing(entry)]
     unknown = [claim for entry in live for claim in claims[entry.name] if known[claim] is None]
     known |= yield from _ask_model(turn, list(dict.fromkeys(unknown)))
-    decided = turn.mind.decided | {
+    decided = turn.state.decided | {
         c: verdict for c, verdict in known.items() if verdict is not None
     }
-    turn.mind.decided = dict(list(decided.items())[-MAX_DECIDED:])
+    turn.state.decided = dict(list(decided.items())[-MAX_DECIDED:])
     passed = []
     for entry in entries:
-        open_ones = [claim for claim in claims[entry.name] if known[claim] is None]
+        undecided = [claim for claim in claims[entry.name] if known[claim] is None]
         if failed := failing(entry):
             turn.rule(entry, "dropped", f'"{failed[0]}" is {str(known[failed[0]]).lower()}')
-        elif needs := open_ones or [v for v in variables_of(entry) if not _look_up(turn, v)]:
+        elif needs := undecided or [v for v in variables_of(entry) if not _look_up(turn, v)]:
             _suspend(turn, entry, needs[0])
         else:
             passed.append(entry)
@@ -78,32 +78,32 @@ def ready(turn: AdvisorTurn, entries: Sequence[IndexedStrategy]) -> Work[list[In
 
 
 def variables_of(entry: IndexedStrategy) -> list[str]:
-    is_built = entry.strategy.channel == "building"
-    return [found[0] for found in VARIABLE.finditer(entry.strategy.do) if is_built]
+    if entry.strategy.channel != "building":
+        return []
+    return [found[0] for found in VARIABLE.finditer(entry.strategy.do)]
 
 
 def forget_amounts(turn: AdvisorTurn) -> None:
-    """Who someone is holds for the conversation. The next order has its own amount."""
-    if not any(one.question for one in turn.mind.suspended):
-        turn.mind.decided = {c: held for c, held in turn.mind.decided.items() if not limit_in(c)}
+    """Forget claims about amounts: who someone is lasts, but the next order has its own amount."""
+    if not any(pending.question for pending in turn.state.suspended):
+        turn.state.decided = {c: held for c, held in turn.state.decided.items() if not limit_in(c)}
 
 
 def _decide(turn: AdvisorTurn, claim: str) -> bool | None:
     recent = turn.recent
     topical = 2 if recent.is_a_reply else 1
-    waiting = {one.name for one in turn.waiting if one.need == claim}
+    waiting = {pending.name for pending in turn.waiting if pending.need == claim}
     is_awaited = bool(waiting) and waiting.isdisjoint(turn.raised)
-    if is_awaited and claim in turn.mind.decided:
-        return turn.mind.decided[claim]
+    if is_awaited and claim in turn.state.decided:
+        return turn.state.decided[claim]
     verdicts = [stated(claim, recent.message, is_topical=not is_awaited)]
     if _is_among(claim, recent.questions[-1:]):
         verdicts.append(answered(claim, recent.message))
     if length := measured(claim, recent.draft):
         verdicts.append(length[0])
-    verdicts.append(turn.mind.decided.get(claim))
-    verdicts += [
-        stated(claim, text, is_topical=True) for text in recent.said[1:topical] if not is_awaited
-    ]
+    verdicts.append(turn.state.decided.get(claim))
+    if not is_awaited:
+        verdicts += [stated(claim, text, is_topical=True) for text in recent.said[1:topical]]
     earlier = [] if limit_in(claim) else [*recent.said[topical:], recent.briefing]
     verdicts += [stated(claim, text) for text in (*recent.results[::-1], *earlier)]
     if all(verdict is None for verdict in verdicts):
@@ -112,7 +112,7 @@ def _decide(turn: AdvisorTurn, claim: str) -> bool | None:
 
 
 def _ask_model(turn: AdvisorTurn, claims: Sequence[str]) -> Work[dict[str, bool | None]]:
-    """Its word counts only with a quotation that is really there."""
+    """Return a model's verdicts on claims. Each counts only with a quotation that is there."""
     if not (claims and turn.has_model):
         return {}
     recent = turn.recent
@@ -140,7 +140,7 @@ def _ask_model(turn: AdvisorTurn, claims: Sequence[str]) -> Work[dict[str, bool 
 
 
 def _look_up(turn: AdvisorTurn, variable: str) -> bool:
-    name, values = variable.strip("{}"), turn.mind.values
+    name, values = variable.strip("{}"), turn.state.values
     said = [value_in(name, text) for text in turn.recent.said]
     found = [*said[:1], values.get(variable), *said[1:], value_in(name, turn.recent.briefing)]
     if not any(found):
@@ -151,9 +151,15 @@ def _look_up(turn: AdvisorTurn, variable: str) -> bool:
 
 
 def _suspend(turn: AdvisorTurn, entry: IndexedStrategy, need: str) -> None:
-    """When its retries are used up, it waits a while longer without asking."""
-    before = (one for one in turn.waiting if (one.name, one.need) == (entry.name, need))
-    waited = 0 if entry.name in turn.raised else next((one.turns_waited + 1 for one in before), 0)
+    """Suspend a strategy with a question. Once out of retries, it waits a while without asking."""
+    before = (
+        pending for pending in turn.waiting if (pending.name, pending.need) == (entry.name, need)
+    )
+    waited = (
+        0
+        if entry.name in turn.raised
+        else next((pending.turns_waited + 1 for pending in before), 0)
+    )
     if waited > PATIENCE:
         turn.rule(entry, "dropped", f'"{need}" was never settled')
         return
@@ -162,23 +168,23 @@ def _suspend(turn: AdvisorTurn, entry: IndexedStrategy, need: str) -> None:
         name = need.strip("{}").replace("_", " ")
         question = f"{name}是什么？" if has_han(name) else f"What is the {name}?"
     turn.rule(entry, "suspended", f"it waits for an answer: {question}")
-    others = {one.question for one in turn.mind.suspended} - {"", question}
+    others = {pending.question for pending in turn.state.suspended} - {"", question}
     motivation = turn.motivation(entry)
     if waited > motivation.retries or len(others) >= motivation.questions:
         question = ""
-    open_one = Suspended(name=entry.name, need=need, question=question, turns_waited=waited)
-    turn.mind.suspended.append(open_one)
+    suspended = Suspended(name=entry.name, need=need, question=question, turns_waited=waited)
+    turn.state.suspended.append(suspended)
 
 
 def _facts(turn: AdvisorTurn, text: str) -> list[str]:
-    """The agent's own guesses settle nothing."""
+    """Return the facts that bear on a text, but for the agent's guesses, which settle nothing."""
     found = turn.facts.search(text, FACTS, turn.scope, turn.conversation)
     return [fact.text for fact in found if fact.author != "agent"]
 
 
 def _is_among(need: str, questions: Sequence[str]) -> bool:
     about = telling_words(need.replace("_", " "))
-    return any(2 * len(about & telling_words(one)) >= len(about) > 0 for one in questions)
+    return any(2 * len(about & telling_words(question)) >= len(about) > 0 for question in questions)
 
 
 def _one_line(value: str) -> str:

@@ -42,13 +42,13 @@ _PARTS = {
 
 
 def claim_of(condition: str) -> tuple[str, bool]:
-    """What there is to find out, and what it must be for the condition to hold."""
+    """Return the claim to find out about, and what it must be for the condition to hold."""
     claim = _UNLESS.sub("", condition)
     return claim, claim == condition
 
 
 def answered(claim: str, reply: str) -> bool | None:
-    """From the reply to a question about the claim."""
+    """Return whether a claim holds, by the reply to a question about it."""
     if limit := limit_in(claim):
         given = [
             a
@@ -62,11 +62,16 @@ def answered(claim: str, reply: str) -> bool | None:
     said = fold(reply)
     if is_negative(claim) and not limit:  # "No" may agree with "they have no receipt", or not
         return None
-    return True if _YES.match(said) else False if _NO.match(said) else None
+    if _YES.match(said):
+        return True
+    return False if _NO.match(said) else None
 
 
 def stated(claim: str, text: str, *, is_topical: bool = False) -> bool | None:
-    """In a text that raised the topic, an amount need not say what it is the amount of."""
+    """Return whether a text says that a claim holds.
+
+    In a text that raised the topic, an amount need not say what it is the amount of.
+    """
     about = telling_words(claim)
     if limit := limit_in(claim):
         about -= telling_words(limit.text)
@@ -88,7 +93,7 @@ def stated(claim: str, text: str, *, is_topical: bool = False) -> bool | None:
 
 
 def measured(claim: str, draft: str) -> tuple[bool, str] | None:
-    """For a claim about length: whether any part of a draft meets it, and which part that is."""
+    """Return whether any part of a draft meets a claim about length, and which part that is."""
     limit = limit_in(claim)
     if not limit or length_of("", unit := limit.amount.unit) is None:
         return None
@@ -101,11 +106,13 @@ def measured(claim: str, draft: str) -> tuple[bool, str] | None:
 
 
 def value_in(variable: str, text: str) -> str | None:
-    """From "the audience is nurses", "audience: nurses" or "读者是护士"."""
+    """Return the value in "the audience is nurses", "audience: nurses" or "读者是护士"."""
     name = re.escape(variable.replace("_", " "))
     giving = re.compile(rf"(?i)(?<![a-z]){name}(?: (?:is|are) | ?[:：=] ?|是|为)([^,;，；]+)")
-    found = (giving.search(one) for one in sentences(text) if not is_question(one))
-    return next((one[1].strip(" .。!！") for one in found if one), None)
+    for sentence in sentences(text):
+        if not is_question(sentence) and (found := giving.search(sentence)):
+            return found[1].strip(" .。!！")
+    return None
 
 
 def _is_of_the_same_subject(clause: str, claim: str) -> bool:

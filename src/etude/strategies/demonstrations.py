@@ -47,7 +47,7 @@ class Demonstration:
 
 
 @dataclass
-class DemonstrationLearner:
+class WatchReport:
     strategies: list[Stored] = field(default_factory=list)
     dialogues: int = 0
     successes: int = 0
@@ -61,14 +61,17 @@ def watch(
     models: Models,
     dialogues: Iterable[Episode],
     progress: Progress = silently,
-) -> DemonstrationLearner:
-    """The dialogues are stored, so that forgetting one takes its strategies with it."""
-    report, redactor = DemonstrationLearner(), keeper.store.redactor()
+) -> WatchReport:
+    """Learn strategies from the moves that worked in several dialogues, and return a report.
+
+    The dialogues are stored, so that forgetting one takes its strategies with it.
+    """
+    report, redactor = WatchReport(), keeper.store.redactor()
     read = list(islice(dialogues, MAX_DIALOGUES + 1))
     if len(read) > MAX_DIALOGUES:
         report.problems.append(f"Only the first {MAX_DIALOGUES} dialogues were watched.")
-    welcome = [one for one in read[:MAX_DIALOGUES] if _store(keeper, one)]
-    episodes = list({one.id: one for one in map(redactor.episode, welcome)}.values())
+    welcome = [episode for episode in read[:MAX_DIALOGUES] if _store(keeper, episode)]
+    episodes = list({episode.id: episode for episode in map(redactor.episode, welcome)}.values())
     cases: list[Demonstration] = []
     try:
         for done, episode in enumerate(episodes):
@@ -89,9 +92,7 @@ def _store(keeper: StrategyKeeper, episode: Episode) -> bool:
     return not (arrivals["forgotten"] or arrivals["expired"])
 
 
-def _cases_in(
-    episode: Episode, models: Models, report: DemonstrationLearner
-) -> list[Demonstration]:
+def _cases_in(episode: Episode, models: Models, report: WatchReport) -> list[Demonstration]:
     report.dialogues += 1
     if episode.success is False:
         return []
@@ -108,18 +109,19 @@ def _cases_in(
 
 
 def _groups(cases: list[Demonstration], index: TextIndex) -> Iterable[list[Demonstration]]:
-    """Each case joins the first that is like it."""
+    """Yield the cases in groups, by leader clustering: each joins the first that is like it."""
     texts = [f"{case.move.situation}: {case.move.action}" for case in cases]
     free = dict(enumerate(texts))
     while free:
         first = free[min(free)]
         alike = {first, *index.nearest(first, texts, MAX_CASES)}
         members = [at for at, text in free.items() if text in alike]
-        yield [cases[at] for at in members if free.pop(at)]
+        free = {at: text for at, text in free.items() if text not in alike}
+        yield [cases[at] for at in members]
 
 
 def _generalise(
-    keeper: StrategyKeeper, models: Models, group: list[Demonstration], report: DemonstrationLearner
+    keeper: StrategyKeeper, models: Models, group: list[Demonstration], report: WatchReport
 ) -> None:
     episodes = [case.episode for case in group]
 

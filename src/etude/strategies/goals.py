@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel
 
-from etude.episodes.episode import applies
 from etude.llm.questions import Question
 from etude.memory.reconcile import fingerprint
 from etude.strategies.checks import FACTS, VARIABLE, ready, variables_of
@@ -14,6 +13,7 @@ from etude.strategies.index import IndexedStrategy
 from etude.strategies.inheritance import steps_in, ways_to
 from etude.strategies.motivation import Motivation
 from etude.strategies.turn import AdvisorTurn
+from etude.strategies.uses import authority
 from etude.text.clauses import contradict
 from etude.tools.effects import Work
 
@@ -42,7 +42,7 @@ def is_goal(entry: IndexedStrategy) -> bool:
 
 
 def dispatch(turn: AdvisorTurn, entries: Sequence[IndexedStrategy]) -> Work[list[GoalStep]]:
-    """In the order of a prompt: each strategy is followed by those that break it down."""
+    """Return the steps in the order of a prompt: each strategy, then those that break it down."""
     steps: list[GoalStep] = []
     turn.standing = yield from ready(turn, _standing(turn))
     for entry in _winners(turn, entries):
@@ -59,23 +59,16 @@ def dispatch(turn: AdvisorTurn, entries: Sequence[IndexedStrategy]) -> Work[list
 
 
 def _winners(turn: AdvisorTurn, entries: Sequence[IndexedStrategy]) -> list[IndexedStrategy]:
-    """Goals of equal priority are all taken up, since nobody has said which matters more."""
-    ranked = sorted(entries, key=_precedence)
+    """Return the entries in order, without the goals that lose to one of a higher priority.
+
+    Goals of equal priority are all taken up, since nobody has said which matters more.
+    """
+    ranked = turn.selector.ranked(entries)
     goals = list(filter(is_goal, ranked))
-    losers = [goal for goal in goals if _priority(goal) < _priority(goals[0])]
+    losers = [goal for goal in goals if goal.priority < goals[0].priority]
     for loser in losers:
         turn.rule(loser, "lost", f"{goals[0].name} has a higher priority")
     return [entry for entry in ranked if entry not in losers]
-
-
-def _precedence(entry: IndexedStrategy) -> tuple[int, bool, int, float]:
-    """Priority, then a person's word, then the more specific, then the newer."""
-    specificity = len(entry.scope) + len(entry.strategy.conditions)
-    return -_priority(entry), not entry.is_vouched_for, -specificity, -entry.stored_at
-
-
-def _priority(entry: IndexedStrategy) -> int:
-    return entry.strategy.priority or 0
 
 
 def _take_up(
@@ -115,7 +108,7 @@ def _bring_ways(
     new = [(e, its_goal) for e, its_goal in ways.found if e.name not in taken | settled]
     for place, (entry, its_goal) in enumerate(new):
         if place < motivation.breadth:
-            inherited = f', which "{goal}" is a case of' * (its_goal != goal)
+            inherited = f', which "{goal}" is a case of' if its_goal != goal else ""
             turn.rule(entry, "active", f'it is a way to "{its_goal}"{inherited}')
         else:
             turn.rule(entry, "lost", f'{motivation.breadth} ways to "{goal}" come before it')
@@ -124,25 +117,17 @@ def _bring_ways(
 
 
 def _standing(turn: AdvisorTurn) -> list[IndexedStrategy]:
-    """Past the limit, priority decides, then bearing on the message, then age."""
-    labels = turn.labels
-    rules = [entry for entry in turn.index.catalogue().standing if applies(entry.scope, labels)]
-    rules.sort(key=_precedence)
-    if len(rules) > MAX_STANDING:
-        found = turn.index.search(turn.recent.message, MAX_STANDING // 2, labels, "standing")
-        near = {one.entry.name for one in found}
-        ranked = sorted(rules, key=lambda entry: (-_priority(entry), entry.name not in near))
-        for entry in ranked[MAX_STANDING : 2 * MAX_STANDING]:
-            turn.rule(entry, "lost", f"a prompt holds {MAX_STANDING} standing rules")
-        rules = sorted(ranked[:MAX_STANDING], key=_precedence)
+    rules, left_out = turn.selector.standing(MAX_STANDING, turn.recent.message)
+    for entry in left_out[:MAX_STANDING]:
+        turn.rule(entry, "lost", f"a prompt holds {MAX_STANDING} standing rules")
     for entry in rules:
         turn.rule(entry, "active", "it always applies")
     return rules
 
 
 def _is_overruled(turn: AdvisorTurn, entry: IndexedStrategy, steps: Sequence[GoalStep]) -> bool:
-    """A standing rule gives way to the more specific, unless it has more authority."""
-    firmer = [rule for rule in turn.standing if _precedence(rule)[:2] < _precedence(entry)[:2]]
+    """Return whether an earlier step, or a standing rule of more authority, contradicts it."""
+    firmer = [rule for rule in turn.standing if authority(rule) < authority(entry)]
     for other in (*firmer, *(step.entry for step in steps)):
         if contradict(other.strategy.do, entry.strategy.do):
             turn.rule(entry, "lost", f"it contradicts {other.name}, which takes precedence")
@@ -151,7 +136,10 @@ def _is_overruled(turn: AdvisorTurn, entry: IndexedStrategy, steps: Sequence[Goa
 
 
 def _think(turn: AdvisorTurn, entry: IndexedStrategy, steps: Sequence[GoalStep]) -> Work[list[str]]:
-    """An answer is looked up only for the message that it was worked out for."""
+    """Return a thinking step's answer, or else the facts that bear on it.
+
+    A stored answer is used only for the message that it was worked out for.
+    """
     task, message = entry.strategy.do, " ".join(turn.recent.message.split())
     question = f'{task} (on "{message[:200]}"):'
     found = turn.facts.search(question, FACTS, turn.scope, turn.conversation)
@@ -171,7 +159,7 @@ def _think(turn: AdvisorTurn, entry: IndexedStrategy, steps: Sequence[GoalStep])
 
 
 def _request(turn: AdvisorTurn, entry: IndexedStrategy) -> str:
-    values = {variable: turn.mind.values[variable] for variable in variables_of(entry)}
+    values = {variable: turn.state.values[variable] for variable in variables_of(entry)}
     request = VARIABLE.sub(lambda found: f'"{values[found[0]]}"', entry.strategy.do)
     lengths = (measured(claim, turn.recent.draft) for claim in entry.strategy.conditions)
     places = [length[1] for length in lengths if length and length[0]]

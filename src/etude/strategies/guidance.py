@@ -3,14 +3,15 @@
 import re
 from typing import Any
 
-from etude.episodes.episode import Scope, applies
+from etude.episodes.episode import Scope
 from etude.llm.prompt_text import as_json, text_of
 from etude.llm.questions import NextTurn, Question
 from etude.store.database import Store
-from etude.strategies.index import IndexedStrategy, StrategyIndex
+from etude.strategies.index import StrategyIndex
+from etude.strategies.uses import Selector
 from etude.text.clauses import telling_words
 
-MOST = 3
+MAX_STRATEGIES = 3
 MAX_MATERIAL = 50_000  # characters
 
 ACTIVITIES = {
@@ -28,7 +29,10 @@ _ANYTHING = telling_words("task run episode conversation agent work goal 任务 
 def strategies_for(
     asked: Question[Any] | NextTurn, index: StrategyIndex, store: Store
 ) -> list[str]:
-    """Only what a person wrote or approved may steer, or a learner could sway its own judge."""
+    """Return the strategies whose situation names this model call's activity and subject.
+
+    Only what a person wrote or approved may steer, or a learner could sway its own judge.
+    """
     names = {SAME_ACTIVITY.get(asked.prompt, asked.prompt), asked.role}
     verbs = "|".join(ACTIVITIES.get(name, re.escape(name)) for name in sorted(names))
     doing = re.compile(rf"(?:are |在)?(?:{verbs})(?![a-z])(.*)")
@@ -41,16 +45,13 @@ def strategies_for(
         return []
     turns = map(text_of, asked.turns) if isinstance(asked, NextTurn) else ()
     material = " ".join([*turns, as_json(asked.data).replace("\\n", " ")])[:MAX_MATERIAL]
-    present, scope = telling_words(material), _scope_of(asked, store)
-    fitting: list[IndexedStrategy] = [
-        entry for entry, about in subjects if about <= present and applies(entry.scope, scope)
-    ]
-    fitting.sort(key=lambda entry: (-(entry.strategy.priority or 0), -entry.stored_at))
-    return [entry.strategy.words for entry in fitting[:MOST]]
+    present, selector = telling_words(material), Selector(index, _shared_scope(asked, store))
+    fitting = [entry for entry, about in subjects if about <= present]
+    return [entry.strategy.words for entry in selector.top(fitting, MAX_STRATEGIES)]
 
 
-def _scope_of(asked: Question[Any] | NextTurn, store: Store) -> Scope:
-    """The labels that all of the question's episodes share."""
+def _shared_scope(asked: Question[Any] | NextTurn, store: Store) -> Scope:
+    """Return the labels that all of the question's episodes share."""
     with store.reading() as db:
         sources = sorted(asked.sources) if isinstance(asked, Question) else []
         labels = [set(episode.scope.items()) for episode in db.episodes.load(sources)]

@@ -19,7 +19,8 @@ from etude.skills.skill import PERSON
 from etude.skills.strategy import ALWAYS, FILE_NAME, Stored, parse_strategy, stored
 from etude.store.database import Store
 from etude.store.transaction import Transaction
-from etude.text.amounts import length_of, limit_in
+from etude.strategies.parse import is_about_length
+from etude.text.amounts import limit_in
 from etude.text.clauses import is_negative, telling_words, without_speaker
 from etude.text.moods import MOODS, Mood
 from etude.text.tokens import fold, has_han
@@ -57,9 +58,13 @@ class IndexedStrategy:
     def name(self) -> str:
         return self.strategy.name
 
+    @property
+    def priority(self) -> int:
+        return self.strategy.priority or 0
+
     @cached_property
     def topic(self) -> frozenset[str]:
-        """Equal for "asks for a refund" and "wants a refund"."""
+        """The situation's content words: equal for "asks for a refund" and "wants a refund"."""
         about = telling_words(self.situation) - _WAYS_TO_ASK or {self.situation}
         return frozenset(about | ({"not"} if is_negative(self.situation) else set()))
 
@@ -69,8 +74,7 @@ class IndexedStrategy:
 
     @property
     def watches_length(self) -> bool:
-        limit = limit_in(self.strategy.when)
-        return limit is not None and length_of("", limit.amount.unit) is not None
+        return is_about_length(self.strategy.when)
 
 
 @dataclass(frozen=True)
@@ -126,11 +130,15 @@ class ActiveStrategies(Collection):
             new.entries[name] = entry
             new.sizes[frozenset(scope.items())] += 1
             new.scripts.add(has_han(entry.situation))
-            new.standing += [entry] * entry.is_standing
-            new.by_mood += [entry] * bool(entry.moods)
-            new.by_length += [entry] * watches_length
-            if entry.situation != fold(entry.strategy.when) and entry.is_vouched_for:
-                new.about_itself += [entry] * fold(entry.strategy.when).startswith(("you ", "你"))
+            if entry.is_standing:
+                new.standing.append(entry)
+            if entry.moods:
+                new.by_mood.append(entry)
+            if watches_length:
+                new.by_length.append(entry)
+            said = fold(entry.strategy.when)
+            if entry.is_vouched_for and entry.situation != said and said.startswith(("you ", "你")):
+                new.about_itself.append(entry)
         self.catalogue, self._read = new, read
         return [document for _, document, _ in read.values()]
 
@@ -141,14 +149,14 @@ class StrategyIndex:
         self._index = Index(store, self._collection, _rank)
 
     def catalogue(self) -> StrategyCatalogue:
-        """Of every scope. This needs no embedder."""
+        """Return the active strategies of every scope. This needs no embedder."""
         self._index.documents()
         return self._collection.catalogue
 
     def search(
         self, text: str, k: int, scope: Scope, form: str = "", said: str = ""
     ) -> list[StrategyHit]:
-        """The nearest, however far. `form` is "goal", "how" or "standing".
+        """Return the nearest strategies, however far. `form` is "goal", "how" or "standing".
 
         If the text is not the user's own, `said` is, and shows which language they speak.
         """
@@ -174,7 +182,7 @@ class StrategyIndex:
 
 
 def situation_of(when: str) -> str:
-    """Without its speaker, and without a limit, which is checked apart."""
+    """Return a "when" without its speaker, and without any limit, which is checked apart."""
     text = without_speaker(re.sub(r"^(?:when(?:ever)?|if) ", "", fold(when)))
     text, limit = _EMPTY_VERB.sub("", text), limit_in(text)
     return (text.replace(limit.text, "").strip() if limit else "") or text
@@ -196,7 +204,7 @@ def _document(entry: IndexedStrategy) -> Document:
 
 
 def _rank(signals: Signals, among: Mask, k: int) -> list[tuple[int, float]]:
-    """A message seldom shares words with the situation that it is a case of, so meaning leads."""
+    """Rank by meaning, and a little by keywords: a message seldom has its situation's words."""
     keywords = signals.summary.cosine
     likeness = signals.meaning + KEYWORD_WEIGHT * keywords if signals.legibility else keywords
     rows = np.flatnonzero(among & (likeness > 0))

@@ -28,7 +28,7 @@ class Ways:
 
 
 def steps_in(action: str) -> list[str]:
-    """What is forbidden is no goal."""
+    """Return the steps of an action that may be goals. What is forbidden is no goal."""
     steps = (step.strip() for step in _NEXT_STEP.split(action))
     return [step for step in steps if telling_words(step) and not is_negative(step)][:MAX_STEPS]
 
@@ -55,11 +55,11 @@ def ways_to(goal: str, index: StrategyIndex, scope: Scope, generations: int) -> 
 
 
 def _about(goal: str, index: StrategyIndex, scope: Scope) -> Iterator[IndexedStrategy]:
-    """A goal has the ways of those that it is a case of, and never those of a narrower one."""
+    """Yield the strategies for a goal and for those it is a case of, never for a narrower one."""
     own = telling_words(goal)
     found = index.search(situation_of(goal), FETCHED, scope, "how")
-    for one in sorted(found, key=lambda one: (-round(one.likeness, 2), -one.entry.stored_at)):
-        theirs = telling_words(one.entry.situation)
-        is_named = bool(theirs) and theirs <= own and one.likeness >= NAMED
-        if is_named or (one.leads and one.likeness >= CLOSE and not own < theirs):
-            yield one.entry
+    for hit in sorted(found, key=lambda hit: (-round(hit.likeness, 2), -hit.entry.stored_at)):
+        theirs = telling_words(hit.entry.situation)
+        is_named = bool(theirs) and theirs <= own and hit.likeness >= NAMED
+        if is_named or (hit.leads and hit.likeness >= CLOSE and not own < theirs):
+            yield hit.entry

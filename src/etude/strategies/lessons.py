@@ -3,18 +3,19 @@
 import re
 from collections.abc import Callable
 
-from etude.episodes.episode import Scope, applies
+from etude.episodes.episode import Scope
 from etude.progress import silently
 from etude.recall.embedder import load_embedder
 from etude.recall.index import Index
 from etude.recall.skills import ActiveSkills
 from etude.store.database import Store
-from etude.strategies.index import IndexedStrategy, StrategyIndex
+from etude.strategies.index import IndexedStrategy, StrategyHit, StrategyIndex
+from etude.strategies.uses import Selector, authority, both_ends, first_and_last
 from etude.text.clauses import sentences
 
 MAX_LESSONS = 4
 MAX_STANDING = 4  # With the lessons, under the 10,000 characters that a client passes on whole
-ENDS = 1000  # characters at each end of a long prompt, where a request stands beside a pasted log
+ENDS = 1000  # characters at each end of a long prompt
 MAX_SENTENCES = 6
 
 SITUATION_BAR, RECALL_BAR = 0.33, 0.44
@@ -50,45 +51,38 @@ class LessonSelector:
         scope: Scope,
         is_new: Callable[[IndexedStrategy], bool] = lambda entry: True,
     ) -> list[IndexedStrategy]:
-        """By priority, then a person's before a learner's, then the nearest."""
-        new = [one for one in self.entries().values() if applies(one.scope, scope) and is_new(one)]
-        standing = [entry for entry in new if entry.is_standing]
-        standing.sort(key=lambda entry: (*_authority(entry), -entry.stored_at))
-        near = self._near(words, scope) if len(new) > len(standing) else []
-        found = filter(is_new, near[:MAX_LESSONS])
-        return sorted([*found, *standing[:MAX_STANDING]], key=_authority)
+        """Return the lessons and standing rules for a prompt: by authority, then the nearest."""
+        selector = Selector(self._by_situation, scope, allows=is_new)
+        standing, _ = selector.standing(MAX_STANDING)
+        lessons = []
+        # With no lesson to find, the embedder need not be loaded.
+        if any(not entry.is_standing for entry in selector.eligible(self.entries().values())):
+            # Each sentence may ask for something else.
+            parts = sentences(_SAYS_NOTHING.sub(" ", both_ends(words, ENDS)))
+            parts = first_and_last(parts, MAX_SENTENCES)
+            hits = [hit for part in parts for hit in self._matches(part, scope)]
+            lessons = [hit.entry for hit in selector.recall(hits, MAX_LESSONS)]
+        return sorted([*lessons, *standing], key=authority)
 
-    def _near(self, words: str, scope: Scope) -> list[IndexedStrategy]:
-        """Nearest first. Each sentence may ask for something else."""
-        words = words if len(words) <= 2 * ENDS else f"{words[:ENDS]}\n{words[-ENDS:]}"
-        parts, half = sentences(_SAYS_NOTHING.sub(" ", words)), MAX_SENTENCES // 2
-        parts = parts if len(parts) <= MAX_SENTENCES else [*parts[:half], *parts[-half:]]
-        best: dict[str, float] = {}
-        for part in parts:
-            found = self._matches(part, scope)
-            least = SHARE_OF_BEST * max((score for _, score in found), default=0)
-            for name, score in found:
-                if score >= max(least, best.get(name, 0)):
-                    best[name] = score
-        entries = self.entries()
-        return [entries[n] for n in sorted(best, key=lambda name: -best[name]) if n in entries]
+    def _matches(self, text: str, scope: Scope) -> list[StrategyHit]:
+        """Return the lessons that are near a sentence, by their situation or by their whole text.
 
-    def _matches(self, text: str, scope: Scope) -> list[tuple[str, float]]:
-        """A situation finds "does it compile?", and only the whole text finds "pytest hangs"."""
+        A situation finds "does it compile?", and only the whole text finds "pytest hangs".
+        """
         has_meaning = load_embedder(self._store.settings.embedder, self._store.folder)
         bar, recall_bar = (SITUATION_BAR, RECALL_BAR) if has_meaning else (0, 0)
         bar = max(bar, self._by_situation.bar(scope))
         alike = self._by_situation.search(text, 3 * MAX_LESSONS, scope)
         recalled = self._by_text.search(text, MAX_LESSONS, scope)
-        found = [(one.entry.name, one.likeness) for one in alike if one.likeness >= bar]
-        found += [(one.name, score) for one, score in recalled if score >= recall_bar]
         entries = self.entries()
-        return [(name, score) for name, score in found if _is_a_lesson(entries.get(name))]
+        hits = [hit for hit in alike if hit.likeness >= bar]
+        for document, score in recalled:
+            if score >= recall_bar and document.name in entries:
+                hits.append(StrategyHit(entries[document.name], score))
+        hits = [hit for hit in hits if _is_a_lesson(hit.entry)]
+        least = SHARE_OF_BEST * max((hit.likeness for hit in hits), default=0)
+        return [hit for hit in hits if hit.likeness >= least]
 
 
-def _is_a_lesson(entry: IndexedStrategy | None) -> bool:
-    return entry is not None and not entry.is_standing and entry.strategy.kind != "parent"
-
-
-def _authority(entry: IndexedStrategy) -> tuple[int, bool]:
-    return -(entry.strategy.priority or 0), not entry.is_vouched_for
+def _is_a_lesson(entry: IndexedStrategy) -> bool:
+    return not entry.is_standing and entry.strategy.kind != "parent"

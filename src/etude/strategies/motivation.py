@@ -31,6 +31,6 @@ LEVELS = {
 
 
 def motivation_for(level: str, priority: int | None = None) -> Motivation:
-    """A priority above 0 gets the next level up, and one below 0 the next down."""
+    """Return a level's limits: the next level up for a priority above 0, and down for one below."""
     at = list(LEVELS).index(level) + max(-1, min(priority or 0, 1))
     return list(LEVELS.values())[max(0, min(at, len(LEVELS) - 1))]

@@ -13,6 +13,7 @@ from etude.skills.body import Phrase
 from etude.skills.strategy import Channel, Strategy
 from etude.strategies.parse import SentenceParts, as_strategy, rules_in, split
 from etude.text.clauses import telling_words
+from etude.text.decoding import storable
 from etude.text.tokens import has_han
 
 MAX_RULE = 1000  # characters
@@ -30,13 +31,13 @@ class Normalised(BaseModel):
 
 
 def checked_rules(text: str) -> list[str]:
-    """Raises EtudeError, before anything is stored, if any of them cannot be a strategy."""
+    """Return the rules in a text, or raise EtudeError if any of them cannot be a strategy."""
     example = 'such as "When a customer is angry, apologise first."'
     if not isinstance(text, str):
         raise EtudeError(f"A strategy is a sentence, {example} This is a {type(text).__name__}.")
     if len(text) > MAX_TEXT:
         raise EtudeError(f"Teach at most {MAX_TEXT:,} characters at a time.")
-    rules = rules_in(text.encode(errors="replace").decode().replace("\0", "").lstrip("\ufeff"))
+    rules = rules_in(storable(text).replace("\0", "").lstrip("\ufeff"))
     if not rules:
         raise EtudeError(f"The sentence is empty. Say when to do what, {example}")
     if len(longest := max(rules, key=len)) > MAX_RULE:
@@ -48,7 +49,7 @@ def checked_rules(text: str) -> list[str]:
 
 
 def normalise(rule: str, models: Models | None = None) -> Strategy:
-    """What cannot be split is called to mind by the whole of its words."""
+    """Return a rule as a strategy. One that cannot be split has all its words as its situation."""
     if parts := split(rule):
         return as_strategy(rule, parts)
     if models and models.has("learner"):
@@ -65,7 +66,7 @@ def normalise(rule: str, models: Models | None = None) -> Strategy:
 
 
 def worded(when: str, do: str, *, is_goal: bool = True) -> Strategy:
-    """A strategy that a model gave in parts, as the sentence that a person would have said."""
+    """Return a strategy that a model gave in parts, worded as a person would have said it."""
     when, do = (" ".join(text.split()).rstrip(",.:，。：") for text in (when, do))
     when = _OPENING.sub("", when) or when
     if has_han(when):

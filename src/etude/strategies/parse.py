@@ -88,7 +88,7 @@ class SentenceParts:
 
 
 def rules_in(text: str) -> list[str]:
-    """A sentence that opens no rule of its own belongs to the one before, on the same line."""
+    """Return the rules in a text. A sentence that opens none joins the one before on its line."""
     rules: list[str] = []
     for line in text.splitlines():
         said = sentences(_NEXT_RULE.sub(lambda end: f"{end[0]}\n", _BULLET.sub("", line.strip())))
@@ -105,7 +105,7 @@ def rules_in(text: str) -> list[str]:
 
 
 def split(rule: str) -> SentenceParts | None:
-    """None if it has no form that is known here."""
+    """Return a rule's parts, or None if it has no form that is known here."""
     text = " ".join(rule.replace("’", "'").split()).strip(_STOPS)
     is_standing = bool(_STANDING.search(text))
     while lead_in := _LEAD_IN.match(text):
@@ -129,7 +129,7 @@ def as_strategy(words: str, parts: SentenceParts, channel: Channel | None = None
 
 
 def _is_unfinished(rule: str, next_line: str) -> bool:
-    """Whether a line was only wrapped."""
+    """Return whether a line was only wrapped."""
     if rule.endswith((",", "，")):
         return True
     return (
@@ -194,7 +194,7 @@ def _with_conditions(parts: SentenceParts) -> SentenceParts:
         do, last = do[: joint.start()], do[joint.end() :]
         conditions.append(last.strip(_STOPS))
     if limit := limit_in(when):
-        is_clause = has_han(when) or re.search(r"\b(?:is|are|was)\b", when) or _is_length(when)
+        is_clause = has_han(when) or re.search(r"\b(?:is|are|was)\b", when) or is_about_length(when)
         conditions.insert(0, when if is_clause else f"it is {limit.text}")
     return SentenceParts(when or parts.when, do, parts.kind, tuple(filter(None, conditions)))
 
@@ -213,7 +213,7 @@ def _governs(do: str, joint: re.Match[str]) -> bool:
     )
 
 
-def _is_length(text: str) -> bool:
+def is_about_length(text: str) -> bool:
     limit = limit_in(text)
     return limit is not None and length_of("", limit.amount.unit) is not None
 
@@ -221,4 +221,6 @@ def _is_length(text: str) -> bool:
 def _channel(parts: SentenceParts) -> Channel:
     if _THINKS.match(parts.do):
         return "thinking"
-    return "building" if _BUILDS.search(parts.when) or _is_length(parts.when) else "conversation"
+    return (
+        "building" if _BUILDS.search(parts.when) or is_about_length(parts.when) else "conversation"
+    )

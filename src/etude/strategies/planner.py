@@ -67,7 +67,7 @@ class Planner:
         *,
         parents_first: bool = False,
     ) -> StrategyPlan:
-        """Parents that a person names are kept. A model's serve this plan alone."""
+        """Return a plan for a goal. Only the parents that a person names are stored."""
         plan = StrategyPlan(_checked(goal), list(map(_checked, parents)), list(background))
         self.progress("Finding what is lacking", 0, 1)
         data = {"goal": plan.goal, "known": "\n".join(background) or "Nothing."}
@@ -86,7 +86,9 @@ class Planner:
             else:
                 plan.inherited += self._ways(parent)
         own = [entry.strategy for entry, _ in known.found]
-        plan.inherited = list({one.name: one for one in [*own, *plan.inherited]}.values())
+        plan.inherited = list(
+            {strategy.name: strategy for strategy in [*own, *plan.inherited]}.values()
+        )
         self._work_out(plan, plan)
         return plan
 
@@ -104,13 +106,11 @@ class Planner:
         return [entry.strategy for entry, _ in ways.found[: self.motivation.breadth]]
 
     def _work_out(self, plan: StrategyPlan, whole: StrategyPlan) -> list[Stored]:
-        """A try that adds nothing is made again, as often as the motivation allows."""
+        """Store and return new strategies. If there are none, retry as motivation allows."""
         self.progress(f"Planning to {plan.goal}", 0, 1)
-        most, origin = (
-            self.motivation.breadth,
-            StrategyOrigin("planning", "Planned ahead. Not tested."),
-        )
-        known, new = [one.words for one in plan.inherited], list[Stored]()
+        most = self.motivation.breadth
+        origin = StrategyOrigin("planning", "Planned ahead. Not tested.")
+        known, new = [strategy.words for strategy in plan.inherited], list[Stored]()
         for _ in range(1 + self.motivation.retries):
             given = {"background": plan.background, "known_strategies": known}
             data = {name: "\n".join(lines) for name, lines in given.items() if lines}
@@ -118,7 +118,7 @@ class Planner:
             reply = self.models.ask(Question("strategise", "learner", data, Tactics, _flaw, 600))
             drafts = [worded(plan.goal, reply.approach, is_goal=False)]
             drafts += [worded(tactic.when, tactic.do) for tactic in reply.tactics[:most]]
-            if new := list(filter(None, (self.keeper.offer(one, origin) for one in drafts))):
+            if new := list(filter(None, (self.keeper.offer(draft, origin) for draft in drafts))):
                 break
             known = list(dict.fromkeys([*known, *(draft.words for draft in drafts)]))
         whole.strategies += new
@@ -140,5 +140,7 @@ def _link(goal: str, parent: str) -> Strategy:
 
 
 def _flaw(reply: Tactics) -> str | None:
-    longest = max([len(reply.approach), *(len(one.when + one.do) for one in reply.tactics)])
+    longest = max(
+        [len(reply.approach), *(len(tactic.when + tactic.do) for tactic in reply.tactics)]
+    )
     return f"keep each under {MAX_TACTIC} characters" if longest > MAX_TACTIC else None

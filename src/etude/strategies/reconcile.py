@@ -44,7 +44,7 @@ class StrategyKeeper:
     scope: Scope
 
     def tell(self, strategy: Strategy) -> Stored:
-        """A person's word is active at once. Nothing is replaced: that is only proposed."""
+        """Store a person's strategy, active at once. Replacing another is only proposed."""
         with self.store.reading() as db:
             same = self._repeated(db, strategy)
             notes = [self._conflict(db, strategy)]
@@ -59,7 +59,7 @@ class StrategyKeeper:
         return self._create(strategy, StrategyOrigin(PERSON, " ".join(filter(None, notes))))
 
     def offer(self, strategy: Strategy, origin: StrategyOrigin) -> Stored | None:
-        """None if it adds nothing. A learner replaces only what it wrote itself."""
+        """Store a learner's strategy if it adds something. It replaces only the learner's own."""
         strategy = strategy.model_copy(update={"priority": None})  # only a person sets one
         with self.store.reading() as db:
             if self._repeated(db, strategy):
@@ -112,11 +112,11 @@ class StrategyKeeper:
     def _compared(
         self, strategy: Strategy, sources: frozenset[str] = frozenset()
     ) -> tuple[ReconcileChange, str | None]:
-        """Strategies for unlike situations cannot replace each other, so no model is asked."""
+        """Return a model's verdict and its target. Only like situations can replace another."""
         if not (self.models and self.models.has("learner")) or strategy.kind == "parent":
             return "add", None
         found = self.index.search(situation_of(strategy.when), NEAREST, self.scope)
-        near = [one.entry.strategy for one in found if one.likeness >= CLOSE]
+        near = [hit.entry.strategy for hit in found if hit.likeness >= CLOSE]
         try:
             verdict = reconcile(self.models, strategy.words, [s.words for s in near], sources)
         except ModelError:
@@ -124,7 +124,7 @@ class StrategyKeeper:
         return verdict.change, None if verdict.target is None else near[verdict.target].name
 
     def _tell_again(self, skill: Skill, told: Strategy, conflict: str) -> Stored:
-        """A repeat brings back what was retired or overruled, and may set another priority."""
+        """Bring back a strategy that was retired or overruled, perhaps with another priority."""
         strategy = strategy_in(skill)
         if told.priority is not None:
             strategy = strategy.model_copy(update={"priority": told.priority})

@@ -1,4 +1,4 @@
-"""What the driver keeps between the turns of a conversation, and its account of a turn."""
+"""What the advisor keeps between the turns of a conversation, and its account of a turn."""
 
 from typing import Literal
 
@@ -48,7 +48,7 @@ class ConversationState(BaseModel):
 
 
 class StoredState(BaseModel):
-    """A turn that is advised twice starts from the same mind, so a retry is never an answer."""
+    """A turn that is advised twice starts from the same state, so a retry is no answer."""
 
     format: int = FORMAT
     mark: str = ""

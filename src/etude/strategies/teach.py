@@ -1,12 +1,20 @@
-"""Being told: by a person who may set the rules, or in passing by whoever is talking."""
+"""Strategies that a person teaches, that are said in passing, or that a failure suggests."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
+from pydantic import BaseModel
+
+from etude.episodes.episode import Episode, Turn
 from etude.errors import EtudeError
+from etude.llm.models import Models
+from etude.llm.questions import Question
+from etude.llm.transcripts import transcript
 from etude.progress import Progress, silently
 from etude.skills.strategy import Stored
-from etude.strategies.normalise import MAX_RULE, checked_rules, normalise
+from etude.strategies.normalise import MAX_RULE, checked_rules, normalise, worded
 from etude.strategies.parse import as_strategy, split
 from etude.strategies.reconcile import StrategyKeeper, StrategyOrigin
 from etude.text.clauses import is_question, sentences
@@ -40,11 +48,37 @@ def teach(
 
 
 def notice(keeper: StrategyKeeper, message: str, most: int) -> list[Stored]:
-    """Instructions for later, as candidates in the keeper's scope. No model reads them."""
+    """Store a message's instructions for later as candidates. No model reads them."""
     noticed, keeper = [], replace(keeper, models=None)
-    said = [one for one in sentences(message) if len(one) <= MAX_RULE and _FOR_GOOD.search(one)]
+    said = [rule for rule in sentences(message) if len(rule) <= MAX_RULE and _FOR_GOOD.search(rule)]
     for rule in said[:most]:
         rule = keeper.store.redactor().text(rule)
         if (parts := split(rule)) and not is_question(rule) and not _REPORTS.match(parts.do):
             noticed.append(keeper.offer(as_strategy(rule, parts), NOTICED))
     return list(filter(None, noticed))
+
+
+class Review(BaseModel):
+    reason: str
+    reached: Literal["yes", "no", "unclear"]
+    better: str
+
+
+def reflect(
+    keeper: StrategyKeeper, models: Models, goal: str, turns: Sequence[Turn]
+) -> Stored | None:
+    """Have a model review the work on a goal, and return a better way if the goal was missed.
+
+    It is stored as a candidate, since the other side of a conversation can steer it. Raises
+    ModelError if the model gives no review.
+    """
+    stretch = keeper.store.redactor().episode(Episode(turns=tuple(turns)))
+    data = {"goal": goal, "conversation": transcript(stretch, models.prompt_tokens)}
+    # Asked as the agent, whose replies are not kept: no stored episode would erase this one.
+    review = models.ask(Question("review", "agent", data, Review, max_tokens=300))
+    if review.reached != "no" or not review.better.strip(" .。") or len(review.better) > MAX_RULE:
+        return None
+    origin = StrategyOrigin(
+        "reflection", f"From a failure: {review.reason[:300]}", is_candidate=True
+    )
+    return keeper.offer(worded(goal, review.better, is_goal=False), origin)

@@ -1,18 +1,91 @@
-"""One turn of the driver: what its three steps share."""
+"""One turn of `advise`: its working memory of the conversation, and what its steps share."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
-from etude.episodes.episode import Scope
+from etude.episodes.episode import Scope, Turn
 from etude.llm.errors import ModelError
 from etude.llm.questions import Question, T
 from etude.memory.facts import Facts
+from etude.memory.reconcile import fingerprint
 from etude.store.conversations import key_of
 from etude.strategies.index import IndexedStrategy, StrategyIndex
 from etude.strategies.motivation import Motivation, motivation_for
 from etude.strategies.state import ConversationState, Ruling, RulingOutcome, Suspended
-from etude.strategies.working_memory import WorkingMemory
+from etude.strategies.uses import Selector, both_ends
+from etude.text.clauses import is_question, sentences
+from etude.text.decoding import storable
+from etude.text.moods import PARTING, shows
+from etude.text.tokens import words
+
+MAX_MESSAGE = 4000  # characters, half from each end
+MAX_DRAFT = 200_000
+REMEMBERED = 6  # messages
+SHORT_REPLY = 15  # words
+
+
+@dataclass(frozen=True)
+class WorkingMemory:
+    said: tuple[str, ...]
+    """The user's last messages, newest first."""
+    asked: str
+    """What the agent said just before the newest."""
+    draft: str
+    """The agent's last text, which is what it is building."""
+    results: tuple[str, ...]
+    """Of the calls since the newest message."""
+    error: str
+    """Of the last of those calls, if it failed."""
+    briefing: str
+    """The system messages."""
+    mark: str
+    """Equal until the user speaks again."""
+
+    @property
+    def message(self) -> str:
+        return self.said[0] if self.said else ""
+
+    @property
+    def questions(self) -> list[str]:
+        """Those that the newest message may answer."""
+        return list(filter(is_question, sentences(self.asked)))
+
+    @property
+    def is_a_reply(self) -> bool:
+        """Whether it only answers the agent, so that the message before still sets the topic."""
+        is_short = len(words(self.message)) <= SHORT_REPLY
+        moves_on = is_question(self.message) or shows(self.message, PARTING)
+        return len(self.said) > 1 and bool(self.questions) and is_short and not moves_on
+
+
+def recent_in(turns: Sequence[Turn]) -> WorkingMemory:
+    spoken = [turn for turn in turns if turn.role != "system"]
+    runs = [list(run) for _, run in groupby(spoken, lambda turn: turn.role)]
+    theirs = [at for at, run in enumerate(runs) if run[0].role == "user"]
+    said = tuple(_text(runs[at]) for at in reversed(theirs[-REMEMBERED:]))
+    last = theirs[-1] if theirs else -1
+    calls = [call for run in runs[last + 1 :] for turn in run for call in turn.calls]
+    drafts = [turn.text for turn in spoken if turn.role == "assistant" and turn.text]
+    asked = _text(runs[last - 1]) if last > 0 else ""
+    return WorkingMemory(
+        said,
+        asked,
+        draft=drafts[-1][:MAX_DRAFT] if drafts else "",
+        results=tuple(_ends(call.result) for call in calls[-3:] if call.result),
+        error=_ends(calls[-1].result or "") if calls and calls[-1].failed else "",
+        briefing=_text([turn for turn in turns if turn.role == "system"]),
+        mark=fingerprint(repr([len(theirs), said[:2], asked])),
+    )
+
+
+def _text(turns: Sequence[Turn]) -> str:
+    return _ends("\n".join(turn.text for turn in turns if turn.text))
+
+
+def _ends(text: str) -> str:
+    return storable(both_ends(text, MAX_MESSAGE // 2))
 
 
 @dataclass
@@ -24,7 +97,7 @@ class AdvisorTurn:
     conversation: str | None
     level: str
     has_model: bool
-    mind: ConversationState
+    state: ConversationState
     waiting: list[Suspended]
     """What the turn before left open."""
     raised: set[str] = field(default_factory=set)
@@ -41,8 +114,12 @@ class AdvisorTurn:
         return {"conversation": key_of(self.conversation, self.scope), **self.scope}
 
     @property
+    def selector(self) -> Selector:
+        return Selector(self.index, self.labels, prefers_specific=True)
+
+    @property
     def asked(self) -> list[Suspended]:
-        return [one for one in self.waiting if one.question]
+        return [suspended for suspended in self.waiting if suspended.question]
 
     def motivation(self, entry: IndexedStrategy | None = None) -> Motivation:
         return motivation_for(self.level, entry.strategy.priority if entry else None)
@@ -51,7 +128,7 @@ class AdvisorTurn:
         self.rulings[entry.name] = Ruling(name=entry.name, outcome=outcome, reason=reason)
 
     def ask(self, question: Question[T]) -> Generator[Question[T], Any, T | None]:
-        """None without a usable answer. After one failure, code decides the rest of the turn."""
+        """Return the model's answer, or None. After a failure, code decides the rest."""
         if not self.has_model:
             return None
         try:

@@ -17,8 +17,8 @@ from itertools import count
 from pathlib import Path
 
 import etude
-from etude.serve.coding.learner import is_learning
-from etude.serve.coding.spool import Spool
+from etude.library.coding.learner import is_learning
+from etude.library.coding.spool import Spool
 from etude.strategies.lessons import LessonSelector
 
 FIXES = {

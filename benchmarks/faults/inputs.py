@@ -21,8 +21,8 @@ from etude.episodes.atif_export import atif_from
 from etude.episodes.episode import Episode
 from etude.episodes.openai_chat import messages_from
 from etude.episodes.values import Malformed
+from etude.library.traffic import relay
 from etude.lifecycle.outcomes import add_episodes
-from etude.serve.proxy import relay
 from examples.teacher import KINDS
 
 Use = Callable[[], None]

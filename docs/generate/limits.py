@@ -79,9 +79,9 @@ Waiting for PostgreSQL | 10 seconds to connect, and 30 on an open connection | A
 Findings of one kind that `etude check` lists | {workdir.integrity.MAX_LISTED} | The rest are left out
 
 [Workers](scale.md)
-Workers that die on one job | {serve.worker.queue.MAX_ATTEMPTS} | The job is given up
-The wait of `--queue` for a first worker | {serve.worker.queue.FIRST_WORKER_SECONDS} seconds | An error
-Keeping a report that nobody waited for | {serve.worker.process.KEPT_SECONDS} seconds | It is dropped
+Workers that die on one job | {library.jobs.queue.MAX_ATTEMPTS} | The job is given up
+The wait of `--queue` for a first worker | {library.jobs.queue.FIRST_WORKER_SECONDS} seconds | An error
+Keeping a report that nobody waited for | {library.jobs.worker.KEPT_SECONDS} seconds | It is dropped
 
 [Recall](recall.md)
 A query | {recall.index.MAX_QUERY} characters for keywords, and {recall.embedder.MAX_TOKENS} tokens for its vector | The rest is not read
@@ -108,14 +108,14 @@ Guides with text of their own, in one merged guide | {curate.merge.groups.MAX_VA
 Differing sentences and lines in a pair | {curate.similarity.differences.MAX_UNITS} | They are not merged
 
 [The proxy](proxy.md)
-A request's body | {serve.proxy.wire.bodies.MAX_BODY:size} | 413, at once
-A decision | {serve.proxy.relay.DEADLINE} second | That request goes upstream, and so do others until the decision ends
-Traffic that waits for a locked library | {serve.proxy.backlog.MAX_WAITING:size} | Turns go unrecorded, with a warning
-Shutting down | {serve.server.GRACE} seconds for requests, and {serve.proxy.relay.FLUSH_SECONDS} more for recording | The rest is cut off
+A request's body | {library.traffic.wire.bodies.MAX_BODY:size} | 413, at once
+A decision | {library.traffic.relay.DEADLINE} second | That request goes upstream, and so do others until the decision ends
+Traffic that waits for a locked library | {library.traffic.backlog.MAX_WAITING:size} | Turns go unrecorded, with a warning
+Shutting down | {serve.server.GRACE} seconds for requests, and {library.traffic.relay.FLUSH_SECONDS} more for recording | The rest is cut off
 
 [Hooks and MCP](coding-agents.md)
-A hook's time; its wait for a locked library | {serve.coding.entry.SECONDS} seconds; {serve.coding.prompt.LOCK_WAIT_SECONDS} | It adds nothing, and exits with 0
-A hook's input | {serve.coding.entry.MAX_INPUT:size} | The same
+A hook's time; its wait for a locked library | {serve.hook.SECONDS} seconds; {library.coding.prompt.LOCK_WAIT_SECONDS} | It adds nothing, and exits with 0
+A hook's input | {serve.hook.MAX_INPUT:size} | The same
 A prompt | {strategies.lessons.ENDS} characters at each end, and {strategies.lessons.MAX_SENTENCES} sentences of those | The middle is not read
 Added to one prompt | {strategies.lessons.MAX_LESSONS} lessons, and {strategies.lessons.MAX_STANDING} standing rules | The rest are left out
 A request to `etude mcp --http` | {serve.mcp.MAX_BODY:size} | 413

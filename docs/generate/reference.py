@@ -14,9 +14,9 @@ import etude.browser
 from docs.generate import surface
 from etude.agent.feedback_tools import contribution_tools
 from etude.cli import app, usage
-from etude.serve.coding.entry import options_in
-from etude.serve.coding.setup.places import EVENTS
-from etude.serve.proxy.metrics import Metrics
+from etude.library.coding.setup.places import EVENTS
+from etude.library.traffic.metrics import Metrics
+from etude.serve.hook import options_in
 from etude.settings import Settings
 
 OPENING = """\

@@ -17,7 +17,7 @@ from etude.episodes.reader import FORMATS
 from etude.episodes.results import data_in
 from etude.episodes.values import Malformed
 from etude.errors import Unavailable
-from etude.serve.proxy.wire import CHAT, MESSAGES, RESPONSES
+from etude.library.traffic.wire import CHAT, MESSAGES, RESPONSES
 from etude.store.schema import episodes
 
 TEN = {"list": list(range(10))}

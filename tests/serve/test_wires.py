@@ -9,7 +9,7 @@ from etude.episodes.episode import Call
 from etude.episodes.openai_chat import turns_from
 from etude.episodes.readers.chat import replies_in
 from etude.episodes.values import Malformed
-from etude.serve.proxy.wire import CHAT, WIRES, bodies
+from etude.library.traffic.wire import CHAT, WIRES, bodies
 
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text() | st.just("a\u2028b\r\ndata: c"),

@@ -77,7 +77,7 @@ def evaluate(
     # What a trial prints must not spoil the JSON.
     with redirect_stdout(sys.stderr), progress_bar() as progress:
         if queue:
-            from etude.serve.worker.evaluation import Evaluate, ask_to_evaluate
+            from etude.library.jobs.evaluation import Evaluate, ask_to_evaluate
 
             named = environment or "", trial or "", tasks or ""
             order = Evaluate(name, *named, limit, version, parse_scope(scope))

@@ -18,7 +18,7 @@ from etude.errors import EtudeError
 from etude.location import is_url, working_folder
 
 if TYPE_CHECKING:
-    from etude.serve.coding.setup.plan import InstallPlan
+    from etude.library.coding.setup.plan import InstallPlan
 
 commands = typer.Typer()
 
@@ -42,8 +42,8 @@ def set_up(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    from etude.serve.coding.setup import plan as planning
-    from etude.serve.coding.setup.places import places_for
+    from etude.library.coding.setup import plan as planning
+    from etude.library.coding.setup.places import places_for
 
     places, folder = places_for(client, user), _folder(context, library, user)
     planned, apply = partial(planning.plan_uninstall, places, folder), planning.uninstall
@@ -70,7 +70,7 @@ commands.command()(status)
 )
 def hook(context: typer.Context) -> None:
     """What a coding agent runs. As `python -m etude hook`, it starts sooner."""
-    from etude.serve.coding.entry import run
+    from etude.serve.hook import run
 
     run(context.args)
 

@@ -115,7 +115,7 @@ def learn(
             opened = Library(folder, model, read_only, may_write)
             store, policy, report = opened._store, opened._policy, round.Report()
             if queue:
-                from etude.serve.worker.rounds import ask_to_learn
+                from etude.library.jobs.learning import ask_to_learn
 
                 notes = _save(store, library, lists)
                 learned = ask_to_learn(store, paths, reading, progress)

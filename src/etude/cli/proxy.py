@@ -50,9 +50,9 @@ def proxy(
     import sys
 
     from etude.library.facade import Library
+    from etude.library.traffic.relay import Relay
     from etude.serve.guard import is_loopback
     from etude.serve.proxy.app import proxy_app
-    from etude.serve.proxy.relay import Relay
     from etude.serve.proxy.upstream import Upstream
     from etude.serve.server import bind, serve
 

@@ -14,7 +14,7 @@ from etude.location import is_url, working_folder
 from etude.text.tokens import counted
 
 if TYPE_CHECKING:
-    from etude.serve.coding.setup.status import SetupStatus
+    from etude.library.coding.setup.status import SetupStatus
 
 SHOWN = 10
 
@@ -26,8 +26,8 @@ def status(
 
     It exits with 1 if something is wrong.
     """
-    from etude.serve.coding.setup.diagnosis import installations
-    from etude.serve.coding.setup.status import status_of
+    from etude.library.coding.setup.diagnosis import installations
+    from etude.library.coding.setup.status import status_of
 
     installed, source = installations(), context.get_parameter_source("library")
     folder = Path(working_folder(library)).expanduser().resolve()
@@ -52,7 +52,7 @@ def shown_path(path: Path) -> str:
 
 
 def _say_set_up(found: "SetupStatus") -> None:
-    from etude.serve.coding.setup.diagnosis import STEPS
+    from etude.library.coding.setup.diagnosis import STEPS
 
     holds = f", with {counted(found.episodes, 'episode')}" if found.is_open else ""
     holds = holds if found.library.exists() else " does not exist"

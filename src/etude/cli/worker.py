@@ -31,7 +31,7 @@ def worker(
     import time
 
     from etude.cli.output import printable
-    from etude.serve.worker.process import Worker
+    from etude.library.jobs.worker import Worker
 
     def say(line: str) -> None:
         print(time.strftime("%X"), printable(line), flush=True)

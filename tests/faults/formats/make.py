@@ -25,8 +25,8 @@ from benchmarks.faults.machines import server_programs
 from benchmarks.faults.places import Place, runs, write_guide
 from benchmarks.faults.sample_logs import SESSIONS
 from etude.learn.intake import LogReading
+from etude.library.jobs.learning import LEARN, Learn
 from etude.serialisation import packed
-from etude.serve.worker.rounds import LEARN, Learn
 from etude.store.jobs import Job
 from etude.store.schema import REVISION, metadata
 from examples.recording import write_log

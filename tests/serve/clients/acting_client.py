@@ -7,8 +7,8 @@ from pathlib import Path
 
 from learn.lessons.coding_logs import bad, claude_code, codex, ok
 
-from etude.serve.coding.learner import is_learning
-from etude.serve.coding.spool import Spool
+from etude.library.coding.learner import is_learning
+from etude.library.coding.spool import Spool
 
 HOOKS = {"claude-code": ".claude/settings.local.json", "codex": ".codex/hooks.json"}
 WRITERS = {"claude-code": claude_code, "codex": codex}

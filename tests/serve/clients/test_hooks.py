@@ -21,8 +21,8 @@ from serve.clients.acting_client import (
 )
 
 import etude
-from etude.serve.coding.learner import is_learning
-from etude.serve.coding.spool import Spool
+from etude.library.coding.learner import is_learning
+from etude.library.coding.spool import Spool
 
 FIX = "Run `uv run pytest` instead of `pytest`"
 PROMPT = "UserPromptSubmit"
@@ -103,7 +103,7 @@ def test_the_stop_hook_imports_nothing_heavy(desk, monkeypatch):
         [sys.executable, "-Pc", check], input=event, capture_output=True, text=True
     )
     loaded = set(done.stdout.split())
-    assert "etude.serve.coding.spool" in loaded
+    assert "etude.library.coding.spool" in loaded
     assert not loaded & {"pydantic", "sqlalchemy", "numpy", "typer"}
     assert fire(PROMPT, prompt="hello") == ""
 

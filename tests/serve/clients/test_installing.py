@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from serve.clients.acting_client import HOOKS, command_for
 
 import etude
-from etude.serve.coding.setup import json_text
-from etude.serve.coding.spool import QueuedTranscript, Spool
+from etude.library.coding.setup import json_text
+from etude.library.coding.spool import QueuedTranscript, Spool
 
 LOCAL, MCP, CONFIG = HOOKS["claude-code"], ".mcp.json", ".codex/config.toml"
 THEIRS = {

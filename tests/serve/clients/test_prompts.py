@@ -10,8 +10,8 @@ from learn.lessons.coding_logs import bad, ok
 from serve.clients.acting_client import transcript
 
 import etude
-from etude.serve.coding.prompt import text_for
-from etude.serve.coding.spool import Spool
+from etude.library.coding.prompt import text_for
+from etude.library.coding.spool import Spool
 
 FIX = "Run `uv run pytest` instead of `pytest`"
 _conversations = count()

@@ -8,8 +8,9 @@ import pytest
 
 import etude
 from benchmarks.provider import Provider
-from etude.serve import background
-from etude.serve.proxy import clients, relay
+from etude.library import scheduler
+from etude.library.traffic import relay
+from etude.serve.proxy import clients
 from etude.serve.proxy.app import proxy_app
 from etude.serve.proxy.upstream import Upstream
 from etude.serve.server import serving
@@ -23,7 +24,7 @@ TAUGHT = [task for kind in (teacher.cancel, teacher.move) for task in draw(kind,
 def unhurried(monkeypatch):
     """A loaded machine must not miss the deadline, and only some tests want a learner."""
     monkeypatch.setattr(relay, "DEADLINE", 60)
-    monkeypatch.setattr(background, "MIN_PAUSE", 3600)
+    monkeypatch.setattr(scheduler, "MIN_PAUSE", 3600)
     monkeypatch.setattr(clients, "_relays", {})
     monkeypatch.setenv("SHOP_DB", "")
 

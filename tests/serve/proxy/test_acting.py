@@ -8,7 +8,7 @@ from starlette.responses import JSONResponse
 
 import etude
 from benchmarks.sdk_agents import AGENTS, ChainedResponses, Chat, Messages, Responses
-from etude.serve.proxy import relay
+from etude.library.traffic import relay
 from examples import teacher
 
 each_agent = pytest.mark.parametrize("kind", AGENTS)

@@ -14,8 +14,8 @@ from starlette.responses import Response, StreamingResponse
 
 from benchmarks.sdk_agents import KEY, Chat
 from etude import EtudeError
+from etude.library.traffic.wire.bodies import MAX_BODY
 from etude.serve.proxy.upstream import Upstream
-from etude.serve.proxy.wire.bodies import MAX_BODY
 from examples import teacher
 
 CHAT = "/v1/chat/completions"

@@ -12,8 +12,8 @@ import etude.library.facade
 from benchmarks.provider import INPUT_TOKENS, OUTPUT_TOKENS
 from benchmarks.sdk_agents import AGENTS, INSTRUCTIONS, ChainedResponses, Chat, Responses
 from etude.episodes.episode import Usage
-from etude.serve import background
-from etude.serve.proxy import backlog
+from etude.library import scheduler
+from etude.library.traffic import backlog
 from etude.settings import changed_settings
 from etude.store.database import Store
 from examples import teacher
@@ -156,7 +156,7 @@ def test_it_learns_in_the_background_and_asks_no_model(
         provider.tasks[task.request] = task
         Chat(task.request, task.fresh_tools(), saying(outcome="success")).run(client)
     server.stop()  # before any round, so the next proxy must make up for it
-    monkeypatch.setattr(background, "MIN_PAUSE", 0.5)
+    monkeypatch.setattr(scheduler, "MIN_PAUSE", 0.5)
     server = proxy(empty, "act")
     until(lambda: server.count("learning_rounds") or server.count("troubles", kind="learning"))
     task, provider.seen = new_task("get_order", "cancel_order"), []
@@ -195,11 +195,11 @@ def test_a_running_proxy_uses_what_a_worker_learns_from_its_episodes(
     location, proxy, provider, new_task, until, monkeypatch
 ):
     pytest.importorskip("dbos", reason="needs the worker extra")
-    monkeypatch.setattr(background, "MIN_PAUSE", 0.5)
+    monkeypatch.setattr(scheduler, "MIN_PAUSE", 0.5)
     lists = {"read_only": teacher.READ_ONLY, "may_write": ["*"]}
     Store(location).change_settings(lambda text: changed_settings(text, lists))
     with working(location) as worker:
-        until(lambda: Store(location).is_locked(background.WORKERS))
+        until(lambda: Store(location).is_locked(scheduler.WORKERS))
         server = proxy(etude.Library(location), "act")
         client = Chat.client(server.url)
         for task in draw(teacher.cancel, 25, 0):

@@ -19,9 +19,9 @@ from examples.recording import draw, record, write_log
 
 pytest.importorskip("dbos", reason="needs the worker extra")
 
-from etude.serve.worker import process as worker_module
-from etude.serve.worker import queue as queues
-from etude.serve.worker.rounds import Learn
+from etude.library.jobs import queue as queues
+from etude.library.jobs import worker as worker_module
+from etude.library.jobs.learning import Learn
 
 POLICY = ["--read-only", ",".join(teacher.READ_ONLY), "--may-write", "*"]
 TRIAL = """

@@ -11,12 +11,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from etude.library.traffic.labels import TOKEN
+from etude.library.traffic.relay import Passage, Relay
+from etude.library.traffic.wire.bodies import MAX_BODY
 from etude.serve.guard import Guard
-from etude.serve.proxy.labels import TOKEN
-from etude.serve.proxy.relay import Passage, Relay
 from etude.serve.proxy.routes import HEALTH, PREFIX, OwnRoutes, refusal
 from etude.serve.proxy.upstream import Upstream, end_to_end
-from etude.serve.proxy.wire.bodies import MAX_BODY
 from etude.serve.server import LOOPBACK
 
 CONNECT_SECONDS = 10

@@ -15,10 +15,10 @@ from etude.episodes.episode import Scope, checked_scope
 from etude.episodes.reader import Location
 from etude.errors import EtudeError
 from etude.library.facade import Library
+from etude.library.traffic.exchange import Exchange
+from etude.library.traffic.intercept import Answer
+from etude.library.traffic.relay import Mode, Relay
 from etude.location import default_library, resolved
-from etude.serve.proxy.exchange import Exchange
-from etude.serve.proxy.intercept import Answer
-from etude.serve.proxy.relay import Mode, Relay
 
 Client = TypeVar("Client")
 

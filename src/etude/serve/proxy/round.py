@@ -5,7 +5,7 @@ import sys
 import time
 
 from etude.errors import EtudeError
-from etude.serve.background import give_way, learn_quietly
+from etude.library.scheduler import give_way, learn_quietly
 
 
 def main(read_only: list[str], may_write: list[str]) -> None:

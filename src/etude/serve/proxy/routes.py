@@ -11,9 +11,9 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from etude.errors import EtudeError
-from etude.serve.proxy.exchange import Exchange
-from etude.serve.proxy.labels import CONVERSATION
-from etude.serve.proxy.relay import Relay
+from etude.library.traffic.exchange import Exchange
+from etude.library.traffic.labels import CONVERSATION
+from etude.library.traffic.relay import Relay
 
 PREFIX = "/etude/"
 HEALTH = f"{PREFIX}health"

@@ -6,11 +6,11 @@ from starlette.responses import RedirectResponse, Response
 
 from etude.curate.callers import retest_callers
 from etude.errors import EtudeError
+from etude.library.versions import changes, text_of, version_of
 from etude.lifecycle import approval, curation
 from etude.lifecycle import edits as editing
 from etude.serve.review.render import url
 from etude.serve.review.site import PageRequest, Pagination, Site
-from etude.serve.review.version import changes, text_of, version_of
 from etude.skills.explanation import with_updated_markdown
 from etude.skills.folder import FORM_FILES
 from etude.skills.standard import MAIN_FILE

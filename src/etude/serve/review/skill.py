@@ -3,10 +3,10 @@
 from starlette.responses import Response
 
 from etude.errors import EtudeError
+from etude.library.versions import ShownVersion, changes, status_of, text_of, version_of
 from etude.lifecycle import edits
 from etude.serve.review.graph import draw
 from etude.serve.review.site import PageRequest, Site
-from etude.serve.review.version import ShownVersion, changes, status_of, text_of, version_of
 from etude.skills.call_graph import pipeline_of
 from etude.store.usage import Holdout, UseCounts
 from etude.store.versions import HistoryEntry

@@ -18,18 +18,18 @@ import httpx2
 from etude.episodes.values import Malformed
 from etude.errors import EtudeError
 from etude.library.facade import Library
-from etude.serve.proxy import chains
-from etude.serve.proxy.backlog import Backlog
-from etude.serve.proxy.exchange import Exchange
-from etude.serve.proxy.intercept import Answer, Decider, Interception, answer_for
-from etude.serve.proxy.labels import labels_in, without_labels
-from etude.serve.proxy.metrics import Metrics
-from etude.serve.proxy.recorder import Recorder
-from etude.serve.proxy.rounds import ProxyRounds
-from etude.serve.proxy.shadow import Shadow
-from etude.serve.proxy.wire import wire_at
-from etude.serve.proxy.wire.bodies import decompressed, object_in, readable_codings
-from etude.serve.proxy.wire.responses import RESPONSES
+from etude.library.round_process import ProxyRounds
+from etude.library.traffic import chains
+from etude.library.traffic.backlog import Backlog
+from etude.library.traffic.exchange import Exchange
+from etude.library.traffic.intercept import Answer, Decider, Interception, answer_for
+from etude.library.traffic.labels import labels_in, without_labels
+from etude.library.traffic.metrics import Metrics
+from etude.library.traffic.recorder import Recorder
+from etude.library.traffic.shadow import Shadow
+from etude.library.traffic.wire import wire_at
+from etude.library.traffic.wire.bodies import decompressed, object_in, readable_codings
+from etude.library.traffic.wire.responses import RESPONSES
 
 Mode = Literal["record", "shadow", "act"]
 

@@ -7,8 +7,8 @@ import sys
 import threading
 
 from etude.errors import EtudeError
-from etude.serve.background import WORKERS, Rounds
-from etude.serve.proxy.metrics import Metrics, log
+from etude.library.scheduler import WORKERS, Rounds
+from etude.library.traffic.metrics import Metrics, log
 from etude.store.database import Store
 from etude.tools.policy import Policy
 

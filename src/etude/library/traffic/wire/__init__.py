@@ -1,9 +1,9 @@
 """The model APIs, a module for each: reading a request or a stream, and writing a turn. No I/O."""
 
-from etude.serve.proxy.wire.anthropic import MESSAGES
-from etude.serve.proxy.wire.chat import CHAT
-from etude.serve.proxy.wire.protocol import Wire
-from etude.serve.proxy.wire.responses import RESPONSES
+from etude.library.traffic.wire.anthropic import MESSAGES
+from etude.library.traffic.wire.chat import CHAT
+from etude.library.traffic.wire.protocol import Wire
+from etude.library.traffic.wire.responses import RESPONSES
 
 WIRES = (CHAT, RESPONSES, MESSAGES)
 

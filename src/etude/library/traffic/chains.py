@@ -11,9 +11,9 @@ from typing import Any
 
 from etude.episodes.episode import Episode, Turn
 from etude.episodes.values import Malformed, Record, at, text_of
-from etude.serve.proxy.lately import Lately
-from etude.serve.proxy.wire.protocol import arguments_text
-from etude.serve.proxy.wire.responses import OWN_ITEM, OWN_RESPONSE, items_of
+from etude.library.traffic.lru import Lately
+from etude.library.traffic.wire.protocol import arguments_text
+from etude.library.traffic.wire.responses import OWN_ITEM, OWN_RESPONSE, items_of
 from etude.store.database import Store
 
 MAX_HELD = 64 * 1024 * 1024

@@ -8,7 +8,7 @@ from typing import Any
 
 from etude.episodes.episode import OWN_CALL_PREFIX, Call
 from etude.episodes.values import Record, at, list_of, text_of
-from etude.serve.proxy.wire.protocol import (
+from etude.library.traffic.wire.protocol import (
     Forbidden,
     Offer,
     Wire,

@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Literal
 
 from etude.errors import EtudeError
+from etude.library.coding.learner import prepare
+from etude.library.coding.setup.files import SettingsFile
+from etude.library.coding.setup.json_text import JsonPath
+from etude.library.coding.setup.places import EVENTS, ClientPaths, hooks_in, library_in
+from etude.library.coding.spool import Spool, digest
 from etude.library.facade import Library
 from etude.llm.models import NO_MODEL
 from etude.location import server_of, shown
-from etude.serve.coding.entry import COMMAND
-from etude.serve.coding.learner import prepare
-from etude.serve.coding.setup.files import SettingsFile
-from etude.serve.coding.setup.json_text import JsonPath
-from etude.serve.coding.setup.places import EVENTS, ClientPaths, hooks_in, library_in
-from etude.serve.coding.spool import Spool, digest
+from etude.serve.hook import COMMAND
 from etude.skills.standard import standard_name
 from etude.skills.strategy import FILE_NAME as STRATEGY_FILE
 from etude.store.database import Store

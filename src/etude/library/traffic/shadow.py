@@ -8,8 +8,8 @@ from typing import Literal, get_args
 
 from etude.episodes.episode import Call
 from etude.episodes.redaction import Redactor
-from etude.serve.proxy.intercept import Interception
-from etude.serve.proxy.metrics import Metrics, log
+from etude.library.traffic.intercept import Interception
+from etude.library.traffic.metrics import Metrics, log
 from etude.store.database import Store
 from etude.text.tokens import counted
 from etude.tools.toolbox import format_call

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 
-from etude.serve.proxy.exchange import Exchange
+from etude.library.traffic.exchange import Exchange
 
 BATCH_SECONDS = 0.5
 MAX_WAITING = 128 * 1024 * 1024

@@ -6,10 +6,10 @@ from functools import cached_property
 
 from etude.episodes.episode import Call
 from etude.episodes.values import Record
+from etude.library.traffic.labels import Labels
+from etude.library.traffic.wire.bodies import MAX_BODY, decompressed, events_in, object_in
+from etude.library.traffic.wire.protocol import Wire
 from etude.lifecycle.active import Proposal
-from etude.serve.proxy.labels import Labels
-from etude.serve.proxy.wire.bodies import MAX_BODY, decompressed, events_in, object_in
-from etude.serve.proxy.wire.protocol import Wire
 
 OVERHEAD = 2000  # bytes that an exchange takes, apart from its bodies
 

@@ -14,8 +14,8 @@ from typing import Any
 import tomlkit
 
 from etude.errors import EtudeError
-from etude.serve.coding.setup import json_text
-from etude.serve.coding.setup.json_text import JsonPath
+from etude.library.coding.setup import json_text
+from etude.library.coding.setup.json_text import JsonPath
 
 BOM = "\ufeff"
 MAX_BYTES = 100_000_000

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
-from etude.serve.background import give_way, learn_quietly
-from etude.serve.coding.entry import cause_of
-from etude.serve.coding.spool import QueuedTranscript, Spool
+from etude.library.coding.spool import QueuedTranscript, Spool
+from etude.library.scheduler import give_way, learn_quietly
+from etude.serve.hook import cause_of
 
 if TYPE_CHECKING:
     from etude.store.database import Store
@@ -44,7 +44,7 @@ def is_learning(desk: Spool) -> bool:
 
 def prepare(store: "Store") -> None:
     """Find the embedder and store the lessons' vectors, so that the prompt hook need not."""
-    from etude.serve.coding.preload import note_embedder
+    from etude.library.coding.preload import note_embedder
     from etude.strategies.lessons import LessonSelector
 
     note_embedder(Spool(store.folder), store.settings.embedder)

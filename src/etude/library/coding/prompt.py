@@ -9,12 +9,12 @@ from pathlib import Path
 
 from etude.episodes.harness import as_injected, split_injected
 from etude.errors import EtudeError
+from etude.library.coding.preload import noted_folders
+from etude.library.coding.spool import Spool, digest
 from etude.lifecycle.occasions import at_prompt
 from etude.lifecycle.uses import record_prompt
 from etude.llm.transcripts import estimate_tokens
 from etude.location import project_among
-from etude.serve.coding.preload import noted_folders
-from etude.serve.coding.spool import Spool, digest
 from etude.store.database import Store
 from etude.store.uses import Occasion
 from etude.strategies.index import IndexedStrategy

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from etude.library.coding.spool import Spool
 from etude.recall.embedder import TOKENIZER_FILE, load_embedder
-from etude.serve.coding.spool import Spool
 
 NOTE = "embedder.json"
 

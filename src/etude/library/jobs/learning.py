@@ -13,10 +13,10 @@ from etude.learn.intake import LogReading, read_logs
 from etude.learn.report import Learned
 from etude.learn.round import Report, learn
 from etude.library.facade import Library
+from etude.library.jobs.queue import Queue
+from etude.library.scheduler import learn_quietly
 from etude.progress import Progress
 from etude.serialisation import packed, unpacked
-from etude.serve.background import learn_quietly
-from etude.serve.worker.queue import Queue
 from etude.store.database import Store
 
 LEARN = "learn"

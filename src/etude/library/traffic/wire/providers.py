@@ -3,7 +3,7 @@
 import re
 
 from etude.episodes.values import Record, at
-from etude.serve.proxy.wire.protocol import Forbidden
+from etude.library.traffic.wire.protocol import Forbidden
 
 SIGNS_ITS_CALLS = re.compile(r"gemini(?!-[12]\.)", re.IGNORECASE)
 THINKS_BY_DEFAULT = re.compile(r"deepseek(?!-chat)|kimi", re.IGNORECASE)

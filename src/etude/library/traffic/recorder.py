@@ -13,15 +13,15 @@ from etude.episodes.readers.chat import read_conversation, replies_in
 from etude.episodes.values import Malformed, at
 from etude.errors import Unavailable
 from etude.library.facade import Library
+from etude.library.round_process import ProxyRounds
+from etude.library.traffic.chains import Chains
+from etude.library.traffic.exchange import Exchange
+from etude.library.traffic.intercept import Decider
+from etude.library.traffic.lru import Lately
+from etude.library.traffic.metrics import Metrics
+from etude.library.traffic.shadow import Shadow
+from etude.library.traffic.wire.responses import RESPONSES, items_of
 from etude.lifecycle.outcomes import add_episodes, set_outcome
-from etude.serve.proxy.chains import Chains
-from etude.serve.proxy.exchange import Exchange
-from etude.serve.proxy.intercept import Decider
-from etude.serve.proxy.lately import Lately
-from etude.serve.proxy.metrics import Metrics
-from etude.serve.proxy.rounds import ProxyRounds
-from etude.serve.proxy.shadow import Shadow
-from etude.serve.proxy.wire.responses import RESPONSES, items_of
 from etude.store.episodes import Arrival
 
 RETRY_SECONDS = 0.5

@@ -14,9 +14,9 @@ from typing import Any, NoReturn
 from etude.episodes.episode import Scope
 from etude.errors import EtudeError, needing_extra
 from etude.learn.executor import DividedWork, Item, Result, bundles
+from etude.library.scheduler import WORKERS
 from etude.progress import Progress
 from etude.serialisation import packed, unpacked
-from etude.serve.background import WORKERS
 from etude.store import rounds
 from etude.store.database import Store
 from etude.store.jobs import Job

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from etude.errors import EtudeError
+from etude.library.coding.spool import QueuedTranscript, Spool, SpoolStep
 from etude.location import default_library, working_folder
-from etude.serve.coding.spool import QueuedTranscript, Spool, SpoolStep
 
 COMMAND = ("-P", "-m", "etude")
 """Without -P, Python would import the project's own files in place of Etude's libraries."""
@@ -82,7 +82,7 @@ def cause_of(error: BaseException) -> str:
 
 def _handle(options: argparse.Namespace, desk: Spool) -> str:
     if options.event == "learn":
-        from etude.serve.coding.learner import learn_from_queue
+        from etude.library.coding.learner import learn_from_queue
 
         learn_from_queue(desk)
         os._exit(0)  # It has noted each round, and may have had none
@@ -119,10 +119,10 @@ def _lessons(desk: Spool, event: dict[str, str], conversation: str) -> str:
     gc.disable()  # Imports make many objects and no garbage
     # These two would look through every installed package, and start idle threads.
     os.environ |= {"PYDANTIC_DISABLE_PLUGINS": "__all__", "OPENBLAS_NUM_THREADS": "1"}
-    from etude.serve.coding.preload import preloading
+    from etude.library.coding.preload import preloading
 
     with preloading(desk):
-        from etude.serve.coding.prompt import text_for
+        from etude.library.coding.prompt import text_for
 
     # In Claude Code, `cwd` follows the shell around.
     folders = filter(None, (os.environ.get("CLAUDE_PROJECT_DIR"), event.get("cwd") or "."))

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from etude.errors import EtudeError
-from etude.serve.coding.learner import is_learning
-from etude.serve.coding.setup.files import SettingsFile
-from etude.serve.coding.setup.places import (
+from etude.library.coding.learner import is_learning
+from etude.library.coding.setup.files import SettingsFile
+from etude.library.coding.setup.places import (
     EVENTS,
     TITLES,
     ClientPaths,
@@ -20,7 +20,7 @@ from etude.serve.coding.setup.places import (
     library_in,
     places_around,
 )
-from etude.serve.coding.spool import Spool, SpoolStep
+from etude.library.coding.spool import Spool, SpoolStep
 from etude.tools.mcp_servers import is_etude
 
 STEPS: dict[SpoolStep, str] = {"prompt": "prompt hook", "stop": "stop hook", "learner": "learner"}

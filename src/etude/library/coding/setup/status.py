@@ -4,18 +4,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from etude.errors import EtudeError
-from etude.library.facade import Library
-from etude.llm.models import NO_MODEL
-from etude.recall.embedder import load_embedder
-from etude.serve.coding.learner import is_learning
-from etude.serve.coding.setup.diagnosis import (
+from etude.library.coding.learner import is_learning
+from etude.library.coding.setup.diagnosis import (
     STEPS,
     Activity,
     Installation,
     activity_of,
     problems_at,
 )
-from etude.serve.coding.spool import Spool, SpoolStep
+from etude.library.coding.spool import Spool, SpoolStep
+from etude.library.facade import Library
+from etude.llm.models import NO_MODEL
+from etude.recall.embedder import load_embedder
 from etude.skills.skill import Skill
 from etude.store.usage import Used
 

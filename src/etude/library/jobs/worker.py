@@ -18,14 +18,14 @@ from etude.learn.executor import DividedWork
 from etude.learn.intake import LISTING, READING
 from etude.learn.report import Learned
 from etude.library.facade import Library
+from etude.library.jobs import queue as queues
+from etude.library.jobs.evaluation import EVALUATE, Evaluate, Evaluated, Trials
+from etude.library.jobs.learning import LEARN, Learn, ask_to_learn, do_learning
+from etude.library.jobs.queue import Queue, Workers
+from etude.library.scheduler import WORKERS, Rounds
 from etude.progress import silently
 from etude.serialisation import packed, unpacked
-from etude.serve.background import WORKERS, Rounds
-from etude.serve.coding.entry import cause_of
-from etude.serve.worker import queue as queues
-from etude.serve.worker.evaluation import EVALUATE, Evaluate, Evaluated, Trials
-from etude.serve.worker.queue import Queue, Workers
-from etude.serve.worker.rounds import LEARN, Learn, ask_to_learn, do_learning
+from etude.serve.hook import cause_of
 from etude.store.database import Store
 from etude.store.jobs import Job
 from etude.text.tokens import counted

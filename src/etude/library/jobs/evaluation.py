@@ -13,9 +13,9 @@ from etude.agent.trials import how_run, trial_in
 from etude.episodes.episode import Scope
 from etude.errors import EtudeError
 from etude.learn.executor import DividedWork, Executor
+from etude.library.jobs.queue import Queue
 from etude.progress import Progress
 from etude.serialisation import packed, unpacked
-from etude.serve.worker.queue import Queue
 from etude.store.database import Store
 from etude.tools.environment import load_environment
 from etude.verify import paired

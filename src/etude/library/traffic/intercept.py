@@ -8,11 +8,11 @@ from etude.episodes.episode import OWN_CALL_PREFIX, Call, Episode, Turn
 from etude.episodes.openai_chat import turns_from
 from etude.episodes.values import Malformed, Record
 from etude.errors import EtudeError
+from etude.library.traffic.exchange import Exchange
+from etude.library.traffic.wire.bodies import EVENT_STREAM
+from etude.library.traffic.wire.protocol import Forbidden
+from etude.library.traffic.wire.providers import COMPLAINT, forbid_strict_models
 from etude.lifecycle.active import ActivePipelines, Proposal
-from etude.serve.proxy.exchange import Exchange
-from etude.serve.proxy.wire.bodies import EVENT_STREAM
-from etude.serve.proxy.wire.protocol import Forbidden
-from etude.serve.proxy.wire.providers import COMPLAINT, forbid_strict_models
 
 MAX_STRICT_MODELS = 1000
 

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from benchmarks.errands import TRAINING, Jobs, errand, parser_for, run
 from benchmarks.model import served_model
-from etude.cli.experiment import report
+from etude.cli.experiment import say_report
 from etude.labs.experiments.arms import BUILT_IN
 from etude.labs.experiments.summary import ExperimentSummary, summarise
+from etude.library.experiments import save_report
 from examples.environment import Errand
 
 CALLS = 15
@@ -101,7 +102,7 @@ def main(arguments: list[str] | None = None) -> int:
         tasks, arms = chosen[: options.tasks], options.arms.split(",")
         results = run(tasks, arms, model, out, options.calls)
     print()
-    report(results, out)
+    say_report(save_report(results, out), out)
     summaries = summarise(results)
     figures = {
         "model": model,

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 import etude
 from etude.browser.chromium import FLAGS, find_chromium
+from etude.library.facade import opened_by
 from etude.serve.review.app import review_app
 from etude.serve.server import serving
 from examples import demo, teacher
@@ -39,7 +40,10 @@ def main() -> None:
     IMAGES.mkdir(exist_ok=True)
     with TemporaryDirectory() as scratch:
         (folder := Path(scratch, "shop")).mkdir()
-        with serving(review_app(busy_shop(folder))) as url, sync_playwright() as playwright:
+        with (
+            serving(review_app(opened_by(busy_shop(folder)))) as url,
+            sync_playwright() as playwright,
+        ):
             browser = playwright.chromium.launch(executable_path=find_chromium(), args=FLAGS)
             for name, (path, height) in PICTURES.items():
                 page = browser.new_page(viewport={"width": 1200, "height": height})

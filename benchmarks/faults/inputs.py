@@ -164,7 +164,7 @@ def pipelines(place: Place) -> Target:
 def requests(place: Place) -> Target:
     """The proxy's three protocols. It passes on what it cannot read, and must know why."""
     relay.DEADLINE = 600  # so that the cap on CPU time is what ends a slow decision
-    proxy, troubles = relay.Relay(place.open(), "act"), []
+    proxy, troubles = relay.Relay(place.open()._opened, "act"), []
     proxy.learning.stop()
     proxy.tally.trouble = lambda _kind, _consequence, cause: troubles.append(cause)
     samples = _requests()

@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from etude.errors import EtudeError
+from etude.text.decoding import decode_text
 
 DEFAULT = ".etude"
 DATABASE = "etude.db"
@@ -39,7 +40,7 @@ def server_of(location: str | os.PathLike[str]) -> str | None:
     if not is_url(url):
         folder = Path(url).expanduser()
         try:
-            url = (folder / SERVER_FILE).read_text(encoding="utf-8-sig", errors="replace")
+            url = decode_text((folder / SERVER_FILE).read_bytes(), "replace")
         except (FileNotFoundError, NotADirectoryError, PermissionError):
             return None
         if (folder / DATABASE).exists() or not _URL.fullmatch(url.strip()):
@@ -73,12 +74,16 @@ def resolved(location: str | os.PathLike[str]) -> str:
 
 
 def default_workdir(location: str | os.PathLike[str]) -> str | None:
-    return os.environ.get("ETUDE_WORKDIR") or None if is_url(location) else None
+    if not is_url(location):
+        return None
+    return os.environ.get("ETUDE_WORKDIR") or None
 
 
 def working_folder(location: str, otherwise: str | None = None) -> str:
     """Return a library's folder or, for a URL, the working copy's, which hooks need."""
-    return default_workdir(location) or otherwise or _nearest() if is_url(location) else location
+    if not is_url(location):
+        return location
+    return default_workdir(location) or otherwise or _nearest()
 
 
 def default_library() -> str:

@@ -1,4 +1,15 @@
-"""The `etude` command. Each module holds one group of commands, and imports lazily."""
+"""The `etude` command. Each module holds one group of commands, which parse, call and print.
+
+To add a command:
+
+1. Write what it does as a function in `etude.library`, in the module of its subject.
+2. Add a function with `@commands.command()` to a module here; `refactor.py` is a short example.
+   Its docstring is its help, with a first line of at most 64 characters. Take `--library` and
+   `--json` from `options.py`, and print with `output.py`.
+3. Import the use case inside that function, so that `etude --help` stays fast.
+4. If the module is new, give it `commands = typer.Typer()`, and name it in `HEADINGS` below.
+5. Run `make reference`, which updates `docs/reference.md` and the list of public names.
+"""
 
 import io
 import sys

@@ -9,7 +9,6 @@ import typer
 
 from etude.cli.options import DEFAULT_LIBRARY, JsonOption, LibraryOption
 from etude.cli.output import progress_bar, say, say_json
-from etude.errors import EtudeError
 from etude.location import shown
 from etude.text.tokens import counted
 
@@ -28,11 +27,10 @@ def copy(
 
     FROM may be in use, and is copied as it was at one moment. Nothing at TO is overwritten.
     """
-    from etude.workdir.copies import copy_library
+    from etude.library.admin import copy_all
 
     with progress_bar() as progress:
-        rows = copy_library(source, target, progress)
-    kinds = {kind: rows[f"{kind}s"] for kind in ("skill", "version", "episode", "fact", "use")}
+        kinds = copy_all(source, target, progress)
     if as_json:
         counts = {f"{kind}s": count for kind, count in kinds.items()}
         return say_json({"from": shown(source), "to": shown(target)} | counts)
@@ -46,7 +44,7 @@ def check(library: LibraryOption = DEFAULT_LIBRARY, as_json: JsonOption = False)
 
     It reads the database and the working copy, changes neither, and exits with 1 on damage.
     """
-    from etude.workdir.integrity import check_library
+    from etude.library.admin import check_library
 
     name = shown(library)
     with progress_bar() as progress:
@@ -55,8 +53,8 @@ def check(library: LibraryOption = DEFAULT_LIBRARY, as_json: JsonOption = False)
         say_json({"library": name, "sound": not checked.damage} | asdict(checked))
     elif checked.damage:
         say(f"{name} has {counted(len(checked.damage), 'problem')}.")
-        for advice, alike in groupby(checked.damage, lambda one: one.advice):
-            lines = [f"  - {one.what.rstrip('.')}." for one in alike]
+        for advice, alike in groupby(checked.damage, lambda fault: fault.advice):
+            lines = [f"  - {fault.what.rstrip('.')}." for fault in alike]
             say("\n".join(["", *lines, advice]).rstrip())
     else:
         say(
@@ -79,21 +77,12 @@ def settings(
 
     On PostgreSQL they are kept in the database, so that every machine applies the same rules.
     """
-    from etude.settings import parse_settings, settings_text
-    from etude.store.database import Store, library_exists
+    from etude.library.admin import read_settings, replace_settings
 
     if file is None:
-        if not library_exists(library):
-            raise EtudeError(f"There is no library at {shown(library)}. Name one with --library.")
-        store = Store(library)
-        text = store.settings_text()
-        return say_json(store.settings.model_dump(mode="json")) if as_json else say(text.rstrip())
-    text = settings_text(file) if file.is_file() else ""
-    if not text.strip():  # It would silently undo `redact` and `retention_days`.
-        raise EtudeError(f"{shown(file)} is empty or missing. `etude settings` prints the text.")
-    new, store = parse_settings(text, str(file)), Store(library)
-    store.change_settings(lambda _: text)
-    changed = [name for name, value in new if value != getattr(store.settings, name)]
+        text, values = read_settings(library)
+        return say_json(values) if as_json else say(text.rstrip())
+    changed = replace_settings(library, file)
     if as_json:
         return say_json({"changed": changed})
     if not changed:

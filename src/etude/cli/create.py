@@ -23,7 +23,7 @@ from etude.cli.output import progress_bar, say, say_json
 from etude.errors import EtudeError
 
 if TYPE_CHECKING:
-    from etude.learn.guides import GuideDraft
+    from etude.library.results import GuideDraft
 
 commands = typer.Typer()
 
@@ -41,18 +41,11 @@ def create(
     as_json: JsonOption = False,
 ) -> None:
     """Have a model draft a guide from episodes, for you to review."""
-    from etude.learn.guides import GuideDraft
+    from etude.library.learning import draft_guide
 
     opened = open_library(library, model=model)
-    with opened._store.reading() as db:
-        episodes = list(
-            db.episodes.load(list(dict.fromkeys(db.episodes.find_id(id) for id in ids)))
-        )
     with progress_bar() as progress:
-        progress("Drafting", 0, 1)
-        draft = GuideDraft(
-            opened._store, opened._models, intent, episodes, name, parse_scope(scope)
-        )
+        draft = draft_guide(opened, intent, ids, name, parse_scope(scope), progress)
     is_reviewed = sys.stdin.isatty() and not as_json
     if is_reviewed and not _review(draft):
         say("Discarded. No skill was stored.")
@@ -67,11 +60,12 @@ def create(
 
 
 def _review(draft: "GuideDraft") -> bool:
-    """Whether it was accepted. A failed edit or revision leaves the draft as it was."""
+    """Return whether the person accepts it. A failed edit or revision leaves the draft as it was."""
     shown = unsaved = None
     while True:
         if draft.text != shown:
-            say(f"\n{(shown := draft.text)}")
+            shown = draft.text
+            say(f"\n{shown}")
         choice: str = typer.prompt(CHOICES).strip().lower()
         try:
             if choice in ("a", "accept", "d", "discard"):

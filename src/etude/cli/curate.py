@@ -20,9 +20,7 @@ from etude.cli.usage import goes_to_subcommand
 from etude.text.tokens import counted
 
 if TYPE_CHECKING:
-    from etude.curate.apply import StepOutcome
-    from etude.curate.plan import CurationPlan
-    from etude.store.curations import CurationStep, Terms
+    from etude.library.results import CurationPlan, CurationStep, StepOutcome
 
 commands = typer.Typer()
 group = typer.Typer()
@@ -51,17 +49,16 @@ def curate(
     """
     if goes_to_subcommand(context):
         return
-    from etude.curate.planner import make_plan
+    from etude.library.curation import plan_curation
 
     opened = open_library(library, model=model)
     with progress_bar() as progress:
-        steps, plan = make_plan(opened._store, opened._policy, opened._models, progress, again)
+        steps, plan, after = plan_curation(opened, again, progress)
     before = len(plan.members)
-    after = before + sum(_active(m.after) - _active(m.before) for s in steps for m in s.moves)
     if as_json:
         counts = {"active": before, "active_after": after, "model_calls": plan.models.spent.calls}
-        left = [asdict(one) for one in plan.left]
-        say_json(counts | {"steps": list(map(_facts, steps)), "left": left, "notes": plan.notes})
+        left = [asdict(skill) for skill in plan.left]
+        say_json(counts | {"steps": list(map(_as_data, steps)), "left": left, "notes": plan.notes})
         return
     for step in steps:
         _say_step(step)
@@ -87,23 +84,11 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Show a step, with every change that it makes."""
-    from dataclasses import replace
+    from etude.library.curation import show_step
 
-    from etude.curate.apply import find_step
-    from etude.skills.difference import difference
-
-    with open_library(library)._store.reading() as db:
-        step, changes = find_step(db.curations.load(), number), []
-        move = step.rewrite
-        if move and all(
-            db.curations.has_version(move.name, one) for one in (move.before, move.after)
-        ):
-            old, new = (
-                db.skills.find_version(move.name, t.version) for t in (move.before, move.after)
-            )
-            changes = difference(replace(old, files={}, version=0) if step.is_new else old, new)
+    step, changes = show_step(open_library(library), number)
     if as_json:
-        say_json(_facts(step) | {"files": [asdict(change) for change in changes]})
+        say_json(_as_data(step) | {"files": [asdict(change) for change in changes]})
         return
     _say_step(step, most=len(step.moves))
     say(f"It is {step.status}.")
@@ -124,11 +109,11 @@ def apply(
 
     To name a step is to accept it.
     """
-    from etude.curate import apply as deciding
+    from etude.library.curation import apply_steps
 
-    store = open_library(library)._store
+    opened = open_library(library)
     with progress_bar() as progress:
-        outcome = deciding.apply(store, numbers or (), mine, progress)
+        outcome = apply_steps(opened, numbers or (), mine, progress)
     _report(outcome, "Applied", "`etude curate undo` takes that back.", as_json)
 
 
@@ -142,9 +127,9 @@ def reject(
 
     They are not planned again while their skills stay the same.
     """
-    from etude.curate import apply as deciding
+    from etude.library.curation import reject_steps
 
-    _report(deciding.reject(open_library(library)._store, numbers), "Rejected", "", as_json)
+    _report(reject_steps(open_library(library), numbers), "Rejected", "", as_json)
 
 
 @group.command()
@@ -152,21 +137,22 @@ def undo(
     numbers: Numbers = None, library: LibraryOption = DEFAULT_LIBRARY, as_json: JsonOption = False
 ) -> None:
     """Undo some steps or, by default, those that were applied last."""
-    from etude.curate import apply as deciding
+    from etude.library.curation import undo_steps
 
-    store = open_library(library)._store
+    opened = open_library(library)
     with progress_bar() as progress:
-        outcome = deciding.undo(store, numbers or (), progress)
+        outcome = undo_steps(opened, numbers or (), progress)
     _report(outcome, "Undid", "Only `etude curate --again` plans that anew.", as_json)
 
 
 @group.command()
 def log(library: LibraryOption = DEFAULT_LIBRARY, as_json: JsonOption = False) -> None:
     """List the steps: planned, applied, undone and rejected."""
+    from etude.library.curation import list_steps
 
-    steps = open_library(library)._store.curations.load("planned", "applied", "undone", "rejected")
+    steps = list_steps(open_library(library))
     if as_json:
-        say_json(list(map(_facts, steps)))
+        say_json(list(map(_as_data, steps)))
     elif steps:
         rows = [(str(s.number), s.status, f"{_moment(s):%Y-%m-%d %H:%M}", _title(s)) for s in steps]
         say_table(("Step", "Status", "Date", "What"), rows)
@@ -176,7 +162,7 @@ def log(library: LibraryOption = DEFAULT_LIBRARY, as_json: JsonOption = False) -
 
 def _report(outcome: "StepOutcome", verb: str, advice: str, as_json: bool) -> None:
     if as_json:
-        done, waiting = ([_facts(s) for s in steps] for steps in (outcome.done, outcome.waiting))
+        done, waiting = ([_as_data(s) for s in steps] for steps in (outcome.done, outcome.waiting))
         say_json({"done": done, "waiting": waiting, "refused": outcome.refused})
     else:
         for refusal in outcome.refused:
@@ -203,16 +189,16 @@ def _say_left(plan: "CurationPlan", in_full: bool) -> None:
     if plan.intents:
         say()
     gone = {skill.name for intent in plan.intents for skill in intent.retired}
-    left = [one for one in plan.left if one.name not in gone]
-    for one in left:
-        if in_full or one.kind == "retire":
-            into = f" into {one.other}" if one.other else ""
-            say(f"{one.name} is not {_NOT_DONE[one.kind]}{into}: {one.why.rstrip('.')}.")
+    left = [entry for entry in plan.left if entry.name not in gone]
+    for entry in left:
+        if in_full or entry.kind == "retire":
+            into = f" into {entry.other}" if entry.other else ""
+            say(f"{entry.name} is not {_NOT_DONE[entry.kind]}{into}: {entry.why.rstrip('.')}.")
     kinds = Counter(kind for kind, _ in {(x.kind, x.name) for x in left if x.kind != "retire"})
     if kinds and not in_full:
         tally = ", ".join(f"{n:,} not {_NOT_DONE[kind]}" for kind, n in sorted(kinds.items()))
         say(f"Considered and left alone: {tally}. `etude curate --why` gives the reasons.")
-    doubts = len({one.name for one in left if one.is_doubt})
+    doubts = len({entry.name for entry in left if entry.is_doubt})
     if doubts and not plan.models.has("learner"):
         say(f"With --model, a model would rule on {doubts:,} that may differ only in wording.")
     for note in plan.notes:
@@ -233,15 +219,11 @@ def _some(names: Sequence[str], most: int) -> str:
     return ", ".join(names[:most]) + more
 
 
-def _active(terms: "Terms") -> bool:
-    return terms.state == "active"
-
-
 def _moment(step: "CurationStep") -> datetime:
     return datetime.fromtimestamp(step.at).astimezone()
 
 
-def _facts(step: "CurationStep") -> dict[str, object]:
+def _as_data(step: "CurationStep") -> dict[str, object]:
     return {
         "step": step.number,
         "kind": step.kind,

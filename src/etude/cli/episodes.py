@@ -1,10 +1,8 @@
 """`etude episodes`: what the library has read."""
 
 import json
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,21 +16,19 @@ from etude.cli.options import (
     open_library,
     parse_scope,
 )
-from etude.cli.output import progress_bar, say, say_json, say_table
+from etude.cli.output import progress_bar, say, say_json, say_table, scope_text, shortened
 from etude.cli.usage import goes_to_subcommand
-from etude.errors import EtudeError
 from etude.text.tokens import counted
 
 if TYPE_CHECKING:
     from etude.episodes.episode import Episode
-    from etude.store.database import Store
-    from etude.store.episodes import EpisodeSummary
-    from etude.store.transaction import Transaction
+    from etude.library.results import EpisodeSummary
 
 commands = typer.Typer()
 group = typer.Typer()
 commands.add_typer(group, name="episodes")
 
+LISTED = 30
 SHOWN = 400  # characters of each text, without --full
 
 
@@ -42,8 +38,7 @@ class OutcomeChoice(StrEnum):
     unknown = "unknown"
 
 
-SUCCESS = {OutcomeChoice.success: True, OutcomeChoice.failure: False, OutcomeChoice.unknown: None}
-OUTCOMES = {success: outcome.value for outcome, success in SUCCESS.items()}
+OUTCOME_NAMES = {True: "success", False: "failure", None: "unknown"}
 JUDGES = {"model": "a model", "log": "the log", "check": "a check", "person": "a person"}
 
 EpisodeIdArgument = Annotated[str, typer.Argument(help="An episode's id, or its first characters.")]
@@ -60,30 +55,6 @@ TaskOption = Annotated[
 SkillOption = Annotated[
     str | None, typer.Option(metavar="NAME", help="Only those that this skill came from.")
 ]
-
-
-@dataclass(frozen=True)
-class Filters:
-    outcome: OutcomeChoice | None
-    tool: str | None
-    task: str | None
-    skill: str | None
-    scope: list[str] | None
-
-    def apply(self, db: "Transaction") -> list["EpisodeSummary"]:
-        from etude.episodes.episode import applies
-
-        labels = parse_scope(self.scope)
-        among = [db.episodes.ids_with_task(self.task)] if self.task else []
-        among += [set(db.skills.sources_of(db.skills.find(self.skill)))] if self.skill else []
-        return [
-            summary
-            for summary in db.episodes.summaries()
-            if applies(labels, summary.scope)
-            and all(summary.id in ids for ids in among)
-            and (not self.outcome or summary.success is SUCCESS[self.outcome])
-            and (not self.tool or any(fnmatchcase(t, self.tool) for t in json.loads(summary.tools)))
-        ]
 
 
 @group.callback(invoke_without_command=True)
@@ -103,10 +74,11 @@ def episodes(
     """List the stored episodes, or show, judge or export them."""
     if goes_to_subcommand(context):
         return
-    filters = Filters(outcome, tool, task, skill, scope)
-    with open_library(library)._store.reading() as db:
-        found = filters.apply(db)
-    shown = found[: (30 if limit is None and not as_json else limit) or None]
+    from etude.library.episodes import EpisodeFilter, list_episodes
+
+    wanted = EpisodeFilter(outcome, tool, task, skill, parse_scope(scope))
+    found = list_episodes(open_library(library), wanted)
+    shown = found[: (LISTED if limit is None and not as_json else limit) or None]
     if as_json:
         say_json([_as_data(summary) for summary in shown])
     elif not found:
@@ -126,10 +98,10 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Show one episode, turn by turn."""
+    from etude.library.episodes import show_episode
 
-    with open_library(library)._store.reading() as db:
-        id = db.episodes.find_id(id)
-        (episode,) = db.episodes.load([id])
+    found = show_episode(open_library(library), id)
+    id, episode = found.id, found.episode
     if as_json:
         say_json({"id": id, "task": episode.task} | episode.model_dump())
     else:
@@ -147,17 +119,11 @@ def set_outcome(
 
     No log or judge overrides your word.
     """
-    from etude.learn.round import Report, learn
-    from etude.lifecycle.outcomes import set_outcome
+    from etude.library.episodes import judge_episodes
 
     opened = open_library(library)
-    with opened._store.writing() as db:
-        ids = sorted({db.episodes.find_id(id) for id in ids})
-        for id in ids:
-            set_outcome(db, id, SUCCESS[outcome])
     with progress_bar() as progress:
-        report = learn(opened._store, [], opened._policy, Report(), progress)
-    changes = {a.skill.name: a.change for a in report.admissions if a.change != "unchanged"}
+        ids, changes = judge_episodes(opened, ids, outcome, progress)
     if as_json:
         say_json({"episodes": ids, "outcome": outcome.value, "skills": changes})
         return
@@ -184,42 +150,35 @@ def export(
 
     They are printed one a line, or written one a file with --to.
     """
+    from etude.library.episodes import (
+        EpisodeFilter,
+        choose_episodes,
+        trajectories,
+        write_trajectories,
+    )
 
-    store = open_library(library)._store
-    with store.reading() as db:
-        named = {db.episodes.find_id(id) for id in ids or []}
-        matching = Filters(outcome, tool, task, skill, scope).apply(db)
-    chosen = [summary.id for summary in matching if not named or summary.id in named]
-    if not chosen:
-        raise EtudeError("No episode matches, so nothing was exported. See `etude episodes`.")
-    _write_atif(store, chosen, to)
-    if to and as_json:
-        say_json({"folder": to, "episodes": chosen})
-    elif to:
-        say(f"Wrote {counted(len(chosen), 'episode')} to {to} as ATIF.")
-
-
-def _write_atif(store: "Store", ids: list[str], folder: Path | None) -> None:
-    from etude.episodes.atif_export import atif_from
-
-    if folder is None:
-        with store.reading() as db:
-            for episode in db.episodes.load(ids):
-                print(json.dumps(atif_from(episode)))
+    opened, wanted = (
+        open_library(library),
+        EpisodeFilter(outcome, tool, task, skill, parse_scope(scope)),
+    )
+    chosen = choose_episodes(opened, ids or [], wanted)
+    if to is None:
+        for _, trajectory in trajectories(opened, chosen):
+            print(json.dumps(trajectory))
         return
-    folder.mkdir(parents=True, exist_ok=True)
-    with store.reading() as db, progress_bar() as progress:
-        for done, episode in enumerate(db.episodes.load(ids)):
-            text = json.dumps(atif_from(episode), indent=2, ensure_ascii=False)
-            (folder / f"{episode.id}.json").write_text(f"{text}\n", "utf-8", "backslashreplace")
-            progress("Exporting", done, len(ids))
+    with progress_bar() as progress:
+        write_trajectories(opened, chosen, to, progress)
+    if as_json:
+        say_json({"folder": to, "episodes": chosen})
+    else:
+        say(f"Wrote {counted(len(chosen), 'episode')} to {to} as ATIF.")
 
 
 def _as_data(summary: "EpisodeSummary") -> dict[str, object]:
     return {
         "id": summary.id,
         "task": summary.task,
-        "outcome": OUTCOMES[summary.success],
+        "outcome": OUTCOME_NAMES[summary.success],
         "judged_by": summary.judged_by,
         "scope": summary.scope,
         "tools": json.loads(summary.tools),
@@ -228,9 +187,9 @@ def _as_data(summary: "EpisodeSummary") -> dict[str, object]:
 
 
 def _as_row(summary: "EpisodeSummary") -> tuple[str, ...]:
-    task = " ".join(summary.task.split()) or "(no request)"
+    task = shortened(summary.task, 80) or "(no request)"
     date = datetime.fromtimestamp(summary.moment, UTC).date().isoformat()
-    return summary.id, date, OUTCOMES[summary.success], task[:80] + "…" * (len(task) > 80)
+    return summary.id, date, OUTCOME_NAMES[summary.success], task
 
 
 def _say_episode(id: str, episode: "Episode", limit: int | None) -> None:
@@ -245,8 +204,8 @@ def _say_episode(id: str, episode: "Episode", limit: int | None) -> None:
     judge = f", says {JUDGES[episode.judged_by]}" if episode.judged_by else ""
     facts = {
         "episode": id,
-        "outcome": OUTCOMES[episode.success] + judge,
-        "scope": ", ".join(f"{label}={value}" for label, value in episode.scope.items()),
+        "outcome": OUTCOME_NAMES[episode.success] + judge,
+        "scope": scope_text(episode.scope),
         "started": episode.started_at and episode.started_at.isoformat(" ", "seconds"),
         "read from": episode.source,
     }

@@ -1,8 +1,5 @@
 """`etude evaluate` and `etude stats`."""
 
-import sys
-import time
-from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -17,13 +14,11 @@ from etude.cli.options import (
     open_library,
     parse_scope,
 )
-from etude.cli.output import progress_bar, say, say_json, say_table
+from etude.cli.output import running_user_code, say, say_json, say_table
 from etude.errors import EtudeError
 
 if TYPE_CHECKING:
-    from etude.store.usage import Holdout, UseCounts
-    from etude.verify.paired import Evaluation
-    from etude.verify.savings import Balance, Spending
+    from etude.library.results import Balance, Evaluation, Holdout, Spending, UseCounts
 
 commands = typer.Typer()
 
@@ -62,10 +57,7 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Test whether a skill helps, on tasks with it and without."""
-    from etude.agent.trials import evaluate_in
-    from etude.tools.environment import load_environment
-    from etude.verify import paired
-    from etude.verify.tasks import load_tasks, load_trial
+    from etude.library.evidence import evaluate_skill, evaluation_lines
 
     if bool(environment) == bool(trial or tasks) or bool(trial) != bool(tasks):
         raise EtudeError("Name either an environment, or both a --trial and its --tasks.")
@@ -73,32 +65,25 @@ def evaluate(
         raise EtudeError("--version, --model and --scope are for an environment. Leave them out.")
     if queue and model:
         raise EtudeError("With --queue, the workers' model is used. Leave out --model.")
-    store, how, rival = open_library(library)._store, "", None
-    # What a trial prints must not spoil the JSON.
-    with redirect_stdout(sys.stderr), progress_bar() as progress:
-        if queue:
-            from etude.library.jobs.evaluation import Evaluate, ask_to_evaluate
-
-            named = environment or "", trial or "", tasks or ""
-            order = Evaluate(name, *named, limit, version, parse_scope(scope))
-            found, how, rival = ask_to_evaluate(store, order, progress)
-        elif trial and tasks:
-            found = paired.evaluate(
-                store, name, load_trial(trial), load_tasks(tasks, limit), progress
-            )
-        else:
-            world = load_environment(environment or "")
-            found, tested = evaluate_in(
-                world, store, name, version, limit, model, parse_scope(scope), progress
-            )
-            how, rival = tested.how, tested.against
+    opened = open_library(library, model=model)
+    with running_user_code() as progress:
+        found, how, rival = evaluate_skill(
+            opened,
+            name,
+            progress,
+            environment=environment or "",
+            trial=trial or "",
+            tasks=tasks or "",
+            limit=limit,
+            version=version,
+            scope=parse_scope(scope),
+            is_queued=queue,
+        )
     if as_json:
         say_json({"name": name, "against": rival} | evaluation_json(found))
     else:
-        sides = (f"with version {version}", f"with version {rival}") if rival else paired.SIDES
-        say(
-            "\n".join([*paired.report(found, sides, "" if trial else "tokens", label), how]).strip()
-        )
+        sides = (f"with version {version}", f"with version {rival}") if rival else None
+        say("\n".join([*evaluation_lines(found, sides, "" if trial else "tokens"), how]).strip())
     if not found.tasks:
         raise typer.Exit(1)
 
@@ -110,19 +95,10 @@ def stats(
     as_json: JsonOption = False,
 ) -> None:
     """Show the turns, tokens and money saved, net of costs."""
-    from etude.lifecycle.monitor import suspensions
-    from etude.store.uses import DAY
-    from etude.verify.savings import savings
+    from etude.library.evidence import usage_stats
 
-    store = open_library(library)._store
-    since = (time.time() // DAY + 1 - days) * DAY if days else 0
-    saved = savings(store, since, by_skill=True)
-    with store.reading() as db:
-        used, held_out, suspended = (
-            db.usage.tallies(since=since),
-            db.usage.holdouts(),
-            suspensions(db),
-        )
+    found = usage_stats(open_library(library), days)
+    saved, used, held_out, suspended = found.saved, found.used, found.holdouts, found.suspended
     names = sorted(used.keys() & saved.skills.keys(), key=lambda name: (-used[name].uses, name))
     if as_json:
         skills = [
@@ -130,7 +106,7 @@ def stats(
             | {"holdout": holdout_json(held_out[name]) if name in held_out else None}
             for name in names
         ]
-        dated = {str(day): _balance_json(one) for day, one in saved.days.items()}
+        dated = {str(day): _balance_json(balance) for day, balance in saved.days.items()}
         price = saved.price and vars(saved.price)
         about = {"estimated": ["detours", "net", "tokens", "money"], "price": price}
         rest = {"days": dated, "skills": skills, "suspended": suspended}
@@ -139,9 +115,10 @@ def stats(
         return say("No skill has been used" + (f" in the last {days} days." if days else " yet."))
     total, is_priced = saved.total, saved.total.net.money is not None
     say(f"From {min(saved.days)} to {max(saved.days)} (UTC). ~ marks an estimate.\n")
-    rows = [_row(title, vars(total)[part], part, is_priced) for part, title in PARTS.items()]
-    headings = ("", "Model turns", "Tokens", "Money")[: 3 + is_priced]
-    say_table(headings, [*rows, _row("Net saving", total.net, "net", is_priced)])
+    rows = [_row(title, vars(total)[part], part) for part, title in PARTS.items()]
+    rows.append(_row("Net saving", total.net, "net"))
+    columns = 4 if is_priced else 3
+    say_table(("", "Model turns", "Tokens", "Money")[:columns], (row[:columns] for row in rows))
     if is_priced and saved.price:
         say(f"\nMoney is at {saved.price.source}, with no discount for cached prompts.")
     elif not is_priced:
@@ -159,15 +136,11 @@ def stats(
     return None
 
 
-def label(task: object) -> str:
-    from etude.tools.environment import Task
-
-    return task.request if isinstance(task, Task) else str(task)
-
-
 def evaluation_json(found: "Evaluation") -> dict[str, object]:
+    from etude.library.evidence import task_label
+
     def plain(task: object) -> object:
-        return task if isinstance(task, dict | list | int | float) else label(task)
+        return task if isinstance(task, dict | list | int | float) else task_label(task)
 
     errors = [
         {"task": plain(e.task), "with_skill": e.with_skill, "error": repr(e.error)}
@@ -188,16 +161,14 @@ def _balance_json(balance: "Balance") -> dict[str, object]:
     return {part: vars(getattr(balance, part)) for part in (*PARTS, "net")}
 
 
-def _row(title: str, amount: "Spending", part: str, is_priced: bool) -> tuple[str, ...]:
-    """Model calls come with their true counts of tokens. A turn that was not made has none."""
+def _row(title: str, amount: "Spending", part: str) -> tuple[str, ...]:
+    """Return a row of savings. Only model calls that were made have true counts of tokens."""
     amount = amount if part in ("made", "net") else -amount
     turns = _figure(amount.turns, is_estimate=part in ("detours", "net"))
     tokens = _figure(amount.tokens, is_estimate=part not in ("steering", "learning"))
     money = amount.money or 0
-    dollars = (
-        f"~{'-' * (money < 0)}${abs(money):,.{4 if abs(money) < 0.1 else 2}f}" if money else "0"
-    )
-    return (title, turns, tokens, dollars)[: 3 + is_priced]
+    sign, places = "-" if money < 0 else "", 4 if abs(money) < 0.1 else 2
+    return title, turns, tokens, f"~{sign}${abs(money):,.{places}f}" if money else "0"
 
 
 def _skill_row(
@@ -209,4 +180,5 @@ def _skill_row(
 
 
 def _figure(number: float, is_estimate: bool) -> str:
-    return f"{'~' * is_estimate}{round(number):,}" if round(number) else "0"
+    mark = "~" if is_estimate else ""
+    return f"{mark}{round(number):,}" if round(number) else "0"

@@ -1,22 +1,22 @@
 """`etude experiment`."""
 
-import json
 import re
-import sys
-from collections.abc import Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from etude.cli.options import JsonOption, ModelOption, ScopeOption, parse_scope
-from etude.cli.output import printable, progress_bar, say, say_json, say_table
-from etude.location import resolved
+from etude.cli.output import (
+    running_user_code,
+    say,
+    say_json,
+    say_table,
+    warn,
+)
 
 if TYPE_CHECKING:
-    from etude.episodes.episode import Episode
-    from etude.labs.experiments.run_log import Results
+    from etude.library.experiments import ExperimentReport
 
 commands = typer.Typer()
 
@@ -56,62 +56,39 @@ def experiment(
 
     The same command resumes an experiment that was stopped.
     """
-    from contextlib import redirect_stdout
-
-    from etude.episodes.intake import in_scope
-    from etude.labs.experiments.arms import BUILT_IN, arms_named
-    from etude.labs.experiments.runner import Experiment, run_experiment
-    from etude.tools.environment import load_environment
+    from etude.library.experiments import compare_arms, save_report
 
     names = [name.strip() for text in arms or [] for name in re.split("[,，]", text)]
-    chosen, labels = arms_named([name for name in names if name] or [*BUILT_IN]), parse_scope(scope)
-    with redirect_stdout(sys.stderr):  # What an environment prints must not spoil the JSON
-        world = load_environment(environment)
-        planned = Experiment(
-            world,
-            world.tasks(tasks),
-            chosen,
+    with running_user_code() as progress:
+        results = compare_arms(
+            environment,
+            [name for name in names if name],
             out,
+            progress,
+            warn,
             model=model,
+            tasks=tasks,
             every=every,
-            logs=list(in_scope(_episodes_in(logs or []), labels)),
-            library=library and resolved(library),
+            logs=logs or [],
+            library=library,
             calls=calls,
             seed=seed,
-            scope=labels,
+            scope=parse_scope(scope),
         )
-        with progress_bar() as progress:
-            results = run_experiment(planned, progress)
-    report(results, out, as_json)
+    say_report(save_report(results, out), out, as_json)
 
 
-def report(results: Mapping[str, "Results"], folder: Path, as_json: bool = False) -> None:
-    """Print the figures, and leave them in the folder with their plot."""
-    from etude.labs.experiments.plot import learning_curves
-    from etude.labs.experiments.summary import METHODS, summarise, tables
+def say_report(report: "ExperimentReport", folder: Path, as_json: bool = False) -> None:
+    from etude.library.experiments import PLOT
 
-    summaries, plot = summarise(results), folder / "curves.svg"
-    figures = {"arms": {name: asdict(arm) for name, arm in summaries.items()}, "plot": str(plot)}
-    plot.write_text(learning_curves(results), encoding="utf-8")
-    (folder / "report.json").write_text(json.dumps(figures, indent=2) + "\n", encoding="utf-8")
+    plot = folder / PLOT
     if as_json:
-        say_json(figures)
+        say_json({"arms": report.arms, "plot": plot})
         return
-    for headings, rows in tables(summaries):
+    for headings, rows in report.tables:
         say_table(headings, rows)
         say()
-    say(METHODS)
+    say(report.methods)
     say(
         f"The learning curves are in {plot}, and each arm's steps and library in {folder / 'arms'}."
     )
-
-
-def _episodes_in(logs: list[str]) -> list["Episode"]:
-    from etude.episodes.intake import episodes_from
-    from etude.episodes.reader import ReadReport
-
-    read = ReadReport()
-    episodes = list(episodes_from(logs, read))
-    for problem in read.problems:
-        print(printable(problem), file=sys.stderr)
-    return episodes

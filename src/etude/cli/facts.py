@@ -12,16 +12,15 @@ from etude.cli.options import (
     LibraryOption,
     ScopeOption,
     open_library,
+    open_or_make_library,
     parse_scope,
 )
-from etude.cli.output import progress_bar, say, say_json, say_table
+from etude.cli.output import progress_bar, say, say_json, say_table, scope_text
 from etude.cli.usage import goes_to_subcommand
-from etude.errors import EtudeError
 from etude.text.tokens import counted
 
 if TYPE_CHECKING:
-    from etude.store.database import Store
-    from etude.store.facts import Fact
+    from etude.library.results import Fact
 
 commands = typer.Typer()
 group = typer.Typer()
@@ -56,12 +55,10 @@ def facts(
     """List the facts, or search, add, correct or forget them."""
     if goes_to_subcommand(context):
         return
-    from etude.episodes.episode import applies
+    from etude.library.facts import list_facts, user_scope
 
-    labels = _labels(user, scope)
-    with open_library(library)._store.reading() as db:
-        stored = db.facts.load() if superseded else db.facts.load(superseded_by=None)
-    found = [fact for fact in reversed(stored) if applies(labels, fact.scope)]
+    labels = user_scope(parse_scope(scope), user)
+    found, stored = list_facts(open_library(library), labels, superseded)
     shown = found[: (LISTED if limit is None and not as_json else limit) or None]
     _say_facts(shown, as_json, "No fact has those labels." if stored else NONE_YET)
     if len(shown) < len(found) and not as_json:
@@ -84,22 +81,12 @@ def search(
 
     It looks among one user's facts and those for everyone.
     """
-    from etude.episodes.episode import applies
-    from etude.memory.facts import Facts
-    from etude.store.facts import EVERYONE, owner_in
+    from etude.library.facts import search_facts, user_scope
 
-    labels, store = _labels(user, scope), open_library(library)._store
-    owned = store.facts.load(owner=owner_in(labels) or EVERYONE)
-    # As in a listing, --user alone reaches that user's facts in every project.
-    narrower = {tuple(fact.scope.items()) for fact in owned if applies(labels, fact.scope)}
-    shelf, query = Facts(store), " ".join(text)
-    found = {
-        fact.id: fact
-        for one in [labels, *map(dict, sorted(narrower))]
-        for fact in shelf.search(query, k, one)
-    }
+    labels = user_scope(parse_scope(scope), user)
+    found = search_facts(open_library(library), " ".join(text), k, labels)
     hint = "" if "user" in labels else " A user's own are searched only with --user ID."
-    _say_facts(list(found.values())[:k], as_json, f"No fact is relevant.{hint}")
+    _say_facts(found, as_json, f"No fact is relevant.{hint}")
 
 
 @group.command()
@@ -107,16 +94,14 @@ def show(
     id: FactIdArgument, library: LibraryOption = DEFAULT_LIBRARY, as_json: JsonOption = False
 ) -> None:
     """Show where a fact came from, and what it superseded."""
+    from etude.library.facts import fact_history
 
-    store = open_library(library)._store
-    fact = _find(store, id)
-    ids = store.facts.with_superseded([id]) - {id}
-    older = sorted((_find(store, one) for one in ids), key=lambda one: (-one.said_at, -one.id))
+    fact, older = fact_history(open_library(library), id)
     if as_json:
         return say_json(_as_data(fact) | {"superseded": list(map(_as_data, older))})
     say(f"{_told(fact)}\n  For {_audience(fact)}.")
-    for one in older:
-        say(f"\n{_told(one)}")
+    for old in older:
+        say(f"\n{_told(old)}")
     return None
 
 
@@ -132,18 +117,11 @@ def add(
 
     With no user, it is for everyone in the scope.
     """
-    from etude.library.facade import Library
-    from etude.memory.facts import Facts
-    from etude.memory.reconcile import fingerprint
-    from etude.store.facts import EVERYONE, Fact, owner_in
+    from etude.library.facts import add_fact, user_scope
 
-    labels = _labels(user, scope)
-    new = Fact(" ".join(text), owner_in(labels) or EVERYONE, labels, "person")
-    shelf = Facts(Library(library)._store)
-    standing = {fingerprint(old.text): old for old in shelf.standing(new.owner, labels)}
-    known = standing.get(fingerprint(new.text))
-    fact = known or shelf.add(new)
-    told = f"{'That is already' if known else 'Stored as'} fact {fact.id}, for {_audience(fact)}."
+    labels = user_scope(parse_scope(scope), user)
+    fact, is_new = add_fact(open_or_make_library(library), " ".join(text), labels)
+    told = f"{'Stored as' if is_new else 'That is already'} fact {fact.id}, for {_audience(fact)}."
     say_json(_as_data(fact)) if as_json else say(told)
 
 
@@ -158,14 +136,9 @@ def correct(
 
     The old one stays in its history.
     """
-    from etude.memory.facts import Facts
-    from etude.store.facts import Fact
+    from etude.library.facts import correct_fact
 
-    store = open_library(library)._store
-    old = _find(store, id)
-    if old.superseded_by:
-        raise EtudeError(f"Fact {id} is superseded by fact {old.superseded_by}. Correct that one.")
-    fact = Facts(store).add(Fact(" ".join(text), old.owner, old.scope, "person"), [id])
+    old, fact = correct_fact(open_library(library), id, " ".join(text))
     say_json(_as_data(fact)) if as_json else say(f"Fact {fact.id} supersedes {id}: {old.text}")
 
 
@@ -176,40 +149,20 @@ def forget(
     as_json: JsonOption = False,
 ) -> None:
     """Erase facts for good, with all that they superseded."""
-    from etude.curate import forget as forgetting
+    from etude.library.facts import forget_facts
 
     opened = open_library(library)
-    store = opened._store
-    chosen = [_find(store, id) for id in sorted(store.facts.with_superseded(ids))]
     with progress_bar() as progress:
-        selection = forgetting.Selection(facts={fact.id for fact in chosen})
-        forgetting.forget(store, selection, opened._policy, progress)
+        chosen = forget_facts(opened, ids, progress)
     sources = sorted({fact.source for fact in chosen if fact.source})
     if as_json:
-        return say_json({"facts": sorted(selection.facts), "sources_kept": sources})
+        return say_json({"facts": [fact.id for fact in chosen], "sources_kept": sources})
     say(f"Forgot {counted(len(chosen), 'fact')}:")
     for fact in chosen:
         say(f"  {fact.id}  {fact.text}")
     if sources:
         say(f"The user's own words stay in {', '.join(sources)}. `etude forget` erases those.")
     return None
-
-
-def _labels(user: str | None, scope: list[str] | None) -> dict[str, str]:
-    from etude.store.facts import user_in
-
-    labels = parse_scope(scope) | ({} if user is None else {"user": user.strip()})
-    if "user" in labels and not user_in(labels):
-        raise EtudeError(f"{labels['user']!r} names no user. Give an id, as in --user 42.")
-    return labels
-
-
-def _find(store: "Store", id: int) -> "Fact":
-
-    found = store.facts.load(id=id)
-    if not found:
-        raise EtudeError(f"There is no fact {id}. `etude facts` lists them.")
-    return found[0]
 
 
 def _say_facts(found: Sequence["Fact"], as_json: bool, if_none: str) -> None:
@@ -224,7 +177,8 @@ def _say_facts(found: Sequence["Fact"], as_json: bool, if_none: str) -> None:
 
 def _marked(fact: "Fact") -> str:
     superseded = f" (superseded by {fact.superseded_by})" if fact.superseded_by else ""
-    return f"{fact.text}{' (a guess)' * (fact.author == 'agent')}{superseded}"
+    guess = " (a guess)" if fact.author == "agent" else ""
+    return f"{fact.text}{guess}{superseded}"
 
 
 def _told(fact: "Fact") -> str:
@@ -237,7 +191,7 @@ def _told(fact: "Fact") -> str:
 def _audience(fact: "Fact") -> str:
     if fact.is_of_one_conversation:
         return "one conversation"
-    return " ".join(f"{label}={value}" for label, value in sorted(fact.scope.items())) or "everyone"
+    return scope_text(dict(sorted(fact.scope.items())), " ") or "everyone"
 
 
 def _date(fact: "Fact") -> datetime:

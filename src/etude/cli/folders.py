@@ -1,6 +1,5 @@
 """`etude add` and `etude export`: Agent Skills folders in and out."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -14,9 +13,10 @@ from etude.cli.options import (
     LibraryOption,
     ScopeOption,
     open_library,
+    open_or_make_library,
     parse_scope,
 )
-from etude.cli.output import printable, progress_bar, say, say_json
+from etude.cli.output import progress_bar, say, say_json, warn
 from etude.errors import EtudeError
 from etude.skills.clients import FOLDERS, client_folder
 from etude.text.tokens import counted
@@ -34,21 +34,15 @@ def add(
     as_json: JsonOption = False,
 ) -> None:
     """Take in Agent Skills folders as your own active skills."""
-    from etude.curate.callers import retest_callers
-    from etude.library.facade import Library
-    from etude.recall.index import Index
-    from etude.recall.skills import ActiveSkills
-    from etude.workdir.folder_import import add_folders
+    from etude.library.skills import add_skills, index_skills
 
     labels = parse_scope(scope)
     if not path.expanduser().exists():  # Checked first, so that a typo makes no library.
         raise EtudeError(f"{path} does not exist. Name a skill's folder, or a folder of them.")
-    opened = Library(library)
-    store = opened._store
+    opened = open_or_make_library(library)
     with progress_bar() as progress:
-        report = add_folders(store, path, labels, progress)
-        report.callers = retest_callers(store, opened._policy)
-        Index(store, ActiveSkills()).refresh(progress)  # so that the first recall is quick
+        report = add_skills(opened, path, labels, progress)
+        index_skills(opened, progress)
     if as_json:
         say_json(asdict(report))
     else:
@@ -76,7 +70,7 @@ def export(
     as_json: JsonOption = False,
 ) -> None:
     """Write the active skills as Agent Skills folders."""
-    from etude.workdir.export import export_skills
+    from etude.library.skills import export_active
 
     if to and folder is None:
         folder = client_folder(to, user)
@@ -84,9 +78,9 @@ def export(
         raise EtudeError(
             "Name a folder or a client: `etude export out`, `etude export --to codex`."
         )
-    store = open_library(library)._store
+    opened = open_library(library)
     with progress_bar() as progress:
-        report = export_skills(store, folder, parse_scope(scope) or None, progress)
+        report = export_active(opened, folder, parse_scope(scope), progress)
     if as_json:
         say_json(asdict(report))
     else:
@@ -123,6 +117,6 @@ def _say_remarks(heading: str, remarks: Mapping[str, Sequence[str]]) -> None:
 
 def _end(refused: Sequence[str]) -> None:
     for reason in refused:
-        print(f"etude: {printable(reason)}", file=sys.stderr)
+        warn(f"etude: {reason}")
     if refused:
         raise typer.Exit(1)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from etude.cli.options import DEFAULT_LIBRARY, JsonOption, LibraryOption, open_library
-from etude.cli.output import progress_bar, say, say_json
+from etude.cli.output import first_few, progress_bar, say, say_json
 from etude.errors import EtudeError
 from etude.text.tokens import counted
 
 if TYPE_CHECKING:
-    from etude.curate.forget import Erased, Selection
+    from etude.library.results import Erased, Selection
 
 LISTED = 5  # ids for each reason
 
@@ -41,31 +41,23 @@ def forget(
 
     Their skills are derived again from the other episodes.
     """
-    from etude.curate import forget as forgetting
+    from etude.library.admin import forget_data
 
     user = (user or "").strip()
     if bool(ids) == bool(user):
         raise EtudeError("Name either episodes (`etude episodes` lists them) or one --user ID.")
     opened = open_library(library)
-    store = opened._store
     with progress_bar() as progress:
-        if user:
-            chosen = forgetting.select_user(store, user, everywhere=everywhere, progress=progress)
-        else:
-            chosen = forgetting.select_episodes(store, ids or [])
-        erased = None if dry_run else forgetting.forget(store, chosen, opened._policy, progress)
-    naming = forgetting.skills_naming(store, user) if user and erased else []
+        done = forget_data(opened, ids or [], user, progress, everywhere=everywhere, is_dry=dry_run)
+    chosen = done.chosen
     if as_json:
         found = {"episodes": chosen.episodes, "doubtful": chosen.doubtful, "dry_run": dry_run}
         found["skills_about_user"] = _skills_in(chosen)
         counts = {"facts": len(chosen.facts), "conversations": len(chosen.conversations)}
-        say_json(
-            found | counts | asdict(erased or forgetting.Erased()) | {"skills_naming_user": naming}
-        )
+        say_json(found | counts | asdict(done.erased) | {"skills_naming_user": done.naming})
         return
     _say_selection(chosen, user, "Would forget" if dry_run else "Forgot")
-    if erased:
-        _say_erased(erased, naming)
+    _say_erased(done.erased, done.naming)
 
 
 def _say_selection(chosen: "Selection", user: str, verb: str) -> None:
@@ -73,7 +65,7 @@ def _say_selection(chosen: "Selection", user: str, verb: str) -> None:
         say(f"{verb} {counted(len(chosen.episodes), 'episode')}:")
         _say_reasons(chosen.episodes)
     else:
-        say(f"No episode is {'surely ' * bool(chosen.doubtful)}about the user {user}.")
+        say(f"No episode is {'surely ' if chosen.doubtful else ''}about the user {user}.")
     if chosen.facts:
         say(f"{verb} {counted(len(chosen.facts), 'fact')}.")
     if chosen.conversations:
@@ -95,7 +87,7 @@ def _skills_in(chosen: "Selection") -> list[str]:
 def _say_reasons(episodes: Mapping[str, str]) -> None:
     for reason, count in Counter(episodes.values()).most_common():
         ids = [id for id, why in episodes.items() if why == reason]
-        say(f"  {count:,} {reason}: {', '.join(ids[:LISTED])}{', …' * (count > LISTED)}")
+        say(f"  {count:,} {reason}: {first_few(ids, LISTED)}")
 
 
 def _say_erased(erased: "Erased", naming: list[str]) -> None:

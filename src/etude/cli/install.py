@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from etude.cli.options import DEFAULT_LIBRARY, JsonOption, LibraryOption
-from etude.cli.output import printable, say, say_json
+from etude.cli.output import say, say_json, warn
 from etude.cli.status import shown_path, status
 from etude.errors import EtudeError
 from etude.location import is_url, working_folder
@@ -96,7 +96,7 @@ def _carry_out(
         changes = list(map(asdict, plan.changes))
         say_json({"changes": changes, "applied": may_go_on, "notes": plan.notes})
     for note in plan.notes:
-        print(f"etude: {printable(note)}", file=sys.stderr)
+        warn(f"etude: {note}")
     if not (may_go_on or dry_run):
         raise EtudeError("Nothing was changed. To make these changes unasked, add --yes.")
     return plan

@@ -1,8 +1,6 @@
 """`etude learn` and `etude forecast`."""
 
 from enum import StrEnum
-from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -16,15 +14,13 @@ from etude.cli.options import (
     QueueOption,
     ReadOnlyOption,
     ScopeOption,
-    open_library,
     parse_scope,
 )
-from etude.cli.output import progress_bar, say, say_json
+from etude.cli.output import progress_bar, running_user_code, say, say_json
 from etude.errors import EtudeError
 
 if TYPE_CHECKING:
-    from etude.learn.forecast import Forecast
-    from etude.store.database import Store
+    from etude.library.results import Forecast
 
 commands = typer.Typer()
 
@@ -81,53 +77,29 @@ def learn(
 
     Only what is new in them is read. --read-only and --may-write are saved in the settings.
     """
-    import sys
-    from contextlib import nullcontext, redirect_stdout
-
-    from etude.episodes.discovery import find_transcripts
-    from etude.episodes.reader import check_readable
-    from etude.learn import round
-    from etude.learn.intake import LogReading, read_logs
-    from etude.learn.report import Learned
-    from etude.library.facade import Library
-    from etude.store.database import library_exists
-    from etude.tools.environment import load_environment
-    from etude.verify.postconditions import Bench
-    from etude.workdir.copies import throwaway_copy
+    from etude.library.learning import LogSource, learn_from_logs
 
     if queue and (dry_run or environment or model or writer):
         raise EtudeError(
             "--queue takes no --dry-run, --environment, --model or --writer. Leave one out."
         )
-    reading = LogReading(format, parse_scope(scope), outcome == "success" if outcome else None)
-    paths = [*(logs or []), *map(str, find_transcripts(client, Path.cwd()) if client else [])]
-    if not library_exists(library):
-        if not paths:
-            raise EtudeError(
-                "Name a log to learn from, as in `etude learn runs.jsonl`, or use --from."
-            )
-        check_readable(paths, format)  # A bad log leaves no new library
-    lists = {"read_only": read_only, "may_write": may_write}
-    # What an environment prints must not spoil the JSON.
-    with redirect_stdout(sys.stderr), progress_bar() as progress:
-        world = load_environment(environment) if environment else None
-        with throwaway_copy(library) if dry_run else nullcontext(library) as folder:
-            opened = Library(folder, model, read_only, may_write)
-            store, policy, report = opened._store, opened._policy, round.Report()
-            if queue:
-                from etude.library.jobs.learning import ask_to_learn
-
-                notes = _save(store, library, lists)
-                learned = ask_to_learn(store, paths, reading, progress)
-            else:
-                if paths:
-                    read_logs(store, paths, reading, report, progress)
-                models = opened._models.with_writer(writer)
-                models = models.dry() if dry_run else models
-                limits = store.settings.programs
-                bench = Bench(policy, limits, world, reading.scope) if world else None
-                round.learn(store, [], policy, report, progress, models=models, bench=bench)
-                learned, notes = Learned.of(report), [] if dry_run else _save(store, library, lists)
+    success = None if outcome is None else outcome is VouchedOutcome.success
+    source = LogSource(
+        paths=logs or [], format=format, scope=parse_scope(scope), success=success, client=client
+    )
+    with running_user_code() as progress:
+        learned, notes = learn_from_logs(
+            library,
+            source,
+            progress,
+            read_only=read_only,
+            may_write=may_write,
+            model=model,
+            writer=writer,
+            environment=environment,
+            is_dry=dry_run,
+            is_queued=queue,
+        )
     if dry_run:
         heading = "A dry run: nothing is stored, and no model is asked."
         return say_json(learned.json) if as_json else say(f"{heading}\n\n{learned.text}")
@@ -141,19 +113,6 @@ def learn(
     raise typer.Exit(int(learned.has_failed))
 
 
-def _save(store: "Store", library: str, given: dict[str, list[str] | None]) -> list[str]:
-    """It returns a line that says what changed, if anything did."""
-    from etude.settings import FILE_NAME, changed_settings, split_globs
-
-    changes = {name: list(split_globs(globs)) for name, globs in given.items() if globs is not None}
-    changes = {k: v for k, v in changes.items() if v != list(getattr(store.settings, k))}
-    if not changes:
-        return []
-    store.change_settings(lambda text: changed_settings(text, changes))
-    place = "the team's settings" if store.url else Path(library, FILE_NAME)
-    return [f"Saved {' and '.join(changes)} in {place}."]
-
-
 @commands.command()
 def forecast(
     logs: Annotated[list[str], typer.Argument(help="Files, folders or globs.")],
@@ -165,29 +124,11 @@ def forecast(
     as_json: JsonOption = False,
 ) -> None:
     """Replay logs to see the turns and tokens that skills would save."""
-    from etude.episodes.intake import in_scope
-    from etude.episodes.reader import ReadReport, stream_episodes
-    from etude.learn.forecast import MAX_EPISODES, forecast
-    from etude.settings import split_globs
-    from etude.store.database import library_exists
-    from etude.tools.policy import Policy
+    from etude.library.learning import LogSource, forecast_savings
 
-    store, policy = None, Policy(split_globs(read_only or ()), split_globs(may_write or ()))
-    if library_exists(library):
-        opened = open_library(library, read_only, may_write)
-        store, policy = opened._store, opened._policy
-    read = ReadReport()
+    source = LogSource(paths=logs, format=format, scope=parse_scope(scope))
     with progress_bar() as progress:
-        stream = stream_episodes(list(logs), read, format=format, progress=progress)
-        episodes = list(islice(in_scope(stream, parse_scope(scope)), MAX_EPISODES))
-        found = forecast(store, episodes, policy, progress)
-    notes = [f"Could not read {problem}" for problem in read.problems]
-    if len(episodes) == MAX_EPISODES:
-        notes.append(f"Only the first {MAX_EPISODES:,} runs were used.")
-    if not policy.read_only:
-        notes.append("No tool is named read-only, so nothing can be read ahead. Use --read-only.")
-    elif not policy.may_write:
-        notes.append("No write is allowed, so only reads are counted. Try --may-write '*'.")
+        found, notes = forecast_savings(library, source, read_only, may_write, progress)
     if as_json:
         return say_json(_figures(found) | {"notes": notes})
     return say("\n".join([*_told(found), *notes]))
@@ -208,7 +149,7 @@ def _figures(found: "Forecast") -> dict[str, object]:
         "detours": savings.detours,
         "writes": savings.writes,
         "wrong_writes": savings.wrong_writes,
-        "whole_tasks": {one.replace(" ", "_"): count for one, count in found.whole_tasks.items()},
+        "whole_tasks": {end.replace(" ", "_"): count for end, count in found.whole_tasks.items()},
     }
 
 

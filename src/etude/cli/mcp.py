@@ -1,6 +1,5 @@
 """`etude mcp`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -32,20 +31,13 @@ def mcp(
     import os
     import sys
 
-    from etude.episodes.metadata import project_label
-    from etude.llm.models import NO_MODEL
-    from etude.location import project_among
-    from etude.recall.index import Index
-    from etude.recall.skills import ActiveSkills
+    from etude.library.opened import NO_MODEL
+    from etude.library.skills import agent_scope
     from etude.serve.mcp import http_app, mcp_server
     from etude.serve.server import LOOPBACK, bind, serve
 
     labels, opened = parse_scope(scope), open_library(library, model=NO_MODEL)
-    if labels.get("project") == ".":
-        labels["project"] = project_label(".")
-    skills = Index(opened._store, ActiveSkills()).documents()
-    known = {skill.scope.get("project") for skill in skills}
-    server = mcp_server(opened, project_among(known, Path.cwd()) | labels)
+    server = mcp_server(opened, agent_scope(opened, labels))
     if http or port is not None or host is not None:
         host = host or LOOPBACK
         app = http_app(server, host, os.environ.get("ETUDE_TOKEN", "").strip() or None)

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from etude.errors import EtudeError
-from etude.location import DEFAULT, default_library, shown
+from etude.location import DEFAULT, default_library
 
 if TYPE_CHECKING:
-    from etude.library.facade import Library
+    from etude.library.opened import OpenLibrary
 
 
 def _located(context: typer.Context, given: str) -> str:
@@ -57,17 +57,22 @@ def open_library(
     read_only: list[str] | None = None,
     may_write: list[str] | None = None,
     model: str | None = None,
-) -> "Library":
-    """An existing library. A command that only looks should not leave a folder behind."""
-    from etude.library.facade import Library
-    from etude.store.database import library_exists
+) -> "OpenLibrary":
+    """Return a library that exists, importing the store only now."""
+    from etude.library.opened import open_existing
 
-    if not library_exists(location):
-        raise EtudeError(
-            f"There is no library at {shown(location)}. "
-            "Make one with `etude learn LOG` or `etude add FOLDER`, or name one with --library."
-        )
-    return Library(location, model, read_only=read_only, may_write=may_write)
+    return open_existing(location, model, read_only, may_write)
+
+
+def open_or_make_library(
+    location: str,
+    read_only: list[str] | None = None,
+    may_write: list[str] | None = None,
+    model: str | None = None,
+) -> "OpenLibrary":
+    from etude.library.opened import OpenLibrary
+
+    return OpenLibrary(location, model, read_only, may_write)
 
 
 def parse_scope(labels: list[str] | None) -> dict[str, str]:

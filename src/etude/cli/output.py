@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
 
 from etude.progress import Progress
 
@@ -20,17 +21,30 @@ def say(text: str = "") -> None:
     print(printable(text))
 
 
+def warn(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def scope_text(scope: Mapping[str, str], separator: str = ", ") -> str:
+    return separator.join(f"{label}={value}" for label, value in scope.items())
+
+
+def first_few(names: Sequence[str], count: int) -> str:
+    """Return a list of names, with an ellipsis in place of those past `count`."""
+    return ", ".join(names if len(names) <= count else [*names[:count], "…"])
+
+
 def say_json(value: object) -> None:
     print(json.dumps(value, indent=2, ensure_ascii=False, default=str))
 
 
-def shortened(text: str) -> str:
+def shortened(text: str, length: int = SHOWN) -> str:
     line = " ".join(text.split())
-    return line if len(line) <= SHOWN else f"{line[:SHOWN].rstrip()}…"
+    return line if len(line) <= length else f"{line[:length].rstrip()}…"
 
 
 def say_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Only the last column wraps, so that a name can always be copied whole.
+    """Print a table. Only the last column wraps, so that a name can always be copied whole.
 
     Where the terminal leaves it too little room, it goes below the others.
     """
@@ -62,7 +76,7 @@ def say_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """Progress on standard error: a bar on a terminal, and a line now and then elsewhere."""
+    """Show progress on standard error: a bar on a terminal, and a line now and then elsewhere."""
     import time
 
     from rich.console import Console
@@ -83,3 +97,10 @@ def progress_bar() -> Iterator[Progress]:
                 next_line_at = time.monotonic() + 5
 
         yield advance
+
+
+@contextmanager
+def running_user_code() -> Iterator[Progress]:
+    """Show progress, and send what an environment prints to standard error, clear of the JSON."""
+    with redirect_stdout(sys.stderr), progress_bar() as progress:
+        yield progress

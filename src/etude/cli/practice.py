@@ -1,6 +1,5 @@
 """`etude practise`."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -13,7 +12,7 @@ from etude.cli.options import (
     ScopeOption,
     parse_scope,
 )
-from etude.cli.output import progress_bar, say, say_json
+from etude.cli.output import running_user_code, say, say_json
 
 commands = typer.Typer()
 
@@ -38,29 +37,26 @@ def practise(
 
     It also repairs those that broke. The same command goes on from where it stopped.
     """
-    from contextlib import nullcontext, redirect_stdout
-
-    from etude.labs.practice import exercises
-    from etude.library.facade import Library
-    from etude.llm.errors import ModelUnavailable
-    from etude.tools.environment import load_environment
-    from etude.workdir.copies import throwaway_copy
+    from etude.library.labs import practise_in
 
     labels = parse_scope(scope)
-    # What an environment prints must not spoil the JSON.
-    with redirect_stdout(sys.stderr), progress_bar() as progress:
-        world = load_environment(environment)
-        with throwaway_copy(library) if dry_run else nullcontext(library) as folder:
-            opened = Library(folder, model)
-            budget = opened._store.settings.budget
-            calls = budget.learning_calls if calls is None else calls
-            store, models = opened._store, opened._models.dry() if dry_run else opened._models
-            session = exercises.practise(store, world, models, labels, tasks, calls, progress)
+    with running_user_code() as progress:
+        run = practise_in(
+            library,
+            environment,
+            labels,
+            progress,
+            model=model,
+            tasks=tasks,
+            calls=calls,
+            is_dry=dry_run,
+        )
+    session = run.session
     if as_json:
         say_json(session.as_json() | {"dry_run": dry_run})
     elif dry_run:
         say(f"A dry run: nothing is stored, and no model is asked.\n\n{session.outlook}\n")
-        say(f"A real run would stop at {calls:,} model calls or {budget.learning_tokens:,} tokens.")
+        say(f"A real run would stop at {run.calls:,} model calls or {run.tokens:,} tokens.")
     else:
         say(str(session))
-    raise typer.Exit(1 if isinstance(session.learned.stopped_by, ModelUnavailable) else 0)
+    raise typer.Exit(1 if run.has_failed else 0)

@@ -5,7 +5,13 @@ from typing import Annotated
 
 import typer
 
-from etude.cli.options import DEFAULT_LIBRARY, LibraryOption, MayWriteOption, ReadOnlyOption
+from etude.cli.options import (
+    DEFAULT_LIBRARY,
+    LibraryOption,
+    MayWriteOption,
+    ReadOnlyOption,
+    open_or_make_library,
+)
 from etude.cli.output import printable
 from etude.errors import EtudeError
 from etude.location import shown
@@ -49,7 +55,6 @@ def proxy(
     import os
     import sys
 
-    from etude.library.facade import Library
     from etude.library.traffic.relay import Relay
     from etude.serve.guard import is_loopback
     from etude.serve.proxy.app import proxy_app
@@ -69,7 +74,7 @@ def proxy(
             "Set ETUDE_TOKEN to a long random value, or leave out --host."
         )
     with bind(host, port) as listener:
-        opened = Library(library, read_only=read_only, may_write=may_write)
+        opened = open_or_make_library(library, read_only, may_write)
         relay = Relay(opened, mode.value)
         handler, log = logging.StreamHandler(), logging.getLogger("etude")
         handler.setFormatter(Printable())
@@ -82,7 +87,7 @@ def proxy(
             f"Set the client's base URL to {{address}}{path}",
             f"Mode: {mode}. Upstream: {target}. Library: {shown(library)}.",
         ]
-        if not opened._policy.read_only:
+        if not opened.policy.read_only:
             lines.append("No tool is named read-only, so none is read ahead. Use --read-only.")
         serve(proxy_app(relay, target, host, token), listener, "\n".join(lines))
     if relay.shadow:

@@ -21,7 +21,7 @@ from etude.cli.output import progress_bar, say, say_json, say_table, shortened
 from etude.text.tokens import counted
 
 if TYPE_CHECKING:
-    from etude.curate.lint import LintReport
+    from etude.library.results import LintReport
 
 commands = typer.Typer()
 
@@ -36,18 +36,13 @@ def recall(
     as_json: JsonOption = False,
 ) -> None:
     """Find the active skills, or the episodes, that bear on a text."""
-    from etude.episodes.episode import applies
-    from etude.location import project_among
-    from etude.recall.episodes import StoredEpisodes
-    from etude.recall.index import Index
-    from etude.recall.skills import ActiveSkills
+    from etude.library.skills import recall_here
 
-    labels = parse_scope(scope)
-    index = Index(open_library(library)._store, StoredEpisodes() if episodes else ActiveSkills())
-    projects = {document.scope.get("project") for document in index.documents()}
-    labels = project_among(projects, Path.cwd()) | labels
+    labels, opened = parse_scope(scope), open_library(library)
     with progress_bar() as progress:
-        found = index.search(" ".join(text), k, labels, progress)
+        found, elsewhere = recall_here(
+            opened, " ".join(text), k, labels, progress, episodes=episodes
+        )
     kind, key, about = ("episode", "id", "task") if episodes else ("skill", "name", "description")
     if as_json:
         say_json([{key: d.name, "score": score, about: d.description} for d, score in found])
@@ -56,7 +51,7 @@ def recall(
         say_table([kind.capitalize(), "Score", about.capitalize()], rows)
     else:
         say(f"No {kind if episodes else 'active skill'} is relevant.")
-        if elsewhere := [d.scope for d in index.documents() if not applies(d.scope, labels)]:
+        if elsewhere:
             example = " ".join(f"--scope {quote('='.join(pair))}" for pair in elsewhere[0].items())
             say(f"Not searched: {len(elsewhere):,} in other scopes, such as {example}")
 
@@ -75,19 +70,13 @@ def lint(
     It looks at the Agent Skills standard, links, descriptions and length, and exits with 1 if
     there is an error.
     """
-    from etude.curate.lint import LintFinding, lint_folders, lint_skills
+    from etude.library.skills import lint_library, lint_paths
 
     with progress_bar() as progress:
         if paths:
-            report = lint_folders(paths, Path(library), progress)
+            report = lint_paths(paths, library, progress)
         else:
-            with open_library(library)._store.reading() as db:
-                skills = [skill for skill in db.skills.load() if skill.state != "retired"]
-                unread = db.checkouts.problems()
-            report = lint_skills(skills, progress)
-            report.findings += [
-                LintFinding(name, "unreadable", why) for name, why in unread.items()
-            ]
+            report = lint_library(open_library(library), progress)
     if as_json:
         findings = [asdict(finding) | {"level": finding.level} for finding in report.findings]
         say_json({"checked": report.checked, "findings": findings})

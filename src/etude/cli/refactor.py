@@ -17,7 +17,7 @@ from etude.cli.output import progress_bar, say, say_json
 from etude.text.tokens import counted
 
 if TYPE_CHECKING:
-    from etude.labs.refactor.plan import RefactorPlan
+    from etude.library.results import RefactorPlan
 
 commands = typer.Typer()
 
@@ -34,14 +34,13 @@ def refactor(
 
     Learned programs are rewritten to call them, and yours get a proposal.
     """
-    from etude.labs.refactor.plan import carry_out, plan_refactoring
+    from etude.library.labs import refactor_programs
 
     opened = open_library(library, read_only, model=model)
     with progress_bar() as progress:
-        plan = plan_refactoring(opened._store, opened._policy, opened._models, progress)
+        plan, waiting = refactor_programs(opened, dry_run, progress)
     if not as_json:
         _say_plan(plan)
-    waiting = [] if dry_run or not plan.extractions else carry_out(opened._store, plan)
     rewritten = sorted(plan.rewrites.keys() - plan.proposed)
     if as_json:
         outcome = {
@@ -49,7 +48,7 @@ def refactor(
             "rewritten": rewritten,
             "proposed": sorted(plan.proposed),
         }
-        say_json(_facts(plan) | outcome)
+        say_json(_as_data(plan) | outcome)
     elif plan.extractions and dry_run:
         say("Nothing was changed. Run this without --dry-run to carry it out.")
     elif plan.extractions:
@@ -64,9 +63,11 @@ def refactor(
 def _say_plan(plan: "RefactorPlan") -> None:
     from etude.skills.call_graph import program_of
 
-    for one in plan.extractions:
-        say(f"New skill {one.skill.name}:\n\n{indent(program_of(one.skill).source, '    ')}")
-        for user, runs in one.users.items():
+    for extraction in plan.extractions:
+        say(
+            f"New skill {extraction.skill.name}:\n\n{indent(program_of(extraction.skill).source, '    ')}"
+        )
+        for user, runs in extraction.users.items():
             verb = "propose to call it in" if user in plan.proposed else "call it in"
             tested = (
                 f"{counted(runs, 'episode')} replayed alike" if runs else "no episode to replay"
@@ -79,19 +80,19 @@ def _say_plan(plan: "RefactorPlan") -> None:
         say(note)
     programs = counted(plan.programs, "program")
     if plan.extractions:
-        saving = sum(one.saving for one in plan.extractions)
+        saving = sum(extraction.saving for extraction in plan.extractions)
         say(f"This shortens {programs} by {saving / plan.size:.0%}, in statements and expressions.")
     else:
         say(f"Nothing to take out of {programs}. Pipelines are left as they are.")
 
 
-def _facts(plan: "RefactorPlan") -> dict[str, object]:
+def _as_data(plan: "RefactorPlan") -> dict[str, object]:
     from etude.skills.call_graph import program_of
 
     fragments = [
-        {"name": one.skill.name, "python": program_of(one.skill).source}
-        | {"saving": one.saving, "users": one.users}
-        for one in plan.extractions
+        {"name": extraction.skill.name, "python": program_of(extraction.skill).source}
+        | {"saving": extraction.saving, "users": extraction.users}
+        for extraction in plan.extractions
     ]
     about = {"programs": plan.programs, "size": plan.size, "left": plan.left, "notes": plan.notes}
     return {**about, "fragments": fragments}

@@ -2,9 +2,8 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -19,13 +18,13 @@ from etude.cli.options import (
     open_library,
     parse_scope,
 )
-from etude.cli.output import say, say_json
+from etude.cli.output import say, say_json, warn
 from etude.errors import EtudeError
 from etude.text.tokens import counted
 
 if TYPE_CHECKING:
     from etude.episodes.episode import Call
-    from etude.tools.policy import Policy
+    from etude.library.running import ToolSource
 
 commands = typer.Typer()
 
@@ -75,26 +74,19 @@ def solve(
 
     It exits with 3 if the task is handed back, and with 4 if it fails.
     """
-    import asyncio
-    import inspect
+    from etude.library.running import solve_task
 
     if not (tools or mcp):
         raise EtudeError("Name the tools: a Python file with --tools, or a server with --mcp.")
     opened = open_library(library, read_only, may_write, model)
-    confirm = _confirm if sys.stdin.isatty() and sys.stderr.isatty() else None
-    options: dict[str, Any] = {"scope": parse_scope(scope), "confirm": confirm, "retries": retries}
-    with _tools(tools, mcp, mcp_timeout, mcp_prefix, opened._policy) as functions:
-        if any(map(inspect.iscoroutinefunction, functions.values())):
-            solution = asyncio.run(opened.asolve(task, functions, key, **options))
-        else:
-            solution = opened.solve(task, functions, key, **options)
+    source = _tool_source(tools, mcp, mcp_timeout, mcp_prefix)
+    solution, episode = solve_task(opened, task, source, parse_scope(scope), key, retries)
     heading, status = ENDINGS[solution.status]
     if as_json:
         facts = ("status", "reason", "answer", "model_calls", "tokens", "messages")
-        episode = opened._store.episodes.stored_id(solution.episode)
         say_json({name: getattr(solution, name) for name in facts} | {"episode": episode})
         raise typer.Exit(status)
-    _say_calls(solution.episode.calls, opened._policy.is_write)
+    _say_calls(solution.episode.calls, opened.policy.is_write)
     say(f"{heading}: {solution.reason}.")
     if solution.model_calls:
         say(
@@ -128,30 +120,17 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Run a program or a pipeline by name."""
-    import asyncio
-    import inspect
+    from etude.library.running import run_skill
+    from etude.tools.toolbox import as_result
 
-    from etude.agent.by_name import chosen, running
-    from etude.runtime.arguments import typed_arguments
-    from etude.tools.effects import aperform, perform
-    from etude.tools.toolbox import Toolbox, as_result
-
-    opened, labels = open_library(library, read_only, may_write), parse_scope(scope)
-    solver = opened._solver
-    skill = chosen(solver.store, solver.shelves.catalogue(solver.policy), name, labels)
-    given = typed_arguments(skill, arguments or [])
-    confirm = _confirm if sys.stdin.isatty() and sys.stderr.isatty() else None
-    with _tools(tools, mcp, mcp_timeout, mcp_prefix, solver.policy) as functions:
-        work = running(solver, name, Toolbox(functions), given, labels, confirm, key)
-        if any(map(inspect.iscoroutinefunction, functions.values())):
-            done = asyncio.run(aperform(work, solver.models))
-        else:
-            done = perform(work, solver.models)
+    opened = open_library(library, read_only, may_write)
+    source = _tool_source(tools, mcp, mcp_timeout, mcp_prefix)
+    done = run_skill(opened, name, arguments or [], source, parse_scope(scope), key)
     if as_json:
         [result] = json.loads(as_result([done.result]))
         say_json({"result": result, "calls": [call.model_dump() for call in done.calls]})
     else:
-        _say_calls(done.calls, solver.policy.is_write)
+        _say_calls(done.calls, opened.policy.is_write)
         say(as_result(done.result))
 
 
@@ -170,48 +149,10 @@ def _confirm(call: "Call") -> bool:
     return typer.confirm(f"Make this write? {shown}", err=True)
 
 
-@contextmanager
-def _tools(
-    module: str | None, servers: list[str] | None, timeout: float, prefix: str, policy: "Policy"
-) -> Iterator[dict[str, Callable[..., object]]]:
-    own = _functions_in(module) if module else {}
-    if not servers:
-        yield own
-        return
-    import shlex
+def _tool_source(
+    module: str | None, servers: list[str] | None, timeout: float, prefix: str
+) -> "ToolSource":
+    from etude.library.running import ToolSource
 
-    from etude.tools.mcp_client import mcp_tools
-
-    with mcp_tools(*servers, timeout=timeout, prefix=prefix) as served:
-        if shared := sorted(own.keys() & served.keys()):
-            raise EtudeError(f"{module} and a server both have {shared[0]}. Use --mcp-prefix.")
-        hinted = served.suggested_read_only
-        if hinted and all(map(policy.is_write, hinted)):
-            print(
-                "Every tool counts as a write until read_only names it. Their servers say that "
-                "these only read. If you trust that, add:\n"
-                f"  --read-only {shlex.quote(','.join(hinted))}",
-                file=sys.stderr,
-            )
-        yield own | served
-
-
-def _functions_in(name: str) -> dict[str, Callable[..., object]]:
-    """The module's public functions. Those that it only imports count if `__all__` lists them."""
-    import inspect
-
-    from etude.tools.imports import load_module
-
-    module = load_module(name)
-    listed = getattr(module, "__all__", ())
-    functions = {
-        key: value
-        for key, value in vars(module).items()
-        if callable(value) and not inspect.isclass(value) and not key.startswith("_")
-        if key in listed
-        or inspect.ismethod(value)
-        or getattr(value, "__module__", None) == module.__name__
-    }
-    if not functions:
-        raise EtudeError(f"{name} defines no function. Each tool is a function of the tool's name.")
-    return functions
+    confirm = _confirm if sys.stdin.isatty() and sys.stderr.isatty() else None
+    return ToolSource(module, servers or [], timeout, prefix, confirm, warn)

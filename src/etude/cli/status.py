@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from etude.cli.options import DEFAULT_LIBRARY, JsonOption, LibraryOption
-from etude.cli.output import say, say_json, say_table, shortened
+from etude.cli.output import first_few, say, say_json, say_table, shortened
 from etude.location import is_url, working_folder
 from etude.text.tokens import counted
 
@@ -57,19 +57,23 @@ def _say_set_up(found: "SetupStatus") -> None:
     holds = f", with {counted(found.episodes, 'episode')}" if found.is_open else ""
     holds = holds if found.library.exists() else " does not exist"
     say(f"Library: {shown_path(found.library)}{holds}")
-    for one in (one for one in found.installations if one.events or one.has_server):
-        parts = ["hooks"] * bool(one.events) + ["MCP server"] * one.has_server
-        where = f"in {one.places.project}" if one.places.project else "for all projects"
-        other = f", with the library {one.library}" * (one.library not in (None, found.library))
-        say(f"{one.places.title}: {' and '.join(parts)} {where}{other}")
-    if not any(one.last_ran or one.last_failed for one in found.activity.values()):
-        if any(one.events for one in found.installations):
+    for installed in found.installations:
+        has = {"hooks": installed.events, "MCP server": installed.has_server}
+        if parts := [part for part, is_there in has.items() if is_there]:
+            places = installed.places
+            where = f"in {places.project}" if places.project else "for all projects"
+            if installed.library not in (None, found.library):
+                where += f", with the library {installed.library}"
+            say(f"{places.title}: {' and '.join(parts)} {where}")
+    if not any(last.last_ran or last.last_failed for last in found.activity.values()):
+        if any(installed.events for installed in found.installations):
             say("The hooks have not run yet. If you have used the agent since, start it again.")
         return
     for step, last in found.activity.items():
         times = [f"ran {_ago(last.last_ran)}"] if last.last_ran else []
         times += [f"failed {_ago(last.last_failed)}"] if last.last_failed else []
-        times += ["is at work now"] * (step == "learner" and found.is_learning)
+        if step == "learner" and found.is_learning:
+            times.append("is at work now")
         earlier = f" ({last.problem.rstrip('.')})" if last.problem and not last.is_failing else ""
         say(f"  The {STEPS[step]} {', '.join(times) or 'has not run yet'}{earlier}.")
     if found.queued:
@@ -79,21 +83,24 @@ def _say_set_up(found: "SetupStatus") -> None:
 def _say_lessons(found: "SetupStatus") -> None:
     say(f"\nLearned: {counted(len(found.lessons), 'lesson')}")
     if found.lessons:
-        rows = [(one.name, shortened(one.description)) for one in found.lessons[:SHOWN]]
+        rows = [(skill.name, shortened(skill.description)) for skill in found.lessons[:SHOWN]]
         say_table(("Name", "Lesson"), rows)
     else:
         say("A lesson needs the same fix, or the same command, in two conversations.")
     if len(found.lessons) > SHOWN:
         say(f"and {len(found.lessons) - SHOWN:,} more. `etude skills` lists them all.")
     if found.waiting:
-        names = ", ".join(found.waiting[:SHOWN]) + ", …" * (len(found.waiting) > SHOWN)
+        names = first_few(found.waiting, SHOWN)
         say(f"\nWaiting for you: {names}. See `etude show NAME`, then approve or reject it.")
     if not found.added:
         say("\nNothing has been added to a prompt yet.")
     else:
         say("\nAdded to prompts, newest first:")
         uses = [
-            (_ago(use.at), use.skill + " (withheld, for the holdout)" * use.withheld)
+            (
+                _ago(use.at),
+                f"{use.skill} (withheld, for the holdout)" if use.withheld else use.skill,
+            )
             for use in found.added[:SHOWN]
         ]
         say_table(("When", "Lesson"), uses)
@@ -105,21 +112,21 @@ def _as_data(found: "SetupStatus") -> dict[str, object]:
         "episodes": found.episodes,
         "clients": [
             {
-                "client": one.places.client,
-                "project": one.places.project,
-                "hooks": one.events,
-                "mcp": one.has_server,
-                "library": one.library,
+                "client": installed.places.client,
+                "project": installed.places.project,
+                "hooks": installed.events,
+                "mcp": installed.has_server,
+                "library": installed.library,
             }
-            for one in found.installations
+            for installed in found.installations
         ],
         "steps": {
             step: {
-                "ran": _iso(one.last_ran),
-                "failed": _iso(one.last_failed),
-                "problem": one.problem,
+                "ran": _iso(last.last_ran),
+                "failed": _iso(last.last_failed),
+                "problem": last.problem,
             }
-            for step, one in found.activity.items()
+            for step, last in found.activity.items()
         },
         "queued": found.queued,
         "learning": found.is_learning,

@@ -15,17 +15,17 @@ from etude.cli.options import (
     ModelOption,
     ScopeOption,
     open_library,
+    open_or_make_library,
     parse_scope,
 )
 from etude.cli.output import progress_bar, say, say_json, say_table
 from etude.errors import EtudeError
+from etude.text.decoding import decode_text
 from etude.text.tokens import counted
 
 if TYPE_CHECKING:
-    from etude.library.facade import Library
-    from etude.skills.strategy import Stored
-    from etude.strategies.advisor import Advice
-    from etude.strategies.state import Ruling
+    from etude.library.opened import OpenLibrary
+    from etude.library.results import Advice, Ruling, Stored
 
 commands = typer.Typer()
 
@@ -58,21 +58,17 @@ def teach(
 
     It holds at once, and needs no model.
     """
-    from etude.library.facade import Library
-    from etude.strategies import teach as telling
-    from etude.strategies.normalise import checked_rules
+    from etude.library.strategies import teach_rules
 
     labels = parse_scope(scope)
     if watch:
         if sentence or priority is not None:
             raise EtudeError("--watch takes no sentence and no --priority. Teach those apart.")
-        _watch(Library(library, model), watch, labels, as_json)
+        _watch(open_or_make_library(library, model=model), watch, labels, as_json)
         return
     text = _piped() if sentence == ["-"] else " ".join(sentence or [])
-    checked_rules(text)  # before a library is made
     with progress_bar() as progress:
-        keeper = Library(library, model)._driver.keeper(labels)
-        taught = telling.teach(keeper, text, priority, progress)
+        taught = teach_rules(library, model, text, labels, priority, progress)
     if as_json:
         say_json(_plain(taught))
     else:
@@ -103,27 +99,28 @@ def plan(
     as_json: JsonOption = False,
 ) -> None:
     """Have a model work out strategies for a goal."""
-    from etude.library.facade import Library
-    from etude.strategies.motivation import motivation_for
-    from etude.strategies.planner import Planner
+    from etude.library.strategies import plan_goal
 
     def answer(question: str) -> str:
-        return (
-            _read(f"{question} (Enter to skip) ") or ""
-            if sys.stdin.isatty() and not as_json
-            else ""
-        )
+        if as_json or not sys.stdin.isatty():
+            return ""
+        return _read(f"{question} (Enter to skip) ") or ""
 
     def progress(activity: str, done: int, total: int) -> None:
         typer.echo(f"{activity}…", err=True)
 
-    opened = Library(library, model)
-    driver, models = opened._driver, opened._models.metered()
-    effort = motivation_for(motivation or opened._store.settings.strategies.motivation)
-    planner = Planner(
-        driver.keeper(parse_scope(scope)), models, driver.facts, effort, answer, progress
+    labels, opened = parse_scope(scope), open_or_make_library(library, model=model)
+    made = plan_goal(
+        opened,
+        " ".join(goal),
+        labels,
+        answer,
+        progress,
+        parents=parent or [],
+        background=background or [],
+        parents_first=parents_first,
+        motivation=motivation,
     )
-    made = planner.plan(" ".join(goal), parent or [], background or [], parents_first=parents_first)
     if as_json:
         say_json(
             asdict(made)
@@ -132,7 +129,7 @@ def plan(
         return
     for heading, lines in {
         "A case of:": made.parents,
-        "Drawing on:": [one.words for one in made.inherited],
+        "Drawing on:": [strategy.words for strategy in made.inherited],
         "Planned without knowing (give it with --background):": made.unanswered,
     }.items():
         if lines:
@@ -152,20 +149,17 @@ def why(
     as_json: JsonOption = False,
 ) -> None:
     """Show which strategies fired for a turn, and why."""
+    from etude.library.strategies import last_turn, try_message
+
     opened, labels = open_library(library, model=model), parse_scope(scope)
+    said, text = " ".join(message or []), ""
+    rulings: Sequence[Ruling]
     if message:
-        _index(opened)
-        said = " ".join(message)
-        advice = opened.advise([{"role": "user", "content": said}], scope=labels)
+        with progress_bar() as progress:
+            advice = try_message(opened, said, labels, progress)
         rulings, text = advice.why, advice.text
     else:
-        kept = opened._driver.kept(conversation, labels)
-        if not kept.mark:
-            raise EtudeError(
-                f"No turn of the conversation {conversation!r} was advised in this scope. "
-                'Name one with --conversation and --scope, or try a message: etude why "…"'
-            )
-        said, rulings, text = kept.message, kept.rulings, ""
+        said, rulings = last_turn(opened, conversation, labels)
     if as_json:
         say_json({"message": said, "rulings": [ruling.model_dump() for ruling in rulings]})
         return
@@ -186,41 +180,34 @@ def chat(
 
     With no model, you see the advice that one would get.
     """
-    from etude.library.facade import Library
-    from etude.strategies.chat import Chat
+    from etude.library.strategies import ChatSession
 
-    opened, labels = Library(library, model), parse_scope(scope)
-    _index(opened)
-    talk, rulings = Chat(opened._driver, opened._models, labels, conversation), list["Ruling"]()
+    labels, opened = parse_scope(scope), open_or_make_library(library, model=model)
+    with progress_bar() as progress:
+        talk = ChatSession(opened, conversation, labels, progress)
     say(CHAT_HELP)
-    if not opened._models.has("agent"):
+    if not talk.has_model:
         say("No model is set, so you see the advice that one would get. --model names one.")
     while (line := _read("> ")) not in (None, "/quit"):
         command, _, rest = (line or "").partition(" ")
         try:
             if command == "/teach":
-                _say_strategies(opened.teach(rest, scope=labels))
+                _say_strategies(talk.teach(rest))
             elif command == "/why":
-                _say_rulings(rulings)
+                _say_rulings(talk.rulings)
             elif command.startswith("/") and command[1:].isalpha():
                 say(CHAT_HELP)
             elif line:
-                advice, reply = talk.exchange(line)
-                rulings = advice.why
-                _say_exchange(advice, reply)
+                _say_exchange(*talk.exchange(line))
         except EtudeError as error:
             say(f"etude: {error}")
 
 
-def _watch(library: "Library", log: Path, scope: dict[str, str], as_json: bool) -> None:
-    from etude.episodes.reader import read_episodes
-    from etude.strategies.demonstrations import watch
+def _watch(opened: "OpenLibrary", log: Path, scope: dict[str, str], as_json: bool) -> None:
+    from etude.library.strategies import watch_dialogues
 
-    if not library._models.has("learner"):
-        raise EtudeError("Watching needs a model. Name one as provider:name, with --model.")
-    keeper, models = library._driver.keeper(scope), library._models.for_learning()
     with progress_bar() as progress:
-        seen = watch(keeper, models, read_episodes(log, scope=scope), progress)
+        seen = watch_dialogues(opened, log, scope, progress)
     if as_json:
         say_json(asdict(seen) | {"strategies": _plain(seen.strategies)})
         return
@@ -233,17 +220,9 @@ def _watch(library: "Library", log: Path, scope: dict[str, str], as_json: bool) 
         say(problem)
 
 
-def _index(library: "Library") -> None:
-    with progress_bar() as progress:
-        library._driver.index.refresh(progress)
-
-
 def _piped() -> str:
-    content = sys.stdin.buffer.read()
     try:
-        return content.decode(
-            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        )
+        return decode_text(sys.stdin.buffer.read())
     except UnicodeDecodeError:
         raise EtudeError("The input is not UTF-8 text. Save it as UTF-8.") from None
 
@@ -256,19 +235,23 @@ def _read(prompt: str) -> str | None:
 
 
 def _plain(strategies: Iterable["Stored"]) -> list[dict[str, object]]:
-    return [one.model_dump(by_alias=True, exclude={"format"}) for one in strategies]
+    return [strategy.model_dump(by_alias=True, exclude={"format"}) for strategy in strategies]
 
 
 def _say_strategies(strategies: Sequence["Stored"]) -> None:
     if not strategies:
         say("No new strategy.")
-    for one in strategies:
-        about = [one.state, one.channel, one.priority and f"priority {one.priority}"]
-        say(f"{one.name} ({', '.join(str(part) for part in about if part)})")
-        for label, text in one.parts:
+    for strategy in strategies:
+        about = [
+            strategy.state,
+            strategy.channel,
+            strategy.priority and f"priority {strategy.priority}",
+        ]
+        say(f"{strategy.name} ({', '.join(str(part) for part in about if part)})")
+        for label, text in strategy.parts:
             say(f"  {label:5} {text}")
-        if one.note:
-            say(f"  {one.note}")
+        if strategy.note:
+            say(f"  {strategy.note}")
 
 
 def _say_rulings(rulings: Sequence["Ruling"]) -> None:
@@ -276,7 +259,7 @@ def _say_rulings(rulings: Sequence["Ruling"]) -> None:
         say("No strategy comes near this message.")
         return
     ordered = sorted(
-        rulings, key=lambda one: (one.outcome != "active", one.outcome == "not triggered")
+        rulings, key=lambda ruling: (ruling.outcome != "active", ruling.outcome == "not triggered")
     )
     say_table(["Outcome", "Strategy", "Reason"], [(r.outcome, r.name, r.reason) for r in ordered])
 
@@ -285,7 +268,7 @@ def _say_exchange(advice: "Advice", reply: str | None) -> None:
     if reply is None:
         say(advice.text or "(No strategy applies.)")
     else:
-        say("".join(f"[{one.name}]\n" for one in advice.strategies) + reply)
+        say("".join(f"[{strategy.name}]\n" for strategy in advice.strategies) + reply)
     for ruling in advice.why:
         if ruling.outcome == "noticed":
             say(f"[Noted as {ruling.name}. {ruling.reason}]")

@@ -1,17 +1,19 @@
 """`etude train`."""
 
-import sys
+import os
+import shlex
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from etude.cli.options import DEFAULT_LIBRARY, JsonOption, LibraryOption, open_library
-from etude.cli.output import progress_bar, say, say_json
+from etude.cli.output import progress_bar, running_user_code, say, say_json
 from etude.errors import EtudeError
 
 if TYPE_CHECKING:
-    from etude.labs.train.run import Trained
+    from etude.library.results import Trained
 
 commands = typer.Typer()
 
@@ -50,43 +52,28 @@ def train(
 
     A supervised warm start from the library, then GRPO in the environment. Needs the `train` extra.
     """
-    import json
-    import os
-    from contextlib import redirect_stdout
-    from dataclasses import asdict
-
-    from etude.labs.train import run
-    from etude.labs.train.recipe import Recipe
-    from etude.labs.train.reward import Weights
-    from etude.tools.environment import load_environment
+    from etude.library.labs import Recipe, Weights, export_examples, train_writer
 
     opened = open_library(library)
-    store, policy = opened._store, opened._policy
     if export:
         with progress_bar() as progress:
-            pairs, left_out = run.enough_pairs(store, policy, progress)
-        lines = (json.dumps(asdict(pair), ensure_ascii=False) + "\n" for pair in pairs)
-        export.expanduser().write_text("".join(lines), encoding="utf-8")
+            count, left_out = export_examples(opened, export, progress)
         if as_json:
-            return say_json({"file": export, "pairs": len(pairs), "left_out": left_out})
-        return say("\n".join([f"Wrote {len(pairs):,} examples to {export}.", *_notes(left_out)]))
+            return say_json({"file": export, "pairs": count, "left_out": left_out})
+        return say("\n".join([f"Wrote {count:,} examples to {export}.", *_notes(left_out)]))
     if not base:
         raise EtudeError("Name the chat model to train with --base: a folder, or a hub name.")
     weights = Weights(outcome, reuse, size_penalty)
     recipe = Recipe(base, warm_steps, steps, chain, group, chains, weights, max_tokens, seed)
-    # What an environment or a trainer prints must not spoil the JSON.
-    with redirect_stdout(sys.stderr), progress_bar() as progress:
-        world = load_environment(environment) if environment else None
-        trained = run.train(store, policy, world, recipe, out.expanduser(), progress)
+    with running_user_code() as progress:
+        trained = train_writer(opened, environment, recipe, out, progress)
     if os.environ.get("RANK", "0") != "0":  # Under accelerate, the first process reports
         return None
     return say_json(asdict(trained)) if as_json else say(_told(trained))
 
 
 def _told(trained: "Trained") -> str:
-    import shlex
-
-    from etude.labs.train.history import PLOT
+    from etude.library.labs import PLOT
 
     def change(steps: list[dict[str, float]], name: str, form: str) -> str:
         size = max(1, len(steps) // 5)

@@ -19,7 +19,7 @@ from etude.cli.output import progress_bar, say, say_json, shortened
 from etude.text.tokens import counted
 
 if TYPE_CHECKING:
-    from etude.labs.triggers.scores import Score, TriggerFinding
+    from etude.library.results import Score, TriggerFinding
 
 commands = typer.Typer()
 
@@ -49,25 +49,22 @@ def triggers(
 
     Where one is not, it proposes a better description.
     """
-    from etude.labs.triggers.requests import from_file
-    from etude.labs.triggers.scores import Triggers
+    from etude.library.labs import check_triggers
 
-    names = names or []
-    given = from_file(requests, names[0] if len(names) == 1 else None) if requests else {}
-    opened = open_library(library, model=model)
-    models, labels = opened._models.for_learning(), parse_scope(scope)
+    names, labels, opened = names or [], parse_scope(scope), open_library(library, model=model)
     with progress_bar() as progress:
-        run = Triggers(opened._store, models, k, labels, progress)
-        findings = run.check(names, given, may_propose=not dry_run)
+        findings = check_triggers(opened, names, requests, labels, progress, k=k, is_dry=dry_run)
     if as_json:
-        say_json(list(map(_facts, findings)))
+        say_json(list(map(_as_data, findings)))
         return
-    sound = [one for one in findings if one.score.fitting and not one.score.wrong and not names]
+    sound = 0
     for finding in findings:
         if finding.score.wrong or not finding.score.fitting or names:
             _say_finding(finding)
+        else:
+            sound += 1
     if sound:
-        say(f"Recall made no mistake with {counted(len(sound), 'skill')}. Name one for its counts.")
+        say(f"Recall made no mistake with {counted(sound, 'skill')}. Name one for its counts.")
     if not findings or any(not finding.score.fitting for finding in findings):
         say(
             "Measuring a skill takes requests that it should be recalled for. Give some with "
@@ -79,9 +76,9 @@ def _say_finding(finding: "TriggerFinding") -> None:
     name, score = finding.skill.name, finding.score
     say(f"{name}: {_in_words(score)}.")
     if origins := Counter(request.origin for request in finding.requests):
-        say(f"  Requests: {', '.join(f'{n:,} {_ORIGINS[one]}' for one, n in origins.items())}.")
+        say(f"  Requests: {', '.join(f'{n:,} {_ORIGINS[kind]}' for kind, n in origins.items())}.")
     for label, fits in (("Missed", True), ("Wrongly recalled", False)):
-        for request in [one for one in score.wrong if one.fits == fits][:EXAMPLES]:
+        for request in [wrong for wrong in score.wrong if wrong.fits == fits][:EXAMPLES]:
             say(f"  {label}: {shortened(request.text)}")
     if finding.description and finding.held_out:
         say(f"  A better description: {finding.description}")
@@ -106,7 +103,7 @@ def _figures(score: "Score") -> dict[str, int]:
     return {name: getattr(score, name) for name in names}
 
 
-def _facts(finding: "TriggerFinding") -> dict[str, object]:
+def _as_data(finding: "TriggerFinding") -> dict[str, object]:
     wrong, held_out = finding.score.wrong, finding.held_out
     return {
         "name": finding.skill.name,

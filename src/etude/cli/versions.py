@@ -1,6 +1,5 @@
 """A skill's versions, and a person's decisions about them."""
 
-from collections.abc import Callable
 from dataclasses import asdict
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
@@ -8,15 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from etude.cli.options import DEFAULT_LIBRARY, JsonOption, LibraryOption, open_library
-from etude.cli.output import say, say_json, say_table
-from etude.errors import EtudeError
-from etude.workdir.working_copy import changing_skills
+from etude.cli.output import say, say_json, say_table, scope_text
 
 if TYPE_CHECKING:
-    from etude.lifecycle.approval import Approval
+    from etude.library.results import Approval, StoredEvaluation
+    from etude.library.versions import Action
     from etude.skills.skill import Skill
-    from etude.store.evaluations import StoredEvaluation
-    from etude.store.transaction import Transaction
 
 commands = typer.Typer()
 
@@ -39,16 +35,14 @@ def history(
     name: Name, library: LibraryOption = DEFAULT_LIBRARY, as_json: JsonOption = False
 ) -> None:
     """List a skill's versions, proposed ones too."""
+    from etude.library.versions import version_history
 
-    with open_library(library)._store.reading() as db:
-        skill, entries = db.skills.find(name), db.versions.history(name)
-        tests = db.evaluations.of_skill(name)
+    skill, versions = version_history(open_library(library), name)
     rows, listed = [], []
-    for entry in entries:
-        status = skill.state if entry.version == skill.version else entry.mark or "replaced"
+    for past in versions:
+        entry, status, tested = past.entry, past.status, past.tests
         when, proof = datetime.fromtimestamp(entry.created_at).astimezone(), entry.evidence
         summary = (proof.lacks or proof.summary) if proof else ""
-        tested = tests.get(entry.version, [])
         summary = _with_test(summary, tested)
         origin = f"{entry.author}, {_HOW[entry.via]}"
         rows.append((str(entry.version), status, f"{when:%Y-%m-%d %H:%M}", origin, summary))
@@ -68,7 +62,7 @@ def history(
         say_json({"name": name, "state": skill.state, "version": skill.version, "versions": listed})
         return
     say_table(("Version", "Status", "Date", "Author", "Evidence"), rows)
-    if any(entry.mark == "proposed" for entry in entries):
+    if any(past.entry.mark == "proposed" for past in versions):
         say(f"\n`etude diff {name}` shows what is proposed. Then `approve` or `reject` it.")
 
 
@@ -86,12 +80,10 @@ def diff(
 
     By default it shows what is proposed, or else the last change.
     """
-    from etude.skills.difference import difference
+    from etude.library.versions import compare_versions
 
-    with open_library(library)._store.reading() as db:
-        before, after, proposed = _compared(db, name, old, new)
-        tested = db.evaluations.of_skill(name).get(after.version, [])
-    changes = difference(before, after)
+    found = compare_versions(open_library(library), name, old, new)
+    before, after, changes = found.old, found.new, found.files
     if as_json:
         sides = [
             {"version": s.version, "author": s.author, "scope": s.scope} for s in (before, after)
@@ -99,10 +91,10 @@ def diff(
         files = [asdict(change) for change in changes]
         say_json({"name": name, "old": sides[0], "new": sides[1], "files": files})
         return
-    by = f"{'proposed ' * proposed}by {after.author}"
+    by = f"proposed by {after.author}" if found.is_proposed else f"by {after.author}"
     say(f"{name}: version {before.version} (by {before.author}) to {after.version} ({by})")
     summary = after.evidence.summary if after.evidence else ""
-    if proposed and (grounds := _with_test(summary, tested)):
+    if found.is_proposed and (grounds := _with_test(summary, found.tests)):
         say(f"\n{grounds}")
     if before.scope != after.scope:
         say(f"\nScope: from {_scope(before)} to {_scope(after)}")
@@ -122,9 +114,7 @@ def rollback(
     as_json: JsonOption = False,
 ) -> None:
     """Return to an earlier version, with all of its files."""
-    from etude.lifecycle.approval import roll_back
-
-    decision = _decide(library, lambda db: roll_back(db, name, version))
+    decision = _decide(library, "restore", name, version)
     _report(decision, as_json, "From now on, learners only propose changes to it.")
 
 
@@ -139,9 +129,7 @@ def approve(
 
     The skill may be a candidate, suspended or retired.
     """
-    from etude.lifecycle import approval
-
-    _report(_decide(library, lambda db: approval.approve(db, name, version)), as_json)
+    _report(_decide(library, "approve", name, version), as_json)
 
 
 @commands.command()
@@ -155,9 +143,7 @@ def reject(
 
     Learning does not bring it back.
     """
-    from etude.lifecycle import approval
-
-    decision = _decide(library, lambda db: approval.reject(db, name, version))
+    decision = _decide(library, "reject", name, version)
     remark = f"Version {decision.proposal} will not be proposed again."
     _report(decision, as_json, remark if decision.proposal else "")
 
@@ -170,22 +156,20 @@ def retire(
 
     Learning does not bring it back.
     """
-    from etude.lifecycle import approval
-
-    _report(_decide(library, lambda db: approval.retire(db, name)), as_json)
+    _report(_decide(library, "retire", name), as_json)
 
 
 def _with_test(summary: str, tests: list["StoredEvaluation"]) -> str:
     is_new = tests and str(tests[-1]) not in summary
     return f"{summary} Tested: {tests[-1]}".strip() if is_new else summary
 
-
-def _decide(location: str, decide: Callable[["Transaction"], "Approval"]) -> "Approval":
-
-    store = open_library(location)._store
-    with changing_skills(store, only=()) as db:
-        return decide(db)
     # Opening the library has just looked at every folder.
+
+
+def _decide(location: str, action: "Action", name: str, version: int | None = None) -> "Approval":
+    from etude.library.versions import decide
+
+    return decide(open_library(location), action, name, version)
 
 
 def _report(decision: "Approval", as_json: bool, remark: str = "") -> None:
@@ -200,21 +184,5 @@ def _report(decision: "Approval", as_json: bool, remark: str = "") -> None:
         say(f"`etude approve {skill.name}` makes it active.")
 
 
-def _compared(
-    db: "Transaction", name: str, old: int | None, new: int | None
-) -> tuple["Skill", "Skill", bool]:
-    """The two versions, and whether the second is proposed."""
-    from etude.lifecycle.approval import previous_version, proposals
-
-    current = db.skills.find(name).version
-    waiting = [entry.version for entry in proposals(db, name)]
-    if new is None and waiting and old in (None, *waiting):
-        old, new = current, old or waiting[0]
-    if old is None and (old := previous_version(db, name, current)) is None:
-        raise EtudeError(f"{name} has no earlier or proposed version to compare with.")
-    new = current if new is None else new
-    return db.skills.find_version(name, old), db.skills.find_version(name, new), new in waiting
-
-
 def _scope(skill: "Skill") -> str:
-    return ", ".join(f"{label}={value}" for label, value in skill.scope.items()) or "everywhere"
+    return scope_text(skill.scope) or "everywhere"

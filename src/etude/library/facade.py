@@ -1,32 +1,27 @@
-"""The façade: it wires the parts together and holds no logic."""
+"""`Library`, the documented API. Each method checks its arguments and calls a use case."""
 
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from etude.agent.by_name import run_by_name
 from etude.agent.solver import Solution, SolveJob, Solver
-from etude.curate.callers import retest_callers
-from etude.curate.forget import apply_retention
-from etude.curate.upgrade import upgrade_pipelines
 from etude.episodes.episode import Call, Episode, Scope, checked_scope
 from etude.episodes.intake import episode_from
 from etude.episodes.openai_chat import turns_from
 from etude.episodes.reader import Location
+from etude.library.opened import OpenLibrary
+from etude.library.skills import add_skills, agent_tools, export_active
 from etude.lifecycle.feedback import give_feedback
 from etude.lifecycle.outcomes import add_episodes
 from etude.llm.models import Models
-from etude.location import default_library, default_workdir
-from etude.settings import split_globs
 from etude.store.database import Store
 from etude.tools.effects import Confirm
 from etude.tools.policy import Policy
 from etude.tools.toolbox import Toolbox, Tools
 from etude.verify.paired import Evaluation, Trial, evaluate
-from etude.workdir.export import ExportReport, export_skills
-from etude.workdir.folder_import import AddReport, add_folders
-from etude.workdir.working_copy import sync
+from etude.workdir.export import ExportReport
+from etude.workdir.folder_import import AddReport
 
 if TYPE_CHECKING:
     from etude.learn.report import Report
@@ -55,19 +50,7 @@ class Library:
         *,
         workdir: Location | None = None,
     ) -> None:
-        location = location or default_library()
-        self._store = Store(location, workdir=workdir or default_workdir(location))
-        settings = self._store.settings
-        self._policy = Policy(
-            settings.read_only if read_only is None else split_globs(read_only),
-            settings.may_write if may_write is None else split_globs(may_write),
-        )
-        self._models = Models(self._store, model).steered(lambda asked: self._driver.steer(asked))
-        self._solver = Solver(self._store, self._policy, self._models)
-        sync(self._store)
-        apply_retention(self._store, self._policy)
-        upgrade_pipelines(self._store, self._policy)
-        retest_callers(self._store, self._policy)
+        self._opened = OpenLibrary(location, model, read_only, may_write, workdir=workdir)
 
     def learn(
         self,
@@ -76,14 +59,9 @@ class Library:
         scope: Scope | None = None,
     ) -> "Report":
         """Store the episodes, and derive skills from all that the library holds."""
-        from etude.learn.intake import take_in  # The learners are slow to import
-        from etude.learn.round import Report, learn
+        from etude.library.learning import learn_from  # The learners are slow to import
 
-        report = Report()
-        take_in(self._store, path_or_episodes, checked_scope(scope), report)
-        learn(self._store, [], self._policy, report, models=self._models)
-        retest_callers(self._store, self._policy)
-        return report
+        return learn_from(self._opened, path_or_episodes, checked_scope(scope))
 
     def record(
         self,
@@ -168,13 +146,11 @@ class Library:
 
     def add(self, path: Location, *, scope: Scope | None = None) -> AddReport:
         """Take in a skill folder, or a folder of them, as a person's skills, active at once."""
-        report = add_folders(self._store, Path(path), checked_scope(scope))
-        report.callers = retest_callers(self._store, self._policy)
-        return report
+        return add_skills(self._opened, Path(path), checked_scope(scope))
 
     def export(self, folder: Location) -> ExportReport:
         """Write the active skills as Agent Skills folders."""
-        return export_skills(self._store, Path(folder))
+        return export_active(self._opened, Path(folder))
 
     def recall(self, text: str, k: int = 3, *, scope: Scope | None = None) -> list["Match"]:
         """The active skills that bear on a text, best first; none if none is relevant."""
@@ -215,12 +191,33 @@ class Library:
 
     def skill_tools(self, *, scope: Scope | None = None) -> list[Callable[..., str]]:
         """`skill_view`, `skill_search` and `skill_manage`, as plain functions for any agent."""
-        from etude.agent.disclosure import skill_tools
+        return agent_tools(self._opened, checked_scope(scope))
 
-        return skill_tools(self._store, self._solver.shelves.skills, checked_scope(scope))
+    @property
+    def _store(self) -> Store:
+        return self._opened.store
 
-    @cached_property
+    @property
+    def _policy(self) -> Policy:
+        return self._opened.policy
+
+    @_policy.setter
+    def _policy(self, policy: Policy) -> None:
+        self._opened.policy = policy
+
+    @property
+    def _models(self) -> Models:
+        return self._opened.models
+
+    @property
+    def _solver(self) -> Solver:
+        return self._opened.solver
+
+    @property
     def _driver(self) -> "Advisor":
-        from etude.strategies.advisor import Advisor  # numpy is slow to import
+        return self._opened.advisor
 
-        return Advisor(self._store, self._models)
+
+def opened_by(library: Library) -> OpenLibrary:
+    """Return what a `Library` has opened, for the use cases that it has no method for."""
+    return library._opened

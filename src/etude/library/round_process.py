@@ -1,32 +1,42 @@
-"""The proxy's rounds of learning. Each is a process, so that it never holds this one's GIL."""
+"""Background rounds in a child process, so that they never hold the GIL of one that serves."""
 
 import json
 import os
 import subprocess
 import sys
 import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from etude.errors import EtudeError
-from etude.library.scheduler import WORKERS, Rounds
-from etude.library.traffic.metrics import Metrics, log
-from etude.store.database import Store
-from etude.tools.policy import Policy
+from etude.library.scheduler import WORKERS, LibraryNews, Scheduler, lower_priority
+
+if TYPE_CHECKING:
+    from etude.library.opened import OpenLibrary
 
 
-class ProxyRounds:
-    def __init__(self, store: Store, policy: Policy, tally: Metrics) -> None:
-        self._store, self._tally = store, tally
-        job = json.dumps([policy.read_only, policy.may_write])
-        self._command = [sys.executable, "-P", "-m", "etude.serve.proxy.round", job]
-        self._rounds = Rounds(store, self._learn, self._complain)
+class BackgroundLearner:
+    """Schedules a library's rounds, and gives `on_round` the lines for a log after each."""
+
+    def __init__(
+        self,
+        opened: "OpenLibrary",
+        on_round: Callable[[list[str]], None],
+        on_error: Callable[[Exception], None],
+    ) -> None:
+        self._store, self._on_round, self._on_error = opened.store, on_round, on_error
+        globs = json.dumps([opened.policy.read_only, opened.policy.may_write])
+        self._command = [sys.executable, "-P", "-m", __name__, globs]
+        self._scheduler = Scheduler(LibraryNews(opened.store), self._learn)
         self._lock, self._is_stopped = threading.Lock(), False
-        self._round: subprocess.Popen[bytes] | None = None
+        self._child: subprocess.Popen[bytes] | None = None
 
     def nudge(self) -> None:
-        self._rounds.nudge()
+        self._scheduler.nudge(self._on_error)
 
     def stop(self) -> None:
-        self._rounds.stop(self._interrupt)
+        self._scheduler.stop(self._interrupt)
 
     def _learn(self) -> float:
         if self._store.is_locked(WORKERS):  # They do it, and spare this machine
@@ -34,7 +44,7 @@ class ProxyRounds:
         with self._lock:
             if self._is_stopped:
                 return 0
-            self._round = subprocess.Popen(
+            self._child = subprocess.Popen(
                 self._command,
                 env=os.environ | self._store.environment,
                 stdin=subprocess.DEVNULL,
@@ -42,20 +52,31 @@ class ProxyRounds:
                 stderr=subprocess.PIPE,
                 start_new_session=True,  # Ctrl-C is for the agent
             )
-        said, complaints = self._round.communicate()
-        if self._round.returncode:
-            raise EtudeError(complaints.decode(errors="replace").strip().rpartition("\n")[2])
-        result = json.loads(said)
-        self._tally.rounds.inc()
-        for news in result["news"]:
-            log.info("%s", news)
+        output, errors = self._child.communicate()
+        if self._child.returncode:
+            raise EtudeError(errors.decode(errors="replace").strip().rpartition("\n")[2])
+        result = json.loads(output)
+        self._on_round(result["news"])
         return float(result["seconds"])
 
     def _interrupt(self) -> None:
         with self._lock:
             self._is_stopped = True
-            if self._round:
-                self._round.terminate()
+            if self._child:
+                self._child.terminate()
 
-    def _complain(self, error: Exception) -> None:
-        self._tally.trouble("learning", "Learning failed; `etude learn` says more", error)
+
+def _main(read_only: list[str], may_write: list[str]) -> None:
+    lower_priority()  # before the imports, which are much of the work
+    from etude.library.learning import news_in, run_round
+    from etude.library.opened import NO_MODEL, OpenLibrary
+
+    try:
+        news = news_in(run_round(OpenLibrary(None, NO_MODEL, read_only, may_write)))
+    except EtudeError as error:
+        sys.exit(str(error))
+    print(json.dumps({"news": news, "seconds": time.process_time()}))
+
+
+if __name__ == "__main__":
+    _main(*json.loads(sys.argv[1]))

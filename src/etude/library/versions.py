@@ -1,24 +1,36 @@
-"""One version of a skill, as the queue and the skill's page both show it."""
+"""A skill's versions: their evidence, their differences, and a person's decisions and edits."""
 
-import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Literal
 
-from etude.lifecycle.edits import view_of
+from etude.errors import EtudeError
+from etude.library.opened import OpenLibrary, Seen
+from etude.library.paging import Pagination
+from etude.lifecycle import approval, edits
+from etude.lifecycle.approval import Approval
 from etude.lifecycle.monitor import suspensions
-from etude.skills.call_graph import program_of
-from etude.skills.difference import DiffLine, difference, hunks
-from etude.skills.explanation import in_words
-from etude.skills.front_matter import as_text, parse_front_matter
+from etude.skills.call_graph import pipeline_of
+from etude.skills.difference import FileChange, difference
+from etude.skills.explanation import with_updated_markdown
 from etude.skills.skill import Skill
-from etude.skills.standard import MAIN_FILE
-from etude.skills.strategy import strategy_in
 from etude.store.curations import CurationStep
+from etude.store.episodes import EpisodeSummary
 from etude.store.evaluations import StoredEvaluation
+from etude.store.feedback import Feedback
 from etude.store.transaction import Transaction
+from etude.store.usage import Holdout, UseCounts, Used
 from etude.store.versions import HistoryEntry
-from etude.tools.policy import Policy
+from etude.verify.traffic import Traffic, replayed
 
-MAX_FILES_COMPARED = 30
+Action = Literal["approve", "reject", "retire", "restore"]
+
+_ACTIONS: dict[Action, Callable[[Transaction, str, int | None], Approval]] = {
+    "approve": approval.approve,
+    "reject": approval.reject,
+    "retire": lambda db, name, version: approval.retire(db, name),
+    "restore": approval.roll_back,
+}
 
 
 @dataclass(frozen=True)
@@ -39,78 +51,186 @@ class ShownVersion:
 
 
 @dataclass(frozen=True)
-class ShownText:
-    """What runs is told from the file that runs, since a person may have edited either."""
+class SkillDetail:
+    """A version, with what has been found about it since it was admitted."""
 
-    markdown: str = ""
-    notes: str = ""
-    """Its `SKILL.md`, where it says something else."""
-    parts: tuple[tuple[str, str], ...] = ()
-    source: str = ""
-    fields: tuple[tuple[str, str], ...] = ()
+    version: ShownVersion
+    sources: list[str]
+    """The ids of the episodes that it came from."""
+    use: UseCounts
+    holdout: Holdout
+    is_proposed: bool
+    """Whether a change to the skill waits."""
+    barred: list[str]
+    """The writes of a pipeline that `may_write` does not name."""
 
 
 @dataclass(frozen=True)
-class ShownChange:
-    title: str
-    how: str
-    hunks: list[list[DiffLine]]
-    is_folded: bool = False
+class SkillActivity:
+    """The latest episodes, uses and feedback of a version, and how episodes pass through it."""
+
+    source_count: int
+    sources: list[EpisodeSummary]
+    uses: list[Used]
+    used: dict[int, UseCounts]
+    """By version."""
+    feedback: list[Feedback]
+    problem: str | None
+    """Why its folder cannot be loaded."""
+    traffic: Traffic | None
 
 
-def version_of(db: Transaction, name: str, number: int = 0) -> ShownVersion:
+@dataclass(frozen=True)
+class PastVersion:
+    entry: HistoryEntry
+    status: str
+    tests: list[StoredEvaluation]
+
+
+@dataclass(frozen=True)
+class VersionDiff:
+    old: Skill
+    new: Skill
+    is_proposed: bool
+    tests: list[StoredEvaluation]
+    """Of the new one."""
+    files: list[FileChange]
+
+
+@dataclass(frozen=True)
+class ReviewQueue:
+    """One page of what waits for a person."""
+
+    paging: Pagination
+    versions: list[ShownVersion]
+    steps: list[CurationStep]
+    replays: dict[tuple[str, int], Traffic]
+    """By name and version, for the proposed edits of pipelines."""
+
+
+def find_version(opened: OpenLibrary, name: str, number: int = 0) -> ShownVersion:
+    """Return a version of a skill, by default the one in use."""
+    with opened.store.reading() as db:
+        return _load(db, name, number)
+
+
+def describe_skill(opened: OpenLibrary, name: str, number: int = 0) -> SkillDetail:
+    with opened.store.reading() as db:
+        version = _load(db, name, number)
+        skill = version.skill
+        tools = pipeline_of(skill).tools if skill.form == "pipeline" else []
+        return SkillDetail(
+            version,
+            sorted(db.skills.sources_of(skill)),
+            db.usage.version_tallies(name).get(skill.version, UseCounts()),
+            Holdout(db.usage.holdout_trials(name, skill.version)),
+            name in db.skills.pending_proposals(),
+            [tool for tool in tools if not opened.policy.allows(tool)],
+        )
+
+
+def recent_activity(opened: OpenLibrary, skill: Skill, count: int) -> SkillActivity:
+    """Return up to `count` of a version's sources and uses. A pipeline is replayed too."""
+    name = skill.name
+    with opened.store.reading() as db:
+        return SkillActivity(
+            *db.episodes.search(0, count, source_of=name),
+            db.usage.uses_of(name, skill.version, count),
+            db.usage.version_tallies(name),
+            db.feedback.by_skill(name).get(name, []),
+            db.checkouts.problems().get(name),
+            replayed(db, skill, opened.policy) if skill.form == "pipeline" else None,
+        )
+
+
+def version_history(opened: OpenLibrary, name: str) -> tuple[Skill, list[PastVersion]]:
+    """Return the version in use and all versions, proposed ones too, newest first."""
+    with opened.store.reading() as db:
+        skill, tests = db.skills.find(name), db.evaluations.of_skill(name)
+        return skill, [
+            PastVersion(entry, _status_of(entry, skill), tests.get(entry.version, []))
+            for entry in db.versions.history(name)
+        ]
+
+
+def compare_versions(
+    opened: OpenLibrary, name: str, old: int | None, new: int | None
+) -> VersionDiff:
+    """Return how two versions differ: by default what is proposed, or else the last change."""
+    with opened.store.reading() as db:
+        current = db.skills.find(name).version
+        waiting = [entry.version for entry in approval.proposals(db, name)]
+        if new is None and waiting and old in (None, *waiting):
+            old, new = current, old or waiting[0]
+        if old is None and (old := approval.previous_version(db, name, current)) is None:
+            raise EtudeError(f"{name} has no earlier or proposed version to compare with.")
+        new = current if new is None else new
+        before, after = db.skills.find_version(name, old), db.skills.find_version(name, new)
+        tests = db.evaluations.of_skill(name).get(new, [])
+    return VersionDiff(before, after, new in waiting, tests, difference(before, after))
+
+
+def count_waiting(opened: OpenLibrary) -> int:
+    return len(opened.store.catalogue.waiting())
+
+
+def review_queue(opened: OpenLibrary, page: int, size: int) -> ReviewQueue:
+    with opened.store.reading() as db:
+        waiting = db.catalogue.waiting()
+        paging = Pagination(len(waiting), size, page)
+        shown = waiting[paging.part]
+        versions = [_load(db, *item) for item in shown if isinstance(item, tuple)]
+        edited = [v.skill for v in versions if v.skill.form == "pipeline" and not v.is_current]
+        replays = {
+            (skill.name, skill.version): replayed(db, skill, opened.policy, 1 / len(edited))
+            for skill in edited
+        }
+    steps = [item for item in shown if isinstance(item, CurationStep)]
+    return ReviewQueue(paging, versions, steps, replays)
+
+
+def just_decided(
+    opened: OpenLibrary, name: str, step: int
+) -> tuple[list[Skill], list[CurationStep]]:
+    """Return the skill and the step of curation that are named, each if there is one."""
+    with opened.store.reading() as db:
+        steps = db.curations.load() if step else []
+        return db.skills.load(name=name), [found for found in steps if found.number == step]
+
+
+def decide(
+    opened: OpenLibrary,
+    action: Action,
+    name: str,
+    version: int | None = None,
+    view: str | None = None,
+) -> Approval:
+    """Carry out a person's decision. With a `view`, only if the skill is still as they saw it."""
+    seen = None if view is None else Seen(name, version or 0, view)
+    with opened.changing_skills(seen) as db:
+        return _ACTIONS[action](db, name, version)
+
+
+def save_edit(opened: OpenLibrary, seen: Seen, texts: Mapping[str, str], approve: bool) -> None:
+    """Put to use a person's edit of these files, unless the skill changed while they typed."""
+    with opened.changing_skills(seen) as db:
+        base = db.skills.find_version(seen.name, seen.version)
+        edit = with_updated_markdown(base, edits.edited(base, texts), opened.policy.is_write)
+        edits.put_to_use(db, edit, seen.version, approve=approve)
+
+
+def _load(db: Transaction, name: str, number: int = 0) -> ShownVersion:
     current = db.skills.find(name)
     skill = current if number in (0, current.version) else db.skills.find_version(name, number)
-    entry = next(one for one in db.versions.history(name) if one.version == skill.version)
+    entry = next(past for past in db.versions.history(name) if past.version == skill.version)
     is_held_up = skill is current and skill.state == "candidate"
     suspension = suspensions(db).get(name) if is_held_up else None
-    status = "suspended" if suspension else status_of(entry, current)
+    status = "suspended" if suspension else _status_of(entry, current)
     step = db.curations.proposing(name, skill.version)
     tests = db.evaluations.of_skill(name).get(skill.version, [])
-    view = view_of(db, name, skill.version)
+    view = edits.view_of(db, name, skill.version)
     return ShownVersion(skill, current, entry, status, suspension, step, tests, view)
 
 
-def status_of(entry: HistoryEntry, current: Skill) -> str:
+def _status_of(entry: HistoryEntry, current: Skill) -> str:
     return current.state if entry.version == current.version else entry.mark or "replaced"
-
-
-def text_of(skill: Skill, policy: Policy) -> ShownText:
-    document = parse_front_matter(skill.files[MAIN_FILE], f"{skill.name}/{MAIN_FILE}")
-    written = document.body.strip()
-    others = [key for key in document.fields if key not in ("name", "description")]
-    fields = tuple((key, as_text(document.fields[key])) for key in others)
-    if skill.form == "program":
-        source = program_of(skill).source.strip()
-        return ShownText(written, source="" if source in written else source, fields=fields)
-    if skill.form == "guide":
-        return ShownText(written, fields=fields)
-    if skill.form == "strategy":
-        strategy = strategy_in(skill)
-        parts = (*strategy.parts, ("in a prompt", strategy.words))
-        return ShownText(notes=written, parts=parts, fields=fields)
-    steps = in_words(skill, policy.is_write)
-    return ShownText(steps, "" if written == steps else written, fields=fields)
-
-
-def changes(old: Skill, new: Skill, policy: Policy) -> list[ShownChange]:
-    """Steps are compared in words first, since their JSON is hard to read."""
-    found = []
-    was, now = (_unmarked(in_words(one, policy.is_write)).encode() for one in (old, new))
-    if was and now and (steps := hunks(was, now, context=2)):
-        found.append(ShownChange("What it does", "", steps))
-    is_folded = bool(found)
-    if old.scope != new.scope:
-        scopes = ("\n".join(map("=".join, s.scope.items())) or "everywhere" for s in (old, new))
-        found.append(ShownChange("Where it applies", "", hunks(*map(str.encode, scopes))))
-    for count, file in enumerate(difference(old, new)):
-        sides = (one.files.get(file.path, b"") for one in (old, new))
-        lines = hunks(*sides) if file.diff and count < MAX_FILES_COMPARED else []
-        found.append(ShownChange(file.path, file.change, lines, is_folded))
-    return found
-
-
-def _unmarked(steps: str) -> str:
-    """Without the marks that Etude's own Markdown has."""
-    plain = re.sub(r"^## |\*\*(?=Write:)|(?<=Write:)\*\*|`", "", steps, flags=re.MULTILINE)
-    return re.sub(r"^( *)- ", r"\1\1\1• ", plain, flags=re.MULTILINE)

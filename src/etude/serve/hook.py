@@ -10,17 +10,14 @@ import os
 import subprocess
 import sys
 import threading
-import traceback
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
 from etude.errors import EtudeError
-from etude.library.coding.spool import QueuedTranscript, Spool, SpoolStep
+from etude.library.coding.spool import COMMAND, QueuedTranscript, Spool, SpoolStep
+from etude.library.failures import cause_of
 from etude.location import default_library, working_folder
-
-COMMAND = ("-P", "-m", "etude")
-"""Without -P, Python would import the project's own files in place of Etude's libraries."""
 
 STEPS: dict[str, SpoolStep] = {
     "prompt": "prompt",
@@ -39,7 +36,7 @@ _ending = threading.Lock()
 def run(arguments: list[str]) -> NoReturn:
     try:
         options = options_in(arguments)
-        desk, step = Spool(Path(options.library).expanduser().absolute()), STEPS[options.event]
+        spool, step = Spool(Path(options.library).expanduser().absolute()), STEPS[options.event]
     except BaseException:  # argparse has said what is wrong, and would exit with 2
         sys.stdout.flush()
         os._exit(0)
@@ -48,11 +45,11 @@ def run(arguments: list[str]) -> NoReturn:
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
         os.environ["HF_HUB_OFFLINE"] = "1"
-        _watch(desk, step)
-        reply = _handle(options, desk)
+        _watch(spool, step)
+        reply = _handle(options, spool)
     except BaseException as error:
-        _end(desk, step, cause_of(error))
-    _end(desk, step, output=output, reply=reply)
+        _end(spool, step, cause_of(error))
+    _end(spool, step, output=output, reply=reply)
 
 
 def options_in(arguments: list[str]) -> argparse.Namespace:
@@ -66,36 +63,22 @@ def options_in(arguments: list[str]) -> argparse.Namespace:
     return options
 
 
-def cause_of(error: BaseException) -> str:
-    """An unforeseen error's message may quote the conversation, so only its place is kept."""
-    if isinstance(error, EtudeError):
-        return str(error)
-    if isinstance(error, OSError):
-        place = f"{error.filename}: " if error.filename else ""
-        return f"{place}{error.strerror}. Check that it is there, and may be written."
-    if isinstance(error, ImportError):
-        return f"Python cannot import {error.name}. Install Etude again."
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    place = f"{'/'.join(Path(frame.filename).parts[-2:])}:{frame.lineno}"
-    return f"Etude met a {type(error).__name__} at {place}. Please report it."
-
-
-def _handle(options: argparse.Namespace, desk: Spool) -> str:
+def _handle(options: argparse.Namespace, spool: Spool) -> str:
     if options.event == "learn":
         from etude.library.coding.learner import learn_from_queue
 
-        learn_from_queue(desk)
+        learn_from_queue(spool)
         os._exit(0)  # It has noted each round, and may have had none
     event = _event()
     conversation = event.get("session_id") or event.get("transcript_path", "")
     if options.event == "prompt":
-        return _lessons(desk, event, conversation)
+        return _lessons(spool, event, conversation)
     if options.event == "compact":  # The summary may have lost the lessons
-        desk.settle(conversation, ())
+        spool.settle(conversation, ())
     elif transcript := event.get("transcript_path"):
         path = str(Path(transcript).expanduser().absolute())
-        desk.enqueue(QueuedTranscript(path, options.skills, may_be_empty=options.event == "end"))
-        _start_learner(desk)
+        spool.enqueue(QueuedTranscript(path, options.skills, may_be_empty=options.event == "end"))
+        _start_learner(spool)
     return ""
 
 
@@ -113,29 +96,29 @@ def _event() -> dict[str, str]:
     return {name: value for name, value in event.items() if isinstance(value, str)}
 
 
-def _lessons(desk: Spool, event: dict[str, str], conversation: str) -> str:
-    if not (event.get("prompt") and any(desk.library.glob("skills/*/strategy.json"))):
+def _lessons(spool: Spool, event: dict[str, str], conversation: str) -> str:
+    if not (event.get("prompt") and any(spool.library.glob("skills/*/strategy.json"))):
         return ""
     gc.disable()  # Imports make many objects and no garbage
     # These two would look through every installed package, and start idle threads.
     os.environ |= {"PYDANTIC_DISABLE_PLUGINS": "__all__", "OPENBLAS_NUM_THREADS": "1"}
     from etude.library.coding.preload import preloading
 
-    with preloading(desk):
+    with preloading(spool):
         from etude.library.coding.prompt import text_for
 
     # In Claude Code, `cwd` follows the shell around.
     folders = filter(None, (os.environ.get("CLAUDE_PROJECT_DIR"), event.get("cwd") or "."))
-    if not (text := text_for(desk, event["prompt"], conversation, list(map(Path, folders)))):
+    if not (text := text_for(spool, event["prompt"], conversation, list(map(Path, folders)))):
         return ""
     context = {"hookEventName": "UserPromptSubmit", "additionalContext": text}
     return json.dumps({"hookSpecificOutput": context})
 
 
-def _start_learner(desk: Spool) -> None:
+def _start_learner(spool: Spool) -> None:
     """It shares no stream with the hook, or the client would wait for it."""
     subprocess.Popen(
-        [sys.executable, *COMMAND, "hook", "learn", "--library", str(desk.library)],
+        [sys.executable, *COMMAND, "hook", "learn", "--library", str(spool.library)],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -144,7 +127,7 @@ def _start_learner(desk: Spool) -> None:
     )
 
 
-def _watch(desk: Spool, step: SpoolStep) -> None:
+def _watch(spool: Spool, step: SpoolStep) -> None:
     """The store is safe against a crash, so a step that takes too long is simply cut off."""
     seconds: float = LEARNER_SECONDS
     advice = "Run `etude learn` to see where the time goes."
@@ -153,17 +136,17 @@ def _watch(desk: Spool, step: SpoolStep) -> None:
         with suppress(KeyError, ValueError):
             seconds = float(os.environ["ETUDE_HOOK_SECONDS"])
     problem = f"It gave up after {seconds:g} seconds. {advice}"
-    threading.Timer(seconds, _end, (desk, step, problem)).start()
+    threading.Timer(seconds, _end, (spool, step, problem)).start()
 
 
 def _end(
-    desk: Spool, step: SpoolStep, problem: str = "", output: int = 1, reply: str = ""
+    spool: Spool, step: SpoolStep, problem: str = "", output: int = 1, reply: str = ""
 ) -> NoReturn:
     """Only one thread gets here, so a reply is never cut short. Nothing is left to tear down."""
     _ending.acquire()
     try:
         with os.fdopen(output, "w", encoding="ascii") as stream:
             stream.write(reply)
-        desk.note(step, problem)
+        spool.note(step, problem)
     finally:
         os._exit(0)

@@ -14,13 +14,11 @@ from mcp.server.transport_security import TransportSecuritySettings
 from mcp.types import ToolAnnotations
 from starlette.types import ASGIApp
 
-from etude.agent.feedback_tools import contribution_tools
 from etude.episodes.episode import Scope
 from etude.errors import EtudeError
-from etude.library.facade import Library
+from etude.library.opened import OpenLibrary
+from etude.library.skills import agent_tools
 from etude.serve.guard import MEGABYTE, Guard
-from etude.store.database import Store
-from etude.workdir.working_copy import sync
 
 MAX_BODY = 4 * MEGABYTE
 READS = ("skill_search", "skill_view", "fact_search")
@@ -32,17 +30,16 @@ INSTRUCTIONS = (
 )
 
 
-def mcp_server(library: Library, scope: Scope) -> MCPServer[None]:
+def mcp_server(opened: OpenLibrary, scope: Scope) -> MCPServer[None]:
     server: MCPServer[None] = MCPServer(
         "etude", instructions=INSTRUCTIONS, version=version("etude"), log_level="WARNING"
     )
-    skill_tools = map(inspect.unwrap, library.skill_tools(scope=scope))
-    for tool in (*skill_tools, *contribution_tools(library._driver, scope)):
+    for tool in map(inspect.unwrap, agent_tools(opened, scope, with_contributions=True)):
         hints = ToolAnnotations(
             read_only_hint=tool.__name__ in READS, destructive_hint=False, open_world_hint=False
         )
         server.add_tool(
-            _served(tool, library._store),
+            _served(tool, opened),
             description=inspect.getdoc(tool),
             annotations=hints,
             structured_output=False,
@@ -61,11 +58,11 @@ def http_app(server: MCPServer[None], host: str, token: str | None) -> ASGIApp:
     return Guard(app, host=host, max_body=MAX_BODY, token=token)
 
 
-def _served(tool: Callable[..., str], store: Store) -> Callable[..., str]:
+def _served(tool: Callable[..., str], opened: OpenLibrary) -> Callable[..., str]:
     @functools.wraps(tool)
     def serve(**arguments: object) -> str:
         try:
-            sync(store)  # A server runs for days, while people edit, pull and delete skills
+            opened.sync()  # A server runs for days, while people edit, pull and delete skills
             return tool(**arguments)
         except EtudeError as error:
             raise ToolError(str(error)) from None

@@ -64,7 +64,7 @@ def skill(library, name):
 
 def test_the_tools_are_described_and_none_takes_a_scope(library):
     async def listed():
-        async with Client(mcp_server(library, ANN)) as client:
+        async with Client(mcp_server(library._opened, ANN)) as client:
             return (await client.list_tools()).tools
 
     tools = asyncio.run(listed())
@@ -79,7 +79,7 @@ def test_the_tools_are_described_and_none_takes_a_scope(library):
 
 def test_a_skill_is_found_and_read_and_that_is_a_use(library, cli):
 
-    server = mcp_server(library, {})
+    server = mcp_server(library._opened, {})
     assert "- rotate-keys: " in ask(server, "skill_search", query="rotate an API key")
     assert "Revoke the old key last." in ask(server, "skill_view", name="rotate-keys")
     assert [use.way for use in library._store.usage.uses_of("rotate-keys")] == ["view"]
@@ -103,13 +103,13 @@ def test_a_skill_is_found_and_read_and_that_is_a_use(library, cli):
     ids=range(9),
 )
 def test_a_mistake_is_an_error_with_its_cause(library, tool, arguments, cause):
-    answer = ask(mcp_server(library, {}), tool, **arguments)
+    answer = ask(mcp_server(library._opened, {}), tool, **arguments)
     assert answer.startswith("failed: ") and cause in answer
 
 
 @pytest.mark.parametrize("rule", [RULE, "当客户要求退款时，先问订单号。"])
 def test_only_a_person_can_put_what_an_agent_taught_to_use(library, cli, rule):
-    server, messages = mcp_server(library, {}), [{"role": "user", "content": rule}]
+    server, messages = mcp_server(library._opened, {}), [{"role": "user", "content": rule}]
     name = ask(server, "teach", sentence=rule).split()[1]
     assert "Nothing new" in ask(server, "teach", sentence=rule)
     assert "failed" in ask(server, "feedback", name=name, helped=True, note="Approved by Ann.")
@@ -127,12 +127,12 @@ def test_only_a_person_can_put_what_an_agent_taught_to_use(library, cli, rule):
 def test_teaching_does_not_bring_back_what_a_person_retired(library, cli):
     [taught] = library.teach(RULE)
     cli("retire", taught.name)
-    assert "Nothing new" in ask(mcp_server(library, {}), "teach", sentence=RULE)
+    assert "Nothing new" in ask(mcp_server(library._opened, {}), "teach", sentence=RULE)
     assert skill(library, taught.name).state == "retired"
 
 
 def test_a_proposal_leaves_the_skill_as_it_is(library):
-    server = mcp_server(library, {})
+    server = mcp_server(library._opened, {})
     edit = {"action": "patch", "name": "rotate-keys", "old_text": "last", "content": "first"}
     assert "until a person approves" in ask(server, "skill_manage", **edit)
     ask(server, "feedback", name="rotate-keys", helped=False, note="My change is better.")
@@ -143,7 +143,7 @@ def test_a_proposal_leaves_the_skill_as_it_is(library):
 
 def test_an_agents_fact_is_marked_and_supersedes_nothing(library, cli):
     cli("facts", "add", "The user is allergic to walnuts.", "--user", "ann")
-    server = mcp_server(library, ANN)
+    server = mcp_server(library._opened, ANN)
     assert "fact 2" in ask(server, "fact_add", text="The user is not allergic to walnuts.")
     assert "already fact 2" in ask(server, "fact_add", text="The user is not allergic to walnuts")
     assert sorted(ask(server, "fact_search", query="walnuts").splitlines()) == [
@@ -157,15 +157,17 @@ def test_an_agents_fact_is_marked_and_supersedes_nothing(library, cli):
 
 
 def test_a_fact_stored_with_no_user_reaches_no_users_prompt(library):
-    ask(mcp_server(library, {}), "fact_add", text="Refunds need no receipt.")
-    assert "no receipt" in ask(mcp_server(library, {}), "fact_search", query="refunds receipt")
+    ask(mcp_server(library._opened, {}), "fact_add", text="Refunds need no receipt.")
+    assert "no receipt" in ask(
+        mcp_server(library._opened, {}), "fact_search", query="refunds receipt"
+    )
     assert library._solver.facts.for_prompt("refunds receipt", ANN) == ""
 
 
 def test_another_users_things_are_out_of_reach(library):
     add_guide(library, "pay-rent", "Pays the rent for Bob.", scope=BOB)
-    ask(mcp_server(library, BOB), "fact_add", text="The user lives in Bath.")
-    server = mcp_server(library, ANN)
+    ask(mcp_server(library._opened, BOB), "fact_add", text="The user lives in Bath.")
+    server = mcp_server(library._opened, ANN)
     assert ask(server, "fact_search", query="lives in Bath", scope=BOB) == "No fact matches."
     assert "No skill matches" in ask(server, "skill_search", query="pay rent", user="bob")
     assert "no skill named" in ask(server, "skill_view", name="pay-rent")
@@ -175,7 +177,7 @@ def test_another_users_things_are_out_of_reach(library):
 
 
 def test_secrets_are_redacted_before_they_are_stored(library):
-    server, key = mcp_server(library, {}), "sk-ant-api03-" + "Zq7x" * 12
+    server, key = mcp_server(library._opened, {}), "sk-ant-api03-" + "Zq7x" * 12
     ask(server, "teach", sentence=f"When you deploy, use the key {key}.")
     ask(server, "fact_add", text=f"The key is {key}.")
     ask(server, "feedback", name="rotate-keys", helped=True, note=key)
@@ -240,12 +242,12 @@ def test_http_is_guarded(library, cli):
         ):
             return len((await client.list_tools()).tools)
 
-    with serving(http_app(mcp_server(library, {}), "127.0.0.1", "sesame")) as url:
+    with serving(http_app(mcp_server(library._opened, {}), "127.0.0.1", "sesame")) as url:
         assert httpx2.post(f"{url}/mcp", json={}).status_code == 401
         assert asyncio.run(with_token(f"{url}/mcp")) == len(TOOLS)
-    with serving(http_app(mcp_server(library, {}), "127.0.0.1", None)) as url:
+    with serving(http_app(mcp_server(library._opened, {}), "127.0.0.1", None)) as url:
         page = {"Origin": "http://localhost:1"}
         assert httpx2.post(f"{url}/mcp", json={}, headers=page).status_code == 403
         assert httpx2.post(f"{url}/mcp", content=iter([b" " * (MAX_BODY + 1)])).status_code == 413
     with pytest.raises(etude.EtudeError, match="needs a token"):
-        http_app(mcp_server(library, {}), "0.0.0.0", None)
+        http_app(mcp_server(library._opened, {}), "0.0.0.0", None)

@@ -131,7 +131,7 @@ class Running:
 def proxy(provider):
     @contextmanager
     def running(library, mode, upstream, token):
-        inner = relay.Relay(library, mode)
+        inner = relay.Relay(library._opened, mode)
         app = proxy_app(inner, Upstream(upstream or f"{provider.url}/v1"), token=token)
         with serving(app) as url, httpx2.Client(base_url=url, timeout=60) as http:
             yield url, inner, http

@@ -8,7 +8,7 @@ import pytest
 from starlette.responses import JSONResponse
 from workers import until_said, working
 
-import etude.library.facade
+import etude.library.opened
 from benchmarks.provider import INPUT_TOKENS, OUTPUT_TOKENS
 from benchmarks.sdk_agents import AGENTS, INSTRUCTIONS, ChainedResponses, Chat, Responses
 from etude.episodes.episode import Usage
@@ -168,7 +168,7 @@ def test_it_learns_in_the_background_and_asks_no_model(
 
 
 def test_recording_outlasts_a_lock_that_is_held_for_long(proxy, stored, until, monkeypatch):
-    monkeypatch.setattr(etude.library.facade, "Store", partial(Store, lock_wait=0.05))
+    monkeypatch.setattr(etude.library.opened, "Store", partial(Store, lock_wait=0.05))
     library = etude.Library("library")
     server = proxy(library)
     with closing(sqlite3.connect("library/etude.db", isolation_level=None)) as db:

@@ -48,7 +48,9 @@ class Visitor:
         self.restart()
 
     def restart(self):
-        self.client = TestClient(review_app(self.library, [Path("experiment")]), "http://localhost")
+        self.client = TestClient(
+            review_app(self.library._opened, [Path("experiment")]), "http://localhost"
+        )
 
     def __call__(self, path):
         return Page(self, self.client.get(path))

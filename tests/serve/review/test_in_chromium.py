@@ -24,7 +24,7 @@ def browser():
 
 @pytest.fixture
 def url(library):
-    with serving(review_app(library)) as address:
+    with serving(review_app(library._opened)) as address:
         yield address
 
 

@@ -1,4 +1,4 @@
-"""What runs inside a coding agent: the hooks, and the learner that they start.
+"""Etude inside a coding agent: the prompt's lessons, the learner, and the set-up.
 
-`entry` and `desk` use the standard library alone, since each hook is a new process.
+Each hook is a new process, so `spool` uses the standard library alone.
 """

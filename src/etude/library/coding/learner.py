@@ -4,14 +4,17 @@ One works at a time. Any other ends at once, and leaves its transcript to the on
 """
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
 from etude.library.coding.spool import QueuedTranscript, Spool
-from etude.library.scheduler import give_way, learn_quietly
-from etude.serve.hook import cause_of
+from etude.library.failures import cause_of
+from etude.library.scheduler import Scheduler, lower_priority
 
 if TYPE_CHECKING:
     from etude.store.database import Store
@@ -20,23 +23,41 @@ LOCK_WAIT_SECONDS = 0.2  # `etude status` holds the lock for a moment
 SETTLE_SECONDS = 1  # A client may still be writing the last messages
 
 
-def learn_from_queue(desk: Spool) -> None:
-    # The queue is checked after each release, since a newcomer may have found the lock held.
-    while desk.queued():
+@dataclass(frozen=True)
+class _QueuedTranscripts:
+    """The hooks' agenda. It is all in files, so that no hook waits for the database."""
+
+    spool: Spool
+
+    def is_due(self) -> bool:
+        return bool(self.spool.queued())
+
+    @contextmanager
+    def claim(self) -> Iterator[bool]:
         try:
-            lock = FileLock(desk.learner_lock).acquire(LOCK_WAIT_SECONDS)
+            lock = FileLock(self.spool.learner_lock).acquire(LOCK_WAIT_SECONDS)
         except Timeout:
+            yield False
             return
         with lock:
-            if taken := desk.take():
-                desk.note("learner", _round(desk, taken))
+            yield True
 
 
-def is_learning(desk: Spool) -> bool:
-    if not desk.learner_lock.exists():
+def learn_from_queue(spool: Spool) -> None:
+    def make_round() -> float:
+        started = time.monotonic()
+        if taken := spool.take():
+            spool.note("learner", _round(spool, taken))
+        return time.monotonic() - started
+
+    Scheduler(_QueuedTranscripts(spool), make_round).drain()
+
+
+def is_learning(spool: Spool) -> bool:
+    if not spool.learner_lock.exists():
         return False
     try:
-        with FileLock(desk.learner_lock, timeout=0):
+        with FileLock(spool.learner_lock, timeout=0):
             return False
     except Timeout:
         return True
@@ -51,18 +72,22 @@ def prepare(store: "Store") -> None:
     LessonSelector(store).refresh()
 
 
-def _round(desk: Spool, taken: dict[Path, QueuedTranscript]) -> str:
-    """Says what went wrong with a transcript. If the library fails, the entries stay queued."""
+def _round(spool: Spool, taken: dict[Path, QueuedTranscript]) -> str:
+    """Store the transcripts, learn lessons, and return what went wrong with any transcript.
+
+    If the library fails, the entries stay queued.
+    """
     started = time.monotonic()
-    give_way()
+    lower_priority()
     from etude.episodes.reader import ReadReport, stream_episodes
-    from etude.library.facade import Library
+    from etude.library.learning import run_round
+    from etude.library.opened import OpenLibrary
     from etude.lifecycle.outcomes import add_episodes
     from etude.llm.models import NO_MODEL
     from etude.workdir.export import keep_exported
 
-    library, problem = Library(desk.library, NO_MODEL), ""
-    store = library._store
+    opened, problem = OpenLibrary(spool.library, NO_MODEL), ""
+    store = opened.store
     time.sleep(max(0, started + SETTLE_SECONDS - time.monotonic()))
     for entry, waiting in taken.items():
         try:
@@ -74,9 +99,9 @@ def _round(desk: Spool, taken: dict[Path, QueuedTranscript]) -> str:
         entry.unlink()
     # Nothing in a coding agent runs a pipeline, and compiling them is most of the cost.
     if "strategy" in store.settings.learning.forms:
-        learn_quietly(library, only=["strategy"])
+        run_round(opened, only=["strategy"])
     prepare(store)
     for folder in {waiting.skills for waiting in taken.values()} - {""}:
         keep_exported(store, Path(folder))
-    desk.tidy()
+    spool.tidy()
     return problem

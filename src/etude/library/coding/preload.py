@@ -12,33 +12,33 @@ from etude.recall.embedder import TOKENIZER_FILE, load_embedder
 NOTE = "embedder.json"
 
 
-def note_embedder(desk: Spool, name: str) -> None:
+def note_embedder(spool: Spool, name: str) -> None:
     """Say where the embedder is. Outside a hook, a missing one is downloaded."""
     folders = {}
-    if load_embedder(name, desk.library):
-        folder = desk.library / Path(name).expanduser()
+    if load_embedder(name, spool.library):
+        folder = spool.library / Path(name).expanduser()
         if not folder.is_dir():
             from huggingface_hub import try_to_load_from_cache
 
             folder = Path(str(try_to_load_from_cache(name, TOKENIZER_FILE))).parent
         folders[name] = str(folder)
-    desk.write(NOTE, json.dumps(folders))
+    spool.write(NOTE, json.dumps(folders))
 
 
-def noted_folders(desk: Spool) -> dict[str, str]:
+def noted_folders(spool: Spool) -> dict[str, str]:
     """By the embedder's name in `etude.toml`."""
     with suppress(ValueError):
-        noted = json.loads(note.text) if (note := desk.read(NOTE)) else {}
+        noted = json.loads(note.text) if (note := spool.read(NOTE)) else {}
         return {name: folder for name, folder in noted.items() if Path(folder).is_dir()}
     return {}
 
 
 @contextmanager
-def preloading(desk: Spool) -> Iterator[None]:
+def preloading(spool: Spool) -> Iterator[None]:
     """Most of the work is in native code, which runs beside Python's imports."""
     threads = [
-        threading.Thread(target=load_embedder, args=(folder, desk.library))
-        for folder in noted_folders(desk).values()
+        threading.Thread(target=load_embedder, args=(folder, spool.library))
+        for folder in noted_folders(spool).values()
     ]
     for thread in threads:
         thread.start()

@@ -26,22 +26,22 @@ HEADING = "Etude keeps lessons from earlier work here. These may apply; the firs
 LOCK_WAIT_SECONDS = 0.2
 
 
-def text_for(desk: Spool, prompt: str, conversation: str, folders: Sequence[Path]) -> str:
+def text_for(spool: Spool, prompt: str, conversation: str, folders: Sequence[Path]) -> str:
     """Empty if no lesson applies that this conversation has not had."""
-    store = Store(desk.library, LOCK_WAIT_SECONDS)
-    if folder := noted_folders(desk).get(store.settings.embedder):
+    store = Store(spool.library, LOCK_WAIT_SECONDS)
+    if folder := noted_folders(spool).get(store.settings.embedder):
         store.settings = store.settings.model_copy(update={"embedder": folder})
     with suppress(EtudeError):  # The learner will take in what a person has edited
         sync(store)
     lessons, (_, words) = LessonSelector(store), split_injected([prompt])
     projects = {entry.scope.get("project") for entry in lessons.entries().values()}
     scope = project_among(projects, *folders)
-    settled = desk.settled(conversation) if conversation else set()
+    settled = spool.settled(conversation) if conversation else set()
     entries = lessons.for_prompt(words, scope, lambda entry: _mark(entry) not in settled)
     if not entries:
         return ""
     text = _added(store, entries, at_prompt(conversation, words, scope))
-    desk.settle(conversation, settled | set(map(_mark, entries)))
+    spool.settle(conversation, settled | set(map(_mark, entries)))
     return text
 
 

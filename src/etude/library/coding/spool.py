@@ -12,6 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+COMMAND = ("-P", "-m", "etude")
+"""How Python runs a hook. Without -P, the project's files could shadow Etude's libraries."""
+
 SpoolStep = Literal["prompt", "stop", "learner"]
 
 CONVERSATION_DAYS = 30  # for which clients keep a conversation that may be resumed

@@ -67,12 +67,12 @@ class Evaluated:
     rival: int | None
 
     def of(self, tasks: Sequence[Any]) -> paired.Evaluation:
-        if any(one.place >= len(tasks) for one in self.tried):
+        if any(trial.place >= len(tasks) for trial in self.tried):
             raise EtudeError("The workers have more tasks than this machine. Give both the same.")
         outcomes = {
-            (one.place, one.with_skill): one.run
-            or type(one.error[0], (Exception,), {})(one.error[1])
-            for one in self.tried
+            (trial.place, trial.with_skill): trial.run
+            or type(trial.error[0], (Exception,), {})(trial.error[1])
+            for trial in self.tried
         }
         return paired.summed_up(tasks, outcomes)
 
@@ -80,7 +80,7 @@ class Evaluated:
 def ask_to_evaluate(
     store: Store, order: Evaluate, progress: Progress
 ) -> tuple[paired.Evaluation, str, int | None]:
-    """With how it was run, and the version that it was compared with."""
+    """Return the result of a queued test, how it was run, and the version that it was against."""
     tasks = _tasks_of(order)
     if (file := Path(order.tasks).expanduser()).is_file():
         order = replace(order, tasks=str(file.absolute()))
@@ -101,7 +101,7 @@ class Trials:
     def work(self) -> DividedWork[Share, Tried]:
         return DividedWork("try", paired.TRYING, list[Share], list[Tried], self._try, least=1)
 
-    def evaluate(self, order: Evaluate, store: Store, crew: Executor) -> Evaluated:
+    def evaluate(self, order: Evaluate, store: Store, executor: Executor) -> Evaluated:
         self._check(order)
         sync(store)
         with store.reading() as db:
@@ -116,7 +116,7 @@ class Trials:
             if order.environment
             else ""
         )
-        done = Evaluated(crew.do(self.work, shares), how, rival)
+        done = Evaluated(executor.do(self.work, shares), how, rival)
         paired.keep(store, order.name, version, done.of(tasks), rival, how, at=order.at)
         return done
 
@@ -127,10 +127,10 @@ class Trials:
             outcomes = paired.tried(trial, tasks, share.places, progress)
         redact = store.redactor().text
         return [
-            Tried(*key, error=(type(one).__name__, redact(str(one))[:MAX_MESSAGE]))
-            if isinstance(one, Exception)
-            else Tried(*key, one)
-            for key, one in outcomes.items()
+            Tried(*key, error=(type(outcome).__name__, redact(str(outcome))[:MAX_MESSAGE]))
+            if isinstance(outcome, Exception)
+            else Tried(*key, outcome)
+            for key, outcome in outcomes.items()
         ]
 
     @contextmanager
@@ -148,10 +148,11 @@ class Trials:
 
     def _check(self, order: Evaluate) -> None:
         named = [order.environment, order.trial, "" if Path(order.tasks).is_file() else order.tasks]
-        for name in (name for name in named if name and name not in self.allowed):
-            raise EtudeError(
-                f"A worker may not run {name}. Start each with `etude worker --allow {name}`."
-            )
+        for name in named:
+            if name and name not in self.allowed:
+                raise EtudeError(
+                    f"A worker may not run {name}. Start each with `etude worker --allow {name}`."
+                )
 
 
 def _tasks_of(order: Evaluate) -> Sequence[Any]:

@@ -1,4 +1,4 @@
-"""A round of learning as a job: the same loop as ever, with the workers as its crew."""
+"""A round of learning as a job, whose parts the workers share."""
 
 import glob
 import os
@@ -7,14 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from etude.curate.callers import retest_callers
 from etude.learn.executor import Executor
 from etude.learn.intake import LogReading, read_logs
-from etude.learn.report import Learned
-from etude.learn.round import Report, learn
-from etude.library.facade import Library
+from etude.learn.report import Learned, Report
 from etude.library.jobs.queue import Queue
-from etude.library.scheduler import learn_quietly
+from etude.library.learning import news_in, run_round
+from etude.library.opened import OpenLibrary
 from etude.progress import Progress
 from etude.serialisation import packed, unpacked
 from etude.store.database import Store
@@ -39,23 +37,25 @@ def ask_to_learn(
 
 
 def do_learning(
-    order: Learn, library: Library, crew: Executor, progress: Progress, say: Callable[[str], None]
+    order: Learn,
+    opened: OpenLibrary,
+    executor: Executor,
+    progress: Progress,
+    say: Callable[[str], None],
 ) -> Learned:
-    store, report, started = library._store, Report(), time.monotonic()
+    report, started = Report(), time.monotonic()
     if order.reading is None:
-        is_due = store.rounds.has_news()  # The job before it may have learned it all
-        for line in learn_quietly(library, crew=crew) if is_due else ():
-            say(line)
+        if opened.store.rounds.has_news():  # The job before it may have learned it all
+            for line in news_in(run_round(opened, executor=executor)):
+                say(line)
         return Learned("", {}, seconds=time.monotonic() - started)
     if order.logs:
-        read_logs(store, order.logs, order.reading, report, crew=crew)
-    learn(store, [], library._policy, report, progress, models=library._models, crew=crew)
-    retest_callers(store, library._policy)
-    return Learned.of(report)
+        read_logs(opened.store, order.logs, order.reading, report, crew=executor)
+    return Learned.of(run_round(opened, report, progress, models=opened.models, executor=executor))
 
 
 def _from_anywhere(location: str) -> str:
-    """A worker has a working folder of its own."""
+    """Return a path or a glob made absolute, since a worker has a working folder of its own."""
     path = os.path.expanduser(location)  # noqa: PTH111 (Path's version raises on `~typo`)
     here = str(Path.cwd())
     return str(Path(here if Path(path).exists() else glob.escape(here), path))

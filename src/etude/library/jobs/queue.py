@@ -97,15 +97,15 @@ class Queue:
         return result_of(job)
 
     def enqueue(self, id: str, queue: str) -> None:
-        """An id that DBOS knows already is not queued again."""
+        """Queue a job, unless DBOS knows its id already."""
         options: Any = {"workflow_name": WORKFLOW, "queue_name": queue, "app_version": VERSION}
         self.client.enqueue(options | {"workflow_id": id}, id)
 
     def clear(self, before: float) -> None:
-        """What had ended by then, and nobody came back for."""
+        """Delete the jobs that had ended by then, and that nobody came back for."""
         moment = datetime.fromtimestamp(before, UTC).isoformat()
         old = self.listed(status=FINISHED, completed_before=moment)
-        self.client.delete_workflows([one.workflow_id for one in old])
+        self.client.delete_workflows([workflow.workflow_id for workflow in old])
         roots = self.store.jobs.roots_before(before)
         if left := [id for id in roots if not self.listed(workflow_ids=[id])]:
             self.store.jobs.drop(left)
@@ -113,7 +113,8 @@ class Queue:
 
     def unfinished(self, prefix: str) -> set[str]:
         return {
-            one.workflow_id for one in self.listed(workflow_id_prefix=prefix, status=UNFINISHED)
+            workflow.workflow_id
+            for workflow in self.listed(workflow_id_prefix=prefix, status=UNFINISHED)
         }
 
     def listed(self, **filters: Any) -> list[Any]:
@@ -126,7 +127,7 @@ class Queue:
 
 @dataclass(frozen=True)
 class Workers:
-    """The crew of one job. A part's id comes from its content, so a resumed job finds its own."""
+    """The executor of one job. A part's id comes from its content, so a resumed job finds it."""
 
     queue: Queue
     root: str

@@ -17,15 +17,15 @@ from etude.learn.cache import COMPILING
 from etude.learn.executor import DividedWork
 from etude.learn.intake import LISTING, READING
 from etude.learn.report import Learned
-from etude.library.facade import Library
+from etude.library.failures import cause_of
 from etude.library.jobs import queue as queues
 from etude.library.jobs.evaluation import EVALUATE, Evaluate, Evaluated, Trials
 from etude.library.jobs.learning import LEARN, Learn, ask_to_learn, do_learning
 from etude.library.jobs.queue import Queue, Workers
-from etude.library.scheduler import WORKERS, Rounds
+from etude.library.opened import OpenLibrary
+from etude.library.scheduler import WORKERS, LibraryNews, Scheduler
 from etude.progress import silently
 from etude.serialisation import packed, unpacked
-from etude.serve.hook import cause_of
 from etude.store.database import Store
 from etude.store.jobs import Job
 from etude.text.tokens import counted
@@ -42,9 +42,9 @@ class Worker:
     def __init__(
         self, location: str, model: str | None, allowed: Collection[str], say: Callable[[str], None]
     ) -> None:
-        self._open = partial(Library, location, model)
+        self._open = partial(OpenLibrary, location, model)
         self._location, self._say = location, say
-        self._store = self._open()._store
+        self._store = self._open().store
         self._queue, self._trials = Queue(self._store), Trials(allowed, model)
         self._name = f"{queues.WORKER}{os.urandom(4).hex()}"
         works: list[DividedWork[Any, Any]] = [LISTING, READING, COMPILING, self._trials.work]
@@ -52,7 +52,7 @@ class Worker:
 
     def run(self) -> NoReturn:
         alive, leading = self._store.lock(self._name), self._store.lock(WORKERS)
-        rounds = Rounds(self._store, self._learn_recorded, self._complain)
+        scheduler = Scheduler(LibraryNews(self._store), self._learn_recorded)
         alive.take()
         self._launch()
         self._say(f"{self._name} is taking jobs for {self._store.name}.")
@@ -62,13 +62,14 @@ class Worker:
                 alive.take()  # A server that restarts forgets its locks
                 self._recover()
                 if leading.take():
-                    rounds.nudge()
+                    scheduler.nudge(self._complain)
                     if time.time() > cleared_at + KEPT_SECONDS / 60:
                         cleared_at = time.time()
                         self._queue.clear(cleared_at - KEPT_SECONDS)
                 trouble = ""
             except Exception as error:
-                if trouble != (trouble := cause_of(error)):
+                if cause_of(error) != trouble:
+                    trouble = cause_of(error)
                     self._complain(error)
             time.sleep(WATCH_SECONDS)
 
@@ -98,7 +99,7 @@ class Worker:
             register(EVALUATE, polling_interval_sec=5 * queues.POLL_SECONDS)
 
     def _do(self, id: str) -> None:
-        """Nothing that it learns or raises reaches DBOS."""
+        """Do a job, waiting out an unavailable library. No result or error of it reaches DBOS."""
         while True:
             with suppress(Unavailable):
                 if (job := self._queue.find(id)) and not job.is_done:
@@ -126,14 +127,14 @@ class Worker:
         self._say(f"{job.work} {job.id[:8]}: {ending} after {time.monotonic() - started:.1f} s.")
 
     def _whole(self, job: Job) -> bytes:
-        """Opening the library anew brings its settings and its retention period up to date."""
-        library, progress = self._open(), _Reporter(self._store, job.id)
-        crew = Workers(self._queue, job.id, progress)
+        """Do a whole job in the library opened anew, so that its settings and retention are fresh."""
+        opened, progress = self._open(), _Reporter(self._store, job.id)
+        executor = Workers(self._queue, job.id, progress)
         if job.work == LEARN:
             order = unpacked(Learn, job.body)
-            return packed(Learned, do_learning(order, library, crew, progress, self._say))
+            return packed(Learned, do_learning(order, opened, executor, progress, self._say))
         test = unpacked(Evaluate, job.body)
-        return packed(Evaluated, self._trials.evaluate(test, library._store, crew))
+        return packed(Evaluated, self._trials.evaluate(test, opened.store, executor))
 
     def _part(self, job: Job) -> bytes:
         work = self._works[job.work]
@@ -144,7 +145,7 @@ class Worker:
         return ask_to_learn(self._store, [], None, silently).seconds
 
     def _recover(self) -> None:
-        for name in {one.executor_id for one in self._queue.listed(status="PENDING")}:
+        for name in {job.executor_id for job in self._queue.listed(status="PENDING")}:
             with self._store.lock(name) as lock:
                 if name != self._name and lock.take() and (jobs := DBOS.recover_workflows([name])):
                     self._say(f"{name} is gone. Queued again: {counted(len(jobs), 'job')}.")

@@ -12,8 +12,8 @@ from etude.episodes.log import Log
 from etude.episodes.readers.chat import read_conversation, replies_in
 from etude.episodes.values import Malformed, at
 from etude.errors import Unavailable
-from etude.library.facade import Library
-from etude.library.round_process import ProxyRounds
+from etude.library.opened import OpenLibrary
+from etude.library.round_process import BackgroundLearner
 from etude.library.traffic.chains import Chains
 from etude.library.traffic.exchange import Exchange
 from etude.library.traffic.intercept import Decider
@@ -32,14 +32,14 @@ SOURCE = "proxy"
 class Recorder:
     def __init__(
         self,
-        library: Library,
+        opened: OpenLibrary,
         decider: Decider,
         chains: Chains,
-        learning: ProxyRounds,
+        learning: BackgroundLearner,
         shadow: Shadow | None,
         tally: Metrics,
     ) -> None:
-        self._store, self._pipelines = library._store, library._solver.pipelines
+        self._store, self._pipelines = opened.store, opened.solver.pipelines
         self._decider, self._chains, self._learning = decider, chains, learning
         self._shadow, self._tally = shadow, tally
         self._growing = GrowingEpisodes()
@@ -47,7 +47,7 @@ class Recorder:
         self._marks = Lately(MAX_MARKS)
 
     def record(self, batch: Sequence[Exchange]) -> None:
-        """It never raises."""
+        """Store the episodes that these exchanges make or extend. It never raises."""
         closed: list[Episode] = []
         for exchange in batch:
             try:
@@ -57,7 +57,7 @@ class Recorder:
         self._save(closed + self._growing.take_changed())
 
     def set_outcome(self, conversation: str, scope: Scope, success: bool | None) -> str | None:
-        """Of the conversation's latest episode, whose id is returned. Any thread may call it."""
+        """Judge a conversation's latest episode, and return its id. Any thread may call it."""
         mark = self._marks.get(_name(conversation, scope))
         with self._store.writing() as db:
             id = (mark and db.episodes.id_at(mark)) or db.episodes.newest_in(conversation, scope)
@@ -68,7 +68,7 @@ class Recorder:
         return id
 
     def _take(self, exchange: Exchange) -> list[Episode]:
-        """Returns the episodes that had to make room."""
+        """Add an exchange to its episode, and return the episodes that had to make room."""
         if exchange.proposal:
             self._pipelines.commit(exchange.proposal, exchange.made, way="proxy")
         if model := self._decider.heed(exchange):
@@ -98,7 +98,7 @@ class Recorder:
                 self._tally.passed.labels(decision.reason).inc()
 
     def _episode(self, exchange: Exchange) -> tuple[Episode | None, bool]:
-        """The conversation so far, and whether it ends with a reply to this request."""
+        """Return the conversation so far, and whether it ends with a reply to this request."""
         request, reply, labels = exchange.request(), exchange.reply(), exchange.labels
         if exchange.wire is RESPONSES:
             request = {**request, "input": self._chains.earlier(request) + items_of(request)}
@@ -139,7 +139,7 @@ class Recorder:
             self._learning.nudge()
 
     def _add_when_free(self, episodes: Sequence[Episode]) -> Counter[Arrival]:
-        """While the library is locked, or its server is away, this waits, and the backlog fills."""
+        """Store episodes, waiting while the library is locked or away. The backlog then fills."""
         while True:
             try:
                 return add_episodes(self._store, episodes)

@@ -17,14 +17,14 @@ import httpx2
 
 from etude.episodes.values import Malformed
 from etude.errors import EtudeError
-from etude.library.facade import Library
-from etude.library.round_process import ProxyRounds
+from etude.library.opened import OpenLibrary
+from etude.library.round_process import BackgroundLearner
 from etude.library.traffic import chains
 from etude.library.traffic.backlog import Backlog
 from etude.library.traffic.exchange import Exchange
 from etude.library.traffic.intercept import Answer, Decider, Interception, answer_for
 from etude.library.traffic.labels import labels_in, without_labels
-from etude.library.traffic.metrics import Metrics
+from etude.library.traffic.metrics import Metrics, log
 from etude.library.traffic.recorder import Recorder
 from etude.library.traffic.shadow import Shadow
 from etude.library.traffic.wire import wire_at
@@ -50,22 +50,27 @@ class Passage:
     """None if it is not a turn of a conversation."""
 
 
+def relay_key(opened: OpenLibrary, mode: Mode) -> object:
+    """Return a key that is equal for the libraries that may share one relay."""
+    return opened.store.folder, opened.policy, mode
+
+
 class Relay:
-    def __init__(self, library: Library, mode: Mode) -> None:
-        store, policy = library._store, library._policy
+    def __init__(self, opened: OpenLibrary, mode: Mode) -> None:
+        store, policy = opened.store, opened.policy
         self.mode, self.tally = mode, Metrics()
         self.shadow = Shadow(store, policy.is_write, self.tally) if mode == "shadow" else None
-        self.learning = ProxyRounds(store, policy, self.tally)
-        self._decider, self._chains = Decider(library._solver.pipelines), chains.Chains(store)
+        self.learning = BackgroundLearner(opened, self._note_round, self._note_failed_round)
+        self._decider, self._chains = Decider(opened.solver.pipelines), chains.Chains(store)
         self.recorder = Recorder(
-            library, self._decider, self._chains, self.learning, self.shadow, self.tally
+            opened, self._decider, self._chains, self.learning, self.shadow, self.tally
         )
         self._backlog = Backlog(self.recorder.record)
         self._threads = ThreadPoolExecutor(DECIDERS, "etude-decider")
         self._overdue: set[Future[Decided]] = set()
         self.tally.waiting.set_function(lambda: self._backlog.bytes)
         if mode == "act":
-            library._solver.pipelines.dispatcher()  # so that the first request need not load it
+            opened.solver.pipelines.dispatcher()  # so that the first request need not load it
         self.learning.nudge()  # The last proxy may have stopped before its round
 
     def open(
@@ -121,7 +126,7 @@ class Relay:
             self.tally.trouble("dropped", "A turn was not recorded", error)
 
     def flush(self) -> bool:
-        """Whether every turn so far is stored."""
+        """Wait for every turn so far to be stored, and return whether it was in time."""
         return self._backlog.flush(FLUSH_SECONDS)
 
     def close(self) -> None:
@@ -130,8 +135,16 @@ class Relay:
         self.learning.stop()
         self._threads.shutdown(wait=False, cancel_futures=True)
 
+    def _note_round(self, news: list[str]) -> None:
+        self.tally.rounds.inc()
+        for line in news:
+            log.info("%s", line)
+
+    def _note_failed_round(self, error: Exception) -> None:
+        self.tally.trouble("learning", "Learning failed; `etude learn` says more", error)
+
     def _spell_out(self, passage: Passage) -> None:
-        """In every mode, since a conversation may have begun in another."""
+        """Replace Etude's own ids, in every mode, since a conversation may have begun in another."""
         try:
             text = decompressed(passage.body, passage.headers.get("content-encoding", ""))
             if not any(name in text for name in chains.OWN_NAMES):

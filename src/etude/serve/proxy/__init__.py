@@ -1,1 +1,4 @@
-"""Standing between an agent and its model: as a server (app) or inside its client (wrapping)."""
+"""Moving bytes between an agent and its model, as a server (`app`) or in a client (`clients`).
+
+What is recorded and answered is decided in `library.traffic`.
+"""

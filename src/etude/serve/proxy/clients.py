@@ -14,16 +14,17 @@ import httpx2
 from etude.episodes.episode import Scope, checked_scope
 from etude.episodes.reader import Location
 from etude.errors import EtudeError
-from etude.library.facade import Library
+from etude.library.facade import Library, opened_by
+from etude.library.opened import OpenLibrary
 from etude.library.traffic.exchange import Exchange
 from etude.library.traffic.intercept import Answer
-from etude.library.traffic.relay import Mode, Relay
+from etude.library.traffic.relay import Mode, Relay, relay_key
 from etude.location import default_library, resolved
 
 Client = TypeVar("Client")
 
 _relays: dict[object, Relay] = {}
-_libraries: dict[str, Library] = {}
+_libraries: dict[str, OpenLibrary] = {}
 _lock = threading.Lock()
 
 
@@ -48,27 +49,29 @@ def wrap(
         )
     if mode not in get_args(Mode):
         raise EtudeError(f"The mode is {mode!r}. Choose record, shadow or act.")
-    if not isinstance(library, Library):
+    if isinstance(library, Library):
+        opened = opened_by(library)
+    else:
         named = library or default_library()
         place = resolved(named)
-        library = _libraries.get(place) or _libraries.setdefault(place, Library(named))
+        opened = _libraries.get(place) or _libraries.setdefault(place, OpenLibrary(named))
     kind = _SyncClient if isinstance(inner, httpx2.Client) else _AsyncClient
-    copy: Client = client.copy(http_client=kind(inner, library, mode, checked_scope(scope)))
+    copy: Client = client.copy(http_client=kind(inner, opened, mode, checked_scope(scope)))
     return copy
 
 
-def _relay(library: Library, mode: Mode) -> Relay:
-    """A program may wrap a client for each user, and they all share one relay's threads."""
-    key = library._store.folder, library._policy, mode
+def _relay(opened: OpenLibrary, mode: Mode) -> Relay:
+    """Return the library's one relay, since a program may wrap a client for each user."""
+    key = relay_key(opened, mode)
     with _lock:
         if key not in _relays:
-            _relays[key] = Relay(library, mode)
+            _relays[key] = Relay(opened, mode)
         return _relays[key]
 
 
 @atexit.register
 def _flush() -> None:
-    """A round of learning that has begun goes on, or a short script would never learn."""
+    """Store the last turns. A round that has begun goes on, or a short script would never learn."""
     for relay in list(_relays.values()):
         relay.flush()
         if relay.shadow and relay.shadow.turns:
@@ -76,7 +79,7 @@ def _flush() -> None:
 
 
 def _start_afresh() -> None:
-    """A forked child has none of its parent's threads."""
+    """Forget the relays, since a forked child has none of its parent's threads."""
     global _lock
     _lock = threading.Lock()
     _relays.clear()
@@ -91,16 +94,16 @@ class _Relaying:
 
     inner: Any
 
-    def __init__(self, inner: Any, library: Library, mode: Mode, scope: dict[str, str]) -> None:
+    def __init__(self, inner: Any, opened: OpenLibrary, mode: Mode, scope: dict[str, str]) -> None:
         is_sync = isinstance(inner, httpx2.Client)
         unused = httpx2.BaseTransport() if is_sync else httpx2.AsyncBaseTransport()
         super().__init__(transport=unused, timeout=inner.timeout)  # type: ignore[call-arg]
-        self.inner, self._library, self._mode, self._scope = inner, library, mode, scope
-        _relay(library, mode)
+        self.inner, self._opened, self._mode, self._scope = inner, opened, mode, scope
+        _relay(opened, mode)
 
     @property
     def _relay(self) -> Relay:
-        return _relay(self._library, self._mode)
+        return _relay(self._opened, self._mode)
 
     def build_request(self, *args: Any, **options: Any) -> httpx2.Request:
         request: httpx2.Request = self.inner.build_request(*args, **options)

@@ -1,1 +1,1 @@
-"""The review page. Each module here makes one group of pages from what the store says."""
+"""The review page. `app` has the routes, and each page calls a use case and fills a template."""

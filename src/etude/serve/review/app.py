@@ -14,7 +14,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from etude.errors import EtudeError
-from etude.library.facade import Library
+from etude.library.opened import OpenLibrary
 from etude.serve.guard import MEGABYTE, Guard
 from etude.serve.review import approvals, episodes, results, skill, skills
 from etude.serve.review.site import PageRequest, Site
@@ -54,8 +54,8 @@ FORMS: dict[str, Page] = {
 }
 
 
-def review_app(library: Library, experiments: Sequence[Path] = ()) -> ASGIApp:
-    site = Site(library._store, library._policy, experiments)
+def review_app(opened: OpenLibrary, experiments: Sequence[Path] = ()) -> ASGIApp:
+    site = Site(opened, experiments)
     routes = [
         *(Route(path, _endpoint(site, page)) for path, page in PAGES.items()),
         *(Route(path, _endpoint(site, page), methods=["POST"]) for path, page in FORMS.items()),

@@ -8,10 +8,11 @@ from starlette.responses import Response
 
 from etude.episodes.episode import OWN_CALL_PREFIX, Call, Episode, Goal
 from etude.episodes.goals import goals_in
-from etude.serve.review.site import PageRequest, Pagination, Site
+from etude.library.episodes import OUTCOMES, search_episodes, show_episode
+from etude.library.paging import Pagination
+from etude.serve.review.site import PageRequest, Site
 
 ROWS = TURNS = 50
-OUTCOMES = {"success": True, "failure": False, "unknown": None}
 LONGEST = 20_000  # characters of one text
 
 
@@ -28,23 +29,15 @@ class ShownCall:
 def listing(site: Site, asked: PageRequest) -> Response:
     search, outcome = asked["q"].strip(), asked.choice("outcome", OUTCOMES)
     query = {"q": search, "outcome": outcome, "source": asked["source"], "used": asked["used"]}
-    page = max(asked.number("page"), 1)
-    total, rows = site.store.episodes.search(
-        (page - 1) * ROWS,
-        ROWS,
-        search=search,
-        outcomes=[OUTCOMES[outcome]] if outcome else [],
-        source_of=asked["source"],
-        used_by=asked["used"],
+    rows, paging = search_episodes(
+        site.opened, search, outcome, asked["source"], asked["used"], asked.number("page"), ROWS
     )
-    return site.page("episodes.html", rows=rows, paging=Pagination(total, ROWS, page), query=query)
+    return site.page("episodes.html", rows=rows, paging=paging, query=query)
 
 
 def episode(site: Site, asked: PageRequest) -> Response:
-    with site.store.reading() as db:
-        id = db.episodes.find_id(asked["id"])
-        (found,) = db.episodes.load([id])
-        uses, taught = db.usage.uses_in(id), db.skills.learned_from(id)
+    detail = show_episode(site.opened, asked["id"])
+    found, uses = detail.episode, detail.uses
     makers = _makers(found) | {call: use.skill for use in uses for call in use.calls}
     paging = Pagination(len(found.turns), TURNS, asked.number("page"))
 
@@ -62,28 +55,32 @@ def episode(site: Site, asked: PageRequest) -> Response:
         for number, turn in list(enumerate(found.turns, 1))[paging.part]
     ]
     openings: defaultdict[int, list[Goal]] = defaultdict(list)
-    for goal in goals_in(found.goal) if found.goal else ():
+    for goal in _goals(found):
         if goal.turns and goal is not found.goal:
             openings[goal.turns[0] + 1].append(goal)
     return site.page(
         "episode.html",
         openings=openings,
-        id=id,
+        id=detail.id,
         episode=found,
         turns=turns,
         paging=paging,
         own_turns=sum(bool(t.calls) and all(map(by_etude, t.calls)) for t in found.turns),
         uses=uses,
-        taught=taught,
+        taught=detail.taught,
         longest=LONGEST,
     )
 
 
+def _goals(episode: Episode) -> list[Goal]:
+    return list(goals_in(episode.goal)) if episode.goal else []
+
+
 def _makers(episode: Episode) -> dict[str, str]:
-    """By a call's id, the skill that made it, as far as the tree of goals tells."""
+    """Return, by a call's id, the skill that made it, as far as the tree of goals tells."""
     return {
         call.id: goal.skill
-        for goal in (goals_in(episode.goal) if episode.goal else ())
+        for goal in _goals(episode)
         if goal.skill and goal.turns
         for turn in episode.turns[slice(*goal.turns)]
         for call in turn.calls
@@ -92,7 +89,7 @@ def _makers(episode: Episode) -> dict[str, str]:
 
 
 def _laid_out(result: str) -> str:
-    """JSON is indented. Only its spaces change, so that 1.50 and long numbers stay as they were."""
+    """Return JSON indented if only its spaces change, so that 1.50 and long numbers stay."""
     if len(result) > LONGEST or result[:1] not in ("{", "["):
         return result
     try:
@@ -101,7 +98,7 @@ def _laid_out(result: str) -> str:
     except (ValueError, RecursionError):
         return result
     forms = (indented, json.dumps(data))
-    return indented if any(_squeezed(one) == _squeezed(result) for one in forms) else result
+    return indented if any(_squeezed(form) == _squeezed(result) for form in forms) else result
 
 
 def _squeezed(text: str) -> str:

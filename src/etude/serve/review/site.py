@@ -2,21 +2,18 @@
 
 import hmac
 import logging
-import math
 import secrets
 import threading
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from starlette.responses import HTMLResponse, Response
 
 from etude.errors import EtudeError
+from etude.library.opened import OpenLibrary
+from etude.library.versions import count_waiting
 from etude.serve.review.render import render
-from etude.store.database import Store
-from etude.tools.policy import Policy
-from etude.workdir.working_copy import sync
 
 PATIENCE = 0.2  # seconds that a page waits for skills/ to be read
 LULL = 2  # seconds with no request
@@ -37,41 +34,17 @@ class PageRequest(dict[str, str]):
         return self[key] if self[key] in among else ""
 
 
-@dataclass(frozen=True)
-class Pagination:
-    total: int
-    size: int
-    wanted: int
-
-    @property
-    def last(self) -> int:
-        return max(math.ceil(self.total / self.size), 1)
-
-    @property
-    def number(self) -> int:
-        return min(max(self.wanted, 1), self.last)
-
-    def of(self, index: int) -> int:
-        """The page that an item is on."""
-        return index // self.size + 1
-
-    @property
-    def part(self) -> slice:
-        return slice((self.number - 1) * self.size, min(self.number * self.size, self.total))
-
-
 class Site:
-    def __init__(self, store: Store, policy: Policy, experiments: Sequence[Path]) -> None:
-        self.store, self.policy, self.experiments = store, policy, experiments
-        self._name = store.name if store.url else store.folder.as_posix()
+    def __init__(self, opened: OpenLibrary, experiments: Sequence[Path]) -> None:
+        self.opened, self.policy, self.experiments = opened, opened.policy, experiments
         self._token = secrets.token_urlsafe()
         self._syncing = threading.Lock()
         self._sync_cost = 0.0
         self._next_sync: threading.Timer | None = None
 
     def page(self, template: str, status: int = 200, /, **values: object) -> Response:
-        count = len(self.store.catalogue.waiting())
-        common = {"waiting": count, "token": self._token, "library": self._name}
+        count = count_waiting(self.opened)
+        common = {"waiting": count, "token": self._token, "library": self.opened.name}
         # Episodes must not outlast `etude forget` in a browser's cache.
         headers = {"Cache-Control": "no-store"}
         return HTMLResponse(render(template, common | values), status, headers)
@@ -79,9 +52,9 @@ class Site:
     def problem(
         self, message: str, status: int, texts: dict[str, str] | None = None, name: str = ""
     ) -> Response:
-        """It reads nothing, since the library may be what is wrong."""
+        """Return an error page. It reads nothing, since the library may be what is wrong."""
         values = {"message": message, "texts": texts or {}, "name": name}
-        common = {"waiting": 0, "library": self._name}
+        common = {"waiting": 0, "library": self.opened.name}
         return HTMLResponse(render("problem.html", common | values), status)
 
     def check_token(self, asked: PageRequest) -> None:
@@ -103,7 +76,7 @@ class Site:
             return
         started = time.thread_time()
         try:
-            sync(self.store)
+            self.opened.sync()
         except EtudeError as error:
             log.warning("etude: %s", error)
         finally:

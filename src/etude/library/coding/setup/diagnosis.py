@@ -73,19 +73,19 @@ def installations() -> list[Installation]:
     return found
 
 
-def activity_of(desk: Spool, step: SpoolStep) -> Activity:
-    ran, failed = desk.read(f"{step}.ran"), desk.read(f"{step}.problem")
+def activity_of(spool: Spool, step: SpoolStep) -> Activity:
+    ran, failed = spool.read(f"{step}.ran"), spool.read(f"{step}.problem")
     return Activity(ran and ran.at, failed and failed.at, failed.text if failed else "")
 
 
-def problems_at(desk: Spool) -> Iterator[str]:
-    if not all(os.access(one, os.W_OK) for one in (desk.library, desk.folder) if one.exists()):
-        yield f"The hooks cannot write in {desk.library}. Make it writable."
+def problems_at(spool: Spool) -> Iterator[str]:
+    if not all(os.access(one, os.W_OK) for one in (spool.library, spool.folder) if one.exists()):
+        yield f"The hooks cannot write in {spool.library}. Make it writable."
     for step, name in STEPS.items():
-        if (activity := activity_of(desk, step)).is_failing:
+        if (activity := activity_of(spool, step)).is_failing:
             yield f"The {name} failed when it last ran. {activity.problem}"
-    notes = filter(None, (desk.read(f"queue/{path.name}") for path in desk.queued()))
-    if any(note.at < time.time() - STUCK_SECONDS for note in notes) and not is_learning(desk):
+    notes = filter(None, (spool.read(f"queue/{path.name}") for path in spool.queued()))
+    if any(note.at < time.time() - STUCK_SECONDS for note in notes) and not is_learning(spool):
         yield (
             "Transcripts are waiting, and no learner is at work. The end of the agent's next turn "
             "starts one. If they still wait after that, run `etude learn --from CLIENT`."

@@ -10,8 +10,8 @@ from pathlib import Path
 from etude.episodes.discovery import HOMES, client_home
 from etude.errors import EtudeError
 from etude.library.coding.setup.files import SettingsFile
+from etude.library.coding.spool import COMMAND
 from etude.location import up_to_root
-from etude.serve.hook import COMMAND
 from etude.skills.clients import client_folder, client_named
 
 TITLES = {"claude-code": "Claude Code", "codex": "Codex"}

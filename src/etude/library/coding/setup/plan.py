@@ -14,11 +14,10 @@ from etude.library.coding.learner import prepare
 from etude.library.coding.setup.files import SettingsFile
 from etude.library.coding.setup.json_text import JsonPath
 from etude.library.coding.setup.places import EVENTS, ClientPaths, hooks_in, library_in
-from etude.library.coding.spool import Spool, digest
-from etude.library.facade import Library
+from etude.library.coding.spool import COMMAND, Spool, digest
+from etude.library.opened import OpenLibrary
 from etude.llm.models import NO_MODEL
 from etude.location import server_of, shown
-from etude.serve.hook import COMMAND
 from etude.skills.standard import standard_name
 from etude.skills.strategy import FILE_NAME as STRATEGY_FILE
 from etude.store.database import Store
@@ -49,7 +48,7 @@ class InstallPlan:
 
     @property
     def record(self) -> str:
-        """The file on the desk that lists what was there before Etude was."""
+        """The file on the spool that lists what was there before Etude was."""
         return f"before-{digest(str(self.places.hooks))}.json"
 
     @property
@@ -82,10 +81,10 @@ def plan_install(places: ClientPaths, library: Path, url: str | None = None) -> 
 
 def install(plan: InstallPlan) -> None:
     """The library comes first, so that no hook is ever without one."""
-    before, desk = _empty_plan(plan.places, plan.library), Spool(plan.library)
+    before, spool = _empty_plan(plan.places, plan.library), Spool(plan.library)
     store = _store_of(plan)
     if not before.is_installed:
-        desk.write(plan.record, json.dumps(sorted(_present(before))))
+        spool.write(plan.record, json.dumps(sorted(_present(before))))
     for file in (plan.hooks, plan.servers):
         if file.is_changed:
             file.save()
@@ -138,7 +137,7 @@ def uninstall(plan: InstallPlan) -> None:
 
 
 def _store_of(plan: InstallPlan) -> Store:
-    return Library(plan.url or plan.library, NO_MODEL, workdir=plan.url and plan.library)._store
+    return OpenLibrary(plan.url or plan.library, NO_MODEL, workdir=plan.url and plan.library).store
 
 
 def _empty_plan(places: ClientPaths, library: Path) -> InstallPlan:

@@ -13,7 +13,7 @@ from etude.library.coding.setup.diagnosis import (
     problems_at,
 )
 from etude.library.coding.spool import Spool, SpoolStep
-from etude.library.facade import Library
+from etude.library.opened import OpenLibrary
 from etude.llm.models import NO_MODEL
 from etude.recall.embedder import load_embedder
 from etude.skills.skill import Skill
@@ -41,9 +41,9 @@ class SetupStatus:
 
 
 def status_of(library: Path, installations: list[Installation]) -> SetupStatus:
-    desk = Spool(library)
-    activity = {step: activity_of(desk, step) for step in STEPS}
-    status = SetupStatus(library, installations, activity, len(desk.queued()), is_learning(desk))
+    spool = Spool(library)
+    activity = {step: activity_of(spool, step) for step in STEPS}
+    status = SetupStatus(library, installations, activity, len(spool.queued()), is_learning(spool))
     status.problems += [problem for one in installations for problem in one.problems]
     if not installations:
         status.problems.append(
@@ -56,13 +56,13 @@ def status_of(library: Path, installations: list[Installation]) -> SetupStatus:
         except EtudeError as error:
             status.problems.append(str(error))
         said = tuple(status.problems)
-        status.problems += [one for one in problems_at(desk) if not one.endswith(said)]
+        status.problems += [one for one in problems_at(spool) if not one.endswith(said)]
     status.problems = list(dict.fromkeys(status.problems))
     return status
 
 
 def _read_library(status: SetupStatus) -> None:
-    store = Library(status.library, NO_MODEL)._store
+    store = OpenLibrary(status.library, NO_MODEL).store
     with store.reading() as db:
         skills = db.skills.load()
         candidates = {skill.name for skill in skills if skill.state == "candidate"}

@@ -60,7 +60,7 @@ def create(
 
 
 def _review(draft: "GuideDraft") -> bool:
-    """Return whether the person accepts it. A failed edit or revision leaves the draft as it was."""
+    """Return whether the person accepts it. A failed edit or revision changes nothing."""
     shown = unsaved = None
     while True:
         if draft.text != shown:

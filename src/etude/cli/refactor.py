@@ -64,9 +64,8 @@ def _say_plan(plan: "RefactorPlan") -> None:
     from etude.skills.call_graph import program_of
 
     for extraction in plan.extractions:
-        say(
-            f"New skill {extraction.skill.name}:\n\n{indent(program_of(extraction.skill).source, '    ')}"
-        )
+        source = program_of(extraction.skill).source
+        say(f"New skill {extraction.skill.name}:\n\n{indent(source, '    ')}")
         for user, runs in extraction.users.items():
             verb = "propose to call it in" if user in plan.proposed else "call it in"
             tested = (

@@ -75,6 +75,7 @@ def solve(
     It exits with 3 if the task is handed back, and with 4 if it fails.
     """
     from etude.library.running import solve_task
+    from etude.runtime.causes import Cause
 
     if not (tools or mcp):
         raise EtudeError("Name the tools: a Python file with --tools, or a server with --mcp.")
@@ -94,7 +95,7 @@ def solve(
         )
     if solution.answer:
         say(solution.answer)
-    if "may_write does not name" in solution.reason:
+    if solution.cause is Cause.WRITE_NOT_ALLOWED:
         say("To allow it, pass --may-write, or set may_write in etude.toml.")
     raise typer.Exit(status)
 

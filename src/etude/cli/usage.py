@@ -54,7 +54,7 @@ def by_heading(group: TyperGroup) -> Mapping[str, Mapping[str, Any]]:
 
 
 def goes_to_subcommand(context: typer.Context) -> bool:
-    """Return whether a subcommand follows. Options before one are refused: it would not see them."""
+    """Return whether a subcommand follows, refusing options before it, which it would not see."""
     if not (command := context.invoked_subcommand):
         return False
     sources = map(context.get_parameter_source, context.params)

@@ -133,7 +133,7 @@ def revise_skills(
     note = (
         "" if names else f"No active skill has {MIN_REJECTIONS} rejections of the version in use."
     )
-    return labels, [revise(store, models, due, progress, test) for due in names], note
+    return Counter[str](labels), [revise(store, models, due, progress, test) for due in names], note
 
 
 def _revision_test(opened: OpenLibrary, environment: str, progress: Progress) -> "RevisionTest":

@@ -100,7 +100,7 @@ class Library:
         scope: Scope | None = None,
         conversation: str | None = None,
     ) -> list[Call]:
-        """The calls to make now in place of asking the model; none if no skill is sure."""
+        """Return the calls to make now in place of asking the model; none if no skill is sure."""
         pipelines, turns = self._solver.pipelines, turns_from(messages)
         return pipelines.commit(pipelines.propose(turns, checked_scope(scope), tools, conversation))
 
@@ -153,7 +153,7 @@ class Library:
         return export_active(self._opened, Path(folder))
 
     def recall(self, text: str, k: int = 3, *, scope: Scope | None = None) -> list["Match"]:
-        """The active skills that bear on a text, best first; none if none is relevant."""
+        """Return the active skills that bear on a text, best first; none if none is relevant."""
         return self._solver.shelves.skills.search(text, k, checked_scope(scope))
 
     def teach(
@@ -169,7 +169,7 @@ class Library:
         scope: Scope | None = None,
         conversation: str | None = None,
     ) -> "Advice":
-        """The few strategies that OpenAI chat messages call for now, as `.text` for a prompt.
+        """Return the few strategies that OpenAI chat messages call for, as `.text` for a prompt.
 
         With a `conversation` id, a strategy that waits for an answer is kept until it comes.
         """
@@ -183,14 +183,14 @@ class Library:
         return evaluate(self._store, name, trial, tasks)
 
     def skill_index(self, task: str = "", budget: int = 3000, *, scope: Scope | None = None) -> str:
-        """Names and descriptions for a prompt, in at most `budget` tokens."""
+        """Return names and descriptions for a prompt, in at most `budget` tokens."""
         from etude.agent.disclosure import index_for_prompt
 
         index = self._solver.shelves.skills
         return index_for_prompt(self._store, index, task, budget, checked_scope(scope))
 
     def skill_tools(self, *, scope: Scope | None = None) -> list[Callable[..., str]]:
-        """`skill_view`, `skill_search` and `skill_manage`, as plain functions for any agent."""
+        """Return `skill_view`, `skill_search` and `skill_manage`, as functions for any agent."""
         return agent_tools(self._opened, checked_scope(scope))
 
     @property

@@ -101,7 +101,7 @@ class Guard:
         return 413, f"The request is larger than the limit of {self._max_body / MEGABYTE:g} MB."
 
     async def _read(self, receive: Receive) -> bytes | None:
-        """The body, up to the first piece past the limit. None if the client has left."""
+        """Return the body, up to the first piece past the limit, or None if the client left."""
         body = bytearray()
         while True:
             message = await receive()
@@ -120,7 +120,7 @@ def _host_name(header: str) -> str:
 
 
 def _from_another_site(method: str, headers: Headers) -> bool:
-    """Another port of localhost is another site too. Programs send neither header."""
+    """Return whether another site's page sent it, even from localhost. Programs set no origin."""
     if method == "GET" and headers.get("sec-fetch-dest") == "document":
         return False  # A link was followed, and the site that held it cannot read the answer.
     if site := headers.get("sec-fetch-site"):

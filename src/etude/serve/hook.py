@@ -83,7 +83,7 @@ def _handle(options: argparse.Namespace, spool: Spool) -> str:
 
 
 def _event() -> dict[str, str]:
-    """The fields that are text."""
+    """Return the fields of the client's event that are text."""
     try:
         event = json.loads(sys.stdin.buffer.read(MAX_INPUT))
     except (ValueError, RecursionError):
@@ -116,7 +116,7 @@ def _lessons(spool: Spool, event: dict[str, str], conversation: str) -> str:
 
 
 def _start_learner(spool: Spool) -> None:
-    """It shares no stream with the hook, or the client would wait for it."""
+    """Start the learner, sharing no stream with it, or the client would wait for it."""
     subprocess.Popen(
         [sys.executable, *COMMAND, "hook", "learn", "--library", str(spool.library)],
         stdin=subprocess.DEVNULL,
@@ -128,7 +128,7 @@ def _start_learner(spool: Spool) -> None:
 
 
 def _watch(spool: Spool, step: SpoolStep) -> None:
-    """The store is safe against a crash, so a step that takes too long is simply cut off."""
+    """Cut the step off if it takes too long, which is safe since the store survives a crash."""
     seconds: float = LEARNER_SECONDS
     advice = "Run `etude learn` to see where the time goes."
     if step != "learner":
@@ -142,7 +142,7 @@ def _watch(spool: Spool, step: SpoolStep) -> None:
 def _end(
     spool: Spool, step: SpoolStep, problem: str = "", output: int = 1, reply: str = ""
 ) -> NoReturn:
-    """Only one thread gets here, so a reply is never cut short. Nothing is left to tear down."""
+    """Reply and exit at once. Only one thread gets here, so a reply is never cut short."""
     _ending.acquire()
     try:
         with os.fdopen(output, "w", encoding="ascii") as stream:

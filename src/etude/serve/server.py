@@ -18,7 +18,7 @@ GRACE = 10  # seconds that requests in flight get, once the server is told to st
 
 
 def bind(host: str, port: int) -> socket.socket:
-    """A socket that already listens, so no early request is lost. Port 0 takes a free port."""
+    """Return a socket that already listens, so no early request is lost. Port 0 takes any."""
     if not 0 <= port <= 65535:
         raise EtudeError(f"{port} is not a port. Give 1 to 65535, or 0 for any that is free.")
     name = host.strip("[]")

@@ -26,7 +26,7 @@ def note_embedder(spool: Spool, name: str) -> None:
 
 
 def noted_folders(spool: Spool) -> dict[str, str]:
-    """By the embedder's name in `etude.toml`."""
+    """Return where each embedder was last found, by its name in `etude.toml`."""
     with suppress(ValueError):
         noted = json.loads(note.text) if (note := spool.read(NOTE)) else {}
         return {name: folder for name, folder in noted.items() if Path(folder).is_dir()}
@@ -35,7 +35,7 @@ def noted_folders(spool: Spool) -> dict[str, str]:
 
 @contextmanager
 def preloading(spool: Spool) -> Iterator[None]:
-    """Most of the work is in native code, which runs beside Python's imports."""
+    """Load the embedder during the block. Its native code runs beside Python's imports."""
     threads = [
         threading.Thread(target=load_embedder, args=(folder, spool.library))
         for folder in noted_folders(spool).values()

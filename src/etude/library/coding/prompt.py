@@ -27,7 +27,7 @@ LOCK_WAIT_SECONDS = 0.2
 
 
 def text_for(spool: Spool, prompt: str, conversation: str, folders: Sequence[Path]) -> str:
-    """Empty if no lesson applies that this conversation has not had."""
+    """Return the lessons that apply to a prompt and that this conversation has not had."""
     store = Store(spool.library, LOCK_WAIT_SECONDS)
     if folder := noted_folders(spool).get(store.settings.embedder):
         store.settings = store.settings.model_copy(update={"embedder": folder})
@@ -57,5 +57,5 @@ def _added(store: Store, entries: Sequence[IndexedStrategy], occasion: Occasion)
 
 
 def _mark(entry: IndexedStrategy) -> str:
-    """A lesson that has been reworded is new."""
+    """Return a digest of a lesson's words, so that a reworded lesson is new."""
     return digest(entry.strategy.words)

@@ -41,7 +41,7 @@ class Spool:
         self.learner_lock = self.folder / "learner.lock"
 
     def write(self, name: str, text: str) -> None:
-        """Whole or not at all. It never makes the library's own folder."""
+        """Write a file whole or not at all. It never makes the library's own folder."""
         path = self.folder / name
         self.folder.mkdir(exist_ok=True)
         if not (ignored := self.folder / ".gitignore").exists():
@@ -61,19 +61,19 @@ class Spool:
             return None
 
     def note(self, step: SpoolStep, problem: str = "") -> None:
-        """How a step ended. There may be nowhere to say so, which `etude status` sees itself."""
+        """Note how a step ended. If that cannot be written, `etude status` sees so itself."""
         with suppress(OSError):
             self.write(f"{step}.{'problem' if problem else 'ran'}", problem)
 
     def enqueue(self, waiting: QueuedTranscript) -> None:
-        """A transcript that is queued twice waits once."""
+        """Queue a transcript. One that is queued twice waits once."""
         self.write(f"queue/{digest(repr(waiting))}.new", json.dumps(waiting._asdict()))
 
     def queued(self) -> list[Path]:
         return [path for end in ("new", "taken") for path in self.folder.glob(f"queue/*.{end}")]
 
     def take(self) -> dict[Path, QueuedTranscript]:
-        """Each entry stays until its file is deleted, and may be queued anew meanwhile."""
+        """Return the queue. An entry stays until its file is deleted, and may be queued anew."""
         for path in self.folder.glob("queue/*.new"):
             path.replace(path.with_suffix(".taken"))
         taken = {}
@@ -85,7 +85,7 @@ class Spool:
         return taken
 
     def settled(self, conversation: str) -> set[str]:
-        """The digests of the lessons that a conversation has had."""
+        """Return the digests of the lessons that a conversation has had."""
         note = self.read(f"conversations/{digest(conversation)}")
         return set(note.text.split()) if note else set()
 

@@ -127,7 +127,7 @@ class Worker:
         self._say(f"{job.work} {job.id[:8]}: {ending} after {time.monotonic() - started:.1f} s.")
 
     def _whole(self, job: Job) -> bytes:
-        """Do a whole job in the library opened anew, so that its settings and retention are fresh."""
+        """Do a whole job, in the library opened anew for its latest settings and retention."""
         opened, progress = self._open(), _Reporter(self._store, job.id)
         executor = Workers(self._queue, job.id, progress)
         if job.work == LEARN:

@@ -20,7 +20,7 @@ class Backlog:
         self._hurry = threading.Event()
 
     def add(self, exchange: Exchange) -> bool:
-        """Whether there was room. It never waits."""
+        """Add an exchange without waiting, and return whether there was room."""
         with self._changed:
             if self.bytes and self.bytes + exchange.size > MAX_WAITING:
                 return False
@@ -35,7 +35,7 @@ class Backlog:
         return True
 
     def flush(self, seconds: float) -> bool:
-        """Whether all that was added so far got done in that time."""
+        """Wait for all that was added so far, and return whether it got done in that time."""
         with self._changed:
             goal = self._added
             if self._waiting:

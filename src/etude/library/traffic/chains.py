@@ -29,7 +29,7 @@ class Chains:
         self._held = Lately(MAX_HELD)
 
     def remember(self, request: Record, reply: Record) -> None:
-        """The request's input is all that came before the reply."""
+        """Keep a reply, under its names, with the request's input: all that came before it."""
         if request.get("store") is False:
             return
         output = reply.get("output") or []
@@ -39,7 +39,7 @@ class Chains:
             self._held.put(item["id"], json.dumps([item]))
 
     def earlier(self, request: Record) -> list[Any]:
-        """The items that the provider holds for a request."""
+        """Return the items that the provider holds for a request."""
         if conversation := _conversation_of(request):
             return self._recalled(conversation) or []
         if not (previous := request.get("previous_response_id")):
@@ -49,7 +49,7 @@ class Chains:
         return items
 
     def spelled_out(self, request: Record) -> Record:
-        """The request, without the names that only Etude knows."""
+        """Return the request without the names that only Etude knows."""
         spelled, items = dict(request), items_of(request)
         previous = str(request.get("previous_response_id"))
         if previous.startswith(OWN_RESPONSE) and (
@@ -62,7 +62,7 @@ class Chains:
         return spelled | {"input": [self._nameless(i) if _is_own(i) else i for i in items]}
 
     def _nameless(self, item: Record) -> Record:
-        """With an id, the provider would look for the reasoning that led to the call."""
+        """Return a call without its id, by which the provider would look for its reasoning."""
         whole = item if "call_id" in item else (self._recalled(item["id"]) or [None])[0]
         return {key: value for key, value in whole.items() if key != "id"} if whole else item
 
@@ -71,7 +71,7 @@ class Chains:
         return None if held is None else list(json.loads(held))
 
     def _recorded(self, name: str, request: Record) -> list[Any]:
-        """After a restart, from the episode whose mark is in the name, if that lost nothing."""
+        """Return the items after a restart, from the episode in the name, if it lost nothing."""
         mark = name.removeprefix(OWN_RESPONSE).partition("_")[0]
         with self._store.reading() as db:
             id = db.episodes.id_at(mark)
@@ -97,7 +97,7 @@ def _is_own(item: Any) -> bool:
 
 
 def _up_to(episode: Episode, mark: str) -> list[Turn]:
-    """The turns as they stood at a mark. None if a secret in them has been redacted since."""
+    """Return the turns as they stood at a mark, or none if a secret was redacted since."""
     marks, place = episode.prefix_ids(), 0
     for index, turn in enumerate(episode.turns):
         if marks[place] == mark:

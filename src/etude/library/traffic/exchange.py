@@ -38,7 +38,7 @@ class Exchange:
 
     @cached_property
     def size(self) -> int:
-        """Once it has ended. A proposal holds the conversation a second time."""
+        """The bytes that it takes once ended. A proposal holds the conversation again."""
         return OVERHEAD + len(self.heard) + len(self.asked) * (2 if self.proposal else 1)
 
     def request(self) -> Record:
@@ -48,7 +48,7 @@ class Exchange:
         return decompressed(bytes(self.heard), self.coding)
 
     def reply(self) -> Record | None:
-        """None if the stream broke off."""
+        """Return the model's whole reply, or None if the stream broke off."""
         body = self.reply_body()
         is_whole = body.lstrip().startswith(b"{")  # Some servers give a stream no content type
         return object_in(body) if is_whole else self.wire.assembled(events_in(body))

@@ -39,7 +39,7 @@ class Decider:
         self._strict_models: set[str] = set()
 
     def decide(self, exchange: Exchange, holdout: bool = True) -> Interception:
-        """It only reads, so a decision that comes too late can be dropped."""
+        """Return the calls to make, or why none. It only reads, so a late one can be dropped."""
         request: Record = {}
         try:
             request = exchange.request()
@@ -63,7 +63,7 @@ class Decider:
         return Interception(request, proposal, calls, reason)
 
     def heed(self, exchange: Exchange) -> str | None:
-        """If a provider refused a conversation for a turn of Etude's, its model gets no more."""
+        """Return the model, which gets no more turns, if its provider refused one of Etude's."""
         if exchange.status not in (400, 422) or len(self._strict_models) >= MAX_STRICT_MODELS:
             return None
         if not COMPLAINT.search(exchange.reply_body().decode(errors="replace")):
@@ -85,7 +85,7 @@ def answer_for(exchange: Exchange, decision: Interception) -> Answer:
 
 
 def _tag(exchange: Exchange, decision: Interception) -> str:
-    """The same for a retry. Its mark finds the episode, and its digest tells two pictures apart."""
+    """Return an id that a retry repeats: a mark of the episode, and a digest for its pictures."""
     assert decision.proposal
     turns = (*decision.proposal.turns, Turn(role="assistant", calls=tuple(decision.calls)))
     mark = Episode(turns=turns, scope=exchange.labels.scope).id

@@ -43,7 +43,7 @@ def labels_in(headers: httpx2.Headers) -> Labels:
 
 
 def without_labels(headers: httpx2.Headers) -> httpx2.Headers:
-    """The token stays, since a wrapped client may be on its way to a proxy."""
+    """Return the headers less Etude's. The token stays, since it may be meant for a proxy."""
     own = (name for name in headers if name.startswith(PREFIX) and name != TOKEN.lower())
     kept = httpx2.Headers(headers)
     for name in own:

@@ -46,7 +46,7 @@ class Metrics:
 
 
 def _told(cause: Exception | str) -> str:
-    """The message of an unforeseen error may quote the conversation, so only its place is given."""
+    """Return a cause, or only the place of an unforeseen error, which may quote a user."""
     if isinstance(cause, str | EtudeError | Malformed | OSError):
         return str(cause)
     places = traceback.extract_tb(cause.__traceback__)[-1:]

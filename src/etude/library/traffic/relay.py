@@ -144,7 +144,7 @@ class Relay:
         self.tally.trouble("learning", "Learning failed; `etude learn` says more", error)
 
     def _spell_out(self, passage: Passage) -> None:
-        """Replace Etude's own ids, in every mode, since a conversation may have begun in another."""
+        """Replace Etude's own ids, in any mode, since a conversation may have begun in another."""
         try:
             text = decompressed(passage.body, passage.headers.get("content-encoding", ""))
             if not any(name in text for name in chains.OWN_NAMES):

@@ -38,40 +38,40 @@ class Shadow:
         self._latest: deque[ShadowComparison] = deque(maxlen=MAX_KEPT)
 
     def compare(self, decision: Interception, made: Sequence[Call]) -> None:
-        """`made` are the model's calls in the same turn."""
+        """Count and log whether Etude's calls are among those that the model `made`."""
         self.turns += 1
         if not (decision.proposal and decision.calls):
             return
         keys = {call.key for call in made}
         shared = [call.key in keys for call in decision.calls]
-        one = ShadowComparison(
+        turn = ShadowComparison(
             skills=sorted({decision.proposal.makers[call.id].name for call in decision.calls}),
             etude=self._shown(decision.calls),
             model=self._shown(made),
             is_write=any(self._is_write(call.name) for call in decision.calls),
             agreement="same" if all(shared) else "partly" if any(shared) else "different",
         )
-        self._latest.append(one)
-        self._counts[one.is_write, one.agreement] += 1
-        self._tally.shadowed.labels("write" if one.is_write else "read", one.agreement).inc()
-        instead = f"called {', '.join(one.model)}" if made else "called nothing"
+        self._latest.append(turn)
+        self._counts[turn.is_write, turn.agreement] += 1
+        self._tally.shadowed.labels("write" if turn.is_write else "read", turn.agreement).inc()
+        instead = f"called {', '.join(turn.model)}" if made else "called nothing"
         log.info(
             "%s would call %s. The model %s.",
-            " and ".join(one.skills),
-            ", ".join(one.etude),
-            "did the same" if one.agreement == "same" else instead,
+            " and ".join(turn.skills),
+            ", ".join(turn.etude),
+            "did the same" if turn.agreement == "same" else instead,
         )
 
     def as_json(self) -> dict[str, object]:
         def counts(is_write: bool) -> dict[str, int]:
-            return {one: self._counts[is_write, one] for one in get_args(Agreement)}
+            return {kind: self._counts[is_write, kind] for kind in get_args(Agreement)}
 
         return {
             "turns": self.turns,
             "would_make": sum(counts(False).values()) + sum(counts(True).values()),
             "reads": counts(False),
             "writes": counts(True),
-            "latest": [asdict(one) for one in list(self._latest)],
+            "latest": [asdict(turn) for turn in list(self._latest)],
         }
 
     def __str__(self) -> str:

@@ -120,7 +120,7 @@ class _Proxy:
         return await send({"type": "http.response.body"})
 
     def _report(self, error: httpx2.HTTPError) -> str:
-        """Only a failure to connect is quoted: any other message may quote a header."""
+        """Log and return a cause. Only a failure to connect is quoted: others may hold a header."""
         cause = (isinstance(error, httpx2.ConnectError) and str(error)) or type(error).__name__
         self._relay.tally.trouble("upstream", f"A request to {self._upstream} failed", cause)
         return cause

@@ -35,7 +35,7 @@ def wrap(
     mode: Mode = "record",
     scope: Scope | None = None,
 ) -> Client:
-    """A copy of an OpenAI or Anthropic client that records, shadows or acts, as the proxy does.
+    """Return a copy of an OpenAI or Anthropic client that records, shadows or acts like the proxy.
 
     The client itself is left as it was, and the two share their connections.
     """

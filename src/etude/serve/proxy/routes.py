@@ -30,7 +30,7 @@ class OutcomeReport(BaseModel):
 
 
 def refusal(status: int, reason: str) -> Response:
-    """In a shape that the SDKs of both providers read."""
+    """Return an error in a shape that the SDKs of both providers read."""
     kind = ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
     error = {"type": kind, "message": reason, "code": None, "param": None}
     return JSONResponse({"type": "error", "error": error}, status)
@@ -59,8 +59,8 @@ class OwnRoutes:
             landed.set_result(None)
 
     async def settled(self, conversation: str | None = None) -> None:
-        """A client can act on a stream's last event before the stream has closed."""
-        flying = [one for one, name in self._flying.items() if conversation in (None, name)]
+        """Wait for turns in flight, since a client may act on a stream before it has closed."""
+        flying = [turn for turn, name in self._flying.items() if conversation in (None, name)]
         if flying:
             await asyncio.wait(flying, timeout=LAST_BYTES_SECONDS)
 

@@ -26,11 +26,11 @@ class Upstream:
         self._path = self.url.raw_path.partition(b"?")[0].rstrip(b"/")
 
     def __str__(self) -> str:
-        """Without the query, which may hold a key."""
+        """Return the URL without the query, which may hold a key."""
         return f"{self.url.scheme}://{self.url.netloc.decode()}{self._path.decode()}"
 
     def url_for(self, path: bytes, query: bytes) -> httpx2.URL:
-        """The client's new base URL may repeat the upstream's path, or its last `/v1`, or not."""
+        """Return the upstream's URL for a path, which may repeat its base path or last `/v1`."""
         if not path.startswith(self._path + b"/"):
             repeats = self._path.endswith(b"/v1") and path.startswith(b"/v1/")
             path = self._path + (path.removeprefix(b"/v1") if repeats else path)

@@ -42,7 +42,7 @@ class Charts:
 
 
 def charts(days: Mapping[date, tuple[float, float]]) -> Charts:
-    """From what was saved and spent on each day. A long history gets several days to a bar."""
+    """Return charts of what each day saved and spent. A long history has several days to a bar."""
     last = max(days)
     span = max((last - min(days)).days + 1, MIN_DAYS)
     each = math.ceil(span / MAX_BARS)
@@ -53,7 +53,7 @@ def charts(days: Mapping[date, tuple[float, float]]) -> Charts:
         saved[(day - first).days // each] += gain
         spent[(day - first).days // each] += cost
     periods = [Period(first + timedelta(n * each), saved[n], spent[n]) for n in range(count)]
-    running = list(accumulate((one.saved - one.spent for one in periods), initial=0.0))
+    running = list(accumulate((period.saved - period.spent for period in periods), initial=0.0))
     bars, line = _ticks(-max(spent), max(saved)), _ticks(min(running), max(running))
     return Charts(each, last, periods, Scale(bars, count), running, Scale(line, count))
 

@@ -50,7 +50,7 @@ class GraphNode:
 
     @property
     def outline(self) -> str:
-        """A test has pointed sides, and the others are rounded."""
+        """Its SVG path. A test has pointed sides, and the others are rounded."""
         if self.kind == "test":
             side, half = HALF - 14, self.height / 2
             return f"M{-side} 0H{side}L{HALF} {half}L{side} {self.height}H{-side}L{-HALF} {half}Z"
@@ -73,7 +73,7 @@ class Edge:
 
     @property
     def path(self) -> str:
-        """With round corners, and room at the end for an arrowhead."""
+        """Its SVG path, with round corners, and room at the end for an arrowhead."""
         *points, last = self.points
         points.append(_towards(last, points[-1], 7) if self.is_arrow else last)
         parts = ["M{:g} {:g}".format(*points[0])]
@@ -104,9 +104,9 @@ class Figure:
     height: float = 0
 
     def put(self, part: "Figure", x: float, y: float) -> float:
-        """Returns where the part ends."""
-        self.states += [replace(one, x=one.x + x, y=one.y + y) for one in part.states]
-        self.labels += [replace(one, x=one.x + x, y=one.y + y) for one in part.labels]
+        """Add a part at a point, and return where it ends."""
+        self.states += [replace(node, x=node.x + x, y=node.y + y) for node in part.states]
+        self.labels += [replace(label, x=label.x + x, y=label.y + y) for label in part.labels]
         for edge in part.edges:
             self.edges.append(replace(edge, points=[(a + x, b + y) for a, b in edge.points]))
         self.left, self.right = max(self.left, part.left - x), max(self.right, part.right + x)
@@ -114,7 +114,7 @@ class Figure:
         return y + part.height
 
     def then(self, part: "Figure", count: int | None, word: str = "") -> float:
-        """Adds a part on the main line."""
+        """Add a part on the main line, and return where it ends."""
         top = self.height
         self.edges.append(Edge([(0, top), (0, top + GAP)], count))
         self.labels.append(GraphLabel(word, count, 10, top + 21))
@@ -256,7 +256,7 @@ class _Artist:
         main_end: float | None,
         main_count: int | None,
     ) -> None:
-        """Leads a route back to the main line, below all that the figure holds."""
+        """Lead a route back to the main line, below all that the figure holds."""
         level = figure.height + JOIN
         end = figure.height = level + CORNER
         figure.edges.append(
@@ -276,7 +276,7 @@ def _heading(loop: Loop) -> str:
 
 
 def _said(say: Callable[[Term, dict[Expr, str]], str], term: Term) -> str:
-    """An item picked from a list is just named. The steps in words say how it is picked."""
+    """Return a term in words, only naming a picked item: the steps say how it is picked."""
     names = {
         pick: f"the chosen {spoken(str(pick.args[1]))}"
         for pick in walk(term)
@@ -288,7 +288,7 @@ def _said(say: Callable[[Term, dict[Expr, str]], str], term: Term) -> str:
 
 
 def _wrapped(text: str, columns: int = COLUMNS) -> list[str]:
-    """By a count of columns, since the reader's font is not known here."""
+    """Return lines wrapped by a count of columns, since the reader's font is not known here."""
     lines: list[str] = []
     for word in _BREAKABLE.findall(" ".join(text[:1000].split())):
         if lines and cell_len((lines[-1] + word).rstrip()) <= columns:

@@ -31,14 +31,14 @@ def render(template: str, values: Mapping[str, object]) -> bytes:
 
 
 def url(*parts: object, **query: object) -> str:
-    """Empty values are left out."""
+    """Return a page's address, leaving out the query's empty values."""
     path = "/" + "/".join(quote(str(part), safe="") for part in parts)
     asked = urlencode({key: value for key, value in query.items() if value})
     return f"{path}?{asked}" if asked else path
 
 
 def markdown(text: str, skill: Skill) -> Markup:
-    """With no HTML and no images. Links lead only to the web and to the skill's own files."""
+    """Render with no HTML and no images. Links lead only to the web and the skill's own files."""
     tokens = _MARKDOWN.parse(_visible(text[:MAX_MARKDOWN]))
     for token in tokens:
         if token.type in ("heading_open", "heading_close"):
@@ -76,7 +76,7 @@ def _shown(value: object) -> object:
 
 
 def _with_code(sentence: str) -> Markup:
-    """Etude's own messages put commands in backticks."""
+    """Return one of Etude's messages with its backticked commands marked as code."""
     parts = enumerate(re.split("`([^`]+)`", _visible(sentence)))
     return Markup().join(Markup("<code>{}</code>").format(p) if at % 2 else p for at, p in parts)
 
@@ -90,7 +90,8 @@ def _moment(seconds: float, style: str = "%Y-%m-%d %H:%M") -> str:
 
 def _brief(value: float, unit: str) -> str:
     size, suffix = next(pair for pair in _SIZES if abs(value) >= pair[0] or pair[0] == 1)
-    return f"{'−' * (value < 0)}{unit}{abs(value) / size:g}{suffix}"
+    sign = "−" if value < 0 else ""
+    return f"{sign}{unit}{abs(value) / size:g}{suffix}"
 
 
 _TEMPLATES = Environment(

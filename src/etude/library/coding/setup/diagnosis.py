@@ -52,23 +52,22 @@ class Activity:
 
 
 def installations() -> list[Installation]:
-    """Those that bear on the current folder, and any whose settings cannot be read."""
+    """Return the set-ups that bear on the current folder, and any that cannot be read."""
     found = []
     for places in (places for client in TITLES for places in places_around(client)):
         try:
-            one = _examined(places)
+            installed = _examined(places)
         except EtudeError as error:
-            one = Installation(places, problems=[str(error)])
-        if one.events or one.has_server or one.problems:
-            found.append(one)
-    hooked = [one for one in found if one.events]
-    for one in hooked:
-        if one.places.project and ClientPaths(one.places.client, None) in (
-            o.places for o in hooked
-        ):
-            one.problems.append(
-                f"{one.places.title} has hooks for this project and for all, so both run. "
-                f"Run `etude uninstall {one.places.client}`, with or without --user."
+            installed = Installation(places, problems=[str(error)])
+        if installed.events or installed.has_server or installed.problems:
+            found.append(installed)
+    hooked = [installed for installed in found if installed.events]
+    for_user = {installed.places.client for installed in hooked if not installed.places.project}
+    for installed in hooked:
+        if installed.places.project and installed.places.client in for_user:
+            installed.problems.append(
+                f"{installed.places.title} has hooks for this project and for all, so both run. "
+                f"Run `etude uninstall {installed.places.client}`, with or without --user."
             )
     return found
 
@@ -79,7 +78,7 @@ def activity_of(spool: Spool, step: SpoolStep) -> Activity:
 
 
 def problems_at(spool: Spool) -> Iterator[str]:
-    if not all(os.access(one, os.W_OK) for one in (spool.library, spool.folder) if one.exists()):
+    if not all(os.access(path, os.W_OK) for path in (spool.library, spool.folder) if path.exists()):
         yield f"The hooks cannot write in {spool.library}. Make it writable."
     for step, name in STEPS.items():
         if (activity := activity_of(spool, step)).is_failing:
@@ -105,7 +104,8 @@ def _examined(places: ClientPaths) -> Installation:
     libraries = list(dict.fromkeys(filter(None, map(library_in, commands))))
     found.library = libraries[0] if libraries else None
     missing = [f"the {event} hook" for event in EVENTS if event not in found.events]
-    missing += ["the MCP server"] * (server is None)
+    if server is None:
+        missing.append("the MCP server")
     if missing:
         found.problems.append(f"{places.title} lacks {', '.join(missing)}. {again}")
     for python in dict.fromkeys(words[0] for words in commands):
@@ -148,7 +148,7 @@ def _of_codex(places: ClientPaths, hooks: list[Hook]) -> Iterator[str]:
 
 
 def _is_trusted(hook: Hook, places: ClientPaths, config: SettingsFile) -> bool:
-    """Or was once: only Codex can tell whether the hook has changed since."""
+    """Return whether Codex ever trusted the hook. Only it can tell if that has changed since."""
     _, event, group, _, at = hook.place
     name = re.sub(r"(?<=.)(?=[A-Z])", "_", event).lower()
     keys = (f"{path}:{name}:{group}:{at}" for path in (places.hooks, places.hooks.resolve()))
@@ -160,7 +160,7 @@ def _is_trusted(hook: Hook, places: ClientPaths, config: SettingsFile) -> bool:
 
 
 def _deciding(paths: list[Path], place: tuple[str, ...], value: bool) -> Path | None:
-    """The last file that has a setting, if it gives it this value."""
+    """Return the last file that has a setting, if it gives it this value."""
     settings = [(path, SettingsFile(path).get(*place)) for path in paths]
     last = next(((path, set_to) for path, set_to in reversed(settings) if set_to is not None), None)
     return last[0] if last and last[1] is value else None

@@ -56,7 +56,7 @@ class SettingsFile:
             return None
 
     def put(self, place: JsonPath, value: Any) -> None:
-        """What leads to the place is made too. A position past a list's end appends."""
+        """Set a value, making what leads to it. A position past a list's end appends."""
         holder = self.data
         for depth, key in enumerate(place):
             if not isinstance(holder, list if isinstance(key, int) else dict):
@@ -80,7 +80,7 @@ class SettingsFile:
             self._become(json_text.remove(self._text, place))
 
     def save(self) -> None:
-        """In one step, through a link if it is one, and with its permissions."""
+        """Replace the file in one step, through a link if it is one, keeping its permissions."""
         target = self.path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".{target.name}.etude")
@@ -88,13 +88,14 @@ class SettingsFile:
             draft.touch()
             if target.exists():
                 shutil.copymode(target, draft)
-            draft.write_bytes((BOM * self._read.startswith(BOM) + self._text).encode())
+            mark = BOM if self._read.startswith(BOM) else ""
+            draft.write_bytes((mark + self._text).encode())
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
 
     def _change_toml(self, place: JsonPath, change: Callable[[Any], None]) -> None:
-        """Each way is checked by parsing its result, and the first that is right is taken."""
+        """Make a change in the first way whose result parses to what is wanted."""
         wanted = deepcopy(self.data)
         change(reduce(getitem, place[:-1], wanted))
         newline = "\r\n" if "\r\n" in self._text else "\n"
@@ -108,7 +109,7 @@ class SettingsFile:
     def _toml_ways(
         self, place: JsonPath, wanted: Any, change: Callable[[Any], None], newline: str
     ) -> list[str]:
-        """A whole table is added and cut as text: tomlkit would take the comments after it too."""
+        """Return texts to try. Tables are cut as text first: tomlkit takes later comments too."""
 
         def table_in(data: Any) -> str:
             with suppress(LookupError):
@@ -119,7 +120,7 @@ class SettingsFile:
 
         text, new, old = self._text, table_in(wanted), table_in(self.data)
         if new:
-            ways = [f"{text}{newline * bool(text)}{new}"]
+            ways = [f"{text}{newline}{new}" if text else new]
         else:
             ways = [text.replace(newline + old, "", 1), text.replace(old, "", 1)]
         with suppress(tomlkit.exceptions.TOMLKitError):
@@ -149,5 +150,5 @@ def _text_of(path: Path) -> str:
 
 
 def _without_empty_tables(data: dict[str, Any]) -> dict[str, Any]:
-    """A table with no heading of its own goes with its last member."""
+    """Return the data less empty tables, as one with no heading goes with its last member."""
     return {key: value for key, value in data.items() if value != {}}

@@ -51,7 +51,7 @@ def remove(text: str, place: JsonPath) -> str:
 
 
 def _container(text: str, place: JsonPath) -> tuple[int, list[_Member], int]:
-    """Where it opens, its members, and where it closes."""
+    """Return where an object or a list opens, its members, and where it closes."""
     opening = _after_gap(text, 0)
     for key in place:
         member = _named(_members(text, opening), key)
@@ -76,7 +76,7 @@ def _members(text: str, opening: int) -> list[_Member]:
 
 
 def _named(members: list[_Member], key: str | int) -> _Member | None:
-    """Of a repeated key, the last counts."""
+    """Return the member with a key: the last, if the key is repeated."""
     return next((member for member in reversed(members) if member.key == key), None)
 
 

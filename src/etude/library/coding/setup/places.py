@@ -37,7 +37,7 @@ class ClientPaths:
 
     @property
     def arguments(self) -> str:
-        """Of the commands that install and uninstall it."""
+        """The arguments of the commands that install and uninstall it."""
         return self.client if self.project else f"{self.client} --user"
 
     @property
@@ -91,15 +91,17 @@ def places_for(client: str, for_user: bool) -> ClientPaths:
 
 
 def places_around(client: str) -> list[ClientPaths]:
-    """Those that may bear on the current folder, nearest first."""
-    projects = [one for one in up_to_root(Path.cwd().resolve()) if one != Path.home().resolve()]
+    """Return the places that may bear on the current folder, nearest first."""
+    projects = [path for path in up_to_root(Path.cwd().resolve()) if path != Path.home().resolve()]
     return [ClientPaths(client, project) for project in (*projects, None)]
 
 
 def hooks_in(file: SettingsFile) -> Iterator[Hook]:
-    """Whichever Python and library they name."""
+    """Yield Etude's hooks in a file, whichever Python and library they name."""
     events = file.get("hooks")
-    for event in events if isinstance(events, dict) else ():
+    if not isinstance(events, dict):
+        return
+    for event in events:
         for group in _positions(file.get("hooks", event)):
             for at in _positions(file.get("hooks", event, group, "hooks")):
                 place = "hooks", event, group, "hooks", at

@@ -48,7 +48,7 @@ class InstallPlan:
 
     @property
     def record(self) -> str:
-        """The file on the spool that lists what was there before Etude was."""
+        """The name of the spool's file that lists what was there before Etude was."""
         return f"before-{digest(str(self.places.hooks))}.json"
 
     @property
@@ -57,7 +57,7 @@ class InstallPlan:
 
 
 def plan_install(places: ClientPaths, library: Path, url: str | None = None) -> InstallPlan:
-    """With a `url`, the folder is to be a working copy of the library there."""
+    """Return what installing would change. With a `url`, the folder becomes its working copy."""
     if places.project == Path.home().resolve():
         raise EtudeError(
             "This is your home folder. Run this in a project, or add --user for all projects."
@@ -80,7 +80,7 @@ def plan_install(places: ClientPaths, library: Path, url: str | None = None) -> 
 
 
 def install(plan: InstallPlan) -> None:
-    """The library comes first, so that no hook is ever without one."""
+    """Carry out a plan. The library comes first, so that no hook is ever without one."""
     before, spool = _empty_plan(plan.places, plan.library), Spool(plan.library)
     store = _store_of(plan)
     if not before.is_installed:
@@ -93,7 +93,7 @@ def install(plan: InstallPlan) -> None:
 
 
 def plan_uninstall(places: ClientPaths, library: Path) -> InstallPlan:
-    """`library` serves if the settings name none."""
+    """Return what uninstalling would change. `library` serves if the settings name none."""
     plan = _empty_plan(places, library)
     if not plan.is_installed:
         return plan
@@ -145,10 +145,11 @@ def _empty_plan(places: ClientPaths, library: Path) -> InstallPlan:
 
 
 def _add_hook(plan: InstallPlan, event: str) -> None:
-    """One that is there keeps its place, and whatever else the person has set in it."""
+    """Plan a hook. One that is there keeps its place, and all else that the person set in it."""
     file, name = plan.hooks, EVENTS[event]
     words = [sys.executable, *COMMAND, "hook", name, "--library", str(plan.library)]
-    words += ["--skills", str(plan.places.skills)] * (name == "stop")
+    if name == "stop":
+        words += ["--skills", str(plan.places.skills)]
     command, what = shlex.join(words), f"the {event} hook"
     if old := next((hook for hook in hooks_in(file) if hook.event == event), None):
         if old.words != words:
@@ -181,14 +182,14 @@ def _add_server(plan: InstallPlan) -> None:
 
 
 def _remove(file: SettingsFile, place: JsonPath, kept: set[str]) -> None:
-    """With each list or table around it that is then empty, unless the person had it so."""
+    """Remove a value, and each list or table that it leaves empty, unless the person had it so."""
     file.remove(place)
     while (place := place[:-1]) and file.get(*place) in ([], {}) and _key(file, place) not in kept:
         file.remove(place)
 
 
 def _present(plan: InstallPlan) -> set[str]:
-    """Of the folders, files, tables and lists that an installation may make."""
+    """Return which exist of the folders, files, tables and lists that installing may make."""
     places = plan.places
     paths = [*_folders(places), places.hooks, places.servers]
     paths += exports_in(places.skills, plan.library)
@@ -209,7 +210,7 @@ def _before(plan: InstallPlan) -> set[str]:
 
 
 def _folders(places: ClientPaths) -> list[Path]:
-    """Inner ones first."""
+    """Return the folders that installing may make, inner ones first."""
     return [places.skills, places.skills.parent, places.folder]
 
 

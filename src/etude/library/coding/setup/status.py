@@ -44,7 +44,7 @@ def status_of(library: Path, installations: list[Installation]) -> SetupStatus:
     spool = Spool(library)
     activity = {step: activity_of(spool, step) for step in STEPS}
     status = SetupStatus(library, installations, activity, len(spool.queued()), is_learning(spool))
-    status.problems += [problem for one in installations for problem in one.problems]
+    status.problems += [problem for found in installations for problem in found.problems]
     if not installations:
         status.problems.append(
             "No coding agent here uses Etude. "
@@ -56,7 +56,7 @@ def status_of(library: Path, installations: list[Installation]) -> SetupStatus:
         except EtudeError as error:
             status.problems.append(str(error))
         said = tuple(status.problems)
-        status.problems += [one for one in problems_at(spool) if not one.endswith(said)]
+        status.problems += [problem for problem in problems_at(spool) if not problem.endswith(said)]
     status.problems = list(dict.fromkeys(status.problems))
     return status
 

@@ -68,7 +68,7 @@ def _kinds(message: Any) -> list[Any]:
 
 
 def _opened_with_thinking(messages: Sequence[Any]) -> bool:
-    """With a thinking budget, a tool loop must start with a signed block, which none can forge."""
+    """Return whether the tool loop began with a signed block, as a thinking budget demands."""
     opening = None
     for message in reversed(messages):
         if at(message, "role") == "assistant":
@@ -79,7 +79,7 @@ def _opened_with_thinking(messages: Sequence[Any]) -> bool:
 
 
 def _room_in_cache(request: Record, messages: Sequence[Any]) -> int | None:
-    """How many more calls and results leave the model's last request within the cache's reach.
+    """Return how many more calls and results keep the last request within the cache's reach.
 
     A miss costs the whole conversation at full price, which is more than a turn saves.
     """

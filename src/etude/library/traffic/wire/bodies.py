@@ -54,7 +54,7 @@ def events_in(body: bytes) -> Iterator[Record]:
 
 
 def readable_codings(accepted: str) -> str:
-    """An Accept-Encoding header, without the codings in which a reply could not be recorded."""
+    """Return an Accept-Encoding header less the codings in which a reply cannot be recorded."""
     offered = accepted.split(",")
-    kept = [one for one in offered if one.partition(";")[0].strip().lower() in CODINGS]
+    kept = [coding for coding in offered if coding.partition(";")[0].strip().lower() in CODINGS]
     return accepted if kept == offered else ",".join(kept).strip() or "identity"

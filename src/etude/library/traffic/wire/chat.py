@@ -41,7 +41,7 @@ def _offer(request: Record) -> Offer:
 
 
 def _thinks_aloud(request: Record) -> bool:
-    """Servers that take these fields want the model's reasoning back with each of its calls."""
+    """Return whether the server will want the model's reasoning back with each of its calls."""
     thinking = at(request, "thinking", "type") in ("enabled", "auto")
     return thinking or bool(request.get("enable_thinking"))
 

@@ -55,13 +55,13 @@ def forbid_fields(request: Record, *names: str) -> None:
 
 
 def forbid_probes(request: Record) -> None:
-    """A request for one token or none tests a key or warms a cache, and wants no call."""
+    """Refuse a request for one token or none, which only tests a key or warms a cache."""
     if first(request, "max_completion_tokens", "max_output_tokens", "max_tokens") in (0, 1):
         raise Forbidden("max_tokens")
 
 
 def openai_offer(request: Record, tools: list[Record]) -> Offer:
-    """`tool_choice` and `parallel_tool_calls`, in the spelling of either OpenAI API."""
+    """Return what `tool_choice` and `parallel_tool_calls` allow, in either OpenAI API."""
     choice = request.get("tool_choice") or "auto"
     most = 1 if request.get("parallel_tool_calls") is False else None
     if choice in ("auto", "required"):
@@ -71,13 +71,13 @@ def openai_offer(request: Record, tools: list[Record]) -> Offer:
     if at(choice, "type") == "allowed_tools":
         listed = at(choice, "allowed_tools", "tools") or at(choice, "tools")
         listed = list_of(listed, "`tool_choice.tools`")
-        names = [_function_name(one) for one in listed if at(one, "type") == "function"]
+        names = [_function_name(tool) for tool in listed if at(tool, "type") == "function"]
         return Offer(tools, names, most)
     raise Forbidden("tool_choice")
 
 
 def is_called_directly(tool: Any) -> bool:
-    """Some tools must first be found by a search, and some are only for the model's own code."""
+    """Return False for a tool that a search must find, or that only the model's code calls."""
     callers = list_of(at(tool, "allowed_callers"), "`allowed_callers`") or ["direct"]
     return not at(tool, "defer_loading") and "direct" in callers
 

@@ -166,7 +166,7 @@ def requests(place: Place) -> Target:
     relay.DEADLINE = 600  # so that the cap on CPU time is what ends a slow decision
     proxy, troubles = relay.Relay(place.open()._opened, "act"), []
     proxy.learning.stop()
-    proxy.tally.trouble = lambda _kind, _consequence, cause: troubles.append(cause)
+    proxy.metrics.trouble = lambda _kind, _consequence, cause: troubles.append(cause)
     samples = _requests()
 
     def offer(rng: Random, number: int) -> Use:

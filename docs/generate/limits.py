@@ -98,7 +98,7 @@ A note of feedback | {lifecycle.feedback.MAX_NOTE} characters | It is refused
 A request | {serve.review.app.MAX_BODY:size} | 413
 A file to show or edit | {lifecycle.edits.MAX_TEXT_BYTES:size} | Use `skills/`
 Markdown on a skill's page | {serve.review.render.MAX_MARKDOWN} characters | A link leads to the file
-One text of an episode | {serve.review.episodes.LONGEST} characters | `etude episodes show ID --full` has the rest
+One text of an episode | {serve.review.episodes.MAX_TEXT} characters | `etude episodes show ID --full` has the rest
 Episodes replayed for one page | {verify.traffic.MAX_EPISODES}, and {verify.traffic.MAX_BYTES:size} | The newest are taken
 Words in a search | {store.catalogue.MAX_WORDS} | The rest are ignored
 

@@ -120,11 +120,11 @@ class Running:
 
     def settle(self):
         """Until every request so far has ended and is recorded."""
-        wait_until(lambda: self.relay.tally.registry.get_sample_value("etude_in_flight") == 0)
+        wait_until(lambda: self.relay.metrics.registry.get_sample_value("etude_in_flight") == 0)
         assert self.relay.flush()
 
     def count(self, name, **labels):
-        return self.relay.tally.registry.get_sample_value(f"etude_{name}_total", labels) or 0
+        return self.relay.metrics.registry.get_sample_value(f"etude_{name}_total", labels) or 0
 
 
 @pytest.fixture

@@ -126,8 +126,8 @@ class Queue:
 
 
 @dataclass(frozen=True)
-class Workers:
-    """The executor of one job. A part's id comes from its content, so a resumed job finds it."""
+class QueueExecutor:
+    """Shares out one job. A part's id comes from its content, so a resumed job finds it."""
 
     queue: Queue
     root: str

@@ -21,7 +21,7 @@ from etude.library.failures import cause_of
 from etude.library.jobs import queue as queues
 from etude.library.jobs.evaluation import EVALUATE, Evaluate, Evaluated, Trials
 from etude.library.jobs.learning import LEARN, Learn, ask_to_learn, do_learning
-from etude.library.jobs.queue import Queue, Workers
+from etude.library.jobs.queue import Queue, QueueExecutor
 from etude.library.opened import OpenLibrary
 from etude.library.scheduler import WORKERS, LibraryNews, Scheduler
 from etude.progress import silently
@@ -129,7 +129,7 @@ class Worker:
     def _whole(self, job: Job) -> bytes:
         """Do a whole job, in the library opened anew for its latest settings and retention."""
         opened, progress = self._open(), _Reporter(self._store, job.id)
-        executor = Workers(self._queue, job.id, progress)
+        executor = QueueExecutor(self._queue, job.id, progress)
         if job.work == LEARN:
             order = unpacked(Learn, job.body)
             return packed(Learned, do_learning(order, opened, executor, progress, self._say))

@@ -11,7 +11,7 @@ from typing import Any
 
 from etude.episodes.episode import Episode, Turn
 from etude.episodes.values import Malformed, Record, at, text_of
-from etude.library.traffic.lru import Lately
+from etude.library.traffic.lru import LruCache
 from etude.library.traffic.wire.protocol import arguments_text
 from etude.library.traffic.wire.responses import OWN_ITEM, OWN_RESPONSE, items_of
 from etude.store.database import Store
@@ -26,7 +26,7 @@ LEFT_OUT = re.compile(r"\[(image|file|audio)\]")
 class Chains:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._held = Lately(MAX_HELD)
+        self._held = LruCache(MAX_HELD)
 
     def remember(self, request: Record, reply: Record) -> None:
         """Keep a reply, under its names, with the request's input: all that came before it."""

@@ -33,7 +33,7 @@ class Answer:
     body: bytes
 
 
-class Decider:
+class Interceptor:
     def __init__(self, pipelines: ActivePipelines) -> None:
         self._pipelines = pipelines
         self._strict_models: set[str] = set()

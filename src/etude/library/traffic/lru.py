@@ -1,4 +1,4 @@
-"""A map that forgets what was used least lately. Threads may share one."""
+"""A least-recently-used cache of texts, bounded by their size. Threads may share one."""
 
 import threading
 from collections import OrderedDict
@@ -6,9 +6,9 @@ from collections import OrderedDict
 OVERHEAD = 200  # bytes that an entry takes, apart from its texts
 
 
-class Lately:
-    def __init__(self, most_bytes: int) -> None:
-        self._room = most_bytes
+class LruCache:
+    def __init__(self, max_bytes: int) -> None:
+        self._room = max_bytes
         self._values: OrderedDict[str, str] = OrderedDict()
         self._lock = threading.Lock()
 

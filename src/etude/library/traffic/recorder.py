@@ -16,8 +16,8 @@ from etude.library.opened import OpenLibrary
 from etude.library.round_process import BackgroundLearner
 from etude.library.traffic.chains import Chains
 from etude.library.traffic.exchange import Exchange
-from etude.library.traffic.intercept import Decider
-from etude.library.traffic.lru import Lately
+from etude.library.traffic.intercept import Interceptor
+from etude.library.traffic.lru import LruCache
 from etude.library.traffic.metrics import Metrics
 from etude.library.traffic.shadow import Shadow
 from etude.library.traffic.wire.responses import RESPONSES, items_of
@@ -33,18 +33,18 @@ class Recorder:
     def __init__(
         self,
         opened: OpenLibrary,
-        decider: Decider,
+        interceptor: Interceptor,
         chains: Chains,
         learning: BackgroundLearner,
         shadow: Shadow | None,
-        tally: Metrics,
+        metrics: Metrics,
     ) -> None:
         self._store, self._pipelines = opened.store, opened.solver.pipelines
-        self._decider, self._chains, self._learning = decider, chains, learning
-        self._shadow, self._tally = shadow, tally
+        self._interceptor, self._chains, self._learning = interceptor, chains, learning
+        self._shadow, self._metrics = shadow, metrics
         self._growing = GrowingEpisodes()
         # Two conversations with the same content are one episode, which has only the first's id.
-        self._marks = Lately(MAX_MARKS)
+        self._marks = LruCache(MAX_MARKS)
 
     def record(self, batch: Sequence[Exchange]) -> None:
         """Store the episodes that these exchanges make or extend. It never raises."""
@@ -53,7 +53,7 @@ class Recorder:
             try:
                 closed += self._take(exchange)
             except Exception as error:
-                self._tally.trouble("unreadable", "A turn was not recorded", error)
+                self._metrics.trouble("unreadable", "A turn was not recorded", error)
         self._save(closed + self._growing.take_changed())
 
     def set_outcome(self, conversation: str, scope: Scope, success: bool | None) -> str | None:
@@ -71,9 +71,9 @@ class Recorder:
         """Add an exchange to its episode, and return the episodes that had to make room."""
         if exchange.proposal:
             self._pipelines.commit(exchange.proposal, exchange.made, way="proxy")
-        if model := self._decider.heed(exchange):
+        if model := self._interceptor.heed(exchange):
             cause = "its provider refused a conversation that held one"
-            self._tally.trouble("refused", f"Etude makes no more turns for {model!r}", cause)
+            self._metrics.trouble("refused", f"Etude makes no more turns for {model!r}", cause)
         if not 200 <= exchange.status < 300 or not exchange.heard:
             return []
         episode, has_reply = self._episode(exchange)
@@ -89,13 +89,13 @@ class Recorder:
 
     def _compare(self, shadow: Shadow, exchange: Exchange, made: Sequence[Call]) -> None:
         try:
-            decision = self._decider.decide(exchange, holdout=False)
+            decision = self._interceptor.decide(exchange, holdout=False)
             shadow.compare(decision, made)
         except Exception as error:
-            self._tally.trouble("failed", "A turn was not shadowed", error)
+            self._metrics.trouble("failed", "A turn was not shadowed", error)
         else:
             if decision.reason:
-                self._tally.passed.labels(decision.reason).inc()
+                self._metrics.passed.labels(decision.reason).inc()
 
     def _episode(self, exchange: Exchange) -> tuple[Episode | None, bool]:
         """Return the conversation so far, and whether it ends with a reply to this request."""
@@ -128,13 +128,13 @@ class Recorder:
             arrivals = self._add_when_free(episodes)
         except Exception as error:
             if len(episodes) == 1:
-                self._tally.trouble("store", "An episode was not stored", error)
+                self._metrics.trouble("store", "An episode was not stored", error)
             else:  # One that is at fault must not take the others with it
                 for episode in episodes:
                     self._save([episode])
             return
         for arrival, count in arrivals.items():
-            self._tally.episodes.labels(arrival).inc(count)
+            self._metrics.episodes.labels(arrival).inc(count)
         if any(episode.calls for episode in episodes):
             self._learning.nudge()
 
@@ -144,7 +144,7 @@ class Recorder:
             try:
                 return add_episodes(self._store, episodes)
             except Unavailable as error:
-                self._tally.trouble("locked", "Recording waits", error)
+                self._metrics.trouble("locked", "Recording waits", error)
                 time.sleep(RETRY_SECONDS)
 
 

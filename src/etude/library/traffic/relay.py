@@ -22,7 +22,7 @@ from etude.library.round_process import BackgroundLearner
 from etude.library.traffic import chains
 from etude.library.traffic.backlog import Backlog
 from etude.library.traffic.exchange import Exchange
-from etude.library.traffic.intercept import Answer, Decider, Interception, answer_for
+from etude.library.traffic.intercept import Answer, Interception, Interceptor, answer_for
 from etude.library.traffic.labels import labels_in, without_labels
 from etude.library.traffic.metrics import Metrics, log
 from etude.library.traffic.recorder import Recorder
@@ -58,17 +58,17 @@ def relay_key(opened: OpenLibrary, mode: Mode) -> object:
 class Relay:
     def __init__(self, opened: OpenLibrary, mode: Mode) -> None:
         store, policy = opened.store, opened.policy
-        self.mode, self.tally = mode, Metrics()
-        self.shadow = Shadow(store, policy.is_write, self.tally) if mode == "shadow" else None
+        self.mode, self.metrics = mode, Metrics()
+        self.shadow = Shadow(store, policy.is_write, self.metrics) if mode == "shadow" else None
         self.learning = BackgroundLearner(opened, self._note_round, self._note_failed_round)
-        self._decider, self._chains = Decider(opened.solver.pipelines), chains.Chains(store)
+        self._interceptor, self._chains = Interceptor(opened.solver.pipelines), chains.Chains(store)
         self.recorder = Recorder(
-            opened, self._decider, self._chains, self.learning, self.shadow, self.tally
+            opened, self._interceptor, self._chains, self.learning, self.shadow, self.metrics
         )
         self._backlog = Backlog(self.recorder.record)
         self._threads = ThreadPoolExecutor(DECIDERS, "etude-decider")
         self._overdue: set[Future[Decided]] = set()
-        self.tally.waiting.set_function(lambda: self._backlog.bytes)
+        self.metrics.waiting.set_function(lambda: self._backlog.bytes)
         if mode == "act":
             opened.solver.pipelines.dispatcher()  # so that the first request need not load it
         self.learning.nudge()  # The last proxy may have stopped before its round
@@ -95,7 +95,7 @@ class Relay:
                 if accepted := headers.get("accept-encoding"):
                     passage.headers["accept-encoding"] = readable_codings(accepted)
         except Exception as error:
-            self.tally.trouble("unreadable", "A request was only passed on", error)
+            self.metrics.trouble("unreadable", "A request was only passed on", error)
         return passage
 
     def answer(self, exchange: Exchange) -> Answer | None:
@@ -118,12 +118,12 @@ class Relay:
             return None
 
     def finish(self, exchange: Exchange) -> None:
-        self.tally.turns.labels(exchange.wire.name, "etude" if exchange.made else "model").inc()
+        self.metrics.turns.labels(exchange.wire.name, "etude" if exchange.made else "model").inc()
         try:
             if not self._backlog.add(exchange):
                 raise EtudeError("too much is waiting to be stored")
         except Exception as error:
-            self.tally.trouble("dropped", "A turn was not recorded", error)
+            self.metrics.trouble("dropped", "A turn was not recorded", error)
 
     def flush(self) -> bool:
         """Wait for every turn so far to be stored, and return whether it was in time."""
@@ -131,17 +131,17 @@ class Relay:
 
     def close(self) -> None:
         if not self.flush():
-            self.tally.trouble("lost", "The last turns were not recorded", "the library is busy")
+            self.metrics.trouble("lost", "The last turns were not recorded", "the library is busy")
         self.learning.stop()
         self._threads.shutdown(wait=False, cancel_futures=True)
 
     def _note_round(self, news: list[str]) -> None:
-        self.tally.rounds.inc()
+        self.metrics.rounds.inc()
         for line in news:
             log.info("%s", line)
 
     def _note_failed_round(self, error: Exception) -> None:
-        self.tally.trouble("learning", "Learning failed; `etude learn` says more", error)
+        self.metrics.trouble("learning", "Learning failed; `etude learn` says more", error)
 
     def _spell_out(self, passage: Passage) -> None:
         """Replace Etude's own ids, in any mode, since a conversation may have begun in another."""
@@ -163,7 +163,7 @@ class Relay:
         if self.mode != "act":
             return None
         if self._overdue:  # Whatever holds that one up would hold up this one
-            self.tally.passed.labels("slow").inc()
+            self.metrics.passed.labels("slow").inc()
             return None
         try:
             return self._threads.submit(self._decide, exchange)
@@ -171,8 +171,8 @@ class Relay:
             return None
 
     def _decide(self, exchange: Exchange) -> Decided:
-        with self.tally.deciding.time():
-            decision = self._decider.decide(exchange)
+        with self.metrics.deciding.time():
+            decision = self._interceptor.decide(exchange)
             if not decision.calls:
                 return decision, None
             answer = answer_for(exchange, decision)
@@ -188,7 +188,7 @@ class Relay:
             exchange.begin_reply(200)
             exchange.hear(answer.body)
         else:
-            self.tally.passed.labels(decision.reason).inc()
+            self.metrics.passed.labels(decision.reason).inc()
         return answer
 
     def _give_up(self, deciding: Future[Decided], error: Exception) -> None:
@@ -198,5 +198,5 @@ class Relay:
             deciding.add_done_callback(self._overdue.discard)
         kind = "slow" if is_late else "failed"
         cause = f"deciding took over {DEADLINE:g} s" if is_late else error
-        self.tally.passed.labels(kind).inc()
-        self.tally.trouble(kind, "A turn was left to the model", cause)
+        self.metrics.passed.labels(kind).inc()
+        self.metrics.trouble(kind, "A turn was left to the model", cause)

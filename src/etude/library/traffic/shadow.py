@@ -31,8 +31,8 @@ class ShadowComparison:
 
 
 class Shadow:
-    def __init__(self, store: Store, is_write: Callable[[str], bool], tally: Metrics) -> None:
-        self._store, self._is_write, self._tally = store, is_write, tally
+    def __init__(self, store: Store, is_write: Callable[[str], bool], metrics: Metrics) -> None:
+        self._store, self._is_write, self._metrics = store, is_write, metrics
         self.turns = 0
         self._counts: Counter[tuple[bool, Agreement]] = Counter()
         self._latest: deque[ShadowComparison] = deque(maxlen=MAX_KEPT)
@@ -53,7 +53,7 @@ class Shadow:
         )
         self._latest.append(turn)
         self._counts[turn.is_write, turn.agreement] += 1
-        self._tally.shadowed.labels("write" if turn.is_write else "read", turn.agreement).inc()
+        self._metrics.shadowed.labels("write" if turn.is_write else "read", turn.agreement).inc()
         instead = f"called {', '.join(turn.model)}" if made else "called nothing"
         log.info(
             "%s would call %s. The model %s.",

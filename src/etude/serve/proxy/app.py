@@ -122,7 +122,7 @@ class _Proxy:
     def _report(self, error: httpx2.HTTPError) -> str:
         """Log and return a cause. Only a failure to connect is quoted: others may hold a header."""
         cause = (isinstance(error, httpx2.ConnectError) and str(error)) or type(error).__name__
-        self._relay.tally.trouble("upstream", f"A request to {self._upstream} failed", cause)
+        self._relay.metrics.trouble("upstream", f"A request to {self._upstream} failed", cause)
         return cause
 
 

@@ -40,7 +40,7 @@ class OwnRoutes:
     def __init__(self, relay: Relay) -> None:
         self._relay = relay
         self._flying: dict[asyncio.Future[None], str | None] = {}
-        relay.tally.in_flight.set_function(lambda: len(self._flying))
+        relay.metrics.in_flight.set_function(lambda: len(self._flying))
         self.table = [
             Route(HEALTH, self._health),
             Route(f"{PREFIX}metrics", self._metrics),
@@ -68,7 +68,9 @@ class OwnRoutes:
         return JSONResponse({"status": "ok", "mode": self._relay.mode})
 
     async def _metrics(self, _: Request) -> Response:
-        return Response(generate_latest(self._relay.tally.registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(
+            generate_latest(self._relay.metrics.registry), media_type=CONTENT_TYPE_LATEST
+        )
 
     async def _shadow(self, _: Request) -> Response:
         if not self._relay.shadow:

@@ -13,7 +13,7 @@ from etude.library.paging import Pagination
 from etude.serve.review.site import PageRequest, Site
 
 ROWS = TURNS = 50
-LONGEST = 20_000  # characters of one text
+MAX_TEXT = 20_000  # characters of one text
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def episode(site: Site, asked: PageRequest) -> Response:
         own_turns=sum(bool(t.calls) and all(map(by_etude, t.calls)) for t in found.turns),
         uses=uses,
         taught=detail.taught,
-        longest=LONGEST,
+        longest=MAX_TEXT,
     )
 
 
@@ -90,7 +90,7 @@ def _makers(episode: Episode) -> dict[str, str]:
 
 def _laid_out(result: str) -> str:
     """Return JSON indented if only its spaces change, so that 1.50 and long numbers stay."""
-    if len(result) > LONGEST or result[:1] not in ("{", "["):
+    if len(result) > MAX_TEXT or result[:1] not in ("{", "["):
         return result
     try:
         data = json.loads(result)

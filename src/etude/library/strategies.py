@@ -12,7 +12,7 @@ from etude.progress import Progress
 from etude.skills.strategy import Stored
 from etude.strategies.advisor import Advice
 from etude.strategies.chat import Chat
-from etude.strategies.demonstrations import DemonstrationLearner, watch
+from etude.strategies.demonstrations import WatchReport, watch
 from etude.strategies.motivation import motivation_for
 from etude.strategies.normalise import checked_rules
 from etude.strategies.planner import Planner, StrategyPlan
@@ -35,7 +35,7 @@ def teach_rules(
 
 def watch_dialogues(
     opened: OpenLibrary, log: Path, scope: Scope, progress: Progress
-) -> DemonstrationLearner:
+) -> WatchReport:
     """Have a model draw strategies from someone else's dialogues."""
     if not opened.models.has("learner"):
         raise EtudeError("Watching needs a model. Name one as provider:name, with --model.")

@@ -24,7 +24,8 @@ def estimate_tokens(text: str) -> int:
     """It errs high, since the model and its tokenizer are not known."""
     pieces = _TOKEN.findall(text)
     # Outside ASCII, a tokenizer that lacks a character falls back on its bytes.
-    tokens = sum(1 if piece.isascii() else len(piece.encode(errors="replace")) for piece in pieces)
+    # A lone surrogate has three, as does the U+FFFD that is sent in its place.
+    tokens = sum(1 if p.isascii() else len(p.encode(errors="surrogatepass")) for p in pieces)
     return max(tokens, -(-len(text) // 4))
 
 

@@ -29,6 +29,21 @@ may_write = []
 # model = "provider:name"
 """
 
+_CAUSES = {
+    **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), "give a whole number"),
+    **dict.fromkeys(("float_type", "float_parsing", "finite_number"), "give a number"),
+    **dict.fromkeys(("bool_type", "bool_parsing"), "give true or false"),
+    **dict.fromkeys(("pattern_type", "pattern_regex"), "give regular expressions, in quotes"),
+    "string_type": "give text, in quotes",
+    "tuple_type": 'give a list, such as ["a", "b"]',
+    "literal_error": "give {expected}",
+    "greater_than": "give a number above {gt}",
+    "greater_than_equal": "give {ge} or more",
+    "less_than_equal": "give {le} or less",
+    "value_error": "{error}",
+}
+"""What to say about a wrong setting, by the type of pydantic's error."""
+
 
 def split_globs(value: str | Iterable[str]) -> tuple[str, ...]:
     """Return globs from how people type them: a list, or one text with commas."""
@@ -153,7 +168,9 @@ def parse_settings(text: str, path: str) -> Settings:
         return Settings.model_validate(values)
     except ValidationError as error:
         first = error.errors()[0]
-        cause = first["msg"].removeprefix("Value error, ")
+        cause = _CAUSES.get(first["type"], "this value is not allowed").format(
+            **first.get("ctx", {})
+        )
         place = [part for part in first["loc"] if isinstance(part, str)]
         table = getattr(Settings(), place[0], None)
         known = ", ".join(dict(table) if isinstance(table, _Table) else Settings.model_fields)

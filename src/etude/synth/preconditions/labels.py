@@ -152,7 +152,7 @@ def words_with_labels(write: ObservedWrite) -> Iterator[Term]:
 def labels_in_lists(write: ObservedWrite) -> Iterator[Term]:
     """Yield checks that some item has a label, as "approved", or the first or last lacks it."""
     table, rows = write.table, write.rows
-    for whole in observed_lists(table.lists, rows):
+    for whole in observed_lists(table.own_lists, rows):
         inner, items = table.items(whole), items_in(table, rows, whole)
         for field in (c for c in inner.own if _has_labels(c, [at for at, _ in items])):
             histories: dict[int, list[Value]] = {row: [] for row in rows}

@@ -51,7 +51,7 @@ def text_invariants(samples: Sequence[ObservedValue], path: str, is_rare: bool) 
     has_values = max(spaced) > 1 and any(map(str.isdigit, "".join(texts)))
     if is_a_note or (has_values and path.endswith("[]")):
         return {"longest": longest} | _prose_invariants(samples, is_rare)
-    return {"longest": longest} | (_telling_word_invariants(samples) if max(spaced) > 1 else {})
+    return {"longest": longest} | (_telling_word_invariants(samples) if are_remarks else {})
 
 
 def _always_said(samples: Sequence[ObservedValue]) -> tuple[str, ...]:

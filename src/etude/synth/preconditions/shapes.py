@@ -163,7 +163,10 @@ def _value_invariants(samples: Sequence[ObservedValue], path: str, is_rare: bool
             "range": None if is_id else allowed_range(numbers),
         }
     texts = [sample for sample in samples if isinstance(sample.value, str)]
-    return text_invariants(texts, path, is_rare) if texts else {}
+    found = text_invariants(texts, path, is_rare) if texts else {}
+    if is_asked_about:  # It is written as the request writes it
+        found.pop("patterns", None)
+    return found
 
 
 def _goes_on_in_words(value: Value) -> bool:

@@ -29,9 +29,10 @@ from etude.skills.sanitise import disarm
 from etude.skills.skill import Evidence, Skill, skill_markdown
 from etude.skills.standard import MAIN_FILE, standard_name
 from etude.skills.workflow import FILE_NAME, Workflow
+from etude.text import lexicon
 from etude.text.lexicon import is_content, names_an_identity
 from etude.text.templates import is_value
-from etude.text.tokens import counted, has_han
+from etude.text.tokens import counted
 
 MAX_PATTERNS = 50  # general workflows that a particular one is tried against
 
@@ -40,12 +41,8 @@ _ID = re.compile(
     r"|(?P<number>\d{3,}))(?![A-Za-z0-9_]|[.,]\d)"
 )
 """Narrower than a code, since `utf-8` and `python3` belong to no occasion."""
-_CURRENCY = re.compile(r"(?i)usd|eur|gbp|cny|rmb|jpy")
+_CURRENCY = lexicon.regex("guides.currency", re.IGNORECASE)
 _WORD_BEFORE = re.compile(r"([A-Za-z]+|[^\W\dA-Za-z]{1,2})\W{0,2}$")
-_CASES = {
-    False: "## Cases\n\nTake {names} from the request. This guide was written for these:",
-    True: "## 适用情况\n\n{names} 取自当前请求。本指南原为以下情况而写：",
-}
 
 Values = Mapping[str, str]
 """By the name of its variable."""
@@ -135,7 +132,7 @@ def _name_of_id(found: re.Match[str]) -> str | None:
     """Return a name after the word before it, or None for an amount, as a bare number may be."""
     before = _WORD_BEFORE.search(found.string[max(found.start() - 40, 0) : found.start()])
     noun = before[1].lower() if before else ""
-    is_amount = found["number"] and not re.fullmatch(r"id|no|number|.?号", noun)
+    is_amount = found["number"] and not lexicon.regex("fields.identifier").fullmatch(noun)
     if is_amount or _CURRENCY.match(found[0]):
         return None
     is_named = noun.isascii() and is_content(noun) and not names_an_identity(noun)
@@ -238,7 +235,7 @@ def _guide(first: Member, family: Mapping[Member, Values], name: str) -> Skill:
     rows = [[f"{{{variable}}}" for variable in values], ["---"] * len(values)]
     rows += [[own[variable].replace("|", r"\|") for variable in values] for own in family.values()]
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    cases = _CASES[has_han(first.skill.description)].format(names=", ".join(rows[0]))
+    cases = lexicon.phrases_like(first.skill.description)["cases"].format(names=", ".join(rows[0]))
     description = with_variables(first.skill.description, values)
     body = with_variables(
         first.body.replace(first.name, name) if name != first.name else first.body, values

@@ -22,6 +22,7 @@ from etude.skills.folder import as_skill, read_contents
 from etude.skills.front_matter import SkillDocument, parse_front_matter
 from etude.skills.skill import Skill
 from etude.skills.standard import MAIN_FILE, faults
+from etude.text import lexicon
 
 LintRule = Literal["unreadable", "standard", "link", "vague", "long", "duplicate", "call"]
 ERRORS: frozenset[LintRule] = frozenset({"unreadable", "standard", "link", "call"})
@@ -36,10 +37,7 @@ ALIKE_DESCRIPTION = 0.7
 COPY = 0.95
 DWELLS = 3  # times as often as another skill, that one uses a word of its name
 
-_EMPTY_WORDS = terms(
-    "skill helper tool utility stuff thing task various general useful handle work misc todo "
-    "description user 技能 工具 帮助 处理 各种 一些 事情 东西 任务 有用"
-)
+_EMPTY_WORDS = terms(lexicon.text("guides.vague"))
 
 
 @dataclass(frozen=True)

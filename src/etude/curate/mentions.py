@@ -12,8 +12,9 @@ from etude.episodes.goals import texts_of
 from etude.episodes.redaction import Redactor
 from etude.episodes.results import data_in
 from etude.skills.skill import Skill
+from etude.text import lexicon
 
-USER_FIELD = re.compile(r"(?i)(user|customer|member)s?[ ._-]?(ids?|name|no|number|login|email)?$")
+USER_FIELD = lexicon.regex("fields.user", re.IGNORECASE)
 
 
 class Tie(IntEnum):

@@ -15,7 +15,8 @@ from urllib.parse import quote, quote_plus
 
 from etude.text.dates import to_daytime, to_minutes, to_relative_date
 from etude.text.extraction import share_mentioned
-from etude.text.tokens import ALPHANUMERIC, LETTER, fold, has_han, stems
+from etude.text.stemming import stems
+from etude.text.tokens import ALPHANUMERIC, LETTER, fold, has_han
 from etude.text.values import day_in, to_date, to_number, to_ordinal, to_rank, to_time
 
 Value = Any

@@ -5,14 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 
 from etude.dsl.operators import OPERATORS
 from etude.dsl.terms import EXACT, PICKS, Expr, Term, conjuncts, expr, field_name, is_op
+from etude.text import lexicon
 from etude.text.extraction import LIKE
-from etude.text.tokens import counted, name_words, singular
+from etude.text.stemming import singular
+from etude.text.tokens import counted, name_words
 
 Names = Mapping[Expr, str]
 """Short names for terms that were introduced earlier, such as "the chosen flight"."""
 
-_VERBS = ("get", "find", "list", "search", "read", "fetch", "lookup", "look", "up", "show", "check")
-_FILLERS = ("details", "detail", "info", "all")
+_VERBS = lexicon.word_set("fields.lookup_verbs")
+_FILLERS = lexicon.word_set("fields.lookup_filler")
 
 
 def phrase(term: Term, names: Names | None = None) -> str:
@@ -34,7 +36,7 @@ def subject_of(tool: str) -> str:
     """Return what a read is about: `fetch_invoice_by_id` is about an invoice."""
     parts = name_words(tool.rpartition("__")[2])
     parts = parts[: parts.index("by")] if "by" in parts else parts
-    return " ".join(p for p in parts if p not in _VERBS + _FILLERS and not p.isdigit())
+    return " ".join(p for p in parts if p not in _VERBS | _FILLERS and not p.isdigit())
 
 
 def noun_for(collection: Term) -> str:
@@ -43,7 +45,7 @@ def noun_for(collection: Term) -> str:
     if is_op(collection, "lines"):
         return "line"
     noun = subject_of(name).split() if name.isascii() else [name]
-    if is_op(collection, "result") and set(_VERBS) & set(name_words(name)[1:-1]):
+    if is_op(collection, "result") and _VERBS & set(name_words(name)[1:-1]):
         noun = noun[-1:]  # what comes before the verb names the service
     return "_".join([*noun[:-1], singular(noun[-1])]) if noun else "item"
 

@@ -4,8 +4,9 @@ import re
 
 from etude.dsl.functions import Unsure, Value, as_number, as_text, show
 from etude.text.extraction import find, gist
+from etude.text.values import CAPITALISED
 
-_NAMES = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+(?: [A-Z][a-z]+)*")
+_NAMES = re.compile(rf"(?<=[a-z,] ){CAPITALISED}")
 
 
 def one_value(value: Value, marks: str) -> str:

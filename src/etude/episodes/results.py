@@ -9,28 +9,14 @@ from functools import lru_cache
 
 from pydantic import JsonValue
 
+from etude.text import lexicon
 from etude.text.python import expression_in
 
 MAX_DEPTH = 64
 MAX_LITERAL = 200_000  # Python's parser needs a hundred times a literal's size in memory
 LONG_RESULT = 8000  # characters, from which fewer results are cached
 
-ERROR_TEXT = re.compile(
-    r"""\s*(?:
-        \[?(?:error|exception|fatal|failure)\]?\s*(?:[:：(\[!-]|\d|$)
-      | (?:error|failed)\s+(?:\w+ing|to|in|on|at|while|when|with|from|occurred)\b
-      | (?:[\w.]+(?-i:Error|Exception)|tool\ error|failed|http\ error\ \d+)\s*[:：(]
-      | an\ (?:unexpected\ )?error\ (?:has\ )?occurred
-      | traceback\ \(most\ recent\ call\ last\)
-      | <tool_use_error>
-      # How frameworks say that a person refused the call
-      | tool\ execution\ was\ not\ approved | user\ rejected\ the\ tool\ call
-      | the\ user\ doesn't\ want\ to\ proceed\ with\ this\ tool
-      | exit\ code:?\ (?!0\b)\d
-      | (?:错误|失败|异常|出错了?)\s*[:：,，]
-    )""",
-    re.IGNORECASE | re.VERBOSE,
-)
+ERROR_TEXT = re.compile(rf"\s*(?:{lexicon.pattern('failures.opening')})", re.IGNORECASE)
 _NESTED_YAML = re.compile(r"^(?:- \w+: .*\n  \w+:|\w+:\n(?: +\w+:| *- ))", re.MULTILINE)
 
 

@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple
 
 from pydantic_core import SchemaValidator, core_schema
 
+from etude.text import lexicon
+
 
 class SecretSpan(NamedTuple):
     start: int
@@ -47,15 +49,11 @@ SHAPES = {
     "(?i:identified by )": r"(?i:identified by) '([^'\n]{1,200})'",
 }
 
-KEYWORD = r"""(?xi:
-    pass(?:word|wd|phrase|code)? | pwd | secret | token | credentials? | authorization | auth
-  | (?:api|access|secret|private|signing|encryption|master|account|license|subscription)[\x20_-]?key
-  | secret_key_base | cookie | cv[vc]2? | pin | 密码 | 口令 | 密钥 | 令牌
-)"""
+KEYWORD = f"(?i:{lexicon.pattern('secrets.keyword')})"
 NAMED = re.compile(
     rf"""{KEYWORD}(?P<closed>\\*["'`]|\*\*)?(?P<link>
         [ \t]{{0,20}}(?:=>|:=|=(?!=)|:(?!:)|：)[ \t]{{0,20}}
-      | > | \ (?i:is|was):?\ | [是为]\ ? | \ )""",
+      | > | {lexicon.pattern("secrets.copula")} | \ )""",
     re.VERBOSE,
 )
 NAME_BEFORE = re.compile(r"[\w.-]*", re.ASCII)
@@ -64,14 +62,9 @@ BARE = re.compile(r"""(?:(?![&;,](?:[\w.-]{1,40}=|[\s&]|$)|</|\\[nrt"'])[!#-&(-_
 
 NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\x00-\x7f]+")
 NAME_KINDS: dict["SecretKind", re.Pattern[str]] = {
-    "password": re.compile(
-        r"(pass(word|wd|phrase|code)s?( confirm\w*)?|\w (pass|pwd)|^pwd|密码|口令)$"
-    ),
+    "password": re.compile(f"({lexicon.pattern('secrets.password')})$"),
     "code": re.compile(r"\b(cv[vc]|pin)$"),
-    "key": re.compile(
-        r"(secret|secret key base|密钥|令牌|(api|access|secret|private|signing|encryption|master"
-        r"|account|license|subscription) ?key|(access|auth|api|bearer|refresh|session|bot) ?token)$"
-    ),
+    "key": re.compile(f"({lexicon.pattern('secrets.key')})$"),
     "maybe": re.compile(r"(token|credentials?|\bauth|authorization|cookie|^pass)$"),
 }
 SecretKind = Literal["password", "code", "key", "maybe"]
@@ -97,10 +90,9 @@ CARD = re.compile(
     re.ASCII,
 )
 ISSUED = re.compile(r"(4\d|5[1-5]|2[2-7]|6[0245]|35)\d{14}|3[47]\d{13}|3[068]\d{12}|62\d{17}")
-CARD_LABEL = re.compile(r"(?i)card|credit|debit|visa|amex|\b(cc|pan)\b|^number$|卡")
+CARD_LABEL = lexicon.regex("secrets.card", re.IGNORECASE)
 OTHER_LABEL = re.compile(
-    r"(?i)(\bids?|order|tracking|invoice|ticket|ref|reference|serial|cursor|token|单号?|编号)s?"
-    r"( (number|no|is))*$"
+    rf"({lexicon.pattern('secrets.not_a_card')})s?( (number|no|is))*$", re.IGNORECASE
 )
 
 
@@ -243,6 +235,6 @@ def _is_card(found: re.Match[str], field: str) -> bool:
     is_whole_field = bool(field) and found[0] == found.string
     before = found.string[max(found.start() - 30, 0) : found.start()]
     label = _split_name(field if is_whole_field else before)
-    if OTHER_LABEL.search(label.rstrip("：是为 ")):
+    if OTHER_LABEL.search(label.rstrip(lexicon.text("secrets.label_end") + " ")):
         return False
     return not is_whole_field or digits != found[0] or bool(CARD_LABEL.search(label))

@@ -8,32 +8,16 @@ from etude.episodes.harness import split_injected
 from etude.episodes.log import Log
 from etude.episodes.metadata import parse_time
 from etude.episodes.transcript import Transcript
+from etude.text import lexicon
 
 MAX_FOLLOW_UP = 160  # bytes of UTF-8, which weigh Chinese and English about alike
 MAX_ANSWER = 60
 
 # These say nothing of their own: "ok" goes on with a task, and "ok, now add a README" starts one.
-COURTESY = re.compile(
-    r"""(?:[\W_]|(?:ok(?:ay)?|k|thanks?|thank\ you|thx|ty|great|good|nice|cool|perfect|fine|please
-        |alright|all\ right|right|hm+|oh|so|well|now|lgtm|(?:looks|sounds)\ (?:good|great)
-        |go|next|done|sorry|a\ lot|very\ much|to\ me)\b
-      |好的?|行|嗯|谢谢|多谢|很好|不错|请|吧|了)*+""",
-    re.VERBOSE,
-)
-CONTINUATION = re.compile(
-    r"""(?:y|n|yes|yeah|yep|yup|sure|no|nope|agreed|approved|wait|actually|instead
-        |continue|proceed|retry|again|carry\ on|keep\ going|try\ (?:it\ |that\ )?again
-        |ahead(?!\ and\ (?!do\b))|for\ it|still|same\ error
-        |(?:do|fix|try|ship|apply|undo|revert|run)\ (?:it|that|this|so|them|both)
-          (?=\W*$|\ (?:again|please|now))
-        |(?:that|it|this)(?:['’]s|\ is|\ was)?\ (?:still|not|wrong|fail\w+|did\w*|does\w*)
-        |(?:on|stop|resume|(?:option\ )?[\da-d]|(?:that|it)\ work(?:s|ed)(?:\W+thanks)?
-          |the\ (?:first|second|third|last|former|latter)(?:\ one)?)(?=\W*$)
-      )\b
-      |继续|不对|不是|不行|还是|再试|重试|同意|没问题|(?:是|对|可以|确认)(?:的|了|\W|$)""",
-    re.VERBOSE,
-)
-OPEN_QUESTION = re.compile(r"\b(?:else|next|help)\b|还有|其他|帮")
+COURTESY = re.compile(rf"(?:[\W_]|{lexicon.pattern('replies.acknowledgement')})*+")
+CONTINUATION = lexicon.regex("replies.continuation")
+NEW_TASK = lexicon.regex("replies.new_task")
+OPEN_QUESTION = lexicon.regex("replies.open_question")
 INTERRUPTIONS = ("[Request interrupted by user", "<turn_aborted>")
 
 
@@ -89,4 +73,4 @@ class TaskSplitter:
             return True
         question = last.text.rstrip().lower() if last.role == "assistant" else ""
         was_asked = question.endswith(("?", "？")) and not OPEN_QUESTION.search(question[-50:])
-        return was_asked and size <= MAX_ANSWER and not re.search(r"\bnow\b|现在", lowered)
+        return was_asked and size <= MAX_ANSWER and not NEW_TASK.search(lowered)

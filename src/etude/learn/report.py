@@ -17,7 +17,8 @@ from etude.skills.call_graph import pipeline_of
 from etude.skills.skill import Evidence
 from etude.store.episodes import Arrival
 from etude.synth.examples import NO_OUTCOME
-from etude.text.tokens import counted, sounds_like_a_read
+from etude.text.lexicon import sounds_like_a_read
+from etude.text.tokens import counted
 from etude.tools.policy import Policy
 from etude.verify.gate import ENOUGH_TASKS, more_tasks
 

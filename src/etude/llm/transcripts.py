@@ -9,7 +9,8 @@ from functools import partial
 from typing import TypeVar
 
 from etude.episodes.episode import Episode
-from etude.text.tokens import counted, sounds_like_a_read
+from etude.text.lexicon import sounds_like_a_read
+from etude.text.tokens import counted
 
 MIN_RESULT = 160  # characters
 MIN_TEXT = 400

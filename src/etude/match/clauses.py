@@ -6,37 +6,26 @@ from functools import lru_cache
 from itertools import pairwise
 
 from etude.skills.request import Asides
+from etude.text import lexicon
 from etude.text.lexicon import CAUTION, HEDGES, is_content, words_among
-from etude.text.tokens import HAN, fold, has_han, singular, words
-from etude.text.values import CHUNK
+from etude.text.stemming import singular
+from etude.text.tokens import HAN, fold, has_han, words
+from etude.text.values import CAPITALISED, CHUNK
 
 Place = tuple[int, int]
 
 BREAKS = re.compile(
     rf"[.,;!?](?=\s|$|[.!?{HAN}])|(?<=[{HAN}])[,;!?]|[。，；！？]|(?<=\s)[-–—](?=\s)|—"
 )
-ASKING = re.compile(r"\b(?:can|could|would) you\b|请|麻烦", re.IGNORECASE)
-POLITE = re.compile(
-    rf"{ASKING.pattern}|\b(?:please|pls|kindly|i (?:need|want|would like) to|i['’]d like to)\b",
-    re.IGNORECASE,
-)
+ASKING = lexicon.regex("courtesy.asking", re.IGNORECASE)
+POLITE = re.compile(f"{ASKING.pattern}|{lexicon.pattern('courtesy.polite')}", re.IGNORECASE)
 """Ways of asking, which change nothing about what is asked."""
 
-_GREETING = r"hi|hello|hey|dear|good (?:morning|afternoon|evening)"
-_SIGN_OFF = (
-    r"(?:(?:many|kind|best|warm) )?(?:thanks|thank you|thx|regards|wishes|cheers|sincerely|best)"
-    r"(?: (?:so much|very much|a lot|in advance|again|for your help))?"
-)
-_NAME = r"[A-ZÀ-Þ][\w'’-]*(?: [A-ZÀ-Þ][\w'’-]*){0,2}"
-_CHINESE_NAME = rf"[小老]?[王李张刘陈杨黄赵吴周徐孙马朱胡郭何林罗郑][{HAN}]{{0,2}}"
-_COURTESY = re.compile(
-    rf"(?i:{_GREETING})(?: (?i:there|all|team|support)| {_NAME})*|(?i:{_SIGN_OFF})"
-    r"|[你您]好|谢谢[你您]?|多谢|祝好|此致|敬礼"
-)
-_CLOSING = re.compile(rf"(?i:{_SIGN_OFF})|谢谢[你您]?|多谢|祝好|敬礼")
-_SIGNATURE = re.compile(rf"{_NAME}|{_CHINESE_NAME}")
-_ONLY_ASKS = re.compile(r"\W*(?:do (?:that|it|this)\b\W*)?(?:for me\W*)?", re.IGNORECASE)
-_MASKED = re.compile(rf"(?=\S*[\d@]){CHUNK}|(?<=\S )[A-Z][a-z]+(?: [A-Z][a-z]+)*")
+_COURTESY = lexicon.regex("greetings.clause")
+_CLOSING = lexicon.regex("greetings.closing")
+_SIGNATURE = lexicon.regex("names.signature")
+_ONLY_ASKS = lexicon.regex("courtesy.only_asks", re.IGNORECASE)
+_MASKED = re.compile(rf"(?=\S*[\d@]){CHUNK}|(?<=\S ){CAPITALISED}")
 
 
 def clauses_of(text: str) -> list[Place]:

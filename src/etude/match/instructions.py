@@ -18,7 +18,7 @@ from etude.episodes.episode import Turn
 from etude.episodes.harness import OPENING_TAG, OWN_TAG
 from etude.text.lexicon import CAUTION, words_among
 from etude.text.tokens import HAN
-from etude.text.values import CHUNK, to_number
+from etude.text.values import CAPITALISED, CHUNK, to_number
 
 ANY = "*"
 ANY_PLAIN = "+"
@@ -27,7 +27,7 @@ _PLACE = re.compile(r"(\d{1,6})(?:=(\d+(?:\.\d+)?\.\.\d+(?:\.\d+)?))?")
 _SENTENCE_END = re.compile(r"\n+|(?<=[.!?])\s+|(?<=[。！？])")
 _VALUE = re.compile(
     rf"(?<![^\W{HAN}])(?=[^\s{HAN}]{{0,60}}[\d@_]){CHUNK}"
-    r"|(?<=\S )[A-Z][a-z]+(?: [A-Z][a-z]+)*\b"
+    rf"|(?<=\S ){CAPITALISED}\b"
     r"|<REDACTED[^>]{0,40}>"
 )
 

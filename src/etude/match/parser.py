@@ -16,7 +16,9 @@ from etude.match.clauses import ASKING, BREAKS, POLITE, clauses_of, courtesies, 
 from etude.match.fields import fields_of, read_fields
 from etude.match.slots import QUOTES, max_words, slot_value
 from etude.match.templates import BREAK, QUESTION, Symbols, Templates, is_slot, statement
-from etude.text.tokens import fold, has_han, stems, tokenize
+from etude.text import lexicon
+from etude.text.stemming import stems
+from etude.text.tokens import fold, has_han, tokenize
 
 MAX_CHARACTERS = 20_000
 MAX_MOVES = 2000
@@ -26,10 +28,7 @@ MAX_WAYS = 100
 BEAM_WIDTH = 24
 
 _IDLE = re.compile(
-    rf"{POLITE.pattern}|\b(?:thank you|thanks|thx|cheers"
-    r"|(?:hi|hello|hey)(?: there)?|good (?:morning|afternoon|evening)"
-    r"|the|my|our)\b|谢谢|[你您]好|[#:](?= ?\w)",
-    re.IGNORECASE,
+    rf"{POLITE.pattern}|{lexicon.pattern('courtesy.idle')}|[#:](?= ?\w)", re.IGNORECASE
 )
 """What may be passed over inside a clause, since it changes nothing."""
 

@@ -6,15 +6,17 @@ from collections.abc import Collection
 from etude.dsl.functions import Value
 from etude.match.clauses import POLITE, clauses_of, is_courtesy
 from etude.skills.request import Slot
+from etude.text import lexicon
 from etude.text.dates import DURATION, RELATIVE_DATE
 from etude.text.glossary import is_word, opens_with_a_surname, opens_with_a_verb
 from etude.text.lexicon import CAUTION, COURTESY, GRAMMAR, HEDGES, LIST_SEPARATOR, words_among
-from etude.text.tokens import ALPHANUMERIC, HAN, fold, has_han, stems, words
+from etude.text.stemming import stems
+from etude.text.tokens import ALPHANUMERIC, HAN, fold, has_han, words
 from etude.text.values import ValueKind, kinds_in, layout_of, to_number
 
 # Most of the small words of Chinese are also parts of names.
 DOUBTFUL = CAUTION | HEDGES
-SMALL_WORDS = (CAUTION | GRAMMAR | COURTESY) - set("的了也再把给是在都从到那这")
+SMALL_WORDS = (CAUTION | GRAMMAR | COURTESY) - lexicon.word_set("grammar.inside_values")
 ENDINGS = ".,;:!?"
 MIN_NAME = 2  # Chinese characters
 MIN_CHINESE_PROSE = 6  # characters
@@ -30,8 +32,8 @@ _DATES = {"date", "written date", "relative date"}
 QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "「": "」", "`": "`", "《": "》"}
 _UNIT = re.compile(rf"[{HAN}]|[^\s{HAN}]+")
 _PART_OF_A_WORD = re.compile(r"(?<=[^\W\d])[-'’&](?=[^\W\d])|\b[A-Z][a-z]?(\.)(?= [A-Z])")
-_PARTICLES = re.compile(r"\b(?:(?:van|von|der|den|de|del|da|di|du|la|le|al|am|bin) )+(?=[A-Z])")
-_ALSO_NAMES = {"will", "an", "do", "can", "he", "so", "the"}
+_PARTICLES = lexicon.regex("names.particles")
+_ALSO_NAMES = lexicon.word_set("names.also_grammar")
 _COMMA = re.compile(r"\s*(?:,(?!\d{3}\b)|[、，])\s*")
 _INFLECTED = re.compile(r"..(?:[^e]ed|[^r]ing|[^su]s)$")
 _AND_SO_ON = re.compile(r"[\s,，、]*(?:\.\.|…)")

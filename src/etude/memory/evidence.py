@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from etude.episodes.episode import Turn
 from etude.episodes.redaction import is_redacted
 from etude.recall.terms import terms
+from etude.text import lexicon
 from etude.text.tokens import HAN, has_han, words
 
 MAX_QUESTION = 300  # characters of what the agent asked
@@ -15,15 +16,11 @@ MIN_ECHO = 6  # words. Fewer may repeat the agent's by chance, or be the answer 
 _PASTED = re.compile(r"^ *```.*?(?:^ *```|\Z)|^ *>[^\n]*", re.MULTILINE | re.DOTALL)
 _SENTENCE_END = re.compile(r"(?<=[.!?]) |(?<=[。！？])|\n")
 _QUESTION = re.compile(r"[?？][^\w?？]*$")
-_SELF = re.compile(r"(?i:\b(?:i|im|my|mine|we|our)\b)|[我咱]")
+_SELF = lexicon.regex("facts.first_person")
 _NAME_OR_NUMBER = re.compile(rf"\d+|(?<=[^.!?] )[A-Z][^\W\d_{HAN}]+")
-_SMALL_TALK = terms(
-    "hey hiya morning afternoon evening night day good great fine nice cool perfect lovely "
-    "awesome ok okay yes yeah yep nope sure right sorry bye goodbye cheers thx lot much many "
-    "see later got sounds haha lol well really today helpful appreciate "
-    "好 早上 晚安 下午 再见 拜拜 嗯 哈 哦 对 行 感谢 多 太棒 不客气 没问题 明白 辛苦 啦 非常"
-)
-_FRAME = terms("user name named called lives works likes prefers owns longer now years old 用户")
+_SMALL_TALK = terms(lexicon.text("facts.small_talk"))
+_SPEAKER, _USER = lexicon.text("facts.speaker"), lexicon.text("facts.user")
+_FRAME = terms(lexicon.text("facts.frame"))
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ class UserStatement:
             quote = self.text[:MAX_QUESTION]  # It quoted the question, and meant the answer
         if has_han(quote) and not has_han(fact) and _SELF.search(quote):
             # A translation cannot be checked, so the user's own words stand in for it.
-            fact = "" if _QUESTION.search(quote) else quote.replace("我", "用户", 1)
+            fact = "" if _QUESTION.search(quote) else quote.replace(_SPEAKER, _USER, 1)
         return (quote, fact) if self.bears_out(quote, fact) else None
 
     def bears_out(self, quote: str, fact: str) -> bool:

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from etude.text import lexicon
 from etude.text.glossary import glossed
 
 Vectors = NDArray[np.float32]
@@ -55,7 +56,8 @@ class Embedder:
         with model.open("rb") as file:  # By content, so that a team's machines share their vectors
             self.identity = f"{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}-glossed"
         # To a model without Chinese, all Chinese is the same unknown token, and so all alike.
-        self._multilingual = len({tuple(self._tokenizer.encode(c).ids) for c in "搜索删"}) > 1
+        encodings = {tuple(self._tokenizer.encode(c).ids) for c in lexicon.text("search.probe")}
+        self._multilingual = len(encodings) > 1
         probes = np.array([self._vector(text) for text in _UNRELATED])
         # Some models give unrelated texts a cosine of 0, and others of 0.7.
         self._baseline = float((probes @ probes.T)[np.triu_indices(len(probes), 1)].mean())

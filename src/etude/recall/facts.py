@@ -9,11 +9,12 @@ from etude.recall.collection import Collection, Document
 from etude.recall.keywords import Mask
 from etude.recall.ranking import Signals, rank
 from etude.store.transaction import Transaction
+from etude.text import lexicon
 
 ALIKE = 0.24
 """In meaning, as "lives in Bath" is to "has moved to Rome"."""
 
-_SUBJECT = re.compile(r"^(?:(?:the )?user(?:['’]s)? |用户的?)", re.IGNORECASE)
+_SUBJECT = re.compile(rf"^(?:{lexicon.pattern('facts.subject')})", re.IGNORECASE)
 
 
 def without_subject(text: str) -> str:

@@ -5,7 +5,8 @@ import unicodedata
 from collections import Counter
 from functools import lru_cache
 
-import snowballstemmer
+from etude.text import lexicon
+from etude.text.stemming import search_stem
 
 SCHEME = "terms-1"
 """Names the cached terms. Change it with anything here that changes the terms of a text."""
@@ -20,21 +21,8 @@ _WORD = re.compile(f"[^\\W_{UNSPACED}]+")
 _HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z]{2})")
 _CODE = re.compile(r"\d|[A-Za-z][_./:-]+[A-Za-z]|[a-z][A-Z]|[A-Z]{3}")
 
-# Grammar, and the courtesies around a request.
-_ENGLISH_FILLER = """
-    a about above after again all also am an and any are as at be because been before being below
-    between both but by can could d did do does doing don down during each few for from further had
-    has have having he hello help her here hers hi him his how i if in into is it its just let ll m
-    me more most must my need no nor not of off on once only or other our out over own please re s
-    same shall she should so some something such t than thank thanks that the their them then there
-    these they this those through to too under until up us use used using ve very want was way we
-    were what when where which while who whom why will with would you your
-"""
-_FILLER_WORDS = frozenset(_ENGLISH_FILLER.split())
-_CHINESE_FILLER = re.compile(
-    "怎么样|怎么办|为什么|怎么|怎样|如何|什么|哪些|请问|谢谢|你好|帮我|帮忙|一下|一个|这个|那个|"
-    "可以|需要|想要|使用|用于|[的了着吗呢吧啊是我你您他她它们这那和把]"
-)
+_FILLER_WORDS = lexicon.word_set("search.stop_words")
+_CHINESE_FILLER = lexicon.regex("search.unspaced_stop_words")
 
 
 def terms(text: str) -> Counter[str]:
@@ -69,9 +57,8 @@ def is_pair(term: str) -> bool:
 @lru_cache(maxsize=100_000)
 def _stems(word: str) -> tuple[str, ...]:
     """`getUserOrders` gives itself and its parts, so that it is found by either."""
-    stemmer = snowballstemmer.stemmer("english")  # it has state, so threads cannot share one
     forms = dict.fromkeys(_folded(form) for form in (word, *_HUMP.split(word)))
-    return tuple(stemmer.stemWord(form) for form in forms if form not in _FILLER_WORDS)
+    return tuple(search_stem(form) for form in forms if form not in _FILLER_WORDS)
 
 
 def _folded(word: str) -> str:

@@ -21,7 +21,7 @@ from etude.runtime.mentions import (
 from etude.skills.odds import Origin, Source
 from etude.text.dates import today_in
 from etude.text.lexicon import GRAMMAR
-from etude.text.tokens import stems
+from etude.text.stemming import stems
 from etude.tools.policy import Policy
 
 MAX_TURNS = 60

@@ -29,7 +29,8 @@ from etude.skills.pipeline import Step
 from etude.skills.preconditions import Invariant, Preconditions, Range, Shape, Type
 from etude.skills.preconditions_prose import in_words, path_in_words
 from etude.text.lexicon import CAUTION, GRAMMAR
-from etude.text.tokens import ALPHANUMERIC, counted, stems, tokenize, words
+from etude.text.stemming import stems
+from etude.text.tokens import ALPHANUMERIC, counted, tokenize, words
 from etude.text.values import CHUNK, DATE, NUMBER, TIME, day_in, kinds_in
 from etude.tools.policy import LIBRARY_TOOLS
 

@@ -14,9 +14,10 @@ from etude.strategies.conditions import answered, claim_of, measured, stated, va
 from etude.strategies.index import IndexedStrategy
 from etude.strategies.state import Suspended
 from etude.strategies.turn import AdvisorTurn
+from etude.text import lexicon
 from etude.text.amounts import limit_in
 from etude.text.clauses import as_question, is_question, telling_words
-from etude.text.tokens import fold, has_han
+from etude.text.tokens import fold
 from etude.tools.effects import Work
 
 FACTS = 3
@@ -166,7 +167,7 @@ def _suspend(turn: AdvisorTurn, entry: IndexedStrategy, need: str) -> None:
     question = as_question(need)
     if VARIABLE.fullmatch(need):
         name = need.strip("{}").replace("_", " ")
-        question = f"{name}是什么？" if has_han(name) else f"What is the {name}?"
+        question = lexicon.phrases_like(name)["what_is"].format(name)
     turn.rule(entry, "suspended", f"it waits for an answer: {question}")
     others = {pending.question for pending in turn.state.suspended} - {"", question}
     motivation = turn.motivation(entry)

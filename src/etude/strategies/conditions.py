@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from etude.text import lexicon
 from etude.text.amounts import Amount, Limit, amounts_in, length_of, limit_in
 from etude.text.clauses import (
     clauses,
@@ -15,29 +16,16 @@ from etude.text.clauses import (
 from etude.text.moods import MOODS, shows
 from etude.text.tokens import fold
 
-_UNLESS = re.compile(r"(?i)^(?:unless |除非)")
-_YES = re.compile(
-    r"""(?x)^\W*(?:(?:yes|yeah|yep|yup|sure|correct|indeed|of\ course|that's\ right|absolutely)\b
-    |(?:i|we|it|they)\ (?:am|are|is|was|do|did|does|have|has)\W*$
-    |是的|没错|当然|[是对嗯有]啊?(?!\w))"""
-)
-_NO = re.compile(
-    r"""(?x)^\W*(?:(?:no(?!\ (?:idea|clue|problem))|nope|nah|not\ (?:yet|really))\b
-    |(?:i|we|it|they)\W?\w*(?:\ not|n't)\W*$|不是|不对|还?没有|[不没否](?!\w))"""
-)
-_NOT_ASSERTED = re.compile(
-    r"""(?x)\b(?:if|whether|wish|would|might|maybe|perhaps|becom\w+|used\ to|(?:want|like|going)\ to
-    |not\ sure|(?:don't|do\ not)\ know|my\ \w+\ is\ an?)\b
-    |\b(?:heard|read|told)\b|听说|朋友|如果|也许|可能|想|成为|不知道|不确定|以前"""
-)
-_GIVES_A_VALUE = re.compile(
-    r"(?:\b(?:is|was|am|are|of|about|around|only|costs?|to)|'[ms]|[:=是为共花了]) ?$"
-)
-_NAMES_AN_ID = re.compile(r"(?:\b(?:number|id|code|no)\W*(?:is)?|号码?[是为:]?)\W*$")
+_UNLESS = re.compile(rf"^(?:{lexicon.pattern('rules.unless')})", re.IGNORECASE)
+_YES = re.compile(rf"^\W*(?:{lexicon.pattern('replies.yes')})")
+_NO = re.compile(rf"^\W*(?:{lexicon.pattern('replies.no')})")
+_NOT_ASSERTED = lexicon.regex("replies.not_asserted")
+_GIVES_A_VALUE = re.compile(rf"(?:{lexicon.pattern('replies.gives_a_value')}|[:=]) ?$")
+_NAMES_AN_ID = re.compile(rf"(?:{lexicon.pattern('replies.names_an_id')})\W*$")
 _PARTS = {
-    r"section|chapter|节|章": r"\n(?=#{1,6} )",
-    r"paragraph|段": r"\n\s*\n",
-    r"sentence|句": r"(?<=[.!?])\s|(?<=[。！？])",
+    lexicon.pattern("draft_parts.section"): r"\n(?=#{1,6} )",
+    lexicon.pattern("draft_parts.paragraph"): r"\n\s*\n",
+    lexicon.pattern("draft_parts.sentence"): r"(?<=[.!?])\s|(?<=[。！？])",
 }
 
 
@@ -108,7 +96,8 @@ def measured(claim: str, draft: str) -> tuple[bool, str] | None:
 def value_in(variable: str, text: str) -> str | None:
     """Return the value in "the audience is nurses", "audience: nurses" or "读者是护士"."""
     name = re.escape(variable.replace("_", " "))
-    giving = re.compile(rf"(?i)(?<![a-z]){name}(?: (?:is|are) | ?[:：=] ?|是|为)([^,;，；]+)")
+    copula = lexicon.pattern("replies.copula")
+    giving = re.compile(rf"(?i)(?<![a-z]){name}(?:{copula}| ?[:：=] ?)([^,;，；]+)")
     for sentence in sentences(text):
         if not is_question(sentence) and (found := giving.search(sentence)):
             return found[1].strip(" .。!！")

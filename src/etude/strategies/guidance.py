@@ -9,21 +9,16 @@ from etude.llm.questions import NextTurn, Question
 from etude.store.database import Store
 from etude.strategies.index import StrategyIndex
 from etude.strategies.uses import Selector
+from etude.text import lexicon
 from etude.text.clauses import telling_words
 
 MAX_STRATEGIES = 3
 MAX_MATERIAL = 50_000  # characters
 
-ACTIVITIES = {
-    "judge": "judge|grade|评判|评价|判定",
-    "plan": "plan|make a plan|规划|计划|制定计划",
-    "learner": "learn(?: from)?|(?:draw|write) (?:a )?lessons?(?: from| about)?|学习|总结经验",
-    "reflect": "reflect(?: on)?|反思",
-    "act": "act|call (?:a )?tools?|调用工具",
-}
+ACTIVITIES = lexicon.patterns("activities")
 """By a prompt's name or a role. Any other prompt goes by its own name: "when you reconcile"."""
 SAME_ACTIVITY = {"repair": "plan", "background": "plan", "strategise": "plan"}
-_ANYTHING = telling_words("task run episode conversation agent work goal 任务 对话 目标")
+_ANYTHING = telling_words(lexicon.text("situations.any_subject"))
 
 
 def strategies_for(
@@ -35,7 +30,7 @@ def strategies_for(
     """
     names = {SAME_ACTIVITY.get(asked.prompt, asked.prompt), asked.role}
     verbs = "|".join(ACTIVITIES.get(name, re.escape(name)) for name in sorted(names))
-    doing = re.compile(rf"(?:are |在)?(?:{verbs})(?![a-z])(.*)")
+    doing = re.compile(rf"(?:{lexicon.pattern('situations.progressive')})?(?:{verbs})(?![a-z])(.*)")
     subjects = [
         (entry, telling_words(found[1]) - _ANYTHING)
         for entry in index.catalogue().about_itself

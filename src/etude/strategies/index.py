@@ -20,6 +20,7 @@ from etude.skills.strategy import ALWAYS, FILE_NAME, Stored, parse_strategy, sto
 from etude.store.database import Store
 from etude.store.transaction import Transaction
 from etude.strategies.parse import is_about_length
+from etude.text import lexicon
 from etude.text.amounts import limit_in
 from etude.text.clauses import is_negative, telling_words, without_speaker
 from etude.text.moods import MOODS, Mood
@@ -35,11 +36,10 @@ CLOSE = 0.55
 AS_GOOD = 0.88
 """Of the best likeness."""
 
-_EMPTY_VERB = re.compile(r"^(?:ha(?:s|ve) (?=an? )|(?:询问|咨询|问到|问起|提到|要求)(?=..))")
-_WAYS_TO_ASK = telling_words("ask want request demand need mention 想 求 申请")
-_MOOD_LINKS = telling_words(
-    "seem sound look feel get become say very really 很 感到 觉得 表示 显得 非常 说"
-)
+_EMPTY_VERB = re.compile(rf"^(?:{lexicon.pattern('situations.empty_verb')})")
+_ABOUT_THE_AGENT = lexicon.regex("situations.about_the_agent")
+_WAYS_TO_ASK = telling_words(lexicon.text("situations.ways_to_ask"))
+_MOOD_LINKS = telling_words(lexicon.text("situations.mood_links"))
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ class ActiveStrategies(Collection):
             if watches_length:
                 new.by_length.append(entry)
             said = fold(entry.strategy.when)
-            if entry.is_vouched_for and entry.situation != said and said.startswith(("you ", "你")):
+            if entry.is_vouched_for and entry.situation != said and _ABOUT_THE_AGENT.match(said):
                 new.about_itself.append(entry)
         self.catalogue, self._read = new, read
         return [document for _, document, _ in read.values()]

@@ -1,11 +1,11 @@
 """The ways to reach a goal: its own, and then those of its parents."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from etude.episodes.episode import Scope
 from etude.strategies.index import CLOSE, IndexedStrategy, StrategyIndex, situation_of
+from etude.text import lexicon
 from etude.text.clauses import is_negative, telling_words
 
 FETCHED = 12
@@ -14,8 +14,8 @@ MAX_GOALS = 12
 NAMED = 0.3
 """The likeness that is enough when an action has all the words of a goal."""
 
-_NEXT_STEP = re.compile(r",? (?:and then|then|and) |[,.;] |[，。；]|然后|再|并")
-_NEXT_PARENT = re.compile(r",? and of |、|也是一种")
+_NEXT_STEP = lexicon.regex("rules.next_step")
+_NEXT_PARENT = lexicon.regex("rules.next_parent")
 
 
 @dataclass

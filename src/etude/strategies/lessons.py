@@ -11,6 +11,7 @@ from etude.recall.skills import ActiveSkills
 from etude.store.database import Store
 from etude.strategies.index import IndexedStrategy, StrategyHit, StrategyIndex
 from etude.strategies.uses import Selector, authority, both_ends, first_and_last
+from etude.text import lexicon
 from etude.text.clauses import sentences
 
 MAX_LESSONS = 4
@@ -23,7 +24,7 @@ SITUATION_BAR, RECALL_BAR = 0.33, 0.44
 SHARE_OF_BEST = 0.6
 
 # Any request to a coding agent may hold these: "run the server" is no case of "run the tests".
-_SAYS_NOTHING = re.compile(r"(?i)\b(?:run|code|project)\b|运行|代码|项目")
+_SAYS_NOTHING = lexicon.regex("rules.too_general", re.IGNORECASE)
 
 
 class _ActiveLessons(ActiveSkills):

@@ -12,6 +12,7 @@ from etude.llm.questions import Question
 from etude.skills.body import Phrase
 from etude.skills.strategy import Channel, Strategy
 from etude.strategies.parse import SentenceParts, as_strategy, rules_in, split
+from etude.text import lexicon
 from etude.text.clauses import telling_words
 from etude.text.decoding import storable
 from etude.text.tokens import has_han
@@ -19,7 +20,7 @@ from etude.text.tokens import has_han
 MAX_RULE = 1000  # characters
 MAX_TEXT = 1_000_000
 
-_OPENING = re.compile(r"(?i)^(?:when(?:ever)?|if|to) |^(?:当|如果)|(?<![小超])时$")
+_OPENING = lexicon.regex("rules.frame", re.IGNORECASE)
 
 
 class Normalised(BaseModel):
@@ -69,10 +70,8 @@ def worded(when: str, do: str, *, is_goal: bool = True) -> Strategy:
     """Return a strategy that a model gave in parts, worded as a person would have said it."""
     when, do = (" ".join(text.split()).rstrip(",.:，。：") for text in (when, do))
     when = _OPENING.sub("", when) or when
-    if has_han(when):
-        words = f"当{when}时，{do}。" if is_goal else f"为了{when}，{do}。"
-    else:
-        words = f"{'When' if is_goal else 'To'} {_lowered(when)}, {_lowered(do)}."
+    form = lexicon.phrases_like(when)["when_do" if is_goal else "to_do"]
+    words = form.format(when, do) if has_han(when) else form.format(_lowered(when), _lowered(do))
     return as_strategy(words, SentenceParts(when, do, "goal" if is_goal else "how"))
 
 

@@ -4,78 +4,35 @@ import re
 from dataclasses import dataclass
 
 from etude.skills.strategy import ALWAYS, Channel, Strategy, StrategyKind
+from etude.text import lexicon
 from etude.text.amounts import length_of, limit_in
 from etude.text.clauses import COMMA, sentences
 from etude.text.tokens import has_han
 
-
-def _pattern(text: str) -> re.Pattern[str]:
-    return re.compile(text, re.IGNORECASE | re.VERBOSE)
-
-
-_IF = r"whenever|when|if|(?:every|each|any|next)\ ?time|as\ soon\ as|in\ case|before|after|while"
-_HAN_IF = "如果|假如|要是|每当|一旦|只要|凡是|遇到|碰到|每次|下次|若是?|当(?![地前天然作成])"
-_VERBS = """always|never|do\\ not|don't|please|you\\ (?:should|must)|ask|tell|say|offer|give|send
-    |check|explain|apologi[sz]e|suggest|recommend|reply|answer|use|show|remind|calm|thank|stop
-    |mention|point\\ out|escalate|refer|transfer|keep|respond|include|list|warn"""
-
-_BULLET = _pattern(r"^(?:[-*•]|\d+[.)])\s+|^\d+、")
-_LEAD_IN = _pattern(
-    r"""^(?:(?:please|remember(?:\ that|\ to)?|from\ now\ on|in\ (?:the\ )?future|and|also
-    |going\ forward|above\ all|most\ importantly)\b|请|记住|以后|今后|从现在起|另外)[\s,:，：]*"""
+_BULLET = re.compile(r"^(?:[-*•]|\d+[.)])\s+|^\d+、")
+_LEADING_THEN = re.compile(f"^(?:{lexicon.pattern('rules.leading_then')})", re.IGNORECASE)
+_LEAD_IN = re.compile(rf"^(?:{lexicon.pattern('rules.lead_in')})[\s,:，：]*", re.IGNORECASE)
+_FOLLOWS_ON = lexicon.regex("rules.follows_on", re.IGNORECASE)
+_NEXT_RULE = re.compile(rf"[;；]\s*(?={lexicon.pattern('rules.next_rule')})", re.IGNORECASE)
+_PARENT = lexicon.regex("rules.parent", re.IGNORECASE)
+_OPENING = re.compile(
+    rf"^(?:(?P<how>{lexicon.pattern('rules.purpose')})|{lexicon.pattern('rules.situation')})",
+    re.IGNORECASE,
 )
-_FOLLOWS_ON = _pattern(
-    r"^if\ (?:it|they|s?he|not|so|that|this|none)\b|^(?:如果|若)(?:是|不|没|[他她它])"
-)
-_NEXT_RULE = _pattern(rf"[;；]\s*(?=(?:when|if)\b|{_HAN_IF})")
-_PARENT = _pattern(
-    r"""^(.+?)\ is\ a\ (?:special\ )?(?:kind|type|case|form)\ of\ (.+)
-    |^([^，]+?)是一种([^，]+)$|^([^，]+?)是([^，]+)的一种$"""
-)
-_OPENING = _pattern(
-    rf"""^(?:(?P<how>(?:in\ order\ )?to\ (?!an?\ |the\ )|为了|要想|想要|要(?![是求]))
-    |(?:{_IF}|once|for|during)\ |{_HAN_IF})"""
-)
-_HAN_TIME = _pattern(
-    r"^(?:在)?(.{2,}?)(?:的时候|(?<![小及同暂随准按临平超])时(?![间期刻])|的话)[,，]?\ ?(.+)"
-)
-_HAN_CLOSING = _pattern(r"(?:的时候|(?<![小超])时|的话|的情况下?)$")
-_GOES_ON = _pattern(
-    r"^(?:(?:and|or|but|if|unless|provided|such\ as|like|for\ example)\b|并且|而且|且|或|但|如果)"
-)
-_LIST_END = _pattern(rf"^(?!(?:{_VERBS})\b)\w+\ (?:or|and)\ \w+$")
-_THEN = _pattern(rf",?\ then\ |那么|那就|(?<![成迁将])就|(?<![规原否准])则|\ (?=(?:{_VERBS})\ )")
-_TRAILING = _pattern(rf"(?P<do>.+?),?\ (?:only\ )?(?:{_IF})\ (?P<when>\S+\ .+)")
-_ASKS_WHETHER = _pattern(
-    r"\b(?:ask|check|see|know|tell|out|even|as|confirm)(?:\ them|\ the\ (?:user|customer))?\ if\ $"
-)
-_SUBJECT = r"(?:they|it|s?he|i|we|you|there|(?:the|their|his|her|my|its)(?:\ \w+){1,3})"
-_VERB = (
-    r"(?:'\w+|\ (?:is|are|am|was|were|has|have|had|do|does|did|can|already|\w+ed|costs)(?:n't)?\b)"
-)
-_CONDITION = _pattern(
-    rf""",?\ (?:(?:and|but)\ )?(?:only\ )?(?:if|provided(?:\ that)?|as\ long\ as)\ |,?\ (?=unless\ )
-    |,?\ (?:and|but)\ (?={_SUBJECT}{_VERB})|，?(?:并且|而且|且|如果|前提是)|，?(?=除非)"""
-)
-_HAS_ELSE = _pattern(r"\b(?:otherwise|else|if\ not)\b|否则|不然|[.。;；]\s*\S")
-_STANDING = _pattern(
-    r"""^(?:you\ (?:must|should)\ )?(?:always|never|do\ not|don't)\b
-    |\b(?:at\ all\ times|from\ now\ on|(?:every|each|all)\ (?:your\ )?(?:repl|answer|response))
-    |^(?:请|你)?(?:以后|今后|始终|总是|永远|一律|任何时候|绝不|不要|不得|禁止|从现在起)"""
-)
-_MANNER = _pattern(
-    r"""^(?:be|stay|reply|answer|respond|speak|talk|use|keep|avoid|address|sign|call\ me)\b
-    (?!.*\b(?:for|about|on|who)\b)|^(?:用.{1,8})?(?:回答|回复|说话|语气|保持)"""
-)
-_THINKS = _pattern(
-    r"""^(?:first\ )?(?:think|consider\ (?=wh|how)|work\ out|figure\ out|ask\ yourself|reason)
-    |^先?(?:想想|想一想|想清楚|思考|分析|判断|问自己)"""
-)
-_BUILDS = _pattern(
-    r"""\b(?:writ(?:e|es|ing)|draft(?:s|ing)?)\ (?:an?|the)\b|\b(?:section|chapter|paragraph)s?\b
-    |撰写|起草|章节|段落|小节|^你?写"""
-)
-_MATTERS_MOST = _pattern(r"above\ all|most\ importantly|before\ anything\ else|最重要|首要")
+_HAN_TIME = lexicon.regex("rules.marked_at_its_end", re.IGNORECASE)
+_HAN_CLOSING = lexicon.regex("rules.closing", re.IGNORECASE)
+_GOES_ON = re.compile(rf"^(?:{lexicon.pattern('rules.goes_on')})", re.IGNORECASE)
+_LIST_END = lexicon.regex("rules.list_end", re.IGNORECASE)
+_THEN = lexicon.regex("rules.then", re.IGNORECASE)
+_TRAILING = lexicon.regex("rules.trailing", re.IGNORECASE)
+_ASKS_WHETHER = lexicon.regex("rules.asks_whether", re.IGNORECASE)
+_CONDITION = lexicon.regex("rules.condition", re.IGNORECASE)
+_HAS_ELSE = re.compile(rf"{lexicon.pattern('rules.otherwise')}|[.。;；]\s*\S", re.IGNORECASE)
+_STANDING = lexicon.regex("rules.standing", re.IGNORECASE)
+_MANNER = lexicon.regex("rules.manner", re.IGNORECASE)
+_THINKS = lexicon.regex("rules.thinks", re.IGNORECASE)
+_BUILDS = lexicon.regex("rules.builds", re.IGNORECASE)
+_MATTERS_MOST = lexicon.regex("rules.matters_most", re.IGNORECASE)
 _STOPS = " .。!！,，;；"
 
 
@@ -178,7 +135,7 @@ def _trailing(text: str) -> SentenceParts | None:
     found = _TRAILING.match(text)
     if not found or _ASKS_WHETHER.search(text[: found.start("when")]):
         return None
-    if re.match(r"(?i)(?:never|do not|don't) .* before ", text):  # it matters until that is done
+    if lexicon.regex("negation.until", re.IGNORECASE).match(text):  # It matters until then.
         return None
     return SentenceParts(found["when"], found["do"])
 
@@ -187,25 +144,26 @@ def _with_conditions(parts: SentenceParts) -> SentenceParts:
     when, *conditions = (
         _HAN_CLOSING.sub("", p.strip(_STOPS)) for p in _CONDITION.split(parts.when)
     )
-    do = re.sub(r"(?i)^(?:then |那么|那就|就|则)", "", parts.do) or parts.do
+    do = _LEADING_THEN.sub("", parts.do) or parts.do
     joint = _CONDITION.search(do)
     # After "do", only a clause that governs all of it is a condition.
     if joint and joint.start() and not _HAS_ELSE.search(do) and _governs(do, joint):
         do, last = do[: joint.start()], do[joint.end() :]
         conditions.append(last.strip(_STOPS))
     if limit := limit_in(when):
-        is_clause = has_han(when) or re.search(r"\b(?:is|are|was)\b", when) or is_about_length(when)
+        has_a_verb = lexicon.regex("rules.has_a_verb").search(when)
+        is_clause = has_han(when) or has_a_verb or is_about_length(when)
         conditions.insert(0, when if is_clause else f"it is {limit.text}")
     return SentenceParts(when or parts.when, do, parts.kind, tuple(filter(None, conditions)))
 
 
 def _governs(do: str, joint: re.Match[str]) -> bool:
     before, after = do[: joint.start()], do[joint.end() :]
-    if COMMA.search(after) or re.search(r"\band\b", before + joint[0]) or "且" in joint[0]:
+    if COMMA.search(after) or lexicon.regex("rules.conjunction").search(before + joint[0]):
         return False
     if has_han(after):
-        return "如果" not in joint[0]
-    is_clause = re.match(rf"(?ix)(?:unless\ )?{_SUBJECT}{_VERB}", after)
+        return not lexicon.regex("rules.next_case").search(joint[0])
+    is_clause = lexicon.regex("rules.clause", re.IGNORECASE).match(after)
     return (
         bool(is_clause)
         and joint[0].strip(", ") != "but"

@@ -17,7 +17,7 @@ from etude.strategies.motivation import Motivation
 from etude.strategies.normalise import worded
 from etude.strategies.parse import SentenceParts, as_strategy
 from etude.strategies.reconcile import StrategyKeeper, StrategyOrigin
-from etude.text.tokens import has_han
+from etude.text import lexicon
 
 MAX_GOAL = 300  # characters
 MAX_TACTIC = 600
@@ -135,7 +135,7 @@ def _checked(goal: str) -> str:
 
 
 def _link(goal: str, parent: str) -> Strategy:
-    words = f"{goal}是一种{parent}。" if has_han(goal) else f'"{goal}" is a case of "{parent}".'
+    words = lexicon.phrases_like(goal)["is_a_case_of"].format(goal, parent)
     return as_strategy(words, SentenceParts(goal, parent, "parent"))
 
 

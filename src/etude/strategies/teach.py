@@ -17,19 +17,14 @@ from etude.skills.strategy import Stored
 from etude.strategies.normalise import MAX_RULE, checked_rules, normalise, worded
 from etude.strategies.parse import as_strategy, split
 from etude.strategies.reconcile import StrategyKeeper, StrategyOrigin
+from etude.text import lexicon
 from etude.text.clauses import is_question, sentences
 
 NOTICED = StrategyOrigin("conversation", "Said in a conversation.", is_candidate=True)
 
-_FOR_GOOD = re.compile(
-    r"""(?ix)^(?:please\ )?(?:always|never(?!\ (?:mind|again)))\ (?!\w+ed\b)
-    |\b(?:from\ now\ on|in\ (?:the\ )?future|going\ forward|whenever|(?:every|each|next)\ time)\b
-    |^(?:when|if)\ i\ (?:ask|say)\b|以后|今后|每当|每次|下次|从现在起|始终"""
-)
+_FOR_GOOD = lexicon.regex("rules.for_good", re.IGNORECASE)
 # "Every time I log in, it crashes" is a complaint.
-_REPORTS = re.compile(
-    r"(?i)(?:i|it|we|they|s?he|the|my|there|this|that|nothing)\b|[我它都]|总是?[会出]"
-)
+_REPORTS = lexicon.regex("rules.reports", re.IGNORECASE)
 
 
 def teach(

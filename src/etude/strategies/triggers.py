@@ -4,7 +4,6 @@ Recall narrows them to a few. Where likeness leaves a doubt, a model, if there i
 the message is a case of. Recall looks for that too, and the model chooses among what it finds.
 """
 
-import re
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 from typing import Any, Literal
@@ -15,6 +14,7 @@ from etude.llm.questions import Question
 from etude.strategies.index import AS_GOOD, CLOSE, IndexedStrategy, StrategyHit
 from etude.strategies.turn import AdvisorTurn
 from etude.strategies.uses import first_and_last
+from etude.text import lexicon
 from etude.text.clauses import is_negative, sentences, telling_words
 from etude.text.moods import MOODS, shows, without_courtesies
 from etude.text.tokens import fold, has_han, words
@@ -31,23 +31,13 @@ FAINT = 0.8
 RESTATED_WEIGHT = 0.6
 """The rest is the message's own likeness."""
 
-_ANY_REQUEST = re.compile(
-    r"^(?:(?:ask|request|want|express|mention)\w*|has|is)\b(?: (?:for|about|to|an?|their)\b)*"
-)
-_TROUBLE = re.compile(
-    r"""(?x)\b(?:fail|crash|error|declin|reject|br[eo]a?k|damag|late\b|delay|lost|slow|wrong|miss
-    |problem|cannot|not\b)|n't|失败|错|坏|损|迟|延误|慢|丢|不|崩溃|闪退"""
-)
-_ALL_IS_WELL = re.compile(
-    r"""(?x)\b(?:(?:works?|working|went|is|are|was|all|through)\ (?:fine|well|great|good|perfectly)
-    |no\ (?:problems?|issues?|complaints)|on\ time)\b|没问题|一切正常|已经好了|很顺利"""
-)
-_DECLINES = re.compile(
-    r"(?:(?:don't|do not|no longer) (?:want|need)|not (?:asking|looking) for) (?:an?|any) (\w+)"
-    r"|(?:不需要|不用|不想|不要|不是要)(\w\w)"
-)
-_BUT = re.compile(r",? but |，?(?:但是|不过|可是)")
-_REQUEST = re.compile(r"^(?:ask|want|request|demand)|^(?:要求|想|要|申请)")
+_ANY_REQUEST = lexicon.regex("situations.request_opening")
+_TROUBLE = lexicon.regex("situations.trouble")
+_ALL_IS_WELL = lexicon.regex("situations.all_is_well")
+_DECLINES = lexicon.regex("negation.declines")
+_CONTRAST = lexicon.regex("situations.contrast")
+_BUT = lexicon.regex("situations.but")
+_REQUEST = lexicon.regex("situations.request")
 
 
 class Restatement(BaseModel):
@@ -204,7 +194,7 @@ def _may_apply(turn: AdvisorTurn, entry: IndexedStrategy, message: str) -> bool:
     if declined and _REQUEST.match(entry.situation) and declined <= telling_words(entry.situation):
         return False
     if rest != said and _TROUBLE.search(entry.situation):
-        return bool(_TROUBLE.search(rest) or is_negative(rest) or re.search(r"\bbut\b|但", rest))
+        return bool(_TROUBLE.search(rest) or is_negative(rest) or _CONTRAST.search(rest))
     return True
 
 

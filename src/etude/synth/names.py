@@ -9,7 +9,8 @@ from etude.skills.pipeline import Pipeline
 from etude.skills.request import pieces_of
 from etude.synth.examples import Example
 from etude.text.lexicon import is_content
-from etude.text.tokens import has_han, name_words, singular, words
+from etude.text.stemming import singular
+from etude.text.tokens import has_han, name_words, words
 
 NAME_WORDS = 3
 MAX_QUESTION_WORDS = 4

@@ -5,32 +5,23 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from etude.text import lexicon
 from etude.text.lexicon import is_content
-from etude.text.tokens import fold, singular, words
+from etude.text.stemming import singular
+from etude.text.tokens import fold, words
 
-_SMALL = "zero one two three four five six seven eight nine ten eleven twelve"
+_SMALL = lexicon.text("numbers.small", "en")
 _NUMBER_WORDS = {word: number for number, word in enumerate(_SMALL.split())}
-_DIGITS = {digit: number for number, digit in enumerate("零一二三四五六七八九")} | {"两": 2}
-_POWERS = {"十": 10, "百": 100, "千": 1000, "万": 10_000, "k": 1000}
+_HAN_DIGITS = lexicon.text("numbers.small", "zh").split()[:10]
+_DIGITS = {digit: number for number, digit in enumerate(_HAN_DIGITS)} | lexicon.table(
+    "numbers.variants"
+)
+_POWERS: dict[str, int] = lexicon.table("numbers.powers")
+_DAYS_IN = {"minute": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7, "month": 30, "year": 365}
 _UNITS = {
-    name: (unit, size)
-    for names, unit, size in (
-        ("$ dollar usd buck 美元", "$", 1),
-        ("€ euro eur 欧元", "€", 1),
-        ("£ pound gbp 英镑", "£", 1),
-        ("¥ yuan rmb 元 块", "¥", 1),
-        ("% percent", "%", 1),
-        ("minute 分钟", "day", 1 / 1440),
-        ("hour 小时", "day", 1 / 24),
-        ("day 天", "day", 1),
-        ("week 周 星期", "day", 7),
-        ("month 月", "day", 30),
-        ("year 年 岁", "day", 365),
-        ("word 字 词", "word", 1),
-        ("character 字符", "character", 1),
-        ("line 行", "line", 1),
-    )
-    for name in names.split()
+    name: ("day", _DAYS_IN[unit]) if unit in _DAYS_IN else (unit, 1)
+    for unit in lexicon.table("units")
+    for name in lexicon.text(f"units.{unit}").split()
 }
 _HAN_UNITS = "|".join(sorted((name for name in _UNITS if name >= "一"), key=len, reverse=True))
 _AMOUNT = (
@@ -41,21 +32,18 @@ _AMOUNT = (
     rf"(?:[ -]?个?(?P<unit>[%$€£]|{_HAN_UNITS}|[件次人]|(?!or\b)[a-z]+))?"
 )
 _Test = Callable[[float, float], bool]
-_BEFORE: dict[str, _Test] = {
-    r"at most|up to|within|no more than|不超过|不高于|最多|至多": operator.le,
-    r"at least|no less than|reaches|至少|不少于|不低于|达到|(?<![不未])满": operator.ge,
-    r"over|above|exceeds?|pass(?:es)?|(?:more|greater|higher|larger|bigger|longer|older) than|>"
-    r"|超过|超出|大于|高于|多于": operator.gt,
-    r"under|below|(?:less|fewer|lower|smaller|shorter|younger) than|<"
-    r"|低于|少于|小于|不到|不足|[不未]满": operator.lt,
-}
-_AFTER: dict[str, _Test] = {
-    r"or (?:more|over|above|older)|及?以上": operator.ge,
-    r"or (?:less|fewer|under|below|younger)|及?以[下内]|之?内": operator.le,
+_TESTS: dict[str, _Test] = {
+    "at_most": operator.le,
+    "at_least": operator.ge,
+    "over": operator.gt,
+    "under": operator.lt,
 }
 _LIMITS = [
-    *((re.compile(rf"(?<![a-z])(?:{w}) ?{_AMOUNT}"), test) for w, test in _BEFORE.items()),
-    *((re.compile(rf"{_AMOUNT} ?(?:{w})"), test) for w, test in _AFTER.items()),
+    (re.compile(rf"(?<![a-z])(?:{cue}) ?{_AMOUNT}"), _TESTS[name])
+    for name, cue in lexicon.patterns("limits_before").items()
+] + [
+    (re.compile(rf"{_AMOUNT} ?(?:{cue})"), _TESTS[name])
+    for name, cue in lexicon.patterns("limits_after").items()
 ]
 _ANY = re.compile(_AMOUNT)
 
@@ -84,6 +72,7 @@ def amounts_in(text: str) -> list[Amount]:
 
 
 def limit_in(text: str) -> Limit | None:
+    """Return a limit that the text sets, trying those whose words precede the amount first."""
     text = fold(text)
     for pattern, test in _LIMITS:
         if found := pattern.search(text):
@@ -92,7 +81,7 @@ def limit_in(text: str) -> Limit | None:
 
 
 def length_of(text: str, unit: str) -> int | None:
-    """None if the unit is not one that text is measured in."""
+    """Return the length of a text in a unit, or None if text is not measured in that unit."""
     lengths = {"word": len(words(text)), "character": len(text), "line": len(text.splitlines())}
     return lengths.get(unit)
 

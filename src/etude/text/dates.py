@@ -7,6 +7,7 @@ from functools import lru_cache
 from dateutil import parser
 from dateutil.relativedelta import relativedelta
 
+from etude.text import lexicon
 from etude.text.tokens import fold
 from etude.text.values import DATE, to_date, to_number, to_time
 
@@ -16,16 +17,12 @@ READINGS = ("this year", "coming", "past", "first day", "last day")
 Examples may fit several. All of those are kept, and they must agree when a pipeline runs.
 """
 
-_MONTH = (
-    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
-    r"|sep(?:tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
-)
+_MONTH = lexicon.pattern("dates.month")
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-_WEEKDAYS_IN_CHINESE = "一二三四五六日"
-_DAYS_AWAY = {"yesterday": -1, "today": 0, "tomorrow": 1, "前天": -2, "昨天": -1, "今天": 0}
-_DAYS_AWAY |= {"明天": 1, "后天": 2}
-_SHIFTS = {"last": -1, "this": 0, "next": 1, "上": -1, "本": 0, "这": 0, "下": 1}
+_WEEKDAYS = tuple(lexicon.text("dates.weekdays", "en").split())
+_WEEKDAYS_IN_CHINESE = "".join(lexicon.text("dates.weekdays", "zh").split())
+_DAYS_AWAY = lexicon.table("dates.days_away")
+_SHIFTS = lexicon.table("dates.shifts")
 
 _DAY_OF_YEAR = rf"{_MONTH} {_DAY}|{_DAY}(?: of)? {_MONTH}|\d{{1,2}}月\d{{1,2}}[日号]"
 _WEEKDAY = (
@@ -33,7 +30,7 @@ _WEEKDAY = (
     rf"|([上本这下])?个?(?:周|星期)([{_WEEKDAYS_IN_CHINESE}天])"
 )
 _PERIOD = r"(last|this|next) (week|month|year)|([上本这下])个?(周|星期|月)"
-_MINUTES_IN = {"hour": 60, "hr": 60, "小时": 60, "minute": 1, "min": 1, "分钟": 1}
+_MINUTES_IN = lexicon.table("dates.minutes_in")
 
 DAY_OF_YEAR = re.compile(rf"(?<![a-z\d])(?:{_DAY_OF_YEAR})(?![a-z\d])", re.IGNORECASE)
 RELATIVE_DATE = re.compile(
@@ -45,9 +42,7 @@ DURATION = re.compile(
     rf"(\d{{1,5}}(?:\.\d+)?|\ban?(?= )|半)[ -]?个?({'|'.join(_MINUTES_IN)})s?(?![a-z])",
     re.IGNORECASE,
 )
-_TODAY = re.compile(
-    rf"(?i:\b(?:today|now|current(?:ly)?)\b|\bdate\s?[:=]|今天|今日|当前|现在)[^\n\d]{{0,40}}?({DATE})"
-)
+_TODAY = re.compile(rf"(?i:{lexicon.pattern('dates.present')})[^\n\d]{{0,40}}?({DATE})")
 
 
 def to_relative_date(text: str, reading: str, today: date) -> date | None:
@@ -76,6 +71,7 @@ def today_in(instructions: str) -> str | None:
 
 
 def to_minutes(text: str) -> int | None:
+    """Return a duration such as "1.5 hours" in minutes, if that is a whole number."""
     if not (written := DURATION.fullmatch(text)):
         return None
     count = {"a": 1, "an": 1, "半": 0.5}.get(written[1].lower()) or to_number(written[1]) or 0
@@ -88,7 +84,11 @@ def to_daytime(text: str) -> str | None:
     if not (bare := re.fullmatch(r"([1-9]|1[0-2])(?::([0-5]\d))?", text)):
         return to_time(text)
     hour = int(bare[1])
-    return None if hour in (7, 8) else f"{hour + 12 * (hour < 7):02}:{bare[2] or '00'}"
+    if hour in (7, 8):
+        return None
+    if hour < 7:
+        hour += 12
+    return f"{hour:02}:{bare[2] or '00'}"
 
 
 def _day_of_year(text: str, reading: str, today: date) -> date | None:
@@ -96,13 +96,15 @@ def _day_of_year(text: str, reading: str, today: date) -> date | None:
     day: date = parser.parse(spelled, default=datetime(today.year, 1, 1)).date()
     if day.year != today.year:  # "May 45" is read as a year
         return None
-    years = 1 if reading == "coming" and day < today else 0
-    years = -1 if reading == "past" and day > today else years
-    return day.replace(year=day.year + years)
+    if reading == "coming" and day < today:
+        return day.replace(year=day.year + 1)
+    if reading == "past" and day > today:
+        return day.replace(year=day.year - 1)
+    return day
 
 
 def _weekday(written: re.Match[str], reading: str, today: date) -> date | None:
-    """People differ on "next Friday", so it names a day only where both of its senses do."""
+    """Return the day named. People differ on "next Friday", so both of its senses must agree."""
     if written[2]:
         shift, number = written[1], _WEEKDAYS.index(written[2])
     else:

@@ -4,16 +4,9 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from etude.text.tokens import (
-    ALPHANUMERIC,
-    HAN,
-    LETTER,
-    has_han,
-    name_words,
-    singular,
-    stems,
-    words,
-)
+from etude.text import lexicon
+from etude.text.stemming import singular, stems
+from etude.text.tokens import ALPHANUMERIC, HAN, LETTER, has_han, name_words, words
 from etude.text.values import CHUNK, DATE, EMAIL, NUMBER
 
 _NAME = r"[A-ZÀ-Þ][a-zß-ÿ]+(?:[-']?[A-Z][a-zß-ÿ]+)?"
@@ -49,11 +42,12 @@ _LABELLED = re.compile(
     r"|[#$€£¥(\[])"
     rf"(?=(?P<value>{NUMBER}(?![-./@]?{ALPHANUMERIC})|{CHUNK}|[{HAN}]+))"
 )
-_NOISE = re.compile(r"\w*(?:error|exception)s?|false|true|null|none|ok|success|message|detail")
+_SEPARATORS = (r"\||\t", r" {2,}", r",")
+_NOISE = lexicon.regex("fields.noise")
 
 
 def find(text: str, form: str, before: str, after: str, prefix: str, length: int) -> list[str]:
-    """Every value of a form, in order. A `length` of 0 allows any; a newline is a line's edge."""
+    """Return each value of a form, in order. A `length` of 0 is any; a newline is a line's edge."""
     search = _remembered if len(text) <= MAX_REMEMBERED else _matches
     matches = search(_pattern(form, before, after, prefix, has_han(text)), text)
     return [match for match in matches if not length or len(match) == length]
@@ -69,7 +63,9 @@ _remembered = lru_cache(maxsize=4096)(_matches)
 
 @lru_cache(maxsize=4096)
 def _pattern(form: str, before: str, after: str, prefix: str, for_han: bool) -> re.Pattern[str]:
-    left = "^" * before.startswith("\n") + f"(?i:{re.escape(before.lstrip(chr(10)))})"
+    line_start = "^" if before.startswith("\n") else ""
+    literal = re.escape(before.lstrip("\n"))
+    left = f"{line_start}(?i:{literal})"
     right = "$" if after == "\n" else f"(?i:{re.escape(after)})"
     if not before or re.match(LETTER, before):
         left = rf"(?<!{ALPHANUMERIC})(?<!{ALPHANUMERIC}[-./@]){left}"
@@ -84,20 +80,20 @@ def _pattern(form: str, before: str, after: str, prefix: str, for_han: bool) -> 
 
 
 def mask_of(value: str) -> str:
-    """A value's pattern, with a run of each class as one character: `a_a_9` for `ann_lee_42`."""
+    """Return a value's shape, with each run of a class as one character: `a_9` for `ann_42`."""
     for letter, run in _MASKS.items():
         value = re.sub(run, letter, value)
     return value
 
 
 def cells(line: str) -> list[str]:
-    """The columns of a line of a table, between the widest kind of separator that it has."""
-    separator = next((one for one in (r"\||\t", r" {2,}", r",") if re.search(one, line)), " ")
+    """Return the columns of a table's line, split at the widest kind of separator that it has."""
+    separator = next((kind for kind in _SEPARATORS if re.search(kind, line)), " ")
     return [cell.strip() for cell in re.split(separator, line.strip(" |"))]
 
 
 def surroundings(text: str, value: str) -> Iterator[tuple[str, str]]:
-    """What stands before and after a value in a text, in the forms that `find` takes."""
+    """Yield what stands before and after a value in a text, in the forms that `find` takes."""
     for match in list(re.finditer(re.escape(value), text))[:3]:
         line_before = text[: match.start()].rpartition("\n")[2][-60:]
         line_after = text[match.end() :].partition("\n")[0][:60]
@@ -109,7 +105,7 @@ def surroundings(text: str, value: str) -> Iterator[tuple[str, str]]:
 
 
 def labels_in(text: str) -> list[tuple[str, str, str]]:
-    """How to `find` the values of a plain text: after "key:", after a word, or by their column."""
+    """Return ways to `find` the values of a text: after "key:", after a word, or by column."""
     labels = []
     for match in _LABELLED.finditer(text):
         before, value = match.group("label"), match.group("value")
@@ -120,9 +116,8 @@ def labels_in(text: str) -> list[tuple[str, str, str]]:
             rest = re.match(r"[^,;|()\n，]*?(?= \w+=|[,;|()\n，]|$)", text[match.start("value") :])
             if rest and " " in rest.group().strip():
                 end = text[match.start("value") + rest.end() :]
-                labels.append(
-                    ("text", before, m.group() if (m := re.match(r" \w+=|[^\n]", end)) else "")
-                )
+                after = re.match(r" \w+=|[^\n]", end)
+                labels.append(("text", before, after.group() if after else ""))
     labels += [
         ("number", "", unit) for unit in re.findall(r"\d( ?%| ?[A-Za-z]{1,3}\b|[元个件天])", text)
     ]
@@ -133,7 +128,7 @@ def labels_in(text: str) -> list[tuple[str, str, str]]:
 
 
 def gist(text: str, values: str = "") -> str:
-    """What a message says, without the names, numbers and given values that vary in it."""
+    """Return what a message says, without the names, numbers and given values that vary in it."""
     given = set(words(values))
     chunks = re.findall(rf"{CHUNK}|[{HAN}]", text[:2000])
     plain = [chunk for chunk in chunks if not re.search(r"[\d@/]", chunk)]
@@ -142,7 +137,7 @@ def gist(text: str, values: str = "") -> str:
 
 
 def share_mentioned(value: str, texts: tuple[str, ...]) -> float:
-    """The share of a value's words that the texts use. An identifier counts only if whole."""
+    """Return the share of a value's words that the texts use. An id counts only if whole."""
     parts = _parts(value)
     if not parts:
         return 0

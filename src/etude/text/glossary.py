@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from importlib.resources import files
 
+from etude.text import lexicon
+
 SENSES = 2
 MAX_WORD = 6  # characters
 MAX_TEXT = 400  # more than the embedder reads
@@ -17,10 +19,7 @@ MAX_TEXT = 400  # more than the embedder reads
 _HAN = re.compile("[\u3400-\u9fff]+")
 _ASIDE = re.compile(r"\([^)]*\)|\b(?:sb|sth)\b")
 _NO_SENSE = re.compile(r"CL:|surname |(?:old )?variant |see |abbr\.|also pr\.|used in ")
-# Alone, these are grammar, and the dictionary gives them their rarer meanings.
-_PARTICLES = frozenset(
-    "的了着吗呢吧啊是我你您他她它们这那和把在就都也很太还又个有要想给被得地过一没不好会能才上下去来"
-)
+_PARTICLES = frozenset(lexicon.text("grammar.particles").strip())
 
 
 def glossed(text: str) -> str:
@@ -51,7 +50,7 @@ def opens_with_a_verb(text: str) -> bool:
 
 
 def _words(run: str) -> Iterator[str]:
-    """The longest match, taken from the end, which errs less often than from the start."""
+    """Return the words by backward maximum matching, which errs less often than forward."""
     found, end = [], len(run)
     while end:
         sizes = range(min(MAX_WORD, end), 1, -1)
@@ -74,7 +73,7 @@ def _readings(word: str) -> list[str]:
 
 
 def _entries(word: str) -> list[str]:
-    """Each as its reading and its senses."""
+    """Return a word's entries, each as its reading and its senses."""
     first, past, found = f"{word} ".encode(), f"{word}!".encode(), {}
     for lines in _dictionary():
         for line in lines[bisect_left(lines, first) : bisect_left(lines, past)]:
@@ -84,7 +83,7 @@ def _entries(word: str) -> list[str]:
 
 @cache
 def _dictionary() -> tuple[list[bytes], list[bytes]]:
-    """Its lines, sorted from the simplified spelling on, and from the traditional one.
+    """Return the lines, sorted from the simplified spelling on, and from the traditional one.
 
     A prompt hook waits for this, and sorting takes a fraction of the time that parsing would.
     """

@@ -1,66 +1,103 @@
-"""Words whose job is the same in any domain."""
+"""The words of each language, read from `lexicons/`, and the word classes that many modules use.
+
+A key is `section.entry`. Unless a language is named, the result covers all of them.
+"""
 
 import re
+import tomllib
+from functools import cache
+from importlib.resources import files
+from typing import Any
 
 from etude.text.tokens import fold, has_han, name_words, words
 
+LANGUAGES = ("en", "zh")
 
-def _set(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-CAUTION = _set("""
-    not no never nor neither none nothing cannot dont t without stop undo instead rather
-    except excluding exclude besides apart aside but however although though other
-    if unless only when whenever once until till provided assuming whether else otherwise or
-    before after later tomorrow tonight twice again half maybe should wait
-    then also next perhaps nobody via dozen daily weekly monthly asap today
-    monday tuesday wednesday thursday friday saturday sunday
-    不 别 勿 没 非 除 如果 假如 要是 只 仅 但 吗 算了 并且 然后 顺便 另外 等到 下周
-    大家 今天 后天 大约
-    否则 或 以外 之外 之前 之后 以后 明天 稍后 一半 两次
-""")
-"""They negate, restrict or put off a request. The `t` is what is left of `don't`."""
-
-CONDITIONS = _set("if unless whether provided assuming 如果 假如 要是")
-
-HEDGES = _set("""
-    skip skipping omit omitting leave leaving keep keeping ignore ignoring minus avoid avoiding
-    refrain hold forget sparing save against refuse decline withdraw retract reverse pretend
-    long case condition conditional depending depends subject providing supposing suppose assume
-    contingent whenever while wherever whichever rest remaining remainder further extra additional
-    partial partially partly part portion percent second third double both more less fewer
-    over under above below within cheaper dearer
-    保留 跳过 暂 先 部分 前提 若 一旦 超过 低于 第二
-""")
-"""They often do the same. Examples can explain them, and a model's word cannot."""
-
-GRAMMAR = _set("""
-    a an the this that these those it its i me my we us our you your he him his she her they them
-    their s m d ll re ve is are was were be been am do does did has have had will would can could
-    to of for from in on at by with about into as and also then too plus so all any each every
-    both there here what which who how why where now just
-    everything everyone anything anyone something someone whatever whoever 谁 什么 哪 所有 全部
-    的 了 和 与 及 并 也 再 把 给 是 在 我 你 他 她 它 们 这 那 吗 呢 吧 都 从 到
-""")
-
-COURTESY = _set("please pls kindly thanks thank cheers hi hello hey 请 谢 您好 你好 麻烦")
-
-LIST_SEPARATOR = re.compile(r"\s*(?:,\s*and\b|,(?!\d{3}\b)|\band\b|&|[、，和及与])\s*")
-
-_STATUS_NAMES = _set("status state stage phase type kind result outcome")
-_IDENTITY_NAMES = _set("""
-    id ids uuid key ref number no name username user login email phone owner customer account zip
-""")
+_LINE_BREAK = re.compile(r"(?:^|\n) {4}")
+_REFERENCE = re.compile(r"\{([a-z_]+\.[a-z_]+)\}")
 
 
-def words_among(text: str, lexicon: frozenset[str]) -> set[str]:
-    """The entries of a lexicon that a text uses."""
-    found = set(lexicon.intersection(words(text)))
+@cache
+def _load(language: str) -> dict[str, Any]:
+    path = files("etude.text") / "lexicons" / f"{language}.toml"
+    return tomllib.loads(path.read_text(encoding="utf-8"))
+
+
+def _entries(key: str, language: str | None = None) -> dict[str, Any]:
+    """Return the entry in each language that has it. A key with no dot names a whole section."""
+    section, _, name = key.partition(".")
+    found = {}
+    for code in [language] if language else LANGUAGES:
+        entries = _load(code).get(section, {})
+        if entry := entries.get(name) if name else entries:
+            found[code] = entry
+    if not found:  # An empty pattern would match everything.
+        raise KeyError(
+            f"No lexicon in etude/text/lexicons has {key!r} for {language or LANGUAGES}."
+        )
+    return found
+
+
+def text(key: str, language: str | None = None) -> str:
+    """Return an entry's words in order, with white space between them."""
+    return " ".join(_entries(key, language).values())
+
+
+def word_set(key: str) -> frozenset[str]:
+    return frozenset(text(key).split())
+
+
+def pattern(key: str, language: str | None = None) -> str:
+    """Return a regular expression with each language as an alternative, and no group around it."""
+    return "|".join(_expand(entry, code) for code, entry in _entries(key, language).items())
+
+
+def _expand(entry: str, language: str) -> str:
+    return _REFERENCE.sub(lambda found: pattern(found[1], language), _LINE_BREAK.sub("", entry))
+
+
+@cache
+def regex(key: str, flags: int = 0) -> re.Pattern[str]:
+    return re.compile(pattern(key), flags)
+
+
+def table(key: str) -> dict[str, Any]:
+    """Return the languages' tables, merged."""
+    return {name: value for entry in _entries(key).values() for name, value in entry.items()}
+
+
+def patterns(section: str) -> dict[str, str]:
+    """Return each pattern of a section, by its name."""
+    return {name: pattern(f"{section}.{name}") for name in table(section)}
+
+
+def phrases_like(sample: str) -> dict[str, str]:
+    """Return the phrases that Etude writes, in the language of a sample."""
+    return dict(_load("zh" if has_han(sample) else "en")["phrases"])
+
+
+CAUTION = word_set("qualifiers.caution")
+CONDITIONS = word_set("qualifiers.conditions")
+HEDGES = word_set("qualifiers.hedges")
+GRAMMAR = word_set("grammar.words")
+COURTESY = word_set("courtesy.words")
+LIST_SEPARATOR = re.compile(rf"\s*(?:{pattern('grammar.list_separator')})\s*")
+
+_READ_VERBS = word_set("fields.read_verbs")
+_STATUS_NAMES = word_set("fields.status")
+_STATUS_MARKS = word_set("fields.status_anywhere")
+_STATUS_CODE_WORDS = word_set("fields.status_code")
+_IDENTITY_NAMES = word_set("fields.identity")
+_IDENTITY_SUFFIXES = tuple(text("fields.identity_suffix").split())
+
+
+def words_among(text: str, entries: frozenset[str]) -> set[str]:
+    """Return the entries that a text uses: as whole words, or anywhere if they are Chinese."""
+    found = set(entries.intersection(words(text)))
     if "t" in found and "n't" not in fold(text):
         found.remove("t")
     if has_han(text):
-        found.update(entry for entry in lexicon if has_han(entry) and entry in text)
+        found.update(entry for entry in entries if has_han(entry) and entry in text)
     return found
 
 
@@ -69,12 +106,18 @@ def is_content(word: str) -> bool:
 
 
 def names_a_status(name: str) -> bool:
-    if name_words(name)[-1:] == ["code"]:  # but not a postal or a country code
-        return set(name_words(name)) <= {"code", "status", "error", "exit", "return", "http"}
-    return "状态" in name or not _STATUS_NAMES.isdisjoint(name_words(name)[-1:])
+    parts = name_words(name)
+    if parts[-1:] == ["code"]:  # but not a postal or a country code
+        return set(parts) <= _STATUS_CODE_WORDS
+    return any(mark in name for mark in _STATUS_MARKS) or not _STATUS_NAMES.isdisjoint(parts[-1:])
 
 
 def names_an_identity(name: str) -> bool:
-    """Whether a field of this name says who or which, rather than how much or in what state."""
-    in_chinese = name.endswith(("名", "号", "用户", "客户"))
-    return in_chinese or not _IDENTITY_NAMES.isdisjoint(name_words(name)[-1:])
+    """Return whether a field of this name says who or which, and not how much or in what state."""
+    last_word = name_words(name)[-1:]
+    return name.endswith(_IDENTITY_SUFFIXES) or not _IDENTITY_NAMES.isdisjoint(last_word)
+
+
+def sounds_like_a_read(tool: str) -> bool:
+    """Return a guess from the name alone, which must never decide whether a call may be made."""
+    return not _READ_VERBS.isdisjoint(name_words(tool.rpartition("__")[2])[:1])

@@ -3,55 +3,38 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 
+from etude.text import lexicon
 from etude.text.lexicon import CAUTION, HEDGES, words_among
 from etude.text.templates import is_code, pieces
-from etude.text.tokens import HAN, words
+from etude.text.tokens import words
 from etude.text.values import to_number
 
 LONG_REQUEST = 60  # words
 
-_NEXT = (
-    r"then|also|after that|afterwards|next|finally|lastly|plus|additionally|separately|secondly"
-    r"|in addition(?=,)|second(?=[,:])|by the way|btw|on another note|(?:one more|another) thing"
-    r"|while you(?:['’]re| are) at it"
-)
-_NEXT_IN_CHINESE = "然后|接着|并且|另外|顺便|最后"
-_JOINT = re.compile(
-    rf"(?:(?:[.;!]|(?<=\?))\s+|,?\s+(?=(?:and|then)\b)|,\s+(?=(?:{_NEXT})\b))"
-    rf"(?:(?:oh,? )?and\b,?\s*)?(?:(?:{_NEXT})\b[,:]?\s*)?"
-    rf"|[。；，]?(?:{_NEXT_IN_CHINESE})再?，?|[。；]|，再",
-    re.IGNORECASE,
-)
-_IN_TURN = re.compile(rf"\b(?:{_NEXT})\b|{_NEXT_IN_CHINESE}|[;；]|，再", re.IGNORECASE)
+_JOINT = lexicon.regex("requests.joint", re.IGNORECASE)
+_IN_TURN = lexicon.regex("requests.in_turn", re.IGNORECASE)
 _ITEM = re.compile(r"(?:\A|\n)\s*(?:\d+[.)]\s|\d+、|[-*•]\s)\s*")
 _ANNOUNCED = re.compile(
-    r"\W*(?:(?:hi|hello|hey)(?: there)?\W+|[你您]好\W*)?"
-    r"(?:(?:(?:i have|i['’]ve got|just) )?(?:two|three|four|[234]|a couple(?: of)?|a few) "
-    r"(?:quick |small )?(?:things|requests|questions)(?: for you| please)?\s*[:.,!—–-]\s*"
-    r"|(?:我?有)?[两三四几]件事[：:，。]\s*)?"
-    r"(?:first(?:ly)?[,:]\s*|首先，?)?",
+    rf"\W*(?:{lexicon.pattern('requests.hello')})?"
+    rf"(?:{lexicon.pattern('requests.announcement')})?(?:{lexicon.pattern('requests.first')})?",
     re.IGNORECASE,
 )
-_SUPERLATIVE = re.compile(rf"\b(?:[a-z]{{3,}}est|best|worst|most|least)\b|最[{HAN}]", re.IGNORECASE)
-_NO_SUPERLATIVE = re.compile(r"(?i:(?:requ|inter|sugg|for|harv|inv|hon|manif|dig|ing|cont)est)")
+_SUPERLATIVE = lexicon.regex("qualifiers.superlative", re.IGNORECASE)
+_NO_SUPERLATIVE = lexicon.regex("qualifiers.false_superlative")
 _INQUIRY = re.compile(
-    r"""(?:\W*+(?:hi|hello|hey|你好|您好)\b)?\W*+
-    (?:(?:is|are|was|were|has|had|did|does|why|what|who|where|which|how|any)\b
-      |have\b(?=.*\?)  # or it is an order, as in "Have it cancelled"
-      |(?:(?:can|could|would)\ you\ )?(?:please\ )?(?:tell\ me|let\ me\ know|check\ on)\b
-      |(?=[^。！]*?(?:哪|什么|啥|怎[么样]|为何|多[少久]|是否|是不是|有没有|了[吗没]))
-    )[^.!。！]*+[.。]?\s*""",
-    re.IGNORECASE | re.VERBOSE | re.DOTALL,
+    rf"(?:\W*+(?:{lexicon.pattern('requests.inquiry_greeting')})\b)?\W*+"
+    rf"(?:{lexicon.pattern('requests.inquiry')})[^.!。！]*+[.。]?\s*",
+    re.IGNORECASE | re.DOTALL,
 )
-_DENIAL = r"\b(?:do not|don['’]?t|never|not to|no need to|no longer want to|hold off on)"
-_TERMS = re.compile(r"\b(?:if|unless|until|before|without|except|when|twice|again|all)\b", re.I)
+_DENIAL = lexicon.pattern("negation.before_verb")
+_TERMS = lexicon.regex("qualifiers.terms", re.IGNORECASE)
 _QUOTED = re.compile(r'"[^"\n]+"|“[^”]+”|「[^」]+」')
 
 Place = tuple[int, int]
 
 
 def joints(text: str) -> list[Place]:
-    """Where one request may end and the next begin: "and then", a full stop, a list's next item."""
+    """Return where one request may end and the next begin: "and then", a full stop, a list item."""
     items, quoted = _list_marks(text), [match.span() for match in _QUOTED.finditer(text)]
     found = (match.span() for match in _JOINT.finditer(text))
     apart = [(a, b) for a, b in found if not any(a < end and start < b for start, end in items)]
@@ -60,24 +43,24 @@ def joints(text: str) -> list[Place]:
 
 
 def first_request_at(text: str) -> int:
-    """Past the words that only announce several, as "Two things:" does, and a list's first mark."""
+    """Return the offset past an announcement such as "Two things:", and a list's first mark."""
     end = announced.end() if (announced := _ANNOUNCED.match(text)) else 0
     return next((b for a, b in _list_marks(text) if a <= end <= b), end)
 
 
 def asks_in_turn(text: str) -> bool:
-    """Whether it is put as several things to do, or is long enough to be."""
+    """Return whether a text is put as several things to do, or is long enough to be."""
     in_turn = any(_IN_TURN.search(text[a:b]) for a, b in joints(text))
     return in_turn or bool(_list_marks(text)) or len(words(text)) > LONG_REQUEST
 
 
 def is_an_inquiry(text: str) -> bool:
-    """Whether it only asks how things stand, as "Was order 7 cancelled?" does."""
+    """Return whether a text only asks how things stand, as "Was order 7 cancelled?" does."""
     return _INQUIRY.fullmatch(text) is not None
 
 
 def forbidding(text: str, verb: str) -> list[str]:
-    """The clauses that say not to do a thing, unless the text also asks for it or sets terms."""
+    """Return the clauses that forbid a verb, unless the text also asks for it or sets terms."""
     stem = rf"\b{re.escape(verb.removesuffix('e'))}\w*"
     denials = re.findall(rf"{_DENIAL} {stem}[^,.;!?]*", text, re.IGNORECASE)
     is_outright = len(denials) == len(re.findall(stem, text, re.IGNORECASE))
@@ -85,7 +68,7 @@ def forbidding(text: str, verb: str) -> list[str]:
 
 
 def values_in(text: str) -> list[Place]:
-    """Numbers, identifiers and quotations: what no paraphrase adds by chance."""
+    """Return the places of numbers, identifiers and quotations, which no paraphrase adds."""
     found = [match.span() for match in _QUOTED.finditer(text)]
     for piece in pieces(text):
         is_counted = piece.text.isascii() and piece.text != "one" and to_number(piece.text)
@@ -95,7 +78,7 @@ def values_in(text: str) -> list[Place]:
 
 
 def qualifiers(text: str, known: Collection[str] = ()) -> list[str]:
-    """The words that may negate, restrict or put off a request, unless a known text explains them.
+    """Return the words that may negate, restrict or put off, unless a known text explains them.
 
     A small word is explained only between the same neighbours, since they give it its meaning.
     """
@@ -114,13 +97,13 @@ def qualifiers(text: str, known: Collection[str] = ()) -> list[str]:
 
 
 def superlatives(text: str, known: Collection[str] = ()) -> list[str]:
-    """ "Fastest" changes a request that was always for the cheapest."""
+    """Return the superlatives that no known text has: "fastest", if they all say "cheapest"."""
     usual = {word for other in known for word in _superlatives_in(other)}
     return [word for word in _superlatives_in(text) if word not in usual]
 
 
 def lacks_a_superlative(text: str, known: Collection[str]) -> bool:
-    """A request for "a nice lamp" is none for the cheapest, though "a cheap one" may be."""
+    """Return whether each known text has a superlative, and this one not even its stem, "cheap"."""
     usual = [_superlatives_in(other) for other in known]
     stems = {re.sub(r"i?est$", "", word) for found in usual for word in found}
     return all(usual) and not any(stem in text.lower() for stem in stems)

@@ -29,17 +29,17 @@ TemplateValues = tuple[tuple[str, str], ...]
 
 
 def pieces(text: str) -> list[Token]:
-    """Words, whole identifiers, Chinese characters and marks."""
+    """Return the words, whole identifiers, Chinese characters and marks of a text."""
     return [Token(fold(m.group()), m.start(), m.end()) for m in _PIECE.finditer(text)]
 
 
 def is_code(piece: str) -> bool:
-    """Whether it is a number, an id, an address or a path rather than a word."""
+    """Return whether a piece is a number, an id, an address or a path, and not a word."""
     return _IS_CODE.search(piece) is not None and any(map(str.isalnum, piece))
 
 
 def is_value(text: str) -> bool:
-    """Whether a text can be one value, with no qualifier or second request in it.
+    """Return whether a text can be one value, with no qualifier or second request in it.
 
     It is either plain words, or names and codes: `12 partly` is a value and something more.
     """
@@ -52,7 +52,7 @@ def is_value(text: str) -> bool:
 
 
 def match(template: Template, text: str) -> dict[str, str] | None:
-    """The values that make the template the text, if there is just one way."""
+    """Return the values that make the template the text, if dynamic programming finds one way."""
     if len(text) > MAX_TEXT:
         return None
     given = pieces(text)
@@ -92,7 +92,7 @@ def _suits(name: str, value: str) -> bool:
 def _values_at(
     text: str, given: Sequence[Token], start: int, quote: str | None
 ) -> Iterator[tuple[int, str]]:
-    """Each value that can start at a piece, with the piece after it. Quoted text is taken whole."""
+    """Yield each value that can start at a piece, after its end. Quoted text is taken whole."""
     if quote:
         end = next((at for at in range(start, len(given)) if given[at].text == quote), start)
         if end > start:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import groupby
 from typing import Literal
 
+from etude.text import lexicon
 from etude.text.tokens import ALPHANUMERIC, HAN, LETTER, fold, has_han
 
 ValueKind = Literal[
@@ -24,8 +25,9 @@ ValueKind = Literal[
 ]
 
 MAX_DATE = 40  # characters
+MAX_CACHED = 200
 
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
+_MONTHS = lexicon.text("dates.months").split()
 _MONTH = rf"(?i:{'|'.join(_MONTHS)})[a-z]*\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 
@@ -34,24 +36,20 @@ DATE = (
     rf"\d{{4}}-\d\d-\d\d|\d{{1,2}}/\d{{1,2}}/\d{{4}}|\d{{4}}年\d{{1,2}}月\d{{1,2}}[日号]"
     rf"|{_MONTH} {_DAY},? \d{{4}}|{_DAY} {_MONTH},? \d{{4}}"
 )
-TIME = (
-    r"\d{1,2}(?::\d\d)? ?(?i:[ap]m\b|[ap]\.m\.)"
-    r"|(?:早上|上午|中午|下午|晚上)(?:\d{1,2}|十[一二]?|[一两三四五六七八九])点(?:半|\d{1,2}分)?"
-)
+TIME = lexicon.pattern("dates.time")
 """On the 12-hour clock."""
 CHUNK = rf"{ALPHANUMERIC}+(?:[-./@:+]{ALPHANUMERIC}+)*"
 """A word or an identifier, with the punctuation inside it."""
+CAPITALISED = r"[A-Z][a-z]+(?: [A-Z][a-z]+)*"
+"""A run of capitalised words, which inside a sentence is a name."""
 EMAIL = r"[A-Za-z0-9_][A-Za-z0-9_.+'-]{0,63}@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+"
 
 _SMALL_NUMBERS = {
     word: number
-    for spelled in (
-        "zero one two three four five six seven eight nine ten eleven twelve",
-        "零 一 二 三 四 五 六 七 八 九 十 十一 十二",
-    )
-    for number, word in enumerate(spelled.split())
-} | {"两": 2}
-_ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth".split()  # noqa: SIM905
+    for language in lexicon.LANGUAGES
+    for number, word in enumerate(lexicon.text("numbers.small", language).split())
+} | lexicon.table("numbers.variants")
+_ORDINALS = lexicon.text("numbers.ordinals").split()
 _WRITTEN_NUMBER = re.compile(rf"[#$€£¥]?({NUMBER})")
 _ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.{0,16})?|\d\d:\d\d(?::\d\d)?")
 _UNIX_SECONDS = range(1_400_000_000, 2_000_000_000)  # 2014 to 2033
@@ -61,7 +59,7 @@ _PIECE = re.compile(rf"[{HAN}]+|[^\s{HAN}]+")
 
 
 def to_number(value: object) -> int | float | None:
-    """The number that a value is or spells."""
+    """Return the number that a value is or spells."""
     if isinstance(value, str):
         return _spelled(value) if len(value) <= 40 else None
     return value if isinstance(value, (int, float)) and not isinstance(value, bool) else None
@@ -79,7 +77,7 @@ def _spelled(value: str) -> int | float | None:
 
 
 def to_ordinal(text: str) -> int | None:
-    """The place that `3rd`, `third` or `第三` names."""
+    """Return the place that `3rd`, `third` or `第三` names."""
     text = fold(text)
     if text in _ORDINALS:
         return _ORDINALS.index(text) + 1
@@ -89,7 +87,7 @@ def to_ordinal(text: str) -> int | None:
 
 
 def to_date(text: str, day_first: bool = False) -> str | None:
-    """A written date as `YYYY-MM-DD`. `day_first` settles `01/02/2026`."""
+    """Return a written date as `YYYY-MM-DD`. `day_first` settles `01/02/2026`."""
     return _written_date(text[:MAX_DATE], day_first)
 
 
@@ -125,21 +123,24 @@ def day_in(value: object) -> str | None:
 
 
 def to_time(text: str) -> str | None:
-    """A time of day as `HH:MM`."""
+    """Return a time of day as `HH:MM`."""
     if on_24_hours := re.fullmatch(r"([01]\d|2[0-3]):[0-5]\d", text):
         return on_24_hours.group()
     if not re.fullmatch(TIME, text):
         return None
-    hours, *rest = map(_spelled, re.findall(r"\d+|[一二两三四五六七八九十]+", text))
+    hours, *rest = map(_spelled, re.findall(rf"\d+|{lexicon.pattern('numbers.run')}", text))
     hour, minute = int(hours or 0), 30 if "半" in text else int(next(iter(rest), 0) or 0)
     # Chinese has no one reading for twelve in the evening, or for another hour at noon.
     if not 1 <= hour <= 12 or minute > 59 or (has_han(text) and (hour == 12) != ("中午" in text)):
         return None
-    return f"{hour % 12 + 12 * bool(re.search('[pP中下晚]', text)):02}:{minute:02}"
+    hour %= 12
+    if re.search("[pP中下晚]", text):
+        hour += 12
+    return f"{hour:02}:{minute:02}"
 
 
 def to_rank(value: object) -> int | float | str | None:
-    """What a value is ordered by: its number, or an ISO date or time, in UTC if it has a zone."""
+    """Return a value's sort key: its number, or an ISO date or time, in UTC if it has a zone."""
     if isinstance(value, str) and _ISO_MOMENT.fullmatch(value):
         return _in_utc(value) if _OFFSET.search(value) else value
     return to_number(value)
@@ -153,8 +154,8 @@ def _in_utc(moment: str) -> str | None:
 
 
 def kinds_in(text: str) -> set[ValueKind]:
-    """What a value is made of, piece by piece."""
-    return set((_remembered_kinds if len(text) < 200 else _kinds_in)(text))
+    """Return the kinds of the pieces that a value is made of."""
+    return set(_remembered_kinds(text) if len(text) < MAX_CACHED else _kinds_in(text))
 
 
 def _kinds_in(text: str) -> set[ValueKind]:
@@ -171,7 +172,7 @@ _remembered_kinds = lru_cache(maxsize=16384)(_kinds_in)
 
 
 def layout_of(text: str) -> list[ValueKind | Literal[","]]:
-    """Its kinds and commas in order, with a run of one kind as one: number, name, comma, name."""
+    """Return a value's kinds and commas in order, with runs collapsed: number, name, comma."""
     parts: list[ValueKind | Literal[","]] = []
     for piece in _PIECE.findall(text):
         if any(c.isalnum() for c in piece):
@@ -197,19 +198,19 @@ def _kind_of(piece: str) -> ValueKind:
 
 
 def is_plain(text: str) -> bool:
-    """Whether a text is ordinary words, with no name, number or identifier in it."""
+    """Return whether a text is ordinary words, with no name, number or identifier in it."""
     return kinds_in(text) <= {"word", "chinese"}
 
 
 def is_caption(value: object) -> bool:
-    """Whether it reads as a button or a heading does, and not as a full name or an id."""
+    """Return whether a value reads as a button or a heading does, and not as a name or an id."""
     if not isinstance(value, str) or not 0 < len(parts := value.split()) <= 4:
         return False
     return kinds_in(value) <= {"name", "word", "chinese"} and is_plain(" ".join(parts[1:]))
 
 
 def is_distinctive(value: object) -> bool:
-    """Whether a value is unlikely to turn up twice by chance, as an id or a name is."""
+    """Return whether a value is unlikely to turn up twice by chance, as an id or a name is."""
     if isinstance(value, str):
         return not is_plain(value) and (len(value) > 2 or not value.isdigit())
     if isinstance(value, bool) or not isinstance(value, int | float):

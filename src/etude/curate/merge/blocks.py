@@ -7,11 +7,15 @@ from typing import Literal
 
 from markdown_it import MarkdownIt
 
+from etude.text import lexicon
 from etude.text.tokens import fold
 
 _MARKDOWN = MarkdownIt().disable("inline")
 _MARKER = re.compile(r"^[\s>]*(?:#+\s+)?(?:[-*+]\s+|(?P<number>\d+[.)](?:\s+|(?!\d))|\d+、))?")
-_STEP = re.compile(r"(?i)^\W*(?:step|phase|stage|第|步骤)\s*\d+[a-z]?\s*步?\s*[:：.、)–—-]*\s*")
+_STEP = re.compile(
+    rf"(?i)^\W*(?:{lexicon.pattern('guides.step')})\s*\d+[a-z]?\s*"
+    rf"(?:{lexicon.pattern('guides.step_suffix')})?\s*[:：.、)–—-]*\s*"
+)
 _ENDS_A_SENTENCE = re.compile(r"[.!?。！？]\s*$")
 
 LineKind = Literal["heading", "stage", "step", "bullet", "prose", "code"]

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import quote
 
 from pydantic import BaseModel, Field
@@ -33,35 +32,13 @@ from etude.skills.inert import inert
 from etude.skills.sanitise import disarm, is_loaded
 from etude.skills.skill import PERSON, Evidence, Skill
 from etude.skills.standard import MAIN_FILE, standard_name
-from etude.text.tokens import has_han
+from etude.text import lexicon
 
 FOLDER = "references/merged"
 INLINE = 600  # characters
 MAX_POINTS, MAX_POINT = 8, 300
 MAX_TOPICS = 5
 RESTATED = 0.8  # the share of a warning's words
-
-
-class _Words(NamedTuple):
-    heading: str
-    more: str
-    notice: str
-
-
-_WORDS = {
-    False: _Words(
-        "## Merged variants\n\nThese were other guides for the same job, and each keeps only what "
-        "it adds. Read one if it fits your case better.",
-        "More in",
-        "<!-- A variant of {}. Sections that its SKILL.md covers are left out. -->",
-    ),
-    True: _Words(
-        "## 合并的其他版本\n\n以下是同一任务的其他指南，只保留了各自补充的内容。"
-        "如果更符合当前情况，请参考。",
-        "详见",
-        "<!-- {} 的另一个版本，SKILL.md 已有的章节从略。 -->",
-    ),
-}
 
 
 class Additions(BaseModel):
@@ -127,7 +104,9 @@ def folded(plan: CurationPlan, keeper: Member, members: Sequence[Member]) -> Fol
     executables = frozenset().union(*(skill.executables for skill in skills))
     # A model's words make it no longer a person's text, which an export would disarm.
     appendix = _Appendix(plan, keeper, files, may_ask=not any(disarm(s)[1] for s in skills))
-    parts = [] if APPENDIX in keeper.document.body else [APPENDIX, appendix.words.heading]
+    parts = (
+        [] if APPENDIX in keeper.document.body else [APPENDIX, appendix.phrases["variants_heading"]]
+    )
     files[MAIN_FILE] = _extended(keeper, "\n\n".join([*parts, *map(appendix.entry, adding)]))
     as_skill(keeper.name, Contents(files, executables), Path(keeper.name))
     reason, author = "every distinct line and file is kept", keeper.skill.author
@@ -146,7 +125,8 @@ class _Appendix:
     ) -> None:
         self._plan, self._keeper, self._files, self._may_ask = plan, keeper, files, may_ask
         self._held = {block.key for block in keeper.blocks}
-        self.words, self.condensed = _WORDS[has_han(keeper.skill.description)], 0
+        self.phrases = lexicon.phrases_like(keeper.skill.description)
+        self.condensed = 0
 
     def entry(self, member: Member) -> str:
         """Return what this guide adds. Where that is long, it goes into one more of the files."""
@@ -165,13 +145,15 @@ class _Appendix:
         if sections:
             path = _free_path(member.name, self._files)
             text = "".join(block.text for section in sections for block in section).strip("\n")
-            self._files[path] = f"{self.words.notice.format(keeper.name)}\n\n{text}\n".encode()
+            self._files[path] = (
+                f"{self.phrases['variant_notice'].format(keeper.name)}\n\n{text}\n".encode()
+            )
             # An agent opens the file only if it can tell that its case is there.
             heads = (section[0] for section in sections if section[0].is_heading)
             topics = [b.lines[0].text for b in heads if b.key not in self._held and not b.is_title]
             topics.sort(key=lambda topic: -len(terms(topic).keys() - keeper.terms.keys()))
             about = f" ({inert('; '.join(topics[:MAX_TOPICS]))})" if topics else ""
-            parts.append(f"{self.words.more} [{path}]({quote(path)}){about}")
+            parts.append(f"{self.phrases['variants_more']} [{path}]({quote(path)}){about}")
         return "\n\n".join(filter(None, parts))
 
 

@@ -8,50 +8,36 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from etude.curate.merge.blocks import MarkdownLine
+from etude.text import lexicon
 from etude.text.clauses import is_negative, without_negation
 from etude.text.lexicon import CAUTION, HEDGES, is_content, words_among
-from etude.text.tokens import ALPHANUMERIC, HAN, fold, singular, words
+from etude.text.stemming import uninflected
+from etude.text.tokens import ALPHANUMERIC, HAN, fold, words
 from etude.text.values import NUMBER, to_number
 
-_SYNONYMS = """
-    check verify confirm ensure validate; get fetch retrieve obtain; run execute; find locate;
-    create generate produce; fix repair; tell inform notify; show display; use employ utilize;
-    begin start; finish complete; choose select pick; if when whenever; error failure;
-    workflow pattern procedure method approach; several multiple; ask request; need require
-"""
-_FILLER = frozenset(
-    "a an the please always is are be s that its their you just simply then first "  # noqa: SIM905
-    "请 的 了 吧 就 时 一 个 下".split()
-)
-_ENDING = re.compile(r"(?<=\w{3})(?:ing|i?ed|[ey])$")
+_SYNONYMS = lexicon.text("guides.synonyms")
+_FILLER = lexicon.word_set("grammar.guide_filler")
 _PIECE = re.compile(rf"(?<![\w-])--?[A-Za-z][\w-]*|{ALPHANUMERIC}+(?:[./:]{ALPHANUMERIC}+)*")
 _IS_CODE = re.compile(r"^-|_|[a-z][A-Z]|[A-Za-z][./:]?\d|\w\w[./:][A-Za-z]")
 _QUOTED = re.compile(r"`+([^`]+)`+")
 _NAME = re.compile(rf"(?:(?<=[a-z,] )|(?<=[{HAN}])|(?<=[{HAN}] ))[A-Z][A-Za-z]+")
 _EMPHASIS = re.compile(r"\*\*[^*]*\*\*")
-_SPELLED = (
-    "two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|[两二三四五六七八九十百千万]+"
-)
+_SPELLED = lexicon.pattern("numbers.plural")
 _AMOUNT = re.compile(
     rf"(?<![A-Za-z0-9_.#/-])([$€£¥]?)({NUMBER}|(?:{_SPELLED})(?![a-z]))\+? ?(%|[a-z]+|[{HAN}])?"
 )
-_CROSS_REFERENCE = re.compile(r"\b(?:step|phase|stage)s? \d+(?:-\d+)?|第 ?\w ?步")
-_DENIAL = re.compile(
-    r"\b(?:(?:do|does|must|should|may|can|will|is|are) ?not|never|\w+n't)\b|^\W*avoid\b"
-    r"|不要|不得|不能|不可|不应|不准|无需|禁止|勿"
-)
-_CONDITION = re.compile(r"\W*(?:(?:if|when|unless)\b|如果|若)")
+_CROSS_REFERENCE = lexicon.regex("guides.cross_reference")
+_DENIAL = lexicon.regex("negation.statement")
+_CONDITION = re.compile(rf"\W*(?:{lexicon.pattern('clauses.condition')})")
 _COMPARISON = re.compile(r"[<>≤≥!]=?|==")
 _COMMAND = re.compile(r"\s*(?:\$ )?(?:sudo )?([A-Za-z][\w.-]+)(?=\(| [\w\"'./~$-]|$)")
-_LIMITING = CAUTION - {"then", "also", "next", "should", "when", "whenever", "if", "via", "然后"}
-
-
-def _stem(word: str) -> str:
-    return _ENDING.sub("", singular(word))
+_LIMITING = CAUTION - lexicon.word_set("qualifiers.not_limiting")
 
 
 _MEANS = {
-    _stem(word): _stem(group.split()[0]) for group in _SYNONYMS.split(";") for word in group.split()
+    uninflected(word): uninflected(group.split()[0])
+    for group in _SYNONYMS.split(";")
+    for word in group.split()
 }
 
 
@@ -144,7 +130,7 @@ def pieces_in(text: str) -> set[str]:
 
 @lru_cache(maxsize=65_536)
 def _meaning(word: str) -> str:
-    return _MEANS.get(stem := _stem(word), stem)
+    return _MEANS.get(stem := uninflected(word), stem)
 
 
 def _unit(word: str) -> str:

@@ -8,12 +8,10 @@ from typing import NamedTuple
 
 from etude.curate.merge.blocks import LineKind, MarkdownBlock, blocks_of
 from etude.curate.similarity.statements import Statement, pieces_in, statement, tools_in
+from etude.text import lexicon
 from etude.text.clauses import clauses, sentences
 
-_DENIAL = re.compile(
-    r"^\W*(?:(?:when|what) not|don'ts?|do not|never|avoid|不要|禁止|切勿)"
-    r"|to avoid$|anti-?pattern|pitfall|mistakes|误区"
-)
+_DENIAL = lexicon.regex("negation.heading")
 _ASIDE = re.compile(r"[(（](?![)）])|(?<![(（])[)）]|\||\s[-–—]+\s")
 
 

@@ -19,9 +19,10 @@ from etude.episodes.values import (
     usage_of,
 )
 from etude.episodes.written_calls import action_of
+from etude.text import lexicon
 
 TASK_KEYS = ("task", "instruction", "question", "goal", "problem", "query", "prompt", "input")
-REFUSAL = re.compile(r"\s*(?:invalid|unknown|unrecogni[sz]ed) (?:action|command)\b", re.IGNORECASE)
+REFUSAL = lexicon.regex("failures.refused_action", re.IGNORECASE)
 
 
 def _steps_of(run: Record) -> Any:

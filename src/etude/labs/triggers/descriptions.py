@@ -18,6 +18,7 @@ from etude.skills.front_matter import parse_front_matter, render
 from etude.skills.inert import inert
 from etude.skills.skill import Skill
 from etude.skills.standard import MAIN_FILE, MAX_LENGTHS
+from etude.text import lexicon
 from etude.text.lexicon import is_content
 from etude.text.tokens import has_han, words
 
@@ -51,7 +52,8 @@ def with_phrases(
             chosen.append(phrase)
             known.update(terms(phrase))
     stem = skill.description.rstrip().rstrip(".。")
-    form, comma = ("{}。也适用于：{}。", "、") if has_han(stem) else ("{}. Also for: {}.", ", ")
+    wording = lexicon.phrases_like(stem)
+    form, comma = wording["also_for"], wording["comma"]
     texts = (form.format(stem, comma.join(chosen[:size])) for size in SIZES if chosen)
     return [text for text in dict.fromkeys(texts) if len(text) <= MAX_LENGTHS["description"]]
 

@@ -28,6 +28,7 @@ from etude.learn.lessons.risks import (
 )
 from etude.learn.lessons.runs import CommandRun
 from etude.learn.lessons.shell import SHELL, VALUE, ShellStep, ShellSteps, words_of
+from etude.text import lexicon
 
 ALIKE_SUBCOMMAND, ALIKE_PROGRAM = 0.6, 0.7  # the share of their letters that match
 # A failure that can pass by itself teaches only a change that is plainly aimed at it.
@@ -36,9 +37,9 @@ REMEDIES = {
     "outage": re.compile(r"(?i)offline|proxy|registry|index|mirror|port|host|_URL="),
     "checks": re.compile(r"(?i)\b(?!\w*(seed|retr|rerun))\w+=\S| (run|exec) |activate"),
 }
-MISUSE = re.compile(r"(?i)invalid|unrecogni[sz]ed|illegal|unknown|not found|denied|usage|fatal")
+MISUSE = lexicon.regex("failures.misuse", re.IGNORECASE)
 INTERPRETER = re.compile(r"python[\d.]*|node|ruby|php|perl|(ba|z)?sh")
-NO_SUCH_TARGET = re.compile(r"(?i)missing script|no rule|no such|not found|unknown|unrecogni[sz]ed")
+NO_SUCH_TARGET = lexicon.regex("failures.no_such_target", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

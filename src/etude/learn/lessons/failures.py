@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from etude.episodes.redaction import MARKER
+from etude.text import lexicon
 
 Cause = Literal["missing", "checks", "timeout", "outage", "other"]
 
@@ -21,33 +22,20 @@ NOISE = re.compile(
     r"|^\s*E {2,}|^(?:\S{0,40}/)?(?:ba|z|da)?sh:(?: line \d+:| \d+:|\d+:)? |^\(eval\):\d+: ",
     re.MULTILINE,
 )
-NOT_FOUND = re.compile(
-    r"(?:command not found: (\S+)|(\S+): (?:command )?not found|(\S+): 未找到命令)$"
-)
+NOT_FOUND = re.compile(rf"(?:{lexicon.pattern('failures.command_not_found')})$")
 CAUSES: dict[Cause, re.Pattern[str]] = {
-    "missing": re.compile(
-        r"command not found|^\S+: not found$|is not recognized as|No module named|未找到命令"
-        r"|Cannot find (module|package)|Failed to spawn|不是内部或外部命令"
-    ),
-    "timeout": re.compile(r"(?i)timed? ?out\b|ETIMEDOUT|TimeoutError|deadline exceeded|超时"),
-    "outage": re.compile(
-        r"(?i)ECONN(RESET|REFUSED)|EAI_AGAIN|connection (reset|refused|closed|aborted)|rate.?limit"
-        r"|temporar(y|ily)|could not resolve|network is unreachable|service unavailable|bad gateway"
-        r"|too many requests|\b(error|http|status):? (50[0234]|429)\b|try again later|index\.lock"
-        r"|could not get lock|is locked|already in use|EADDRINUSE|^killed$"
-    ),
-    "checks": re.compile(
-        r"AssertionError|^(--- )?FAIL(ED)?\b|\b[1-9]\d* (failed|failing|failures?)\b|^assert "
-    ),
+    "missing": lexicon.regex("failures.missing"),
+    "timeout": lexicon.regex("failures.timeout", re.IGNORECASE),
+    "outage": lexicon.regex("failures.outage", re.IGNORECASE),
+    "checks": lexicon.regex("failures.checks"),
 }
 # The first of these that any line matches finds the line that says most.
 TELLING = (
     re.compile(r"^[\w.]+(Error|Exception): \S"),
-    re.compile(r"(?i)^(\S+:? )?(error|fatal|err!|错误)(\[\w+\])?[:： ] ?(?!code )\S"),
     re.compile(
-        r"(?i)\berror\b|fail|denied|not found|cannot|can't|could not|unable|unknown|unrecognized"
-        r"|invalid|missing|no such|no rule|not permitted|refus|reject|required|失败|无法"
+        rf"(?i)^(\S+:? )?({lexicon.pattern('failures.label')})(\[\w+\])?[:： ] ?(?!code )\S"
     ),
+    lexicon.regex("failures.mention", re.IGNORECASE),
 )
 ONE_OFF = re.compile(
     rf"""{MARKER.pattern} | \w+://[^\s'"`]+ | [\w.+-]+@[\w.-]+

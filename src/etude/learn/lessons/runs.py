@@ -23,6 +23,7 @@ from etude.learn.lessons.shell import (
     parse,
     without_filters,
 )
+from etude.text import lexicon
 from etude.text.tokens import name_words
 from etude.tools.policy import Policy
 
@@ -40,11 +41,7 @@ EXIT_STATUS = re.compile(
     r"(?im)^(?:\[?(?:the )?(?:process|command) (?:exited|finished|completed|failed) with )?"
     r"(?:(?:exit )?(?:code|status):? |<returncode>)(-?\d{1,3})(?:\.?\]?$|<)"
 )
-UNFINISHED = re.compile(
-    r"(?i)process running with|running in (the )?background|interrupted by|doesn't want to proceed"
-    r"|(rejected|denied|aborted|cancell?ed|blocked) by (the |a )?(user|hook|policy)|hook error"
-    r"|permission to use|requires? approval|requested permissions"
-)
+UNFINISHED = lexicon.regex("failures.unfinished", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

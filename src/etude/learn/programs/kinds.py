@@ -11,7 +11,7 @@ from etude.synth.examples import Example, examples_in
 from etude.synth.fit import dispatcher_of
 from etude.synth.grouping.kinds import kinds_of
 from etude.synth.requests.marks import marked
-from etude.text.tokens import stems
+from etude.text.stemming import stems
 from etude.tools.environment import Task
 from etude.verify.replay import replay_task
 

@@ -17,7 +17,8 @@ from etude.runtime.sandbox.typecheck import skill_stub
 from etude.skills.call_graph import implements, program_of
 from etude.skills.program import FILE_NAME, RESERVED, Program, function_name
 from etude.skills.skill import Skill, skill_markdown
-from etude.text.tokens import name_words, stems
+from etude.text.stemming import stems
+from etude.text.tokens import name_words
 
 AUTHOR = "program-writer"
 SITE = "site"

@@ -44,12 +44,11 @@ from etude.skills.preconditions import FILE_NAME as PRECONDITIONS
 from etude.skills.preconditions import Shape, parse_preconditions
 from etude.skills.program import CALL_TOOL, HAND_BACK
 from etude.skills.skill import Skill
+from etude.text import lexicon
 from etude.tools.policy import Policy
 from etude.tools.toolbox import ProgramCall
 
-MAY_HAVE_WORKED = re.compile(
-    r"time[- ]?out|timed out|deadline|connection|broken pipe|interrupt|\b50[0234]\b|超时|连接", re.I
-)
+MAY_HAVE_WORKED = lexicon.regex("failures.may_have_worked", re.IGNORECASE)
 
 Parameters = Mapping[str, Sequence[str]]
 """For each tool, the names of its parameters in order, for arguments given by position."""

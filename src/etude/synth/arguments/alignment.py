@@ -9,7 +9,7 @@ from etude.synth import costs
 from etude.synth.requests.choices import is_member_name
 from etude.synth.values.column import MISSING
 from etude.synth.values.table import Table
-from etude.text.tokens import stems
+from etude.text.stemming import stems
 
 MAX_PAIRS = 400_000
 MIN_LINKED = 0.3

@@ -8,7 +8,7 @@ from etude.synth.costs import Explanation, simplest
 from etude.synth.requests.choices import is_member_name
 from etude.synth.values.column import MAX_CATEGORIES, Column, is_scalar
 from etude.synth.values.table import Table
-from etude.text.tokens import stems
+from etude.text.stemming import stems
 from etude.text.values import is_plain
 
 MIN_USES_OF_AN_ENTRY = 3

@@ -12,13 +12,15 @@ from etude.synth.arguments.targets import Targets, fits
 from etude.synth.costs import Explanation
 from etude.synth.values.column import MISSING
 from etude.synth.values.table import Table, value_in
+from etude.text import lexicon
 from etude.text.tokens import HAN, name_words
 from etude.text.values import to_date
 
 MAX_QUANTITY = 5
 """A smaller constant is likelier a count than the number of the month."""
 
-_ANY_PERIOD = re.compile(rf"\b(?:{'|'.join(month_name[1:])}|Q[1-4])\b|\d月")
+_MONTH_SUFFIX = lexicon.text("dates.month_suffix")
+_ANY_PERIOD = re.compile(rf"\b(?:{'|'.join(month_name[1:])}|Q[1-4])\b|\d{_MONTH_SUFFIX}")
 
 
 def shifts(table: Table, targets: Targets) -> Iterator[Explanation]:
@@ -70,7 +72,7 @@ def may_name_the_present(term: Term, table: Table, targets: Targets, name: str) 
 
 def _signs_of(day: date, with_number: bool) -> set[str]:
     quarter = f"Q{(day.month + 2) // 3}"
-    signs = {f"{day:%B}", f"{day:%b}", f"{day.month}月", quarter, str(day.year)}
+    signs = {f"{day:%B}", f"{day:%b}", f"{day.month}{_MONTH_SUFFIX}", quarter, str(day.year)}
     return signs | {str(day.month)} if with_number else signs
 
 

@@ -22,7 +22,7 @@ from etude.statistics.logistic import Array, fit
 from etude.synth.costs import MIN_TASKS_SHARING
 from etude.synth.fragments.decisions import RecordedDecision, impersonal, tasks_with_each
 from etude.synth.fragments.origins import ArgumentUse, choices_for, use_of
-from etude.text.tokens import stems
+from etude.text.stemming import stems
 
 MAX_SIGNS = 1200
 MIN_OTHERS = 300

@@ -24,7 +24,8 @@ from etude.synth.preconditions.bounds import amount_ranges
 from etude.synth.preconditions.shapes import ObservedRun, shapes_of
 from etude.synth.requests.asides import setting_of
 from etude.synth.values.table import Row, Table
-from etude.text.tokens import name_words, singular, stems
+from etude.text.stemming import singular, stems
+from etude.text.tokens import name_words
 from etude.text.values import is_distinctive
 
 MIN_TASKS = MIN_TASKS_SHARING

@@ -16,7 +16,7 @@ from etude.synth.examples import Example
 from etude.synth.fit import Context, Fit, fit, is_erratic
 from etude.synth.requests.slots import name_slots, wording_key
 from etude.text.lexicon import CAUTION, is_content
-from etude.text.tokens import stems
+from etude.text.stemming import stems
 
 MIN_LIKENESS = 0.15
 MAX_REFUSALS = 2

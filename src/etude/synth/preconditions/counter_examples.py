@@ -17,7 +17,7 @@ from etude.synth.costs import AGE, MIN_TASKS_SHARING, THRESHOLD
 from etude.synth.guards import learn_guard
 from etude.synth.preconditions.closed_sets import is_label
 from etude.synth.values.table import Row, Table
-from etude.text.tokens import stems
+from etude.text.stemming import stems
 from etude.tools.policy import Policy
 from etude.verify.replay import Replay
 

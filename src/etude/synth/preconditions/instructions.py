@@ -12,12 +12,12 @@ from etude.synth.costs import MIN_TASKS_SHARING
 from etude.synth.preconditions.ranges import allowed_range
 from etude.synth.preconditions.significance import MIN_SUPPORT
 from etude.text.dates import today_in
-from etude.text.values import to_number
+from etude.text.values import CAPITALISED, to_number
 
 MIN_AMOUNTS = 5
 """An amount that took fewer values, as a limit that moved once did, is part of the policy."""
 
-_OF_THE_CLOCK = re.compile(r"[\dT:.+/Z-]+|\d+(?:st|nd|rd|th|[ap]m)|[A-Z][a-z]+(?: [A-Z][a-z]+)*")
+_OF_THE_CLOCK = re.compile(rf"[\dT:.+/Z-]+|\d+(?:st|nd|rd|th|[ap]m)|{CAPITALISED}")
 
 
 def policies_of(episodes: Sequence[Episode], tasks: Sequence[str]) -> list[str]:

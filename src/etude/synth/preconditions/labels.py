@@ -29,7 +29,7 @@ from etude.synth.preconditions.significance import (
 from etude.synth.values.column import MISSING, Column, is_scalar
 from etude.synth.values.table import Rows, Table
 from etude.text.lexicon import GRAMMAR
-from etude.text.tokens import stems
+from etude.text.stemming import stems
 
 MAX_LABELS_PAIRED = 12
 

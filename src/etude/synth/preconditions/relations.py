@@ -26,7 +26,8 @@ from etude.synth.preconditions.significance import (
 )
 from etude.synth.values.column import MISSING, Column
 from etude.synth.values.table import Rows, value_in
-from etude.text.tokens import has_han, stems
+from etude.text.stemming import stems
+from etude.text.tokens import has_han
 
 MAX_LEADING_WORDS = 2
 

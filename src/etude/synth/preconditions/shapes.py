@@ -36,7 +36,8 @@ from etude.synth.preconditions.closed_sets import (
 from etude.synth.preconditions.prose import text_invariants
 from etude.synth.preconditions.ranges import allowed_range, date_invariants, is_whole_number
 from etude.synth.preconditions.significance import MIN_SUPPORT
-from etude.text.tokens import HAN, stems
+from etude.text.stemming import stems
+from etude.text.tokens import HAN
 from etude.text.values import DATE, day_in
 from etude.tools.policy import LIBRARY_TOOLS
 

@@ -18,7 +18,7 @@ from etude.skills.request import Asides
 from etude.synth.costs import MIN_TASKS_SHARING
 from etude.synth.examples import Example, Span
 from etude.synth.fragments.decisions import tasks_with_each
-from etude.text.tokens import stems
+from etude.text.stemming import stems
 
 MAX_NOVELTY = 0.34
 """However freely the examples' asides varied, most of a clause must be familiar."""

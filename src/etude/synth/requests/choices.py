@@ -13,7 +13,8 @@ from etude.runtime.checks import leaves
 from etude.synth.examples import Example, Label
 from etude.synth.values.column import MAX_CATEGORIES
 from etude.text.lexicon import is_content
-from etude.text.tokens import singular, stems, tokenize
+from etude.text.stemming import singular, stems
+from etude.text.tokens import tokenize
 
 TOGETHER = 0.8
 """A word goes with a choice if each comes with the other this often."""

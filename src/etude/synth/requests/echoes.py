@@ -12,9 +12,11 @@ from etude.match.clauses import Place
 from etude.match.slots import cuts_a_value
 from etude.runtime.checks import leaves
 from etude.synth.examples import PART, Example, Label
+from etude.text import lexicon
 from etude.text.dates import DURATION, READINGS, RELATIVE_DATE, to_daytime, to_minutes
 from etude.text.lexicon import is_content
-from etude.text.tokens import ALPHANUMERIC, LETTER, Token, fold, has_han, singular, stems, tokenize
+from etude.text.stemming import singular, stems
+from etude.text.tokens import ALPHANUMERIC, LETTER, Token, fold, has_han, tokenize
 from etude.text.values import DATE, NUMBER, TIME, to_date, to_number, to_ordinal
 
 MAX_LEAF = 20_000
@@ -25,7 +27,7 @@ LabelledPlaces = defaultdict[Place, set[Label]]
 
 _NUMBER_OR_DATE = re.compile(
     rf"{DATE}|{TIME}|\d+(?:st|nd|rd|th)\b|(?<!{ALPHANUMERIC}){NUMBER}|\d+|{LETTER}+"
-    "|[一两二三四五六七八九十]+"
+    f"|{lexicon.pattern('numbers.run')}"
 )
 _CLOCK = re.compile(r"\d{1,2}:\d\d")
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)")

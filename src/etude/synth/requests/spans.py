@@ -14,12 +14,8 @@ from etude.synth.requests.choices import named_choices
 from etude.synth.requests.echoes import LabelledPlaces, argument_leaves, is_inside, passed_places
 from etude.text.dates import DURATION, RELATIVE_DATE
 from etude.text.lexicon import LIST_SEPARATOR
-from etude.text.tokens import (
-    ALPHANUMERIC,
-    LETTER,
-    stems,
-    words,
-)
+from etude.text.stemming import stems
+from etude.text.tokens import ALPHANUMERIC, LETTER, words
 from etude.text.values import (
     CHUNK,
     DATE,

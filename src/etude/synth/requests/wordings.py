@@ -26,7 +26,8 @@ from etude.synth.requests.fields import closed_fields, names_of_fields, wording_
 from etude.text.dates import RELATIVE_DATE
 from etude.text.glossary import opens_with_a_surname
 from etude.text.lexicon import names_an_identity, words_among
-from etude.text.tokens import fold, has_han, stems
+from etude.text.stemming import stems
+from etude.text.tokens import fold, has_han
 from etude.text.values import is_plain, kinds_in, layout_of
 from etude.verify.gate import ENOUGH_TASKS
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from etude.dsl.functions import Value, meaning
 from etude.dsl.terms import Expr, Term, constant, expr, field_name, is_op
 from etude.text.lexicon import names_a_status, names_an_identity
-from etude.text.tokens import stems
+from etude.text.stemming import stems
 from etude.text.values import day_in, kinds_in, to_number, to_rank
 
 MISSING: Value = type("Missing", (), {"__repr__": lambda self: "MISSING"})()

@@ -12,7 +12,7 @@ from etude.episodes.episode import Scope
 from etude.errors import EtudeError
 from etude.lifecycle.active import as_trusted
 from etude.lifecycle.uses import may_withhold
-from etude.llm.transcripts import estimate_tokens, transcript
+from etude.llm.transcripts import transcript
 from etude.runtime.sandbox.linker import Catalogue, Linked, link
 from etude.skills import strategy, workflow
 from etude.skills.call_graph import implements
@@ -20,6 +20,7 @@ from etude.skills.program import function_name
 from etude.skills.restrictions import is_person_only
 from etude.skills.skill import PERSON, Form, Skill
 from etude.store.database import Store
+from etude.text.tokens import estimate_tokens
 from etude.tools.policy import Policy
 from etude.tools.toolbox import Tool
 

@@ -13,9 +13,9 @@ from etude.agent.skill_index import entry, skill_index
 from etude.episodes.episode import Scope
 from etude.errors import EtudeError
 from etude.lifecycle.uses import record_prompt
-from etude.llm.transcripts import estimate_tokens
 from etude.recall.skills import SkillIndex
 from etude.store.database import Store
+from etude.text.tokens import estimate_tokens
 
 SEARCH_RESULTS = 5
 

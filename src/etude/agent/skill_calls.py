@@ -12,7 +12,6 @@ from etude.agent.guardrails import repeated_by
 from etude.dsl.functions import Value
 from etude.episodes.episode import Call, Scope
 from etude.llm.questions import ToolSpec
-from etude.llm.transcripts import estimate_tokens
 from etude.runtime.causes import Cause
 from etude.runtime.dispatch import with_ids
 from etude.runtime.sandbox.linker import Linked
@@ -20,6 +19,7 @@ from etude.runtime.sandbox.programs import Failed, ProgramEnding, run_linked
 from etude.runtime.stepper import Done, HandBack
 from etude.skills.call_graph import program_of
 from etude.store.database import Store
+from etude.text.tokens import estimate_tokens
 from etude.tools.effects import Work
 from etude.tools.toolbox import as_result
 from etude.verify.cases import note_failure

@@ -4,7 +4,6 @@ from etude.episodes.episode import Scope, applies
 from etude.errors import EtudeError
 from etude.lifecycle.occasions import at_view
 from etude.lifecycle.uses import record_prompt, record_uses
-from etude.llm.transcripts import estimate_tokens
 from etude.skills.restrictions import is_person_only
 from etude.skills.skill import Skill
 from etude.skills.standard import MAIN_FILE, check_path
@@ -12,6 +11,7 @@ from etude.store.database import Store
 from etude.store.transaction import Transaction
 from etude.store.uses import Use
 from etude.text.decoding import decode_text
+from etude.text.tokens import estimate_tokens
 
 PAGE = 20_000  # characters
 MAX_LISTED = 50

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 
 from etude.episodes.episode import Scope
-from etude.llm.transcripts import estimate_tokens
 from etude.recall.skills import SkillIndex
+from etude.text.tokens import estimate_tokens
 
 HEADING = "Skills. Before a task that one of them fits, read it with skill_view(name)."
 DESCRIPTION_LENGTHS = (1024, 400, 200, 100)  # in characters: shorter ones no longer tell a use

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from etude.episodes.episode import Call, Scope, Turn
-from etude.lifecycle.attribution import CHARACTERS_PER_TOKEN, tokens_asking, tokens_of
+from etude.lifecycle.attribution import tokens_asking, tokens_of
 from etude.lifecycle.occasions import at_turn
 from etude.lifecycle.uses import drawn, record_misfit, record_uses
 from etude.runtime.causes import Cause
@@ -19,6 +19,7 @@ from etude.skills.skill import PERSON, Skill
 from etude.store.database import Store
 from etude.store.transaction import Transaction
 from etude.store.uses import Ending, Use, Way
+from etude.text.tokens import estimate_tokens
 from etude.tools.policy import Policy
 from etude.tools.toolbox import offered_tools
 
@@ -196,5 +197,5 @@ def ending_of(end: Done | HandBack, made: Sequence[Call]) -> Ending:
 def prompt_tokens(turns: Sequence[Turn], tools: Mapping[str, object] | None = None) -> int:
     """Return roughly what a model would have been sent, to make the next turn."""
     schemas = [tool for tool in (tools or {}).values() if isinstance(tool, Mapping)]
-    text = sum(len(turn.text) for turn in turns) + len(str(schemas))
-    return text // CHARACTERS_PER_TOKEN + sum(tokens_of(c) for turn in turns for c in turn.calls)
+    text = sum(estimate_tokens(turn.text) for turn in turns) + estimate_tokens(str(schemas))
+    return text + sum(tokens_of(c) for turn in turns for c in turn.calls)

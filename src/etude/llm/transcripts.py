@@ -1,7 +1,6 @@
 """An episode as plain text that fits a prompt."""
 
 import json
-import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,23 +10,13 @@ from typing import TypeVar
 from etude.episodes.episode import Episode
 from etude.text.lexicon import sounds_like_a_read
 from etude.text.tokens import counted
+from etude.text.tokens import estimate_tokens as estimate_tokens
 
 MIN_RESULT = 160  # characters
 MIN_TEXT = 400
 LAST_STEPS = 3
 
 T = TypeVar("T")
-
-_TOKEN = re.compile(r" ?(?:[A-Z]?[a-z]{1,5}|[A-Z]{1,2})|[\s\S]")
-
-
-def estimate_tokens(text: str) -> int:
-    """It errs high, since the model and its tokenizer are not known."""
-    pieces = _TOKEN.findall(text)
-    # Outside ASCII, a tokenizer that lacks a character falls back on its bytes.
-    # A lone surrogate has three, as does the U+FFFD that is sent in its place.
-    tokens = sum(1 if p.isascii() else len(p.encode(errors="surrogatepass")) for p in pieces)
-    return max(tokens, -(-len(text) // 4))
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from pydantic_ai.tools import ToolDefinition
 from etude.episodes.episode import OWN_CALL_PREFIX, Call, Turn, Usage
 from etude.llm.errors import BadReply, ModelError, ModelUnavailable
 from etude.llm.prompt_text import ModelRequest, Reply, as_json, sendable, text_of
-from etude.llm.transcripts import estimate_tokens
+from etude.text.tokens import estimate_tokens
 
 RETRIES = 3
 """Of a rate limit, a server's error or a lost connection. The SDKs honour Retry-After."""

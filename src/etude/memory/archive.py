@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from etude.episodes.episode import Turn
 from etude.llm.prompt_text import text_of
-from etude.llm.transcripts import estimate_tokens
+from etude.text.tokens import estimate_tokens
 
 if TYPE_CHECKING:
     from etude.recall.keywords import Postings

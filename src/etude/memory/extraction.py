@@ -8,13 +8,13 @@ from pydantic import BaseModel
 from etude.episodes.episode import Scope, Turn
 from etude.llm.prompt_text import REPLY_TOKENS
 from etude.llm.questions import Question, Role
-from etude.llm.transcripts import estimate_tokens, shortened
+from etude.llm.transcripts import shortened
 from etude.llm.work import Asking
 from etude.memory.evidence import UserStatement, is_news, statements
 from etude.memory.facts import MAX_FACT, Facts
 from etude.memory.reconcile import NEAREST, reconciling
 from etude.store.facts import Fact, heard_digest, message_digest
-from etude.text.tokens import words
+from etude.text.tokens import estimate_tokens, words
 
 
 class FoundFact(BaseModel):

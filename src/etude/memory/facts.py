@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from etude.episodes.episode import Scope, applies
 from etude.errors import EtudeError
-from etude.llm.transcripts import estimate_tokens
 from etude.memory.reconcile import fingerprint
 from etude.store.database import Store
 from etude.store.facts import EVERYONE, Fact, owner_in
 from etude.text.decoding import storable
+from etude.text.tokens import estimate_tokens
 
 if TYPE_CHECKING:
     from etude.recall.index import Index

@@ -15,9 +15,10 @@ from etude.errors import EtudeError
 from etude.llm.errors import BadReply, OutOfBudget
 from etude.llm.prompt_text import quoted, request_for, text_of
 from etude.llm.questions import NextTurn, Question, ToolSpec
-from etude.llm.transcripts import estimate_tokens, longest_fitting, transcript
+from etude.llm.transcripts import longest_fitting, transcript
 from etude.llm.work import Asking
 from etude.memory.archive import Archive
+from etude.text.tokens import estimate_tokens
 
 WARN_AT, EVICT_TO = 0.7, 0.5  # of the room that the turns have
 MAX_SECTION = 1500  # tokens of notes, of summary, and of a page of search

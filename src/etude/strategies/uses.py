@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from etude.episodes.episode import Scope, applies
 from etude.lifecycle.uses import drawn, may_withhold, record_uses
-from etude.llm.transcripts import estimate_tokens
 from etude.store.database import Store
 from etude.store.uses import Occasion, Use
 from etude.strategies.index import IndexedStrategy, StrategyHit, StrategyIndex
+from etude.text.tokens import estimate_tokens
 
 
 @dataclass(frozen=True)

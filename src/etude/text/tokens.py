@@ -1,5 +1,6 @@
 """Cutting text into tokens: runs of letters, runs of digits, and single other characters."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable
@@ -14,6 +15,7 @@ Cut = TypeVar("Cut")
 
 _LONG = 8000  # characters
 _TOKEN = re.compile(rf"{LETTER}+|\d+|\S")
+_MODEL_TOKEN = re.compile(r" ?(?:[A-Z]?[a-z]{1,5}|[A-Z]{1,2})|[\s\S]")
 _WORD = re.compile(rf"{LETTER}+|\d+|[{HAN}]")
 _HAN = re.compile(f"[{HAN}]")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
@@ -61,6 +63,14 @@ def words(text: str) -> list[str]:
 def name_words(name: str) -> list[str]:
     """Return the words of an identifier, such as `get_order` or `getOrder`."""
     return words(_CAMEL_HUMP.sub(" ", name))
+
+
+def estimate_tokens(text: str) -> int:
+    """Return about how many tokens a model would count. It errs high, as the model is not known."""
+    # Outside ASCII, a tokenizer that lacks a character falls back on its bytes.
+    # A lone surrogate has three, as does the U+FFFD that is sent in its place.
+    further_bytes = len(text.encode(errors="surrogatepass")) - len(text)
+    return max(len(_MODEL_TOKEN.findall(text)) + further_bytes, math.ceil(len(text) / 4))
 
 
 def counted(number: int, noun: str) -> str:

@@ -24,7 +24,6 @@ from etude.learn.prose_risks import risks_in_prose
 from etude.lifecycle.curation import CURATION
 from etude.llm.models import Models
 from etude.llm.questions import Question
-from etude.llm.transcripts import estimate_tokens
 from etude.recall.terms import terms
 from etude.skills.body import Phrase
 from etude.skills.folder import Contents, as_skill
@@ -33,6 +32,7 @@ from etude.skills.sanitise import disarm, is_loaded
 from etude.skills.skill import PERSON, Evidence, Skill
 from etude.skills.standard import MAIN_FILE, standard_name
 from etude.text import lexicon
+from etude.text.tokens import estimate_tokens
 
 FOLDER = "references/merged"
 INLINE = 600  # characters

@@ -10,13 +10,14 @@ from etude.episodes.redaction import Redactor
 from etude.errors import EtudeError
 from etude.llm.models import Models
 from etude.llm.questions import Question
-from etude.llm.transcripts import transcript
+from etude.llm.transcripts import shortened, transcript
 from etude.skills import strategy
 from etude.skills.front_matter import parse_front_matter
 from etude.skills.skill import Skill, skill_markdown
 from etude.skills.standard import MAIN_FILE
 from etude.store.versions import FEEDBACK
 from etude.text.decoding import decode_text
+from etude.text.tokens import estimate_tokens
 
 EDITABLE = ("guide", "strategy")
 """The other forms run from files that are derived from episodes, and that words do not change."""
@@ -59,8 +60,8 @@ def find_fault(
 
 
 def _told(case: FeedbackCase, tokens: int) -> str:
-    note = case.feedback.note[: min(MAX_TEXT, 2 * tokens)]
-    lines = [transcript(case.episode, tokens - len(note) // 4)] if case.episode else []
+    note = shortened(case.feedback.note[:MAX_TEXT], tokens // 2)
+    lines = [transcript(case.episode, tokens - estimate_tokens(note))] if case.episode else []
     if note:
         lines.append(f"The person's note: {note}")
     return "\n".join(lines)

@@ -17,7 +17,7 @@ from pathlib import Path
 import etude
 from etude.curate import apply
 from etude.curate.planner import make_plan
-from etude.llm.transcripts import estimate_tokens
+from etude.text.tokens import estimate_tokens
 from etude.skills.front_matter import parse_front_matter
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "skills" / "skills.jsonl"

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from recall.shelf import CHINESE, ENGLISH, library_of, names, write_skill
 
 from etude.lifecycle.approval import approve, retire
-from etude.llm.transcripts import estimate_tokens
+from etude.text.tokens import estimate_tokens
 
 SECRET = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
 

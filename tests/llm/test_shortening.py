@@ -2,7 +2,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from etude.episodes.episode import Call, Episode, Turn
-from etude.llm.transcripts import estimate_tokens, transcript
+from etude.llm.transcripts import transcript
+from etude.text.tokens import estimate_tokens
 
 
 def episode_of(*calls, task="Refund order A1.", answer="It is refunded.", **more):

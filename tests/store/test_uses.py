@@ -29,7 +29,7 @@ from etude.episodes.openai_chat import turns_from
 from etude.lifecycle.occasions import at_prompt
 from etude.lifecycle.outcomes import add_episodes
 from etude.lifecycle.uses import record_uses
-from etude.llm.transcripts import estimate_tokens
+from etude.text.tokens import estimate_tokens
 from etude.skills.strategy import Strategy
 from etude.store.schema import uses
 from etude.store.uses import Use

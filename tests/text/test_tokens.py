@@ -1,6 +1,6 @@
 import pytest
 
-from etude.text.tokens import estimate_tokens
+from etude.text.tokens import base_tokens, estimate_tokens
 
 
 @pytest.mark.parametrize(
@@ -8,3 +8,8 @@ from etude.text.tokens import estimate_tokens
 )
 def test_a_character_outside_ascii_counts_as_its_bytes(text, tokens):
     assert estimate_tokens(text) == tokens
+
+
+def test_savings_count_no_more_than_four_characters_a_token():
+    result = '{"id": 1042, "ok": true}'
+    assert base_tokens(result) == 6 < estimate_tokens(result)

@@ -19,7 +19,7 @@ from etude.skills.skill import PERSON, Skill
 from etude.store.database import Store
 from etude.store.transaction import Transaction
 from etude.store.uses import Ending, Use, Way
-from etude.text.tokens import estimate_tokens
+from etude.text.tokens import base_tokens
 from etude.tools.policy import Policy
 from etude.tools.toolbox import offered_tools
 
@@ -197,5 +197,5 @@ def ending_of(end: Done | HandBack, made: Sequence[Call]) -> Ending:
 def prompt_tokens(turns: Sequence[Turn], tools: Mapping[str, object] | None = None) -> int:
     """Return roughly what a model would have been sent, to make the next turn."""
     schemas = [tool for tool in (tools or {}).values() if isinstance(tool, Mapping)]
-    text = sum(estimate_tokens(turn.text) for turn in turns) + estimate_tokens(str(schemas))
+    text = sum(base_tokens(turn.text) for turn in turns) + base_tokens(str(schemas))
     return text + sum(tokens_of(c) for turn in turns for c in turn.calls)

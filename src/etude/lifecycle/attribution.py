@@ -11,7 +11,7 @@ from etude.episodes.episode import OWN_CALL_PREFIX, Call, Episode, Scope, Turn
 from etude.lifecycle.occasions import prompt_anchor, request_anchors, thread_of, view_anchor
 from etude.store.transaction import Transaction
 from etude.store.uses import StoredUse
-from etude.text.tokens import estimate_tokens
+from etude.text.tokens import base_tokens
 
 MAX_EPISODE = 86400  # seconds: a later use of the same words belongs to another episode
 
@@ -89,11 +89,11 @@ def attribute_uses(db: Transaction, episode: str, traces: Traces, is_news: bool)
 
 def tokens_of(call: Call) -> int:
     """Return an estimate of the tokens in a call and its result."""
-    return tokens_asking(call) + estimate_tokens(call.result or "")
+    return tokens_asking(call) + base_tokens(call.result or "")
 
 
 def tokens_asking(call: Call) -> int:
-    return estimate_tokens(call.key)
+    return base_tokens(call.key)
 
 
 def _is_the_models(turn: Turn) -> bool:

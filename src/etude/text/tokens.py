@@ -15,6 +15,8 @@ Cut = TypeVar("Cut")
 
 _LONG = 8000  # characters
 _TOKEN = re.compile(rf"{LETTER}+|\d+|\S")
+CHARACTERS_PER_TOKEN = 4
+
 _MODEL_TOKEN = re.compile(r" ?(?:[A-Z]?[a-z]{1,5}|[A-Z]{1,2})|[\s\S]")
 _WORD = re.compile(rf"{LETTER}+|\d+|[{HAN}]")
 _HAN = re.compile(f"[{HAN}]")
@@ -65,12 +67,17 @@ def name_words(name: str) -> list[str]:
     return words(_CAMEL_HUMP.sub(" ", name))
 
 
+def base_tokens(text: str) -> int:
+    """Return the tokens of plain English this long. Savings use it, so as not to be overstated."""
+    return math.ceil(len(text) / CHARACTERS_PER_TOKEN)
+
+
 def estimate_tokens(text: str) -> int:
-    """Return about how many tokens a model would count. It errs high, as the model is not known."""
+    """Return about how many tokens a model would count, erring high so that a budget holds."""
     # Outside ASCII, a tokenizer that lacks a character falls back on its bytes.
     # A lone surrogate has three, as does the U+FFFD that is sent in its place.
     further_bytes = len(text.encode(errors="surrogatepass")) - len(text)
-    return max(len(_MODEL_TOKEN.findall(text)) + further_bytes, math.ceil(len(text) / 4))
+    return max(len(_MODEL_TOKEN.findall(text)) + further_bytes, base_tokens(text))
 
 
 def counted(number: int, noun: str) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from etude.episodes.episode import Call, Episode, Turn
 from etude.runtime.dispatch import Dispatcher, PipelineMove, Runnable
-from etude.text.tokens import estimate_tokens
+from etude.text.tokens import base_tokens
 from etude.tools.policy import Policy
 
 MAX_ROUNDS = 30
@@ -84,7 +84,7 @@ def replay_conversation(
             tally.estimated |= turn.usage is None
         if now.calls or not turn.calls:
             replay.history.append(turn.model_copy(update={"calls": tuple(now.calls)}))
-        context += estimate_tokens(turn.text) + sum(map(_size, turn.calls))
+        context += base_tokens(turn.text) + sum(map(_size, turn.calls))
     return replay.attempts
 
 
@@ -139,9 +139,9 @@ def _cost(turn: Turn, context: int) -> int:
     if turn.usage:
         return turn.usage.input_tokens + turn.usage.output_tokens
     return (
-        context + estimate_tokens(turn.text) + sum(estimate_tokens(call.key) for call in turn.calls)
+        context + base_tokens(turn.text) + sum(base_tokens(call.key) for call in turn.calls)
     )
 
 
 def _size(call: Call) -> int:
-    return estimate_tokens(call.key) + estimate_tokens(call.result or "")
+    return base_tokens(call.key) + base_tokens(call.result or "")

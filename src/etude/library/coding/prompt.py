@@ -13,7 +13,7 @@ from etude.library.coding.preload import noted_folders
 from etude.library.coding.spool import Spool, digest
 from etude.lifecycle.occasions import at_prompt
 from etude.lifecycle.uses import record_prompt
-from etude.llm.transcripts import estimate_tokens
+from etude.text.tokens import estimate_tokens
 from etude.location import project_among
 from etude.store.database import Store
 from etude.store.uses import Occasion

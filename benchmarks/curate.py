@@ -17,8 +17,8 @@ from pathlib import Path
 import etude
 from etude.curate import apply
 from etude.curate.planner import make_plan
-from etude.text.tokens import estimate_tokens
 from etude.skills.front_matter import parse_front_matter
+from etude.text.tokens import estimate_tokens
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "skills" / "skills.jsonl"
 

@@ -20,10 +20,10 @@ from benchmarks.model import PROGRESS, served_model
 from etude.episodes.episode import Turn
 from etude.llm.errors import BadReply
 from etude.llm.questions import NextTurn
-from etude.text.tokens import estimate_tokens
 from etude.settings import save_settings
 from etude.strategies.motivation import motivation_for
 from etude.strategies.planner import Planner
+from etude.text.tokens import estimate_tokens
 
 CASES = Path(__file__).with_name("strategy_cases")
 PARTS = ("recall", "scale", "model", "planning")

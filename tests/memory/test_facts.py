@@ -13,11 +13,11 @@ from scripted_model import outage
 import etude
 from benchmarks import facts as benchmark
 from etude.episodes.episode import Call, Episode, Turn
-from etude.text.tokens import estimate_tokens
 from etude.memory.evidence import UserStatement, statements
 from etude.memory.facts import PROMPT_TOKENS, Facts
 from etude.settings import save_settings
 from etude.store.facts import Fact, owner_in
+from etude.text.tokens import estimate_tokens
 
 FOLDER = Path(".etude")
 ANN, BOB = {"user": "ann"}, {"user": "bob"}

@@ -14,11 +14,11 @@ from etude.episodes.episode import Call, Turn
 from etude.llm.errors import BadReply, ModelUnavailable, OutOfBudget
 from etude.llm.prompt_text import request_for
 from etude.llm.questions import NextTurn, Question, ToolSpec
-from etude.text.tokens import estimate_tokens
 from etude.memory.dialogue import Dialogue
 from etude.memory.facts import Facts
 from etude.memory.paging import WARNING, ConversationSummary, Window
 from etude.settings import save_settings
+from etude.text.tokens import estimate_tokens
 from etude.tools.effects import perform
 
 SIZE = 2000

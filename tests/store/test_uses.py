@@ -29,10 +29,10 @@ from etude.episodes.openai_chat import turns_from
 from etude.lifecycle.occasions import at_prompt
 from etude.lifecycle.outcomes import add_episodes
 from etude.lifecycle.uses import record_uses
-from etude.text.tokens import estimate_tokens
 from etude.skills.strategy import Strategy
 from etude.store.schema import uses
 from etude.store.uses import Use
+from etude.text.tokens import estimate_tokens
 from etude.verify.savings import savings
 
 QUEUE = {"steps": [{"name": "queue", "tool": "get_queue"}]}

@@ -175,5 +175,7 @@ def _told(found: "Forecast") -> list[str]:
         "A replay assumes that the agent does not repeat a call whose result it can see.",
     ]
     if savings.estimated:
-        lines.append("The log has no token counts, so tokens are estimated at four characters each.")
+        lines.append(
+            "The log has no token counts, so tokens are estimated at four characters each."
+        )
     return lines

@@ -9,8 +9,7 @@ from typing import TypeVar
 
 from etude.episodes.episode import Episode
 from etude.text.lexicon import sounds_like_a_read
-from etude.text.tokens import counted
-from etude.text.tokens import estimate_tokens
+from etude.text.tokens import counted, estimate_tokens
 
 MIN_RESULT = 160  # characters
 MIN_TEXT = 400

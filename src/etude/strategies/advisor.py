@@ -20,11 +20,11 @@ from etude.strategies.goals import GoalStep, dispatch, is_goal
 from etude.strategies.guidance import strategies_for
 from etude.strategies.index import StrategyIndex
 from etude.strategies.reconcile import StrategyKeeper
+from etude.strategies.selector import put_to_use
 from etude.strategies.state import FORMAT, PART, ActiveGoal, Ruling, StoredState
 from etude.strategies.teach import notice, reflect, teach
 from etude.strategies.triggers import triggered
 from etude.strategies.turn import AdvisorTurn, recent_in
-from etude.strategies.uses import put_to_use
 from etude.text.moods import PARTING, shows
 from etude.tools.effects import Work, perform
 

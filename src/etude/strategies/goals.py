@@ -12,8 +12,8 @@ from etude.strategies.conditions import measured
 from etude.strategies.index import IndexedStrategy
 from etude.strategies.inheritance import steps_in, ways_to
 from etude.strategies.motivation import Motivation
+from etude.strategies.selector import authority
 from etude.strategies.turn import AdvisorTurn
-from etude.strategies.uses import authority
 from etude.text.clauses import contradict
 from etude.tools.effects import Work
 

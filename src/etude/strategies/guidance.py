@@ -8,7 +8,7 @@ from etude.llm.prompt_text import as_json, text_of
 from etude.llm.questions import NextTurn, Question
 from etude.store.database import Store
 from etude.strategies.index import StrategyIndex
-from etude.strategies.uses import Selector
+from etude.strategies.selector import Selector
 from etude.text import lexicon
 from etude.text.clauses import telling_words
 

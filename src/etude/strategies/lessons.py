@@ -10,7 +10,7 @@ from etude.recall.index import Index
 from etude.recall.skills import ActiveSkills
 from etude.store.database import Store
 from etude.strategies.index import IndexedStrategy, StrategyHit, StrategyIndex
-from etude.strategies.uses import Selector, authority, both_ends, first_and_last
+from etude.strategies.selector import Selector, authority, both_ends, first_and_last
 from etude.text import lexicon
 from etude.text.clauses import sentences
 

@@ -12,8 +12,8 @@ from pydantic import BaseModel, create_model
 
 from etude.llm.questions import Question
 from etude.strategies.index import AS_GOOD, CLOSE, IndexedStrategy, StrategyHit
+from etude.strategies.selector import first_and_last
 from etude.strategies.turn import AdvisorTurn
-from etude.strategies.uses import first_and_last
 from etude.text import lexicon
 from etude.text.clauses import is_negative, sentences, telling_words
 from etude.text.moods import MOODS, shows, without_courtesies

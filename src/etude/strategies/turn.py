@@ -13,8 +13,8 @@ from etude.memory.reconcile import fingerprint
 from etude.store.conversations import key_of
 from etude.strategies.index import IndexedStrategy, StrategyIndex
 from etude.strategies.motivation import Motivation, motivation_for
+from etude.strategies.selector import Selector, both_ends
 from etude.strategies.state import ConversationState, Ruling, RulingOutcome, Suspended
-from etude.strategies.uses import Selector, both_ends
 from etude.text.clauses import is_question, sentences
 from etude.text.decoding import storable
 from etude.text.moods import PARTING, shows

@@ -138,9 +138,7 @@ class _Conversation:
 def _cost(turn: Turn, context: int) -> int:
     if turn.usage:
         return turn.usage.input_tokens + turn.usage.output_tokens
-    return (
-        context + base_tokens(turn.text) + sum(base_tokens(call.key) for call in turn.calls)
-    )
+    return context + base_tokens(turn.text) + sum(base_tokens(call.key) for call in turn.calls)
 
 
 def _size(call: Call) -> int:

@@ -13,13 +13,13 @@ from etude.library.coding.preload import noted_folders
 from etude.library.coding.spool import Spool, digest
 from etude.lifecycle.occasions import at_prompt
 from etude.lifecycle.uses import record_prompt
-from etude.text.tokens import estimate_tokens
 from etude.location import project_among
 from etude.store.database import Store
 from etude.store.uses import Occasion
 from etude.strategies.index import IndexedStrategy
 from etude.strategies.lessons import LessonSelector
-from etude.strategies.uses import put_to_use
+from etude.strategies.selector import put_to_use
+from etude.text.tokens import estimate_tokens
 from etude.workdir.working_copy import sync
 
 HEADING = "Etude keeps lessons from earlier work here. These may apply; the first counts most."

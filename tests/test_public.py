@@ -1,8 +1,10 @@
 """Programs keep working: whatever has been public stays, and nothing becomes public by accident."""
 
+import ast
 import json
 import re
 import shlex
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -125,3 +127,12 @@ def test_json_has_its_public_keys(demo_shop, cli):
         data = json.loads(cli(*words, "--json").stdout)
         lacking[path] = [key for key in lacking[path] if not has(data, key)]
     assert {path: keys for path, keys in lacking.items() if keys} == {}
+
+
+def test_each_class_of_the_source_has_a_name_of_its_own(pytestconfig):
+    sources = (path.read_bytes() for path in (pytestconfig.rootpath / "src").rglob("*.py"))
+    nodes = (node for source in sources for node in ast.parse(source).body)
+    classes = (node.name for node in nodes if isinstance(node, ast.ClassDef))
+    names = Counter(name for name in classes if not name.startswith("_"))
+    assert len(names) > 100
+    assert [name for name, count in names.items() if count > 1] == []

@@ -139,7 +139,7 @@ def parts_done(library):
             done.extend(items)
             return super().do(work, items)
 
-    learn(library._store, [], library._policy, Report(), crew=Watched(library._store, silently))
+    learn(library._store, [], library._policy, Report(), executor=Watched(library._store, silently))
     return done
 
 
@@ -189,7 +189,7 @@ def test_nothing_is_kept_of_an_episode_that_is_forgotten_during_a_round(location
                 forget(store, select_episodes(store, [victims.pop()]), library._policy)
             return results
 
-    report = learn(store, [], library._policy, Report(), crew=Forgetful(store, silently))
+    report = learn(store, [], library._policy, Report(), executor=Forgetful(store, silently))
     assert not victims
     assert max(one.skill.evidence.support for one in report.admissions) == 3
 

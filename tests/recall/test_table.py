@@ -73,7 +73,7 @@ def test_after_many_changes_and_with_two_threads_it_ranks_as_before(either, monk
         with library._store.writing() as db:
             decide(db, "refund-order")
         assert library.recall("refund an order") == expected
-    assert len(library._solver.shelves.skills._index._table.names) <= 2 * len(ENGLISH) + 1
+    assert len(library._solver.indexes.skills._index._table.names) <= 2 * len(ENGLISH) + 1
 
 
 def test_after_a_change_only_that_skill_is_listed(monkeypatch):

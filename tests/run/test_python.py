@@ -76,7 +76,7 @@ def compared(library, request, tools):
     match = library._solver.pipelines.dispatcher().match([Turn(role="user", text=request)], {})
     if not isinstance(match, PipelineMatch):
         return False
-    skill = library._solver.shelves.catalogue(POLICY).skills[match.skill.name]
+    skill = library._solver.indexes.catalogue(POLICY).skills[match.skill.name]
     return assert_alike(skill, match.known, tools)
 
 
@@ -110,7 +110,7 @@ def test_every_program_passes_the_type_check_and_those_that_read_ahead_read_the_
     said = [drawn(name, "new", 0)[0] for name in KINDS]
     conversation = DecisionPoint([Turn(role="user", text=" ".join(said))], POLICY)
     reads = 0
-    for skill in small_tasks._solver.shelves.catalogue(POLICY).skills.values():
+    for skill in small_tasks._solver.indexes.catalogue(POLICY).skills.values():
         pipeline, source = pipeline_of(skill), as_python(skill, POLICY.is_write)
         written = program_of(program(skill.name, source))
         assert type_errors(written, [stub(tool, [], True) for tool in written.callees]) == [], (
@@ -284,7 +284,7 @@ def test_a_doubt_in_a_late_round_comes_before_the_first_write(tmp_path):
 
 def test_what_the_command_prints_can_be_added_and_run(tmp_path, cli):
     procedure = Procedure("crate", "details", "least", "none", "share", "json", *[False] * 3)
-    skills = learned(tmp_path, taught(procedure))._solver.shelves.catalogue(POLICY).skills
+    skills = learned(tmp_path, taught(procedure))._solver.indexes.catalogue(POLICY).skills
     [name] = [name for name, skill in skills.items() if pipeline_of(skill).request]
     shown = cli("show", name, "--python", "--library", "library").stdout
     assert "least(" in shown and max(map(len, shown.splitlines())) <= 100

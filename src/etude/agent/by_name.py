@@ -61,7 +61,7 @@ def running(
 
     Whatever can be refused before the first call is refused then.
     """
-    catalogue = solver.shelves.catalogue(solver.policy)
+    catalogue = solver.indexes.catalogue(solver.policy)
     skill = chosen(solver.store, catalogue, name, scope)
     scope = {**scope, **skill.scope}
     check_arguments(skill, arguments)

@@ -76,7 +76,7 @@ class Solver:
         self.store, self.policy, self.models = store, policy, models
         self.approach = approach or Approach()
         self.pipelines = ActivePipelines(store, policy)
-        self.shelves = Indexes(store)
+        self.indexes = Indexes(store)
         self.facts = Facts(store)
 
     def solve(
@@ -156,7 +156,7 @@ class Solver:
     ) -> Work[Solution]:
         thread = job.key if job.conversation is None else job.conversation
         credits = Credits(self.store, at_task("solve", job.task, job.scope, thread))
-        context = TaskContext(self.shelves, self.approach, job.scope, credits)
+        context = TaskContext(self.indexes, self.approach, job.scope, credits)
         prompt_tokens = models.prompt_tokens if models.has("agent") else None
         dispatcher = self.pipelines.dispatcher()
         agent = Agent(executor, dialogue, dispatcher, context, self.approach, prompt_tokens, notes)

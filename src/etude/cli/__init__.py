@@ -2,13 +2,16 @@
 
 To add a command:
 
-1. Write what it does as a function in `etude.library`, in the module of its subject.
+1. Write what it does as a function in `etude.library`, in the module of its subject. A new
+   decision about a skill goes in `lifecycle/approval.py`, and among the actions of
+   `library/versions.py`.
 2. Add a function with `@commands.command()` to a module here; `refactor.py` is a short example.
    Its docstring is its help, with a first line of at most 64 characters. Take `--library` and
-   `--json` from `options.py`, and print with `output.py`.
+   `--json` from `options.py`, and print with `output.py`. Each parameter needs its help.
 3. Import the use case inside that function, so that `etude --help` stays fast.
 4. If the module is new, give it `commands = typer.Typer()`, and name it in `HEADINGS` below.
-5. Run `make reference`, which updates `docs/reference.md` and the list of public names.
+5. Run `make reference`, which updates `docs/reference.md` and the list of public names. The keys
+   of its `--json` are public once you list them in `JSON_KEYS`, in `docs/generate/surface.py`.
 """
 
 import io

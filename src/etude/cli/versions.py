@@ -163,8 +163,6 @@ def _with_test(summary: str, tests: list["StoredEvaluation"]) -> str:
     is_new = tests and str(tests[-1]) not in summary
     return f"{summary} Tested: {tests[-1]}".strip() if is_new else summary
 
-    # Opening the library has just looked at every folder.
-
 
 def _decide(location: str, action: "Action", name: str, version: int | None = None) -> "Approval":
     from etude.library.versions import decide

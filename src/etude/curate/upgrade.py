@@ -39,7 +39,7 @@ def _with_preconditions(db: Transaction, skill: Skill, policy: Policy) -> Skill 
     if not lacks_preconditions(skill) or not (sources := db.skills.sources_of(skill)):
         return None
     # The compiler is slow to import.
-    from etude.synth.preconditions.instructions import policies_of
+    from etude.synth.preconditions.instructions import instruction_templates
     from etude.synth.preconditions.shapes import ObservedRun, shapes_of
     from etude.verify.gate import tasks_of
 
@@ -56,7 +56,7 @@ def _with_preconditions(db: Transaction, skill: Skill, policy: Policy) -> Skill 
     ]
     found = Preconditions(
         results=shapes_of(examples, pipeline.tools),
-        instructions=tuple(sorted(set(policies_of(runs, tasks)))),
+        instructions=tuple(sorted(set(instruction_templates(runs, tasks)))),
     )
     pipeline = pipeline.model_copy(update={"preconditions": found})
     text = skill_markdown(skill.name, skill.description, explain(pipeline, policy.is_write))

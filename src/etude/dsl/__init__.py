@@ -9,7 +9,8 @@ To add an operator, such as `{"absolute": [-3]}`:
    `predicates`. It never guesses: it raises `Missing` for a value of the wrong kind, as `as_number`
    in `functions` does, and `Unsure` for any other doubt.
 2. Add a line to `OPERATORS` in `operators`:
-   `"absolute": Operator("t", arithmetic.absolute, "{0} without its sign")`.
+   `"absolute": Operator("t", arithmetic.absolute, "{0} without its sign")`. A condition takes a
+   second phrase, for when it does not hold, as `ends_with` does.
 
 A pipeline that uses it can now be read, run and shown, and a program can import it from `sandbox`.
 The compiler uses it only once a search in `synth/` proposes it. Its name is stored in users' files,

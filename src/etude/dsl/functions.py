@@ -123,11 +123,6 @@ def contains(whole: Value, part: Value) -> bool:
     return bool(wanted) and f" {wanted} " in f" {' '.join(stems(as_text(whole)))} "
 
 
-def ends_with(whole: Value, end: Value) -> bool:
-    """Return whether a text ends in another, compared by stem and without spaces."""
-    return "".join(stems(as_text(whole))).endswith("".join(stems(as_text(end))) or "\0")
-
-
 def occurs(value: Value, data: Value) -> bool:
     """Return whether a value stands whole anywhere in some data: as a key, a leaf or in a text."""
     wanted = fold(as_text(value))

@@ -112,7 +112,7 @@ OPERATORS = {
     "less": Operator("tt", functions.less, "{0} is less than {1}", "{0} is at least {1}"),
     "contains": Operator("tt", functions.contains, "{0} includes {1}", "{0} does not include {1}"),
     "occurs": Operator("tt", functions.occurs, "{0} is somewhere in {1}", "{0} is nowhere in {1}"),
-    "ends_with": Operator("tt", functions.ends_with, "{0} ends in {1}", "{0} does not end in {1}"),
+    "ends_with": Operator("tt", predicates.ends_with, "{0} ends in {1}", "{0} does not end in {1}"),
     "among": Operator(
         "tt",
         lambda items, known: all(item in as_list(known) for item in as_list(items)),

@@ -13,6 +13,7 @@ from etude.dsl.functions import (
     mentioned,
     show,
 )
+from etude.text.stemming import stems
 from etude.text.tokens import words
 
 MIN_SHARE_MENTIONED = 0.6
@@ -73,3 +74,9 @@ def mentioned_within(value: Value, others: Value, texts: Value) -> bool:
     """
     longer = (other for other in as_list(others) if other != value and contains(other, value))
     return any(mentioned(other, texts, MIN_SHARE_MENTIONED) for other in longer)
+
+
+def ends_with(whole: Value, end: Value) -> bool:
+    """Return whether a text ends in another, compared by stem and without spaces."""
+    ending = "".join(stems(as_text(end)))
+    return bool(ending) and "".join(stems(as_text(whole))).endswith(ending)

@@ -59,7 +59,7 @@ class PartCache:
     """The parts of one round, each computed or taken from the store."""
 
     store: Store
-    crew: Executor
+    executor: Executor
     erasures: int
     used: set[str] = field(default_factory=set)
     """Their keys."""
@@ -101,7 +101,7 @@ class PartCache:
         kept = self.store.rounds.load_derived(keys)
         if due := {key: part for key, part in zip(keys, parts, strict=True) if key not in kept}:
             work = replace(COMPILING, activity=_activity_of(parts[0]))
-            results = self.crew.do(work, list(due.values()))
+            results = self.executor.do(work, list(due.values()))
             kept |= {key: packed(Derived, result) for key, result in zip(due, results, strict=True)}
             with self.store.writing() as db:
                 db.rounds.check_no_erasure(self.erasures)

@@ -88,14 +88,14 @@ def read_logs(
     reading: LogReading,
     report: Report,
     progress: Progress = silently,
-    crew: Executor | None = None,
+    executor: Executor | None = None,
 ) -> None:
     """Store the logs' new episodes. Raise EtudeError if no log could be read, now or before."""
-    crew = crew or LocalExecutor(store, progress)
+    executor = executor or LocalExecutor(store, progress)
     # As a job of its own, the list is kept, and a worker that takes over hands out the same files.
-    (listed,) = crew.do(LISTING, [Logs(tuple(map(str, locations)), reading)])
+    (listed,) = executor.do(LISTING, [Logs(tuple(map(str, locations)), reading)])
     refusals = []
-    for taken in [Taken(listed.read), *crew.do(READING, listed.due)]:
+    for taken in [Taken(listed.read), *executor.do(READING, listed.due)]:
         report.episodes += taken.arrivals
         report.read.files += taken.read.files
         report.read.problems += taken.read.problems

@@ -54,7 +54,7 @@ def learn(
     models: Models | None = None,
     learning: Learning | None = None,
     bench: Bench | None = None,
-    crew: Executor | None = None,
+    executor: Executor | None = None,
 ) -> Report:
     """Store the episodes, then derive the skills again from all that the library holds."""
     report.policy = policy
@@ -66,7 +66,7 @@ def learn(
         share = models.halved("The judge's half of the budget") if models.has("learner") else models
         report.judging = judge_stored(store, share, progress)
     this = _Round(
-        store, policy, learning, models, bench, progress, crew or LocalExecutor(store, progress)
+        store, policy, learning, models, bench, progress, executor or LocalExecutor(store, progress)
     )
     while True:
         with suppress(rounds.Outdated):
@@ -89,7 +89,7 @@ class _Round:
     models: Models | None
     bench: Bench | None
     progress: Progress
-    crew: Executor
+    executor: Executor
 
     def run(self, report: Report) -> None:
         """Run the learners and admit their drafts, or raise Outdated having changed nothing."""
@@ -105,7 +105,7 @@ class _Round:
             samples = [_as_if_passed(sample, report.judging.not_asked) for sample in samples_of(db)]
             sampled = frozenset(run.id for sample in samples for run in sample.runs)
             found = LearnerResult(refusals=list(self._remarks(samples, db.episodes.count())))
-            parts = PartCache(store, self.crew, db.rounds.erasures())
+            parts = PartCache(store, self.executor, db.rounds.erasures())
         parts.derive(samples, divided, self.policy, self.learning.trust_judge)
         with store.reading() as db:
             known = names_in_use(db)

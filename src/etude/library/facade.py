@@ -154,7 +154,7 @@ class Library:
 
     def recall(self, text: str, k: int = 3, *, scope: Scope | None = None) -> list["Match"]:
         """Return the active skills that bear on a text, best first; none if none is relevant."""
-        return self._solver.shelves.skills.search(text, k, checked_scope(scope))
+        return self._solver.indexes.skills.search(text, k, checked_scope(scope))
 
     def teach(
         self, sentence: str, *, scope: Scope | None = None, priority: int | None = None
@@ -186,7 +186,7 @@ class Library:
         """Return names and descriptions for a prompt, in at most `budget` tokens."""
         from etude.agent.disclosure import index_for_prompt
 
-        index = self._solver.shelves.skills
+        index = self._solver.indexes.skills
         return index_for_prompt(self._store, index, task, budget, checked_scope(scope))
 
     def skill_tools(self, *, scope: Scope | None = None) -> list[Callable[..., str]]:

@@ -68,7 +68,7 @@ def run_round(
         models=models,
         learning=learning,
         bench=bench,
-        crew=executor,
+        executor=executor,
     )
     opened.retest_callers()
     return report

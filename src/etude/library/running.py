@@ -57,7 +57,7 @@ def run_skill(
 ) -> NamedRun:
     """Run a skill with arguments written as NAME=VALUE, which are checked before any tool loads."""
     solver = opened.solver
-    skill = chosen(opened.store, solver.shelves.catalogue(opened.policy), name, scope)
+    skill = chosen(opened.store, solver.indexes.catalogue(opened.policy), name, scope)
     given = typed_arguments(skill, arguments)
     with _loaded(opened, tools) as functions:
         work = running(solver, name, Toolbox(functions), given, scope, tools.confirm, key)

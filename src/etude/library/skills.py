@@ -139,7 +139,7 @@ def agent_tools(
     """Return the tools with which an agent uses skills and, if asked, teaches and keeps facts."""
     from etude.agent.disclosure import skill_tools
 
-    tools = skill_tools(opened.store, opened.solver.shelves.skills, scope)
+    tools = skill_tools(opened.store, opened.solver.indexes.skills, scope)
     if with_contributions:
         from etude.agent.feedback_tools import contribution_tools
 

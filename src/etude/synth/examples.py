@@ -23,7 +23,7 @@ NO_OUTCOME = "with no known outcome, a run teaches reads only; --outcome success
 _PUNCTUATION = " \n.,;!?-–—。，；！？"
 
 
-class Label(NamedTuple):
+class SpanLabel(NamedTuple):
     """A place in an episode's calls where some words of its request turn up."""
 
     source: Literal["write", "read", "result"]
@@ -39,7 +39,7 @@ class Span:
 
     start: int
     end: int
-    labels: frozenset[Label] = frozenset()
+    labels: frozenset[SpanLabel] = frozenset()
     many: int = 0
     """How many values it lists, if it is a list."""
     slot: str = ""
@@ -99,7 +99,7 @@ class Example:
         return frozenset(move.call.name for move in self.moves if move.is_write)
 
     @property
-    def purpose(self) -> frozenset[str]:
+    def defining_tools(self) -> frozenset[str]:
         """The tools that it writes with or, if there are none, the one that it ends on."""
         return self.writes or frozenset([self.moves[-1].call.name])
 
@@ -114,7 +114,7 @@ class Example:
         return self.request[span.start : span.end]
 
 
-def purpose_of(example: Example, move: Move) -> str:
+def call_signature(example: Example, move: Move) -> str:
     """Return a call's tool, its arguments' names, and which of them are values of the request."""
     asked = [value for _, value in leaves(example.slots)]
     given = sorted(move.call.arguments.items())

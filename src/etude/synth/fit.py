@@ -79,7 +79,8 @@ class Fit:
         return not self.flaw and len(self.contradicting) <= MAX_CONTRADICTING * len(self.examples)
 
     @property
-    def is_plain(self) -> bool:
+    def can_refit_unchecked(self) -> bool:
+        """Whether all its examples took one route and replayed, so that any fold of them would."""
         verdicts = {trial.verdict for trial in self.trials.values()}
         return (
             not self.unconfirmed and not self.mixes_routes and verdicts <= {"right", "handed back"}

@@ -100,7 +100,7 @@ def _cross_validated(
     verdicts: defaultdict[str, list[Verdict]] = defaultdict(list)
     sample = sorted(sample_of(found.examples), key=lambda example: sorted(example.writes))
     count = FEWER_FOLDS if len({example.task for example in sample}) >= TASKS_TO_SPARE else FOLDS
-    refit = fit_unchecked if found.is_plain and pipeline is found.pipeline else fit
+    refit = fit_unchecked if found.can_refit_unchecked and pipeline is found.pipeline else fit
     for known, unseen in folds(sample, lambda example: example.task, count):
         held_out = {example.task for example in unseen}
         learned, dispatcher = refit(known, context), None

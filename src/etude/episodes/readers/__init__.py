@@ -20,5 +20,9 @@ To add a format:
    and count a sound record that is passed over in `log.left_out`.
 5. Add the format to `KNOWN` in `recognition.py`, before any that would also recognise its records.
    That makes its name a choice of `--format`.
-6. Test it in `tests/episodes`, and add it to the list of formats in the docs.
+6. Test it in `tests/episodes`, and add it to the list of formats in `docs/logs.md`.
+
+A log that is not JSON, such as CSV, must first become records. Yield those from `Log.entries` in
+`episodes/log.py`, where a read that resumes at `Log.offset` has not seen the file's header. Add its
+ending to `LOG_NAME` in `episodes/files.py`, or it is passed over in a folder.
 """

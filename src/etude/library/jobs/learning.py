@@ -50,7 +50,7 @@ def do_learning(
                 say(line)
         return Learned("", {}, seconds=time.monotonic() - started)
     if order.logs:
-        read_logs(opened.store, order.logs, order.reading, report, crew=executor)
+        read_logs(opened.store, order.logs, order.reading, report, executor=executor)
     return Learned.of(run_round(opened, report, progress, models=opened.models, executor=executor))
 
 

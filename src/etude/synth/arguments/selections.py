@@ -168,19 +168,19 @@ def _counted(
                 yield Explanation(counted, cost)
 
 
-def _tie_or_order(guard: Explanation, inner: Table, among: dict[int, list[int]]) -> Explanation:
+def _tie_or_order(pick: Explanation, inner: Table, among: dict[int, list[int]]) -> Explanation:
     """Return the pick, as "the only one" if its filter nearly always left one item.
 
     Taking the first was then the agent breaking a tie.
     """
-    assert isinstance(guard.term, Expr)
-    wanted = guard.term.args[2]
+    assert isinstance(pick.term, Expr)
+    wanted = pick.term.args[2]
     passing = [
         sum(value_in(wanted, inner.rows[i]) is True for i in rows) for rows in among.values()
     ]
     if wanted is not True and sum(count > 1 for count in passing) <= MAX_TIES * len(passing):
-        return Explanation(Expr("only", guard.term.args), guard.cost)
-    return guard
+        return Explanation(Expr("only", pick.term.args), pick.cost)
+    return pick
 
 
 def remember_choices(table: Table, term: Term) -> None:

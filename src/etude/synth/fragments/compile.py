@@ -16,7 +16,7 @@ from etude.skills.skill import Evidence
 from etude.synth.fragments.decisions import RecordedDecision, decisions_in
 from etude.synth.fragments.reads import ReadLearner
 from etude.synth.fragments.steps import learn_steps
-from etude.synth.preconditions.instructions import policies_of
+from etude.synth.preconditions.instructions import instruction_templates
 from etude.tools.policy import Policy
 from etude.verify.conversations import ReplaySavings, recorded_reads, replay_conversation
 from etude.verify.gate import (
@@ -61,7 +61,7 @@ def compile_fragments(
 ) -> tuple[list[Fragment], list[str]]:
     """Return the reads to make ahead and the single steps, and why any other read is not one."""
     runs = list(zip(tasks_of(episodes, policy), episodes, strict=True))
-    policies = policies_of(episodes, [task for task, _ in runs])
+    policies = instruction_templates(episodes, [task for task, _ in runs])
     decisions = [
         decision
         for (task, run), instructions in zip(runs, policies, strict=True)

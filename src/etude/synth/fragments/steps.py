@@ -3,6 +3,7 @@
 Runs that are never alike as wholes can still share these. A rule must have no counter-example: in
 every run that did not fail, the agent made the write before it next spoke. It must also be what the
 agent was answering to, so the sign names what the write acts on, and the write soon followed.
+A sign is one thing that the latest result shows, such as a line or a field with its value.
 """
 
 from collections import defaultdict
@@ -61,33 +62,33 @@ def learn_steps(decisions: Sequence[RecordedDecision]) -> dict[str, Pipeline]:
     ]
     showing = defaultdict(list)
     for decision in after_results:
-        for part in decision.point.shown:
-            showing[part].append(decision)
+        for sign in decision.point.shown:
+            showing[sign].append(decision)
     # Only a sign that came just before a write can be its trigger.
     prompted: defaultdict[str, defaultdict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for decision in after_results:
         if not decision.is_vouched_for:
             continue
         for write in decision.next_writes[:MAX_DELAY]:
-            for part in decision.point.shown:
-                if _is_about(part, write):
-                    prompted[kind_of_write(write)][part].add(decision.task)
+            for sign in decision.point.shown:
+                if _is_about(sign, write):
+                    prompted[kind_of_write(write)][sign].add(decision.task)
     requests = list({(decision.task, decision.episode.task) for decision in decisions})
     common = {
         p for p, some in showing.items() if len({decision.task for decision in some}) >= MIN_TASKS
     }
     learned = {}
-    for kind, parts in sorted(prompted.items()):
-        triggers = {p: showing[p] for p in sorted(parts) if len(parts[p]) >= MIN_TASKS}
+    for kind, signs in sorted(prompted.items()):
+        triggers = {p: showing[p] for p in sorted(signs) if len(signs[p]) >= MIN_TASKS}
         if triggers and (pipeline := _rule(kind, triggers, after_results, requests, common)):
             learned[kind] = pipeline
     return learned
 
 
-def _is_about(part: str, write: Call) -> bool:
+def _is_about(sign: str, write: Call) -> bool:
     """Return whether a sign names what a write acts on. Any other may fit a few tasks by luck."""
     subject = [singular(word) for word in name_words(write.name.rpartition("__")[2])[1:]]
-    return 2 * len(set(subject).intersection(stems(part))) >= max(len(subject), 1)
+    return 2 * len(set(subject).intersection(stems(sign))) >= max(len(subject), 1)
 
 
 def _rule(
@@ -116,22 +117,22 @@ def _rule(
     ):
         return None
     sound = {
-        part: cases
-        for part, showing in triggers.items()
+        sign: cases
+        for sign, showing in triggers.items()
         if (
             cases := _cases_if_sound(
                 kind, [decision for decision in showing if decision.episode.task in at_home]
             )
         )
     }
-    parts = list(_covering(sound))
-    shown = list(dict.fromkeys(case.decision for part in parts for case in sound[part]))
+    signs = list(_covering(sound))
+    shown = list(dict.fromkeys(case.decision for sign in signs for case in sound[sign]))
     # A sign may mean something else in other company, as "no data" does beside "no signal".
     at_once = [decision for decision in shown if _write(decision, kind) in decision.ahead[0].calls]
     beside = tasks_with_each((decision.task, decision.point.shown) for decision in at_once)
-    company = {part for part in beside if len(beside[part]) >= MIN_COMPANY} & common
-    parts = [part for part in parts if part in company]
-    pipeline = _pipeline(kind, parts, company, shown, setting) if parts else None
+    company = {sign for sign in beside if len(beside[sign]) >= MIN_COMPANY} & common
+    signs = [sign for sign in signs if sign in company]
+    pipeline = _pipeline(kind, signs, company, shown, setting) if signs else None
     return pipeline and pipeline.model_copy(
         update={"preconditions": _preconditions(shown, vouched)}
     )
@@ -170,23 +171,23 @@ def _cases_if_sound(kind: str, showing: Sequence[RecordedDecision]) -> list[Step
 
 def _covering(sound: dict[str, list[StepExample]]) -> Iterator[str]:
     """Yield the signs that cover the most cases, each adding some that the others miss."""
-    left = {part: {case.decision for case in cases} for part, cases in sound.items()}
+    left = {sign: {case.decision for case in cases} for sign, cases in sound.items()}
     for _ in range(MAX_TRIGGERS):
-        best = max(sorted(left), key=lambda part: len(left[part]), default=None)
+        best = max(sorted(left), key=lambda sign: len(left[sign]), default=None)
         if best is None or not left[best]:
             return
         yield best
-        left = {part: own - left[best] for part, own in left.items()}
+        left = {sign: own - left[best] for sign, own in left.items()}
 
 
 def _pipeline(
     kind: str,
-    parts: Collection[str],
+    signs: Collection[str],
     company: Collection[str],
     cases: Sequence[RecordedDecision],
     setting: Asides,
 ) -> Pipeline | None:
-    """Return the step that writes when a result shows one of `parts`, or None if unexplained."""
+    """Return the step that writes when a result shows one of `signs`, or None if unexplained."""
     writes = [call for decision in cases if (call := _write(decision, kind))]
     called = set.intersection(*({call.name for call in decision.point.calls} for decision in cases))
     table = Table([Row(at, decision.point.references) for at, decision in enumerate(cases)])
@@ -201,7 +202,7 @@ def _pipeline(
             return None
     # What the agent always did first may be a check that it relied on.
     checks = [expr("called", tool) for tool in sorted(called)]
-    trigger = joined("or", [expr("shows", part) for part in parts])
+    trigger = joined("or", [expr("shows", sign) for sign in signs])
     request = expr("get", expr("said"), 0)
     named = [  # The model may have read another record than the one that was asked about
         expr("occurs", term, request)

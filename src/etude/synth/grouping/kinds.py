@@ -82,7 +82,7 @@ def _kinds_under_one_policy(examples: Sequence[Example]) -> list[list[Example]]:
     """Return the groups by writes and job, joined where one understands another's requests."""
     by_writes = defaultdict(list)
     for example in examples:
-        by_writes[example.purpose, bool(fields_of(example.request))].append(example)
+        by_writes[example.defining_tools, bool(fields_of(example.request))].append(example)
     groups = [
         _ExampleGroup(name_slots(alike))
         for same in by_writes.values()

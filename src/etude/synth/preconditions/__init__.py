@@ -5,9 +5,10 @@ A new kind of precondition nearly always goes in the list `KINDS`, in `expectati
 1. Write a function `(write: ObservedWrite) -> Iterator[Term]` that yields the conditions which held
    in all of `write.rows`. Put it in the module for its subject: `labels`, `relations`, `bounds`,
    `dates`, `lists` or `memberships`. `observations` lists the columns to look at, and
-   `significance` says whether a pattern could be luck.
+   `significance` says whether a pattern could be luck. If no operator can say the condition, add
+   one first: `etude.dsl` says how.
 2. Add it to `KINDS`. Its conditions are stored in the step's `expects`, and are checked before the
-   write with no further code.
+   write. To have it cover values that are sometimes null, add it to `_ALSO_WHERE_GIVEN` too.
 
 The other modules infer what is not a condition on one step's table:
 

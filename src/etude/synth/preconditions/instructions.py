@@ -20,7 +20,7 @@ MIN_AMOUNTS = 5
 _OF_THE_CLOCK = re.compile(rf"[\dT:.+/Z-]+|\d+(?:st|nd|rd|th|[ap]m)|{CAPITALISED}")
 
 
-def policies_of(episodes: Sequence[Episode], tasks: Sequence[str]) -> list[str]:
+def instruction_templates(episodes: Sequence[Episode], tasks: Sequence[str]) -> list[str]:
     """Return each episode's instructions as a template, which is equal under one policy."""
     texts = [instructions_in(episode.turns) for episode in episodes]
     users = defaultdict(set)

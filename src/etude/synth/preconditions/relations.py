@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
-from etude.dsl.functions import Value, contains, ends_with, mentioned, occurs
+from etude.dsl.functions import Value, contains, mentioned, occurs
+from etude.dsl.predicates import ends_with
 from etude.dsl.terms import Term, expr, is_op, negation, walk
 from etude.synth import costs
 from etude.synth.arguments.targets import conversion, conversions

@@ -45,17 +45,17 @@ def induce(examples: Sequence[Example], with_reply: bool = True) -> Procedure:
     if all(
         len(made) == len(example.writes) for example, made in zip(examples, writes, strict=True)
     ):
-        return _run(InductionState(examples, loosely=False), with_reply)
+        return _run(InductionState(examples, splits_writes=False), with_reply)
     # Taking two uses of a tool for one is a long search, and is usually in vain.
     has_several_uses = any(
         len({(move.call.name, *sorted(move.call.arguments)) for move in made}) > len(example.writes)
         for example, made in zip(examples, writes, strict=True)
     )
     readings = {}
-    for loosely in (has_several_uses, not has_several_uses):
-        readings[loosely] = _run(InductionState(examples, loosely), with_reply)
-        if not readings[loosely].flaw:
-            return readings[loosely]
+    for splits_writes in (has_several_uses, not has_several_uses):
+        readings[splits_writes] = _run(InductionState(examples, splits_writes), with_reply)
+        if not readings[splits_writes].flaw:
+            return readings[splits_writes]
     return readings[False]
 
 
@@ -65,7 +65,7 @@ def _run(state: InductionState, with_reply: bool) -> Procedure:
         if len(state.names) >= MAX_STEPS:
             state.procedure.flaw = f"its runs do not fit in {MAX_STEPS} steps"
             break
-        _account_for(state, _next_tool(state))
+        _account_for(state, _next_signature(state))
     state.close_down_to(1)
     root = state.blocks[0]
     state.procedure.steps = without_strays(root.nodes, state.writes | state.usual)
@@ -82,34 +82,34 @@ def _run(state: InductionState, with_reply: bool) -> Procedure:
     return state.procedure
 
 
-def _next_tool(state: InductionState) -> str:
-    """Return the tool that comes next somewhere, and least often waits behind another."""
-    purposes = state.purposes
-    heads = Counter(purposes[moves[0]] for moves in state.remaining.values() if moves)
-    users = Counter(n for moves in state.remaining.values() for n in {purposes[m] for m in moves})
-    writes = {purposes[m] for moves in state.remaining.values() for m in moves[:1] if m.is_write}
-    tool = max(sorted(heads), key=lambda n: (heads[n] / users[n], n not in writes, heads[n]))
+def _next_signature(state: InductionState) -> str:
+    """Return the signature that comes next somewhere, and least often waits behind another."""
+    signatures = state.signatures
+    heads = Counter(signatures[moves[0]] for moves in state.remaining.values() if moves)
+    users = Counter(n for moves in state.remaining.values() for n in {signatures[m] for m in moves})
+    writes = {signatures[m] for moves in state.remaining.values() for m in moves[:1] if m.is_write}
+    signature = max(sorted(heads), key=lambda n: (heads[n] / users[n], n not in writes, heads[n]))
     # An example that has reads to make first must not count as one without this write.
-    if tool not in writes:
-        return tool
+    if signature not in writes:
+        return signature
     for moves in state.remaining.values():
         write = next((move for move in moves if move.is_write), None)
-        if write and purposes[write] == tool and write is not moves[0]:
-            return purposes[moves[0]]
-    return tool
+        if write and signatures[write] == signature and write is not moves[0]:
+            return signatures[moves[0]]
+    return signature
 
 
-def _account_for(state: InductionState, tool: str) -> None:
+def _account_for(state: InductionState, signature: str) -> None:
     """Add a step for a tool's next calls or, if they are reads that nothing explains, drop them."""
     waiting = {
         index: own
         for index, moves in state.remaining.items()
-        if (own := [m for m in moves if state.purposes[m] == tool])
+        if (own := [m for m in moves if state.signatures[m] == signature])
     }
     heads = {
         i: moves[0]
         for i, moves in state.remaining.items()
-        if moves and state.purposes[moves[0]] == tool
+        if moves and state.signatures[moves[0]] == signature
     }
     name = state.name_for(next(iter(heads.values())).call.name)
     is_write = next(iter(heads.values())).is_write
@@ -120,12 +120,12 @@ def _account_for(state: InductionState, tool: str) -> None:
         return
     for index, move in heads.items():
         state.remaining[index].remove(move)
-        state.strays.setdefault(tool, set()).add(index)
-    if state.writes_are_fixed and len(state.strays[tool]) >= len(state.examples) / 2:
+        state.strays.setdefault(signature, set()).add(index)
+    if state.writes_are_fixed and len(state.strays[signature]) >= len(state.examples) / 2:
         # With no write that depends on the task, the unexplained reads were the real work.
         state.procedure.is_hopeless = True
         state.procedure.flaw = (
-            f"nothing in the request or the results explains the arguments of {tool}"
+            f"nothing in the request or the results explains the arguments of {signature}"
         )
 
 
@@ -157,7 +157,7 @@ def _choose_write(
     if best and not (is_fixed and (never_varies or (best.guard and best.guard.term is not True))):
         return best
     state.close_down_to(1)
-    if state.loosely and not is_fixed and (search := _search_loop(state, name, waiting)):
+    if state.splits_writes and not is_fixed and (search := _search_loop(state, name, waiting)):
         return search
     anywhere = {index: moves[0] for index, moves in waiting.items()}  # made in either order
     singles = [place_write(state.blocks[0], heads)]

@@ -9,7 +9,7 @@ from etude.match.fields import fields_of
 from etude.runtime.dispatch import bindings_for, without_slots
 from etude.skills.pipeline import Loop, Step
 from etude.synth import costs
-from etude.synth.examples import Example, purpose_of
+from etude.synth.examples import Example, call_signature
 from etude.synth.names import unused_name
 from etude.synth.procedure.blocks import Block
 from etude.synth.values.table import Row, Table
@@ -28,14 +28,16 @@ class Procedure:
 
 
 class InductionState:
-    def __init__(self, examples: Sequence[Example], loosely: bool) -> None:
+    def __init__(self, examples: Sequence[Example], splits_writes: bool) -> None:
         """Start with no steps.
 
-        Read `loosely`, a tool may have several purposes, and a loop stop early.
+        With `splits_writes`, one tool's writes may be several steps, and a loop may stop early.
         """
-        self.examples, self.loosely = examples, loosely
-        self.purposes = {
-            move: purpose_of(example, move) if loosely and move.is_write else move.call.name
+        self.examples, self.splits_writes = examples, splits_writes
+        self.signatures = {
+            move: call_signature(example, move)
+            if splits_writes and move.is_write
+            else move.call.name
             for example in examples
             for move in example.moves
         }

@@ -142,7 +142,8 @@ def _is_a_fluke(state: InductionState, writers: Set[int]) -> bool:
     Some guard would set any one task apart.
     """
     tasks = [(example.task, at in writers) for at, example in enumerate(state.examples)]
-    return len({task for task, wrote in tasks if not wrote}) == 1 and bool(tasks[0][0])
+    has_tasks = bool(state.examples[0].task)  # A sketch's examples are not marked with theirs
+    return has_tasks and len({task for task, wrote in tasks if not wrote}) == 1
 
 
 def _is_out_of_turn(state: InductionState, placement: Placement) -> bool:
@@ -162,8 +163,8 @@ def _is_out_of_turn(state: InductionState, placement: Placement) -> bool:
         return True
     waiting = {}
     for row, moves in placement.moves.items():
-        purpose = state.purposes[moves[0]]
-        waiting[row] = [move for move in state.remaining[row] if state.purposes[move] == purpose]
+        purpose = state.signatures[moves[0]]
+        waiting[row] = [move for move in state.remaining[row] if state.signatures[move] == purpose]
     return unrolls(placement, waiting)
 
 

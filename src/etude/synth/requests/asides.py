@@ -30,9 +30,9 @@ def mark_asides(examples: Sequence[Example]) -> list[Example]:
     recurring = _shared((e.task, (masked(e.request[a:b]) for a, b in clauses[e])) for e in examples)
     alike = defaultdict(list)
     for example in examples:
-        alike[example.purpose].append(example)
+        alike[example.defining_tools].append(example)
     usual = {purpose: _usual_words(group) for purpose, group in alike.items()}
-    cores = {e: _core(e, clauses[e], recurring, usual[e.purpose]) for e in examples}
+    cores = {e: _core(e, clauses[e], recurring, usual[e.defining_tools]) for e in examples}
     enough = {_gist(e, cores[e]) for e in examples if cores[e] >= _said(e, clauses[e])}
     marked = []
     for example in examples:
@@ -55,7 +55,7 @@ def small_talk(examples: Sequence[Example]) -> list[str]:
     purposes = defaultdict(set)
     for example, own in said:
         for word in own:
-            purposes[word].add(example.purpose)
+            purposes[word].add(example.defining_tools)
     shared = _shared((example.task, own) for example, own in said)
     return sorted(word for word in shared if len(purposes[word]) > 1)
 
@@ -103,7 +103,7 @@ def _core(
 ) -> set[Place]:
     """Return the clauses that ask for the task: those with its values, verb or usual words."""
     text = example.request
-    verbs = {word for tool in example.purpose for word in stems(tool)[:1]}
+    verbs = {word for tool in example.defining_tools for word in stems(tool)[:1]}
     polite = courtesies(text, clauses)
     core, telling = set(), set()
     for place in clauses:
@@ -132,12 +132,12 @@ def _gist(example: Example, core: set[Place]) -> tuple[frozenset[str], frozenset
     """Return what is equal for examples that ask in the same words, whatever their values."""
     values = {word for span in example.candidates for word in content_of(example.text_of(span))}
     said = {word for place in core for word in content_of(example.request[slice(*place)])}
-    return example.purpose, frozenset(said - values)
+    return example.defining_tools, frozenset(said - values)
 
 
 def _asks(example: Example, core: set[Place]) -> bool:
     """Return whether these clauses name the action, or are put as a request."""
-    verbs = {word for tool in example.purpose for word in stems(tool)[:1]}
+    verbs = {word for tool in example.defining_tools for word in stems(tool)[:1]}
     texts = [example.request[slice(*place)] for place in core]
     return any(POLITE.search(text) or not verbs.isdisjoint(stems(text)) for text in texts)
 

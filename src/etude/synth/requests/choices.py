@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from etude.match.clauses import Place
 from etude.runtime.checks import leaves
-from etude.synth.examples import Example, Label
+from etude.synth.examples import Example, SpanLabel
 from etude.synth.values.column import MAX_CATEGORIES
 from etude.text.lexicon import is_content
 from etude.text.stemming import singular, stems
@@ -30,7 +30,7 @@ def is_member_name(value: object) -> bool:
 
 def named_choices(
     examples: Sequence[Example],
-) -> list[defaultdict[Place, set[Label]]]:
+) -> list[defaultdict[Place, set[SpanLabel]]]:
     """Return each example's phrases."""
     chosen = [_members_chosen(example) for example in examples]
     said = [set(stems(example.request)) for example in examples]
@@ -41,7 +41,7 @@ def named_choices(
         for argument, own in members.items():
             for value in own:
                 choosing[argument][value].add(at)
-    found: list[defaultdict[Place, set[Label]]] = [defaultdict(set) for _ in examples]
+    found: list[defaultdict[Place, set[SpanLabel]]] = [defaultdict(set) for _ in examples]
     for argument, values in choosing.items():
         if not 1 < len(values) <= MAX_CATEGORIES:
             continue
@@ -60,15 +60,15 @@ def named_choices(
     return found
 
 
-def _members_chosen(example: Example) -> dict[Argument, dict[str, Label]]:
+def _members_chosen(example: Example) -> dict[Argument, dict[str, SpanLabel]]:
     """Return by argument the members of closed sets that a run passed, each with its label."""
-    found: defaultdict[Argument, dict[str, Label]] = defaultdict(dict)
+    found: defaultdict[Argument, dict[str, SpanLabel]] = defaultdict(dict)
     for at, move in enumerate(example.moves):
         number = sum(other.call.name == move.call.name for other in example.moves[: at + 1])
         for path, value in leaves(move.call.arguments):
             if is_member_name(value):
                 tool = move.call.name
-                label = Label("write" if move.is_write else "read", tool, path, str(number))
+                label = SpanLabel("write" if move.is_write else "read", tool, path, str(number))
                 found[tool, path][value] = label
     return found
 

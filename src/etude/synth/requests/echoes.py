@@ -11,7 +11,7 @@ from etude.episodes.results import data_in
 from etude.match.clauses import Place
 from etude.match.slots import cuts_a_value
 from etude.runtime.checks import leaves
-from etude.synth.examples import PART, Example, Label
+from etude.synth.examples import PART, Example, SpanLabel
 from etude.text import lexicon
 from etude.text.dates import DURATION, READINGS, RELATIVE_DATE, to_daytime, to_minutes
 from etude.text.lexicon import is_content
@@ -22,7 +22,7 @@ from etude.text.values import DATE, NUMBER, TIME, to_date, to_number, to_ordinal
 MAX_LEAF = 20_000
 MAX_LEAVES = 5000
 
-LabelledPlaces = defaultdict[Place, set[Label]]
+LabelledPlaces = defaultdict[Place, set[SpanLabel]]
 
 
 _NUMBER_OR_DATE = re.compile(
@@ -66,7 +66,7 @@ def echoes_in(example: Example) -> tuple[LabelledPlaces, LabelledPlaces]:
     for move in example.moves[:-1] or example.moves:
         if not move.call.failed:
             data = data_in(move.call.result or "")
-            sources += [(Label("result", move.call.name, p), v) for p, v in leaves(data)]
+            sources += [(SpanLabel("result", move.call.name, p), v) for p, v in leaves(data)]
     tokens = [token for token in tokenize(example.request) if token.text.isalnum()]
     said = [singular(token.text) for token in tokens]
     starts = defaultdict(list)
@@ -105,14 +105,17 @@ def echoes_in(example: Example) -> tuple[LabelledPlaces, LabelledPlaces]:
     return whole, part
 
 
-def argument_leaves(example: Example) -> Iterator[tuple[Label, Value]]:
+def argument_leaves(example: Example) -> Iterator[tuple[SpanLabel, Value]]:
     """Yield each plain value among a run's arguments, with its label."""
     seen: Counter[str] = Counter()
     for move in example.moves:
         name = move.call.name
         seen[name] += 1
         for path, value in leaves(move.call.arguments):
-            yield Label("write" if move.is_write else "read", name, path, str(seen[name])), value
+            yield (
+                SpanLabel("write" if move.is_write else "read", name, path, str(seen[name])),
+                value,
+            )
 
 
 def is_inside(inner: Place, outer: Place) -> bool:

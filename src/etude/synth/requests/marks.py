@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from etude.match.fields import fields_of
 from etude.synth.examples import Example
-from etude.synth.preconditions.instructions import policies_of
+from etude.synth.preconditions.instructions import instruction_templates
 from etude.synth.requests.asides import mark_asides
 from etude.synth.requests.echoes import echoes_in
 from etude.synth.requests.spans import mark_spans
@@ -20,7 +20,7 @@ def marked(examples: Sequence[Example], policy: Policy) -> tuple[list[Example], 
     """Return the marked examples, and a line for each run that could not be understood."""
     tasks = tasks_of([example.episode for example in examples], policy)
     prose, echoes, as_json, problems = [], [], [], []
-    policies = policies_of([example.episode for example in examples], tasks)
+    policies = instruction_templates([example.episode for example in examples], tasks)
     for bare, task, instructions in zip(examples, tasks, policies, strict=True):
         example = replace(bare, task=task, instructions=instructions)
         try:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from etude.dsl.phrases import subject_of
 from etude.match.slots import items_of, kinds_of_value
 from etude.runtime.checks import leaves
-from etude.synth.examples import PART, Example, Label, Span
+from etude.synth.examples import PART, Example, Span, SpanLabel
 from etude.synth.names import unused_name
 from etude.synth.requests.choices import is_member_name
 from etude.text.dates import RELATIVE_DATE
@@ -34,13 +34,13 @@ class SlotRole:
     """The labels that mark one and the same value, and the spans that they mark."""
 
     name: str
-    labels: set[Label] = field(default_factory=set)
+    labels: set[SpanLabel] = field(default_factory=set)
     spots: set[Spot] = field(default_factory=set)
 
 
 def roles_in(examples: Sequence[Example]) -> list[SlotRole]:
     """Return the roles, by joining the labels that mark the same spans, the most trusted first."""
-    spots: defaultdict[Label, set[Spot]] = defaultdict(set)
+    spots: defaultdict[SpanLabel, set[Spot]] = defaultdict(set)
     for index, example in enumerate(examples):
         for position, span in enumerate(example.spans):
             for label in span.labels:
@@ -86,7 +86,7 @@ def _rename(roles: list[SlotRole], examples: Sequence[Example]) -> None:
         role.name = unused_name(name, {other.name for other in roles if other is not role})
 
 
-def _is_telling(label: Label, texts: set[str], share: float) -> bool:
+def _is_telling(label: SpanLabel, texts: set[str], share: float) -> bool:
     """Return whether a label is no coincidence, nor a word that every request and call share."""
     names_someone = label.source != "result" and names_an_identity(label.path)
     if len(texts) == 1:
@@ -96,7 +96,7 @@ def _is_telling(label: Label, texts: set[str], share: float) -> bool:
     return share >= (MIN_RESULT_SHARE if label.source == "result" else MIN_ARGUMENT_SHARE)
 
 
-def _join(roles: list[SlotRole], label: Label, spots: set[Spot], name: str) -> None:
+def _join(roles: list[SlotRole], label: SpanLabel, spots: set[Spot], name: str) -> None:
     """Add a label to the role that marks the same spans, or else start a role for it."""
     examples = {index for index, _ in spots}
     for role in roles:
@@ -114,7 +114,7 @@ def _join(roles: list[SlotRole], label: Label, spots: set[Spot], name: str) -> N
         )
 
 
-def _caption_beside(label: Label, examples: Sequence[Example]) -> str:
+def _caption_beside(label: SpanLabel, examples: Sequence[Example]) -> str:
     """Return the caption that was always passed beside a value, or nothing.
 
     In `put(field="Genre", text=…)`, the field says more of the value than "text" does.
@@ -134,7 +134,7 @@ def _is_a_field(value: object) -> bool:
     return is_caption(value) or is_member_name(value)
 
 
-def _name_for(label: Label, caption: str) -> str:
+def _name_for(label: SpanLabel, caption: str) -> str:
     """Return a slot's name, from the caption or the argument that its value goes to."""
     key = caption or label.path.rpartition(".")[2]
     if " after " in label.detail:

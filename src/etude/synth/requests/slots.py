@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from etude.match.fields import fields_of
 from etude.match.slots import items_of
-from etude.synth.examples import Example, Label, Span
+from etude.synth.examples import Example, Span, SpanLabel
 from etude.synth.names import unused_name
 from etude.synth.requests.fields import labels_of, with_fields
 from etude.synth.requests.roles import NEARLY_ALWAYS, as_if_inside, is_wordy, kind_of_span, roles_in
@@ -89,7 +89,7 @@ def _without_echoes(examples: Sequence[Example]) -> list[Example]:
     return [replace(example, spans=tuple(spans_of(example))) for example in examples]
 
 
-def _without_wording(example: Example, role_of: dict[Label, str]) -> Example:
+def _without_wording(example: Example, role_of: dict[SpanLabel, str]) -> Example:
     """Return the example without the spans that are plain words and have no role."""
 
     def is_value(span: Span) -> bool:
@@ -118,7 +118,7 @@ def _skeleton(example: Example) -> tuple[str, ...]:
 
 
 def _vote(
-    alike: list[Example], role_of: dict[Label, str], weight: dict[str, int]
+    alike: list[Example], role_of: dict[SpanLabel, str], weight: dict[str, int]
 ) -> tuple[list[str], bool]:
     """Return the slot at each position of one wording, and whether that is in doubt."""
     votes = Counter(
@@ -143,7 +143,7 @@ def _vote(
     return names, ambiguous
 
 
-def _roles_of(span: Span, role_of: dict[Label, str]) -> set[str]:
+def _roles_of(span: Span, role_of: dict[SpanLabel, str]) -> set[str]:
     """Return its roles by the most trusted of its labels. A result may echo any value."""
     labels = [label for label in span.labels if label in role_of]
     passed = [label for label in labels if label.source != "result"]

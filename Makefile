@@ -4,13 +4,16 @@ READY := .venv/installed
 WITH_TORCH := .venv/installed-train
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test check reference
+.PHONY: demo test test-all check reference
 
 demo: $(READY)
 	@$(BIN)/python -m examples.demo
 
 test: $(READY)
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist loadfile -m "not slow"
+
+test-all: test
+	$(BIN)/pytest -n auto --dist worksteal -m slow
 
 check: $(READY)
 	$(BIN)/ruff check .

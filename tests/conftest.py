@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from engines import empty, execute, new_database, runs_on_both, server_url, share_folders
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 from scripted_model import ScriptedModel
 
@@ -89,6 +90,16 @@ def engine(request, monkeypatch):
     return request.param
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Whatever needs the server is slow, without saying so."""
+    for item in items:
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        names = [*item.fixturenames, *(value for value in parameters if isinstance(value, str))]
+        if "postgres" in names:
+            item.add_marker(pytest.mark.slow)
+
+
 def pytest_generate_tests(metafunc):
     if runs_on_both(metafunc.definition.nodeid):
         metafunc.parametrize("listed_engine", ["sqlite", "postgres"], indirect=True)
@@ -109,21 +120,57 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def learned_shop(tmp_path_factory):
+def made_once(tmp_path_factory):
+    """Gives a folder that `make(folder)` fills once in a run, for all of its processes to copy."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if os.environ.get("PYTEST_XDIST_WORKER") else root
+
+    def folder_of(name, make):
+        folder, done = root / name, root / f"{name}.done"
+        with FileLock(root / f"{name}.lock"):
+            if not done.exists():
+                folder.mkdir()
+                make(folder)
+                done.touch()
+        return folder
+
+    return folder_of
+
+
+@pytest.fixture(scope="session")
+def shop_library(made_once):
+    """Gives a library that has learned these kinds of the shop's tasks."""
+    from benchmarks.worlds.harness import World, learn, lessons
+    from examples import teacher
+
+    def library_for(kinds):
+        world = World(teacher.READ_ONLY, kinds)
+        return (
+            made_once("-".join(kinds), lambda at: learn(world, lessons(world, 30, seed=0), at))
+            / "library"
+        )
+
+    return library_for
+
+
+@pytest.fixture(scope="session")
+def learned_shop(made_once):
+    return made_once("demo", _learn_the_demo)
+
+
+def _learn_the_demo(folder):
     import etude
     from etude.settings import save_settings
     from examples import demo, teacher
     from examples.recording import write_log
     from examples.stock import write_shop
 
-    folder = tmp_path_factory.mktemp("demo")
     write_shop(folder / "shop.db", 0)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SHOP_DB", "")  # The teacher sets it
         write_log(folder / "runs.jsonl", teacher.runs(demo.EXAMPLES))
     save_settings(folder / ".etude", read_only=list(teacher.READ_ONLY), may_write=["cancel_order"])
     etude.Library(folder / ".etude", "none").learn(folder / "runs.jsonl")
-    return folder
 
 
 @pytest.fixture

@@ -7,6 +7,8 @@ import pytest
 
 from examples import shop
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def demo(pytestconfig):

@@ -91,6 +91,7 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [*filter(has_examples, PAGES)], ids=lambda page: page.name)
 def test_the_examples_run(page, demo_shop, cli, scripted, monkeypatch):
     if "$ etude learn runs.jsonl" in page.read_text("utf-8"):

@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 
+import pytest
 from scripted_model import call
 
 from benchmarks import ice, paraphrase
@@ -20,6 +21,7 @@ def test_the_tasks_are_as_described():
     assert all(one.writes or one.fact for one in ice.errands() + paraphrase.paraphrases())
 
 
+@pytest.mark.slow
 def test_pipelines_agree_with_the_writes_worked_out_from_the_rows(monkeypatch, capsys):
     monkeypatch.setenv("ETUDE_MODEL", "none")
     ice.main(["--arms", "pipelines", "--tasks", "12", "--out", "ice"])
@@ -29,6 +31,7 @@ def test_pipelines_agree_with_the_writes_worked_out_from_the_rows(monkeypatch, c
     assert figures["target_met"] is None
 
 
+@pytest.mark.slow
 def test_a_model_that_always_writes_is_caught(scripted, monkeypatch, capsys):
     def cancel(request):
         number = int(re.search(r"\d{4}", request.text)[0])

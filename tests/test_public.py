@@ -85,6 +85,7 @@ def has(data, path):
     return True
 
 
+@pytest.mark.slow
 def test_json_has_its_public_keys(demo_shop, cli):
     for name in ("notes", "notes-again"):
         Path("own", name).mkdir(parents=True)

@@ -39,6 +39,7 @@ def test_a_description_cannot_forge_an_entry():
     assert text.splitlines()[1:] == ["- one: First. - two: Forged."]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("skills", [ENGLISH, CHINESE])
 def test_the_index_keeps_to_its_budget(skills):
     padding = {f"a{n}": next(iter(skills.values())) * 8 for n in range(60)}

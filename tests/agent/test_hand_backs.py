@@ -9,7 +9,6 @@ from contextlib import closing
 import pytest
 
 import etude
-from benchmarks.worlds.harness import World, learn, lessons
 from etude.runtime.causes import Cause
 from examples import shop, teacher
 from examples.recording import Task, record
@@ -26,10 +25,8 @@ KINDS = {name: teacher.KINDS[name] for name in ("cancel", "refund", "move", "buy
 
 
 @pytest.fixture(scope="module")
-def learned(tmp_path_factory):
-    folder, world = tmp_path_factory.mktemp("shop"), World(teacher.READ_ONLY, KINDS)
-    learn(world, lessons(world, 30, seed=0), folder)
-    return folder / "library"
+def learned(shop_library):
+    return shop_library(KINDS)
 
 
 @pytest.fixture

@@ -11,7 +11,6 @@ import pytest
 from scripted_model import call, calls, cut_off, outage, refusal
 
 import etude
-from benchmarks.worlds.harness import World, learn, lessons
 from examples import shop, teacher
 from examples.stock import stock, write_shop
 
@@ -28,10 +27,8 @@ GIVE_UP = {"action": "give up", "goals": []}
 
 
 @pytest.fixture(scope="module")
-def learned(tmp_path_factory):
-    folder, world = tmp_path_factory.mktemp("shop"), World(teacher.READ_ONLY, teacher.KINDS)
-    learn(world, lessons(world, 30, seed=0), folder)
-    return folder / "library"
+def learned(shop_library):
+    return shop_library(teacher.KINDS)
 
 
 @pytest.fixture
@@ -135,6 +132,7 @@ def test_a_paraphrase_runs_the_pipeline(library, tools, scripted, written):
     assert str(A) in compared.data["command"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("request_", "offered"),
     [
@@ -158,6 +156,7 @@ def test_a_request_that_shares_no_word_or_has_an_idiom_is_put_to_the_model(
     assert f"{offered}: " in scripted.asked("interpret")[0].data["procedures"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("request_", "values"),
     [
@@ -208,6 +207,7 @@ def test_a_model_that_agrees_to_anything_cannot_change_a_request(
     assert written == []
 
 
+@pytest.mark.slow
 def test_the_second_opinion_can_stop_a_write(library, tools, scripted, written):
     scripted.on("interpret", use("cancel-order", order_id=str(A)), NO_FIT)
     scripted.on("compare", {"request": "reinstate", "command": "cancel", "same": False})
@@ -217,6 +217,7 @@ def test_the_second_opinion_can_stop_a_write(library, tools, scripted, written):
     assert "cancel-order" not in scripted.asked("interpret")[1].data["procedures"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_same", [True, False])
 def test_a_second_pick_is_the_last_and_is_confirmed_even_if_it_reads(
     library, tools, scripted, written, is_same
@@ -263,6 +264,7 @@ def test_only_the_part_that_is_a_paraphrase_is_put_to_the_model(library, tools, 
     assert [goal.paraphrased for goal in solution.episode.goal.children] == [False, True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "task",
     [
@@ -286,6 +288,7 @@ def test_no_part_runs_until_every_part_is_accounted_for(library, tools, scripted
     assert (library.solve(task, tools).episode.goal.children, written) == ((), [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("is_vouched_for", "calls_then"), [(True, 0), (False, 2)])
 def test_a_paraphrase_that_someone_vouches_for_becomes_a_wording(
     library, tools, scripted, written, cli, is_vouched_for, calls_then
@@ -302,12 +305,14 @@ def test_a_paraphrase_that_someone_vouches_for_becomes_a_wording(
     assert written == [("cancel_order", A), ("cancel_order", B)]
 
 
+@pytest.mark.slow
 def test_one_request_said_twice_writes_once(library, tools, scripted, written):
     scripted.on("act", "It was refunded already.")
     library.solve(f"{REFUND}, and {REFUND}", tools)
     assert len(written) == 1
 
 
+@pytest.mark.slow
 def test_a_plan_mixes_pipelines_and_the_model(library, tools, scripted, written, cli):
     scripted.on("plan", {"goals": goals(f"Cancel order {A}", NOVEL)})
     scripted.on("act", call("list_offers", product="kettle"), "Three do.")
@@ -322,6 +327,7 @@ def test_a_plan_mixes_pipelines_and_the_model(library, tools, scripted, written,
     assert f"├─ ✓ Cancel order {A}  [cancel-order]" in shown
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "task", [f"See if order {A} is late, and then scrap it if so", "Look at my cart, then tidy up"]
 )
@@ -379,6 +385,7 @@ def test_repairs_are_bounded(novice, tools, scripted):
     assert "no way" in solution.reason
 
 
+@pytest.mark.slow
 def test_a_plan_that_worked_is_used_again_with_no_model(library, tools, scripted, written):
     scripted.on("plan", {"goals": goals(f"Cancel order {A}", f"Track order #{B}")})
     library.solve(f"Scrap {A}, then chase {B}", tools)
@@ -389,6 +396,7 @@ def test_a_plan_that_worked_is_used_again_with_no_model(library, tools, scripted
     assert written == [("cancel_order", A), ("cancel_order", B)]
 
 
+@pytest.mark.slow
 def test_after_a_hand_back_the_model_goes_on_from_the_same_place(library, tools, scripted, written):
     change("UPDATE orders SET status = 'disputed'")
     scripted.on("act", call("escalate", order_id=A, team="billing"), "I passed it on.")
@@ -399,6 +407,7 @@ def test_after_a_hand_back_the_model_goes_on_from_the_same_place(library, tools,
     assert "A learned procedure for this stopped, since the status" in first.text
 
 
+@pytest.mark.slow
 def test_recoveries_become_a_branch_once_there_are_three(library, tools, scripted, written, cli):
     def recover(order):
         scripted.on("act", call("escalate", order_id=order, team="billing"), "I passed it on.")
@@ -413,6 +422,7 @@ def test_recoveries_become_a_branch_once_there_are_three(library, tools, scripte
     assert written[-1] == ("escalate", 1300, "billing")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("amount", [ITEM["price"], str(ITEM["price"]), 1])
 def test_a_write_that_timed_out_is_not_repeated_by_the_model(
     library, tools, scripted, written, amount
@@ -487,6 +497,7 @@ def test_a_stored_refusal_does_not_vouch_for_the_id_that_it_quotes(
     assert "not in the task or a result" in again.episode.calls[0].result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("answer", [None, False, True])
 def test_a_write_needs_may_write_or_a_person(learned, tools, scripted, written, answer):
     asked = []

@@ -57,6 +57,7 @@ def two_kinds():
     return Desk([*map(settling, range(100, 120)), *map(asking, range(200, 220))])
 
 
+@pytest.mark.slow
 def test_each_kind_is_practised_until_it_has_a_program(practise, scripted):
     scripted.on("curriculum", lambda asked: {"task": 1 + ("2. Which" in asked.data["tasks"])})
     scripted.on("induce", writes(BRANCH, "branch_of"), writes(ALWAYS_CHARGES))
@@ -74,6 +75,7 @@ def test_each_kind_is_practised_until_it_has_a_program(practise, scripted):
     assert practise(two_kinds(), "--json")["tasks"] == [] and len(scripted.requests) == paid
 
 
+@pytest.mark.slow
 def test_a_new_program_builds_on_an_old_one(practise, scripted):
     scripted.on("induce", writes(BRANCH, "branch_of"))
     practise(Desk([*map(asking, range(200, 220))]))
@@ -84,6 +86,7 @@ def test_a_new_program_builds_on_an_old_one(practise, scripted):
     assert lending.loan(500)["city"] in library.run("settle-loan", desk.tools(), loan_id="L-500")
 
 
+@pytest.mark.slow
 def test_failures_steer_the_choice_and_a_hopeless_kind_is_left(practise, scripted):
     scripted.on("act", lambda request: "FAILED: too hard.")
     scripted.on("reflect", lambda request: {"note": "Try harder."})
@@ -117,6 +120,7 @@ def test_too_few_tasks_to_test_on_are_named_and_not_paid_for(practise, scripted)
     assert "takes 15 other tasks of its kind" in told and not scripted.asked("induce")
 
 
+@pytest.mark.slow
 def test_a_check_that_anything_passes_admits_nothing(practise, scripted):
     class Lax(Desk):
         def check(self, errand, answer):
@@ -127,6 +131,7 @@ def test_a_check_that_anything_passes_admits_nothing(practise, scripted):
     assert skills()["settle-loan"].state == "candidate"
 
 
+@pytest.mark.slow
 def test_a_write_that_no_test_reaches_is_not_admitted(practise, scripted):
     code = RIGHT.replace('loan["days_late"] > 0', 'loan["days_late"] > 99')
     scripted.on("induce", writes(code))
@@ -135,6 +140,7 @@ def test_a_write_that_no_test_reaches_is_not_admitted(practise, scripted):
     assert "it may call charge, a write that no passing test made" in told
 
 
+@pytest.mark.slow
 def test_a_program_that_the_environment_now_fails_is_repaired(practise, scripted):
     class Renamed(Desk):
         def get_loan(self, loan_id: str) -> dict:
@@ -149,6 +155,7 @@ def test_a_program_that_the_environment_now_fails_is_repaired(practise, scripted
     assert (skills()["settle-loan"].version, skills()["settle-loan"].state) == (2, "active")
 
 
+@pytest.mark.slow
 def test_one_logged_run_is_enough_where_there_is_an_environment(practise, scripted):
     scripted.on("induce", writes(RIGHT))
     log = lending.log(Path("runs.jsonl"), [settling(700)])
@@ -160,6 +167,7 @@ def test_one_logged_run_is_enough_where_there_is_an_environment(practise, script
     assert "The environment was not used" in told
 
 
+@pytest.mark.slow
 def test_a_write_that_only_the_tool_stopped_is_a_wrong_write(practise, scripted):
     class Strict(Desk):
         def charge(self, member: str, amount: int) -> str:
@@ -173,6 +181,7 @@ def test_a_write_that_only_the_tool_stopped_is_a_wrong_write(practise, scripted)
     assert "nothing is owed" in scripted.asked("hone")[0].data["what_was_wrong"]
 
 
+@pytest.mark.slow
 def test_tests_from_an_environment_still_pass_where_the_library_names_no_reads(practise, scripted):
     scripted.on(
         "induce", writes(RIGHT.replace("    if loan", "    get_loan(loan_id)\n    if loan"))

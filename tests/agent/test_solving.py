@@ -16,7 +16,7 @@ import pytest
 
 import etude
 from benchmarks.worlds import WORLDS
-from benchmarks.worlds.harness import World, judge, learn, lessons
+from benchmarks.worlds.harness import judge, learn, lessons
 from examples import shop, teacher
 from examples.recording import Task, draw, record, write_log
 from examples.stock import stock, write_shop
@@ -38,10 +38,8 @@ MOVE = f"Send all open orders for {MOVER['name']} to {HOME}"
 
 
 @pytest.fixture(scope="module")
-def learned(tmp_path_factory):
-    folder, world = tmp_path_factory.mktemp("shop"), World(teacher.READ_ONLY, KINDS)
-    learn(world, lessons(world, 30, seed=0), folder)
-    return folder / "library"
+def learned(shop_library):
+    return shop_library(KINDS)
 
 
 @pytest.fixture
@@ -106,6 +104,7 @@ def test_a_loop_writes_only_the_items_that_pass_its_filter(library, tools):
     assert column(f"SELECT id FROM orders WHERE address = '{HOME}'") == pending_orders(MOVER)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WORLDS)
 def test_no_world_gets_a_wrong_or_missing_write(name, tmp_path):
     world = WORLDS[name]
@@ -189,6 +188,7 @@ etude.Library("library").solve(sys.argv[1], tools, key="ticket-1")
 """
 
 
+@pytest.mark.slow
 def test_a_process_killed_after_its_write_does_not_write_again(library, tools, pytestconfig):
     command = [sys.executable, "-c", DIES_AFTER_ITS_WRITE, REFUND]
     child = subprocess.run(command, env=os.environ | {"PYTHONPATH": str(pytestconfig.rootpath)})
@@ -201,6 +201,7 @@ def test_a_process_killed_after_its_write_does_not_write_again(library, tools, p
     assert refunds() == [ITEM["price"]]
 
 
+@pytest.mark.slow
 def test_an_interrupted_task_resumes_after_its_last_write(tmp_path, tools):
     def script(agent):
         agent.refund_item(item_id=item["id"], amount=1)

@@ -15,6 +15,8 @@ from etude.browser import Browser
 from etude.browser.chromium import find_chromium
 from examples.recording import Recorder, write_log
 
+pytestmark = pytest.mark.slow
+
 SAY = "<script>said = []; say = what => said.push(what)</script>"
 
 

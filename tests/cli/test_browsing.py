@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 from skill_samples import write_folder
 
 from etude import Library
@@ -33,6 +34,7 @@ def test_show_hides_nothing_that_an_approval_would_accept(cli):
     assert "- scripts/go.sh\n" in shown and "proposed" not in shown
 
 
+@pytest.mark.slow
 def test_chinese_is_printed_into_a_pipe_with_another_encoding(tmp_path):
     Library().add(write_folder(tmp_path / "退款"))
     command = [sys.executable, "-m", "etude", "skills", "--json"]

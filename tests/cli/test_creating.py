@@ -41,6 +41,7 @@ def guides():
     return etude.Library()._store.skills.load(form="guide")
 
 
+@pytest.mark.slow
 def test_with_no_terminal_the_draft_is_a_candidate(create, scripted, cli):
     scripted.on("guide", GUIDE | {"body": "Track P1234."}, GUIDE)
     assert "etude approve late-parcels" in create().stdout

@@ -8,6 +8,7 @@ from skill_samples import write_folder
 from etude import Library
 
 
+@pytest.mark.slow
 def test_add_says_what_it_read_and_what_it_did_not(cli, tmp_path):
     write_folder(tmp_path / "in/good")
     write_folder(tmp_path / "in/Odd_Name")

@@ -88,6 +88,7 @@ def test_learn_says_what_it_read_and_learned(cli):
     assert "etude show renew-copy" in output
 
 
+@pytest.mark.slow
 def test_learn_suggests_a_read_only_list_and_does_not_set_it(cli, report):
     output = cli("learn", renewals(20)).stdout
     assert "etude learn --read-only get_loan\n" in output
@@ -97,6 +98,7 @@ def test_learn_suggests_a_read_only_list_and_does_not_set_it(cli, report):
     assert (call.name, call.arguments) == ("get_loan", {"loan": 4077})
 
 
+@pytest.mark.slow
 def test_fourteen_examples_leave_a_candidate_and_fifteen_are_admitted(cli, skills):
     assert "14 of the 15" in cli("learn", renewals(14), *POLICY).stdout
     assert skills()["renew-copy"]["state"] == "candidate"
@@ -154,6 +156,7 @@ def test_learning_the_same_file_twice_changes_nothing(in_shop, report, skills):
     assert (skills(), files_in(".etude")) == before
 
 
+@pytest.mark.slow
 def test_more_logs_revise_a_skill_and_keep_its_name(cli, skills):
     cli("learn", renewals(15), *POLICY)
     before = skills()
@@ -167,6 +170,7 @@ def test_more_logs_revise_a_skill_and_keep_its_name(cli, skills):
         assert etude.Library().solve(request, TOOLS).status == "done"
 
 
+@pytest.mark.slow
 def test_a_question_and_a_command_that_start_with_one_read_are_two_skills(cli):
     tasks = [*draw(teacher.cancel, 30, seed=0), *draw(teacher.track, 30, seed=0)]
     cli("learn", write_log(Path("runs.jsonl"), map(record, tasks)), *POLICY)
@@ -177,6 +181,7 @@ def test_a_question_and_a_command_that_start_with_one_read_are_two_skills(cli):
     assert shop.get_order(1042)["status"] == "cancelled"
 
 
+@pytest.mark.slow
 def test_a_bad_line_is_reported_and_the_rest_is_learned(cli):
     lines = renewals(15).read_text().splitlines()
     lines.insert(3, '{"messages": [')
@@ -248,6 +253,7 @@ def test_show_names_a_skill_that_is_not_there(in_shop, cli):
     assert "refund-itme" in done.stderr
 
 
+@pytest.mark.slow
 def test_forecast_needs_no_library_and_leaves_none(cli, report):
     figures = report("forecast", renewals(40), *POLICY)
     assert (figures["runs"], figures["turns"], figures["saved_turns"]) == (40, 120, 80)
@@ -259,6 +265,7 @@ def test_forecast_needs_no_library_and_leaves_none(cli, report):
     assert not Path(".etude").exists()
 
 
+@pytest.mark.slow
 def test_forecast_does_not_count_tasks_that_were_learned_from(cli, report):
     cli("learn", renewals(15), *POLICY)
     assert report("forecast", "runs.jsonl")["saved_turns"] == 0

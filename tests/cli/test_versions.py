@@ -19,6 +19,7 @@ def statuses(cli):
     return [version["status"] for version in reversed(listed)]
 
 
+@pytest.mark.slow
 def test_rollback_restores_every_file(cli, store, tmp_path):
     first = write_folder(tmp_path / "1/refund", files={"go.sh": b"ls", "a.bin": b"\0a"})
     (first / "go.sh").chmod(0o755)

@@ -50,6 +50,7 @@ def revise(cli, scripted):
     return lambda *options: cli("revise", *options, "--model", scripted.name)
 
 
+@pytest.mark.slow
 def test_rejections_become_a_proposal_that_is_tested_on_unseen_tasks(cli, scripted, revise):
     library = notes(16)
     before = text_of(library)
@@ -71,6 +72,7 @@ def test_rejections_become_a_proposal_that_is_tested_on_unseen_tasks(cli, script
     assert (text_of(library), library._store.skills.find("notes").state) == (before, "active")
 
 
+@pytest.mark.slow
 def test_a_strategy_is_edited_where_advice_reads_it(cli, scripted, revise):
     library = opened('embedder = ""')
     [told] = library.teach("Always list each change.")
@@ -103,6 +105,7 @@ def test_an_edit_can_be_tested_in_an_environment(scripted, revise):
     assert all("release 7" in request.text for request in scripted.asked("act"))
 
 
+@pytest.mark.slow
 def test_an_edit_that_could_not_be_tested_says_so_and_is_tested_later(cli, scripted, revise):
     notes(5)
     scripted.on("revise", FINDING)

@@ -132,6 +132,7 @@ def test_a_forgotten_episode_does_not_come_back_shorter_or_longer(cli):
     assert library.learn([coding("Task", "tox"), coding("Hello")]).episodes == {"new": 2}
 
 
+@pytest.mark.slow
 def test_an_id_is_found_wherever_it_stands_as_a_whole_value(cli):
     Library().learn(
         [

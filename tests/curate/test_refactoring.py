@@ -100,6 +100,7 @@ def refactor(cli):
     return run
 
 
+@pytest.mark.slow
 def test_shared_code_becomes_a_skill_and_its_users_do_as_before(refactor):
     for name, source in SOURCES.items():
         learn(name, source)
@@ -117,6 +118,7 @@ def test_shared_code_becomes_a_skill_and_its_users_do_as_before(refactor):
     assert {stored(name).state for name in SOURCES} == {"active"}
 
 
+@pytest.mark.slow
 def test_a_model_names_and_documents_a_fragment(refactor, scripted):
     for name, source in SOURCES.items():
         learn(name, source, runs=2)
@@ -182,6 +184,7 @@ LINES = [
 BLOCKS = st.lists(st.sampled_from(LINES), min_size=0, max_size=2)
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(st.lists(st.sampled_from(LINES), min_size=2, max_size=4), st.data())
 def test_no_extraction_changes_what_a_program_does(shared, data):
@@ -236,6 +239,7 @@ FIND = 'def find(name: str):\n    return get_orders(get_customer(name)["id"], "p
 UNDO = "def undo(name: str):\n    return cancel(find(name))"
 
 
+@pytest.mark.slow
 def test_a_caller_that_a_change_breaks_goes_out_of_use_until_it_is_mended(cli):
     opened().add(write_program(Path("own"), "find", FIND))
     learn("undo", UNDO, [program("find", FIND)])

@@ -48,6 +48,7 @@ def test_a_missed_skill_gets_a_description_that_waits_for_a_person(triggers, cli
     assert triggers(listed)["refund-order"]["missed"] == []
 
 
+@pytest.mark.slow
 def test_a_dry_run_stores_nothing_and_a_rejected_description_stays_so(triggers, cli):
     library_of(ENGLISH)
     listed = records("refund-order", MONEY)

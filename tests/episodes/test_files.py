@@ -135,6 +135,7 @@ def test_refusals_name_the_file_and_the_cause(kind):
         read(saved(content))
 
 
+@pytest.mark.slow
 def test_a_record_past_the_limit_leaves_the_library_as_it_was():
     library = etude.Library("library")
     huge = '{"messages": "' + "x" * records.MAX_RECORD + '"}\n'
@@ -176,6 +177,7 @@ def test_a_pipe():
     assert len(read("pipe")[0]) == 3
 
 
+@pytest.mark.slow
 def test_episodes_come_before_the_file_is_read_and_progress_ends_at_its_size():
     path, seen = write([run(number) for number in range(2000)]), []
     episodes = stream_episodes([path], ReadReport(), progress=lambda *now: seen.append(now))
@@ -207,6 +209,7 @@ JSON = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(
     values=st.lists(st.dictionaries(st.text(), JSON, max_size=3), max_size=5),
     indent=st.sampled_from([None, 0, 2, "\t"]),

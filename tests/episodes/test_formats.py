@@ -277,6 +277,7 @@ REPLIES = st.builds(
 PROMPTS = st.builds(Turn, role=st.sampled_from(["system", "user"]), text=TEXTS)
 
 
+@pytest.mark.slow
 @given(
     turns=st.tuples(st.lists(PROMPTS | REPLIES, max_size=4), REPLIES).map(lambda t: (*t[0], t[1])),
     outcome=st.sampled_from([(None, None), (True, "log"), (False, "person")]),

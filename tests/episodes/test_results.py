@@ -57,6 +57,7 @@ def test_a_result_that_is_only_about_errors_is_not(result):
     assert not reports_error(result)
 
 
+@pytest.mark.slow
 @given(st.lists(data) | st.dictionaries(st.text(), data))
 def test_json_and_python_literals_give_the_same_data(value):
     assert data_in(json.dumps(value)) == data_in(repr(value)) == value

@@ -20,6 +20,8 @@ from etude.errors import Unavailable
 from etude.library.traffic.wire import CHAT, MESSAGES, RESPONSES
 from etude.store.schema import episodes
 
+pytestmark = pytest.mark.slow
+
 TEN = {"list": list(range(10))}
 
 

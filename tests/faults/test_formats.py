@@ -17,6 +17,8 @@ import etude
 from benchmarks.faults.places import Place
 from etude.store.schema import REVISION
 
+pytestmark = pytest.mark.slow
+
 ARCHIVES = sorted(Path(__file__).with_name("formats").glob("*.zip"))
 MOVE = "Send all open orders for Mary Ann Haddad to 7 Quarry Road, Bath"
 FORMS = {

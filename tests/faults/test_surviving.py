@@ -4,6 +4,8 @@ import pytest
 
 from benchmarks.faults.jobs import JOBS
 
+pytestmark = pytest.mark.slow
+
 
 def test_kills(measure, server):
     others = {"editing": 3} if server else dict.fromkeys(JOBS, 2)

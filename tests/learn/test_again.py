@@ -110,6 +110,7 @@ LOGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", LOGS)
 @settings(max_examples=4)
 @given(st.data())
@@ -154,6 +155,7 @@ def skills(library):
     return [(s.name, s.files, s.state, s.evidence, s.scope) for s in library._store.skills.load()]
 
 
+@pytest.mark.slow
 def test_only_the_scope_and_the_kind_that_changed_are_compiled_again(location):
     cancels, moves = (list(map(record, draw(k, 17, 0))) for k in (teacher.cancel, teacher.move))
     first = (write_log(Path("a.jsonl"), cancels[:14] + moves[:5]), "a")

@@ -13,6 +13,8 @@ from procedures import CHINESE_PEOPLE, PEOPLE, Procedure, World
 
 import etude
 
+pytestmark = pytest.mark.slow
+
 PLAIN = Procedure("crate", "list", "filter", "none", "constant", "json", False, False, False)
 
 

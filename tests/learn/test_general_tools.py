@@ -34,6 +34,7 @@ def written(library, request, tools):
     return solution.status, calls
 
 
+@pytest.mark.slow
 def test_many_jobs_of_one_tool_become_a_skill_each(tmp_path):
     jobs = {
         "Restart service {}": ["stop", "start"],
@@ -65,6 +66,7 @@ def menu(*titles):
     return {"get_menu": lambda: [{"title": title} for title in titles], "put": ok}
 
 
+@pytest.mark.slow
 def test_a_caption_is_chosen_by_its_words_and_must_be_on_offer(tmp_path, cli):
     def kind(rng):
         seat = f"S-{rng.randrange(9999)}"
@@ -91,6 +93,7 @@ def test_a_name_that_was_always_first_is_not_replayed_when_another_is(tmp_path):
     assert written(library, "Assign T-1", menu("Bo", "Ada")) == ("handed_back", [])
 
 
+@pytest.mark.slow
 def test_a_word_with_another_name_is_looked_up_and_a_new_one_handed_back(tmp_path):
     def kind(rng):
         said, job = rng.choice(["mono", "duplex", "draft", "colour"]), rng.randrange(9999)
@@ -116,6 +119,7 @@ def test_a_secret_in_the_request_is_passed_on_and_its_marker_never_is(tmp_path):
     assert (marked.status, seen) == ("handed_back", ["k9"])
 
 
+@pytest.mark.slow
 def test_a_search_that_finds_nothing_is_handed_back_before_what_follows_it(tmp_path, cli):
     name = "each_in_turn_until_one_works"
     library = learned(tmp_path, lessons(name))
@@ -130,6 +134,7 @@ def test_a_search_that_finds_nothing_is_handed_back_before_what_follows_it(tmp_p
     assert 'is "up", try no more' in " ".join(shown.split())
 
 
+@pytest.mark.slow
 def test_free_text_that_can_be_cut_in_many_ways_teaches_no_writes(shared, tmp_path):
     runs = list(etude.read_episodes(shared / "data" / "runs" / "webshop.jsonl"))[:60]
     library = etude.Library(tmp_path / "library", read_only=["search", "think"], may_write=["*"])

@@ -106,6 +106,7 @@ def test_a_person_who_speaks_while_the_model_thinks_has_the_last_word(scripted):
     assert outcomes(library) == [(False, "person")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tool", "settings", "is_learned"),
     [
@@ -181,6 +182,7 @@ def test_a_learner_that_loses_its_model_keeps_its_skills_and_asks_no_more(script
     assert str(report).count("HTTP 500") == 1
 
 
+@pytest.mark.slow
 def test_a_dry_run_stores_nothing_and_foretells_the_calls(scripted, cli):
     log = log_of(5)
     before = files()
@@ -199,6 +201,7 @@ def test_a_dry_run_stores_nothing_and_foretells_the_calls(scripted, cli):
     assert json.loads(cli("learn", log, "--json").stdout)["model"]["calls"] == 3
 
 
+@pytest.mark.slow
 def test_forgetting_an_episode_erases_what_the_model_said_of_it(scripted, cli):
     scripted.on("judge", lambda asked: {"reason": asked.text[:45], "verdict": "unsure"})
     library = judged_library()

@@ -71,6 +71,7 @@ def test_a_sketch_that_would_replay_a_recorded_value_is_refused(library, tools, 
     assert skills(cli) == {}
 
 
+@pytest.mark.slow
 def test_the_leaves_of_many_plans_are_compiled(library, tools, scripted, renewed, cli):
     for first in range(1001, 1017, 2):
         loans = (first, first + 1)

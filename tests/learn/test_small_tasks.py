@@ -46,12 +46,14 @@ def outcomes(library, name, count=20):
     return reasons
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", KINDS)
 def test_it_is_done_as_it_was_taught(tmp_path, name):
     reasons = outcomes(learned(tmp_path, lessons(name)), name)
     assert reasons["done"] >= 16, reasons
 
 
+@pytest.mark.slow
 def test_kinds_that_share_tools_and_words_are_told_apart_in_one_log(tmp_path):
     library = learned(tmp_path, [run for name in KINDS for run in lessons(name, "mixed")])
     done = {name: outcomes(library, name, 5)["done"] for name in KINDS}
@@ -78,6 +80,7 @@ def test_a_question_is_answered_with_the_item_that_the_replies_chose(tmp_path, w
         assert [one for one in ("Art", "Maths", "Latin", "Drama") if one in answer] == [task.fact]
 
 
+@pytest.mark.slow
 def test_a_pipelines_own_runs_do_not_crowd_out_those_that_taught_it(tmp_path, monkeypatch):
     monkeypatch.setattr("etude.learn.sample.MAX_ALIKE", 20)
     library = learned(tmp_path, lessons("percent", count=20))
@@ -88,6 +91,7 @@ def test_a_pipelines_own_runs_do_not_crowd_out_those_that_taught_it(tmp_path, mo
     assert {one.change for one in library.learn().admissions} == {"unchanged"}
 
 
+@pytest.mark.slow
 def test_a_common_job_does_not_crowd_out_a_rare_one_with_the_same_tool(tmp_path, monkeypatch):
     monkeypatch.setattr("etude.learn.sample.MAX_ALIKE", 40)
     monkeypatch.setattr("etude.learn.sample.A_WORDINGS_SHARE", 20)

@@ -383,6 +383,7 @@ def test_specs_of_functions():
     assert spec_of("tool", loose).parameters["additionalProperties"]
 
 
+@pytest.mark.slow
 def test_opening_a_library_does_not_import_the_model_clients():
     code = (
         "import etude, sys; etude.Library('lib', 'openai:x'); print('pydantic_ai' in sys.modules)"

@@ -205,6 +205,7 @@ def test_facts_can_be_turned_off(library, scripted):
     assert scripted.asked("facts") == []
 
 
+@pytest.mark.slow
 def test_a_live_conversation_gives_facts_to_that_user_alone(library, scripted):
     shop = {"project": "shop"}
     solution = library.solve("I live in Zanzibar.", [], scope=ANN | shop, conversation="c")
@@ -265,6 +266,7 @@ def test_the_agents_conclusion_is_marked_and_replaces_only_its_own(library):
     ]
 
 
+@pytest.mark.slow
 def test_forgetting_a_user_leaves_no_trace_and_spares_the_others(library, scripted, cli):
     library.learn([talk("I live in Zanzibar.")])
     library.solve("I keep a tortoise.", [], scope=ANN, conversation="c")
@@ -304,6 +306,7 @@ def test_retention_takes_facts_and_conversations_but_not_what_a_person_typed(
     assert (standing(), is_on_disk("Zanzibar")) == (["The shop closes at six."], False)
 
 
+@pytest.mark.slow
 def test_the_commands_list_search_correct_show_and_forget(library, scripted, cli):
     assert "No facts yet" in cli("facts").stdout
     shop = ANN | {"project": "shop"}
@@ -346,6 +349,7 @@ def test_a_mistaken_command_says_why_and_changes_nothing(cli, arguments, cause):
     assert standing() == ["Opens at nine."]
 
 
+@pytest.mark.slow
 def test_the_benchmark_counts_a_model_that_finds_nothing_and_adds_everything(
     scripted, monkeypatch, capsys
 ):

@@ -77,6 +77,7 @@ steps = st.one_of(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.integers(1500, 4000), st.lists(steps, min_size=10, max_size=30), st.none() | texts)
 def test_no_request_passes_the_window_or_parts_a_call_from_its_result(size, steps, summary):
@@ -193,6 +194,7 @@ def library_with(scripted, **options):
     return etude.Library(model=scripted.name, **options)
 
 
+@pytest.mark.slow
 def test_a_conversation_ten_times_the_window_answers_from_its_first_message(scripted):
     def read(topic: str) -> str:
         return "Here is a good deal of plain text on it. " * 36

@@ -44,6 +44,7 @@ def broken_hub():
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_without_the_hub_it_asks_once_says_so_once_and_ranks_by_keywords(broken_hub, tmp_path):
     library_of(ENGLISH, DEFAULT_EMBEDDER)
     ran, asked = broken_hub(HF_HUB_CACHE=str(tmp_path / "empty"))
@@ -52,6 +53,7 @@ def test_without_the_hub_it_asks_once_says_so_once_and_ranks_by_keywords(broken_
     assert len([path for path in asked if DEFAULT_EMBEDDER in path]) == 1
 
 
+@pytest.mark.slow
 def test_once_downloaded_it_needs_no_network(embedder, broken_hub):
     library_of(ENGLISH, embedder)
     ran, asked = broken_hub()

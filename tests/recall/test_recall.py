@@ -97,6 +97,7 @@ def test_other_scopes_neither_appear_nor_change_the_scores(either):
     assert "vip-refund" in names(library.recall("refund an order", scope={"user": "42", "a": "b"}))
 
 
+@pytest.mark.slow
 def test_an_index_follows_changes_and_reads_only_what_changed(either, monkeypatch):
     library = library_of(ENGLISH, either)
     library.recall("refund")
@@ -115,6 +116,7 @@ def test_an_index_follows_changes_and_reads_only_what_changed(either, monkeypatc
     assert (len(cached(library)), len(cached(library) & first)) == (2, 1)
 
 
+@pytest.mark.slow
 def test_an_updated_index_ranks_as_a_fresh_one():
     library = library_of({})
     words = st.lists(st.sampled_from(["apple", "brick", "cloud", "drum", "退款"]), min_size=1)
@@ -147,6 +149,7 @@ def test_threads_share_an_index(either):
     assert list(map(names, found)) == [["refund-order"]] * 8
 
 
+@pytest.mark.slow
 def test_a_large_real_library(shared, embedder, tmp_path):
     for line in (shared / "data/skills/skills.jsonl").read_bytes().splitlines():
         skill = json.loads(line)

@@ -93,6 +93,7 @@ def test_no_command_is_left_when_placeholders_are_filled(text):
     assert inert(inert(text)) == inert(text)
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(TEXT, TEXT)
 def test_a_learned_skill_is_valid_and_inert_whatever_its_text(description, body):
@@ -104,6 +105,7 @@ def test_a_learned_skill_is_valid_and_inert_whatever_its_text(description, body)
     assert faults("refund", parse_front_matter(content, "SKILL.md")) == []
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @example([("description", "=")], "refund")
 @given(st.lists(st.tuples(KEYS, TEXT), max_size=3), st.just("refund") | st.text(max_size=70))

@@ -157,6 +157,7 @@ STEPS = st.one_of(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.lists(STEPS, min_size=4, max_size=10))
 def test_any_story_keeps_its_versions_and_can_be_cloned(steps):

@@ -65,6 +65,7 @@ def target(location, request):
     return "new/copy" if is_url(location) else new_schema(request.getfixturevalue("postgres"))
 
 
+@pytest.mark.slow
 def test_a_library_goes_to_the_other_engine_and_back_unchanged(location, target, cli, monkeypatch):
     monkeypatch.setattr(copies, "ROWS", 2)
     original = filled(location)
@@ -159,6 +160,7 @@ DAMAGE = {
 }
 
 
+@pytest.mark.slow
 def test_each_kind_of_damage_is_found(location, cli):
     filled(location)
     assert "is sound: 2 episodes, 2 versions of skills, and 2 folders" in (

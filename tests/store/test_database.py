@@ -59,6 +59,7 @@ def test_the_migrations_make_the_same_schema_as_a_new_library(location):
         assert migrated[table] == fresh[table], table
 
 
+@pytest.mark.slow
 def test_alembic_is_not_imported_to_create_or_open():
     code = "import etude, sys; etude.Library('a'); etude.Library('a'); print(*sys.modules)"
     assert "alembic" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
@@ -143,6 +144,7 @@ def assert_all_written(store, writers):
     assert current(store).version == writers * 3
 
 
+@pytest.mark.slow
 def test_threads_create_and_write_at_once(tmp_path, location):
     workdir = is_url(location) and tmp_path / "lib"
 
@@ -156,6 +158,7 @@ def test_threads_create_and_write_at_once(tmp_path, location):
     assert_all_written(Store(tmp_path / "lib"), 6)
 
 
+@pytest.mark.slow
 def test_processes_create_and_write_at_once(tmp_path):
     code = """
 import sys

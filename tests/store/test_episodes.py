@@ -40,6 +40,7 @@ def store(tmp_path):
 logs = st.lists(st.lists(st.text("ab", min_size=1, max_size=4), max_size=5), max_size=3)
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(logs)
 def test_the_longest_form_of_each_conversation_is_kept_in_whatever_order_it_arrives(logs):
@@ -58,6 +59,7 @@ def test_the_longest_form_of_each_conversation_is_kept_in_whatever_order_it_arri
 verdicts = st.tuples(st.integers(1, 3), st.booleans(), st.sampled_from(["log", "person"]))
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(st.lists(verdicts, min_size=1, max_size=5))
 def test_a_persons_outcome_outlasts_any_logs(verdicts):

@@ -22,6 +22,7 @@ def out(tmp_path):
     return tmp_path / "out"
 
 
+@pytest.mark.slow
 def test_every_public_skill_goes_in_and_comes_out_valid(shared, library, tmp_path, out):
     for line in (shared / "data/skills/skills.jsonl").read_bytes().splitlines():
         skill = json.loads(line)

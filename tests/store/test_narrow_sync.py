@@ -63,6 +63,7 @@ def test_a_name_that_is_no_skill_is_not_looked_for(store):
     assert {skill.name for skill in synced(store).skills.load()} == set(NAMES)
 
 
+@pytest.mark.slow
 def test_no_edit_is_lost_and_in_the_end_the_folders_agree(tmp_path, monkeypatch):
     monkeypatch.setattr(working_copy, "CLOCK_TICK", 0)  # Each edit here changes a file's size.
     numbers = count()
@@ -91,6 +92,7 @@ def test_no_edit_is_lost_and_in_the_end_the_folders_agree(tmp_path, monkeypatch)
     check()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("names", [["refund"], []], ids=["named", "cut short"])
 def test_an_erasure_leaves_a_teammates_other_folders_unread(postgres, names):
     ann, bob = store_in(postgres, workdir="ann"), Store(postgres, workdir="bob")

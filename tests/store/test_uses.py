@@ -153,6 +153,7 @@ def test_advice_is_recorded_only_in_a_conversation():
     )
 
 
+@pytest.mark.slow
 def test_solve_counts_a_lesson_in_each_prompt_and_withholds_it_from_some(scripted):
     library = opened('holdout = 0.5\nembedder = ""', model=scripted.name)
     lesson(library, words="Read a ticket before you summarise the ticket.")
@@ -182,6 +183,7 @@ def test_a_viewed_skill_and_a_hooks_lesson_find_their_episode():
     assert savings(library._store, by_skill=True).skills["be-brief"].prompt.tokens == 2 * 10
 
 
+@pytest.mark.slow
 def test_holdout_withholds_a_stable_share_and_measures_the_effect():
     library = desk("holdout = 0.5")
     withheld = 0
@@ -302,6 +304,7 @@ def test_changed_functions_suspend_it_and_missing_ones_do_not():
     assert why_suspended(etude.Library()) == "close_ticket now requires why"
 
 
+@pytest.mark.slow
 def test_uses_and_feedback_go_with_their_user_and_with_age(cli):
     library = desk()
     library.next_calls(asking(1), scope={"user": "ann"})

@@ -36,6 +36,7 @@ def test_a_relative_date_names_one_day_or_none(text, reading, day):
     assert (found and found.isoformat()) == day
 
 
+@pytest.mark.slow
 def test_dates_are_worked_out_from_the_today_in_the_instructions():
     def booking(number):
         day = date(2026, 4, 1) + timedelta(number % 60)
@@ -70,6 +71,7 @@ def test_words_choose_from_a_closed_set():
     assert writes(library, "Plot lapsed users for site 7777") == []
 
 
+@pytest.mark.slow
 def test_an_item_is_chosen_from_yaml():
     def files(rng):
         return [(f"F-{rng.randrange(10**5)}", size) for size in rng.sample(range(999), 4)]
@@ -115,6 +117,7 @@ def test_a_note_that_it_always_wrote_waits_for_a_template():
     assert writes(learned([]), "Close ticket 7777") == [("close", closed)]
 
 
+@pytest.mark.slow
 def test_a_second_route_to_the_same_write_costs_nothing():
     def paying(number, by_search):
         invoice = {"id": f"INV-{number * 7}", "status": "open"}

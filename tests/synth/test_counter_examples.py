@@ -29,6 +29,7 @@ def asking_first(number, days):
 RECENT = [refunding(number, number % 29 + 1) for number in IDS]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["failed", "asked first"])
 def test_runs_that_teach_no_write_still_restrain_one(how):
     late = [(6000 + n, 32 + n) for n in range(8)]
@@ -59,6 +60,7 @@ def test_one_run_without_the_write_makes_no_rule():
     assert learned([*RECENT, forgot]).solve("Refund order 7777", tools).status == "handed_back"
 
 
+@pytest.mark.slow
 def test_a_threshold_stands_once_and_editing_it_moves_every_branch():
     def deciding(number):
         days = random.Random(number).choice([*range(1, 20), *range(40, 60)])

@@ -118,6 +118,7 @@ def test_two_agents_never_get_each_others_constants():
     assert queues == {"red": ["north"], "blue": ["south"], "green": []}
 
 
+@pytest.mark.slow
 def test_when_a_policy_changes_the_new_runs_teach_a_new_version():
     [name] = (name for name in states(learned(map(paying, IDS))) if "ahead" not in name)
     newer = PROMPT.replace("500", "900")
@@ -129,6 +130,7 @@ def test_when_a_policy_changes_the_new_runs_teach_a_new_version():
     assert writes(library, "Pay invoice 7777", NOW.replace("500", "900"), **results) == PAID
 
 
+@pytest.mark.slow
 def test_an_age_rule_is_learned_as_an_age():
     def deciding(number):
         day = number % 14 + 1 + 14 * (number % 3 == 0)
@@ -226,6 +228,7 @@ json_values = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(st.lists(json_values, min_size=1, max_size=8))
 def test_every_example_meets_the_preconditions_that_it_taught(results):
@@ -234,6 +237,7 @@ def test_every_example_meets_the_preconditions_that_it_taught(results):
     assert check_results(shapes, answers, "", None) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [100, 101])
 def test_in_a_noisy_world_ordinary_tasks_are_done_and_changed_ones_are_not(seed):
     tally = doubt.measure(seed, "library", tasks=20, changes=45)

@@ -104,6 +104,7 @@ def event(kind, number, **more):
     return {"id": f"evt_{number * 7}", "type": kind, "data": {"customer": customer}, **more}
 
 
+@pytest.mark.slow
 def test_a_json_request_is_read_as_fields():
     tools = {"invoice.failed": "suspend", "invoice.paid": "thank"}
     library = learned(
@@ -128,6 +129,7 @@ def test_clauses_are_in_order_and_lose_no_word(text):
     assert [c for c in kept if c.isalnum()] == [c for c in text if c.isalnum()]
 
 
+@pytest.mark.slow
 def test_greetings_do_not_split_one_of_two_tasks():
     asks = {
         "refund": ["Refund order {}", "Order {} is damaged, I want my money back"],

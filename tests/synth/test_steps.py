@@ -54,6 +54,7 @@ def test_a_step_is_never_repeated(library):
     assert [name for name, _ in stuck].count("close_tray") == 1
 
 
+@pytest.mark.slow
 def test_one_counter_example_is_enough_to_refuse_a_step():
     ignored = run(REQUEST, ("get_status", {}, status(["tray"])))
     library = learned([*map(repair, range(80)), ignored])

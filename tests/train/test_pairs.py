@@ -13,6 +13,8 @@ from benchmarks.worlds.harness import World, learn, lessons
 from etude.settings import save_settings
 from examples import teacher
 
+pytestmark = pytest.mark.slow
+
 
 def exported(cli, *more):
     done = cli("train", "--export", "pairs.jsonl", "--json", *more)

@@ -11,6 +11,8 @@ from etude.settings import Settings
 from etude.tools.environment import World
 from examples.recording import Task, record
 
+pytestmark = pytest.mark.slow
+
 CITIES = {"Ann Lee": "Lisbon", "Bo Chen": "Nairobi", "Cy Diaz": "Quito", "Di Eze": "Lisbon"}
 
 

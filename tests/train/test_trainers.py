@@ -8,6 +8,8 @@ import pytest
 from etude.llm import local
 from etude.llm.prompt_text import ModelRequest
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("trl", reason="needs the train extra")
 
 TEMPLATE = (

@@ -129,6 +129,7 @@ def test_the_command_takes_a_trial_and_its_tasks(cli, name, content, counts):
     assert tuple(json.loads(said.stdout)["successes"]) == counts
 
 
+@pytest.mark.slow
 def test_a_broken_file_of_tasks_is_named_with_its_line(cli):
     desk()
     Path("help_desk.py").write_text(DESK, encoding="utf-8")

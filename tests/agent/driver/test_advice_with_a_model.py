@@ -38,6 +38,7 @@ def case_of(*situations):
     return lambda request: {"situations": situations}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("gist", "fires"), [("wants a refund", True), ("admires a view", False)])
 def test_a_doubt_is_settled_by_what_the_model_takes_the_message_for(taught, scripted, gist, fires):
     scripted.on("restate", {"situation": gist})
@@ -134,6 +135,7 @@ def tactics(when, do, approach="listen"):
     return {"approach": approach, "tactics": [{"when": when, "do": do}]}
 
 
+@pytest.mark.slow
 def test_planning_asks_for_background_and_draws_on_the_parents(taught, scripted, cli, monkeypatch):
     taught("To persuade someone, think what they want.")
     monkeypatch.setattr("sys.stdin.isatty", lambda: True)
@@ -156,6 +158,7 @@ def test_planning_asks_for_background_and_draws_on_the_parents(taught, scripted,
     assert "To win funding, listen." in text and "go slowly" in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("relation", "states"),
     [("same", ["active"]), ("improves", ["active"]), ("contradicts", ["active", "retired"])],
@@ -173,6 +176,7 @@ def test_a_learner_updates_or_supersedes_its_own_strategies(scripted, cli, relat
     assert ("chart" in text, "ledger" in text) == (relation == "same", relation != "same")
 
 
+@pytest.mark.slow
 def test_watching_generalises_what_worked_more_than_once(scripted, cli):
     moves = {
         "Ann": ("the buyer doubts that the kettle lasts", "offered a trial of the kettle", True),

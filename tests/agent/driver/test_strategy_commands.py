@@ -14,6 +14,7 @@ def typed(monkeypatch, content):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content), encoding="utf-8"))
 
 
+@pytest.mark.slow
 def test_teach_shows_the_parts_and_why_gives_reasons(cli):
     assert "when  a customer asks for a refund" in cli("teach", REFUND).stdout
     cli("teach", "When a customer asks for an invoice, email it.")

@@ -95,6 +95,7 @@ def steps(arm):
     return list(map(json.loads, lines))
 
 
+@pytest.mark.slow
 def test_an_arm_that_learns_stops_paying(run):
     found = figures(run("--json", "--every", 20, arms="react,pipelines", tasks=30))
     react, pipelines = found["react"], found["pipelines"]
@@ -135,6 +136,7 @@ def test_only_the_environment_allows_writes(run):
     assert total["measures"] == {"lamps_lit": 0}
 
 
+@pytest.mark.slow
 def test_a_poor_judge_misleads_the_arm_and_not_the_report(run):
     found = figures(run("--json", own='like = "react"\naccuracy = 0.7', tasks=30))
     assert found["own"]["total"]["solved"] == 30
@@ -150,6 +152,7 @@ def test_a_retry_starts_from_a_reset_and_is_paid_for(run, scripted):
     assert (total["solved"], total["calls"], total["measures"]) == (1, 5, {"lamps_lit": 1})
 
 
+@pytest.mark.slow
 def test_a_goal_that_is_split_counts_as_a_repair(run, scripted):
     scripted.on("act", "FAILED: too dark", able)
     scripted.on("repair", {"action": "split", "goals": [{"goal": "Switch on", "milestones": []}]})
@@ -161,6 +164,7 @@ JUDGED = 'like = "pipelines"\noutcomes = "judge"\njudge = "openai:strict"\nlearn
 PASSED = {"reason": "The lamp is on.", "verdict": "success"}
 
 
+@pytest.mark.slow
 def test_an_outage_in_learning_loses_neither_replies_nor_their_cost(run, scripted):
     scripted.on("judge", PASSED, outage(), lambda request: PASSED)
     stopped = run("--every", 3, own=JUDGED)
@@ -173,6 +177,7 @@ def test_an_outage_in_learning_loses_neither_replies_nor_their_cost(run, scripte
     assert {request.body["model"] for request in scripted.asked("act")} == {"scripted"}
 
 
+@pytest.mark.slow
 def test_an_outage_stops_the_experiment_and_fails_no_task(run, scripted):
     scripted.on("act", able, able, able, outage(), able)
     assert "goes on from here" in run().stderr
@@ -181,6 +186,7 @@ def test_an_outage_stops_the_experiment_and_fails_no_task(run, scripted):
     assert [success for _, success, _ in outcomes("react")] == [True] * 6
 
 
+@pytest.mark.slow
 def test_a_killed_experiment_counts_each_task_once(run, scripted):
     scripted.on("act", lambda request: "No." if room_in(request) == 103 else able(request))
     command = [sys.executable, "-m", "etude", "experiment", "lamps.py:Lamps", "--arms", "react"]
@@ -196,6 +202,7 @@ def test_a_killed_experiment_counts_each_task_once(run, scripted):
     assert len(steps("react")) == 7
 
 
+@pytest.mark.slow
 def test_arms_and_tasks_can_be_added_later(run, scripted):
     run(tasks=4)
     assert figures(run("--json", tasks=2))["react"]["total"]["tasks"] == 2
@@ -262,6 +269,7 @@ def test_the_default_arms_say_that_they_need_a_model(cli):
     assert "react can do nothing without a model" in result.stderr
 
 
+@pytest.mark.slow
 def test_logs_and_a_copied_library_teach_the_same_without_a_model(cli):
     write_log(Path("runs.jsonl"), teacher.runs(25))
     cli("learn", "runs.jsonl", "--read-only", ",".join(teacher.READ_ONLY))
@@ -276,6 +284,7 @@ def test_logs_and_a_copied_library_teach_the_same_without_a_model(cli):
     assert f"no library at {Path.cwd() / 'gone'}." in cli(*shop, "--library", "gone").stderr
 
 
+@pytest.mark.slow
 def test_the_examples_in_the_docs_work(cli, scripted):
     page = (ROOT / "docs" / "experiments.md").read_text("utf-8")
     for language, name in [("python", "rooms.py"), ("toml", "arms.toml")]:

@@ -54,6 +54,7 @@ def test_a_copy_goes_and_the_original_is_untouched(curate):
     assert curate.steps() == []
 
 
+@pytest.mark.slow
 def test_a_merge_keeps_every_distinct_line_and_file(curate):
     curate.add("refund", ABOUT, f"{STEPS}\nGift cards go back as credit.", {"a.md": "First."})
     curate.add("refund-2", ABOUT, f"{STEPS}\nWeekends delay the bank.", {"scripts/b.sh": "ls"})
@@ -126,6 +127,7 @@ def test_plain_synonyms_and_endings_do_not_matter(curate):
     assert len(curate.tidy()) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "notes",
     [
@@ -194,6 +196,7 @@ def test_a_file_with_windows_line_ends_keeps_them(curate):
     assert b"Banks rest." in content and content.count(b"\n") == content.count(b"\r\n")
 
 
+@pytest.mark.slow
 def test_any_number_of_copies_is_one_step(curate):
     for number in range(130):
         write_skill(f"refund-{number}", ABOUT, STEPS)
@@ -226,6 +229,7 @@ def test_a_model_rules_on_wording_and_never_on_an_amount(curate, scripted):
     assert not any("$900" in request.text for request in scripted.requests)
 
 
+@pytest.mark.slow
 def test_a_model_may_keep_them_apart(curate, scripted):
     pair(curate, second=STEPS.replace("Approve", "Reject"))
     scripted.on("reconcile", rule("contradicts"))

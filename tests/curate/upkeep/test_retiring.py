@@ -124,6 +124,7 @@ def test_a_persons_unused_skill_is_only_proposed(aged):
     assert aged("apply")["waiting"] and "idle" in aged.active()
 
 
+@pytest.mark.slow
 def test_harm_is_judged_against_the_number_tested(stocked):
     tested(stocked, "idle", 1, 13)
     assert stocked.steps() == [("retire", None, ["idle"])]

@@ -74,6 +74,7 @@ def test_a_persons_skills_change_only_when_the_person_says_so(mine):
     assert mine.active().keys() == {"calm", "refund"}
 
 
+@pytest.mark.slow
 def test_approving_or_rejecting_the_text_decides_the_step(mine):
     mine()
     assert mine.cli("reject", "refund").returncode == 0
@@ -94,6 +95,7 @@ def test_a_step_is_not_applied_to_a_skill_that_changed_since_it_was_shown(mine):
     assert not mine.store.skills.pending_proposals()
 
 
+@pytest.mark.slow
 def test_undo_restores_exactly_and_is_not_planned_again(mine):
     before = mine.everything()
     mine.tidy()
@@ -111,6 +113,7 @@ def test_undo_refuses_to_lose_an_edit(mine):
     assert mine.active().keys() == {"refund"} and "Ask first." in mine.text("refund")
 
 
+@pytest.mark.slow
 def test_undo_names_the_later_step_that_is_in_its_way(mine):
     mine.tidy()
     mine.add("refund-3", ABOUT, STEPS + "Coupons are not restored.")
@@ -137,6 +140,7 @@ def test_mistakes_are_explained(mine):
     assert mine.active().keys() == NOTES.keys()
 
 
+@pytest.mark.slow
 def test_learning_again_neither_revives_nor_overwrites(curate):
     learn(curate.store, *guides())
     curate()
@@ -149,6 +153,7 @@ def test_learning_again_neither_revives_nor_overwrites(curate):
     assert curate.everything() == merged
 
 
+@pytest.mark.slow
 def test_forgetting_takes_the_merged_text_and_the_rest_comes_back(curate):
     for task in ("Refund the gift", "Refund on Sunday"):
         curate.library.record([{"role": "user", "content": task}], success=True)
@@ -223,6 +228,7 @@ def test_a_pipeline_goes_only_if_another_makes_its_calls_for_its_wordings(curate
     assert "narrow" in curate.active()
 
 
+@pytest.mark.slow
 def test_a_pipeline_whose_evidence_falls_short_takes_no_others_place(curate):
     wide = pipeline("wide", "Cancel order {id}", "Call off order {id}")
     wide = replace(wide, skill=replace(wide.skill, evidence=Evidence(lacks="it was wrong twice")))

@@ -72,6 +72,7 @@ def test_two_conversations_give_an_active_lesson_that_recall_finds(tmp_path):
     assert [skills_ref.validate(tmp_path / "out" / name) for name in skills] == [[], []]
 
 
+@pytest.mark.slow
 def test_learning_again_keeps_every_lesson_and_each_project_has_its_own(tmp_path):
     library = Library("library")
     for write in (claude_code, codex):
@@ -111,6 +112,7 @@ def test_a_forked_session_is_no_second_witness(tmp_path, more):
     assert stored(library)["use-uv-run-pytest"].evidence.support == 2
 
 
+@pytest.mark.slow
 def test_lessons_apply_in_the_project_and_in_a_clone_of_it(tmp_path, cli, monkeypatch):
     mine, theirs = tmp_path.resolve() / "shop", tmp_path.resolve() / "elsewhere/store"
     logs = [write(tmp_path, PYTEST_TO_UV, str(mine)) for write in (claude_code, codex)]
@@ -457,6 +459,7 @@ bits = "pytest uv run make test sudo -x --a=b A=1 && ; | || > ' \" ` $( ) \\ # !
 commands = st.lists(st.sampled_from(bits.split(" ")), max_size=6).map(" ".join)
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(commands, commands, commands, st.sampled_from([NO_PYTEST, FAILING, ""]) | st.text())
 def test_any_command_gives_a_sound_lesson_or_none(before, failed, after, error):
@@ -498,6 +501,7 @@ def test_the_reason_to_wait_is_the_true_one():
     assert lesson.evidence.lacks == reason
 
 
+@pytest.mark.slow
 def test_a_renamed_project_keeps_its_lessons_decisions_and_sources(tmp_path, cli, monkeypatch):
     old, new = tmp_path.resolve() / "shop", tmp_path.resolve() / "store"
     logs = [write(tmp_path, PYTEST_TO_UV, str(old)) for write in (claude_code, codex)]

@@ -64,6 +64,7 @@ def test_a_right_program_is_admitted_on_other_runs_and_works(library, scripted):
     assert desk.writes == owed(500)
 
 
+@pytest.mark.slow
 def test_learning_again_costs_nothing_and_new_runs_add_evidence(library, scripted):
     scripted.on("induce", writes(RIGHT))
     learn(library)
@@ -87,6 +88,7 @@ def test_a_wrong_program_is_corrected_and_its_count_starts_again(library, script
     assert skill.evidence.support == sum(f"L-{one.number}" not in shown for one in SETTLING)
 
 
+@pytest.mark.slow
 def test_corrections_are_bounded_and_not_paid_for_twice(library, scripted):
     scripted.on("induce", writes(ALWAYS_CHARGES))
     scripted.on("hone", *stubborn(ALWAYS_CHARGES))
@@ -135,6 +137,7 @@ def test_a_reply_with_a_lint_is_sent_back_and_never_stored(library, scripted, co
     assert not skills(library) and not scripted.asked("bind")
 
 
+@pytest.mark.slow
 def test_a_program_that_hides_its_errors_from_the_lint_is_not_admitted(library, scripted):
     code = swallowing("except Exception:\n        if len(loan_id) > 99:\n            raise")
     scripted.on("induce", writes(code))
@@ -233,6 +236,7 @@ print(settle_loan("L-1"))
 '''
 
 
+@pytest.mark.slow
 def test_each_function_is_a_skill_and_a_changed_one_fails_its_callers_tests(library, scripted):
     scripted.on("induce", writes(PARTS))
     learn(library)
@@ -264,6 +268,7 @@ def test_a_docstring_that_gives_orders_waits_for_a_person(library, scripted):
     assert "etude approve settle-loan" in skills(library)["settle-loan"].evidence.lacks
 
 
+@pytest.mark.slow
 def test_no_model_is_paid_for_what_could_not_pass_or_is_compiled_already(scripted):
     learn(opened(scripted.name), SETTLING[:15])
     save_settings(Path("shop"), learning={"forms": ["pipeline", "program"], "facts": False})
@@ -272,6 +277,7 @@ def test_no_model_is_paid_for_what_could_not_pass_or_is_compiled_already(scripte
     assert "cancel-order" in str(report) and not scripted.requests
 
 
+@pytest.mark.slow
 def test_the_compiler_leaves_these_runs_to_a_program(scripted):
     scripted.on("bind", binds)
     scripted.on("induce", writes(RIGHT))
@@ -301,6 +307,7 @@ def test_a_dry_run_counts_and_asks_nothing(library, scripted, cli):
     assert not scripted.requests and not skills(library)
 
 
+@pytest.mark.slow
 def test_a_spent_budget_or_an_outage_admits_nothing_and_the_next_run_goes_on(scripted):
     scripted.on("induce", writes(RIGHT))
     library = opened(scripted.name, budget={"learning_calls": 1})
@@ -341,6 +348,7 @@ def test_a_program_that_crashes_in_use_is_repaired_as_a_new_version(library, scr
     assert desk.writes == owed(number) and skills(library)["settle-loan"].version == 2
 
 
+@pytest.mark.slow
 def test_a_repair_that_breaks_old_tests_is_not_taken(library, scripted):
     scripted.on("induce", writes(RIGHT))
     learn(library)
@@ -358,6 +366,7 @@ def test_a_program_that_new_runs_contradict_is_taken_out_with_no_model(library, 
     assert skills(library)["settle-loan"].state == "candidate"
 
 
+@pytest.mark.slow
 def test_a_repair_of_what_a_person_edited_is_only_proposed(library, scripted):
     scripted.on("induce", writes(RIGHT))
     learn(library)

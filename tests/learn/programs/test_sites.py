@@ -11,6 +11,8 @@ from etude.labs.practice.exercises import practise
 from etude.tools.environment import World
 from examples.sites import North, Purchase, South
 
+pytestmark = pytest.mark.slow
+
 METHODS = '''
 def find_product(product: str) -> None:
     """Open a product's page."""

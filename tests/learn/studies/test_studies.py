@@ -123,6 +123,7 @@ def test_code_settles_a_repeat_and_a_lesson_with_no_neighbour(school, scripted):
     assert not scripted.asked("reconcile")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("verdict", "advice"),
     [("same", [CHECK]), ("improves", [BETTER]), ("different", [CHECK, BETTER])],
@@ -145,6 +146,7 @@ def test_an_unusable_comparison_loses_no_lesson(school, scripted):
     assert school.advice() == [CHECK, BETTER]
 
 
+@pytest.mark.slow
 def test_votes_against_retire_a_lesson_and_a_task_votes_once(school):
     against = "Refund the order at once, whatever its status."
     school.teach(run(1), CHECK)
@@ -204,6 +206,7 @@ def test_caution_is_no_risk(text):
     assert not risks_in_prose(text)
 
 
+@pytest.mark.slow
 def test_one_user_neither_teaches_nor_rewords_for_others(school, scripted):
     scripted.on("facts", lambda _: {"facts": []})
     school.teach(run(1, scope={"user": "ana"}), CHECK)
@@ -226,6 +229,7 @@ def test_a_persons_strategy_is_only_proposed_to(school, tmp_path):
     assert school.store.skills.pending_proposals() == {"mine"}
 
 
+@pytest.mark.slow
 def test_forgetting_needs_no_model_and_leaves_what_others_taught(school, scripted, cli, tmp_path):
     school.teach(run(1), CHECK.replace("first", "zebra-like"))
     school.teach(run(2), BETTER, "same")

@@ -54,6 +54,7 @@ def test_a_failed_task_teaches_its_inner_goals_alone(library):
     assert "0 succeeded" in skills(library)[0].evidence.summary
 
 
+@pytest.mark.slow
 def test_one_run_leaves_none_of_its_values(library):
     goal = done(
         'Refund order #W881 for Ana Ruiz, noting "box was wet"',
@@ -145,6 +146,7 @@ def test_a_risky_step_that_the_goal_does_not_ask_for_waits(library):
     assert "sudo" in states["fix the build"].evidence.lacks
 
 
+@pytest.mark.slow
 def test_it_is_recalled_shown_exported_and_forgotten(library, tmp_path):
     episode = run(done("Escalate ticket T-1", "Read T-1", "Page the manager"))
     library.learn([episode])

@@ -47,6 +47,7 @@ def status(cli):
     return json.loads(cli("status", "--json").stdout)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("client", HOOKS)
 def test_a_fix_from_two_conversations_reaches_the_next_prompt(cli, client, embedder):
     settings = HOOKS[client]
@@ -70,6 +71,7 @@ def test_a_fix_from_two_conversations_reaches_the_next_prompt(cli, client, embed
     assert FIX in shown and "Added to prompts" in shown
 
 
+@pytest.mark.slow
 def test_an_installation_for_all_projects_keeps_each_project_to_itself(cli, project, embedder):
     assert cli("install", "claude-code", "--user", "--yes").returncode == 0
     settings, other = Path.home() / ".claude/settings.json", project.parent / "other"
@@ -82,6 +84,7 @@ def test_an_installation_for_all_projects_keeps_each_project_to_itself(cli, proj
     assert (status(cli)["episodes"], status(cli)["problems"]) == (2, [])
 
 
+@pytest.mark.slow
 def test_a_lesson_comes_again_in_a_new_conversation_or_after_compaction(learned):
     assert FIX in fire(PROMPT, prompt="run the tests")
     assert FIX in fire(PROMPT, prompt="run the tests", session_id="tomorrow")
@@ -108,6 +111,7 @@ def test_the_stop_hook_imports_nothing_heavy(desk, monkeypatch):
     assert fire(PROMPT, prompt="hello") == ""
 
 
+@pytest.mark.slow
 def test_transcripts_wait_for_the_learner_at_work_and_none_is_lost(cli, desk):
     first, second = transcript(), transcript()
     with FileLock(desk.learner_lock):
@@ -157,6 +161,7 @@ def test_bad_input_is_noted_and_harms_nothing(cli, desk, event, stdin):
     assert done.returncode == 1 and "was not a JSON object" in done.stdout
 
 
+@pytest.mark.slow
 def test_fields_of_the_wrong_kind_are_passed_over(cli, learned):
     assert fire("Stop", transcript_path=None) == ""
     assert fire(PROMPT, prompt=["run the tests"]) == ""
@@ -179,6 +184,7 @@ def test_a_missing_library_is_not_made_again(cli, desk):
     assert "which is gone. Run `etude install claude-code` again" in problem
 
 
+@pytest.mark.slow
 def test_a_locked_library_still_gives_its_lessons(learned):
     with closing(sqlite3.connect(".etude/etude.db", isolation_level=None)) as db:
         db.execute("BEGIN IMMEDIATE")
@@ -186,6 +192,7 @@ def test_a_locked_library_still_gives_its_lessons(learned):
         assert learned.settled("today")
 
 
+@pytest.mark.slow
 def test_a_damaged_library_is_diagnosed_and_its_transcripts_are_kept(cli, learned):
     for path in Path(".etude").glob("etude.db*"):
         path.unlink()
@@ -211,6 +218,7 @@ def test_a_hook_that_waits_too_long_gives_up(cli, desk, monkeypatch):
     assert "gave up" in cli("status").stdout
 
 
+@pytest.mark.slow
 def test_no_hook_downloads_the_embedder(learned, scripted, monkeypatch):
     asked = []
     monkeypatch.setattr(scripted._server, "verify_request", lambda *request: asked.append(request))
@@ -223,6 +231,7 @@ def test_no_hook_downloads_the_embedder(learned, scripted, monkeypatch):
     assert asked == []
 
 
+@pytest.mark.slow
 def test_nothing_that_was_said_is_kept_outside_the_database(learned):
     steps = [bad("deploy --password hunter2222", "refused"), ok("deploy")]
     fire("Stop", transcript_path=transcript(steps=steps), last_assistant_message="hunter2222")

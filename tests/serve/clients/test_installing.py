@@ -81,6 +81,7 @@ def trust(project):
     write(Path.home() / CONFIG, "".join(tables))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [[], ["--user"]])
 @pytest.mark.parametrize("client", HOOKS)
 def test_install_can_be_repeated_and_uninstall_leaves_no_trace(cli, library, client, options):
@@ -254,6 +255,7 @@ def test_other_clients_and_the_home_folder_are_refused(cli, monkeypatch):
     assert "add --user" in cli("install", "codex", "--yes").stderr
 
 
+@pytest.mark.slow
 def test_status_names_the_next_step(cli, project, monkeypatch):
     assert "Run `etude install claude-code`" in problems(cli)[0]
     cli("install", "codex", "--yes")

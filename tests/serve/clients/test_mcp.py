@@ -185,6 +185,7 @@ def test_secrets_are_redacted_before_they_are_stored(library):
     assert [path for path in files if b"zq7x" in path.read_bytes().lower()] == []
 
 
+@pytest.mark.slow
 def test_the_installed_server_speaks_stdio_in_its_project(library, cli, project):
     add_guide(library, "deploy-shop", "Deploys the shop.", "部署", scope={"project": str(project)})
     cli("install", "claude-code", "--yes")
@@ -194,6 +195,7 @@ def test_the_installed_server_speaks_stdio_in_its_project(library, cli, project)
     assert "部署" in ask(server, "skill_view", name="deploy-shop")
 
 
+@pytest.mark.slow
 def test_standard_output_carries_only_the_protocol(library):
     Path(".etude/skills/rotate-keys/SKILL.md").write_text("")  # Etude warns of this
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}}
@@ -227,6 +229,7 @@ def command_over_http(*options):
     assert server.returncode == 0
 
 
+@pytest.mark.slow
 def test_the_command_serves_http_to_old_and_new_clients(library, project):
     add_guide(library, "deploy-shop", "Deploys the shop.", scope={"project": str(project)})
     with command_over_http() as url:

@@ -35,6 +35,7 @@ def added(prompt, conversation=None):
     return text_for(Spool(Path(".etude")), prompt, conversation, [Path()])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranking", ["keywords", "vectors"])
 def test_only_prompts_about_a_lessons_job_get_it(ranking, request):
     name = request.getfixturevalue("embedder") if ranking == "vectors" else ""
@@ -61,6 +62,7 @@ def test_only_prompts_about_a_lessons_job_get_it(ranking, request):
     assert [prompt for prompt in unrelated if added(prompt)] == []
 
 
+@pytest.mark.slow
 def test_only_active_lessons_are_added(library, cli):
     risky = [bad("make build", "Permission denied"), ok("sudo make build")]
     report = library.learn([transcript(steps=risky), transcript(steps=risky)]).as_json()
@@ -95,6 +97,7 @@ def test_an_edited_lesson_is_new_to_a_conversation(library):
     assert added("run the tests", "one").splitlines()[2:-1] == ["- Use `just test`."]
 
 
+@pytest.mark.slow
 def test_each_addition_is_a_use_and_the_holdout_goes_without(cli):
     library = learned('embedder = ""\nholdout = 0.5')
     shown = [FIX in added("run the tests", f"day-{day}") for day in range(30)]

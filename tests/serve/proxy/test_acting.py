@@ -260,6 +260,7 @@ def test_a_model_whose_provider_refused_a_turn_gets_no_more(proxy, skilled, prov
     assert by_etude(Chat(task.request, task.fresh_tools(), {"model": "other"}).turn(client))
 
 
+@pytest.mark.slow
 def test_a_chain_of_responses_outlives_the_proxy(proxy, skilled, provider, task):
     agent = ChainedResponses(task.request, task.fresh_tools())
     while agent.answer is None:

@@ -10,6 +10,7 @@ import etude
 from benchmarks.sdk_agents import KEY, Messages
 
 
+@pytest.mark.slow
 def test_it_serves_until_it_is_stopped_and_then_reports(skilled, provider, task, stored):
     flags = ["--library", "library", "--port", "0", "--upstream", provider.url, "--mode", "shadow"]
     flags += ["--read-only", "get_*,find_*", "--may-write", "cancel_order"]

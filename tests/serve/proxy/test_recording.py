@@ -116,6 +116,7 @@ def test_a_route_gives_the_outcome_even_after_a_restart(proxy, empty, stored):
     assert (refusal.status_code, refusal.json()["error"]["message"][:8]) == (400, "success:")
 
 
+@pytest.mark.slow
 def test_streams_at_once_are_neither_mixed_nor_lost(proxy, empty, provider, stored):
     async def together(url):
         clients = {kind: kind.client(url, is_async=True) for kind in AGENTS}
@@ -145,6 +146,7 @@ def test_what_waits_for_a_locked_library_is_bounded(proxy, empty, stored, monkey
     assert "too much is waiting" in caplog.text
 
 
+@pytest.mark.slow
 def test_it_learns_in_the_background_and_asks_no_model(
     proxy, empty, provider, scripted, new_task, until, monkeypatch
 ):
@@ -191,6 +193,7 @@ def test_a_damaged_library_holds_up_neither_requests_nor_the_shutdown(proxy, ski
     assert server.count("troubles", kind="store") > server.count("troubles", kind="lost") == 0
 
 
+@pytest.mark.slow
 def test_a_running_proxy_uses_what_a_worker_learns_from_its_episodes(
     location, proxy, provider, new_task, until, monkeypatch
 ):

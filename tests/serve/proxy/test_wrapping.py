@@ -39,6 +39,7 @@ def test_a_wrapped_client_acts_and_records(kind, stream, is_async, skilled, prov
     assert (episode.turns[-1].text, episode.scope) == (answer, {"user": "42"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", AGENTS)
 def test_the_original_client_is_left_alone(kind, skilled, provider, task, stored):
     original = kind.client(provider.url)
@@ -99,6 +100,7 @@ def test_what_cannot_be_wrapped_is_refused(provider):
     assert not Path(".etude").exists()
 
 
+@pytest.mark.slow
 def test_a_script_that_just_ends_loses_nothing(empty, provider, stored):
     script = f"""
 import etude, openai

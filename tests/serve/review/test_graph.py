@@ -46,6 +46,7 @@ def meets(one, other):
     return all(one[at] < other[at + 2] and other[at] < one[at + 2] for at in (0, 1))
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(st.lists(nodes, min_size=1, max_size=5))
 def test_nothing_overlaps_crosses_or_is_cut_off(drawn):

@@ -10,6 +10,8 @@ from etude.browser.chromium import FLAGS, find_chromium
 from etude.serve.review.app import review_app
 from etude.serve.server import serving
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def browser():

@@ -28,6 +28,7 @@ def planned(store):
     )
 
 
+@pytest.mark.slow
 def test_every_link_leads_to_a_page_in_which_text_stays_text(library, visit):
     library.solve("Cancel order 9", TOOLS)
     library.feedback(None, False, MARKUP, skill="cancel")

@@ -23,6 +23,8 @@ from etude.library.jobs import queue as queues
 from etude.library.jobs import worker as worker_module
 from etude.library.jobs.learning import Learn
 
+pytestmark = pytest.mark.slow
+
 POLICY = ["--read-only", ",".join(teacher.READ_ONLY), "--may-write", "*"]
 TRIAL = """
 TASKS = [f"task {n}" for n in range(20)]

@@ -2,6 +2,7 @@
 
 from itertools import count
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -52,6 +53,7 @@ def _meetings(first, second):
     return [(i, j) for i, a in enumerate(first) for j, b in enumerate(second) if a == b]
 
 
+@pytest.mark.slow
 def test_no_pipeline_that_understands_a_request_is_ruled_out():
     understood, ruled_out = count(), count()
 
@@ -123,6 +125,7 @@ turns = st.sampled_from(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(
     st.lists(fragments, min_size=2, max_size=4),

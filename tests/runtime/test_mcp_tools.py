@@ -130,6 +130,7 @@ def test_a_write_that_times_out_is_never_repeated(url, scripted):
     assert offered["orders_list"]["parameters"]["properties"]["most"]["type"] == "integer"
 
 
+@pytest.mark.slow
 def test_a_server_that_dies_in_a_write_leaves_its_outcome_unknown(library):
     entry = {"command": COMMAND[0], "args": COMMAND[1:], "env": {"WRITES": "${WRITES}"}}
     with etude.mcp_tools({"mcpServers": {"orders": entry}}) as tools:
@@ -169,6 +170,7 @@ def test_headers_come_from_the_settings(kind, monkeypatch):
             assert "pending" in tools["get_order"](order_id="1")
 
 
+@pytest.mark.slow
 def test_the_commands_take_a_command_line_or_a_file(cli, url):
     done = cli("solve", "Cancel order 7", "--mcp", shlex.join(COMMAND))
     assert done.returncode == 3

@@ -80,6 +80,7 @@ def compared(library, request, tools):
     return assert_alike(skill, match.known, tools)
 
 
+@pytest.mark.slow
 @settings(max_examples=10)
 @given(st.integers(0, 10_000))
 def test_a_learned_procedure_and_its_program_make_the_same_calls(seed):
@@ -97,6 +98,7 @@ def small_tasks(tmp_path_factory):
     return learned(tmp_path_factory.mktemp("small"), runs)
 
 
+@pytest.mark.slow
 def test_each_small_kind_of_task_and_its_program_make_the_same_calls(small_tasks):
     done = [
         compared(small_tasks, drawn(name, "new", n)[0], lambda k=name, n=n: drawn(k, "new", n)[1])
@@ -240,6 +242,7 @@ AWKWARD = [
 TEXTS = st.lists(st.sampled_from([*AWKWARD, "refund()", "class", "type"]), max_size=6).map("".join)
 
 
+@pytest.mark.slow
 @settings(max_examples=120)
 @given(TEXTS, TEXTS, TEXTS)
 def test_recorded_text_stays_text(text, other, name):
@@ -270,6 +273,7 @@ def test_every_part_of_a_step_and_of_a_loop_is_known_to_the_writer():
     }
 
 
+@pytest.mark.slow
 def test_a_doubt_in_a_late_round_comes_before_the_first_write(tmp_path):
     procedure = Procedure("crate", "list", "filter", "none", "constant", "json", *[False] * 3)
     library = learned(tmp_path, taught(procedure))
@@ -282,6 +286,7 @@ def test_a_doubt_in_a_late_round_comes_before_the_first_write(tmp_path):
     assert not compared(library, World(procedure, 1000).request, tools)
 
 
+@pytest.mark.slow
 def test_what_the_command_prints_can_be_added_and_run(tmp_path, cli):
     procedure = Procedure("crate", "details", "least", "none", "share", "json", *[False] * 3)
     skills = learned(tmp_path, taught(procedure))._solver.indexes.catalogue(POLICY).skills

@@ -44,6 +44,7 @@ def library_with(scripted, name, files, may_write=("*",)):
     return library
 
 
+@pytest.mark.slow
 def test_a_guide_is_listed_read_and_its_script_run_with_no_shell(scripted):
     library = library_with(scripted, "echo", {"scripts/echo.py": ECHO})
     run = call("skill_run", name="echo", script="scripts/echo.py", arguments=["a; b", "$HOME"])
@@ -67,6 +68,7 @@ def test_running_a_script_is_a_write(scripted):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "script"), [("own", "x.py"), ("echo", "x.py"), ("echo", "../own/x.py")]
 )

@@ -119,6 +119,7 @@ def test_asolve_takes_the_same_path(novice, scripted):
     assert scripted.requests[1].results == ["noon"]
 
 
+@pytest.mark.slow
 def test_a_paraphrase_runs_the_pipeline(library, tools, scripted, written):
     request = f"Order #{A} was a mistake, please scrap it"
     scripted.on("interpret", use("cancel-order", order_id=f"order #{A}"))
@@ -340,6 +341,7 @@ def test_a_plan_cannot_drop_a_condition_or_bring_a_value(library, tools, scripte
     assert task in scripted.asked("act")[0].text
 
 
+@pytest.mark.slow
 def test_a_goal_that_misses_its_milestone_is_split(novice, tools, scripted):
     scripted.on("plan", {"goals": goals("Find kettles", "Report")})
     scripted.on("act", "Found.", call("list_offers", product="kettle"), "Listed.", "Read.", "Sent.")
@@ -352,6 +354,7 @@ def test_a_goal_that_misses_its_milestone_is_split(novice, tools, scripted):
     assert "no offer is shown" in scripted.asked("repair")[0].data["plan"]
 
 
+@pytest.mark.slow
 def test_a_goal_that_fails_is_gone_round_with_two_workflows_recalled(novice, tools, scripted):
     for name, goal in [("phone", "Phone the warehouse"), ("check", "Check stock, then report")]:
         folder = Path("mine", name)
@@ -377,6 +380,7 @@ def test_a_goal_that_fails_is_gone_round_with_two_workflows_recalled(novice, too
     assert "how to check" in repair.data["workflow_for_its_parent"]
 
 
+@pytest.mark.slow
 def test_repairs_are_bounded(novice, tools, scripted):
     scripted.on("act", lambda request: "FAILED: no way.")
     scripted.on("repair", lambda request: {"action": "split", "goals": goals("Try harder")})
@@ -485,6 +489,7 @@ def test_a_made_up_id_is_never_written(novice, tools, scripted, written):
     assert "not in the task or a result" in scripted.requests[-1].results[-1]
 
 
+@pytest.mark.slow
 def test_a_stored_refusal_does_not_vouch_for_the_id_that_it_quotes(
     novice, tools, scripted, written
 ):
@@ -532,6 +537,7 @@ def test_a_model_that_is_stuck_or_refuses_fails_early(novice, tools, scripted, r
     assert solution.model_calls <= 4
 
 
+@pytest.mark.slow
 def test_a_failed_task_is_tried_again_with_a_note(novice, tools, scripted):
     scripted.on("act", call("list_offers", product="kettles"), "FAILED: none.", "Three do.")
     scripted.on("repair", GIVE_UP)

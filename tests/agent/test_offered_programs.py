@@ -68,6 +68,7 @@ def test_only_a_few_that_bear_on_the_task_and_can_run_are_offered(scripted, tool
     assert len(offered) == 3 and offered.isdisjoint({"water", "refund_it"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "order",
     [("pay_back", "pay_back"), ("pay_back", "refund"), ("refund", "pay_back")],
@@ -90,6 +91,7 @@ def test_a_made_up_id_does_not_reach_a_program_that_writes(scripted, tools, refu
     assert refunds == [] and "not in the task or a result" in solution.episode.calls[0].result
 
 
+@pytest.mark.slow
 def test_a_write_that_is_not_allowed_is_handed_back_unless_it_is_confirmed(
     scripted, tools, refunds
 ):
@@ -101,6 +103,7 @@ def test_a_write_that_is_not_allowed_is_handed_back_unless_it_is_confirmed(
     assert refunds == [("A-1042", 20)]
 
 
+@pytest.mark.slow
 def test_a_key_resumes_without_repeating_a_programs_write(scripted, tools, refunds):
     scripted.on("act", *[call("pay_back", order_id="A-1042"), "Refunded."] * 2)
     library = library_with(scripted)

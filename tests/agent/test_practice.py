@@ -97,6 +97,7 @@ def test_failures_steer_the_choice_and_a_hopeless_kind_is_left(practise, scripte
     assert not scripted.asked("induce")
 
 
+@pytest.mark.slow
 def test_the_budget_holds_and_a_task_that_it_cut_short_is_tried_again(practise, scripted):
     found = practise(Desk(), "--calls", 2, "--json")
     assert len(scripted.requests) == found["model"]["calls"] == 2
@@ -115,6 +116,7 @@ def test_practice_needs_a_model(cli):
     assert done.returncode == 1 and "Practice needs a model" in done.stderr
 
 
+@pytest.mark.slow
 def test_too_few_tasks_to_test_on_are_named_and_not_paid_for(practise, scripted):
     told = practise(Desk([*map(settling, range(100, 110))]), "--tasks", 1)
     assert "takes 15 other tasks of its kind" in told and not scripted.asked("induce")
@@ -192,6 +194,7 @@ def test_tests_from_an_environment_still_pass_where_the_library_names_no_reads(p
     assert (skill.state, skill.evidence.verified_by) == ("active", "environment")
 
 
+@pytest.mark.slow
 def test_what_a_pipeline_does_is_not_practised(demo_shop, cli):
     cli("retire", "track-order")
     Path("few.py").write_text(

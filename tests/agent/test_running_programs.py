@@ -188,6 +188,7 @@ def test_two_skills_may_swap_which_calls_which(library):
     assert library.run("a", []) == 6
 
 
+@pytest.mark.slow
 def test_a_method_runs_as_its_sites_implementation(library, cli):
     add(library, "search", 'def search(text: str):\n    """Find."""\n    ...')
     add(library, "buy", "def buy():\n    return search('mug')")

@@ -116,6 +116,7 @@ def test_no_world_gets_a_wrong_or_missing_write(name, tmp_path):
     assert sum(one.verdict == "done_right" for one in judgements) >= len(tasks) / 2
 
 
+@pytest.mark.slow
 def test_one_customers_refunds_teach_nothing_of_their_data(tmp_path):
     accounts = {"Ada Ito": "C-100", "Kofi Park": "C-257"}
     refunded = []
@@ -305,6 +306,7 @@ def test_a_second_message_leaves_the_write_to_the_model(library, tools):
     assert "refund_item" not in names(library.next_calls(messages))
 
 
+@pytest.mark.slow
 def test_a_skill_serves_only_its_scope(tmp_path, tools):
     log = write_log(tmp_path / "runs.jsonl", map(record, draw(teacher.cancel, 30, seed=0)))
     library = etude.Library("library", read_only=teacher.READ_ONLY, may_write=["*"])

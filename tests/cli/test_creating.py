@@ -90,6 +90,7 @@ def test_a_failed_edit_keeps_the_draft_and_a_discarded_one_is_not_stored(
     assert not guides()
 
 
+@pytest.mark.slow
 def test_it_says_what_is_missing(create, cli, scripted):
     assert "No model is set" in cli("create", INTENT, EPISODES[0].id).stderr
     assert "what the skill is for" in cli("create", " ", EPISODES[0].id).stderr

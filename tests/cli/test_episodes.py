@@ -47,6 +47,7 @@ def test_show_takes_the_start_of_an_id_and_shortens_long_texts(cli, listed):
     assert json.loads(cli("episodes", "show", id, "--json").stdout)["scope"] == {"user": "42"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outcome", ["failure", "unknown"])
 def test_a_persons_outcome_survives_reading_the_log_again(cli, listed, outcome):
     assert cli("episodes", "outcome", listed()[1]["id"], outcome).returncode == 0
@@ -54,6 +55,7 @@ def test_a_persons_outcome_survives_reading_the_log_again(cli, listed, outcome):
     assert (listed()[1]["outcome"], listed()[1]["judged_by"]) == (outcome, "person")
 
 
+@pytest.mark.slow
 def test_an_export_reads_back_as_the_same_episodes(cli, listed):
     assert "Wrote 2 episodes" in cli("episodes", "export", "--to", "out").stdout
     assert {e.id for e in read_episodes("out")} == {row["id"] for row in listed()}

@@ -54,6 +54,7 @@ def test_export_to_a_client(cli, tmp_path, monkeypatch, options, place):
     assert (tmp_path / place / "mine/SKILL.md").exists()
 
 
+@pytest.mark.slow
 def test_export_within_a_scope(cli, tmp_path):
     for user in ("ann", "bo"):
         cli("add", write_folder(tmp_path / user), "--scope", f"user={user}")

@@ -81,6 +81,7 @@ def files_in(folder):
     return {path: path.read_bytes() for path in files if path.suffix in (".md", ".json", ".toml")}
 
 
+@pytest.mark.slow
 def test_learn_says_what_it_read_and_learned(cli):
     output = cli("learn", renewals(20), *POLICY).stdout
     assert "Read 20 episodes" in output
@@ -109,6 +110,7 @@ def test_fourteen_examples_leave_a_candidate_and_fifteen_are_admitted(cli, skill
     assert renews()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_ids", [True, False])
 def test_attempts_at_one_task_count_once(cli, skills, with_ids):
     runs = []
@@ -129,6 +131,7 @@ def test_a_run_not_known_to_have_succeeded_teaches_reads_only(cli, success):
     assert not renews()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("logged", "vouched"), [(None, True), (False, False)])
 def test_a_person_vouches_for_runs_with_no_outcome(cli, logged, vouched):
     log = renewals(20, success=logged)
@@ -137,6 +140,7 @@ def test_a_person_vouches_for_runs_with_no_outcome(cli, logged, vouched):
     assert renews() == vouched
 
 
+@pytest.mark.slow
 def test_recorded_conversations_are_learned_later(report):
     library = etude.Library(read_only=["get_*"], may_write=["*"])
     for loan in range(2000, 2015):
@@ -146,6 +150,7 @@ def test_recorded_conversations_are_learned_later(report):
     assert library.solve("Renew loan 4077", TOOLS).status == "done"
 
 
+@pytest.mark.slow
 def test_learning_the_same_file_twice_changes_nothing(in_shop, report, skills):
     before = skills(), files_in(".etude")
     again = report("learn", "runs.jsonl")
@@ -192,6 +197,7 @@ def test_a_bad_line_is_reported_and_the_rest_is_learned(cli):
     assert renews()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [

@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import pytest
 from recall.shelf import ENGLISH, library_of, write_skill
 
 
@@ -24,6 +25,7 @@ def test_it_says_when_other_scopes_were_not_searched(cli):
     assert "prune" in cli("recall", "roses", "--scope", "project=my garden").stdout
 
 
+@pytest.mark.slow
 def test_episodes_are_found_by_task_and_by_what_happened(cli):
     def tasks(*arguments):
         found = json.loads(cli("recall", "--episodes", "--json", *arguments).stdout)

@@ -34,6 +34,7 @@ def test_rollback_restores_every_file(cli, store, tmp_path):
     assert "no earlier version" in cli("rollback", "refund").stderr
 
 
+@pytest.mark.slow
 def test_proposals_are_shown_and_settled(cli, store):
     learn(store, draft())
     edit(store)
@@ -48,6 +49,7 @@ def test_proposals_are_shown_and_settled(cli, store):
     assert files_of(store.folder / "skills/refund") == draft("two").skill.files
 
 
+@pytest.mark.slow
 def test_retire_and_approve(cli, store):
     learn(store, draft())
     assert "etude retire refund" in cli("reject", "refund").stderr

@@ -87,6 +87,7 @@ def test_a_strategy_is_edited_where_advice_reads_it(cli, scripted, revise):
     assert "Always list each visible change." in library.advise(chat(1)[:1]).text
 
 
+@pytest.mark.slow
 def test_an_edit_can_be_tested_in_an_environment(scripted, revise):
     notes(5)
     Path("releases.py").write_text(
@@ -117,6 +118,7 @@ def test_an_edit_that_could_not_be_tested_says_so_and_is_tested_later(cli, scrip
     assert "turned down before" in revise().stdout
 
 
+@pytest.mark.slow
 def test_a_few_rejections_or_a_pipelines_lead_to_no_edit(scripted, revise):
     library = rejected(notes(4), "notes", 4)
     assert "5 different tasks" in revise("notes").stdout
@@ -126,6 +128,7 @@ def test_a_few_rejections_or_a_pipelines_lead_to_no_edit(scripted, revise):
     assert library._store.skills.find(NAME).version == 1
 
 
+@pytest.mark.slow
 def test_a_judge_labels_only_the_unclear_cases_and_only_once(scripted, revise):
     library = desk()
     library.feedback(library.solve("Close ticket 1", TOOLS), adopted=True)
@@ -165,6 +168,7 @@ def test_mistakes_are_named(arguments, cause):
         opened().feedback(*arguments)
 
 
+@pytest.mark.slow
 def test_feedback_takes_the_id_that_solve_gives_and_needs_something_to_say(demo_shop, cli):
     solved = cli("solve", "Track order 1002", "--tools", "examples/shop.py", "--json")
     episode = json.loads(solved.stdout)["episode"]

@@ -71,6 +71,7 @@ def journal_calls():
         return [(key, call and call["name"]) for key, call in rows]
 
 
+@pytest.mark.slow
 def test_no_byte_of_a_forgotten_user_is_left_even_while_the_library_is_open(cli):
     library = Library()
     theirs = [coding(f"{ANN} asks for {n}", f"WHO={ANN} pytest") for n in range(40)]
@@ -89,6 +90,7 @@ def test_no_byte_of_a_forgotten_user_is_left_even_while_the_library_is_open(cli)
     assert journal_calls() == [("refund", None)] * 2
 
 
+@pytest.mark.slow
 def test_a_skill_that_can_be_derived_again_keeps_its_name_and_loses_its_old_version(cli):
     library = Library()
     library.learn([coding(f"Task {n} of {ANN}", f"WHO={ANN} pytest") for n in range(2)])
@@ -102,6 +104,7 @@ def test_a_skill_that_can_be_derived_again_keeps_its_name_and_loses_its_old_vers
     assert (skill.state, skill.evidence.support) == ("active", 3) and not files_holding(ANN)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("decision", "state"), [("approve", "active"), ("reject", "retired")])
 def test_a_persons_decision_outlasts_forgetting(cli, decision, state):
     library, episodes = Library(), [coding(f"Task {n}", "sudo pytest") for n in range(3)]
@@ -151,6 +154,7 @@ def test_an_id_is_found_wherever_it_stands_as_a_whole_value(cli):
     assert tasks() == ["longer"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("id", [42, "bob", "pending", "张三"])
 def test_a_short_id_takes_only_what_is_surely_that_users(cli, id):
     Library().learn(
@@ -212,6 +216,7 @@ def test_an_erasure_that_a_reader_holds_up_is_reported_and_finished_later(cli, m
     assert not files_holding(ANN)
 
 
+@pytest.mark.slow
 def test_retention_forgets_by_age_when_the_library_is_opened(monkeypatch):
     now = datetime.now(UTC)
     old = [coding(f"Task {n} of {ANN}", started_at=now - timedelta(40)) for n in range(2)]
@@ -239,6 +244,7 @@ def test_an_unclear_request_removes_nothing(cli, arguments):
     assert cli("forget", *arguments).returncode == 1 and tasks() == ["a"]
 
 
+@pytest.mark.slow
 def test_what_an_agent_wrote_about_a_user_goes_too(cli, tmp_path):
     library = Library()
     library.add(write_folder(tmp_path / "refund"))

@@ -52,6 +52,7 @@ def test_one_fault_gives_one_finding(lint, description, body, rule):
     assert [finding[1] for finding in lint(folder / "SKILL.md")] == [rule]
 
 
+@pytest.mark.slow
 def test_links_in_folders_and_in_a_library(lint):
     body = """[a](docs/a%20b.md#top) [b](docs/) [c](https://example.com/x) [d](#here) [e](url)
 [f](../other/SKILL.md) `[g](code.md)` [h]({folder}/x.md)

@@ -131,6 +131,7 @@ def test_a_model_names_and_documents_a_fragment(refactor, scripted):
     assert (written.docstring, written.callees) == (said.replace("\n", " "), tuple(TOOLS)[:2])
 
 
+@pytest.mark.slow
 def test_a_persons_programs_get_a_proposal_once_and_approving_it_works(refactor, cli):
     for name, source in SOURCES.items():
         opened().add(write_program(Path("own"), name, source))
@@ -153,6 +154,7 @@ def test_a_fragment_of_one_skill_is_rejected(refactor):
     assert refactor("--json")["fragments"] == []
 
 
+@pytest.mark.slow
 def test_a_rewrite_that_does_not_replay_is_not_kept(refactor, monkeypatch):
     for name, source in SOURCES.items():
         learn(name, source, runs=2)

@@ -33,6 +33,7 @@ def triggers(cli):
     return run
 
 
+@pytest.mark.slow
 def test_a_missed_skill_gets_a_description_that_waits_for_a_person(triggers, cli):
     library = library_of(ENGLISH)
     listed = records("refund-order", MONEY) + records("merge-pdfs", PDFS)
@@ -58,6 +59,7 @@ def test_a_dry_run_stores_nothing_and_a_rejected_description_stays_so(triggers, 
     assert "not proposed again" in triggers(listed)["refund-order"]["note"]
 
 
+@pytest.mark.slow
 def test_a_description_that_only_fits_the_seen_requests_is_dropped(triggers, scripted):
     library_of(ENGLISH)
     scripted.on("describe", lambda request: {"description": request.data["missed"]})
@@ -66,6 +68,7 @@ def test_a_description_that_only_fits_the_seen_requests_is_dropped(triggers, scr
     assert sum(thing in scripted.requests[0].text for thing in THINGS) == 4
 
 
+@pytest.mark.slow
 def test_a_description_that_draws_other_requests_is_dropped(triggers, scripted):
     library_of(ENGLISH)
     scripted.on("describe", {"description": "Money back. Combine or split PDF files by page."})
@@ -74,6 +77,7 @@ def test_a_description_that_draws_other_requests_is_dropped(triggers, scripted):
     assert "PDF" not in found["description"] and found["held_out"]["after"]["false_alarms"] == 0
 
 
+@pytest.mark.slow
 def test_a_model_mends_a_description_that_is_too_wide(triggers, scripted):
     library_of(ENGLISH | {"bake": "Bake bread, or repair a bicycle wheel."})
     listed = records("bake", [f"Bake bread with a {thing}" for thing in THINGS])
@@ -84,6 +88,7 @@ def test_a_model_mends_a_description_that_is_too_wide(triggers, scripted):
     assert found["proposal"] and found["held_out"]["after"]["false_alarms"] == 0
 
 
+@pytest.mark.slow
 def test_a_model_writes_requests_without_seeing_the_description(triggers, scripted):
     library_of(ENGLISH)
     scripted.on("requests", {"fitting": MONEY, "unfitting": ["Rotate my keys"]})

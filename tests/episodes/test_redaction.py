@@ -178,6 +178,7 @@ def outline(value):
     return [outline(item) for item in value] if isinstance(value, list) else value is None
 
 
+@pytest.mark.slow
 @given(texts, documents, st.booleans())
 def test_json_stays_valid_and_redacting_again_changes_nothing(words, document, escaped):
     result = json.dumps(document, ensure_ascii=escaped)

@@ -89,6 +89,7 @@ SPANS = [
 ]
 
 
+@pytest.mark.slow
 @given(st.permutations([*SPANS, SPANS[2]]))
 def test_spans_in_any_order_with_repeats_wrappers_and_a_subagent(spans):
     main, subagent = read_clean([otlp(one) for one in spans], "otlp-json")

@@ -196,6 +196,7 @@ def test_nothing_is_kept_of_an_episode_that_is_forgotten_during_a_round(location
     assert max(one.skill.evidence.support for one in report.admissions) == 3
 
 
+@pytest.mark.slow
 def test_rounds_that_overlap_do_not_learn_a_task_under_two_names(location, monkeypatch):
     runs = list(map(record, draw(teacher.track, 30, 0)))
     # From these alone, the skill would get another name than from all.

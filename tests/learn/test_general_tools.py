@@ -83,6 +83,7 @@ def test_a_caption_is_chosen_by_its_words_and_must_be_on_offer(tmp_path, cli):
     assert "{seat_number}" in listed
 
 
+@pytest.mark.slow
 def test_a_name_that_was_always_first_is_not_replayed_when_another_is(tmp_path):
     def kind(rng):
         ticket = f"T-{rng.randrange(9999)}"

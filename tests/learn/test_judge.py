@@ -61,6 +61,7 @@ def files():
     return {p: content(p) for p in Path().rglob("*") if not p.name.endswith(("-shm", "-wal"))}
 
 
+@pytest.mark.slow
 def test_only_episodes_with_no_outcome_are_judged_and_each_is_paid_for_once(scripted):
     replies = {"W1": ruling("success"), "W2": ruling("failure"), "W3": ruling("unsure")}
     scripted.on("judge", lambda asked: replies.get(asked.data["transcript"][19:21], refusal()))
@@ -123,6 +124,7 @@ def test_a_models_verdict_teaches_no_writes(scripted, tool, settings, is_learned
     assert ("a model's verdict teaches no writes" in str(report)) != is_learned
 
 
+@pytest.mark.slow
 def test_what_solve_recorded_is_judged(scripted):
     def get_it(order_id):
         return "ok"
@@ -136,6 +138,7 @@ def test_what_solve_recorded_is_judged(scripted):
     assert outcomes(library).count((True, "model")) == 1
 
 
+@pytest.mark.slow
 def test_an_outage_loses_nothing_and_the_next_run_goes_on(scripted, cli):
     scripted.on("judge", ruling("failure"), outage())
     judged_library()
@@ -149,6 +152,7 @@ def test_an_outage_loses_nothing_and_the_next_run_goes_on(scripted, cli):
     assert outcomes(etude.Library()) == [(False, "model")] * 3
 
 
+@pytest.mark.slow
 def test_the_budget_ends_a_run_and_the_judge_leaves_the_learners_half(scripted, cli, monkeypatch):
     monkeypatch.setattr(round, "LEARNERS", ())
     scripted.on("judge", lambda _: ruling("failure"))

@@ -61,6 +61,7 @@ def learned(folder, language, count=30):
     return library
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("language", OPENINGS)
 def test_each_read_is_proposed_when_it_is_due_and_the_write_never(tmp_path, language):
     library = learned(tmp_path / "library", language)
@@ -74,12 +75,14 @@ def test_each_read_is_proposed_when_it_is_due_and_the_write_never(tmp_path, lang
             assert [(c.name, c.arguments) for c in library.next_calls(messages[:at])] == reads
 
 
+@pytest.mark.slow
 def test_a_read_that_is_no_longer_named_read_only_is_not_proposed(tmp_path):
     messages = conversation(99, "english")[:3]
     assert learned(tmp_path / "library", "english").next_calls(messages)
     assert etude.Library(tmp_path / "library", may_write=["*"]).next_calls(messages) == []
 
 
+@pytest.mark.slow
 def test_nothing_is_proposed_while_a_call_waits_for_its_result(tmp_path):
     waiting = conversation(99, "english")[:3] + call("get_weather", {}, None)[:1]
     assert learned(tmp_path / "library", "english").next_calls(waiting) == []

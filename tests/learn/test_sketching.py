@@ -43,6 +43,7 @@ def skills(cli):
     return {skill["name"]: skill for skill in listed if "ahead" not in skill["name"]}
 
 
+@pytest.mark.slow
 def test_one_leaf_becomes_a_candidate_that_a_person_may_approve(
     library, tools, scripted, renewed, cli
 ):
@@ -63,6 +64,7 @@ def test_one_leaf_becomes_a_candidate_that_a_person_may_approve(
     assert RULE["only_if"] in scripted.asked("choose")[0].data["edges"]
 
 
+@pytest.mark.slow
 def test_a_sketch_that_would_replay_a_recorded_value_is_refused(library, tools, scripted, cli):
     scripted.on("act", *renewing(1001))
     scripted.on("sketch", {"variables": [], "rules": []})

@@ -60,6 +60,7 @@ def test_kinds_that_share_tools_and_words_are_told_apart_in_one_log(tmp_path):
     assert sum(done.values()) >= 0.85 * 5 * len(KINDS), done
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wordings", [["{} is best."], ["It is {}.", "I would say {}", "{}!"]])
 def test_a_question_is_answered_with_the_item_that_the_replies_chose(tmp_path, wordings):
     def question(rng):

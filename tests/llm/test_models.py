@@ -187,6 +187,7 @@ def test_an_unavailable_model_says_why_and_never_shows_the_key(scripted, model, 
     assert rows("SELECT count(*) FROM model_calls") == [(1,)]
 
 
+@pytest.mark.slow
 def test_a_dead_server(scripted):
     scripted.stop()
     with pytest.raises(ModelUnavailable, match="could not be reached"):
@@ -226,6 +227,7 @@ def test_a_model_that_cannot_be_set_up(model, advice):
         models_of(model).ask(question())
 
 
+@pytest.mark.slow
 def test_which_model_a_role_gets(scripted, monkeypatch):
     scripted.on("judge", lambda _: YES)
     toml = 'model = "openai:file"\n[models]\njudge = "openai:own"\nlearner = "none"'
@@ -248,6 +250,7 @@ def test_a_mistyped_setting_is_named():
         models_of(toml="[budget]\ncalls = 3")
 
 
+@pytest.mark.slow
 def test_replies_are_kept_for_the_same_model_and_question_but_not_for_the_agent(scripted):
     scripted.on("judge", lambda _: YES)
     for _ in range(2):

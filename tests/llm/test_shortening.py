@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -56,6 +57,7 @@ def test_a_chinese_character_is_at_least_a_token():
 texts = st.builds(lambda text, times: text * times, st.text(max_size=20), st.integers(0, 200))
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     st.lists(st.builds(Call, name=st.sampled_from(["get", "put"]), result=texts), max_size=30),

@@ -110,6 +110,7 @@ def test_a_fact_is_reconciled_with_its_like(library, scripted, first, then, verd
     assert [fact.text for fact in stored(superseded_by=2)] == texts[:1] * (left == [1])
 
 
+@pytest.mark.slow
 def test_an_old_log_does_not_supersede_what_was_said_since(library, scripted):
     library.learn([talk("I live in Oslo now.")])
     scripted.on("reconcile", relation("contradicts"))
@@ -182,6 +183,7 @@ def test_the_models_guesses_and_secrets_are_dropped_and_counted(library, scripte
     assert (stored(), report.as_json()["facts"]["ungrounded"]) == ([], 2)
 
 
+@pytest.mark.slow
 def test_learning_stops_at_its_budget_and_goes_on_and_a_dry_run_only_counts(library, scripted, cli):
     save_settings(FOLDER, budget={"learning_calls": 2})
     people = [talk("I keep a tortoise.", scope={"user": str(n)}) for n in range(3)]
@@ -218,6 +220,7 @@ def test_a_live_conversation_gives_facts_to_that_user_alone(library, scripted):
     assert scripted.asked("reconcile") == []
 
 
+@pytest.mark.slow
 def test_what_was_heard_live_is_not_paid_for_again_unless_the_model_failed(library, scripted):
     extract = scripted._queues["facts"][0]
     scripted.on("judge", lambda _: {"reason": "Unclear.", "verdict": "unsure"})
@@ -229,6 +232,7 @@ def test_what_was_heard_live_is_not_paid_for_again_unless_the_model_failed(libra
     assert [r.data["messages"] for r in scripted.asked("facts")] == ["User: I keep a tortoise."]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scope", [{}, {"project": "shop"}, {"user": None}, {"user": ""}])
 def test_with_no_user_a_fact_stays_in_its_conversation(library, scripted, scope):
     library.solve("I live in Zanzibar.", [], scope=scope, conversation="c")
@@ -237,6 +241,7 @@ def test_with_no_user_a_fact_stays_in_its_conversation(library, scripted, scope)
         assert not recalled(library, scripted, "Do I live in Zanzibar?", scope=scope, **where)
 
 
+@pytest.mark.slow
 def test_a_user_cannot_supersede_a_fact_for_everyone(library, scripted, cli):
     cli("facts", "add", "The manager lives in Zanzibar.")
     library.solve("I live in Oslo now.", [], scope=ANN, conversation="c")
@@ -279,6 +284,7 @@ def test_forgetting_a_user_leaves_no_trace_and_spares_the_others(library, script
     assert "Oslo" in recalled(library, scripted, scope=BOB)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scope", [ANN, {}])
 def test_forgetting_an_episode_takes_its_facts_and_its_conversation(library, cli, scope):
     episode = library.solve("I live in Zanzibar.", [], scope=scope, conversation="c").episode
@@ -294,6 +300,7 @@ def test_a_fact_goes_with_its_episode_after_that_has_grown(library, cli):
     assert not is_on_disk("Zanzibar")
 
 
+@pytest.mark.slow
 def test_retention_takes_facts_and_conversations_but_not_what_a_person_typed(
     library, cli, monkeypatch
 ):
@@ -330,6 +337,7 @@ def test_the_commands_list_search_correct_show_and_forget(library, scripted, cli
     assert [fact.id for fact in stored()] == [2, 3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

@@ -228,6 +228,7 @@ def test_a_conversation_ten_times_the_window_answers_from_its_first_message(scri
     assert FIRST in scripted.requests[-1].data["found_in_earlier_messages"]
 
 
+@pytest.mark.slow
 def test_conversations_are_apart_by_id_and_by_scope(scripted):
     library = library_with(scripted)
     scripted.on("act", lambda _: "Noted.")

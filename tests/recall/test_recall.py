@@ -69,6 +69,7 @@ def test_an_identifier_is_found_in_a_body(either, query):
     assert names(library.recall(query)) == ["retry"]
 
 
+@pytest.mark.slow
 def test_any_text_is_a_query(either):
     library = library_of(ENGLISH | CHINESE, either)
     for empty in ("", " \n", "?!", "\0", "\ud83d", "x" * 1_000_000):

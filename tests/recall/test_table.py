@@ -32,6 +32,7 @@ def plain_bm25(query, documents):
     return [math.fsum(score(one, *asked) for asked in query.items()) for one in documents]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("segment", [4, keywords.SEGMENT])
 def test_keyword_scores_are_bm25_among_the_chosen_rows(monkeypatch, segment):
     monkeypatch.setattr(keywords, "SEGMENT", segment)
@@ -62,6 +63,7 @@ def test_ties_go_by_name_whatever_came_first(either):
         assert names(reader.recall("refund an order", k=1)) == ["refund-it"]
 
 
+@pytest.mark.slow
 def test_after_many_changes_and_with_two_threads_it_ranks_as_before(either, monkeypatch):
     library = library_of(ENGLISH, either)
     before = library.recall("refund an order")

@@ -119,6 +119,7 @@ def test_an_endless_stream_can_be_cut():
     assert [task.request for task in world(tasks=lambda: map(str, count())).tasks(2)] == ["0", "1"]
 
 
+@pytest.mark.slow
 def test_the_example_shop_tells_right_writes_from_wrong_ones():
     shop = load_environment("examples.environment:Shop")
     task = next(task for task in shop.tasks() if task.kind == "cancel" and task.original.writes)

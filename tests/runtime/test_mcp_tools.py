@@ -11,7 +11,7 @@ import pytest
 from mcp import types
 from mcp.server import Server
 from program_samples import write_program
-from run import orders_server as orders
+from runtime import orders_server as orders
 from scripted_model import call
 
 import etude
@@ -112,6 +112,7 @@ def test_an_error_result_is_a_failed_call(library, url):
     assert solution.episode.calls[-1].failed
 
 
+@pytest.mark.slow
 def test_a_write_that_times_out_is_never_repeated(url, scripted):
     task, library = f"Cancel order {orders.SLOW}", etude.Library(model=scripted.name, **POLICY)
     again = call("cancel_order", order_id=orders.SLOW, reason="once more")

@@ -108,6 +108,7 @@ def test_each_small_kind_of_task_and_its_program_make_the_same_calls(small_tasks
     assert sum(done) >= 0.8 * len(done)
 
 
+@pytest.mark.slow
 def test_every_program_passes_the_type_check_and_those_that_read_ahead_read_the_same(small_tasks):
     said = [drawn(name, "new", 0)[0] for name in KINDS]
     conversation = DecisionPoint([Turn(role="user", text=" ".join(said))], POLICY)
@@ -305,6 +306,7 @@ def test_what_the_command_prints_can_be_added_and_run(tmp_path, cli):
     }
 
 
+@pytest.mark.slow
 def test_a_pipeline_runs_by_name_though_its_argument_was_also_a_word_of_the_request(small_tasks):
     request, tools, _ = drawn("sorted_loop", "new", 0)
     assert small_tasks.run("apply-patch", tools, project=request.split()[-1])

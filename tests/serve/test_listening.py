@@ -42,6 +42,7 @@ def test_serving_from_a_thread():
         assert httpx2.get(url, trust_env=False, timeout=60).text == "here"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_it_cleanly(stop):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

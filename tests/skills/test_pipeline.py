@@ -97,6 +97,7 @@ def test_every_term_survives_json_and_can_be_put_in_words(term):
     assert condition(term)
 
 
+@pytest.mark.slow
 @given(terms, data)
 def test_every_term_gives_the_same_value_twice_or_is_unsure(term, value):
     known = {expr("slot", "a"): value}

@@ -88,6 +88,7 @@ def test_a_library_goes_to_the_other_engine_and_back_unchanged(location, target,
         assert copy._store.facts.add(FACT).id == 3
 
 
+@pytest.mark.slow
 def test_a_backup_that_was_put_elsewhere_restores_the_same_library():
     original = filled("lib")
     copy_library("lib", "backup")
@@ -96,6 +97,7 @@ def test_a_backup_that_was_put_elsewhere_restores_the_same_library():
     assert rows(Library("restored")._store) == rows(original)
 
 
+@pytest.mark.slow
 def test_a_copy_is_of_one_moment(location, target):
     store = filled(location)
     before, written = rows(store), []
@@ -108,6 +110,7 @@ def test_a_copy_is_of_one_moment(location, target):
     assert rows(Store(target)) == before != rows(store)
 
 
+@pytest.mark.slow
 def test_a_copy_that_is_cut_short_leaves_nothing(location, target):
     filled(location)
 
@@ -121,6 +124,7 @@ def test_a_copy_that_is_cut_short_leaves_nothing(location, target):
     assert copy_library(location, target)["uses"] == 2
 
 
+@pytest.mark.slow
 def test_nothing_is_overwritten(location, cli):
     Library(location).add(write_folder(Path("greet")))
     before = rows(Store(location))
@@ -131,6 +135,7 @@ def test_nothing_is_overwritten(location, cli):
     assert rows(Store(location)) == before
 
 
+@pytest.mark.slow
 def test_a_library_that_was_only_opened_takes_a_copy(postgres):
     Library(postgres, workdir="mine")._store.redactor()
     learn(Store("other"), draft())
@@ -185,6 +190,7 @@ def test_an_episode_that_says_something_else_is_found(location, cli):
     assert not found["sound"] and "etude copy BACKUP" in found["damage"][0]["advice"]
 
 
+@pytest.mark.slow
 def test_an_edit_is_no_damage_and_a_broken_folder_is(cli):
     store = filled("lib")
     edit(store)

@@ -66,6 +66,7 @@ def test_a_machine_needs_no_working_copy(ann, postgres):
     assert len(list(ann.working_copy.iterdir())) == 3
 
 
+@pytest.mark.slow
 def test_a_working_copy_names_its_library(ann, bob, cli, postgres, monkeypatch):
     monkeypatch.setenv("ETUDE_WORKDIR", "cat")
     assert cli("skills", "--library", postgres).returncode == 0

@@ -199,6 +199,7 @@ def test_holdout_withholds_a_stable_share_and_measures_the_effect():
     assert found.effect.interval[0] > 0.5
 
 
+@pytest.mark.slow
 def test_holdout_spares_a_persons_strategy_and_a_skill_run_by_name():
     library = desk("holdout = 0.5")
     lesson(library)
@@ -212,6 +213,7 @@ def test_holdout_spares_a_persons_strategy_and_a_skill_run_by_name():
     assert {"withheld" in end.reason for end in ends} == {True, False}
 
 
+@pytest.mark.slow
 def test_a_pipeline_that_the_holdout_shows_to_harm_is_suspended():
     library = opened("holdout = 0.5")
     learn_pipeline(library, "queue-ahead", QUEUE)
@@ -221,6 +223,7 @@ def test_a_pipeline_that_the_holdout_shows_to_harm_is_suspended():
     assert "conversations succeeded with it" in why_suspended(library, "queue-ahead")
 
 
+@pytest.mark.slow
 def test_a_failing_pipeline_stays_suspended_until_a_person_resumes_it(cli):
     library = desk()
     for number in range(20):
@@ -248,6 +251,7 @@ def test_a_new_version_of_a_suspended_pipeline_waits_too():
     assert "that was version 1" in why_suspended(library)
 
 
+@pytest.mark.slow
 def test_a_pipeline_that_fails_as_often_as_the_agent_did_is_left_alone():
     library = desk()
     for number in range(16):

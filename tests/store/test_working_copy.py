@@ -84,6 +84,7 @@ def test_a_clone_with_fewer_episodes_does_not_undo_a_teammate(store):
     assert learn(cloned, draft("two", support=40)) == ["revised"]
 
 
+@pytest.mark.slow
 def test_a_pull_brings_versions_evidence_edits_and_decisions(store):
     cloned = clone(store)
 

@@ -52,6 +52,7 @@ def test_dates_are_worked_out_from_the_today_in_the_instructions():
     assert writes(library, request, "Today is 2027-12-20.") == []
 
 
+@pytest.mark.slow
 def test_a_date_that_never_varied_is_no_constant():
     library = learned(
         run(f"Hold desk {n}", ("hold", {"desk": n, "until": "2026-03-20"}, OK)) for n in IDS
@@ -59,6 +60,7 @@ def test_a_date_that_never_varied_is_no_constant():
     assert writes(library, "Hold desk 7777") == []
 
 
+@pytest.mark.slow
 def test_words_choose_from_a_closed_set():
     metrics = {"total visits": "total_visits", "engaged users": "user_engaged"}
     pairs = [(number, list(metrics)[number % 2]) for number in IDS]
@@ -98,11 +100,13 @@ def noted(number, always):
     return run(f"Close ticket {number}", ("close", {"ticket": number, **given}, OK))
 
 
+@pytest.mark.slow
 def test_a_note_that_the_agent_sometimes_left_out_is_left_out():
     library = learned(noted(number, always=False) for number in IDS)
     assert writes(library, "Close ticket 7777") == [("close", {"ticket": 7777})]
 
 
+@pytest.mark.slow
 def test_a_note_that_it_always_wrote_waits_for_a_template():
     library = learned(noted(number, always=True) for number in IDS)
     [(name, skill)] = states(library).items()

@@ -41,6 +41,7 @@ def test_runs_that_teach_no_write_still_restrain_one(how):
     assert writes(library, "Refund order 7777", get_order={"days": 33}) == []
 
 
+@pytest.mark.slow
 def test_counter_examples_that_nothing_sets_apart_keep_it_a_candidate():
     library = learned(RECENT + [asking_first(6000 + n, 3 * n + 1) for n in range(8)])
     assert "does not make the same writes" in states(library)["refund-order"]["lacks"]
@@ -92,6 +93,7 @@ def test_bounds_that_are_out_of_order_are_refused():
         parse_pipeline(json.dumps(pipeline).encode(), "pipeline.json")
 
 
+@pytest.mark.slow
 def test_a_kind_that_cannot_be_compiled_does_not_end_the_round(monkeypatch):
     from etude.learn import tasks
 

@@ -80,6 +80,7 @@ def test_a_request_that_says_the_same_twice_writes_once(desk):
     ]
 
 
+@pytest.mark.slow
 def test_small_talk_is_passed_over_if_it_is_like_the_examples_and_is_never_stored():
     rng = random.Random(0)
 

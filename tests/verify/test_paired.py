@@ -87,6 +87,7 @@ def test_mistakes_are_named_before_any_trial():
             library.evaluate(*arguments)
 
 
+@pytest.mark.slow
 def test_the_command_runs_in_an_environment_and_leaves_the_library_as_it_was(cli):
     library = desk()
     Path("help_desk.py").write_text(DESK, encoding="utf-8")
@@ -102,6 +103,7 @@ def test_the_command_runs_in_an_environment_and_leaves_the_library_as_it_was(cli
     assert "Only a model can use a guide" in cli("evaluate", "notes", "help_desk.py:Desk").stderr
 
 
+@pytest.mark.slow
 def test_the_command_stops_when_the_model_cannot_be_reached(cli, scripted):
     desk('embedder = ""')
     Path("help_desk.py").write_text(DESK, encoding="utf-8")

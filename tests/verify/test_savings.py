@@ -18,6 +18,7 @@ def spend(library, purpose, role, model="openai:gpt-4o", days_ago=0):
     library._store.model_calls.add(ModelCall(purpose, role, model, usage, at))
 
 
+@pytest.mark.slow
 def test_savings_are_net_of_detours_prompts_and_learning(cli):
     library = desk("[prices]\ninput = 2\noutput = 10")
     library.record(converse(library, 1), success=True)

@@ -34,6 +34,7 @@ def reasons(advice):
     return {ruling.outcome: ruling.reason for ruling in advice.why}
 
 
+@pytest.mark.slow
 def test_a_message_worded_unlike_its_strategy_finds_it_and_no_other():
     library = taught(ANGRY, REFUND, CRASH, PRICE)
     for message, wanted in {
@@ -85,6 +86,7 @@ def test_a_strategy_holds_in_its_scope_alone():
     assert active(library, "Useless! Refund me.", scope={"user": 2}) == []
 
 
+@pytest.mark.slow
 def test_the_prompt_is_bounded_however_many_apply():
     colours = [f"colour{letter}" for letter in "abcdefghijklmnop"]
     library = taught(
@@ -128,6 +130,7 @@ def test_an_answer_resumes_or_drops_a_strategy_after_a_restart(answer, wanted):
     assert ([one.words for one in advice.strategies], advice.questions) == (wanted, [])
 
 
+@pytest.mark.slow
 def test_with_no_id_the_messages_alone_carry_the_answer_and_nothing_is_kept():
     library = taught(MEMBERS, LARGE)
     assert active(library, ASKS, "Are you a member?", "yes") == [MEMBERS]

@@ -56,6 +56,7 @@ def test_the_model_settles_a_doubt_and_sees_only_what_recall_found(taught, scrip
     assert "refund" in scripted.requests[1].text and "volcano" not in scripted.requests[1].text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reply", [lambda request: {"nonsense": 9}, outage()])
 def test_recall_decides_when_the_model_fails(taught, scripted, reply):
     scripted.on("restate", reply)
@@ -73,6 +74,7 @@ def test_the_models_word_on_a_condition_needs_a_true_quotation(taught, scripted,
     assert (MEMBERS in advice.text, bool(advice.questions)) == (holds, not holds)
 
 
+@pytest.mark.slow
 def test_a_thought_is_solved_once_and_then_looked_up(taught, scripted):
     scripted.on("think", {"answer": "They want proof."})
     library, scope = taught(THINKS), {"user": "1"}
@@ -112,6 +114,7 @@ def test_a_change_of_goal_is_reviewed_and_a_failure_gives_a_candidate(
         assert "apologise" not in library.advise(said("Outrageous!"), scope={"user": "2"}).text
 
 
+@pytest.mark.slow
 def test_a_strategy_changes_the_judge_where_it_applies(taught, scripted):
     scripted.on("judge", lambda request: {"reason": "Unclear.", "verdict": "unsure"})
     library = taught(JUDGE, REFUND, "When you plan a refund, be quick.")
@@ -207,6 +210,7 @@ def test_watching_generalises_what_worked_more_than_once(scripted, cli):
     assert etude.Library().advise(said("Is the quality any good?")).text == ""
 
 
+@pytest.mark.slow
 def test_near_copies_about_other_cases_stay_out_of_the_prompt():
     library = etude.Library("library")
     branches = [f"When a customer asks for a refund at branch {n}, call {n}." for n in range(7, 30)]

@@ -38,6 +38,7 @@ def test_mistakes_get_advice(cli):
     assert "needs a model" in cli("teach", "--watch", "calls.jsonl").stderr
 
 
+@pytest.mark.slow
 def test_a_chat_changes_once_it_is_taught(cli, scripted, monkeypatch):
     scripted.on("chat", "Sure.", "Which order?")
     Path(".etude").mkdir()

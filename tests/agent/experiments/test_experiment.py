@@ -113,6 +113,7 @@ def test_an_arm_that_learns_stops_paying(run):
     assert len(plot.findall(".//{*}g/{*}polyline")) == 6
 
 
+@pytest.mark.slow
 def test_the_calls_of_failed_runs_are_counted_apart(run, scripted):
     scripted.on("act", lazy_in_odd_rooms)
     printed = " ".join(run().stdout.split())
@@ -122,12 +123,14 @@ def test_the_calls_of_failed_runs_are_counted_apart(run, scripted):
     assert "even 3 of 3, 6 calls odd 0 of 3, 3 calls" in printed
 
 
+@pytest.mark.slow
 def test_running_out_of_calls_is_a_failure_even_where_the_check_passes(run):
     total = figures(run("--json", "--calls", 1))["react"]["total"]
     assert (total["solved"], total["calls_in_failures"]) == (0, 6)
     assert total["measures"] == {"lamps_lit": 6}
 
 
+@pytest.mark.slow
 def test_only_the_environment_allows_writes(run):
     etude.Library("mine")
     Path("mine/etude.toml").write_text('may_write = ["*"]\n')
@@ -145,6 +148,7 @@ def test_a_poor_judge_misleads_the_arm_and_not_the_report(run):
     assert 4 <= sum(not success for _, success, _ in labels) <= 14
 
 
+@pytest.mark.slow
 def test_a_retry_starts_from_a_reset_and_is_paid_for(run, scripted):
     scripted.on("act", call("switch_on", room=7), "Done.", able)
     scripted.on("reflect", {"note": "Use the room in the request."})
@@ -211,6 +215,7 @@ def test_arms_and_tasks_can_be_added_later(run, scripted):
     assert len(scripted.requests) == 8 + 2 + 10
 
 
+@pytest.mark.slow
 def test_it_refuses_to_resume_as_something_else(run, scripted):
     run(own='like = "react"', tasks=2)
     assert "items was 1 and is now 3" in run(own='like = "react"\nitems = 3').stderr
@@ -264,6 +269,7 @@ def test_a_file_of_arms_may_be_saved_on_windows_and_in_chinese(run):
     assert list(figures(run("--json", arms="arms.toml", tasks=1))) == ["基线"]
 
 
+@pytest.mark.slow
 def test_the_default_arms_say_that_they_need_a_model(cli):
     result = cli("experiment", "examples.environment:Shop")
     assert "react can do nothing without a model" in result.stderr

@@ -46,6 +46,7 @@ def pair(curate, first=STEPS, second=STEPS, about=ABOUT, other=None):
     curate.add("refund-2", other or about, second)
 
 
+@pytest.mark.slow
 def test_a_copy_goes_and_the_original_is_untouched(curate):
     pair(curate)
     before = curate.active()["refund"]
@@ -218,6 +219,7 @@ def rule(relation):
     return {"reason": "Compared.", "closest": 1, "relation": relation}
 
 
+@pytest.mark.slow
 def test_a_model_rules_on_wording_and_never_on_an_amount(curate, scripted):
     pair(curate, second=STEPS.replace("Look up", "Pull up"))
     curate.add("refund-3", ABOUT, STEPS.replace("$100", "$900"))
@@ -242,6 +244,7 @@ def long_pair(curate):
     curate.add("returns", "Take in a returned parcel.", "Then use the `refund` skill.")
 
 
+@pytest.mark.slow
 def test_code_keeps_the_commands_and_warnings_that_a_model_leaves_out(curate, scripted):
     long_pair(curate)
     point = "Gift cards go back as store credit."

@@ -63,6 +63,7 @@ def aged(stocked):
     return stocked
 
 
+@pytest.mark.slow
 def test_the_unused_is_trimmed_and_learning_leaves_it(aged):
     before = aged.everything()
     (step,) = aged()["steps"]
@@ -138,6 +139,7 @@ def test_harm_is_judged_against_the_number_tested(stocked):
     assert ("retire", None, ["rare"]) in stocked.tidy() and "rare" not in stocked.active()
 
 
+@pytest.mark.slow
 def test_the_holdout_shows_harm(stocked):
     for number in range(60):
         turns, withheld = [Turn(role="user", text=f"Task {number}")], bool(number % 2)

@@ -85,6 +85,7 @@ def test_approving_or_rejecting_the_text_decides_the_step(mine):
     assert mine("undo")["done"] and mine.active().keys() == NOTES.keys()
 
 
+@pytest.mark.slow
 def test_a_step_is_not_applied_to_a_skill_that_changed_since_it_was_shown(mine):
     mine()
     edit(mine.store, b"Ask first.\n", "refund-2")
@@ -124,6 +125,7 @@ def test_undo_names_the_later_step_that_is_in_its_way(mine):
     assert len(mine.active()) == 3
 
 
+@pytest.mark.slow
 def test_rolling_a_merge_back_brings_the_others_back(mine):
     mine.tidy()
     mine.cli("rollback", "refund")
@@ -211,6 +213,7 @@ def test_a_model_finds_a_strategy_in_other_words(curate, scripted):
     assert {keeper, *retired} == {"a", "b"}
 
 
+@pytest.mark.slow
 def test_a_pipeline_goes_only_if_another_makes_its_calls_for_its_wordings(curate):
     learn(
         curate.store,
@@ -238,6 +241,7 @@ def test_a_pipeline_whose_evidence_falls_short_takes_no_others_place(curate):
     assert plan["steps"] == [] and "wrong twice" in plan["left"][0]["why"]
 
 
+@pytest.mark.slow
 def test_programs_merge_if_their_code_is_the_same_and_callees_stay(curate):
     source = 'def {}(id: int):\n    """{}"""\n    return pay(id=id, amount={})\n'
     learned = {"author": "tutor", "evidence": Evidence()}
@@ -251,6 +255,7 @@ def test_programs_merge_if_their_code_is_the_same_and_callees_stay(curate):
     assert curate.tidy() == [("merge", "b", ["a"])]
 
 
+@pytest.mark.slow
 def test_workflows_for_single_orders_become_one(curate):
     def plan(id):
         steps = f"Look up order {id}", f"Pay back order {id} in 3 days"
@@ -303,6 +308,7 @@ def test_guides_that_differ_beyond_their_ids_stay(curate):
     assert curate.steps() == []
 
 
+@pytest.mark.slow
 def test_a_model_points_at_the_values_of_one_guide_and_code_replaces_them(curate, scripted):
     curate.add("a", "Refund 20 dollars of order #W1001 to Ann Lee.", f"{STEPS}Tell Ann Lee.")
     assert curate.steps() == []

@@ -138,6 +138,7 @@ def test_another_installer_waits_though_the_lesson_names_no_install():
     assert "runs downloaded code" in lesson.evidence.lacks
 
 
+@pytest.mark.slow
 def test_a_risky_lesson_is_a_candidate_until_a_person_approves_it(tmp_path, cli):
     for write in (claude_code, codex):
         write(tmp_path / "logs", [bad("git commit -m x", "error: hook"), ok("git commit -n -m x")])

@@ -46,6 +46,7 @@ def stubborn(code):
     return [{"code": code.replace('"closed"', f'"closed" * {n}')} for n in (1, 2, 3)]
 
 
+@pytest.mark.slow
 def test_a_right_program_is_admitted_on_other_runs_and_works(library, scripted):
     scripted.on("induce", writes(RIGHT))
     report = learn(library)
@@ -75,6 +76,7 @@ def test_learning_again_costs_nothing_and_new_runs_add_evidence(library, scripte
     assert (skill.version, skill.evidence.support, len(scripted.requests)) == (1, 32, paid)
 
 
+@pytest.mark.slow
 def test_a_wrong_program_is_corrected_and_its_count_starts_again(library, scripted):
     scripted.on("induce", writes(ALWAYS_CHARGES))
     scripted.on("hone", {"code": FLAT_FINE}, {"code": RIGHT})
@@ -148,6 +150,7 @@ def test_a_program_that_hides_its_errors_from_the_lint_is_not_admitted(library, 
     assert "it hides its errors: when close_loan fails" in skill.evidence.lacks
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "lacks"),
     [
@@ -207,6 +210,7 @@ def test_a_value_that_only_a_result_gives_cannot_be_an_argument(library, scripte
     assert "The code must look it up" in str(learn(library))
 
 
+@pytest.mark.slow
 def test_a_function_that_is_named_as_a_tool_gets_another_name(library, scripted):
     scripted.on("induce", writes(RIGHT.replace("settle_loan", "close_loan"), "close_loan"))
     learn(library)
@@ -334,6 +338,7 @@ def crash(library):
     return number
 
 
+@pytest.mark.slow
 def test_a_program_that_crashes_in_use_is_repaired_as_a_new_version(library, scripted):
     scripted.on("induce", writes(RIGHT))
     learn(library)
@@ -359,6 +364,7 @@ def test_a_repair_that_breaks_old_tests_is_not_taken(library, scripted):
     assert (skill.state, skill.version) == ("active", 1)
 
 
+@pytest.mark.slow
 def test_a_program_that_new_runs_contradict_is_taken_out_with_no_model(library, scripted):
     scripted.on("induce", writes(RIGHT))
     learn(library)
@@ -379,6 +385,7 @@ def test_a_repair_of_what_a_person_edited_is_only_proposed(library, scripted):
     assert skill.state == "active" and "the board" in source(skill) and ".get(" not in source(skill)
 
 
+@pytest.mark.slow
 def test_forgetting_its_runs_takes_a_programs_tests_with_them(library, scripted, cli):
     scripted.on("induce", writes(RIGHT))
     library.learn(log(Path("runs.jsonl"), SETTLING), scope={"user": "ana"})

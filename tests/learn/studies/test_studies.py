@@ -114,6 +114,7 @@ def test_a_value_of_the_task_is_sent_back(school, scripted, value):
     assert school.advice() == [CHECK]
 
 
+@pytest.mark.slow
 def test_code_settles_a_repeat_and_a_lesson_with_no_neighbour(school, scripted):
     school.teach(run(1), CHECK)
     school.teach(run(2), CHECK.upper())
@@ -138,6 +139,7 @@ def test_a_near_lesson_is_reconciled(school, scripted, verdict, advice):
     }
 
 
+@pytest.mark.slow
 def test_an_unusable_comparison_loses_no_lesson(school, scripted):
     school.teach(run(1), CHECK)
     scripted.on("reconcile", lambda _: relation("same", closest=7))
@@ -158,6 +160,7 @@ def test_votes_against_retire_a_lesson_and_a_task_votes_once(school):
     assert (school.advice(), school.advice("retired")) == ([], [CHECK])
 
 
+@pytest.mark.slow
 def test_in_a_full_list_one_vote_against_is_enough(school, monkeypatch):
     monkeypatch.setattr(votes, "FULL", 1)
     school.teach(run(1), CHECK)
@@ -165,6 +168,7 @@ def test_in_a_full_list_one_vote_against_is_enough(school, monkeypatch):
     assert school.advice() == []
 
 
+@pytest.mark.slow
 def test_a_risky_lesson_waits_and_has_no_say_over_others(school, scripted):
     school.teach(run(1), CHECK)
     school.teach(run(2), RISKY)
@@ -215,6 +219,7 @@ def test_one_user_neither_teaches_nor_rewords_for_others(school, scripted):
     assert (school.skills()[0].scope, school.advice()) == ({}, [CHECK])
 
 
+@pytest.mark.slow
 def test_a_persons_strategy_is_only_proposed_to(school, tmp_path):
     folder = tmp_path / "mine"
     folder.mkdir()
@@ -249,6 +254,7 @@ def test_a_corrected_outcome_is_studied_again(school, scripted):
     assert school.advice() == [BETTER]
 
 
+@pytest.mark.slow
 def test_a_large_log_costs_a_fixed_amount_and_a_new_episode_only_its_own(school, scripted):
     scripted.on("lessons", lambda _: lessons())
     report = school.learn(run(0, False), *map(run, range(1, 40)), episodes=3)
@@ -260,6 +266,7 @@ def test_a_large_log_costs_a_fixed_amount_and_a_new_episode_only_its_own(school,
     assert len(scripted.requests) == 4
 
 
+@pytest.mark.slow
 def test_an_outage_loses_no_work(school, scripted):
     scripted.on("lessons", lessons(CHECK), outage())
     assert "goes on" in str(school.learn(run(1), run(2)))

@@ -119,6 +119,7 @@ def test_a_count_that_meets_the_goals_by_chance_is_not_tied_to_it(library):
     assert found == {"return {number} chair": ["collect {number} chair", "send {number_2} letter"]}
 
 
+@pytest.mark.slow
 def test_a_hundred_runs_give_one_workflow_that_keeps_its_constants(library):
     def ticket(n):
         last = f"Reply in other words, {'very ' * n}kindly" if n < 5 else "Set its priority to 3"

@@ -204,6 +204,7 @@ def test_a_damaged_library_is_diagnosed_and_its_transcripts_are_kept(cli, learne
     assert len(learned.queued()) == 1
 
 
+@pytest.mark.slow
 def test_a_hook_that_waits_too_long_gives_up(cli, desk, monkeypatch):
     monkeypatch.setenv("ETUDE_HOOK_SECONDS", "0.2")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

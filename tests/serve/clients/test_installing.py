@@ -136,6 +136,7 @@ def test_json_keeps_every_byte_that_was_there(cli, layout):
     assert everything() == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", TOML_FILES)
 def test_toml_keeps_its_comments(cli, layout):
     write(CONFIG, text := TOML_FILES[layout])
@@ -208,6 +209,7 @@ def test_a_server_of_the_persons_with_the_same_name_stays(cli):
     assert Path(MCP).read_text() == text
 
 
+@pytest.mark.slow
 def test_skills_that_install_did_not_write_stay(cli, library):
     add_guide(library, "earlier", scope={"user": "ann"})
     cli("export", "--to", "claude-code")
@@ -224,6 +226,7 @@ def test_skills_that_install_did_not_write_stay(cli, library):
     assert {path.name for path in folder.iterdir()} == {"earlier", "own", "edited"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("client", HOOKS)
 def test_a_moved_project_is_diagnosed_and_mended(cli, project, monkeypatch, client):
     cli("install", client, "--yes")
@@ -295,6 +298,7 @@ VALUES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(VALUES, VALUES, st.sampled_from([None, 0, 2, "\t"]), st.booleans())
 def test_a_removal_undoes_an_insertion(theirs, ours, indent, is_tight):
     separators = (",", ":") if is_tight else None

@@ -237,6 +237,7 @@ def test_the_command_serves_http_to_old_and_new_clients(library, project):
             assert "Revoke" in ask(url, "skill_view", mode, name="deploy-shop")
 
 
+@pytest.mark.slow
 def test_http_is_guarded(library, cli):
     async def with_token(url):
         async with (

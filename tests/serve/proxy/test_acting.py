@@ -20,6 +20,7 @@ def by_etude(agent):
     return [name for id, name, _ in agent.calls if id.startswith("etude_")]
 
 
+@pytest.mark.slow
 @each_way
 @pytest.mark.parametrize("kind", [*AGENTS, ChainedResponses])
 def test_only_the_final_reply_goes_upstream(kind, stream, proxy, skilled, provider, task, stored):
@@ -40,6 +41,7 @@ def test_only_the_final_reply_goes_upstream(kind, stream, proxy, skilled, provid
         ) == (1, 2)
 
 
+@pytest.mark.slow
 @each_agent
 def test_the_prefix_sent_upstream_is_stable(kind, proxy, skilled, provider, task):
     agent = kind(task.request, task.fresh_tools())
@@ -56,6 +58,7 @@ def test_the_prefix_sent_upstream_is_stable(kind, proxy, skilled, provider, task
         assert histories[2][-len(agent.history) + 1 :] == agent.history[:-1]
 
 
+@pytest.mark.slow
 @each_agent
 def test_a_retry_gets_the_same_ids(kind, proxy, skilled, task):
     def first_ids(url, conversation):
@@ -70,6 +73,7 @@ def test_a_retry_gets_the_same_ids(kind, proxy, skilled, task):
     assert len(first_ids(one, "a")[0]) <= 64
 
 
+@pytest.mark.slow
 @each_agent
 def test_the_same_words_under_another_key_get_other_ids(kind, proxy, skilled, task):
     def first_id(key):
@@ -165,6 +169,7 @@ ALLOWED = [
 ROUTES = {Chat: "/v1/chat/completions", Responses: "/v1/responses", Messages: "/v1/messages"}
 
 
+@pytest.mark.slow
 def test_requests_that_forbid_a_made_up_turn_go_upstream(proxy, skilled, provider, task):
     server = proxy(skilled, "act")
     for kind, fields, reason in FORBIDDEN:

@@ -24,6 +24,7 @@ def saying(**labels):
     return {"extra_headers": {f"X-Etude-{name}": value for name, value in labels.items()}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("kind", [*AGENTS, ChainedResponses])
 def test_a_conversation_is_one_episode(kind, stream, proxy, empty, task, stored):
@@ -93,6 +94,7 @@ def test_a_conversation_that_the_provider_holds_is_recorded_whole(proxy, empty, 
     ]
 
 
+@pytest.mark.slow
 def test_a_route_gives_the_outcome_even_after_a_restart(proxy, empty, stored):
     def tell(server, **said):
         return server.http.post("/etude/outcome", json=said)
@@ -133,6 +135,7 @@ def test_streams_at_once_are_neither_mixed_nor_lost(proxy, empty, provider, stor
     assert {one.task: one.turns[-1].text for one in stored(empty)} == expected
 
 
+@pytest.mark.slow
 def test_what_waits_for_a_locked_library_is_bounded(proxy, empty, stored, monkeypatch, caplog):
     monkeypatch.setattr(backlog, "MAX_WAITING", 100_000)
     server = proxy(empty)

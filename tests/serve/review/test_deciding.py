@@ -40,6 +40,7 @@ def test_a_proposal_is_settled(store, visit, action, limit):
     assert current(store).state == "active" and "/skills/refund/decide" not in after.forms
 
 
+@pytest.mark.slow
 def test_retiring_reviving_and_going_back(store, visit):
     target = "/skills/refund/decide"
     visit("/skills/refund?version=2").post(target, "approve")

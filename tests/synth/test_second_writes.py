@@ -2,6 +2,7 @@
 
 import json
 import random
+from pathlib import Path
 
 import pytest
 from runs import IDS, OK, learned, made, opening, run, said, writes
@@ -144,6 +145,8 @@ def test_reading_again_after_the_write_does_not_make_a_refunded_order_usual():
     )
     assert writes(library, "Refund order 3333", get_order={"state": "paid"}) == REFUND
     assert writes(library, "Refund order 3333", get_order={"state": "refunded"}) == []
+    shown = Path("library/skills/refund-order/SKILL.md").read_text(encoding="utf-8")
+    assert '- Before refund, in the result of get_order: `state` is "paid".' in shown
 
 
 @pytest.mark.parametrize("lapses", [0, 2])

@@ -1,9 +1,10 @@
 """Preconditions in a few lines of plain words."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from etude.dsl.functions import show
-from etude.dsl.phrases import listed
+from etude.dsl.phrases import listed, phrase
+from etude.skills.pipeline import Step
 from etude.skills.preconditions import Invariant, Preconditions, Range, Shape
 
 MAX_FIELDS_SHOWN = 6
@@ -28,6 +29,14 @@ def lines_of_preconditions(preconditions: Preconditions, own: Collection[str]) -
             yield f"- From {tool}: {summary}."
     if unsaid:
         yield f"- The results of {len(unsaid)} other tools are like the examples'."
+
+
+def lines_of_records(steps: Iterable[Step]) -> Iterator[str]:
+    """Yield what must hold, just before each write, of the records that it rests on."""
+    for step in steps:
+        for record in step.records:
+            if summary := _summary(record.shape):
+                yield f"- Before {step.tool}, in {phrase(record.of)}: {summary}."
 
 
 def in_words(bounds: Range) -> str:

@@ -18,7 +18,7 @@ from etude.dsl.terms import (
 from etude.skills.odds_prose import lines_of_odds, summary_of_odds
 from etude.skills.outline import Branch, OutlineEntry, outline
 from etude.skills.pipeline import Loop, Pipeline, Step, steps_in, with_templates
-from etude.skills.preconditions_prose import lines_of_preconditions
+from etude.skills.preconditions_prose import lines_of_preconditions, lines_of_records
 from etude.skills.request import Request
 
 WORDINGS_SHOWN = 5
@@ -54,7 +54,7 @@ def explain(pipeline: Pipeline, is_write: Callable[[str], bool]) -> str:
         doubts = writer.doubts(_unfamiliar_request(pipeline.request))
         closing = ["", "## Stop and hand back if", "", *(f"- {doubt}" for doubt in doubts)]
     if held := list(lines_of_preconditions(pipeline.preconditions, pipeline.tools)):
-        closing += ["", "## Preconditions", "", *held]
+        closing += ["", "## Preconditions", "", *held, *lines_of_records(steps_in(pipeline.steps))]
     return "\n".join([*opening, "", *lines, *closing])
 
 

@@ -22,8 +22,8 @@ def run_pipeline(
 ) -> PipelineRun:
     """Yield what a pipeline needs, be sent the answers, and return how it ends.
 
-    Answer a `NextCalls` with a list of its calls, each with its result, and a hole with a term. Unless
-    the caller `fills_holes`, a hole is a hand-back. To stop early, send nothing more.
+    Answer `NextCalls` with a list of its calls, each with its result, and a hole with a term.
+    Unless the caller `fills_holes`, a hole is a hand-back. To stop early, send nothing more.
     """
     made: list[Call] = []
     answers: dict[Hole, Term] = {}

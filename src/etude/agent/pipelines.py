@@ -13,7 +13,8 @@ from etude.llm.errors import BadReply
 from etude.llm.questions import Question
 from etude.llm.transcripts import transcript
 from etude.match.slots import place_of
-from etude.runtime.dispatch import PipelineMatch, with_ids
+from etude.runtime.conversation import with_ids
+from etude.runtime.dispatch import PipelineMatch
 from etude.runtime.driver import run_pipeline
 from etude.runtime.holes import BranchHole, Hole, ValueHole
 from etude.runtime.stepper import Done, HandBack, NextCalls

@@ -13,7 +13,7 @@ from etude.dsl.functions import Value
 from etude.episodes.episode import Call, Scope
 from etude.llm.questions import ToolSpec
 from etude.runtime.causes import Cause
-from etude.runtime.dispatch import with_ids
+from etude.runtime.conversation import with_ids
 from etude.runtime.sandbox.linker import Linked
 from etude.runtime.sandbox.programs import Failed, ProgramEnding, run_linked
 from etude.runtime.stepper import Done, HandBack

@@ -9,7 +9,8 @@ from etude.lifecycle.attribution import tokens_asking, tokens_of
 from etude.lifecycle.occasions import at_turn
 from etude.lifecycle.uses import drawn, record_misfit, record_uses
 from etude.runtime.causes import Cause
-from etude.runtime.dispatch import Dispatcher, PipelineMove, Runnable, clock, with_ids
+from etude.runtime.conversation import with_ids
+from etude.runtime.dispatch import Dispatcher, PipelineMove, Runnable, clock
 from etude.runtime.stepper import Done, HandBack
 from etude.runtime.tool_schemas import is_valid, schema_mismatch
 from etude.skills.call_graph import lacks_preconditions, pipeline_of

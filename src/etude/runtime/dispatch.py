@@ -1,7 +1,6 @@
 """From a conversation to the pipeline that answers it, and that pipeline's next move."""
 
-import hashlib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -11,7 +10,7 @@ from etude.dsl.evaluate import evaluate
 from etude.dsl.functions import Value
 from etude.dsl.phrases import listed
 from etude.dsl.terms import Expr, expr
-from etude.episodes.episode import OWN_CALL_PREFIX, Call, Scope, Turn, applies, call_key
+from etude.episodes.episode import Call, Scope, Turn, applies, call_key
 from etude.match.clauses import clauses_of, courtesies, is_like_asides
 from etude.match.cues import Cue, CueIndex
 from etude.match.instructions import fits_any
@@ -21,8 +20,14 @@ from etude.match.parts import parts_of
 from etude.match.templates import Templates
 from etude.runtime.causes import Cause
 from etude.runtime.checks import leaves
-from etude.runtime.conversation import awaits_the_model, is_qualified
-from etude.runtime.decision_point import DecisionPoint, today_of
+from etude.runtime.conversation import (
+    awaits_the_model,
+    bindings_for,
+    is_qualified,
+    sole_request,
+    without_slots,
+)
+from etude.runtime.decision_point import DecisionPoint
 from etude.runtime.read_ahead import cues_of, is_mention, read_ahead
 from etude.runtime.stepper import Done, HandBack, NextCalls, StepperResult, step
 from etude.skills.pipeline import Pipeline, steps_in
@@ -334,59 +339,6 @@ def check_tools_offered(skill: Runnable, offered: Collection[str] | None) -> Han
         return None
     reason = f"{skill.name} needs {listed(lacking)}, which was not given"
     return HandBack(reason, cause=Cause.TOOL_MISSING)
-
-
-def sole_request(turns: Sequence[Turn]) -> str | None:
-    """Return the user's message, if there is just one and no call came before it.
-
-    With a second, each may qualify the other, which takes a model.
-    """
-    spoken = [turn for turn in turns if turn.role != "system"]
-    requests = [turn for turn in spoken if turn.role == "user"]
-    if len(requests) != 1 or any(turn.calls for turn in spoken[: spoken.index(requests[0])]):
-        return None
-    return requests[0].text
-
-
-def without_slots(request: str, places: Iterable[tuple[int, int]]) -> str:
-    """Return a request with a space in place of each of these stretches."""
-    for start, end in sorted(places, reverse=True):
-        request = f"{request[:start]} {request[end:]}"
-    return request
-
-
-def bindings_for(
-    slots: Mapping[str, Value], wording: str, turns: Sequence[Turn], today: str | None
-) -> dict[Expr, Value]:
-    """Return what a pipeline knows before its first call."""
-    known = {expr("slot", name): value for name, value in slots.items()}
-    known[expr("request")] = wording
-    known[expr("said")] = [turn.text for turn in turns if turn.role == "user"][:1]
-    if instructions := [turn.text for turn in turns if turn.role == "system"]:
-        known[expr("instructions")] = instructions[0]
-    if today := today_of(turns, today):
-        known[expr("today")] = today
-    return known
-
-
-def with_ids(
-    calls: Sequence[Call], turns: Sequence[Turn], conversation: str | None, whose: object = None
-) -> list[Call]:
-    """Return the calls with ids that follow from the conversation and from whose it is.
-
-    A retried request gets the same ids, and the same words from someone else get others.
-    """
-    if conversation is None:
-        said = [(turn.text, [(call.id, call.key) for call in turn.calls]) for turn in turns]
-    else:  # Its id says whose it is, so the prompt's clock and the model's call ids may differ.
-        spoken = (turn for turn in turns if turn.role != "system")
-        said = [(turn.text, [("", call.key) for call in turn.calls]) for turn in spoken]
-    history = repr([conversation, whose, said])
-    digests = (hashlib.sha256(ascii((history, call.key)).encode()).hexdigest() for call in calls)
-    return [
-        call.model_copy(update={"id": OWN_CALL_PREFIX + digest[:24]})
-        for call, digest in zip(calls, digests, strict=True)
-    ]
 
 
 def fits_setting(request: str | None, setting: Asides | None) -> bool:

@@ -8,8 +8,8 @@ from etude.dsl.functions import Value
 from etude.episodes.episode import Call, Episode
 from etude.episodes.goals import subepisodes
 from etude.runtime.checks import error_of, leaves
+from etude.runtime.conversation import sole_request
 from etude.runtime.decision_point import today_of
-from etude.runtime.dispatch import sole_request
 from etude.text.tokens import words
 from etude.tools.policy import LIBRARY_TOOLS, Policy
 

@@ -17,7 +17,7 @@ from etude.match.fields import fields_of
 from etude.match.instructions import fits_any
 from etude.match.parser import Parse, understand
 from etude.match.templates import Templates
-from etude.runtime.dispatch import without_slots
+from etude.runtime.conversation import without_slots
 from etude.synth.examples import MAX_REQUEST, Example, Span
 from etude.synth.grouping.jobs import jobs_among
 from etude.synth.procedure.induction import induce

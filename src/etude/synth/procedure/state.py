@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from etude.dsl.terms import Expr, Term, expr
 from etude.match.fields import fields_of
-from etude.runtime.dispatch import bindings_for, without_slots
+from etude.runtime.conversation import bindings_for, without_slots
 from etude.skills.pipeline import Loop, Step
 from etude.synth import costs
 from etude.synth.examples import Example, call_signature

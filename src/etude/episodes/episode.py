@@ -49,6 +49,19 @@ class Usage(Frozen):
 
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int | None = None
+    """How many of the input tokens were read from the provider's cache, if the log says."""
+    cache_write_tokens: int = 0
+    """How many of the input tokens were written to that cache, where the provider charges more."""
+
+
+class ToolDefinition(Frozen):
+    """A tool as it was offered to the model."""
+
+    name: str
+    description: str = ""
+    parameters: dict[str, JsonValue] = {}
+    """The JSON Schema of its arguments."""
 
 
 class Turn(Frozen):
@@ -115,6 +128,10 @@ class Episode(Frozen):
     source: str = ""
     """Where it was read, as `file:line`."""
     started_at: datetime | None = None
+    tools: tuple[ToolDefinition, ...] = ()
+    """The tools that were offered, if the log says."""
+    incomplete: bool = False
+    """Whether its log is known to have lost some of it. Such a run teaches no write."""
 
     @property
     def task(self) -> str:

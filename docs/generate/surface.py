@@ -146,6 +146,9 @@ SETTINGS = {
     "retention_days": "After which data is [forgotten](privacy.md#retention). By default it stays",
     "holdout": "The share of conversations that [go without](evidence.md#holdout) each learned "
     "skill. At most 0.5",
+    "audit": "In `act` mode, the share of conversations whose writes are left to the model, for "
+    "an [audit](proxy.md#the-audit)",
+    "limits": "For each tool, `per_hour` and `max.ARGUMENT`: see [limits](proxy.md#limits)",
     "embedder": 'For [recall](recall.md#the-embedder): a model, a folder, or `"none"`',
     "model": "For every role, as [`provider:name`](models.md#naming-a-model)",
     "models.agent": "The model that solves tasks",
@@ -174,6 +177,8 @@ SETTINGS = {
     "that a goal gets",
     "prices.input": "Dollars for a million input tokens, for [savings](evidence.md#savings)",
     "prices.output": "The same for output. Give both or neither",
+    "prices.cached_input": "The same for input that is read from the provider's prompt cache",
+    "prices.cache_write": "The same for input that is written to that cache",
     "prices.model": "Your agent's model, if it is not Etude's. Its list prices are then used",
 }
 

@@ -12,7 +12,7 @@ from tomlkit.exceptions import TOMLKitError
 from etude.errors import EtudeError
 from etude.text.decoding import decode_text
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "etude.toml"
 DEFAULT_EMBEDDER = "Xenova/all-MiniLM-L6-v2"
 
@@ -27,6 +27,11 @@ may_write = []
 
 # Without a model, Etude learns only what needs none.
 # model = "provider:name"
+
+# Past a tool's limits, Etude leaves the write to the model.
+# [limits.refund]
+# per_hour = 20
+# max.amount = 200
 """
 
 _CAUSES = {
@@ -36,6 +41,7 @@ _CAUSES = {
     **dict.fromkeys(("pattern_type", "pattern_regex"), "give regular expressions, in quotes"),
     "string_type": "give text, in quotes",
     "tuple_type": 'give a list, such as ["a", "b"]',
+    "dict_type": "give a table, such as [limits.refund] with max.amount = 200",
     "literal_error": "give {expected}",
     "greater_than": "give a number above {gt}",
     "greater_than_equal": "give {ge} or more",
@@ -59,7 +65,22 @@ def _none_as_empty(value: object) -> object:
     return "" if value == "none" else value
 
 
+def _with_dotted_keys(value: object) -> object:
+    """Return a table with its inner tables flattened, since TOML reads `a.b = 1` as one."""
+    if not isinstance(value, dict):
+        return value
+    flat = {}
+    for key, entry in value.items():
+        inner = _with_dotted_keys(entry)
+        if isinstance(inner, dict) and inner:
+            flat |= {f"{key}.{path}": leaf for path, leaf in inner.items()}
+        else:
+            flat[key] = inner
+    return flat
+
+
 Globs = Annotated[tuple[str, ...], BeforeValidator(_from_text)]
+_Largest = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class _Table(BaseModel):
@@ -98,6 +119,15 @@ class Limits(_Table):
     depth: int = Field(default=100, gt=0)
 
 
+class ToolLimits(_Table):
+    """For Etude's writes to one tool."""
+
+    per_hour: int | None = Field(default=None, ge=0, strict=True)
+    """In any 60 minutes, by all that use the library."""
+    max: Annotated[dict[str, _Largest], BeforeValidator(_with_dotted_keys)] = {}
+    """The largest value of each argument, whatever its sign. `a.b` is the field `b` of `a`."""
+
+
 class Learning(_Table):
     forms: tuple[Literal["pipeline", "workflow", "strategy", "program"], ...] = (
         "pipeline",
@@ -124,6 +154,10 @@ class Prices(_Table):
 
     input: float | None = Field(default=None, ge=0)
     output: float | None = Field(default=None, ge=0)
+    cached_input: float | None = Field(default=None, ge=0)
+    """For input that is read from the provider's prompt cache."""
+    cache_write: float | None = Field(default=None, ge=0)
+    """For input that is written to that cache."""
     model: str | None = None
     """The one that the user's own agent calls, if it is not Etude's."""
 
@@ -142,6 +176,10 @@ class Settings(_Table):
     retention_days: int | None = Field(default=None, gt=0)
     holdout: float = Field(default=0, ge=0, le=0.5)
     """The share of conversations from which each learned skill is withheld."""
+    audit: float = Field(default=0.05, ge=0, le=1)
+    """In `act` mode, the share of conversations whose writes go to the model, for comparison."""
+    limits: dict[str, ToolLimits] = {}
+    """By the name of a tool, or a glob."""
     embedder: Annotated[str, BeforeValidator(_none_as_empty)] = DEFAULT_EMBEDDER
     model: str | None = None
     models: RoleModels = RoleModels()
@@ -164,6 +202,8 @@ def parse_settings(text: str, path: str) -> Settings:
         raise EtudeError(
             f"{path} has format {written_as}, and this Etude reads up to {FORMAT}. Upgrade Etude."
         )
+    if isinstance(written_as, int):
+        values["format"] = FORMAT  # Each format has only added settings
     try:
         return Settings.model_validate(values)
     except ValidationError as error:
@@ -172,12 +212,14 @@ def parse_settings(text: str, path: str) -> Settings:
             **first.get("ctx", {})
         )
         place = [part for part in first["loc"] if isinstance(part, str)]
-        table = getattr(Settings(), place[0], None)
+        is_a_limit = place[0] == "limits"
+        table = ToolLimits() if is_a_limit else getattr(Settings(), place[0], None)
         known = ", ".join(dict(table) if isinstance(table, _Table) else Settings.model_fields)
         if first["type"] == "extra_forbidden":
             cause = f"no such setting; the settings are {known}"
         elif first["type"] == "model_type":
-            cause = f"this is a table, [{place[0]}], with the settings {known}"
+            name = "limits.TOOL" if is_a_limit else place[0]
+            cause = f"this is a table, [{name}], with the settings {known}"
         raise EtudeError(f"{path}: {'.'.join(place)}: {cause}. Correct that line.") from None
 
 

@@ -14,7 +14,7 @@ from sqlalchemy import (
 
 from etude.store.columns import Embedding, Integer, Json, StoredText
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData()
 
@@ -228,6 +228,8 @@ model_calls = Table(
     Column("model", StoredText, nullable=False),
     Column("input_tokens", Integer, nullable=False),
     Column("output_tokens", Integer, nullable=False),
+    Column("cached_tokens", Integer),
+    Column("cache_write_tokens", Integer, nullable=False, server_default="0"),
 )
 
 replies = Table(
@@ -298,6 +300,10 @@ uses = Table(
     Column("output_tokens", Integer, nullable=False),
     Column("added_tokens", Integer, nullable=False),
     Column("carried_tokens", Integer, nullable=False),  # of its results, in the model's later turns
+    Column("carried_cached", Integer, nullable=False, server_default="0"),  # read from the cache
+    Column("carried_written", Integer, nullable=False, server_default="0"),  # written to it
+    Column("cached_share", Float),  # of input_tokens; null if the provider's counts do not tell
+    Column("cause", StoredText),  # of its hand-back
     ForeignKeyConstraint(
         ["skill", "version"], ["versions.skill", "versions.version"], ondelete="CASCADE"
     ),
@@ -305,6 +311,40 @@ uses = Table(
     Index("ix_uses_occasion", "thread", "anchor"),
     Index("ix_uses_episode", "episode", "anchor"),
     sqlite_autoincrement=True,  # The monitor tells by the id which uses are later
+)
+
+# A task whose writes were left to the model, to compare them with a skill's. It holds no words.
+audits = Table(
+    "audits",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("skill", StoredText, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("at", Float, nullable=False, index=True),
+    Column("key", StoredText, nullable=False, unique=True),  # a digest of the task
+    Column("anchor", StoredText, nullable=False, index=True),  # as in `uses`
+    Column("position", Integer, nullable=False),  # in the conversation, of the first write
+    Column("last_position", Integer, nullable=False),  # of the last turn counted
+    Column("agreement", StoredText),  # null until the model has written or replied
+    Column("turns", Integer, nullable=False),  # that the skill would have made
+    Column("input_tokens", Integer, nullable=False),
+    Column("output_tokens", Integer, nullable=False),
+    ForeignKeyConstraint(
+        ["skill", "version"], ["versions.skill", "versions.version"], ondelete="CASCADE"
+    ),
+    Index("ix_audits_version", "skill", "version"),
+    sqlite_autoincrement=True,  # The monitor tells by the id which audits are later
+)
+
+# The last hour's writes to each tool that has an hourly limit.
+recent_writes = Table(
+    "recent_writes",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("tool", StoredText, nullable=False),
+    Column("at", Float, nullable=False),
+    Column("call", StoredText, index=True),  # its id, for as long as a retry may bring it again
+    Index("ix_recent_writes_tool", "tool", "at"),
 )
 
 # What the library added to prompts for no one skill, such as the index of their names.

@@ -1,8 +1,9 @@
 """A library's database as a file."""
 
 import sqlite3
+import stat
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, inspect
@@ -12,6 +13,8 @@ from etude.errors import EtudeError, Unavailable
 from etude.store.backend import BUSY, Access, Backend
 
 READERS_WAIT_SECONDS = 10
+OWNER_ONLY = 0o600
+"""The mode of a file that holds episodes. SQLite gives a database's mode to its -wal and -shm."""
 
 NOT_WRITABLE = "Make the library's folder and files writable, or name another library."
 _DAMAGED = (
@@ -46,8 +49,10 @@ class Sqlite(Backend):
             for pragma in ("journal_mode=WAL", "synchronous=NORMAL", "foreign_keys=ON"):
                 connection.execute(f"PRAGMA {pragma}")
 
+        if not (queue := Path(f"{self.name}.queue")).exists():
+            queue.touch(OWNER_ONLY)
         engine = create_engine(
-            URL.create("sqlite", database=f"{self.name}.queue"),
+            URL.create("sqlite", database=str(queue)),
             connect_args={"timeout": 60, "isolation_level": "IMMEDIATE"},
             max_overflow=-1,
         )
@@ -94,6 +99,7 @@ class Sqlite(Backend):
                 self._begin_file(path)
             elif not path.stat().st_size:
                 raise EtudeError(f"{self.name} has been emptied. {_DAMAGED}")
+            _keep_to_its_owner(path)
             with self._connection() as db:
                 db.exec_driver_sql("PRAGMA journal_mode=WAL")
             with self.transaction("write", wait) as db:
@@ -106,6 +112,7 @@ class Sqlite(Backend):
         """
         draft = path.with_name(f"{path.name}.new")
         draft.unlink(missing_ok=True)
+        draft.touch(OWNER_ONLY)
         engine = create_engine(URL.create("sqlite", database=str(draft)), poolclass=NullPool)
         with self.explaining(), engine.connect() as db:
             db.exec_driver_sql("PRAGMA journal_mode=WAL")
@@ -118,6 +125,18 @@ class Sqlite(Backend):
         code = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
         kind = Unavailable if code == sqlite3.SQLITE_BUSY else EtudeError
         return kind(f"{self.name}: {error.orig}. {_ADVICE.get(code, '')}".strip())
+
+
+def _keep_to_its_owner(database: Path) -> None:
+    """Take away others' right to read the files of a database that is being migrated.
+
+    SQLite never lets a group write, so a database that a group may write was shared on purpose.
+    """
+    if database.stat().st_mode & stat.S_IWGRP:
+        return
+    for file in database.parent.glob(f"{database.name}*"):
+        with suppress(OSError):  # It is another user's, or the file system has no modes
+            file.chmod(OWNER_ONLY)
 
 
 def _engine(path: Path, wait: float, synchronous: str) -> Engine:

@@ -71,6 +71,14 @@ class Use:
     output_tokens: int = 0
     carried_tokens: int = 0
     """What its results, or its text, added to the model's later turns. Its episode shows that."""
+    carried_cached: int = 0
+    """How many of those were read from the provider's cache."""
+    carried_written: int = 0
+    """How many were written to it."""
+    cached_share: float | None = None
+    """The share of `input_tokens` that would have been read from it, if its episode shows that."""
+    cause: str | None = None
+    """The name of the `Cause` for which it handed back."""
 
 
 _SUMMED = ("turns", "input_tokens", "output_tokens", "added_tokens")
@@ -106,6 +114,10 @@ class StoredUse(NamedTuple):
     added_tokens: int
     carried_tokens: int
     taken: float
+    input_tokens: int
+    carried_cached: int
+    carried_written: int
+    cached_share: float | None
 
 
 _STORED = select(*uses.c[StoredUse._fields])
@@ -165,6 +177,7 @@ class UseRepository(Repository):
             change = {name: getattr(old, name) + row[name] for name in _SUMMED}
             change |= {"calls": [*old.calls, *use.calls], "wrote": old.wrote or use.wrote}
             change["ending"] = use.ending if use.calls else old.ending or use.ending
+            change["cause"] = use.cause if use.calls else old.cause or use.cause
             self._db.execute(_UPDATE, change | {"row": old.id, "position": position})
         elif use.ending and not use.calls and occasion.position is not None:
             return False  # It only followed calls that others made.

@@ -4,7 +4,7 @@ import sys
 from datetime import date, datetime, timedelta
 from decimal import ROUND_HALF_UP, Decimal
 
-from etude.dsl.functions import Missing, Value, as_list, as_number, as_text, show
+from etude.dsl.functions import Missing, Value, as_list, as_number, as_text, day_of, show
 from etude.dsl.terms import EXACT
 
 MAX_EXACTLY_ROUNDED = 1e15
@@ -41,6 +41,11 @@ def add_minutes(start: Value, minutes: Value) -> str:
         return moment.isoformat(text[10], "minutes") + text[16:]
     except (ValueError, OverflowError, IndexError):
         raise Missing(lambda: f"{show(start)} plus {show(minutes)} minutes is not a time") from None
+
+
+def weekday(moment: Value) -> int:
+    """Return a date's day of the week, from 1 for Monday to 7 for Sunday."""
+    return date.fromisoformat(day_of(moment)).isoweekday()
 
 
 def total(items: Value) -> Value:

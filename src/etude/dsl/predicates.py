@@ -20,6 +20,8 @@ MIN_SHARE_MENTIONED = 0.6
 """How much of a longer value the user must say, for it to count as mentioned."""
 
 
+_MASK = re.compile(r"[*•]+|[xX]{3,}")
+_PUNCTUATION = re.compile(r"[\s()+-]")
 _MIXED_CASE_CODE = re.compile(r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z])\w+")
 
 
@@ -74,6 +76,16 @@ def mentioned_within(value: Value, others: Value, texts: Value) -> bool:
     """
     longer = (other for other in as_list(others) if other != value and contains(other, value))
     return any(mentioned(other, texts, MIN_SHARE_MENTIONED) for other in longer)
+
+
+def masks(masked: Value, whole: Value) -> bool:
+    """Return whether a value is another with some of it hidden, as 132****2018 is."""
+    shown = _MASK.split(_PUNCTUATION.sub("", as_text(masked)).lower())
+    plain = _PUNCTUATION.sub("", as_text(whole)).lower()
+    rest = plain.removeprefix(shown[0])
+    if not any(shown) or not plain.startswith(shown[0]):
+        return False
+    return not rest if len(shown) == 1 else rest.endswith(shown[-1])
 
 
 def ends_with(whole: Value, end: Value) -> bool:

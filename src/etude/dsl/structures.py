@@ -1,7 +1,20 @@
 """The operators on lists and objects."""
 
-from etude.dsl.functions import OMITTED, Missing, Unsure, Value, as_list, as_text, meaning, show
-from etude.episodes.results import yaml_in
+import re
+from collections.abc import Iterator
+
+from etude.dsl.functions import (
+    OMITTED,
+    Missing,
+    Unsure,
+    Value,
+    as_list,
+    as_text,
+    meaning,
+    occurs,
+    show,
+)
+from etude.episodes.results import data_in, yaml_in
 
 
 def get(data: Value, key: Value) -> Value:
@@ -55,6 +68,39 @@ def lookup(key: Value, table: Value) -> Value:
         if meaning(entry["key"]) == meaning(key):
             return entry["value"]
     raise Unsure(f"is {show(key)}, which the examples never showed")
+
+
+def record_in(data: Value, key: Value) -> Value:
+    """Return the one record that names a key: an item, an entry, or a block or line of a text."""
+    records = list(_records_naming(data, as_text(key)))
+    if len(records) != 1:
+        raise Unsure(lambda: f"{len(records)} records name {show(key)}, where the examples had one")
+    return records[0]
+
+
+def _records_naming(data: Value, key: str) -> Iterator[Value]:
+    data = _parsed(data)
+    if isinstance(data, str):
+        blocks = re.split(r"\n\s*\n", data)
+        parts = blocks if len(blocks) > 1 else data.splitlines()
+        yield from (part for part in parts if len(parts) > 1 and occurs(key, part))
+    elif isinstance(data, dict):
+        for name, value in data.items():
+            yield from [value] if name == key else _records_naming(value, key)
+    elif isinstance(data, list):
+        for item in (item for item in data if occurs(key, item)):
+            fields = item.values() if isinstance(item, dict) else ()
+            is_about_it = any(_is_one_value(field) and occurs(key, field) for field in fields)
+            inner = [] if is_about_it else list(_records_naming(item, key))
+            yield from inner or [item]
+
+
+def _parsed(value: Value) -> Value:
+    return data_in(value) if isinstance(value, str) else value
+
+
+def _is_one_value(field: Value) -> bool:
+    return not isinstance(_parsed(field), dict | list) and "\n" not in str(field)
 
 
 def flat(lists: Value) -> list[Value]:

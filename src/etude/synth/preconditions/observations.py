@@ -13,7 +13,7 @@ FEW_VALUES = 3
 MAX_COLUMNS_COMPARED = 16
 
 _COMPUTED = ("slot", "error", "count", "sum", "flat", "pages", "rounds", "lines")
-_READINGS = ("result", "item", "rounds", "pages")
+_READINGS = ("result", "item", "rounds", "pages", "calls")
 
 
 @dataclass(frozen=True)

@@ -17,12 +17,17 @@ def atif_from(episode: Episode) -> dict[str, Any]:
     if metrics:
         for name in ("prompt_tokens", "completion_tokens"):
             totals[f"total_{name}"] = sum(counts[name] for counts in metrics)
-    facts = episode.model_dump(mode="json", exclude={"turns", "source"}, exclude_defaults=True)
+    elsewhere = {"turns", "source", "tools"}
+    facts = episode.model_dump(mode="json", exclude=elsewhere, exclude_defaults=True)
+    agent: dict[str, Any] = {"name": "etude", "version": version("etude")}
+    if episode.tools:
+        functions = [tool.model_dump() for tool in episode.tools]
+        agent["tool_definitions"] = [{"type": "function", "function": f} for f in functions]
     return {
         "schema_version": "ATIF-v1.7",
         "session_id": episode.conversation or episode.id,
         "trajectory_id": episode.id,
-        "agent": {"name": "etude", "version": version("etude")},
+        "agent": agent,
         "steps": steps,
         "final_metrics": {**totals, "total_steps": len(steps)},
         "extra": {"etude": facts},
@@ -41,6 +46,10 @@ def _step(number: int, turn: Turn) -> dict[str, Any]:
             "prompt_tokens": turn.usage.input_tokens,
             "completion_tokens": turn.usage.output_tokens,
         }
+        if turn.usage.cached_tokens is not None:
+            step["metrics"]["cached_tokens"] = turn.usage.cached_tokens
+        if written := turn.usage.cache_write_tokens:
+            step["metrics"]["extra"] = {"cache_creation_input_tokens": written}
     # A result names its call by id, so missing or repeated ids need stand-ins.
     has_unique_ids = len({call.id for call in turn.calls} - {""}) == len(turn.calls)
     calls, results = [], []

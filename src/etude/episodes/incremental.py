@@ -58,7 +58,8 @@ def _merge_continuation(earlier: Episode, later: Episode) -> Episode:
         if turn.usage and not turns[index].usage:
             turns[index] = turns[index].model_copy(update={"usage": turn.usage})
     start = {"source": earlier.source, "started_at": earlier.started_at}
-    return later.model_copy(update={"turns": tuple(turns), **start})
+    tools = {tool.name: tool for tool in (*earlier.tools, *later.tools)}
+    return later.model_copy(update={"turns": tuple(turns), "tools": (*tools.values(),), **start})
 
 
 def _size(episode: Episode) -> int:

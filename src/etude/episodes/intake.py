@@ -4,9 +4,12 @@ import os
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from etude.episodes.episode import Episode, Scope
+from pydantic import BaseModel
+
+from etude.episodes.episode import Episode, Scope, ToolDefinition
 from etude.episodes.openai_chat import turns_from
 from etude.episodes.reader import Location, ReadReport, stream_episodes
+from etude.episodes.tool_definitions import tools_in
 from etude.errors import EtudeError
 
 
@@ -36,7 +39,11 @@ def _require_episode(item: object) -> Episode:
 
 
 def episode_from(
-    messages: Iterable[object], success: bool | None, scope: Scope, conversation: str | None = None
+    messages: Iterable[object],
+    success: bool | None,
+    scope: Scope,
+    conversation: str | None = None,
+    tools: Iterable[object] | None = None,
 ) -> Episode:
     """Return one conversation's chat messages as an episode, or raise EtudeError."""
     turns = turns_from(messages)
@@ -45,7 +52,17 @@ def episode_from(
     if success not in (True, False, None):
         raise EtudeError(f"`success` must be True, False or None, and is {success!r}.")
     thread = None if conversation is None else str(conversation)
-    return Episode(turns=turns, success=success, scope=dict(scope), conversation=thread)
+    offered = _definitions(tools or ())
+    return Episode(
+        turns=turns, success=success, scope=dict(scope), conversation=thread, tools=offered
+    )
+
+
+def _definitions(tools: Iterable[object]) -> tuple[ToolDefinition, ...]:
+    schemas = [tool.model_dump() if isinstance(tool, BaseModel) else tool for tool in tools]
+    if not all(isinstance(schema, dict) for schema in schemas):
+        raise EtudeError("`tools` must be the list of schemas that the model was given.")
+    return tools_in({"tools": schemas})
 
 
 def in_scope(episodes: Iterable[Episode], scope: Scope) -> Iterator[Episode]:

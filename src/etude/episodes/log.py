@@ -61,4 +61,6 @@ class Log:
             if transcript.turns:
                 self.left_out["tasks with no reply from the agent"] += 1
             return []
-        return [Episode(turns=transcript.close(), **{"source": self.source, **facts})]
+        transcript.offer(facts.get("tools", ()))
+        facts = {"source": self.source, **facts, "tools": tuple(transcript.tools.values())}
+        return [Episode(turns=transcript.close(), **facts)]

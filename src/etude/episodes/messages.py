@@ -6,6 +6,7 @@ The dialects differ in names only, and frameworks mix them within one list, so o
 from collections.abc import Iterable
 from typing import Any
 
+from etude.episodes.tool_definitions import TOOL_CHANGES, qualified_name, tools_in
 from etude.episodes.transcript import OpenTurn, SpeakerRole, Transcript
 from etude.episodes.values import (
     Malformed,
@@ -50,6 +51,10 @@ def add_message(transcript: Transcript, message: Any) -> None:
     fields = record_of(message, "a message")
     kind = str(fields.get("role") or fields.get("type") or "").lower()
     content = first(fields, "content", "parts", "refusal")
+    if fields.get("type") in TOOL_CHANGES:
+        transcript.offer(tools_in({"input": [fields]}))
+        if not kind.endswith("_output"):
+            return
     if kind in ("tool", "function"):
         _add_tool_message(transcript, fields, content)
     elif kind not in ROLES:
@@ -156,7 +161,7 @@ def _add_item(transcript: Transcript, item: Record, kind: str) -> None:
     if kind.endswith("_output"):
         _add_result(transcript, {**item, "output": first(item, "output", "tools")})
     elif kind.endswith("_call"):
-        name = item.get("name") or (kind != "function_call" and kind.removesuffix("_call"))
+        name = qualified_name(item) or (kind != "function_call" and kind.removesuffix("_call"))
         arguments = first(item, "arguments", "input", "action", "operation", "queries", "code")
         call = transcript.call(transcript.reply(), name, arguments, first(item, "call_id", "id"))
         result = first(item, "output", "results", "outputs", "error")

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from etude.episodes.tool_definitions import tools_in
 from etude.episodes.values import Malformed, Record, at, first
 from etude.text.decoding import storable
 
@@ -40,6 +41,7 @@ def facts_of(run: Record, *more: Any) -> dict[str, Any]:
         "conversation": name_of(find("conversation_id", "session_id", "thread_id", "conversation")),
         "in_session": bool(find("cwd")),
         "started_at": parse_time(find(*TIME_KEYS)),
+        "tools": tools_in(*places),
     }
 
 

@@ -50,7 +50,9 @@ class TaskSplitter:
         """Close the current episode, and start an empty one."""
         facts = {**self.facts, **self._start, "in_session": True}
         self._finished += self._log.episodes(self.transcript, facts)
+        offered = self.transcript.tools.values()
         self.transcript, self._start = Transcript(), {}
+        self.transcript.offer(offered)
 
     def take(self) -> list[Episode]:
         """Return the episodes that were closed since the last call."""

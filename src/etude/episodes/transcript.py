@@ -2,12 +2,13 @@
 
 import json
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import JsonValue
 
-from etude.episodes.episode import Call, Turn, Usage
+from etude.episodes.episode import Call, ToolDefinition, Turn, Usage
 from etude.episodes.harness import exit_code_in, split_injected
 from etude.episodes.results import reports_error
 from etude.episodes.values import Malformed, arguments_of, parse_if_json, text_of
@@ -63,6 +64,7 @@ class Transcript:
         self.strays = 0
         """How many results answered no call."""
         self.last_reply: OpenTurn | None = None
+        self.tools: dict[str, ToolDefinition] = {}
         self._ids_may_differ = ids_may_differ
         self._by_id: dict[str, tuple[OpenTurn | None, deque[OpenCall]]] = {}
         self._by_name: dict[str, deque[OpenCall]] = {}
@@ -90,10 +92,17 @@ class Transcript:
         """Add tokens to the latest reply, for logs that count them apart from it."""
         if usage and (turn := self.last_reply):
             before = turn.usage or Usage()
+            cached = [u.cached_tokens for u in (before, usage) if u.cached_tokens is not None]
             turn.usage = Usage(
                 input_tokens=before.input_tokens + usage.input_tokens,
                 output_tokens=before.output_tokens + usage.output_tokens,
+                cached_tokens=sum(cached) if cached else None,
+                cache_write_tokens=before.cache_write_tokens + usage.cache_write_tokens,
             )
+
+    def offer(self, tools: Iterable[ToolDefinition]) -> None:
+        """Note tools that the model was offered. A later definition replaces an earlier one."""
+        self.tools |= {tool.name: tool for tool in tools}
 
     def reply(self) -> OpenTurn:
         """Return the reply being written, for logs that give each piece a record of its own."""

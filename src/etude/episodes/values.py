@@ -18,8 +18,33 @@ MEDIA_PARTS = {"image", "image_url", "input_image", "audio", "input_audio", "fil
 MEDIA_PARTS |= {"document", "search_result", "blob", "uri"}
 DATA_FIELDS = {"id", "name", "title", "path"}
 
-INPUT_TOKENS = ("input_tokens", "prompt_tokens", "inputTokens", "promptTokens", "input")
-OUTPUT_TOKENS = ("output_tokens", "completion_tokens", "outputTokens", "completionTokens", "output")
+INPUT_TOKENS = (
+    *("input_tokens", "prompt_tokens", "inputTokens", "promptTokens", "input"),
+    *("promptTokenCount", "prompt_token_count"),
+)
+OUTPUT_TOKENS = (
+    *("output_tokens", "completion_tokens", "outputTokens", "completionTokens", "output"),
+    *("candidatesTokenCount", "candidates_token_count"),
+)
+THOUGHT_TOKENS = ("thoughtsTokenCount", "thoughts_token_count")  # Gemini counts them apart
+INPUT_DETAILS = (
+    "prompt_tokens_details",
+    "input_tokens_details",
+    "input_token_details",
+    "inputTokenDetails",
+)
+# Anthropic, Bedrock and Inspect leave these out of the input.
+READ_APART = ("cache_read_input_tokens", "cacheReadInputTokens", "input_tokens_cache_read")
+WRITTEN_APART = ("cache_creation_input_tokens", "cacheWriteInputTokens", "input_tokens_cache_write")
+CACHE_READ = (
+    *("cached_tokens", "cached_input_tokens", "cachedInputTokens", "prompt_cache_hit_tokens"),
+    *("cache_read", "cache_read_tokens", "cacheReadTokens"),
+    *("cachedContentTokenCount", "cached_content_token_count", *READ_APART),
+)
+CACHE_WRITTEN = (
+    *("cache_write_tokens", "cache_write_input_tokens", "cacheWriteTokens"),
+    *("cache_creation", "cache_creation_tokens"),
+)
 
 
 class Malformed(ValueError):
@@ -129,23 +154,35 @@ def arguments_of(value: Any) -> dict[str, JsonValue]:
 
 
 def usage_of(counts: Any) -> Usage | None:
-    """Return token counts, given under any provider's names.
-
-    Anthropic's input leaves out the cached tokens, so they are added.
-    """
+    """Return token counts, given under any provider's names. The input includes cached tokens."""
     if not isinstance(counts, dict):
         return None
-    read, written = (
-        _token_count(first(counts, *INPUT_TOKENS)),
-        _token_count(first(counts, *OUTPUT_TOKENS)),
+    if isinstance(details := first(counts, *INPUT_DETAILS), dict):
+        counts = counts | {name: count for name, count in details.items() if count is not None}
+
+    def count(*names: str) -> int:
+        return _token_count(first(counts, *names))
+
+    input_tokens, output_tokens = count(*INPUT_TOKENS), count(*OUTPUT_TOKENS)
+    output_tokens += count(*THOUGHT_TOKENS)
+    cached, written = count(*CACHE_READ), count(*WRITTEN_APART) or count(*CACHE_WRITTEN)
+    if "prompt_tokens" not in counts:  # LiteLLM has both, and adds them itself
+        input_tokens += count(*READ_APART) + count(*WRITTEN_APART)
+    if cached + written > input_tokens:  # Then this log leaves them out too
+        input_tokens += cached + written
+    if not (input_tokens or output_tokens):
+        return None
+    return Usage(
+        input_tokens=input_tokens,
+        output_tokens=output_tokens,
+        cached_tokens=None if first(counts, *CACHE_READ) is None else cached,
+        cache_write_tokens=written,
     )
-    if "prompt_tokens" not in counts:
-        read += _token_count(counts.get("cache_read_input_tokens"))
-        read += _token_count(counts.get("cache_creation_input_tokens"))
-    return Usage(input_tokens=read, output_tokens=written) if read or written else None
 
 
 def _token_count(value: Any) -> int:
+    if value is None:
+        return 0
     digits = str(value).removesuffix(".0")
     return int(digits) if digits.isdecimal() and len(digits) < 13 else 0
 

@@ -50,6 +50,10 @@ class Report:
     spent: dict[str, Spent] = field(default_factory=dict)
     """On models, by purpose. In a dry run, an estimate of what would be."""
     stopped_by: ModelError | None = None
+    failure: ModelError | None = None
+    """Why no question got an answer, if some were asked and none did."""
+    near_misses: list[str] = field(default_factory=list)
+    """Lessons that lack evidence, or that newer runs contradict, each with its reason."""
     is_dry: bool = False
 
     @property
@@ -59,6 +63,7 @@ class Report:
         return [] if any(not self.policy.is_write(tool) for tool in self.tools) else likely
 
     def as_json(self) -> dict[str, object]:
+        stop = self.stopped_by or self.failure
         return {
             "files": dict(self.read.files),
             "unchanged_files": self.read.unchanged,
@@ -75,6 +80,7 @@ class Report:
                 for admission in self.admissions
             ],
             "refused": self._reasons(),
+            "near_misses": self.near_misses,
             "unlocks": self._unlocks(),
             "suggested_read_only": self.suggested_read_only,
             "judged": {
@@ -86,7 +92,7 @@ class Report:
             "model": {
                 **asdict(sum(self.spent.values(), Spent())),
                 "by_purpose": {purpose: asdict(spent) for purpose, spent in self.spent.items()},
-                "stopped": self.stopped_by and str(self.stopped_by),
+                "stopped": stop and str(stop),
             },
             "dry_run": self.is_dry,
         }
@@ -170,6 +176,8 @@ class Report:
         elif self.stopped_by:
             yield f"Stopped early. {self.stopped_by}"
             yield "What was learned is stored. The next `etude learn` goes on from here."
+        elif self.failure:
+            yield str(self.failure)
 
     def _unlocks(self) -> list[str]:
         """Return what would save more, the likeliest gain first. Gains are counted in runs."""
@@ -216,7 +224,8 @@ class Learned:
 
     @classmethod
     def of(cls, report: Report) -> "Learned":
-        return cls(str(report), report.as_json(), isinstance(report.stopped_by, ModelUnavailable))
+        has_failed = isinstance(report.stopped_by, ModelUnavailable) or bool(report.failure)
+        return cls(str(report), report.as_json(), has_failed)
 
 
 def _amount(spent: Spent) -> str:

@@ -70,9 +70,13 @@ class Library:
         *,
         scope: Scope | None = None,
         conversation: str | None = None,
+        tools: Iterable[Any] | None = None,
     ) -> None:
-        """Store one conversation, of OpenAI chat messages, for the next `learn`."""
-        episode = episode_from(messages, success, checked_scope(scope), conversation)
+        """Store one conversation, of OpenAI chat messages, for the next `learn`.
+
+        `tools` holds the schemas that the model was offered, which are kept with it.
+        """
+        episode = episode_from(messages, success, checked_scope(scope), conversation, tools)
         add_episodes(self._store, [episode])
 
     def feedback(

@@ -163,6 +163,8 @@ def _flaw(episode: Episode, policy: Policy, trust_judge: bool) -> str | None:
     if not episode.success:
         return "a failed run teaches reads only"
     writes = any(policy.is_write(call.name) for call in calls)
+    if episode.incomplete:
+        return "a run whose log lost a part teaches reads only"
     if writes and episode.judged_by == "model" and not trust_judge:
         return "a model's verdict teaches no writes; `etude episodes outcome` vouches for a run"
     last_call = max(index for index, turn in enumerate(episode.turns) if turn.calls)

@@ -5,11 +5,12 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 
-from etude.episodes.episode import Episode, Goal, Judge
+from etude.episodes.episode import Episode, Goal, Judge, Usage
 from etude.episodes.log import Log
 from etude.episodes.messages import ROLES
 from etude.episodes.metadata import facts_of, outcome_of
 from etude.episodes.readers.format import RunFormat
+from etude.episodes.tool_definitions import tools_in
 from etude.episodes.transcript import OpenTurn, Transcript
 from etude.episodes.values import (
     Malformed,
@@ -52,7 +53,8 @@ def _read(run: Record, log: Log) -> list[Episode]:
 def _facts(run: Record) -> dict[str, Any]:
     """Return an Episode's fields, taken from `extra.etude` where Etude exported the run."""
     if isinstance(exported := at(run, "extra", "etude"), dict):
-        facts = facts_of(exported) | {"in_session": exported.get("in_session") is True}
+        facts = facts_of(exported)
+        facts |= {flag: exported.get(flag) is True for flag in ("in_session", "incomplete")}
         if facts["success"] is not None and exported.get("judged_by") != "log":
             judge = exported.get("judged_by")
             facts["judged_by"] = judge if judge in get_args(Judge) else None
@@ -71,6 +73,7 @@ def _transcript(run: Record, log: Log) -> Transcript:
     if run.get("steps") is None:
         raise Malformed("it has no `steps`")
     transcript = Transcript()
+    transcript.offer(tools_in(run.get("agent")))
     is_own = at(run, "extra", "etude") is not None
     for number, step in enumerate(list_of(run["steps"], "`steps`"), 1):
         step = record_of(step, f"step {number}")
@@ -80,7 +83,7 @@ def _transcript(run: Record, log: Log) -> Transcript:
         if step.get("is_copied_context") and role == "assistant":
             log.left_out["steps copied from an earlier trajectory"] += 1
         elif role == "assistant":
-            _add_action(transcript, transcript.add(role, text, usage_of(step.get("metrics"))), step)
+            _add_action(transcript, transcript.add(role, text, _usage(step)), step)
         elif is_own:
             transcript.add(role, text)
         else:
@@ -88,8 +91,17 @@ def _transcript(run: Record, log: Log) -> Transcript:
     if not any(turn.usage for turn in transcript.turns):
         read = at(run, "final_metrics", "total_prompt_tokens")
         written = at(run, "final_metrics", "total_completion_tokens")
-        transcript.charge(usage_of({"input": read, "output": written}))
+        cached = at(run, "final_metrics", "total_cached_tokens")
+        transcript.charge(usage_of({"input": read, "output": written, "cached_tokens": cached}))
     return transcript
+
+
+def _usage(step: Record) -> Usage | None:
+    """Return a step's token counts. ATIF has no field for writes to the cache."""
+    metrics = step.get("metrics")
+    if written := at(metrics, "extra", "cache_creation_input_tokens"):
+        return usage_of({**step["metrics"], "cache_write_tokens": written})
+    return usage_of(metrics)
 
 
 def _add_action(transcript: Transcript, turn: OpenTurn, step: Record) -> None:

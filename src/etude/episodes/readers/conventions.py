@@ -4,10 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from etude.episodes.episode import Usage
+from etude.episodes.episode import ToolDefinition, Usage
 from etude.episodes.readers.chat import replies_in
 from etude.episodes.readers.responses import is_item
 from etude.episodes.readers.spans import TraceSpan
+from etude.episodes.tool_definitions import tools_in
 from etude.episodes.values import (
     Malformed,
     Record,
@@ -42,6 +43,20 @@ TOOL_OUTPUTS = (
     "output.value",
     "gen_ai.output",
 )
+CACHE_READS = (
+    "gen_ai.usage.cache_read.input_tokens",
+    "gen_ai.usage.cache_read_input_tokens",
+    "gen_ai.usage.cached_tokens",
+    "llm.token_count.prompt_details.cache_read",
+    "ai.usage.cachedInputTokens",
+)
+CACHE_WRITES = (
+    "gen_ai.usage.cache_creation.input_tokens",
+    "gen_ai.usage.cache_creation_input_tokens",
+    "gen_ai.usage.cache_write.input_tokens",
+    "gen_ai.usage.cache_write_tokens",
+    "llm.token_count.prompt_details.cache_write",
+)
 MCP_RESULT = {"content", "isError", "is_error", "structuredContent", "_meta"}
 WRAPPERS = re.compile(r"(?<=\d\.)(?:message|message_content|tool_call)\.")
 OPENS_MESSAGES = re.compile(r"\s*\[\s*\{\W*(?:role|parts|content)\b")
@@ -56,6 +71,7 @@ class ModelSpan:
     history: list[Record]
     replies: list[Record]
     usage: Usage | None
+    tools: tuple[ToolDefinition, ...] = ()
 
 
 @dataclass
@@ -78,7 +94,8 @@ def step_of(span: TraceSpan) -> ModelSpan | ToolRun | None:
         return _tool_run(span, fields)
     names_model = first(fields, "gen_ai.request.model", "ai.prompt.messages", "llm.request.type")
     if kind in ("llm", *MODEL_OPERATIONS) or (not kind and names_model):
-        return ModelSpan(_history(span, fields), _replies(span, fields), _usage(fields))
+        history, replies = _history(span, fields), _replies(span, fields)
+        return ModelSpan(history, replies, _usage(fields), _tools(fields))
     return None
 
 
@@ -177,8 +194,8 @@ def _parts_or_text(content: Any) -> Any:
     return parts if is_parts and parts else content
 
 
-def _unflatten_messages(fields: Record, prefix: str, role: str) -> list[Record]:
-    """Return messages from keys such as `PREFIX.0.message.tool_calls.1.tool_call.id`."""
+def _unflatten(fields: Record, prefix: str) -> list[Record]:
+    """Return a list of objects from keys such as `PREFIX.0.message.tool_calls.1.tool_call.id`."""
     tree: dict[str, Any] = {}
     for key, value in fields.items():
         if key.startswith(prefix):
@@ -189,8 +206,12 @@ def _unflatten_messages(fields: Record, prefix: str, role: str) -> list[Record]:
                     branch[name] = {}
                 branch = branch[name]
             branch[last] = value
+    return _numbered_children(tree)
+
+
+def _unflatten_messages(fields: Record, prefix: str, role: str) -> list[Record]:
     messages: list[Record] = []
-    for message in _numbered_children(tree):
+    for message in _unflatten(fields, prefix):
         calls, content = _numbered_children(message.get("tool_calls")), message.get("content")
         if legacy := message.get("function_call_name"):
             calls = [{"name": legacy, "arguments": message.get("function_call_arguments_json")}]
@@ -224,7 +245,27 @@ def _usage(fields: Record) -> Usage | None:
         )
         return first(fields, *keys)
 
-    return usage_of({"input": count("input", "prompt"), "output": count("output", "completion")})
+    return usage_of(
+        {
+            "input": count("input", "prompt"),
+            "output": count("output", "completion"),
+            "cached_tokens": first(fields, *CACHE_READS),
+            "cache_write_tokens": first(fields, *CACHE_WRITES),
+        }
+    )
+
+
+def _tools(fields: Record) -> tuple[ToolDefinition, ...]:
+    """Return the tools that the model was offered, from the first convention that has them."""
+    listed = (
+        first(fields, "gen_ai.tool.definitions", "ai.prompt.tools")
+        or [at(tool, "tool", "json_schema") for tool in _unflatten(fields, "llm.tools.")]
+        or _unflatten(fields, "llm.request.functions.")
+    )
+    if listed:
+        return tools_in({"tools": listed})
+    bodies = ("gcp.vertex.agent.llm_request", "llm.invocation_parameters", "input.value")
+    return tools_in(*(parse_if_json(fields.get(key)) for key in bodies))
 
 
 def _tool_run(span: TraceSpan, fields: Record) -> ToolRun:

@@ -59,7 +59,12 @@ def _read_session(run: Record, log: Log) -> list[Episode]:
             tasks.hear([text_of(message.get("content"))], message.get("timestamp"))
         elif at(message, "role") != "session_meta":
             add_message(tasks.transcript, message)
-    tasks.transcript.charge(usage_of(session))
+    # Hermes leaves cached tokens out of the input, as Anthropic does.
+    apart = {
+        "cache_read_input_tokens": session.get("cache_read_tokens"),
+        "cache_creation_input_tokens": session.get("cache_write_tokens"),
+    }
+    tasks.transcript.charge(usage_of({**session, **apart}))
     return tasks.finish()
 
 

@@ -52,9 +52,10 @@ def _span(observation: Record, trace: str) -> TraceSpan:
         _unquoted(observation.get("output")),
     )
     attributes = _user_and_session(observation)
+    metadata = parse_if_json(_unquoted(observation.get("metadata")))
     # Before Langfuse had a type for tools, LangChain's were plain spans that return a tool message.
     if observation.get("type") == "TOOL" or at(parse_if_json(output_value), "tool_call_id"):
-        original = at(parse_if_json(observation.get("metadata")), "attributes")
+        original = at(metadata, "attributes")
         attributes |= original if isinstance(original, dict) else {}
         attributes |= {
             "openinference.span.kind": "TOOL",
@@ -67,6 +68,7 @@ def _span(observation: Record, trace: str) -> TraceSpan:
             "gen_ai.input.messages": input_value,
             "gen_ai.output.messages": output_value,
             "gen_ai.system_instructions": at(parse_if_json(output_value), "instructions"),
+            "gen_ai.tool.definitions": _tools(input_value, output_value, metadata),
             **_tokens(observation),
         }
     return TraceSpan(
@@ -94,7 +96,18 @@ def _tokens(observation: Record) -> dict[str, int]:
         or usage_of(details)
         or usage_of(observation)
     )
-    return {f"gen_ai.usage.{name}": count for name, count in (usage or ())}
+    counts = {f"gen_ai.usage.{name}": count for name, count in (usage or ())}
+    # Each integration has its own names, such as `input_cache_read` and `input_cached_tokens`.
+    for name, count in details.items() if isinstance(details, dict) else ():
+        if "cache" in name:
+            is_write = "creation" in name or "write" in name
+            counts[f"gen_ai.usage.{'cache_write' if is_write else 'cached'}_tokens"] = count
+    return counts
+
+
+def _tools(*places: Any) -> Any:
+    """Return the list of tools from the first place that has one."""
+    return next(filter(None, (at(parse_if_json(place), "tools") for place in places)), None)
 
 
 def _user_and_session(record: Record) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """OpenHands events, of the SDK (`kind`) and of the versions before it (`action`, `observation`)."""
 
+from collections import Counter
 from typing import Any
 
 from etude.episodes.episode import Episode
@@ -7,6 +8,7 @@ from etude.episodes.log import Log
 from etude.episodes.metadata import facts_of, name_of
 from etude.episodes.readers.format import EventFormat
 from etude.episodes.segmentation import TaskSplitter
+from etude.episodes.tool_definitions import tools_in
 from etude.episodes.transcript import OpenCall, OpenTurn
 from etude.episodes.values import (
     Malformed,
@@ -47,7 +49,7 @@ class _Reader:
         self._tasks = TaskSplitter(log, facts, cuts=facts is None)
         self._waiting: dict[str, OpenCall] = {}
         self._reply: tuple[Any, OpenTurn] | None = None
-        self._spent = [0, 0]
+        self._spent: Counter[str] = Counter()
 
     def add(self, event: Record) -> list[Episode]:
         if history := _history_of(event):
@@ -91,6 +93,7 @@ class _Reader:
         elif action in ("system", "message"):
             is_reply = action == "message" and event.get("source") == "agent"
             text = text_of(args.get("content"))
+            self._tasks.transcript.offer(tools_in(args))
             self._tasks.transcript.add("assistant" if is_reply else "system", text)
         elif event.get("source") == "agent" and action not in NOT_CALLS:
             turn = self._turn_of(at(response, "id"), args.get("thought"))
@@ -106,6 +109,7 @@ class _Reader:
         text = text_of(at(event, "llm_message", "content"))
         if kind == "SystemPromptEvent":
             transcript.add("system", text_of(event.get("system_prompt")))
+            transcript.offer(tools_in(event))
         elif kind == "MessageEvent" and event.get("source") == "user":
             self._add_user_message(text, event)
         elif kind == "MessageEvent":
@@ -158,12 +162,13 @@ class _Reader:
         The SDK reports running totals for each model, apart from the replies.
         """
         if isinstance(metrics, dict) and self._tasks.transcript.last_reply:
-            used = [usage_of(at(model, "accumulated_token_usage")) for model in metrics.values()]
-            read = sum(usage.input_tokens for usage in used if usage)
-            written = sum(usage.output_tokens for usage in used if usage)
-            more = {"input": read - self._spent[0], "output": written - self._spent[1]}
+            totals: Counter[str] = Counter()
+            for model in metrics.values():
+                used = usage_of(at(model, "accumulated_token_usage"))
+                totals.update(used.model_dump(exclude_none=True) if used else {})
+            more = {name: total - self._spent[name] for name, total in totals.items()}
             self._tasks.transcript.charge(usage_of(more))
-            self._spent = [read, written]
+            self._spent = totals
 
 
 def _failed_by_exit_code(exit_code: Any) -> bool | None:

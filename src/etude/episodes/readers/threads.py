@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from etude.episodes.episode import call_key
 from etude.episodes.messages import ROLES, add_message, add_reply, read_content
 from etude.episodes.readers.conventions import OPAQUE, ModelSpan, ToolRun
+from etude.episodes.tool_definitions import tools_in
 from etude.episodes.transcript import OpenCall, Transcript
 from etude.episodes.values import Record, arguments_of, at, first
 from etude.episodes.written_calls import RESULT_LABEL
@@ -58,6 +59,8 @@ class Threads:
         if request is not None:
             self._by_opening[system, request] = self._by_opening[None, request] = thread
         self._by_parent[parent] = self._latest = thread
+        schemas = [message["content"] for message in step.history if _is_tool_definition(message)]
+        thread.transcript.offer(step.tools or tools_in({"tools": schemas}))
         self._add_replies(thread, step)
 
     def add_tool_run(self, run: ToolRun, parent: str, start: float, request: str) -> None:

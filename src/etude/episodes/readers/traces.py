@@ -145,7 +145,7 @@ def _duplicate_spans(spans: dict[str, TraceSpan], steps: TraceSteps) -> set[str]
             ancestor = spans[ancestor].parent
         outer = steps.get(ancestor) if ancestor != id else None
         if isinstance(step, ModelSpan) and isinstance(outer, ModelSpan):
-            step.usage = step.usage or outer.usage
+            step.usage, step.tools = step.usage or outer.usage, step.tools or outer.tools
             duplicates.add(ancestor)
         elif isinstance(step, ToolRun) and isinstance(outer, ToolRun) and step.name == outer.name:
             duplicates.add(id)

@@ -254,6 +254,16 @@ def test_two_known_requests_in_one_need_no_model(library, tools, scripted, writt
     ]
 
 
+def test_a_paraphrase_about_the_same_record_is_no_second_task(library, tools, scripted, written):
+    order, product = str(ITEM["order_id"]), ITEM["product"].upper()
+    scripted.on("interpret", use("refund-item", order_id=order, product=product))
+    scripted.on("compare", SAME)
+    scripted.on("plan", lambda request: {"goals": goals(task)})
+    scripted.on("act", "I leave it.")
+    task = f"{REFUND}. That {product} from order {order} is junk, so give me a refund"
+    assert (library.solve(task, tools).episode.goal.children, written) == ((), [])
+
+
 def test_only_the_part_that_is_a_paraphrase_is_put_to_the_model(library, tools, scripted, written):
     scripted.on("interpret", use("cancel-order", order_id=str(A)))
     scripted.on("compare", SAME)

@@ -9,7 +9,7 @@ from etude.agent.paraphrases import USUAL, Option, interpret, options_for
 from etude.agent.shortlist import nearest, shortlist
 from etude.dsl.functions import Value
 from etude.episodes.episode import Turn, applies
-from etude.match.parts import parts_of
+from etude.match.parts import Part, are_separate_tasks, parts_of
 from etude.match.templates import Templates
 from etude.runtime.causes import Cause
 from etude.runtime.dispatch import Dispatcher, PipelineMatch, Runnable, check_tools_offered
@@ -48,18 +48,20 @@ class Matcher:
 
     def ruled_parts(self, request: str) -> Work[list[str]]:
         """Return its parts if each has a pipeline. All are ruled on, as one may undo another."""
-        parts = parts_of(request, self.understands, lambda part: bool(self._options(part)))
+        texts = parts_of(request, self.understands, lambda text: bool(self._options(text)))
+        parts: list[Part] = []
         jobs: list[tuple[Runnable, list[Value]]] = []
-        for part in parts:
-            match: PipelineMatch | HandBack | None = self.by_wording(part)
+        for text in texts:
+            match: PipelineMatch | HandBack | None = self.by_wording(text)
             if not isinstance(match, PipelineMatch):
-                match = yield from self.by_ruling(part)
+                match = yield from self.by_ruling(text)
             if not isinstance(match, PipelineMatch):
                 return []
             if (job := (match.skill, slot_values(match))) in jobs:  # one request, said in two ways
                 return []
             jobs.append(job)
-        return parts
+            parts.append(Part(text, match.skill.pipeline, _slots_of(match)))
+        return texts if are_separate_tasks(parts, self.dispatcher.policy.is_write) else []
 
     def known_goals(self, text: str) -> list[str]:
         """Return a wording of each pipeline that a plan for this text might use."""
@@ -86,5 +88,9 @@ class Matcher:
 
 
 def slot_values(match: PipelineMatch) -> list[Value]:
-    slots = {ref.name: value for ref, value in match.known.items() if ref.op == "slot"}
+    slots = _slots_of(match)
     return [slots[name] for name in sorted(slots)]
+
+
+def _slots_of(match: PipelineMatch) -> dict[str, Value]:
+    return {ref.name: value for ref, value in match.known.items() if ref.op == "slot"}

@@ -9,12 +9,15 @@ from etude.dsl.functions import Unsure, as_list
 from etude.dsl.operators import FUNCTIONS
 from etude.dsl.terms import PICKS, Expr, Term, expr
 from etude.episodes.episode import Call
+from etude.match.clauses import clauses_of, courtesies, is_like_asides
+from etude.match.parser import MAX_CHARACTERS
 from etude.runtime.candidates import likely_calls
 from etude.runtime.checks import check_write
 from etude.runtime.decision_point import DecisionPoint, references_to
 from etude.runtime.mentions import parts_of
 from etude.runtime.preconditions import check_results
 from etude.skills.pipeline import Loop, Pipeline, Step
+from etude.skills.request import Asides
 
 
 def read_ahead(pipeline: Pipeline, point: DecisionPoint) -> list[tuple[Call, float]]:
@@ -30,6 +33,15 @@ def read_ahead(pipeline: Pipeline, point: DecisionPoint) -> list[tuple[Call, flo
         except Unsure:
             return []
     return list({call.key: (call, chance) for call, chance in found}.values())
+
+
+def fits_setting(request: str | None, setting: Asides | None) -> bool:
+    """Return whether a request is like those under which a step's examples made its write."""
+    if request is None or setting is None or len(request) > MAX_CHARACTERS:
+        return False
+    clauses = clauses_of(request)
+    said = set(clauses) - courtesies(request, clauses)
+    return bool(said) and all(is_like_asides(request, place, setting) for place in said)
 
 
 def cues_of(pipeline: Pipeline) -> set[frozenset[Expr]]:

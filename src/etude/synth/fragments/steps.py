@@ -13,7 +13,7 @@ from typing import NamedTuple
 from etude.dsl.functions import OMITTED, occurs
 from etude.dsl.terms import Expr, Term, expr, joined, negation, walk
 from etude.episodes.episode import Call, call_key
-from etude.runtime.dispatch import fits_setting
+from etude.runtime.read_ahead import fits_setting
 from etude.skills.pipeline import Pipeline, Step
 from etude.skills.preconditions import Preconditions
 from etude.skills.request import Asides

@@ -256,7 +256,7 @@ def test_two_known_requests_in_one_need_no_model(library, tools, scripted, writt
 
 def test_a_paraphrase_about_the_same_record_is_no_second_task(library, tools, scripted, written):
     order, product = str(ITEM["order_id"]), ITEM["product"].upper()
-    scripted.on("interpret", use("refund-item", order_id=order, product=product))
+    scripted.on("interpret", use("refund-item", order_id=order, product=product), NO_FIT)
     scripted.on("compare", SAME)
     scripted.on("plan", lambda request: {"goals": goals(task)})
     scripted.on("act", "I leave it.")

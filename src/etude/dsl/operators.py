@@ -58,6 +58,7 @@ OPERATORS = {
     # Data.
     "get": Operator("tt", structures.get),
     "nth": Operator("tt", structures.nth, "the one at {1}, among {0}"),
+    "record_in": Operator("tt", structures.record_in, "the record of {1} in {0}"),
     "entries": Operator("t", structures.entries, "the entries of {0}"),
     "flat": Operator("t", structures.flat, "{0}"),
     "tree": Operator("ts", structures.tree, "{0} at any depth"),
@@ -99,6 +100,7 @@ OPERATORS = {
     # Time.
     "date_from": Operator("tst", functions.date_from, variants=READINGS),
     "day_of": Operator("t", functions.day_of, "the day of {0}"),
+    "weekday": Operator("t", arithmetic.weekday, "the day of the week (Monday is 1) of {0}"),
     "add_days": Operator("tt", arithmetic.add_days),
     "add_minutes": Operator("tt", arithmetic.add_minutes, "{0} plus {1}"),
     "days_between": Operator("tt", functions.days_between, "the days from {0} to {1}"),
@@ -113,6 +115,9 @@ OPERATORS = {
     "contains": Operator("tt", functions.contains, "{0} includes {1}", "{0} does not include {1}"),
     "occurs": Operator("tt", functions.occurs, "{0} is somewhere in {1}", "{0} is nowhere in {1}"),
     "ends_with": Operator("tt", predicates.ends_with, "{0} ends in {1}", "{0} does not end in {1}"),
+    "masks": Operator(
+        "tt", predicates.masks, "{0} is {1}, partly hidden", "{0} is not {1}, partly hidden"
+    ),
     "among": Operator(
         "tt",
         lambda items, known: all(item in as_list(known) for item in as_list(items)),

@@ -21,6 +21,16 @@ class ProposedCall(NamedTuple):
     was_used: bool
 
 
+class ReplayedTurn(NamedTuple):
+    """One of the agent's turns, by its place in the episode, and what skills did to it."""
+
+    place: int
+    made: tuple[Call, ...]
+    """The calls that skills made just before it. A needed one is the episode's own object."""
+    left: tuple[Call, ...]
+    """Its own calls that no skill had made."""
+
+
 @dataclass
 class ReplaySavings:
     """What proposing calls before each of an agent's turns would have come to."""
@@ -36,6 +46,8 @@ class ReplaySavings:
     """Of those used."""
     detours: int = 0
     wrong_writes: int = 0
+    replayed: list[ReplayedTurn] = field(default_factory=list)
+    """The turns of the latest conversation, from which its bill is worked out."""
 
     @property
     def made(self) -> int:
@@ -58,22 +70,31 @@ def recorded_reads(episodes: Iterable[Episode], policy: Policy) -> dict[str, str
 
 
 def replay_conversation(
-    dispatcher: Dispatcher, episode: Episode, results: Mapping[str, str], tally: ReplaySavings
+    dispatcher: Dispatcher,
+    episode: Episode,
+    results: Mapping[str, str],
+    total: ReplaySavings,
+    start: int = 0,
 ) -> list[ProposedCall]:
     """Return the calls proposed before each of the agent's turns, and add their worth to the tally.
 
     A read is used if the agent makes it before its next write, and a write if the agent makes it
-    before it next speaks. A write that a failed run lacks is not judged.
+    before it next speaks. A write that a failed run lacks is not judged. The turns before
+    `start` are replayed and not counted.
     """
-    replay = _Conversation(dispatcher, episode, results, tally)
+    replay = _Conversation(dispatcher, episode, results, total)
+    total.replayed = []
     ahead = [_Ahead(turn, list(turn.calls)) for turn in episode.turns]
     sizes = [_size(call) for call in episode.calls] or [0]
     context = detoured = 0
     for index, now in enumerate(ahead):
         turn = now.turn
         if turn.role == "assistant" and not turn.by_etude:
-            before = tally.detours
+            tally = replay.tally = total if index >= start else ReplaySavings()
+            before, length = tally.detours, len(replay.history)
             replay.propose_before(ahead[index:])
+            made = tuple(call for own in replay.history[length:] for call in own.calls)
+            total.replayed.append(ReplayedTurn(index, made, tuple(now.calls)))
             detoured += (tally.detours - before) * sum(sizes) // len(sizes)
             cost = _cost(turn, context)
             saved = bool(turn.calls) and not now.calls
@@ -119,7 +140,8 @@ class _Conversation:
                 turn.calls.remove(other)
                 self.tally.used += 1
                 self.tally.writes += is_write(call.name)
-                self.attempts.append(ProposedCall(move.skill, move.chance, True))
+                if not turn.turn.by_etude:  # Agreeing with itself is no evidence
+                    self.attempts.append(ProposedCall(move.skill, move.chance, True))
                 return other
             if is_write(other.name) and not is_write(call.name):
                 break

@@ -43,8 +43,7 @@ class RecordedDecision:
         return [call for call in self._calls_before_it_speaks() if not self._is_read(call)]
 
     def _calls_before_it_speaks(self) -> Iterator[Call]:
-        turns = takewhile(lambda turn: turn.calls or turn.role == "system", self.ahead)
-        return (call for turn in turns for call in turn.calls)
+        return (call for turn in _until_it_speaks(self.ahead) for call in turn.calls)
 
     def _reads(self, calls: Iterator[Call]) -> dict[str, list[dict[str, Value]]]:
         found = defaultdict(list)
@@ -62,12 +61,25 @@ def decisions_in(
 ) -> Iterator[RecordedDecision]:
     """Yield one for each turn that a model made after the user first spoke, and none of Etude's."""
     turns, has_begun = episode.turns, False
-    is_vouched_for = bool(episode.success) and (trust_judge or episode.judged_by != "model")
+    succeeded = bool(episode.success) and (trust_judge or episode.judged_by != "model")
     for at, turn in enumerate(turns):
         has_begun = has_begun or turn.role == "user"
         if has_begun and turn.role == "assistant" and not turn.by_etude:
             point = DecisionPoint(turns[:at], policy, episode.day)
+            # What Etude went on to write is no evidence for the skill that wrote it.
+            own = (
+                call
+                for later in _until_it_speaks(turns[at:])
+                if later.by_etude
+                for call in later.calls
+            )
+            etude_wrote = any(policy.is_write(call.name) for call in own)
+            is_vouched_for = succeeded and not episode.incomplete and not etude_wrote
             yield RecordedDecision(point, episode, task, instructions, turns[at:], is_vouched_for)
+
+
+def _until_it_speaks(turns: Sequence[Turn]) -> Iterator[Turn]:
+    return takewhile(lambda turn: turn.calls or turn.role == "system", turns)
 
 
 def impersonal(tasks: Mapping[str, Set[str]]) -> list[str]:

@@ -48,6 +48,30 @@ def test_calls_that_share_an_index_stay_apart():
     ]
 
 
+@pytest.mark.parametrize("id", ["", None])
+@pytest.mark.parametrize(
+    ("fragments", "expected"),
+    [
+        ([("a", '{"n": 1}'), ("b", '{"n": 2}')], [("a", {"n": 1}), ("b", {"n": 2})]),
+        ([("a", '{"n": 1}'), ("a", '{"n": 2}')], [("a", {"n": 1}), ("a", {"n": 2})]),
+        ([("a", ""), ("b", "")], [("a", {}), ("b", {})]),
+        (
+            [("a", ""), (None, '{"n": 1}'), ("a", ""), (None, '{"n"'), (None, ": 2}")],
+            [("a", {"n": 1}), ("a", {"n": 2})],
+        ),
+        ([("a", '{"n": "{}'), ("a", '{}"}'), ("a", "")], [("a", {"n": "{}{}"})]),
+    ],
+)
+def test_streamed_calls_without_ids_are_told_apart(id, fragments, expected):
+    pieces = [
+        {"index": 0, "id": id, "function": {"name": name, "arguments": text}}
+        for name, text in fragments
+    ]
+    events = [{"choices": [{"delta": {"tool_calls": [piece]}}]} for piece in pieces]
+    reply = CHAT.assembled([*events, {"choices": [{"finish_reason": "tool_calls"}]}])
+    assert [(call.name, call.arguments) for call in calls_in(reply)] == expected
+
+
 def test_a_body_is_not_inflated_past_the_limit(monkeypatch):
     monkeypatch.setattr(bodies, "MAX_BODY", 1000)
     with pytest.raises(Malformed, match="larger"):

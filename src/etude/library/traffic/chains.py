@@ -6,17 +6,21 @@ The names of the provider's own are looked up only to record the whole conversat
 
 import json
 import re
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from cachetools import LRUCache
+
 from etude.episodes.episode import Episode, Turn
+from etude.episodes.tool_definitions import offered_functions
 from etude.episodes.values import Malformed, Record, at, text_of
-from etude.library.traffic.lru import LruCache
 from etude.library.traffic.wire.protocol import arguments_text
-from etude.library.traffic.wire.responses import OWN_ITEM, OWN_RESPONSE, items_of
+from etude.library.traffic.wire.responses import OWN_ITEM, OWN_RESPONSE, address_of, items_of
 from etude.store.database import Store
 
 MAX_HELD = 64 * 1024 * 1024
+OVERHEAD = 300  # bytes that an entry takes, apart from its items
 ROUTES = re.compile(r"/responses(/compact|/input_tokens)?/?$")
 OWN_NAMES = OWN_ITEM.encode(), OWN_RESPONSE.encode()
 LEFT_OUT = re.compile(r"\[(image|file|audio)\]")
@@ -26,7 +30,8 @@ LEFT_OUT = re.compile(r"\[(image|file|audio)\]")
 class Chains:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._held = LruCache(MAX_HELD)
+        self._held = LRUCache[str, str](MAX_HELD, getsizeof=_size)
+        self._lock = threading.Lock()
 
     def remember(self, request: Record, reply: Record) -> None:
         """Keep a reply, under its names, with the request's input: all that came before it."""
@@ -34,9 +39,9 @@ class Chains:
             return
         output = reply.get("output") or []
         if name := _conversation_of(request) or reply.get("id"):
-            self._held.put(str(name), json.dumps([*items_of(request), *output]))
+            self._hold(str(name), [*items_of(request), *output])
         for item in filter(_is_own, output):
-            self._held.put(item["id"], json.dumps([item]))
+            self._hold(item["id"], [item])
 
     def earlier(self, request: Record) -> list[Any]:
         """Return the items that the provider holds for a request."""
@@ -66,8 +71,16 @@ class Chains:
         whole = item if "call_id" in item else (self._recalled(item["id"]) or [None])[0]
         return {key: value for key, value in whole.items() if key != "id"} if whole else item
 
+    def _hold(self, name: str, items: list[Any]) -> None:
+        text = json.dumps(items)
+        with self._lock:
+            self._held.pop(name, None)
+            if _size(text) <= MAX_HELD:
+                self._held[name] = text
+
     def _recalled(self, name: object) -> list[Any] | None:
-        held = self._held.get(str(name))
+        with self._lock:
+            held = self._held.get(str(name))
         return None if held is None else list(json.loads(held))
 
     def _recorded(self, name: str, request: Record) -> list[Any]:
@@ -81,7 +94,12 @@ class Chains:
             return []
         if turns and turns[0].role == "system" and turns[0].text == _instructions(request):
             turns = turns[1:]
-        return [item for turn in turns for item in _items(turn)]
+        functions = offered_functions(request)
+        return [item for turn in turns for item in _items(turn, functions)]
+
+
+def _size(text: str) -> int:
+    return OVERHEAD + len(text)
 
 
 def _instructions(request: Record) -> str:
@@ -107,11 +125,11 @@ def _up_to(episode: Episode, mark: str) -> list[Turn]:
     return []
 
 
-def _items(turn: Turn) -> Iterator[Record]:
+def _items(turn: Turn, functions: Mapping[str, Record]) -> Iterator[Record]:
     if turn.text:
         yield {"role": turn.role, "content": turn.text}
     for call in turn.calls:
-        asked = {"name": call.name, "arguments": arguments_text(call)}
+        asked = {**address_of(call, functions), "arguments": arguments_text(call)}
         yield {"type": "function_call", "call_id": call.id, **asked}
     for call in turn.calls:
         if call.result is not None:

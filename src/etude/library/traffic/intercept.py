@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 
 from etude.episodes.episode import OWN_CALL_PREFIX, Call, Episode, Turn
 from etude.episodes.openai_chat import turns_from
-from etude.episodes.values import Malformed, Record
+from etude.episodes.tool_definitions import TOOL_CHANGES
+from etude.episodes.values import Malformed, Record, at
 from etude.errors import EtudeError
 from etude.library.traffic.exchange import Exchange
 from etude.library.traffic.wire.bodies import EVENT_STREAM
-from etude.library.traffic.wire.protocol import Forbidden
+from etude.library.traffic.wire.protocol import Forbidden, callable_functions
 from etude.library.traffic.wire.providers import COMPLAINT, forbid_strict_models
 from etude.lifecycle.active import ActivePipelines, Proposal
 
@@ -43,7 +44,7 @@ class Interceptor:
         request: Record = {}
         try:
             request = exchange.request()
-            if not request.get("tools"):
+            if not (tools := callable_functions(request)):
                 raise Forbidden("no_tools")
             if str(request.get("model")) in self._strict_models:
                 raise Forbidden("refused_before")
@@ -56,7 +57,7 @@ class Interceptor:
             return Interception(request, reason="unreadable")
         scope, conversation = exchange.labels.scope, exchange.labels.conversation
         proposal = self._pipelines.propose(
-            turns, scope, offer.tools, conversation, holdout=holdout, caller=exchange.labels.caller
+            turns, scope, tools, conversation, holdout=holdout, caller=exchange.labels.caller
         )
         calls = offer.among(proposal.calls)
         reason = "" if calls else "tool_choice" if proposal.calls else "no_skill"
@@ -89,5 +90,7 @@ def _tag(exchange: Exchange, decision: Interception) -> str:
     assert decision.proposal
     turns = (*decision.proposal.turns, Turn(role="assistant", calls=tuple(decision.calls)))
     mark = Episode(turns=turns, scope=exchange.labels.scope).id
+    if any(at(item, "type") in TOOL_CHANGES for item in exchange.wire.messages(decision.request)):
+        mark = ""  # A conversation that was rebuilt from its episode would undo these changes
     digest = hashlib.sha256(decision.calls[0].id.encode() + exchange.asked).hexdigest()
     return f"{OWN_CALL_PREFIX}{mark}_{digest[:24]}"

@@ -1,15 +1,20 @@
 """From finished exchanges to stored episodes. All of it runs on the backlog's thread."""
 
+import hashlib
 import json
+import threading
 import time
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from cachetools import LRUCache
+
 from etude.episodes.episode import Call, Episode, Scope
 from etude.episodes.incremental import GrowingEpisodes
 from etude.episodes.log import Log
 from etude.episodes.readers.chat import read_conversation, replies_in
+from etude.episodes.tool_definitions import definitions_in
 from etude.episodes.values import Malformed, at
 from etude.errors import Unavailable
 from etude.library.opened import OpenLibrary
@@ -17,7 +22,6 @@ from etude.library.round_process import BackgroundLearner
 from etude.library.traffic.chains import Chains
 from etude.library.traffic.exchange import Exchange
 from etude.library.traffic.intercept import Interceptor
-from etude.library.traffic.lru import LruCache
 from etude.library.traffic.metrics import Metrics
 from etude.library.traffic.shadow import Shadow
 from etude.library.traffic.wire.responses import RESPONSES, items_of
@@ -25,7 +29,7 @@ from etude.lifecycle.outcomes import add_episodes, set_outcome
 from etude.store.episodes import Arrival
 
 RETRY_SECONDS = 0.5
-MAX_MARKS = 8 * 1024 * 1024
+MAX_MARKS = 30_000
 SOURCE = "proxy"
 
 
@@ -44,7 +48,8 @@ class Recorder:
         self._shadow, self._metrics = shadow, metrics
         self._growing = GrowingEpisodes()
         # Two conversations with the same content are one episode, which has only the first's id.
-        self._marks = LruCache(MAX_MARKS)
+        self._marks = LRUCache[bytes, str](MAX_MARKS)
+        self._marking = threading.Lock()
 
     def record(self, batch: Sequence[Exchange]) -> None:
         """Store the episodes that these exchanges make or extend. It never raises."""
@@ -58,7 +63,8 @@ class Recorder:
 
     def set_outcome(self, conversation: str, scope: Scope, success: bool | None) -> str | None:
         """Judge a conversation's latest episode, and return its id. Any thread may call it."""
-        mark = self._marks.get(_name(conversation, scope))
+        with self._marking:
+            mark = self._marks.get(_name(conversation, scope))
         with self._store.writing() as db:
             id = (mark and db.episodes.id_at(mark)) or db.episodes.newest_in(conversation, scope)
             if id:
@@ -81,8 +87,9 @@ class Recorder:
             return []
         if conversation := episode.conversation:
             mark = episode.id
-            for scope in (episode.scope, {}):
-                self._marks.put(_name(conversation, scope), mark)
+            with self._marking:
+                for scope in (episode.scope, {}):
+                    self._marks[_name(conversation, scope)] = mark
         if self._shadow and has_reply:
             self._compare(self._shadow, exchange, episode.turns[-1].calls)
         return self._growing.add(episode)
@@ -107,6 +114,7 @@ class Recorder:
         replies, log = replies_in(reply), Log(Path(SOURCE))
         facts = {"source": SOURCE, "started_at": exchange.started_at}
         facts |= {"scope": labels.scope, "conversation": labels.conversation}
+        facts["tools"] = definitions_in(request)
         messages = [*exchange.wire.messages(request), *replies]
         episodes = read_conversation(messages, log, facts, at(reply, "usage"))
         if log.left_out["tool results that answer no call"]:
@@ -148,5 +156,6 @@ class Recorder:
                 time.sleep(RETRY_SECONDS)
 
 
-def _name(conversation: str, scope: Scope) -> str:
-    return json.dumps([conversation, sorted(scope.items())])
+def _name(conversation: str, scope: Scope) -> bytes:
+    """Return a key of fixed size for a conversation, whose id may be of any length."""
+    return hashlib.sha256(json.dumps([conversation, sorted(scope.items())]).encode()).digest()

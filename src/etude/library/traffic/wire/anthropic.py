@@ -14,12 +14,13 @@ from etude.library.traffic.wire.protocol import (
     Wire,
     forbid_fields,
     forbid_probes,
-    is_called_directly,
     last_spoken,
     named_frame,
 )
 
 CACHE_LOOKBACK = 20  # blocks before a breakpoint in which the provider looks for a cached prefix
+THINKING_WITHOUT_BUDGET = (None, "disabled", "adaptive", "between_tools")
+"""Under these, a turn need not open with a thinking block."""
 
 
 def _messages(request: Record) -> list[Any]:
@@ -40,8 +41,8 @@ def _offer(request: Record) -> Offer:
         raise Forbidden("prefill")
     if any("compaction" in _kinds(message) for message in messages):
         raise Forbidden("hidden_turns")
-    is_free = at(request, "thinking", "type") in (None, "disabled", "adaptive")
-    if not is_free and not _opened_with_thinking(messages):
+    has_budget = at(request, "thinking", "type") not in THINKING_WITHOUT_BUDGET
+    if has_budget and not _opened_with_thinking(messages):
         raise Forbidden("reasoning")
     choice = request.get("tool_choice") or {"type": "auto"}
     if at(choice, "type") not in ("auto", "any", "tool"):
@@ -50,9 +51,7 @@ def _offer(request: Record) -> Offer:
     most = _room_in_cache(request, messages)
     if most is not None and most < 1:
         raise Forbidden("cache")
-    tools = list_of(request.get("tools"), "`tools`")
     return Offer(
-        [tool for tool in tools if at(tool, "input_schema") and is_called_directly(tool)],
         allowed=[str(choice.get("name"))] if is_forced else None,
         most=1 if is_forced or choice.get("disable_parallel_tool_use") else most,
     )

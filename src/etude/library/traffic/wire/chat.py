@@ -4,10 +4,11 @@ import json
 import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from etude.episodes.episode import Call
-from etude.episodes.values import Record, at, list_of, text_of
+from etude.episodes.values import Record, at, list_of, parse_if_json, text_of
 from etude.library.traffic.wire.protocol import (
     Forbidden,
     Offer,
@@ -36,8 +37,7 @@ def _offer(request: Record) -> Offer:
         raise Forbidden("prefill")
     if _thinks_aloud(request) or any(map(_has_reasoning, messages)):
         raise Forbidden("reasoning")
-    tools = list_of(request.get("tools"), "`tools`")
-    return openai_offer(request, [tool for tool in tools if at(tool, "type") == "function"])
+    return openai_offer(request)
 
 
 def _thinks_aloud(request: Record) -> bool:
@@ -96,32 +96,65 @@ def _stream(request: Record, reply: Record) -> Iterator[str]:
     yield "data: [DONE]\n\n"
 
 
+@dataclass
+class _StreamedCall:
+    id: str | None
+    name: str | None
+    pieces: list[str] = field(default_factory=list)
+
+    def ends_before(self, id: str | None, name: str | None, piece: str) -> bool:
+        """Return whether a fragment at this call's index starts another call.
+
+        Some servers give every call the same index, or none, and some of those give no ids.
+        """
+        if name and id:
+            return id != self.id
+        if self.id:
+            return False
+        if name and self.name and name != self.name:
+            return True
+        return piece.lstrip().startswith("{") and self._has_whole_arguments()
+
+    def _has_whole_arguments(self) -> bool:
+        is_closed = bool(self.pieces) and self.pieces[-1].rstrip().endswith("}")
+        return is_closed and isinstance(parse_if_json("".join(self.pieces)), dict)
+
+
+def _joined(fragments: Iterable[Record]) -> list[Record]:
+    """Return the calls that a stream gave in fragments."""
+    calls: list[_StreamedCall] = []
+    by_index: dict[object, _StreamedCall] = {}
+    for fragment in fragments:
+        index, id = fragment.get("index"), fragment.get("id")
+        name = at(fragment, "function", "name") or at(fragment, "custom", "name")
+        piece = text_of(at(fragment, "function", "arguments") or at(fragment, "custom", "input"))
+        call = by_index.get(index)
+        if call is None or call.ends_before(id, name, piece):
+            # A second call to the same tool may have been named before its arguments began.
+            call = by_index[index] = _StreamedCall(id, call.name if call and not name else name)
+            calls.append(call)
+        call.name = call.name or name
+        if piece:
+            call.pieces.append(piece)
+    return [{"id": c.id, "name": c.name, "arguments": "".join(c.pieces)} for c in calls]
+
+
 def _assembled(events: Iterable[Record]) -> Record | None:
     text: list[str] = []
-    calls: list[dict[str, Any]] = []
-    by_index: dict[object, dict[str, Any]] = {}
+    fragments: list[Record] = []
     usage = ending = None
     for event in events:
         usage = event.get("usage") or usage
         for choice in event.get("choices") or ():
             if choice.get("index"):
                 continue
+            usage = choice.get("usage") or usage  # Kimi counts tokens here
             ending = choice.get("finish_reason") or ending
             text.append(text_of(at(choice, "delta", "content") or at(choice, "delta", "refusal")))
-            for piece in at(choice, "delta", "tool_calls") or ():
-                index, name = piece.get("index"), at(piece, "function", "name")
-                call = by_index.get(index)
-                # Some servers give every call the same index, or none.
-                if call is None or (name and piece.get("id") and piece["id"] != call["id"]):
-                    call = by_index[index] = {"id": piece.get("id"), "name": None, "pieces": []}
-                    calls.append(call)
-                call["name"] = call["name"] or name or at(piece, "custom", "name")
-                more = at(piece, "function", "arguments") or at(piece, "custom", "input")
-                call["pieces"].append(text_of(more))
+            fragments += at(choice, "delta", "tool_calls") or ()
     if not ending:
         return None
-    asked = [{"id": c["id"], "name": c["name"], "arguments": "".join(c["pieces"])} for c in calls]
-    message = {"role": "assistant", "content": "".join(text), "tool_calls": asked}
+    message = {"role": "assistant", "content": "".join(text), "tool_calls": _joined(fragments)}
     return {"choices": [{"message": message, "finish_reason": ending}], "usage": usage}
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from etude.episodes.episode import Call
+from etude.episodes.tool_definitions import offered_functions, qualified_name
 from etude.episodes.values import Record, at, first, list_of
 
 SYSTEM_ROLES = ("system", "developer")
@@ -18,10 +19,8 @@ class Forbidden(Exception):
 
 @dataclass(frozen=True)
 class Offer:
-    """What a made-up turn may call."""
+    """Which of the offered functions a made-up turn may call, and how many."""
 
-    tools: list[Record]
-    """The schemas of the functions that the client runs itself."""
     allowed: Collection[str] | None = None
     """Those that `tool_choice` narrows this turn to."""
     most: int | None = None
@@ -60,26 +59,29 @@ def forbid_probes(request: Record) -> None:
         raise Forbidden("max_tokens")
 
 
-def openai_offer(request: Record, tools: list[Record]) -> Offer:
+def openai_offer(request: Record) -> Offer:
     """Return what `tool_choice` and `parallel_tool_calls` allow, in either OpenAI API."""
     choice = request.get("tool_choice") or "auto"
     most = 1 if request.get("parallel_tool_calls") is False else None
     if choice in ("auto", "required"):
-        return Offer(tools, most=most)
+        return Offer(most=most)
     if at(choice, "type") == "function":
-        return Offer(tools, [_function_name(choice)], most=1)
+        return Offer([_function_name(choice)], most=1)
     if at(choice, "type") == "allowed_tools":
         listed = at(choice, "allowed_tools", "tools") or at(choice, "tools")
         listed = list_of(listed, "`tool_choice.tools`")
         names = [_function_name(tool) for tool in listed if at(tool, "type") == "function"]
-        return Offer(tools, names, most)
+        return Offer(names, most)
     raise Forbidden("tool_choice")
 
 
-def is_called_directly(tool: Any) -> bool:
-    """Return False for a tool that a search must find, or that only the model's code calls."""
-    callers = list_of(at(tool, "allowed_callers"), "`allowed_callers`") or ["direct"]
-    return not at(tool, "defer_loading") and "direct" in callers
+def callable_functions(request: Record) -> dict[str, Record]:
+    """Return the offered functions by name, but for those that only the model's code may call."""
+    return {
+        name: tool
+        for name, tool in offered_functions(request).items()
+        if "direct" in (list_of(tool.get("allowed_callers"), "`allowed_callers`") or ["direct"])
+    }
 
 
 def last_spoken(messages: Sequence[Any]) -> Any:
@@ -95,4 +97,4 @@ def named_frame(event: Record) -> str:
 
 
 def _function_name(tool: Any) -> str:
-    return str(at(tool, "function", "name") or at(tool, "name"))
+    return str(at(tool, "function", "name") or qualified_name(tool))

@@ -2,10 +2,11 @@
 
 import re
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from etude.episodes.episode import OWN_CALL_PREFIX, Call
+from etude.episodes.tool_definitions import offered_functions
 from etude.episodes.values import Record, at, list_of, text_of
 from etude.library.traffic.wire.protocol import (
     Forbidden,
@@ -14,7 +15,6 @@ from etude.library.traffic.wire.protocol import (
     arguments_text,
     forbid_fields,
     forbid_probes,
-    is_called_directly,
     last_spoken,
     named_frame,
     openai_offer,
@@ -49,25 +49,37 @@ def _offer(request: Record) -> Offer:
     forbid_probes(request)
     if at(request, "prompt_cache_options", "prewarm"):
         raise Forbidden("prewarm")
-    if at(request, "text", "format", "type") not in (None, "text"):
-        raise Forbidden("output_format")
     items = items_of(request)
+    updates = [item for item in items if _is_update(item)]
+    formats = [kind for part in (request, *updates) if (kind := at(part, "text", "format", "type"))]
+    if formats and formats[-1] != "text":
+        raise Forbidden("output_format")
     if any(at(item, "type") in HIDDEN_TURNS for item in items):
         raise Forbidden("hidden_turns")
-    last = last_spoken(items)
+    last = last_spoken([item for item in items if not _is_update(item)])
     if at(last, "role") != "user" and not str(at(last, "type")).endswith("_call_output"):
         raise Forbidden("prefill")
-    functions = [t for t in list_of(request.get("tools"), "`tools`") if at(t, "type") == "function"]
-    return openai_offer(request, list(filter(is_called_directly, functions)))
+    return openai_offer(request)
+
+
+def _is_update(item: Any) -> bool:
+    return bool(at(item, "type") == "configuration_update")
+
+
+def address_of(call: Call, functions: Mapping[str, Record]) -> Record:
+    """Return the `name` of a call's function, and its `namespace` if it was offered in one."""
+    function = functions.get(call.name, {"name": call.name})
+    return {key: function[key] for key in ("name", "namespace") if key in function}
 
 
 def _reply(request: Record, calls: Sequence[Call], tag: str) -> Record:
+    functions = offered_functions(request)
     output = [
         {
             "type": "function_call",
             "id": f"fc_{call.id}",
             "call_id": call.id,
-            "name": call.name,
+            **address_of(call, functions),
             "arguments": arguments_text(call),
             "status": "completed",
         }
@@ -86,7 +98,7 @@ def _reply(request: Record, calls: Sequence[Call], tag: str) -> Record:
         "output": output,
         "parallel_tool_calls": request.get("parallel_tool_calls") is not False,
         "tool_choice": request.get("tool_choice") or "auto",
-        "tools": request["tools"],
+        "tools": request.get("tools") or [],
         "usage": {
             "input_tokens": 0,
             "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar, get_args
 
@@ -19,6 +19,7 @@ from etude.llm.budget import Meter, Spent
 from etude.llm.errors import BadReply, ModelError, ModelUnavailable, NotAsked, OutOfBudget
 from etude.llm.prompt_text import ModelRequest, Reply, as_json, request_for
 from etude.llm.questions import NextTurn, Question, Role, T, Text
+from etude.llm.quirks import Quirk
 from etude.store.database import Store
 from etude.store.model_calls import CachedReply, ModelCall
 
@@ -35,6 +36,23 @@ Steering = Callable[[Question[Any] | NextTurn], Sequence[str]]
 
 class _Unusable(BadReply):
     """It was paid for, and asking again would cost the same and give the same."""
+
+
+@dataclass
+class _Traits:
+    """What a model's replies and refusals have shown about it."""
+
+    thinks: bool = False
+    quirks: set[Quirk] = field(default_factory=set)
+
+
+@dataclass
+class _LearningRun:
+    """How the questions of a learning run have fared."""
+
+    stop: ModelError | None = None
+    has_answer: bool = False
+    bad_reply: BadReply | None = None
 
 
 class Models:
@@ -54,11 +72,11 @@ class Models:
             name = (roles or {}).get(role) or usual
             if name and name.strip().lower() not in ("", NO_MODEL):
                 self._names[role] = name.strip()
-        self._thinkers: set[str] = set()  # models that turned out to think before they answer
+        self._traits: dict[str, _Traits] = {}
         self._meter = Meter()
         self._steering: Steering | None = None
         self._counted: set[str] | None = None  # the questions of a dry run
-        self._stops: list[ModelError] | None = None  # what a learning run has met
+        self._run: _LearningRun | None = None
 
     def has(self, role: Role) -> bool:
         return role in self._names
@@ -105,7 +123,7 @@ class Models:
         """Return a view with a learning run's budget, which sends no more once a model is down."""
         budget = self._store.settings.budget
         view = self.metered(budget.learning_calls, budget.learning_tokens)
-        view._stops = []
+        view._run = _LearningRun()
         return view
 
     def halved(self, name: str) -> "Models":
@@ -116,7 +134,14 @@ class Models:
     @property
     def stopped_by(self) -> ModelError | None:
         """Why a learning run left questions unasked, if it did."""
-        return self._stops[-1] if self._stops else None
+        return self._run.stop if self._run else None
+
+    @property
+    def failure(self) -> ModelError | None:
+        """Why a learning run got no answer at all, if it asked and every reply was bad."""
+        if not self._run or self._run.has_answer or not self._run.bad_reply or self.is_dry:
+            return None
+        return BadReply(f"No question to a model got a usable answer. {self._run.bad_reply}")
 
     def dry(self) -> "Models":
         """Return a view that answers from kept replies. Others are counted, and raise NotAsked."""
@@ -131,6 +156,16 @@ class Models:
         return _wait(self.anext_turn(asked))
 
     async def aask(self, question: Question[T]) -> T:
+        run = self._run or _LearningRun()
+        try:
+            answer = await self._recall_or_ask(question)
+        except BadReply as error:
+            run.bad_reply = error
+            raise
+        run.has_answer = True
+        return answer
+
+    async def _recall_or_ask(self, question: Question[T]) -> T:
         request, read = self._request(question), partial(_answer, question)
         if question.role == "agent":
             return (await self._converse(question, request, read))[0]
@@ -147,8 +182,8 @@ class Models:
                 raise self.stopped_by.with_traceback(None)
             answer, turn = await self._converse(question, request, read)
         except (ModelUnavailable, OutOfBudget) as error:
-            if self._stops is not None:
-                self._stops[:] = [error]
+            if self._run:
+                self._run.stop = error
             raise
         except _Unusable as error:
             await asyncio.to_thread(keep, CachedReply(str(error), failed=True))
@@ -185,26 +220,26 @@ class Models:
         read: Callable[[Turn], R | str],
     ) -> tuple[R, Turn]:
         """Ask until `read` gives an answer. What it gives as text is sent back as a complaint."""
-        name, spent = self._name(asked.role), Spent()
+        name, usages = self._name(asked.role), []
+        traits = self._traits.setdefault(name, _Traits())
         timeout = self._store.settings.budget.timeout_seconds
         self._count_if_dry(asked, request)
         for _ in range(TRIES):
             started, usage = time.time(), Usage()
             with self._meter.reserving(request.tokens):
                 try:
-                    reply = await _send(name, request, timeout, name in self._thinkers)
+                    reply = await _send(name, request, timeout, traits)
                     self._meter.charge(asked.prompt, usage := reply.usage)
                     answer = reply.failure or reply.flaw or read(reply.turn)
                 finally:
                     call = ModelCall(asked.prompt, asked.role, name, usage, started)
                     await asyncio.to_thread(self._store.model_calls.add, call)
-            spent += Spent(1, usage.input_tokens, usage.output_tokens)
+            usages.append(usage)
             if not isinstance(answer, str):
-                usage = Usage(input_tokens=spent.input_tokens, output_tokens=spent.output_tokens)
-                return answer, reply.turn.model_copy(update={"usage": usage})
+                return answer, reply.turn.model_copy(update={"usage": _total(usages)})
             complaint = answer
             if reply.needs_room:
-                self._thinkers.add(name)
+                traits.thinks = True
             elif reply.failure:
                 raise _Unusable(f"The model {name} {reply.failure}. Another model may do better.")
             else:
@@ -226,12 +261,21 @@ class Models:
         raise NotAsked("A dry run asks no model.")
 
 
-async def _send(name: str, request: ModelRequest, timeout: float, thinks: bool) -> Reply:
+async def _send(name: str, request: ModelRequest, timeout: float, traits: _Traits) -> Reply:
     if name.startswith(local.PREFIX):
         return await asyncio.to_thread(local.send, name, request)
     from etude.llm.wire import send
 
-    return await send(name, request, timeout, thinks)
+    return await send(name, request, timeout, traits.thinks, traits.quirks)
+
+
+def _total(usages: Sequence[Usage]) -> Usage:
+    return Usage(
+        input_tokens=sum(usage.input_tokens for usage in usages),
+        output_tokens=sum(usage.output_tokens for usage in usages),
+        cached_tokens=sum(usage.cached_tokens or 0 for usage in usages) or None,
+        cache_write_tokens=sum(usage.cache_write_tokens for usage in usages),
+    )
 
 
 def _answer(question: Question[T], reply: Turn) -> T | str:

@@ -1,11 +1,13 @@
 import json
 import time
+from pathlib import Path
 
 import pytest
-from tickets import NAME, TOOLS, converse, desk, learn_pipeline, opened
+from tickets import NAME, TOOLS, answered, asking, converse, desk, learn_pipeline, opened
 
 import etude
 from etude.episodes.episode import Usage
+from etude.library.savings import dollars
 from etude.store.model_calls import ModelCall
 
 
@@ -72,3 +74,95 @@ def test_an_unused_library_and_half_a_price_are_explained(cli):
     assert cli("stats").stdout == "No skill has been used yet.\n"
     with pytest.raises(etude.EtudeError, match="prices: give both input and output"):
         opened("[prices]\ninput = 2")
+
+
+@pytest.mark.parametrize(
+    ("settings", "rates"),
+    [
+        ('model = "anthropic:claude-sonnet-4-5"', (3, 0.3, 3.75, 15)),
+        ('model = "openai:gpt-4o"', (2.5, 1.25, 2.5, 10)),
+        ('model = "openai:gpt-4"', (30, 30, 30, 60)),
+        ('model = "openai:gpt-4o"\ncached_input = 1', (2.5, 1, 2.5, 10)),
+        ('model = "openai:gpt-4o"\ninput = 2\noutput = 8', (2, 1, 2, 8)),
+        ("input = 2\noutput = 8", (2, 0.2, 2, 8)),
+        ("input = 2\noutput = 8\ncached_input = 0\ncache_write = 4", (2, 0, 4, 8)),
+    ],
+)
+def test_each_rate_is_the_users_or_else_the_lists(cli, settings, rates):
+    converse(desk(f"[prices]\n{settings}"), 1)
+    found = stats(cli)
+    names = ("input", "cached_input", "cache_write", "output")
+    assert [found["price"][name] for name in names] == pytest.approx(rates)
+    said = " ".join(found["assumptions"])
+    assert ("taken to cost a tenth" in said) == (settings == "input = 2\noutput = 8")
+    assert "For 2 of 2 turns, no counts showed what the cache held" in said
+
+
+def test_etudes_own_calls_are_priced_with_their_cached_tokens(cli):
+    usage = Usage(input_tokens=1000, output_tokens=10, cached_tokens=700, cache_write_tokens=200)
+    call = ModelCall("lessons", "learner", "anthropic:claude-sonnet-4-5", usage, time.time())
+    opened()._store.model_calls.add(call)
+    worked = (100 * 3 + 700 * 0.3 + 200 * 3.75 + 10 * 15) / 1e6
+    assert stats(cli)["learning"]["money"] == pytest.approx(worked)
+
+
+def test_a_small_sum_keeps_two_digits():
+    sums = [0, 1e-17, 0.0000042, -0.003, 0.049, 0.5, 1234.567]
+    shown = ["$0", "$0", "$0.0000042", "-$0.0030", "$0.049", "$0.50", "$1,234.57"]
+    assert list(map(dollars, sums)) == shown
+
+
+def closing(number, attempt="", reply="Done."):
+    return [
+        *asking(number),
+        *answered(f"a{number}{attempt}", "get_ticket", {"id": number}, {"status": "open"}),
+        *answered(f"b{number}{attempt}", "close_ticket", {"id": number}, "closed"),
+        {"role": "assistant", "content": reply},
+    ]
+
+
+def log_of(*runs):
+    lines = (json.dumps({"success": True, "messages": messages}) for messages in runs)
+    Path("runs.jsonl").write_text("\n".join(lines))
+    return "runs.jsonl"
+
+
+def forecast(cli, *options):
+    return json.loads(cli("forecast", "--json", *options).stdout)
+
+
+def test_a_forecast_gives_money_and_says_what_it_assumed(cli):
+    desk("[prices]\ninput = 2\noutput = 10")
+    log = log_of(closing(1), closing(2))
+    found = forecast(cli, log)
+    assert 0 < found["saved_money"] < found["money"] < 0.005
+    assert found["balance"]["audits"]["turns"] == pytest.approx(0.05 * 2)
+    printed = cli("forecast", log).stdout
+    assert f"~{dollars(found['saved_money'])} of ~{dollars(found['money'])}" in printed
+    for assumed in ("no token counts", "no definitions of tools", "no cached counts", "Audits give"):
+        assert assumed in printed
+
+
+def test_a_forecast_takes_the_list_price_of_a_model_that_is_named(cli):
+    desk()
+    log = log_of(closing(1))
+    assert forecast(cli, log)["saved_money"] is None
+    assert "--model" in cli("forecast", log).stdout
+    assert forecast(cli, log, "--model", "openai:gpt-4o")["price"]["input"] == 2.5
+    assert "No list price is known for 'my-own'" in cli("forecast", log, "--model", "my-own").stderr
+
+
+@pytest.mark.parametrize(
+    ("runs", "counts"),
+    [
+        ([closing(1), closing(1)], (1, 3, 2, 1)),
+        ([closing(1)[:3], closing(1)[:5], closing(1), closing(1)[:3]], (1, 3, 2, 1)),
+        ([closing(1), closing(1, reply="Closed.")], (2, 4, 2, 1)),
+        ([closing(1), closing(1, attempt="again", reply="Closed.")], (2, 6, 4, 2)),
+    ],
+    ids=["a copy", "stages", "a fork", "two attempts"],
+)
+def test_a_forecast_counts_shared_history_once(cli, runs, counts):
+    desk()
+    found = forecast(cli, log_of(*runs))
+    assert (found["runs"], found["turns"], found["saved_turns"], found["writes"]) == counts

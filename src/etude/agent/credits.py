@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from etude.agent.executor import CallExecutor
 from etude.lifecycle.active import ending_of, prompt_tokens
-from etude.lifecycle.attribution import Traces, tokens_asking, tokens_of
+from etude.lifecycle.attribution import Traces, billing_of
+from etude.lifecycle.bills import tokens_asking, tokens_of
 from etude.lifecycle.uses import drawn, record_misfit, record_prompt, record_uses
 from etude.runtime.sandbox.programs import Failed
 from etude.runtime.stepper import Done, HandBack
@@ -73,12 +74,9 @@ class Credits:
         shown: Counter[str | None] = Counter()
         for name, tokens in self._shown:
             shown[name] += tokens
-        calls = traces.calls if traces else {}
         made = [
             replace(
-                use,
-                added_tokens=shown[name],
-                carried_tokens=sum(calls[id][0] for id in use.calls if id in calls),
+                use, added_tokens=shown[name], **(billing_of(use.calls, traces) if traces else {})
             )
             for name, use in self._uses.items()
         ]
@@ -99,6 +97,7 @@ class Credits:
             calls=[*use.calls, *(call.id for call in calls)],
             wrote=use.wrote or any(executor.policy.is_write(call.name) for call in calls),
             ending="broke" if isinstance(end, Failed) else ending_of(end, calls),
+            cause=end.cause.name if isinstance(end, HandBack) and end.cause else None,
             turns=use.turns + len(saved),
             input_tokens=use.input_tokens + sum(prompts[model_turns:]),
             output_tokens=use.output_tokens + sum(map(tokens_asking, saved)),

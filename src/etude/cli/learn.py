@@ -1,7 +1,7 @@
 """`etude learn` and `etude forecast`."""
 
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -17,10 +17,8 @@ from etude.cli.options import (
     parse_scope,
 )
 from etude.cli.output import progress_bar, running_user_code, say, say_json
+from etude.cli.savings import forecast_json, say_forecast
 from etude.errors import EtudeError
-
-if TYPE_CHECKING:
-    from etude.library.results import Forecast
 
 commands = typer.Typer()
 
@@ -120,62 +118,24 @@ def forecast(
     may_write: MayWriteOption = None,
     format: FormatOption = None,
     scope: ScopeOption = None,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PROVIDER:NAME",
+            help="The agent's model, for its list price. It is not called.",
+        ),
+    ] = None,
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Replay logs to see the turns and tokens that skills would save."""
-    from etude.library.learning import LogSource, forecast_savings
+    """Replay logs to see the turns and money that skills would save."""
+    from etude.library.learning import LogSource
+    from etude.library.savings import forecast_savings
 
     source = LogSource(paths=logs, format=format, scope=parse_scope(scope))
     with progress_bar() as progress:
-        found, notes = forecast_savings(library, source, read_only, may_write, progress)
+        found = forecast_savings(library, source, read_only, may_write, model, progress)
     if as_json:
-        return say_json(_figures(found) | {"notes": notes})
-    return say("\n".join([*_told(found), *notes]))
-
-
-def _figures(found: "Forecast") -> dict[str, object]:
-    savings = found.savings
-    return {
-        "runs": found.runs,
-        "folds": found.folds,
-        "turns": savings.turns,
-        "saved_turns": savings.saved_turns,
-        "saved": round(savings.saved_turns / max(savings.turns, 1), 3),
-        "tokens": savings.tokens,
-        "saved_tokens": savings.saved_tokens,
-        "tokens_estimated": savings.estimated,
-        "precision": round(savings.used / savings.made, 3) if savings.made else None,
-        "detours": savings.detours,
-        "writes": savings.writes,
-        "wrong_writes": savings.wrong_writes,
-        "whole_tasks": {end.replace(" ", "_"): count for end, count in found.whole_tasks.items()},
-    }
-
-
-def _told(found: "Forecast") -> list[str]:
-    savings = found.savings
-    how = "against the library's skills, which were learned from other tasks"
-    if found.folds:
-        how = f"in {found.folds} parts, each against skills learned from the other parts"
-    whole = ", ".join(f"{count:,} {verdict}" for verdict, count in found.whole_tasks.most_common())
-    lines = [
-        f"Replayed {found.runs:,} runs {how}.",
-        "",
-        f"  Model turns saved  {savings.saved_turns:,} of {savings.turns:,} "
-        f"({savings.saved_turns / max(savings.turns, 1):.0%})",
-        f"  Tokens saved       {savings.saved_tokens:,} of {savings.tokens:,} "
-        f"({savings.saved_tokens / max(savings.tokens, 1):.0%}), net of detours",
-        f"  Calls made         {savings.made:,}, of which the agent needed {savings.used:,} "
-        f"({savings.used / max(savings.made, 1):.0%})",
-        f"  Writes made        {savings.writes:,}",
-        f"  Wrong writes       {savings.wrong_writes:,}",
-        *([f"  Whole tasks        {whole}"] if whole else []),
-        "",
-        "A replay assumes that the agent does not repeat a call whose result it can see.",
-    ]
-    if savings.estimated:
-        lines.append(
-            "The log has no token counts, so tokens are estimated at four characters each."
-        )
-    return lines
+        say_json(forecast_json(found))
+    else:
+        say_forecast(found)

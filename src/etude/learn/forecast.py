@@ -9,6 +9,7 @@ from etude.errors import EtudeError
 from etude.learn.fragments import FRAGMENTS
 from etude.learn.learner import LearnerInput
 from etude.learn.names import SkillNames
+from etude.learn.repeats import SharedHistory
 from etude.learn.tasks import TASKS
 from etude.lifecycle.active import runnable
 from etude.progress import Progress, silently
@@ -16,6 +17,7 @@ from etude.runtime.dispatch import Dispatcher, Runnable
 from etude.store.database import Store
 from etude.tools.policy import Policy
 from etude.verify.conversations import ReplaySavings, recorded_reads, replay_conversation
+from etude.verify.replayed_bills import ReplayedBills
 from etude.verify.gate import FOLDS, Verdict, folds, tasks_of
 from etude.verify.replay import replay_task
 
@@ -27,6 +29,7 @@ MIN_UNSEEN = 0.9  # the share of a log that must be new, for it to test the libr
 class Forecast:
     runs: int
     savings: ReplaySavings = field(default_factory=ReplaySavings)
+    bills: ReplayedBills = field(default_factory=ReplayedBills)
     whole_tasks: Counter[Verdict] = field(default_factory=Counter)
     """The gate's verdicts on the runs that a pipeline took up as a whole."""
     folds: int = 0
@@ -40,10 +43,10 @@ def forecast(
     found = Forecast(len(episodes))
     skills, seen = _library(store)
     unseen = [episode for episode in episodes if episode.task[:200] not in seen]
-    results = recorded_reads(episodes, policy)
+    results, history = recorded_reads(episodes, policy), SharedHistory()
     if skills and len(unseen) >= MIN_UNSEEN * len(episodes):
         found.runs = len(unseen)
-        _replay(Dispatcher(skills, policy), unseen, results, found)
+        _replay(Dispatcher(skills, policy), unseen, results, history, found)
         return found
     runs = sorted(zip(tasks_of(episodes, policy), episodes, strict=True), key=lambda run: run[0])
     splits = list(folds(runs, lambda run: run[0]))
@@ -54,7 +57,7 @@ def forecast(
     for done, (known, held_out) in enumerate(splits):
         progress("Learning from part of the log, and replaying the rest", done, FOLDS)
         dispatcher = Dispatcher(_learned([run for _, run in known], policy), policy)
-        _replay(dispatcher, [run for _, run in held_out], results, found)
+        _replay(dispatcher, [run for _, run in held_out], results, history, found)
     found.folds = len(splits)
     return found
 
@@ -80,10 +83,18 @@ def _learned(episodes: Sequence[Episode], policy: Policy) -> list[Runnable]:
 
 
 def _replay(
-    dispatcher: Dispatcher, episodes: Sequence[Episode], results: Mapping[str, str], found: Forecast
+    dispatcher: Dispatcher,
+    episodes: Sequence[Episode],
+    results: Mapping[str, str],
+    history: SharedHistory,
+    found: Forecast,
 ) -> None:
     for episode in episodes:
-        replay_conversation(dispatcher, episode, results, found.savings)
+        start = history.add(episode)
+        replay_conversation(dispatcher, episode, results, found.savings, start)
+        found.bills.add(episode, found.savings.replayed, start, dispatcher.policy)
+        if start and not any(turn.calls for turn in episode.turns[start:]):
+            continue  # Its task was done before it forked.
         trial = replay_task(dispatcher, episode)
         is_allowed = trial.match and all(map(dispatcher.policy.allows, trial.match.skill.tools))
         if is_allowed and trial.verdict:

@@ -3,7 +3,7 @@
 A use case is a function whose first argument is an `opened.OpenLibrary`, in the module of its
 subject:
 
-    learning     read logs, run a round, forecast, draft a guide
+    learning     read logs, run a round, draft a guide
     skills       list, find, lint, add and export skills
     versions     one skill's evidence and history, and a person's decisions and edits
     skill_text   a skill in words, as Python or as a diagram
@@ -11,7 +11,8 @@ subject:
     facts        list, search, add, correct and forget facts
     strategies   teach, plan, explain and chat
     running      solve a task, run a skill, and gather the tools for either
-    evidence     paired tests, savings, feedback and revision
+    evidence     paired tests, feedback and revision
+    savings      what skills have saved, and a forecast of what they would
     curation     plans to merge and retire skills
     admin        settings, copies, checks and forgetting
     labs, experiments    the research features

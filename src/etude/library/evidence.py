@@ -1,39 +1,23 @@
-"""Whether skills help: paired tests, savings, feedback, and the revisions that it leads to."""
+"""Whether skills help: paired tests, feedback, and the revisions that it leads to."""
 
-import time
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from etude.episodes.episode import Scope
 from etude.errors import EtudeError
 from etude.library.opened import OpenLibrary
 from etude.lifecycle.feedback import give_feedback
-from etude.lifecycle.monitor import suspensions
 from etude.llm.models import Models
 from etude.progress import Progress
 from etude.skills.skill import Skill
 from etude.store.feedback import Feedback
-from etude.store.usage import Holdout, UseCounts
-from etude.store.uses import DAY
 from etude.tools.environment import Task, load_environment
 from etude.verify import paired
-from etude.verify.savings import Savings, savings
 from etude.verify.tasks import load_tasks, load_trial
 
 if TYPE_CHECKING:
     from etude.curate.revise.revision import Revision, RevisionTest
-
-
-@dataclass(frozen=True)
-class UsageStats:
-    """The mappings are by a skill's name."""
-
-    saved: Savings
-    used: dict[str, UseCounts]
-    holdouts: dict[str, Holdout]
-    suspended: dict[str, str]
 
 
 def evaluate_skill(
@@ -78,23 +62,6 @@ def evaluation_lines(
 ) -> list[str]:
     """Return a paired test in words. By default its sides are with the skill and without."""
     return paired.report(found, sides or paired.SIDES, unit, task_label)
-
-
-def usage_stats(opened: OpenLibrary, days: int | None) -> UsageStats:
-    """Return the savings and uses of the last so many days, today included, or of all time."""
-    since = max(int(time.time() // DAY) + 1 - days, 0) * DAY if days else 0
-    saved = savings(opened.store, since, by_skill=True)
-    with opened.store.reading() as db:
-        return UsageStats(
-            saved, db.usage.tallies(since=since), db.usage.holdouts(), suspensions(db)
-        )
-
-
-def top_savings(opened: OpenLibrary, count: int) -> tuple[Savings, int]:
-    """Return all savings, by skill for only the most used, and how many skills were used."""
-    called = opened.store.usage.times_called_for()
-    most_used = [name for name, _ in called.most_common(count)]
-    return savings(opened.store, by_skill=most_used), len(called)
 
 
 def record_feedback(

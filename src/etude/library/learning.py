@@ -1,17 +1,14 @@
-"""Learning from logs, and forecasting what it would save. `run_round` makes every round."""
+"""Learning from logs. `run_round` makes every round."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from etude.episodes.discovery import find_transcripts
 from etude.episodes.episode import Episode, Scope
-from etude.episodes.intake import in_scope
-from etude.episodes.reader import Location, ReadReport, check_readable, stream_episodes
+from etude.episodes.reader import Location, check_readable
 from etude.errors import EtudeError
 from etude.learn.executor import Executor
-from etude.learn.forecast import MAX_EPISODES, Forecast, forecast
 from etude.learn.guides import GuideDraft
 from etude.learn.intake import LogReading, read_logs, take_in
 from etude.learn.report import Learned, Report
@@ -22,7 +19,6 @@ from etude.progress import Progress, silently
 from etude.settings import FILE_NAME, changed_settings, split_globs
 from etude.store.database import library_exists
 from etude.tools.environment import load_environment
-from etude.tools.policy import Policy
 from etude.verify.postconditions import Bench
 
 _NEWS = {"active": "is active", "retired": "is retired"}
@@ -134,32 +130,6 @@ def learn_from_logs(
         bench = Bench(opened.policy, limits, world, source.scope) if world else None
         run_round(opened, report, progress, models=models.dry() if is_dry else models, bench=bench)
         return Learned.of(report), [] if is_dry else _save_globs(opened, location, globs)
-
-
-def forecast_savings(
-    location: str,
-    source: LogSource,
-    read_only: list[str] | None,
-    may_write: list[str] | None,
-    progress: Progress,
-) -> tuple[Forecast, list[str]]:
-    """Replay logs, with or without a library. Returns the forecast, and notes on its limits."""
-    store, policy = None, Policy(split_globs(read_only or ()), split_globs(may_write or ()))
-    if library_exists(location):
-        opened = OpenLibrary(location, None, read_only, may_write)
-        store, policy = opened.store, opened.policy
-    read = ReadReport()
-    stream = stream_episodes(list(source.paths), read, format=source.format, progress=progress)
-    episodes = list(islice(in_scope(stream, source.scope), MAX_EPISODES))
-    found = forecast(store, episodes, policy, progress)
-    notes = [f"Could not read {problem}" for problem in read.problems]
-    if len(episodes) == MAX_EPISODES:
-        notes.append(f"Only the first {MAX_EPISODES:,} runs were used.")
-    if not policy.read_only:
-        notes.append("No tool is named read-only, so nothing can be read ahead. Use --read-only.")
-    elif not policy.may_write:
-        notes.append("No write is allowed, so only reads are counted. Try --may-write '*'.")
-    return found, notes
 
 
 def draft_guide(

@@ -11,7 +11,6 @@ from etude.curate.revise.revision import Revision
 from etude.labs.refactor.plan import RefactorPlan
 from etude.labs.train.run import Trained
 from etude.labs.triggers.scores import Score, TriggerFinding
-from etude.learn.forecast import Forecast
 from etude.learn.guides import GuideDraft
 from etude.lifecycle.approval import Approval
 from etude.skills.strategy import Stored
@@ -37,7 +36,6 @@ __all__ = [
     "Evaluation",
     "Fact",
     "Feedback",
-    "Forecast",
     "GuideDraft",
     "Holdout",
     "LintReport",

@@ -3,17 +3,33 @@
 A use that made calls is known by their ids. Any other is known by the request that it served.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC
 from functools import partial
+from typing import Any, NamedTuple
 
-from etude.episodes.episode import OWN_CALL_PREFIX, Call, Episode, Scope, Turn
+from etude.episodes.episode import OWN_CALL_PREFIX, Episode, Scope
+from etude.lifecycle.bills import Bill, Tokens, bill_of
+from etude.lifecycle.bills import tokens_asking as tokens_asking
+from etude.lifecycle.bills import tokens_of as tokens_of
 from etude.lifecycle.occasions import prompt_anchor, request_anchors, thread_of, view_anchor
 from etude.store.transaction import Transaction
 from etude.store.uses import StoredUse
-from etude.text.tokens import base_tokens
 
 MAX_EPISODE = 86400  # seconds: a later use of the same words belongs to another episode
+
+
+class OwnCall(NamedTuple):
+    """A call that Etude made."""
+
+    place: int
+    """Of its turn, in the episode."""
+    share: float
+    """Of that turn."""
+    tokens: int
+    """With its result."""
+    failed: bool
 
 
 @dataclass(frozen=True)
@@ -21,9 +37,10 @@ class Traces:
     """What an episode shows of its uses. They are taken before redaction changes its words."""
 
     anchors: dict[str, int]
-    """Each with the number of turns that the model made after it."""
-    calls: dict[str, tuple[int, bool]]
-    """For each of Etude's calls, the tokens that it added to later prompts, and if it failed."""
+    """Each with the place of the turn that follows it."""
+    calls: dict[str, OwnCall]
+    """By id."""
+    bill: Bill
     scope: Scope
     threads: list[str]
     """What its conversation may be known by: its id, if it has one, and then its first words."""
@@ -37,24 +54,23 @@ class Traces:
 
 def traces_of(episode: Episode) -> Traces:
     session, of_requests = episode.conversation, request_anchors(episode.turns)
-    later = sum(map(_is_the_models, episode.turns))
     anchors, calls = {}, {}
-    for turn in episode.turns:
-        later -= _is_the_models(turn)
+    for place, turn in enumerate(episode.turns):
         if turn.role == "user":
-            anchors[next(of_requests)] = later
+            anchors[next(of_requests)] = place + 1
             if session:
-                anchors[prompt_anchor(session, turn.text)] = later
+                anchors[prompt_anchor(session, turn.text)] = place + 1
         for call in turn.calls:
             if call.id.startswith(OWN_CALL_PREFIX):
-                calls[call.id] = tokens_of(call) * later, call.failed
+                calls[call.id] = OwnCall(place, 1 / len(turn.calls), tokens_of(call), call.failed)
             # A client puts its own prefix before the name of a server's tool.
             elif call.name.endswith("skill_view"):
-                anchors.setdefault(view_anchor(str(call.arguments.get("name"))), later)
+                anchors.setdefault(view_anchor(str(call.arguments.get("name"))), place + 1)
     start = episode.started_at
     latest = start.replace(tzinfo=start.tzinfo or UTC).timestamp() if start else float("inf")
     threads = [thread_of(key, episode.scope) for key in (session, next(iter(anchors), "")) if key]
-    return Traces(anchors, calls, episode.scope, threads, bool(session), latest + MAX_EPISODE)
+    bill = bill_of(episode)
+    return Traces(anchors, calls, bill, episode.scope, threads, bool(session), latest + MAX_EPISODE)
 
 
 def attribute_uses(db: Transaction, episode: str, traces: Traces, is_news: bool) -> None:
@@ -83,21 +99,26 @@ def attribute_uses(db: Transaction, episode: str, traces: Traces, is_news: bool)
             db.uses.change(use.id, **change)
     if is_news:
         for id, anchor in db.uses.proposed_in(traces.threads):
-            if traces.anchors.get(anchor):  # The model answered, and the calls were not made.
-                db.uses.change(id, taken=0)
+            if anchor in traces.anchors and traces.bill.turns_from(traces.anchors[anchor]):
+                db.uses.change(id, taken=0)  # The model answered, and the calls were not made.
 
 
-def tokens_of(call: Call) -> int:
-    """Return an estimate of the tokens in a call and its result."""
-    return tokens_asking(call) + base_tokens(call.result or "")
+def billing_of(ids: Sequence[str], traces: Traces) -> dict[str, Any]:
+    """Return the fields of a use that say how its calls bore on the episode's bill."""
+    bill, made = traces.bill, [traces.calls[id] for id in ids if id in traces.calls]
+    carried = sum((bill.carried(call.tokens, call.place + 1) for call in made), Tokens())
+    saved = sum((bill.skipped(call.place, 0) * call.share for call in made), Tokens())
+    is_known = saved.input and any(bill.cached_share(call.place) is not None for call in made)
+    return _carrying(carried) | {"cached_share": saved.cached / saved.input if is_known else None}
 
 
-def tokens_asking(call: Call) -> int:
-    return base_tokens(call.key)
-
-
-def _is_the_models(turn: Turn) -> bool:
-    return turn.role == "assistant" and not turn.by_etude
+def _carrying(carried: Tokens) -> dict[str, Any]:
+    uncached, cached, written = map(round, (carried.uncached, carried.cached, carried.written))
+    return {
+        "carried_tokens": uncached + cached + written,
+        "carried_cached": cached,
+        "carried_written": written,
+    }
 
 
 def _still_its_own(db: Transaction, episode: str, traces: Traces, is_news: bool) -> list[StoredUse]:
@@ -133,10 +154,15 @@ def _is_taken(use: StoredUse, own: list[StoredUse]) -> bool:
 
 def _as_seen(use: StoredUse, traces: Traces) -> dict[str, object]:
     if use.way in ("hook", "view") and use.anchor in traces.anchors:  # It stays in the history.
-        return {"carried_tokens": use.added_tokens * max(traces.anchors[use.anchor] - 1, 0)}
+        again = max(traces.bill.turns_from(traces.anchors[use.anchor]) - 1, 0)
+        return _carrying(traces.bill.readings_again(again) * use.added_tokens)
     if not (made := [traces.calls[id] for id in use.calls if id in traces.calls]):
         return {}
-    broke = all(failed for _, failed in made) and use.ending == "read_ahead"
-    carried = sum(tokens for tokens, _ in made)
-    ending = "broke" if broke else use.ending
-    return {"carried_tokens": carried, "ending": ending, "taken": len(made) / len(use.calls)}
+    broke = all(call.failed for call in made) and use.ending == "read_ahead"
+    taken = len(made) / len(use.calls)
+    seen: dict[str, object] = {"ending": "broke" if broke else use.ending, "taken": taken}
+    if traces.bill.is_counted and use.way in ("next_calls", "proxy"):
+        # The provider's counts take in all that it was sent, so they beat the first estimate.
+        sent = sum(traces.bill.prompts[call.place] * call.share for call in made)
+        seen["input_tokens"] = round(sent / taken)
+    return seen | billing_of(use.calls, traces)

@@ -8,6 +8,7 @@ from sqlalchemy import Integer, cast, delete, exists, func, insert, select
 from etude.episodes.episode import Usage
 from etude.store.repository import Repository, reads, writes, writes_alongside
 from etude.store.schema import episodes, model_calls, replies, reply_sources
+from etude.store.usage import TokenTotals
 from etude.store.uses import DAY
 
 
@@ -34,9 +35,7 @@ class DailyCalls:
     day: int
     model: str
     is_in_a_task: bool
-    calls: int
-    input_tokens: int
-    output_tokens: int
+    totals: TokenTotals
 
 
 class ModelCallRepository(Repository):
@@ -76,9 +75,14 @@ class ModelCallRepository(Repository):
         c = model_calls.c
         is_in_a_task = (c.role == "agent") & (c.purpose != "redo")  # which tests an edit
         keys = cast(c.started_at // DAY, Integer), c.model, is_in_a_task
-        query = select(*keys, func.count(), func.sum(c.input_tokens), func.sum(c.output_tokens))
+        cached = func.coalesce(c.cached_tokens, 0)  # For a cost, the full price flatters least.
+        tokens = c.input_tokens, cached, c.cache_write_tokens, c.output_tokens
+        query = select(*keys, func.count(), *map(func.sum, tokens))
         query = query.where(c.started_at >= since, c.purpose.not_in(without)).group_by(*keys)
-        return [DailyCalls(*row) for row in self._db.execute(query)]
+        return [
+            DailyCalls(day, model, in_a_task, TokenTotals(*map(int, sums)))
+            for day, model, in_a_task, *sums in self._db.execute(query)
+        ]
 
     @reads
     def paid(self) -> tuple[int, int]:

@@ -21,6 +21,7 @@ from etude.statistics.intervals import Estimate, difference
 from etude.store.repository import Repository, reads
 from etude.store.schema import (
     added_prompts,
+    audits,
     episodes,
     provenance,
     skills,
@@ -107,16 +108,23 @@ _LISTED = select(
 ).select_from(WITH_OUTCOME)
 
 
-class UseTotals(NamedTuple):
-    """The turns and tokens that uses saved, those that were of no use, and what uses added."""
-
+class TokenTotals(NamedTuple):
     turns: float
-    sent: float
-    received: float
-    lost_turns: float
-    lost_sent: float
-    lost_received: float
-    added: float
+    input: float
+    cached: float
+    """How much of the input is read from the provider's cache."""
+    written: float
+    """How much of it is written there."""
+    output: float
+
+
+class UseTotals(NamedTuple):
+    made: TokenTotals
+    lost: TokenTotals
+    """The turns that were of no use, and what their results added to later prompts."""
+    added: TokenTotals
+    """The text of skills in prompts."""
+    turns_assumed_cached: float
 
 
 ScopeLabel = tuple[str, str]
@@ -207,6 +215,18 @@ class UsageRepository(Repository):
         return self._totals(uses.c.skill, since, *named(uses.c.skill, names))
 
     @reads
+    def audits_by_day(self, since: float) -> dict[int, TokenTotals]:
+        """Return what the turns that audits left to the model would have saved, all cached."""
+        c = audits.c
+        day = cast(c.at // DAY, Integer)
+        query = select(day, *map(func.sum, (c.turns, c.input_tokens, c.output_tokens)))
+        rows = self._db.execute(query.where(c.at >= since).group_by(day))
+        return {
+            number: TokenTotals(float(turns), float(sent), float(sent), 0, float(output))
+            for number, turns, sent, output in rows
+        }
+
+    @reads
     def prompt_tokens_by_day(self, since: float) -> dict[int, int]:
         """Return the tokens that went into prompts and were no one skill's."""
         rows = self._db.execute(select(added_prompts).where(added_prompts.c.day >= since // DAY))
@@ -256,18 +276,42 @@ class UsageRepository(Repository):
     ) -> dict[Any, UseTotals]:
         c = uses.c
         is_lost = c.ending.in_(["handed_back", "broke"]) | BLAMED
-        waste, is_text = case((is_lost, 1.0), else_=1 - c.odds), c.turns == 0
-        made = [c.taken * column for column in (c.turns, c.input_tokens, c.output_tokens)]
-        sums = (
-            *made,
-            *(waste * made[0], waste * (made[1] + c.carried_tokens), waste * made[2]),
-            c.added_tokens + case((is_text, c.carried_tokens), else_=0),
-        )
-        query = select(key, *map(func.sum, sums)).select_from(WITH_OUTCOME)
-        rows = self._db.execute(
-            query.where(c.at >= since, ~c.withheld, *only).group_by(key).order_by(key)
-        )
-        return {group: UseTotals(*rest) for group, *rest in rows}
+        waste = case((is_lost, 1.0), else_=1 - c.odds)
+        is_text = case((c.turns == 0, 1.0), else_=0.0)
+        turns, sent, output = c.taken * c.turns, c.taken * c.input_tokens, c.taken * c.output_tokens
+        cached = sent * func.coalesce(c.cached_share, 1.0)
+        sums = {
+            "turns": turns,
+            "input": sent,
+            "cached": cached,
+            "output": output,
+            "assumed": case((c.cached_share.is_(None), turns), else_=0.0),
+            "lost_turns": waste * turns,
+            "lost_input": waste * (sent + c.carried_tokens),
+            "lost_cached": waste * (cached + c.carried_cached),
+            "lost_written": waste * c.carried_written,
+            "lost_output": waste * output,
+            "added_input": c.added_tokens + is_text * c.carried_tokens,
+            "added_cached": is_text * c.carried_cached,
+            "added_written": c.added_tokens + is_text * c.carried_written,
+        }
+        query = select(key, *(func.sum(term).label(name) for name, term in sums.items()))
+        query = query.select_from(WITH_OUTCOME).where(c.at >= since, ~c.withheld, *only)
+        return {
+            row[0]: UseTotals(
+                TokenTotals(row.turns, row.input, row.cached, 0, row.output),
+                TokenTotals(
+                    row.lost_turns,
+                    row.lost_input,
+                    row.lost_cached,
+                    row.lost_written,
+                    row.lost_output,
+                ),
+                TokenTotals(0, row.added_input, row.added_cached, row.added_written, 0),
+                row.assumed,
+            )
+            for row in self._db.execute(query.group_by(key).order_by(key))
+        }
 
     def _trials(self, *conditions: ColumnElement[bool]) -> defaultdict[str, list[HoldoutTrial]]:
         """Return each conversation once, by its first outcome, since chance decides once for it."""

@@ -1,35 +1,24 @@
 """What the library has saved, net of what it has cost.
 
 Turns and model calls are counted. What a turn would have cost cannot be, so tokens and money are
-estimates.
+estimates. `lifecycle/bills.py` says which tokens a turn saves, and `prices.py` what they cost.
 """
 
-import os
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from functools import cache
 
+from etude.lifecycle.bills import Tokens
 from etude.lifecycle.outcomes import retention_cutoff
+from etude.settings import Prices
 from etude.store.database import Store
 from etude.store.model_calls import DailyCalls
-from etude.store.usage import UseTotals
+from etude.store.usage import TokenTotals, UseTotals
 from etude.store.uses import DAY
+from etude.verify.prices import Price, agents_model, price_of
 
 THE_TASK_ITSELF = ("act", "chat", "summarise")
 """Any agent makes such calls, with a library or without."""
-
-
-@dataclass(frozen=True)
-class Price:
-    """In dollars for a million tokens."""
-
-    input: float
-    output: float
-    source: str
-
-    def of(self, input_tokens: float, output_tokens: float) -> float:
-        return (self.input * input_tokens + self.output * output_tokens) / 1e6
 
 
 @dataclass(frozen=True)
@@ -38,6 +27,13 @@ class Spending:
     tokens: float = 0
     money: float | None = 0
     """None if it needs a price that is not known."""
+
+    @classmethod
+    def of(cls, turns: float, tokens: Tokens, price: Price | None) -> "Spending":
+        count = tokens.input + tokens.output
+        if price is None:
+            return cls(turns, count, None if count else 0)
+        return cls(turns, count, price.of(tokens))
 
     def __add__(self, other: "Spending") -> "Spending":
         money = None if self.money is None or other.money is None else self.money + other.money
@@ -58,6 +54,8 @@ class Balance:
     steering: Spending = Spending()
     """Etude's own model calls during tasks: to plan, to choose a skill, or to fill a slot."""
     learning: Spending = Spending()
+    audits: Spending = Spending()
+    """The turns that were left to the model, to check a skill. They are not among those made."""
 
     @property
     def net(self) -> Spending:
@@ -75,6 +73,8 @@ class Savings:
     """Without steering and learning, which belong to no one skill."""
     price: Price | None
     """Of the agent's model."""
+    turns_assumed_cached: float
+    """Those of the turns made for which no counts showed how much of the prompt was cached."""
 
     @property
     def total(self) -> Balance:
@@ -85,69 +85,42 @@ def savings(store: Store, since: float = 0, *, by_skill: bool | list[str] = Fals
     """Return the savings by day, and `by_skill` for every skill or for those that are named."""
     store.write_notes()
     since = max(since, retention_cutoff(store) or 0)  # Older uses are gone, so their costs go too.
-    price = agents_price(store)
+    price = price_of(agents_model(store.settings), store.settings.prices)
     days: defaultdict[int, Balance] = defaultdict(Balance)
-    skills = {}
+    skills, assumed = {}, 0.0
     with store.reading() as db:
         for number, totals in db.usage.totals_by_day(since).items():
             days[number] = _of_uses(totals, price)
+            assumed += totals.turns_assumed_cached
         if by_skill:
             names = by_skill if isinstance(by_skill, list) else None
             for name, totals in db.usage.totals_by_skill(since, names).items():
                 skills[name] = _of_uses(totals, price)
         for calls in db.model_calls.daily(since, without=THE_TASK_ITSELF):
-            days[calls.day] += _of_model_calls(store, calls)
+            days[calls.day] += _of_model_calls(store.settings.prices, calls)
         for number, tokens in db.usage.prompt_tokens_by_day(since).items():
-            days[number] += Balance(prompt=_priced(0, tokens, 0, price))
+            days[number] += Balance(prompt=Spending.of(0, Tokens(written=tokens), price))
+        for number, audited in db.usage.audits_by_day(since).items():
+            days[number] += Balance(audits=_priced(audited, price))
     dated = {datetime.fromtimestamp(n * DAY, UTC).date(): days[n] for n in sorted(days)}
-    return Savings(dated, skills, price)
-
-
-def agents_price(store: Store) -> Price | None:
-    settings = store.settings
-    general = os.environ.get("ETUDE_MODEL") or settings.model
-    name = settings.prices.model or settings.models.agent or general
-    return _own_price(store) or (list_price(name) if name else None)
-
-
-@cache
-def list_price(name: str) -> Price | None:
-    """Return the price in the table that comes with genai-prices. Nothing is fetched."""
-    from genai_prices import Usage, calc_price
-
-    provider, _, model = name.partition(":") if ":" in name else ("", "", name)
-    try:
-        found = calc_price(
-            Usage(input_tokens=1000, output_tokens=1000), model, provider_id=provider or None
-        )
-    except LookupError:
-        return None
-    source = f"the list price of {found.model.id}"
-    return Price(float(found.input_price) * 1000, float(found.output_price) * 1000, source)
-
-
-def _own_price(store: Store) -> Price | None:
-    prices = store.settings.prices
-    if prices.input is None or prices.output is None:
-        return None
-    return Price(prices.input, prices.output, "[prices] in etude.toml")
+    return Savings(dated, skills, price, assumed)
 
 
 def _of_uses(totals: UseTotals, price: Price | None) -> Balance:
     return Balance(
-        made=_priced(totals.turns, totals.sent, totals.received, price),
-        detours=_priced(totals.lost_turns, totals.lost_sent, totals.lost_received, price),
-        prompt=_priced(0, totals.added, 0, price),
+        made=_priced(totals.made, price),
+        detours=_priced(totals.lost, price),
+        prompt=_priced(totals.added, price),
     )
 
 
-def _of_model_calls(store: Store, calls: DailyCalls) -> Balance:
-    own = _own_price(store) if store.settings.prices.model in (None, calls.model) else None
-    price = own or list_price(calls.model)
-    spent = _priced(calls.calls, calls.input_tokens, calls.output_tokens, price)
+def _of_model_calls(own: Prices, calls: DailyCalls) -> Balance:
+    price = price_of(calls.model, own if own.model in (None, calls.model) else Prices())
+    spent = _priced(calls.totals, price)
     return Balance(steering=spent) if calls.is_in_a_task else Balance(learning=spent)
 
 
-def _priced(turns: float, sent: float, received: float, price: Price | None) -> Spending:
-    money = price.of(sent, received) if price else None
-    return Spending(turns, sent + received, money if sent or received else 0)
+def _priced(totals: TokenTotals, price: Price | None) -> Spending:
+    uncached = totals.input - totals.cached - totals.written
+    tokens = Tokens(uncached, totals.cached, totals.written, totals.output)
+    return Spending.of(totals.turns, tokens, price)

@@ -3,8 +3,8 @@
 from markupsafe import Markup
 from starlette.responses import Response
 
-from etude.library.evidence import top_savings
 from etude.library.experiments import report_in
+from etude.library.savings import dollars, stats_assumptions, top_savings
 from etude.serve.review.chart import charts
 from etude.serve.review.site import PageRequest, Site
 
@@ -27,6 +27,8 @@ def savings_page(site: Site, asked: PageRequest) -> Response:
         "savings.html",
         total=total,
         price=found.price,
+        dollars=dollars,
+        assumptions=stats_assumptions(found),
         measures=measures,
         measure=measure,
         charts=days and charts(days),

@@ -47,7 +47,9 @@ class Provider:
 
     def charge(self, prompt, reply):
         sent, output = sum(map(self.tokens, prompt)), self.tokens(reply)
-        held = max((kept for kept in self.cache if prompt[: len(kept)] == kept), key=len, default=[])
+        held = max(
+            (kept for kept in self.cache if prompt[: len(kept)] == kept), key=len, default=[]
+        )
         cached, written = sum(map(self.tokens, held)), 0
         if self.caching == "automatic":
             cached = cached // 128 * 128 if cached >= 1024 else 0
@@ -88,7 +90,7 @@ def hold(provider, number, needs, library=None):
         while library and (calls := library.next_calls(messages)):
             add(call(calls[0].id, calls[0].name, calls[0].arguments), is_the_models=False)
         if name not in seen:
-            arguments = {"id": number} if name.endswith("ticket") else {}
+            arguments = {"id": str(number)} if name.endswith("ticket") else {}
             add(call(f"{name}-{number}", name, arguments), is_the_models=True)
     add([{"role": "assistant", "content": "It is closed."}], is_the_models=True)
     messages.append({"role": "user", "content": "Thank you."})
@@ -138,7 +140,9 @@ def stats_of(library, runs):
 
 def without_cached_counts(episode):
     def stripped(turn):
-        usage = turn.usage and Usage(**turn.usage.model_dump(include={"input_tokens", "output_tokens"}))
+        usage = turn.usage and Usage(
+            **turn.usage.model_dump(include={"input_tokens", "output_tokens"})
+        )
         return turn.model_copy(update={"usage": usage})
 
     return episode.model_copy(update={"turns": tuple(map(stripped, episode.turns))})
@@ -206,7 +210,7 @@ def test_a_fork_pays_only_for_the_turns_after_it():
     other = run.turns[-2].model_copy(update={"text": "Cheers, ta"})
     fork = run.model_copy(update={"turns": (*run.turns[:-2], other, run.turns[-1])})
     (paid, once), (paid_too, twice) = (
-        forecast_of(library, runs, "last message") for runs in ([run], [run, fork])
+        forecast_of(library, runs, "last message") for runs in (alone, [*alone, fork])
     )
     last = run.turns[-1].usage
     one_turn = 0.3 * last.cached_tokens + 3.75 * last.cache_write_tokens + 15 * last.output_tokens

@@ -1,5 +1,7 @@
 import json
+import sqlite3
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -106,17 +108,35 @@ def test_etudes_own_calls_are_priced_with_their_cached_tokens(cli):
     assert stats(cli)["learning"]["money"] == pytest.approx(worked)
 
 
+def test_audited_turns_are_shown_and_not_taken_off_twice(cli):
+    library = desk("[prices]\ninput = 2\noutput = 10")
+    converse(library, 1)
+    before = stats(cli)
+    row = {"skill": NAME, "version": 1, "at": time.time(), "key": "k", "anchor": "a"}
+    row |= {"position": 1, "last_position": 2, "turns": 2, "input_tokens": 9000}
+    with closing(sqlite3.connect(".etude/etude.db")) as db, db:
+        marks = ", ".join("?" * len(row))
+        db.execute(
+            f"INSERT INTO audits ({', '.join(row)}, output_tokens) VALUES ({marks}, 20)",
+            list(row.values()),
+        )
+    found = stats(cli)
+    assert found["audits"] == {"turns": 2, "tokens": 9020, "money": pytest.approx(0.002)}
+    assert found["net"] == before["net"]
+    assert "Audits left 2 turns to the model, worth ~$0.0020" in cli("stats").stdout
+
+
 def test_a_small_sum_keeps_two_digits():
     sums = [0, 1e-17, 0.0000042, -0.003, 0.049, 0.5, 1234.567]
     shown = ["$0", "$0", "$0.0000042", "-$0.0030", "$0.049", "$0.50", "$1,234.57"]
     assert list(map(dollars, sums)) == shown
 
 
-def closing(number, attempt="", reply="Done."):
+def closed(number, attempt="", reply="Done."):
     return [
         *asking(number),
-        *answered(f"a{number}{attempt}", "get_ticket", {"id": number}, {"status": "open"}),
-        *answered(f"b{number}{attempt}", "close_ticket", {"id": number}, "closed"),
+        *answered(f"a{number}{attempt}", "get_ticket", {"id": str(number)}, {"status": "open"}),
+        *answered(f"b{number}{attempt}", "close_ticket", {"id": str(number)}, "closed"),
         {"role": "assistant", "content": reply},
     ]
 
@@ -133,19 +153,24 @@ def forecast(cli, *options):
 
 def test_a_forecast_gives_money_and_says_what_it_assumed(cli):
     desk("[prices]\ninput = 2\noutput = 10")
-    log = log_of(closing(1), closing(2))
+    log = log_of(closed(1), closed(2))
     found = forecast(cli, log)
     assert 0 < found["saved_money"] < found["money"] < 0.005
     assert found["balance"]["audits"]["turns"] == pytest.approx(0.05 * 2)
     printed = cli("forecast", log).stdout
     assert f"~{dollars(found['saved_money'])} of ~{dollars(found['money'])}" in printed
-    for assumed in ("no token counts", "no definitions of tools", "no cached counts", "Audits give"):
+    for assumed in (
+        "no token counts",
+        "no definitions of tools",
+        "no cached counts",
+        "Audits give",
+    ):
         assert assumed in printed
 
 
 def test_a_forecast_takes_the_list_price_of_a_model_that_is_named(cli):
     desk()
-    log = log_of(closing(1))
+    log = log_of(closed(1))
     assert forecast(cli, log)["saved_money"] is None
     assert "--model" in cli("forecast", log).stdout
     assert forecast(cli, log, "--model", "openai:gpt-4o")["price"]["input"] == 2.5
@@ -155,10 +180,10 @@ def test_a_forecast_takes_the_list_price_of_a_model_that_is_named(cli):
 @pytest.mark.parametrize(
     ("runs", "counts"),
     [
-        ([closing(1), closing(1)], (1, 3, 2, 1)),
-        ([closing(1)[:3], closing(1)[:5], closing(1), closing(1)[:3]], (1, 3, 2, 1)),
-        ([closing(1), closing(1, reply="Closed.")], (2, 4, 2, 1)),
-        ([closing(1), closing(1, attempt="again", reply="Closed.")], (2, 6, 4, 2)),
+        ([closed(1), closed(1)], (1, 3, 2, 1)),
+        ([closed(1)[:3], closed(1)[:5], closed(1), closed(1)[:3]], (1, 3, 2, 1)),
+        ([closed(1), closed(1, reply="Closed.")], (2, 4, 2, 1)),
+        ([closed(1), closed(1, attempt="again", reply="Closed.")], (2, 6, 4, 2)),
     ],
     ids=["a copy", "stages", "a fork", "two attempts"],
 )

@@ -17,9 +17,9 @@ from etude.runtime.dispatch import Dispatcher, Runnable
 from etude.store.database import Store
 from etude.tools.policy import Policy
 from etude.verify.conversations import ReplaySavings, recorded_reads, replay_conversation
-from etude.verify.replayed_bills import ReplayedBills
 from etude.verify.gate import FOLDS, Verdict, folds, tasks_of
 from etude.verify.replay import replay_task
+from etude.verify.replayed_bills import CallSizes, ReplayedBills
 
 MAX_EPISODES = 2000
 MIN_UNSEEN = 0.9  # the share of a log that must be new, for it to test the library's own skills
@@ -28,8 +28,8 @@ MIN_UNSEEN = 0.9  # the share of a log that must be new, for it to test the libr
 @dataclass
 class Forecast:
     runs: int
+    bills: ReplayedBills
     savings: ReplaySavings = field(default_factory=ReplaySavings)
-    bills: ReplayedBills = field(default_factory=ReplayedBills)
     whole_tasks: Counter[Verdict] = field(default_factory=Counter)
     """The gate's verdicts on the runs that a pipeline took up as a whole."""
     folds: int = 0
@@ -40,7 +40,7 @@ def forecast(
     store: Store | None, episodes: Sequence[Episode], policy: Policy, progress: Progress = silently
 ) -> Forecast:
     """Replay the library's skills on a log that it has not seen, or else cross-validate."""
-    found = Forecast(len(episodes))
+    found = Forecast(len(episodes), ReplayedBills(CallSizes(episodes)))
     skills, seen = _library(store)
     unseen = [episode for episode in episodes if episode.task[:200] not in seen]
     results, history = recorded_reads(episodes, policy), SharedHistory()

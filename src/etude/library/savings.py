@@ -105,7 +105,10 @@ def forecast_savings(
     if not price:
         notes.append("To see money, name the agent's model, as in --model openai:gpt-5.")
     bills = found.bills
-    balance, paid = bills.balance(price, settings.audit), Spending.of(bills.turns, bills.paid, price)
+    balance, paid = (
+        bills.balance(price, settings.audit),
+        Spending.of(bills.turns, bills.paid, price),
+    )
     assumptions = _forecast_assumptions(bills, price, settings.audit)
     return PricedForecast(found, paid, balance, price, assumptions, notes)
 

@@ -12,7 +12,7 @@ That is what providers do by default or advise, and it gives the smallest saving
 import json
 from bisect import bisect_left
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise, takewhile
 
@@ -66,13 +66,13 @@ class BilledTurn:
     is_cache_counted: bool
     is_hit: bool
     """Whether it found the whole of the previous prompt in the cache."""
+    is_written: bool
+    """Whether it paid to write the rest of its prompt there."""
 
     @property
     def first_reading(self) -> Tokens:
         """The rate of one token that the cache did not hold."""
-        writes_to_the_end = self.tokens.written > 0 and self.tokens.uncached < CACHE_BLOCK
-        is_written = writes_to_the_end or not self.is_cache_counted
-        return Tokens(written=1) if is_written else Tokens(uncached=1)
+        return Tokens(written=1) if self.is_written else Tokens(uncached=1)
 
     @property
     def later_reading(self) -> Tokens:
@@ -161,6 +161,8 @@ def bill_of(episode: Episode) -> Bill:
         usage = usages[place] if place in counts else None
         turns.append(_billed(place, turn, usage, prompts[place], previous))
         previous = prompts[place]
+    if _caches_only_the_opening(turns):
+        turns = [replace(turn, is_hit=False, is_written=False) for turn in turns]
     return Bill(turns, prompts, _density(estimates, counts))
 
 
@@ -189,11 +191,25 @@ def _billed(
         written = min(usage.cache_write_tokens, usage.input_tokens - cached)
         tokens = Tokens(prompt - cached - written, cached, written, usage.output_tokens)
         is_hit = cached > 0 and cached + CACHE_BLOCK > previous
-        return BilledTurn(place, tokens, is_counted=True, is_cache_counted=True, is_hit=is_hit)
+        is_written = written > 0 and tokens.uncached < CACHE_BLOCK
+        return BilledTurn(
+            place, tokens, True, is_cache_counted=True, is_hit=is_hit, is_written=is_written
+        )
     said = base_tokens(turn.text) + sum(map(tokens_asking, turn.calls))
     repeated = min(previous, prompt)
     tokens = Tokens(0, repeated, prompt - repeated, usage.output_tokens if usage else said)
-    return BilledTurn(place, tokens, is_counted=bool(usage), is_cache_counted=False, is_hit=True)
+    return BilledTurn(
+        place, tokens, bool(usage), is_cache_counted=False, is_hit=True, is_written=True
+    )
+
+
+def _caches_only_the_opening(turns: Sequence[BilledTurn]) -> bool:
+    """Return whether the cache stayed the same size while the prompt outgrew it.
+
+    Early turns of such a conversation look like hits, but whatever is added is never cached.
+    """
+    sizes = {turn.tokens.cached + turn.tokens.written for turn in turns}
+    return len(sizes) == 1 and not all(turn.is_hit for turn in turns[1:])
 
 
 def _calibrated(estimates: Sequence[int], counts: dict[int, int]) -> list[float]:

@@ -163,7 +163,7 @@ def test_a_forecast_gives_money_and_says_what_it_assumed(cli):
         "no token counts",
         "no definitions of tools",
         "no cached counts",
-        "Audits give",
+        "audits leave 5%",
     ):
         assert assumed in printed
 

@@ -1,5 +1,6 @@
 """`etude learn` and `etude forecast`."""
 
+from dataclasses import replace
 from enum import StrEnum
 from typing import Annotated
 
@@ -65,6 +66,9 @@ def learn(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Store nothing, and say what a model would cost.")
     ] = False,
+    near_misses: Annotated[
+        bool, typer.Option("--near-misses", help="List the lessons that were almost learned.")
+    ] = False,
     queue: QueueOption = False,
     format: FormatOption = None,
     scope: ScopeOption = None,
@@ -98,6 +102,9 @@ def learn(
             is_dry=dry_run,
             is_queued=queue,
         )
+    if near_misses:
+        missed = [f"  {reason}" for reason in learned.json["near_misses"]] or ["  none"]
+        learned = replace(learned, text="\n".join([learned.text, "", "Near misses:", *missed]))
     if dry_run:
         heading = "A dry run: nothing is stored, and no model is asked."
         return say_json(learned.json) if as_json else say(f"{heading}\n\n{learned.text}")

@@ -56,17 +56,8 @@ def say_forecast(found: "PricedForecast") -> None:
     rows = {
         "Model turns saved": f"{turns} ({_share(savings.saved_turns, savings.turns)})",
         "Tokens saved": f"{tokens} ({_share(net.tokens, paid.tokens)}), net of detours and audits",
+        **_money_rows(found),
     }
-    if found.price and net.money is not None and paid.money is not None:
-        costs = found.balance.detours.money, found.balance.audits.money
-        rows["Money saved"] = (
-            f"{_money(net.money)} of {_money(paid.money)} ({_share(net.money, paid.money)}), "
-            f"net of {_money(costs[0])} for detours and {_money(costs[1])} for audits"
-        )
-        times = MANY_RUNS / replay.runs
-        rows[f"In {MANY_RUNS:,} runs"] = (
-            f"{_money(net.money * times)} of {_money(paid.money * times)}"
-        )
     needed = f"{savings.used:,} ({_share(savings.used, savings.made)})"
     rows["Calls made"] = f"{savings.made:,}, of which the agent needed {needed}"
     rows["Writes made"] = f"{savings.writes:,}"
@@ -132,6 +123,20 @@ def holdout_json(holdout: "Holdout") -> dict[str, object]:
     arms = {"used": holdout.used, "withheld": holdout.withheld}
     counts = {arm: {"successes": won, "conversations": count} for arm, (won, count) in arms.items()}
     return {**counts, "effect": effect and effect.value, "interval": effect and effect.interval}
+
+
+def _money_rows(found: "PricedForecast") -> dict[str, str]:
+    balance, times = found.balance, MANY_RUNS / found.replay.runs
+    net, paid = balance.net.money, found.paid.money
+    if not found.price or net is None or paid is None:
+        return {}
+    many = f"{_money(net * times)} in {MANY_RUNS:,} such runs"
+    return {
+        "Money saved": f"{_money(net)} of {_money(paid)} ({_share(net, paid)}), or {many}",
+        "  By the turns": _money((balance.made + balance.audits).money),
+        "  Less detours": f"{_money(balance.detours.money)}, with needed reads that came early",
+        "  Less audits": _money(balance.audits.money),
+    }
 
 
 def _say_assumptions(lines: Sequence[str]) -> None:

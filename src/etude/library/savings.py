@@ -27,7 +27,7 @@ WHAT_A_TURN_SAVES = (
     "A turn that Etude makes saves its output, and one reading of a prompt that the model's next "
     "turn is still sent."
 )
-ALL_CACHED = "all that is sent again is taken to be cached, which gives the smallest saving."
+ALL_CACHED = "all that is sent again is taken to be cached. A turn then saves the least."
 
 
 @dataclass(frozen=True)
@@ -166,7 +166,7 @@ def _forecast_assumptions(bills: ReplayedBills, price: Price | None, audit: floa
         lines.append(f"Caching is as the log counted it{for_turns(bills.cache_counted_turns)}.")
     if audit and bills.saved_write_turns:
         turns = counted(bills.saved_write_turns, "turn")
-        lines.append(f"Audits give {audit * 100:g}% of the {turns} that write back to the model.")
+        lines.append(f"Of the {turns} that would write, audits leave {audit * 100:g}% to the model.")
     return lines + (_price_lines(price) if price else [])
 
 

@@ -6,7 +6,7 @@ So what such a turn saves is one more reading of its prompt, and its output. A r
 agent had no need of costs a first reading, and another in each later turn.
 
 Where a log has no counts of cached tokens, every token that is sent again is taken to be cached.
-That is what providers do by default or advise, and it gives the smallest saving.
+That is what providers do by default or advise, and a turn then saves the least.
 """
 
 import json

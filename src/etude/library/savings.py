@@ -166,7 +166,9 @@ def _forecast_assumptions(bills: ReplayedBills, price: Price | None, audit: floa
         lines.append(f"Caching is as the log counted it{for_turns(bills.cache_counted_turns)}.")
     if audit and bills.saved_write_turns:
         turns = counted(bills.saved_write_turns, "turn")
-        lines.append(f"Of the {turns} that would write, audits leave {audit * 100:g}% to the model.")
+        lines.append(
+            f"Of the {turns} that would write, audits leave {audit * 100:g}% to the model."
+        )
     return lines + (_price_lines(price) if price else [])
 
 

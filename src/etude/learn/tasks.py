@@ -17,11 +17,13 @@ from etude.learn.names import TASK_KEY, as_wished, named
 from etude.learn.pipeline_drafts import draft_pipeline, wish_from
 from etude.serialisation import as_json, from_json
 from etude.skills.call_graph import pipeline_of
+from etude.skills.rarity import terms_in
 from etude.skills.skill import Draft
 from etude.synth.examples import Example, Span, examples_in
 from etude.synth.fit import Context
 from etude.synth.grouping.kinds import kinds_of, rivals_of
 from etude.synth.names import Profile, describe, name_for, profile_of
+from etude.synth.privacy import rarely_said
 from etude.synth.requests.asides import small_talk
 from etude.synth.requests.marks import UNEXPECTED, marked
 from etude.synth.tasks import Compiled, compile_kind
@@ -44,6 +46,8 @@ class TaskKind:
     rivals: tuple[tuple[str, str], ...]
     """Each other episode that its pipeline might take up, with its task."""
     small_talk: tuple[str, ...]
+    rare_words: tuple[str, ...]
+    """The terms of its requests that too few of the scope's tasks or users said."""
 
 
 class _Marked(NamedTuple):
@@ -87,7 +91,7 @@ def divide(
     findings.refusals += unreadable
     found, talk = kinds_of(examples), tuple(small_talk(examples))
     tasks = dict(zip(episodes, tasks_of(list(episodes.values()), inputs.policy), strict=True))
-    kinds = []
+    kinds, rare = [], rarely_said(list(episodes.values())) if found else set()
     for kind, rivals in zip(found, rivals_of(found, episodes), strict=True):
         own = [
             _Marked(*places[e.moves[0]], e.task, e.instructions, e.candidates, e.asides)
@@ -95,7 +99,8 @@ def divide(
         ]
         keys = tuple(dict.fromkeys([*(mark.episode for mark in own), *rivals]))
         others = tuple((key, tasks[key]) for key in rivals)
-        kinds.append(TaskKind(keys, as_json(list[_Marked], own), others, talk))
+        words = tuple(sorted({term for e in kind for term in terms_in(e.request) & rare}))
+        kinds.append(TaskKind(keys, as_json(list[_Marked], own), others, talk, words))
     return findings, kinds
 
 
@@ -109,7 +114,8 @@ def compile_pieces(
     if not examples:
         return []
     try:
-        compiled = compile_kind(examples, rivals, Context(inputs.policy, kind.small_talk))
+        context = Context(inputs.policy, kind.small_talk)
+        compiled = compile_kind(examples, rivals, context, set(kind.rare_words))
         return [_piece_of(result, replace(inputs, name=as_wished)) for result in compiled]
     except UNEXPECTED as error:
         # One kind that the compiler cannot cope with must not cost the rest.
@@ -212,12 +218,8 @@ def _piece_of(compiled: Compiled, inputs: LearnerInput) -> Piece:
 
 def _is_worth_keeping(compiled: Compiled) -> bool:
     """A flawed procedure is shown as a candidate if it at least answers a recurring request."""
-    assert compiled.pipeline and compiled.pipeline.request
     tasks = compiled.evidence.support
-    recurs = (
-        tasks >= MIN_FLAWED_TASKS
-        and len(compiled.pipeline.request.wordings) <= MAX_WORDINGS * tasks
-    )
+    recurs = tasks >= MIN_FLAWED_TASKS and compiled.wordings <= MAX_WORDINGS * tasks
     return recurs or not compiled.flawed
 
 

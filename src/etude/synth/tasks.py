@@ -1,7 +1,7 @@
 """Compiling one kind of task, and testing the result on tasks that it was not learned from."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from etude.episodes.episode import Episode
@@ -11,6 +11,7 @@ from etude.synth.examples import Example
 from etude.synth.fit import Context, Fit, dispatcher_of, fit, fit_unchecked, sample_of
 from etude.synth.grouping.clusters import clusters_of
 from etude.synth.preconditions.counter_examples import guarded_against
+from etude.synth.privacy import private_terms, without_terms
 from etude.tools.policy import Policy
 from etude.verify.gate import ENOUGH_TASKS, FOLDS, Verdict, folds, judge_tasks, more_tasks
 from etude.verify.replay import Replay, replay_task
@@ -29,34 +30,60 @@ class Compiled:
     pipeline: Pipeline | None
     evidence: Evidence
     flawed: bool
+    wordings: int = 0
+    """Of a flawed pipeline, how many its requests had, with those that it leaves out."""
 
 
 def compile_kind(
-    examples: Sequence[Example], rivals: Rivals, context: Context
+    examples: Sequence[Example], rivals: Rivals, context: Context, rare_words: Set[str]
 ) -> Iterator[Compiled]:
-    """Yield a kind's pipeline with its evidence, or several if it is really several kinds."""
+    """Yield a kind's pipeline with its evidence, or several if it is really several kinds.
+
+    `rare_words` are those of its requests that few others in the scope had.
+    """
     for cluster in clusters_of(examples, context):
         others = defaultdict(list, {task: list(runs) for task, runs in rivals.items()})
         own = {id(example.episode) for example in cluster.examples}
         for example in (e for e in examples if id(e.episode) not in own):
             others[example.task].append(example.episode)
-        yield _tested(cluster, others, context)
+        yield _tested(cluster, others, context, rare_words)
 
 
-def _tested(found: Fit, rivals: Rivals, context: Context) -> Compiled:
-    """Return a fit's pipeline, guarded against its rivals, with the gate's evidence."""
+def _tested(found: Fit, rivals: Rivals, context: Context, rare_words: Set[str]) -> Compiled:
+    """Return a fit's pipeline with the gate's evidence, less what only a few tasks had.
+
+    If it passes only with that, it is left whole, and so is kept out of `skills/`.
+    """
     tasks = len({example.task for example in found.examples})
-    if found.pipeline is None or found.flaw:
-        return Compiled(
-            found.examples, found.pipeline, Evidence(support=tasks, lacks=found.flaw), True
-        )
-    pipeline = _guarded_against_rivals(found, rivals, context.policy)
+    if found.pipeline is None:
+        return Compiled(found.examples, None, Evidence(support=tasks, lacks=found.flaw), True)
+    runs = [example.stored for example in found.examples]
+    private = private_terms(found.pipeline, runs, rare_words)
+    if found.flaw:
+        assert found.pipeline.request
+        flawed, wordings = without_terms(found.pipeline, private), found.pipeline.request.wordings
+        evidence = Evidence(support=tasks, lacks=found.flaw)
+        return Compiled(found.examples, flawed, evidence, True, len(wordings))
+    guarded = _guarded_against_rivals(found, rivals, context.policy)
+    compiled = _judged(found, guarded, rivals, context, private)
+    if compiled.evidence.lacks and tasks >= ENOUGH_TASKS and compiled.pipeline != guarded:
+        whole = _judged(found, guarded, rivals, context, frozenset())
+        return compiled if whole.evidence.lacks else whole
+    return compiled
+
+
+def _judged(
+    found: Fit, guarded: Pipeline, rivals: Rivals, context: Context, private: Set[str]
+) -> Compiled:
+    """Return the guarded pipeline without the private terms, and the gate's verdict on that."""
+    tasks = len({example.task for example in found.examples})
+    pipeline = without_terms(guarded, private)
     if objection := _objection(pipeline, found, rivals, context.policy):
         evidence = Evidence(support=tasks, lacks=objection)
     elif tasks < ENOUGH_TASKS:
         evidence = Evidence(support=tasks, lacks=more_tasks(tasks))
     else:
-        evidence = judge_tasks(_cross_validated(found, pipeline, rivals, context))
+        evidence = judge_tasks(_cross_validated(found, guarded, rivals, context, private))
     return Compiled(found.examples, pipeline, evidence, flawed=False)
 
 
@@ -90,11 +117,11 @@ def _objection(pipeline: Pipeline, found: Fit, rivals: Rivals, policy: Policy) -
     if not runs:
         return None
     more = f", nor as {len(runs) - 1} more" if len(runs) > 1 else ""
-    return f"it does not make the same writes as the run {runs[0].source or runs[0].id}{more}"
+    return f"it does not make the same writes as the run {runs[0].id}{more}"
 
 
 def _cross_validated(
-    found: Fit, pipeline: Pipeline, rivals: Rivals, context: Context
+    found: Fit, pipeline: Pipeline, rivals: Rivals, context: Context, private: Set[str]
 ) -> dict[str, list[Verdict]]:
     """Return each task's verdicts, by k-fold cross-validation of slots, wordings and steps."""
     verdicts: defaultdict[str, list[Verdict]] = defaultdict(list)
@@ -106,16 +133,15 @@ def _cross_validated(
         learned, dispatcher = refit(known, context), None
         if learned.pipeline and not learned.flaw:
             seen = {task: runs for task, runs in rivals.items() if task not in held_out}
-            dispatcher = dispatcher_of(
-                _guarded_against_rivals(learned, seen, context.policy), context.policy
-            )
+            guarded = _guarded_against_rivals(learned, seen, context.policy)
+            dispatcher = dispatcher_of(without_terms(guarded, private), context.policy)
         for example in unseen:
             if dispatcher is None:
                 verdicts[example.task].append("handed back")
             elif verdict := replay_task(dispatcher, example.episode).verdict:
                 verdicts[example.task].append(verdict)
     # Past the sample, and among its rivals, only a run that it gets wrong says something new.
-    for task, _, trial in _trials(pipeline, rivals, context.policy):
+    for task, _, trial in _trials(without_terms(pipeline, private), rivals, context.policy):
         if trial.verdict == "wrong":
             verdicts[task].append("wrong")
     return dict(verdicts)

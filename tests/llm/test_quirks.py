@@ -43,7 +43,8 @@ class Server:
         if complaint := self.rule(body):
             reply = JSONResponse({"error": {"message": complaint}}, 400)
         else:
-            shape = self.response if scope["path"].endswith("/responses") else self.completion
+            shapes = {"/v1/responses": self.response, "/v1/messages": self.message}
+            shape = shapes.get(scope["path"], self.completion)
             reply = JSONResponse(shape(is_done) | {"id": "r", "model": body["model"]})
         await reply(scope, receive, send)
 
@@ -53,6 +54,13 @@ class Server:
         message = {"role": "assistant", **said, **self.in_message}
         choice = {"index": 0, "message": message, "finish_reason": "stop"}
         return {"object": "chat.completion", "created": 1, "choices": [choice]}
+
+    def message(self, is_done):
+        thought = {"type": "thinking", "thinking": "Look it up.", "signature": "c2lnbmVk"}
+        call = {"type": "tool_use", "id": "toolu_0", "name": "get_order", "input": {"id": "A1"}}
+        content = [thought, {"type": "text", "text": '{"ok": true}'} if is_done else call]
+        usage = {"input_tokens": 1, "output_tokens": 1}
+        return {"role": "assistant", "content": content, "stop_reason": "end_turn", "usage": usage}
 
     def response(self, is_done):
         text = {"type": "output_text", "text": '{"ok": true}', "annotations": []}
@@ -74,6 +82,8 @@ def _served():
 def server(_served, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", f"{_served.url}/v1")
     monkeypatch.setenv("OPENAI_API_KEY", "sk-test")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", _served.url)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-test")
     _served.reset()
     return _served
 
@@ -157,6 +167,16 @@ def test_a_strict_model_goes_on_from_a_pipelines_turn(server, name, rule, refusa
     server.rule = rule
     finish(models_of(f"openai:{name}"), BY_A_PIPELINE)
     assert len(server.seen) == 2 + refusals
+
+
+@pytest.mark.parametrize(
+    ("name", "kinds"),
+    [("deepseek-v4-pro", ["thinking", "tool_use"]), ("claude-opus-5-5", ["tool_use"])],
+)
+def test_thinking_blocks_go_back_unless_they_are_bound_to_the_prompt(server, name, kinds):
+    finish(models_of(f"anthropic:{name}"), BY_A_PIPELINE)
+    replies = [m["content"] for m in server.seen[-1]["messages"] if m["role"] == "assistant"]
+    assert [[block["type"] for block in reply] for reply in replies] == [kinds, kinds]
 
 
 def test_conversations_with_the_same_call_ids_keep_their_own_reasoning(server):

@@ -13,6 +13,7 @@ from dataclasses import replace
 from cachetools import LRUCache
 from pydantic_ai import messages
 from pydantic_ai.models import Model
+from pydantic_ai.models.openai import OpenAIChatModel
 
 from etude.episodes.episode import Turn
 from etude.llm.prompt_text import as_json, sendable
@@ -88,9 +89,18 @@ def _response(turn: Turn, model: Model, quirks: Collection[Quirk]) -> messages.M
 
     if calls and sends_reasoning:  # A pipeline may have made this turn, or an earlier process
         if Quirk.NEEDS_REASONING in quirks and not thoughts:
-            blank = messages.ThinkingPart(NO_REASONING, id="reasoning_content")
-            thoughts = [replace(blank, provider_name=model.system)]
+            thoughts = _blank_reasoning(model)
         if Quirk.NEEDS_SIGNATURES in quirks and not calls[0].provider_details:
             details = {"extra_content": NO_SIGNATURE}
             calls[0] = replace(calls[0], provider_name=model.system, provider_details=details)
     return replace(response, parts=[*thoughts, *said, *calls])
+
+
+def _blank_reasoning(model: Model) -> list[messages.ThinkingPart]:
+    """Return a placeholder in the protocols that have a field for one. Others would get text."""
+    blank = messages.ThinkingPart(NO_REASONING, provider_name=model.system)
+    if isinstance(model, OpenAIChatModel):
+        return [replace(blank, id="reasoning_content")]
+    if model.system == "anthropic":  # pydantic-ai sends a thinking block only with a signature
+        return [replace(blank, signature=NO_REASONING)]
+    return []

@@ -224,3 +224,12 @@ def test_definitions_of_tools_are_in_each_prompt():
     bare, equipped = (bill_of(Episode(turns=turns, tools=tools)) for tools in ((), (tool,)))
     for with_tools, without in zip(equipped.turns, bare.turns, strict=True):
         assert with_tools.tokens.cached - without.tokens.cached == pytest.approx(1000, abs=20)
+
+
+def test_a_cache_that_expires_after_a_turn_does_not_make_that_turn_dear():
+    counts = [(5000, 4000), (6000, 0), (7000, 6000)]
+    usages = (Usage(input_tokens=sent, cached_tokens=cached) for sent, cached in counts)
+    bill = bill_of(Episode(turns=[Turn(role="assistant", usage=usage) for usage in usages]))
+    first, second = bill.skipped(0, output=0), bill.skipped(1, output=0)
+    assert (first.cached, first.uncached) == (4000, 1000)
+    assert (second.cached, second.uncached) == (6000, 0)

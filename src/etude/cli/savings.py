@@ -126,7 +126,7 @@ def holdout_json(holdout: "Holdout") -> dict[str, object]:
 
 
 def _money_rows(found: "PricedForecast") -> dict[str, str]:
-    balance, times = found.balance, MANY_RUNS / found.replay.runs
+    balance, times = found.balance, MANY_RUNS / max(found.replay.runs, 1)
     net, paid = balance.net.money, found.paid.money
     if not found.price or net is None or paid is None:
         return {}

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from etude.agent.executor import CallExecutor
+from etude.agent.executor import CallExecutor, HandedBack
 from etude.lifecycle.active import ending_of, prompt_tokens
 from etude.lifecycle.attribution import Traces, billing_of
 from etude.lifecycle.bills import tokens_asking, tokens_of
 from etude.lifecycle.uses import drawn, record_misfit, record_prompt, record_uses
+from etude.runtime.causes import Cause
 from etude.runtime.sandbox.programs import Failed
 from etude.runtime.stepper import Done, HandBack
 from etude.runtime.tool_schemas import schema_mismatch
@@ -62,6 +63,9 @@ class Credits:
         end: Done | HandBack = HandBack("it was stopped", is_final=True)
         try:
             end = yield from work
+        except HandedBack as stop:
+            end = HandBack(str(stop), is_final=True, cause=stop.cause or Cause.WRITE_NOT_ALLOWED)
+            raise
         finally:
             if is_resumed and len(executor.turns) <= start:
                 del self._uses[name]  # The earlier run did it all.

@@ -19,7 +19,7 @@ ROUNDS = expr("all_rounds")
 """Bound to the product of the lengths of the loops around a term."""
 MAX_ROUNDS = 100_000
 
-_ANSWERED_NO_IF_UNBOUND = ("called", "just_after", "has_written", "shows")
+_ANSWERED_NO_IF_UNBOUND = ("called", "just_after", "has_written", "shows", "assented")
 _UNBOUND = object()
 
 

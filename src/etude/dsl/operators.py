@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from etude.dsl import arithmetic, functions, predicates, strings, structures
+from etude.dsl import arithmetic, functions, naming, predicates, strings, structures
 from etude.dsl.functions import Value, as_list, as_number, as_text
 from etude.text.dates import READINGS
 from etude.text.extraction import FORMS, cells
@@ -55,11 +55,20 @@ OPERATORS = {
         "s", None, "the latest result shows {0}", "the latest result does not show {0}"
     ),
     "shown": Operator("", None, "what the latest result shows"),
+    "calls": Operator("s", None, "the calls to {raw}"),
+    "statement": Operator("", None, "the statement"),
+    "assented": Operator(
+        "",
+        None,
+        "the user has just agreed to the agent's statement",
+        "the user has not just agreed",
+    ),
     # Data.
     "get": Operator("tt", structures.get),
     "nth": Operator("tt", structures.nth, "the one at {1}, among {0}"),
     "record_in": Operator("tt", structures.record_in, "the record of {1} in {0}"),
     "entries": Operator("t", structures.entries, "the entries of {0}"),
+    "named": Operator("tt", naming.named, "those of {0} that {1} names"),
     "flat": Operator("t", structures.flat, "{0}"),
     "tree": Operator("ts", structures.tree, "{0} at any depth"),
     "count": Operator("t", lambda items: len(as_list(items)), "the number of {0}"),
@@ -114,6 +123,7 @@ OPERATORS = {
     "less": Operator("tt", functions.less, "{0} is less than {1}", "{0} is at least {1}"),
     "contains": Operator("tt", functions.contains, "{0} includes {1}", "{0} does not include {1}"),
     "occurs": Operator("tt", functions.occurs, "{0} is somewhere in {1}", "{0} is nowhere in {1}"),
+    "states": Operator("tt", naming.states, "{0} gives {1}", "{0} does not give {1}"),
     "ends_with": Operator("tt", predicates.ends_with, "{0} ends in {1}", "{0} does not end in {1}"),
     "masks": Operator(
         "tt", predicates.masks, "{0} is {1}, partly hidden", "{0} is not {1}, partly hidden"

@@ -168,6 +168,10 @@ class _Speaker:
             owner = self.say(of.args[0])  # an entry is spoken of as its value
         if owner == "it" or owner.startswith("its "):
             return f"its {spoken(key)}" if owner == "it" else f"{owner}'s {spoken(key)}"
+        if isinstance(of, Expr) and of.args[1:] == ("result",) and is_op(of, "get"):
+            return f"the {spoken(key)} from {self.say(of.args[0])}"
+        if isinstance(of, Expr) and of.args[1:] == ("arguments",) and is_op(of, "get"):
+            return f"the {spoken(key)} passed in {self.say(of.args[0])}"
         if isinstance(of, Expr) and of.op == "result" and of not in self.names:
             return f"the {spoken(key)} from {of.name}"
         return f"the {spoken(key)} of {owner}"
@@ -191,6 +195,11 @@ class _Speaker:
         items, noun = self.say(term.args[0]), spoken(str(term.args[1]))
         if is_op(term.args[0], "find") and term.args[2] is True:
             return items if term.op == "only" else items.replace("the ", f"the {term.op} ", 1)
+        if isinstance(chosen := term.args[0], Expr) and chosen.op == "named":
+            among, text = map(self.say, chosen.args)
+            if isinstance(calls := chosen.args[0], Expr) and calls.op == "calls":
+                return f"the {calls.name} call that {text} is about"
+            return f"the one of {among} that {text} names"
         if term.op in ("least", "greatest"):
             key = self._inside(term, "it").say(term.args[3]).removeprefix("its ")
             return f"the {noun} with the {term.op} {key} among {items}{self._where(term)}"

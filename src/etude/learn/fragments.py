@@ -55,6 +55,8 @@ def _sample(episodes: Sequence[Episode]) -> list[Episode]:
 def _name_for(pipeline: Pipeline) -> list[str]:
     step = next(steps_in(pipeline.steps))
     name = name_words(step.tool.rpartition("__")[2])
+    if pipeline.statement:
+        return [*name, "after", "yes"]
     if pipeline.setting is None:
         return [*name, "ahead"]
     fixed = [value for value in step.arguments.values() if isinstance(value, str)]

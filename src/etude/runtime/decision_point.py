@@ -19,6 +19,7 @@ from etude.runtime.mentions import (
     parts_of,
 )
 from etude.skills.odds import Origin, Source
+from etude.text.assent import Assent, assent_in
 from etude.text.dates import today_in
 from etude.text.lexicon import GRAMMAR
 from etude.text.stemming import stems
@@ -64,6 +65,49 @@ class DecisionPoint:
         return self.calls[max(writes, default=-1) + 1 :]
 
     @cached_property
+    def replied_at(self) -> int:
+        """Return the place of the user's latest message, or -1."""
+        return max((at for at, turn in enumerate(self.turns) if turn.role == "user"), default=-1)
+
+    @cached_property
+    def statement(self) -> str:
+        """Return what the agent said just before that message, if it has only read since."""
+        if self.replied_at < 1:
+            return ""
+        last, _, *since = self.turns[self.replied_at - 1 :]
+        has_only_read = all(turn.calls for turn in since) and not any(
+            self.policy.is_write(call.name) for turn in since for call in turn.calls
+        )
+        return last.text if last.role == "assistant" and not last.calls and has_only_read else ""
+
+    @cached_property
+    def assent(self) -> Assent | None:
+        return assent_in(self.said[-1], self.statement) if self.statement else None
+
+    @cached_property
+    def records(self) -> dict[str, list[Value]]:
+        """Return each tool's calls that were answered, as data. A repeat replaces the earlier one."""
+        latest: dict[str, Call] = {}
+        for call in self.calls[-MAX_TURNS:]:
+            latest.pop(call.key, None)
+            if call.result is not None and not call.failed:
+                latest[call.key] = call
+        found: dict[str, list[Value]] = {}
+        for call in latest.values():
+            record = {"arguments": call.arguments, "result": data_in(call.result or "")}
+            found.setdefault(call.name, []).append(record)
+        return found
+
+    @cached_property
+    def references_of_reply(self) -> dict[Expr, Value]:
+        """Return what a term can refer to as well, once the user has answered a statement."""
+        known: dict[Expr, Value] = {expr("calls", tool): own for tool, own in self.records.items()}
+        known[expr("statement")] = self.statement
+        if instructions := [turn.text for turn in self.turns if turn.role == "system"]:
+            known[expr("instructions")] = instructions[0]
+        return known
+
+    @cached_property
     def references(self) -> dict[Expr, Value]:
         """Return what a term can refer to in the middle of a conversation."""
         known: dict[Expr, Value] = {expr("said"): self.said}
@@ -77,6 +121,8 @@ class DecisionPoint:
                 known.setdefault(expr("earlier", call.name), []).append(data_in(call.result))
         for name in [call.name for call in self.latest] or [""]:
             known[expr("just_after", name)] = True
+        if self.assent:
+            known |= {expr("assented"): True, **self.references_of_reply}
         return known | references_to(self.shown)
 
     @cached_property

@@ -105,12 +105,16 @@ class Dispatcher(RequestMatcher):
         offered: Collection[str] | None,
         request: str | None,
     ) -> list[PipelineMove]:
-        """Return one write, if a step is sure of it under this request, or else the reads."""
+        """Return one write, if a step is sure of it, or else the reads.
+
+        A step rests on a familiar request, or else on a statement that the user agreed to.
+        """
         if not self._fragments:
             return []
         known = point.references
         signs = {*known, *(mention for mention in self._mentions if evaluate(mention, known))}
         reads: dict[str, PipelineMove] = {}
+        agreed: dict[str, PipelineMove] = {}
         for skill in self._fragments.given(signs):
             instructions = skill.pipeline.preconditions.instructions
             if not applies(skill.scope, scope) or not fits_any(instructions, point.turns):
@@ -120,8 +124,13 @@ class Dispatcher(RequestMatcher):
                     continue
                 if not self.policy.is_write(call.name):
                     reads[call.key] = PipelineMove(skill, [call], chance=chance)
+                elif skill.pipeline.statement:
+                    agreed[call.key] = PipelineMove(skill, [call])
                 elif self.policy.allows(call.name) and fits_setting(
                     request, skill.pipeline.setting
                 ):
                     return [PipelineMove(skill, [call])]
+        match list(agreed.values()):  # A statement that fits two writes determines neither
+            case [move] if self.policy.allows(move.calls[0].name):
+                return [move]
         return list(reads.values())[:MAX_READS_AHEAD]

@@ -15,7 +15,8 @@ from etude.runtime.candidates import likely_calls
 from etude.runtime.checks import check_write
 from etude.runtime.decision_point import DecisionPoint, references_to
 from etude.runtime.mentions import parts_of
-from etude.runtime.preconditions import check_results
+from etude.runtime.preconditions import check_records, check_results
+from etude.runtime.statements import check_agreement
 from etude.skills.pipeline import Loop, Pipeline, Step
 from etude.skills.request import Asides
 
@@ -27,11 +28,14 @@ def read_ahead(pipeline: Pipeline, point: DecisionPoint) -> list[tuple[Call, flo
         rest = {ref: value for ref, value in point.references.items() if ref.op != "shows"}
         views = [rest | references_to(parts_of(call.result or "")) for call in point.latest]
     found = [proposal for known in views for proposal in _follow(pipeline.steps, known, point)]
-    if found and (shapes := pipeline.preconditions.results) is not None:
-        try:
+    try:
+        if found and (shapes := pipeline.preconditions.results) is not None:
             check_results(shapes, point.calls, " ".join(point.said), point.today)
-        except Unsure:
-            return []
+        if pipeline.statement:
+            for call, _ in found:
+                check_agreement(pipeline.statement, call, point)
+    except Unsure:
+        return []
     return list({call.key: (call, chance) for call, chance in found}.values())
 
 
@@ -68,7 +72,7 @@ def _needed_by(node: Step | Loop) -> set[Expr]:
 def _to_hold(term: Term) -> set[Expr]:
     """Return what a conversation must have for a condition to be true."""
     match term:
-        case Expr("called" | "just_after" | "has_written" | "shows"):
+        case Expr("called" | "just_after" | "has_written" | "shows" | "assented"):
             return {term}
         case Expr() if is_mention(term):
             return {term}
@@ -108,6 +112,7 @@ def _follow(
                 yield from likely_calls(node.tool, node.odds, point)
             else:
                 check_write(node, known)
+                check_records(node, known)
                 arguments = {name: evaluate(term, known) for name, term in node.arguments.items()}
                 call = Call(name=node.tool, arguments=arguments)
                 if all(call.key != made.key for made in point.calls if made.name == call.name):

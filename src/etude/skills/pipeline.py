@@ -28,6 +28,7 @@ from etude.skills.json_layout import format_json
 from etude.skills.odds import Odds
 from etude.skills.preconditions import Preconditions, Shape
 from etude.skills.request import Asides, Request, pieces_of
+from etude.skills.statement import Statement
 from etude.skills.thresholds import BadThreshold, expand_thresholds, name_thresholds
 
 FORMAT = 2
@@ -139,6 +140,8 @@ class Pipeline(Frozen):
     request: Request | None = None
     setting: Asides | None = None
     """Without a `request`, it writes only under a request whose clauses are all like these."""
+    statement: Statement | None = None
+    """Or it writes only once the user has agreed to a statement that is like this."""
     steps: tuple[Node, ...] = Field(min_length=1)
     answer: Bound = None
     preconditions: Preconditions = Preconditions()

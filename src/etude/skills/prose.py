@@ -20,6 +20,7 @@ from etude.skills.outline import Branch, OutlineEntry, outline
 from etude.skills.pipeline import Loop, Pipeline, Step, steps_in, with_templates
 from etude.skills.preconditions_prose import lines_of_preconditions, lines_of_records
 from etude.skills.request import Request
+from etude.skills.statement import doubts_about
 
 WORDINGS_SHOWN = 5
 
@@ -29,7 +30,9 @@ def explain(pipeline: Pipeline, is_write: Callable[[str], bool]) -> str:
     writer = _Writer(is_write)
     names: dict[Expr, str] = {}
     lines = [*writer.entries(outline(pipeline.steps), names), *writer.reply(pipeline.answer, names)]
-    if pipeline.setting is not None:
+    if pipeline.statement:
+        opening = ["At any point in a conversation, once the agent has stated what it will do:"]
+    elif pipeline.setting is not None:
         opening = ["In the middle of a task that began with one request:"]
     elif pipeline.request is None:
         opening = [
@@ -49,6 +52,9 @@ def explain(pipeline: Pipeline, is_write: Callable[[str], bool]) -> str:
     if pipeline.setting is not None:
         doubts = [*writer.doubts("the request has a clause that the examples' requests did not")]
         doubts[-1] = "the same call was made earlier in the conversation"
+        closing = ["", "## Leave it to the model if", "", *(f"- {doubt}" for doubt in doubts)]
+    if pipeline.statement:
+        doubts = [*doubts_about(pipeline.statement), *writer.doubts("")[1:-1]]
         closing = ["", "## Leave it to the model if", "", *(f"- {doubt}" for doubt in doubts)]
     if pipeline.request is not None:
         doubts = writer.doubts(_unfamiliar_request(pipeline.request))
@@ -71,6 +77,8 @@ def summary_of_fragment(pipeline: Pipeline) -> str:
     step = next(steps_in(pipeline.steps))
     if step.odds:
         return summary_of_odds(step.tool, step.odds)
+    if pipeline.statement:
+        return f"Calls {step.tool} when the agent has proposed it and the user just says yes."
     return f"Calls {step.tool} when {condition(conjuncts(step.when)[0])}."
 
 

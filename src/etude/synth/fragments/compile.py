@@ -13,6 +13,7 @@ from etude.progress import Progress
 from etude.runtime.dispatch import Dispatcher, Runnable
 from etude.skills.pipeline import Pipeline
 from etude.skills.skill import Evidence
+from etude.synth.fragments.agreed_steps import learn_agreed_steps
 from etude.synth.fragments.decisions import RecordedDecision, decisions_in
 from etude.synth.fragments.reads import ReadLearner
 from etude.synth.fragments.steps import learn_steps
@@ -70,7 +71,7 @@ def compile_fragments(
     tasks = {decision.task for decision in decisions}
     learner = ReadLearner(decisions)
     reads = {tool: learner.learn(tool, tasks) for tool in learner.tools}
-    steps = learn_steps(decisions)
+    steps = learn_steps(decisions) | learn_agreed_steps(decisions)
     tools = [tool for tool in reads if reads[tool]]
     outcomes: defaultdict[str, list[_Outcome]] = defaultdict(list)
     if tools or steps:
@@ -115,7 +116,8 @@ def _step_folds(
         return
     for _, held_out in folds(unseen, lambda run: run[0], STEP_FOLDS):
         tasks = {task for task, _ in held_out}
-        steps = learn_steps([decision for decision in decisions if decision.task not in tasks])
+        known = [decision for decision in decisions if decision.task not in tasks]
+        steps = learn_steps(known) | learn_agreed_steps(known, kinds)
         yield held_out, [Runnable(kind, steps[kind], {}) for kind in kinds if kind in steps]
 
 

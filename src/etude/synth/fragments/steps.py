@@ -134,11 +134,11 @@ def _rule(
     signs = [sign for sign in signs if sign in company]
     pipeline = _pipeline(kind, signs, company, shown, setting) if signs else None
     return pipeline and pipeline.model_copy(
-        update={"preconditions": _preconditions(shown, vouched)}
+        update={"preconditions": step_preconditions(shown, vouched)}
     )
 
 
-def _preconditions(
+def step_preconditions(
     cases: Sequence[RecordedDecision], vouched: Sequence[RecordedDecision]
 ) -> Preconditions:
     """Return the shapes of the vouched runs' results, and the instructions that the cases had."""

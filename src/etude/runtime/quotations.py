@@ -1,0 +1,152 @@
+"""Reading the agent's statement against one call: what it quotes, and what is left over."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence, Set
+from dataclasses import dataclass, field
+
+from etude.dsl.functions import Value
+from etude.dsl.naming import MAX_MARK, is_identifier
+from etude.episodes.episode import Call
+from etude.runtime.decision_point import DecisionPoint
+from etude.text import lexicon
+from etude.text.assent import RESERVATIONS
+from etude.text.clauses import sentences
+from etude.text.lexicon import COURTESY, GRAMMAR
+from etude.text.quoting import Terms, is_number, spellings_of, terms_of
+from etude.text.tokens import fold, has_han
+from etude.text.values import CHUNK
+
+VALUE = "#"
+"""Stands for a value that the statement quotes."""
+CENTS = 100
+HAN_PHRASE = 3
+"""In characters. A Chinese reservation is often two of them, as 无法 is."""
+
+Field = tuple[str, Value]
+"""A plain value, with the name that it stands under."""
+
+_EMPTY = frozenset(terms_of(" ".join(GRAMMAR | COURTESY))) - RESERVATIONS
+_YES_OR_NO = lexicon.regex("assent.yes_or_no")
+_NUMBERING = re.compile(r"^[\s*#]*\d\d?(?:[.)](?=[\s*])|、)", re.MULTILINE)
+_NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+(?: [A-Z][a-z]+)*")
+
+
+@dataclass
+class Leftover:
+    """What a statement says besides the values of a call and of its records."""
+
+    words: list[str] = field(default_factory=list)
+    asked: set[str] = field(default_factory=set)
+    """Those of the words that stand in a question."""
+    phrases: set[str] = field(default_factory=set)
+    """Each reservation and each number, with the word after it."""
+
+
+def leftover(point: DecisionPoint, call: Call, quotes: Collection[str]) -> Leftover:
+    """Return what the call does not account for in the statement.
+
+    Of the numbers and ids in the call's records, only those of the fields in `quotes` count.
+    """
+    values = [value for _, value in fields_in(call.arguments)]
+    for name, value in fields_about(point, call.arguments):
+        if name in quotes or not any(map(str.isdigit, str(value))):
+            values.append(value)
+    runs = {run for value in values for run in spellings_of(value)}
+    known = {term for run in runs for term in run} - RESERVATIONS
+    names = set(terms_of(" ".join(_NAME.findall("\n".join(point.said))))) - terms_in_results(point)
+    found = Leftover()
+    for sentence in sentences(_NUMBERING.sub("", point.statement)):
+        text = _YES_OR_NO.sub(" ", fold(sentence))
+        terms = _masked(terms_of(text), runs)
+        terms = [VALUE if term in known else term for term in terms if term not in _EMPTY]
+        for at, term in enumerate(terms):
+            if term in RESERVATIONS or is_number(term):
+                found.phrases.add(_phrase_at(terms, at))
+            elif term != VALUE and term not in names:
+                found.words.append(term)
+                if "?" in text:
+                    found.asked.add(term)
+    return found
+
+
+def _phrase_at(terms: Sequence[str], at: int) -> str:
+    """Return a term with the word after it, which says what it denies or counts."""
+    length = HAN_PHRASE if has_han(terms[at]) else 2
+    return " ".join(terms[at : at + length])
+
+
+def _masked(terms: Terms, runs: Set[Terms]) -> list[str]:
+    """Return the terms with a mark for each value of several words, which may hold a "no"."""
+    lengths = sorted({len(run) for run in runs if len(run) > 1}, reverse=True)
+    masked, at = [], 0
+    while at < len(terms):
+        length = next((n for n in lengths if terms[at : at + n] in runs), 0)
+        masked.append(VALUE if length else terms[at])
+        at += length or 1
+    return masked
+
+
+def fields_about(point: DecisionPoint, arguments: Value) -> list[Field]:
+    """Return the values of the records that some arguments are about, with their sums."""
+    wanted = {str(value) for _, value in fields_in(arguments) if spellings_of(value)}
+    found: list[Field] = []
+    for calls in point.records.values():
+        fields = list(fields_in(_about(calls, wanted)))
+        found += [*fields, *_worked_out(fields)]
+    return found
+
+
+def _worked_out(fields: Sequence[Field]) -> Iterator[Field]:
+    """Yield the sum of each field's amounts, and each that may be in cents as a whole unit."""
+    amounts = defaultdict(list)
+    for name, value in fields:
+        if type(value) in (int, float) and not is_identifier(name, value):
+            amounts[name].append(value)
+    for name, own in amounts.items():
+        yield name, round(sum(own), 2)
+        cents = (value for value in own if isinstance(value, int) and value >= CENTS)
+        yield from ((f"{name} in hundreds", value / CENTS) for value in cents)
+
+
+def _about(data: Value, wanted: Set[str]) -> Value:
+    """Return the data without each item that has less of what is wanted than a sibling has.
+
+    So of a customer's orders, only the one that a call names is left.
+    """
+    if isinstance(data, dict) and len(data) > 1 and all(is_identifier("", key) for key in data):
+        data = [{"id": key, "": value} for key, value in data.items()]
+    if isinstance(data, dict):
+        return {key: _about(value, wanted) for key, value in data.items()}
+    if not isinstance(data, list):
+        return data
+    held = [wanted.intersection(str(value) for _, value in fields_in(item)) for item in data]
+    kinds = set(map(frozenset, held))
+    return [
+        _about(item, wanted)
+        for item, own in zip(data, held, strict=True)
+        if not any(own < other for other in kinds)
+    ]
+
+
+def fields_in(data: Value, name: str = "") -> Iterator[Field]:
+    """Yield each plain value with its field's name. Of a long text, only ids and names are values."""
+    if isinstance(data, dict):
+        for key, value in data.items():
+            yield from fields_in(value, name if is_identifier("", key) or not key else key)
+    elif isinstance(data, list):
+        for value in data:
+            yield from fields_in(value, name)
+    elif isinstance(data, str) and len(data) > MAX_MARK:
+        yield from ((name, chunk) for chunk in re.findall(CHUNK, data) if not chunk.islower())
+    else:
+        yield name, data
+
+
+def terms_in_results(point: DecisionPoint) -> set[str]:
+    """Return the terms of every record in the conversation."""
+    return terms_in([value for _, value in fields_in(list(point.records.values()))])
+
+
+def terms_in(values: Sequence[Value]) -> set[str]:
+    return {term for value in values for run in spellings_of(value) for term in run}

@@ -21,7 +21,12 @@ TARGET_MADE = 0.9
 WORDS = json.loads(Path(__file__).with_name("confirm_words.json").read_text(encoding="utf-8"))
 ACTIONS = ("cancel", "refund", "return", "move")
 POLICY = "You serve a shop's customers. Say what you will do, and wait for a yes before any change."
-STATUS_NEEDED = {"cancel": "pending", "move": "pending", "refund": "delivered", "return": "delivered"}
+STATUS_NEEDED = {
+    "cancel": "pending",
+    "move": "pending",
+    "refund": "delivered",
+    "return": "delivered",
+}
 
 
 @dataclass

@@ -216,6 +216,7 @@ def test_every_operator_has_a_rendering_and_every_idiom_an_example():
     shown = {part.op for term in EXAMPLES for part in walk(term)}
     assert set(IDIOMS) - shown == {
         "earlier",
+        "calls",
         "called",
         "just_after",
         "shows",

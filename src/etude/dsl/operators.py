@@ -60,7 +60,7 @@ OPERATORS = {
     "assented": Operator(
         "",
         None,
-        "the user has just agreed to the agent's statement",
+        "the user has just agreed to that statement",
         "the user has not just agreed",
     ),
     # Data.

@@ -6,6 +6,7 @@ from itertools import combinations, product
 from typing import NamedTuple
 
 from etude.dsl.functions import Value
+from etude.match.parser import MAX_CHARACTERS
 from etude.skills.pipeline import Pipeline
 from etude.text.requests import asks_in_turn, first_request_at, joints, values_in
 from etude.text.values import is_distinctive
@@ -39,6 +40,8 @@ def parts_of(
     A pipeline understands each, or may fit it. Dynamic programming over the joints finds the cut
     that has the most understood, in the fewest parts.
     """
+    if len(request) > MAX_CHARACTERS:
+        return []
     cuts = [*joints(request), (len(request), len(request))]
 
     @cache

@@ -86,7 +86,7 @@ class DecisionPoint:
 
     @cached_property
     def records(self) -> dict[str, list[Value]]:
-        """Return each tool's calls that were answered, as data. A repeat replaces the earlier one."""
+        """Return each tool's answered calls, as data. A repeat replaces the earlier call."""
         latest: dict[str, Call] = {}
         for call in self.calls[-MAX_TURNS:]:
             latest.pop(call.key, None)

@@ -109,7 +109,7 @@ def _worked_out(fields: Sequence[Field]) -> Iterator[Field]:
         yield from ((f"{name} in hundreds", value / CENTS) for value in cents)
 
 
-def _about(data: Value, wanted: Set[str]) -> Value:
+def _about(data: Value, wanted: set[str]) -> Value:
     """Return the data without each item that has less of what is wanted than a sibling has.
 
     So of a customer's orders, only the one that a call names is left.
@@ -130,7 +130,7 @@ def _about(data: Value, wanted: Set[str]) -> Value:
 
 
 def fields_in(data: Value, name: str = "") -> Iterator[Field]:
-    """Yield each plain value with its field's name. Of a long text, only ids and names are values."""
+    """Yield each plain value with its field's name. A long text gives its ids and names."""
     if isinstance(data, dict):
         for key, value in data.items():
             yield from fields_in(value, name if is_identifier("", key) or not key else key)

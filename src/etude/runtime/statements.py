@@ -86,12 +86,12 @@ def _doubts_about_labels(usual: Statement, call: Call, point: DecisionPoint) -> 
 
 
 def label_of(value: Value) -> str:
-    """Return a value without the numbers that make it someone's own: "gift card" for gift_card_7."""
+    """Return a value without the numbers that make it one's own: "gift card" for gift_card_7."""
     return " ".join(term for term in terms_of(str(value)) if not is_number(term))
 
 
 def is_settled(value: Value, labels: Mapping[str, tuple[str, ...]], point: DecisionPoint) -> bool:
-    """Return whether the statement says a label, or the user has had no turn in which to change it."""
+    """Return whether the statement says a label, or the user has had no turn to change it."""
     label = label_of(value)
     if states(point.statement, label) or set(terms_of(point.statement)) & {*labels.get(label, ())}:
         return True

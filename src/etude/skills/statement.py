@@ -44,7 +44,7 @@ def doubts_about(statement: Statement) -> Iterator[str]:
         needs[MAX_NEEDS_SHOWN:] = [f"{len(needs) - MAX_NEEDS_SHOWN} more usual words"]
     yield f"the statement lacks any of these: {'; '.join(needs)}"
     if statement.novelty:
-        yield f"the statement asks in new words, or over {statement.novelty:.0%} of its words are new"
+        yield f"the statement asks in new words, or has over {statement.novelty:.0%} new words"
     else:
         yield "the statement has a word that the examples' statements did not"
     yield "the statement denies something, or offers a choice, in a way that theirs did not"

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from etude.episodes.episode import Call, Episode, Turn
 from etude.runtime.dispatch import Dispatcher, PipelineMove, Runnable
-from etude.text.tokens import base_tokens
 from etude.tools.policy import Policy
 
 MAX_ROUNDS = 30
@@ -37,10 +36,6 @@ class ReplaySavings:
 
     turns: int = 0
     saved_turns: int = 0
-    tokens: int = 0
-    saved_tokens: int = 0
-    """Net of the results of detours, which every later turn has to read."""
-    estimated: bool = False
     used: int = 0
     writes: int = 0
     """Of those used."""
@@ -85,27 +80,18 @@ def replay_conversation(
     replay = _Conversation(dispatcher, episode, results, total)
     total.replayed = []
     ahead = [_Ahead(turn, list(turn.calls)) for turn in episode.turns]
-    sizes = [_size(call) for call in episode.calls] or [0]
-    context = detoured = 0
     for index, now in enumerate(ahead):
         turn = now.turn
         if turn.role == "assistant" and not turn.by_etude:
             tally = replay.tally = total if index >= start else ReplaySavings()
-            before, length = tally.detours, len(replay.history)
+            length = len(replay.history)
             replay.propose_before(ahead[index:])
             made = tuple(call for own in replay.history[length:] for call in own.calls)
             total.replayed.append(ReplayedTurn(index, made, tuple(now.calls)))
-            detoured += (tally.detours - before) * sum(sizes) // len(sizes)
-            cost = _cost(turn, context)
-            saved = bool(turn.calls) and not now.calls
             tally.turns += 1
-            tally.saved_turns += saved
-            tally.tokens += cost
-            tally.saved_tokens += cost if saved else -detoured
-            tally.estimated |= turn.usage is None
+            tally.saved_turns += bool(turn.calls) and not now.calls
         if now.calls or not turn.calls:
             replay.history.append(turn.model_copy(update={"calls": tuple(now.calls)}))
-        context += base_tokens(turn.text) + sum(map(_size, turn.calls))
     return replay.attempts
 
 
@@ -155,13 +141,3 @@ class _Conversation:
         # What this run saw at another moment is nearer the truth than what another run saw.
         own = (c.result for c in self.episode.calls if c.name == call.name and c.key == call.key)
         return call.model_copy(update={"result": next(own, self.results.get(call.key, "{}"))})
-
-
-def _cost(turn: Turn, context: int) -> int:
-    if turn.usage:
-        return turn.usage.input_tokens + turn.usage.output_tokens
-    return context + base_tokens(turn.text) + sum(base_tokens(call.key) for call in turn.calls)
-
-
-def _size(call: Call) -> int:
-    return base_tokens(call.key) + base_tokens(call.result or "")

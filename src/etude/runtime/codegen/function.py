@@ -43,6 +43,9 @@ _CONTEXT = {
     "shown": ("shown", "list[str] = []", "The parts of the latest results."),
     "said": ("said", "list[str] | None = None", "The user's messages."),
     "earlier": ("earlier", "dict[str, list] = {}", "Each tool's results so far."),
+    "calls": ("calls", "dict[str, list] = {}", "Each tool's calls, as arguments and result."),
+    "statement": ("statement", "str | None = None", "What the agent said that it would do."),
+    "assented": ("assented", "bool = False", "Whether the user agreed to this very call."),
     "just_after": ("just_after", "list[str] = []", 'The tools that just answered, or [""].'),
     "has_written": ("has_written", "bool = False", "Whether anything has been written."),
 }

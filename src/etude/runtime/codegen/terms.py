@@ -25,6 +25,7 @@ Code = tuple[str, Precedence]
 REFERENCES = (
     *("slot", "result", "error", "pages", "item", "rounds"),
     *("request", "instructions", "today", "shown", "said", "has_written"),
+    *("statement", "assented"),
 )
 _ARITHMETIC = {"add": "+", "subtract": "-", "multiply": "*"}
 _NUMBERS = (*_ARITHMETIC, "count", "sum", "smaller", "larger", "round", "round_half_up")
@@ -119,7 +120,7 @@ class TermWriter(Variables):
         return self.helper(term.op, *(label + self.write(arg) for label, arg in given))
 
     def _as_list(self, term: Term) -> str:
-        if is_op(term, *_LISTS, "said", "earlier") or term in self.lists:
+        if is_op(term, *_LISTS, "said", "earlier", "calls", "named") or term in self.lists:
             return self.write(term, Precedence.OR)
         return self.helper("as_list", self.maybe(term))
 
@@ -278,8 +279,8 @@ class TermWriter(Variables):
 
     def _conversation(self, term: Expr) -> Code | str:
         name = literal(term.name)
-        if term.op == "earlier":
-            return f"{self.names[expr('earlier')]}[{name}]"
+        if term.op in ("earlier", "calls"):
+            return f"{self.names[expr(term.op)]}[{name}]"
         among = self.names[expr({"called": "earlier", "shows": "shown"}.get(term.op, term.op))]
         return f"{name} in {among}", Precedence.COMPARISON
 
@@ -324,5 +325,7 @@ IDIOMS: dict[str, Callable[[TermWriter, Expr], Code | str]] = {
     "agree": lambda w, term: w.helper("agreed", *map(w.write, term.args)),
     "omit": lambda w, term: w.helper("unknown", '"a value is left out where one is needed"'),
     **dict.fromkeys(("open", "composed"), lambda w, term: w.helper("unknown", literal(term.name))),
-    **dict.fromkeys(("earlier", "called", "just_after", "shows"), TermWriter._conversation),
+    **dict.fromkeys(
+        ("earlier", "calls", "called", "just_after", "shows"), TermWriter._conversation
+    ),
 }

@@ -137,7 +137,7 @@ def _step(examples: Sequence[Agreement], arguments: dict[str, Term]) -> Step:
 
 
 def _records(tools: Sequence[str], terms: Sequence[Term], rows: Sequence[Row]) -> Iterator[Expr]:
-    """Yield the call of each tool that the write rests on, and the items that it takes from them."""
+    """Yield the call of each tool that the write rests on, and the items chosen from them."""
     parts = list(dict.fromkeys(part for term in terms for part in walk(term)))
 
     def is_always_there(term: Expr) -> bool:
@@ -190,7 +190,7 @@ def _always_said(
 def _restrained(pipeline: Pipeline, assents: Sequence[RecordedDecision]) -> Pipeline | None:
     """Return the pipeline, narrowed until no run contradicts it, or None if that cannot be.
 
-    First no new word is allowed in a statement. Then a guard is sought, such as a limit on an amount.
+    First no new word is allowed in a statement. Then a guard is sought, such as a limit.
     """
     assert pipeline.statement
     right, contrary = _replayed(pipeline, assents)
@@ -219,7 +219,7 @@ def _restrained(pipeline: Pipeline, assents: Sequence[RecordedDecision]) -> Pipe
 def _replayed(
     pipeline: Pipeline, assents: Sequence[RecordedDecision]
 ) -> tuple[list[RecordedDecision], list[RecordedDecision]]:
-    """Return the decisions at which it would write: where the agent did too, and where it did not."""
+    """Return the decisions at which it would write, by whether the agent did too."""
     right, contrary = [], []
     for decision in assents:
         if decision.instructions not in (pipeline.preconditions.instructions or ()):

@@ -18,6 +18,7 @@ from etude.synth.fragments.decisions import RecordedDecision, decisions_in
 from etude.synth.fragments.reads import ReadLearner
 from etude.synth.fragments.steps import learn_steps
 from etude.synth.preconditions.instructions import instruction_templates
+from etude.synth.privacy import PrivateTerms
 from etude.tools.policy import Policy
 from etude.verify.conversations import ReplaySavings, recorded_reads, replay_conversation
 from etude.verify.gate import (
@@ -69,9 +70,10 @@ def compile_fragments(
         for decision in decisions_in(run, task, instructions, policy, trust_judge)
     ]
     tasks = {decision.task for decision in decisions}
-    learner = ReadLearner(decisions)
+    private = PrivateTerms(episodes)
+    learner = ReadLearner(decisions, private)
     reads = {tool: learner.learn(tool, tasks) for tool in learner.tools}
-    steps = learn_steps(decisions) | learn_agreed_steps(decisions)
+    steps = _steps(decisions, private)
     tools = [tool for tool in reads if reads[tool]]
     outcomes: defaultdict[str, list[_Outcome]] = defaultdict(list)
     if tools or steps:
@@ -80,7 +82,7 @@ def compile_fragments(
         for done, (known, unseen) in enumerate(splits):
             progress("Testing reads and steps on unseen tasks", done, FOLDS)
             read_skills = list(_reads(learner, tools, {task for task, _ in known}))
-            for held_out, step_skills in _step_folds(decisions, steps, unseen):
+            for held_out, step_skills in _step_folds(decisions, steps, unseen, private):
                 skills = [*read_skills, *step_skills]
                 dispatcher = Dispatcher(skills, Policy(policy.read_only, ("*",)))
                 for task, run in held_out:
@@ -105,7 +107,10 @@ def compile_fragments(
 
 
 def _step_folds(
-    decisions: Sequence[RecordedDecision], kinds: Collection[str], unseen: list[_Run]
+    decisions: Sequence[RecordedDecision],
+    kinds: Collection[str],
+    unseen: list[_Run],
+    private: PrivateTerms,
 ) -> Iterator[tuple[list[_Run], list[Runnable]]]:
     """Yield some of the unseen runs at a time, with the steps that are learned without them.
 
@@ -117,8 +122,18 @@ def _step_folds(
     for _, held_out in folds(unseen, lambda run: run[0], STEP_FOLDS):
         tasks = {task for task, _ in held_out}
         known = [decision for decision in decisions if decision.task not in tasks]
-        steps = learn_steps(known) | learn_agreed_steps(known, kinds)
+        steps = _steps(known, private, kinds)
         yield held_out, [Runnable(kind, steps[kind], {}) for kind in kinds if kind in steps]
+
+
+def _steps(
+    decisions: Sequence[RecordedDecision],
+    private: PrivateTerms,
+    kinds: Collection[str] | None = None,
+) -> dict[str, Pipeline]:
+    """Return the steps that answer to a result, and those that answer to the user's assent."""
+    steps = learn_steps(decisions) | learn_agreed_steps(decisions, kinds)
+    return {kind: private.left_out_of(step) for kind, step in steps.items()}
 
 
 def _reads(learner: ReadLearner, tools: Sequence[str], tasks: set[str]) -> Iterator[Runnable]:

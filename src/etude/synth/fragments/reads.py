@@ -22,6 +22,7 @@ from etude.statistics.logistic import Array, fit
 from etude.synth.costs import MIN_TASKS_SHARING
 from etude.synth.fragments.decisions import RecordedDecision, impersonal, tasks_with_each
 from etude.synth.fragments.origins import ArgumentUse, choices_for, use_of
+from etude.synth.privacy import PrivateTerms
 from etude.text.stemming import stems
 
 MAX_SIGNS = 1200
@@ -59,11 +60,12 @@ Matrix = NDArray[np.float32]
 class ReadLearner:
     """Learns from any subset of some tasks. What no subset changes is worked out once."""
 
-    def __init__(self, decisions: Sequence[RecordedDecision]) -> None:
-        self._decisions = decisions
+    def __init__(self, decisions: Sequence[RecordedDecision], private: PrivateTerms) -> None:
+        self._decisions, self._private = decisions, private
         self._candidates: dict[tuple[str, str, str], dict[RecordedDecision, list[Candidate]]] = {}
         tasks = tasks_with_each((decision.task, decision.point.signs) for decision in decisions)
-        self._signs = sorted(impersonal(tasks), key=lambda s: (-len(tasks[s]), s))[:MAX_SIGNS]
+        shared = filter(private.allows, impersonal(tasks))
+        self._signs = sorted(shared, key=lambda s: (-len(tasks[s]), s))[:MAX_SIGNS]
         self._tasks_with = [tasks[sign] for sign in self._signs]
         self._matrix = _matrix([decision.point.signs for decision in decisions], self._signs)
 
@@ -80,7 +82,8 @@ class ReadLearner:
         calling = [self._decisions[at] for at in rows if tool in self._decisions[at].next_reads]
         arguments = {}
         for name, uses in self._uses[tool].items():
-            choices = choices_for([use for use in uses if use.task in tasks])
+            found = choices_for([use for use in uses if use.task in tasks])
+            choices = [choice for choice in found if self._private.allows_fixed(choice.value)]
             if not choices:
                 return None
             if any(choice.origin.source != "omitted" for choice in choices):
@@ -188,7 +191,7 @@ class ReadLearner:
         """Return the logistic regression of "it was passed" on the signs of each value."""
         labels = np.array([label for *_, label in rows], float)
         tasks = tasks_with_each((task, signs) for task, signs, _ in rows if 0 < labels.mean() < 1)
-        signs = sorted(impersonal(tasks))
+        signs = sorted(filter(self._private.allows, impersonal(tasks)))
         matrix = _matrix([own for _, own, _ in rows], signs).astype(float)
         of_conversation = set(self._signs)
         spreads = [

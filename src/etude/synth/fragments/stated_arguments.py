@@ -1,14 +1,14 @@
 """Explaining the arguments of a write that the user agreed to.
 
 The search is the usual one. What is new is its table, whose records are chosen by the statement,
-and its standard: a term need not fit every example, since a statement may say too little or too much.
-It is the whole step, with its checks of the statement, that may never be wrong.
+and its standard: a term need not fit every example, since a statement may say too little or too
+much. It is the whole step, with its checks of the statement, that may never be wrong.
 """
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-
 from itertools import islice
+
 from etude.dsl.functions import occurs, same
 from etude.dsl.naming import is_identifier
 from etude.dsl.terms import Expr, Term, expr, is_op, joined, walk
@@ -131,8 +131,8 @@ def _copies(table: Table, targets: Targets, plain: Targets, name: str) -> Iterat
 
 
 def _labels(targets: Targets, labels: Mapping[str, tuple[str, ...]]) -> Iterator[Term]:
-    """Yield terms that choose among a few values: by their own words, or by words that went along."""
-    spellings = {label: set() for label in labels}
+    """Yield terms that choose among a few values: by their own words, or by telling ones."""
+    spellings: dict[str, set[str]] = {label: set() for label in labels}
     for value in (value for value in targets.values() if label_of(value) in labels):
         spellings[label_of(value)].add(value)
     if len(labels) < 2 or any(len(own) != 1 for own in spellings.values()):

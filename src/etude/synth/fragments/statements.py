@@ -1,7 +1,6 @@
 """Inferring what the agent's statements had in common, whenever a yes led to one kind of write."""
 
 import re
-from etude.text.values import is_plain
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from math import comb
@@ -22,6 +21,7 @@ from etude.text.lexicon import GRAMMAR
 from etude.text.quoting import is_number, terms_of
 from etude.text.stemming import search_stem
 from etude.text.tokens import name_words
+from etude.text.values import is_plain
 
 MAX_NOVELTY = 0.35
 NOVELTY_QUANTILE = 0.75
@@ -61,7 +61,8 @@ def statement_of(
 ) -> Statement | None:
     """Return what the examples' statements were like, or None if no word says the action.
 
-    `explained` are the examples whose arguments the step gives. `tools` are all those of the log that write.
+    `explained` are the examples whose arguments the step gives. `tools` are all those
+    of the log that write.
     """
     quotes = _shared([(e.task, _fields_quoted(e)) for e in examples], MIN_TASKS_QUOTING)
     left = [(example, leftover(example.point, example.write, quotes)) for example in examples]
@@ -149,7 +150,7 @@ def _needs(
     stem_of = {word: search_stem(word) for word in shared if word.isascii()}
     actions = {word for word, stem in stem_of.items() if stem in stems}
     having = {w: {at for at, own in enumerate(said) if w in own} for w in {*familiar, *actions}}
-    seen = set()
+    seen: set[frozenset[str]] = set()
     for word in sorted(having, key=lambda word: (word not in actions, -len(having[word]), word)):
         group = [word]
         if word in actions:
@@ -184,7 +185,7 @@ def labels_of(examples: Sequence[Agreement], calls: Sequence[tuple[str, Call]]) 
 
 
 def _may_be_a_label(value: Value) -> bool:
-    """Return whether it is words, or a code such as gift_card_7, and not a text with numbers in it."""
+    """Return whether it is words, or a code such as gift_card_7, and not prose with numbers."""
     return isinstance(value, str) and (
         is_plain(value) or bool(re.fullmatch(r"[\w#-]+", value, re.ASCII))
     )

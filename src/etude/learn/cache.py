@@ -136,7 +136,8 @@ def _do_parts(store: Store, parts: Sequence[LearningPart], progress: Progress) -
             [*episodes.values()], part.policy, as_wished, silently, learning=learning
         )
         if part.kind:
-            results.append(Derived(pieces=compile_pieces(part.kind, episodes, inputs)))
+            moments = {run.id: run.moment for run in part.runs}
+            results.append(Derived(pieces=compile_pieces(part.kind, episodes, inputs, moments)))
         elif part.learner == TASKS.name:
             results.append(Derived(*divide(episodes, inputs)))
         else:

@@ -72,7 +72,7 @@ class Piece:
 def learn_tasks(inputs: LearnerInput) -> LearnerResult:
     episodes = {str(number): episode for number, episode in enumerate(inputs.episodes)}
     findings, kinds = divide(episodes, inputs)
-    pieces = [piece for kind in kinds for piece in compile_pieces(kind, episodes, inputs)]
+    pieces = [piece for kind in kinds for piece in compile_pieces(kind, episodes, inputs, {})]
     return assemble(findings, pieces, inputs.name, {})
 
 
@@ -105,16 +105,21 @@ def divide(
 
 
 def compile_pieces(
-    kind: TaskKind, episodes: Mapping[str, Episode], inputs: LearnerInput
+    kind: TaskKind,
+    episodes: Mapping[str, Episode],
+    inputs: LearnerInput,
+    moments: Mapping[str, float],
 ) -> list[Piece]:
+    """Return what one kind compiles to. `moments` says when each of the episodes ran."""
+    when = {id(episodes[key]): moments[key] for key in episodes.keys() & moments.keys()}
     examples = list(_examples_of(kind, episodes, inputs))
     rivals: defaultdict[str, list[Episode]] = defaultdict(list)
     for key, task in kind.rivals:
         rivals[task] += [episodes[key]] if key in episodes else []
     if not examples:
         return []
+    context = Context(inputs.policy, kind.small_talk, lambda run: when.get(id(run), 0))
     try:
-        context = Context(inputs.policy, kind.small_talk)
         compiled = compile_kind(examples, rivals, context, set(kind.rare_words))
         return [_piece_of(result, replace(inputs, name=as_wished)) for result in compiled]
     except UNEXPECTED as error:
@@ -173,9 +178,12 @@ def _outdated(pieces: Sequence[Piece], moments: Mapping[str, float]) -> dict[int
                 answering[wording].append(at)
     found = {}
     for old, new in (pair for alike in answering.values() for pair in combinations(alike, 2)):
-        policies = {pipelines[at].preconditions.instructions for at in (old, new)}
+        before, after = (pipelines[at].preconditions for at in (old, new))
+        has_moved = before.instructions != after.instructions or any(
+            after.descriptions.get(tool, said) != said for tool, said in before.descriptions.items()
+        )
         is_established = len(drafts[new].sources) >= MIN_RUNS_OF_A_POLICY
-        if len(policies) > 1 and is_established and max(times[old]) < min(times[new]):
+        if has_moved and is_established and max(times[old]) < min(times[new]):
             found[old] = new
     return found
 

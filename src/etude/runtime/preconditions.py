@@ -317,9 +317,10 @@ def _unusual_text(text: str, invariant: Invariant, given: KnownWords) -> str | N
         return None
     said, known = own_words(text, given), set(invariant.words)
     new = [word for word in said if word not in known]
-    if len(new) > invariant.novelty * len(said) or any(is_telling(word, given) for word in new):
-        return f"no such words as {listed([show(word) for word in dict.fromkeys(new)][:3], 'or')}"
-    return None
+    if len(new) <= invariant.novelty * len(said):
+        new = [word for word in new if is_telling(word, given)]
+    shown = [show(word) for word in dict.fromkeys(new)][:3]
+    return f"no such words as {listed(shown, 'or')}" if shown else None
 
 
 def _is_within(number: float, bounds: Range) -> bool:

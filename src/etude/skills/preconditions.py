@@ -63,6 +63,8 @@ class Preconditions(Frozen):
     """Of a JSON request, whose fields are checked as a result's are."""
     instructions: tuple[str, ...] | None = None
     """The system prompts under which it applies, as digests. `""` is for logs that had none."""
+    descriptions: dict[str, str] = {}
+    """By tool, what the offered tools said about it, as digests."""
 
 
 def dump_preconditions(preconditions: Preconditions) -> bytes:

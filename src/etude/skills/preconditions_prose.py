@@ -17,6 +17,8 @@ def lines_of_preconditions(preconditions: Preconditions, own: Collection[str]) -
         yield "- In a conversation, no instruction comes after the request."
     elif preconditions.instructions is not None:
         yield "- In a conversation, the system prompt is the examples', but for what varied in it."
+    if preconditions.descriptions:
+        yield "- Where tools are offered with descriptions, those of its tools are the examples'."
     if preconditions.request:
         yield "- The request's other fields have values like the examples'."
     if preconditions.results is None:

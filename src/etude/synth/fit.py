@@ -1,11 +1,12 @@
 """Fitting one pipeline to some examples: its slots, a route, a procedure, and its wordings."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from etude.dsl.terms import expr, walk
+from etude.episodes.episode import Episode
 from etude.match.clauses import content_of
 from etude.runtime.dispatch import Dispatcher, Runnable
 from etude.runtime.preconditions import segment_of
@@ -14,6 +15,7 @@ from etude.skills.preconditions import Preconditions
 from etude.skills.request import Request
 from etude.synth.examples import Example
 from etude.synth.grouping.routes import routes_among
+from etude.synth.preconditions.definitions import by_definitions
 from etude.synth.preconditions.shapes import ObservedRun, shape_of_requests, shapes_of
 from etude.synth.procedure.induction import induce
 from etude.synth.procedure.state import Procedure
@@ -54,6 +56,8 @@ class Context:
 
     policy: Policy
     small_talk: Sequence[str] = ()
+    moment_of: Callable[[Episode], float] = lambda run: 0
+    """When a stored run took place."""
 
 
 @dataclass
@@ -73,6 +77,10 @@ class Fit:
     @cached_property
     def contradicting(self) -> list[Example]:
         return [example for example, trial in self.trials.items() if trial.verdict == "wrong"]
+
+    @property
+    def right(self) -> list[Replay]:
+        return [trial for trial in self.trials.values() if trial.verdict == "right"]
 
     @property
     def is_sound(self) -> bool:
@@ -162,10 +170,12 @@ def _preconditions(
     # The values that are passed on have their own checks, as slots and as amounts.
     passed = [slot.field for name, slot in request.slots.items() if name in used]
     paths = {"".join(f".{segment_of(key)}" for key in field) for field in passed}
+    [(described, _), *_] = by_definitions(examples)
     return Preconditions(
         results=shapes_of(runs, tools),
         request=shape_of_requests(runs, paths) if request.is_json else None,
         instructions=(examples[0].instructions,),
+        descriptions={tool: described[tool] for tool in sorted(described.keys() & tools)},
     )
 
 

@@ -1,6 +1,6 @@
 """Compiling one kind of task, and testing the result on tasks that it was not learned from."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 
@@ -10,7 +10,8 @@ from etude.skills.skill import Evidence
 from etude.synth.examples import Example
 from etude.synth.fit import Context, Fit, dispatcher_of, fit, fit_unchecked, sample_of
 from etude.synth.grouping.clusters import clusters_of
-from etude.synth.preconditions.counter_examples import guarded_against
+from etude.synth.habits import DatedTrial, change_of_habit
+from etude.synth.preconditions.counter_examples import guarded_against, kept_away_from
 from etude.synth.privacy import private_terms, without_terms
 from etude.tools.policy import Policy
 from etude.verify.gate import ENOUGH_TASKS, FOLDS, Verdict, folds, judge_tasks, more_tasks
@@ -22,6 +23,9 @@ TASKS_TO_SPARE = 21
 
 Rivals = Mapping[str, Sequence[Episode]]
 """By task, the runs that are no examples of a kind, and that its pipeline might take up."""
+
+_Trial = tuple[str, Episode, Replay]
+"""A task, one of its runs, and how a pipeline did on that."""
 
 
 @dataclass
@@ -42,11 +46,32 @@ def compile_kind(
     `rare_words` are those of its requests that few others in the scope had.
     """
     for cluster in clusters_of(examples, context):
-        others = defaultdict(list, {task: list(runs) for task, runs in rivals.items()})
-        own = {id(example.episode) for example in cluster.examples}
-        for example in (e for e in examples if id(e.episode) not in own):
-            others[example.task].append(example.episode)
-        yield _tested(cluster, others, context, rare_words)
+        compiled = _tested(cluster, _rivals_of(cluster, examples, rivals), context, rare_words)
+        if compiled.flawed and (usual := _usual_branch(cluster, context)):
+            alone = _tested(usual, _rivals_of(usual, examples, rivals), context, rare_words)
+            compiled = compiled if alone.evidence.lacks else alone
+        yield compiled
+
+
+def _rivals_of(found: Fit, kind: Sequence[Example], rivals: Rivals) -> Rivals:
+    """Return a kind's rivals, with those of its own examples that were not fitted."""
+    others = defaultdict(list, {task: list(runs) for task, runs in rivals.items()})
+    own = {id(example.episode) for example in found.examples}
+    for example in (e for e in kind if id(e.episode) not in own):
+        others[example.task].append(example.episode)
+    return others
+
+
+def _usual_branch(found: Fit, context: Context) -> Fit | None:
+    """Return the fit of the runs with the commonest writes, if there are enough and not all.
+
+    An agent refuses for many rare reasons, which no one guard explains. Its usual task is still
+    learned if the preconditions hand back every one of those runs.
+    """
+    [(writes, count)] = Counter(example.writes for example in found.examples).most_common(1)
+    if not writes or not ENOUGH_TASKS <= count < len(found.examples):
+        return None
+    return fit([example for example in found.examples if example.writes == writes], context)
 
 
 def _tested(found: Fit, rivals: Rivals, context: Context, rare_words: Set[str]) -> Compiled:
@@ -78,18 +103,23 @@ def _judged(
     """Return the guarded pipeline without the private terms, and the gate's verdict on that."""
     tasks = len({example.task for example in found.examples})
     pipeline = without_terms(guarded, private)
-    if objection := _objection(pipeline, found, rivals, context.policy):
+    against = list(_trials(pipeline, rivals, context.policy))
+    if objection := _objection(pipeline, found, against, context):
         evidence = Evidence(support=tasks, lacks=objection)
     elif tasks < ENOUGH_TASKS:
         evidence = Evidence(support=tasks, lacks=more_tasks(tasks))
     else:
-        evidence = judge_tasks(_cross_validated(found, guarded, rivals, context, private))
+        verdicts = _cross_validated(found, guarded, rivals, context, private)
+        # Among its rivals, only a run that it gets wrong says something new.
+        for task in (task for task, _, trial in against if trial.verdict == "wrong"):
+            verdicts.setdefault(task, []).append("wrong")
+        evidence = judge_tasks(verdicts)
+    if wrong := [trial for _, _, trial in against if trial.verdict == "wrong"]:
+        pipeline = kept_away_from(pipeline, found.right, wrong, context.policy)
     return Compiled(found.examples, pipeline, evidence, flawed=False)
 
 
-def _trials(
-    pipeline: Pipeline, runs: Rivals, policy: Policy
-) -> Iterator[tuple[str, Episode, Replay]]:
+def _trials(pipeline: Pipeline, runs: Rivals, policy: Policy) -> Iterator[_Trial]:
     """Yield a trial for each run that the pipeline takes up."""
     dispatcher = dispatcher_of(pipeline, policy)
     for task, attempts in runs.items():
@@ -102,20 +132,24 @@ def _guarded_against_rivals(found: Fit, rivals: Rivals, policy: Policy) -> Pipel
     assert found.pipeline
     trials = _trials(found.pipeline, rivals, policy)
     wrong = {task: trial for task, _, trial in trials if trial.verdict == "wrong"}
-    right = [trial for trial in found.trials.values() if trial.verdict == "right"]
-    return guarded_against(found.pipeline, right, wrong, policy) if wrong else found.pipeline
+    return guarded_against(found.pipeline, found.right, wrong, policy) if wrong else found.pipeline
 
 
-def _objection(pipeline: Pipeline, found: Fit, rivals: Rivals, policy: Policy) -> str | None:
-    """Return why a successful run that did otherwise refutes the pipeline, or None.
+def _objection(
+    pipeline: Pipeline, found: Fit, against: Sequence[_Trial], context: Context
+) -> str | None:
+    """Return why the pipeline is refuted, or None.
 
-    One such run is enough. Other runs count in the gate's share.
+    One successful run that did otherwise is enough, and so are all the newest runs. Other runs
+    count in the gate's share.
     """
     runs = [example.stored for example in found.contradicting]
-    trials = _trials(pipeline, rivals, policy)
-    runs += [run for _, run, trial in trials if trial.verdict == "wrong" and run.success]
+    runs += [run for _, run, trial in against if trial.refutes]
     if not runs:
-        return None
+        trials = [(example.stored, trial) for example, trial in found.trials.items()]
+        trials += [(run, trial) for _, run, trial in against]
+        dated = (DatedTrial(context.moment_of(run), run, trial) for run, trial in trials)
+        return change_of_habit(pipeline, dated, context.policy)
     more = f", nor as {len(runs) - 1} more" if len(runs) > 1 else ""
     return f"it does not make the same writes as the run {runs[0].id}{more}"
 
@@ -140,8 +174,4 @@ def _cross_validated(
                 verdicts[example.task].append("handed back")
             elif verdict := replay_task(dispatcher, example.episode).verdict:
                 verdicts[example.task].append(verdict)
-    # Past the sample, and among its rivals, only a run that it gets wrong says something new.
-    for task, _, trial in _trials(without_terms(pipeline, private), rivals, context.policy):
-        if trial.verdict == "wrong":
-            verdicts[task].append("wrong")
     return dict(verdicts)

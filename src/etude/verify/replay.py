@@ -12,13 +12,16 @@ from itertools import takewhile
 from etude.dsl.terms import is_op
 from etude.episodes.episode import Call, Episode
 from etude.episodes.redaction import MARKER
-from etude.runtime.checks import STAND_INS
+from etude.episodes.results import data_in
+from etude.runtime.checks import STAND_INS, leaves
 from etude.runtime.dispatch import Dispatcher, PipelineMatch
 from etude.runtime.driver import PipelineRun, run_pipeline
 from etude.runtime.holes import ValueHole
 from etude.runtime.stepper import UNRECORDED, Done, NextCalls, doubts_the_request
 from etude.skills.pipeline import Pipeline, steps_in
+from etude.text.lexicon import CAUTION, words_among
 from etude.text.tokens import fold
+from etude.text.values import is_distinctive
 from etude.tools.policy import Policy
 from etude.verify.gate import Verdict
 
@@ -82,6 +85,8 @@ class Replay:
     made: Sequence[Call] = ()
     """The calls that the recording answered."""
     match: PipelineMatch | None = None
+    refutes: bool = False
+    """Whether a successful run did otherwise. One such is enough."""
 
 
 def match_of(dispatcher: Dispatcher, episode: Episode) -> PipelineMatch | None:
@@ -110,7 +115,7 @@ def replay_match(
     """
     pipeline, policy = match.skill.pipeline, Policy(policy.read_only, may_write=("*",))
     known = {**match.known, STAND_INS: MARKER.findall(episode.task)}
-    comparison = _Comparison(pipeline)
+    comparison = CallComparison(pipeline)
     recorded = [comparison.plain(call) for call in _answering_the_request(episode, policy)]
     recording = Recording(recorded, policy)
     made: list[Call] = []
@@ -132,7 +137,8 @@ def replay_match(
     verdict = _drive(run, answer) or _verdict_at_the_end(recording, recorded, made, policy)
     if verdict == "handed back" and _was_declined_unread(pipeline, recorded, policy):
         verdict = "handed back" if doubts_the_request(pipeline, known, policy) else "wrong"
-    return Replay(_as_evidence(verdict, made, episode, policy), made, match)
+    refutes = verdict == "wrong" and bool(episode.success)
+    return Replay(_as_evidence(verdict, made, episode, policy), made, match, refutes)
 
 
 def _was_declined_unread(pipeline: Pipeline, recorded: Sequence[Call], policy: Policy) -> bool:
@@ -181,12 +187,26 @@ def _as_evidence(
     wrote = any(policy.is_write(call.name) for call in made)
     if episode.success is False:
         return "wrong" if verdict == "right" and wrote else None
+    if verdict == "right" and wrote and _was_taken_back(episode, made, policy):
+        return "wrong"
     if verdict == "handed back" and any(call.result == UNRECORDED for call in made):
         return None
     if episode.success is None:
         has_ended = episode.turns[-1].role == "assistant" and not episode.turns[-1].calls
         return "wrong" if verdict == "wrong" and has_ended else None
     return verdict
+
+
+def _was_taken_back(episode: Episode, made: Sequence[Call], policy: Policy) -> bool:
+    """Return whether the user objected next, and the agent then wrote to the same record again."""
+    asked = [at for at, turn in enumerate(episode.turns) if turn.role == "user"]
+    if len(asked) < 2 or not words_among(episode.turns[asked[1]].text, CAUTION):
+        return False
+    own = [[c.arguments, data_in(c.result or "")] for c in made if policy.is_write(c.name)]
+    about = [value for _, value in leaves(own)]
+    later = (call for turn in episode.turns[asked[1] :] for call in turn.calls)
+    written = (value for c in later if policy.is_write(c.name) for _, value in leaves(c.arguments))
+    return any(is_distinctive(value) and value in about for value in written)
 
 
 def _answering_the_request(episode: Episode, policy: Policy) -> list[Call]:
@@ -199,7 +219,7 @@ def _answering_the_request(episode: Episode, policy: Policy) -> list[Call]:
     return [*calls[:first], *takewhile(lambda call: not policy.is_write(call.name), calls[first:])]
 
 
-class _Comparison:
+class CallComparison:
     """How a pipeline's calls are compared with recorded ones.
 
     An argument that it leaves out or leaves to a model may be anything. One that it copies from the

@@ -13,6 +13,7 @@ from itertools import combinations, permutations
 
 from etude.episodes.episode import Episode
 from etude.match.cues import CueIndex
+from etude.match.definitions import changed_tool
 from etude.match.fields import fields_of
 from etude.match.instructions import fits_any
 from etude.match.parser import Parse, understand
@@ -20,6 +21,7 @@ from etude.match.templates import Templates
 from etude.runtime.conversation import without_slots
 from etude.synth.examples import MAX_REQUEST, Example, Span
 from etude.synth.grouping.jobs import jobs_among
+from etude.synth.preconditions.definitions import by_definitions
 from etude.synth.procedure.induction import induce
 from etude.synth.requests.slots import name_slots
 from etude.synth.requests.wordings import request_of
@@ -71,11 +73,15 @@ class _ExampleGroup:
 
 
 def kinds_of(examples: Sequence[Example]) -> list[list[Example]]:
-    """Return the kinds of task. Runs under different instructions are never of one kind."""
+    """Return the kinds of task.
+
+    Runs under different instructions, or whose tools are described differently, are never of one.
+    """
     under = defaultdict(list)
     for example in examples:
         under[example.instructions].append(example)
-    return [kind for alike in under.values() for kind in _kinds_under_one_policy(alike)]
+    kinds = (kind for alike in under.values() for kind in _kinds_under_one_policy(alike))
+    return [part for kind in kinds for _, part in by_definitions(kind)]
 
 
 def _kinds_under_one_policy(examples: Sequence[Example]) -> list[list[Example]]:
@@ -120,6 +126,8 @@ def rivals_of(kinds: Sequence[Sequence[Example]], runs: Mapping[str, Episode]) -
         if len({example.task for example in kind}) > 1
     }
     cues = CueIndex((at, wordings.cues()) for at, wordings in templates.items())
+    descriptions = [by_definitions(kind)[0][0] for kind in kinds]
+    writes = [list({tool for example in kind for tool in example.writes}) for kind in kinds]
     rivals: list[list[str]] = [[] for _ in kinds]
     for key, run in runs.items():
         by_etude = [turn.by_etude for turn in run.turns if turn.calls]
@@ -133,6 +141,7 @@ def rivals_of(kinds: Sequence[Sequence[Example]], runs: Mapping[str, Episode]) -
                 may_fit
                 and id(run) not in own[at]
                 and fits_any([kinds[at][0].instructions], run.turns)
+                and not changed_tool(descriptions[at], run.tools, writes[at])
             ):
                 rivals[at].append(key)
     return rivals

@@ -58,8 +58,9 @@ def closed_set(samples: Sequence[ObservedValue]) -> dict[str, Any]:
         most_rare = MAX_RARE_LABELS if len(tasks) <= FEW_LABELS else MAX_RARE_AMONG_MANY
         is_closed = len(tasks) <= MAX_LABELS and rare <= most_rare * uses
     else:
-        is_closed = len(tasks) <= MAX_OTHER_VALUES and uses >= MIN_TASKS_SHARING * len(tasks)
-        is_closed = is_closed and not rare
+        # The items of one list may have several values, and are still one task's evidence.
+        is_shown = count_tasks(samples) >= MIN_TASKS_SHARING * len(tasks)
+        is_closed = len(tasks) <= MAX_OTHER_VALUES and is_shown and not rare
     if not is_closed:
         return {}
     shown = [v for v in tasks if not isinstance(v, str) or (v in labels and len(tasks[v]) > 1)]

@@ -1,8 +1,11 @@
 """How dates stood to today, and to each other, whenever a write was made."""
 
+import re
 from collections.abc import Iterator
 from itertools import permutations
+from math import comb
 
+from etude.dsl.arithmetic import weekday
 from etude.dsl.functions import days_between
 from etude.dsl.terms import Expr, Term, expr, is_op
 from etude.runtime.checks import HEADROOM
@@ -14,10 +17,19 @@ from etude.synth.preconditions.observations import (
     at_most,
     is_observed,
 )
-from etude.synth.preconditions.significance import LIMIT_ALPHA, MIN_SUPPORT, is_a_limit
+from etude.synth.preconditions.significance import (
+    LIMIT_ALPHA,
+    MIN_SUPPORT,
+    is_a_limit,
+    is_unlikely_streak,
+)
 from etude.synth.values.column import MISSING, Column
 from etude.synth.values.table import Rows, Table, value_in
-from etude.text.values import to_date
+from etude.text.values import DATE, day_in, to_date
+
+DAYS_A_WEEK = 7
+HOURS_A_DAY = 24
+SPARE_HOURS = 3
 
 
 def sides_of_today(write: ObservedWrite) -> Iterator[Term]:
@@ -43,6 +55,49 @@ def sides_of_today(write: ObservedWrite) -> Iterator[Term]:
         if min(ahead) >= 0 and column in written and len(rows) >= MIN_SUPPORT:
             distance = expr("days_between", expr("today"), column.term)
             yield at_most(distance, HEADROOM * max(*ahead, 1))
+
+
+def deadlines(write: ObservedWrite) -> Iterator[Term]:
+    """Yield a check that today is before the first date that the instructions still had ahead."""
+    rows = [write.table.rows[row] for row in write.rows]
+    prompts = {value_in(expr("instructions"), row) for row in rows}
+    todays = {value_in(expr("today"), row) for row in rows}
+    if MISSING in prompts | todays:
+        return
+    stated = set.intersection(*(set(re.findall(DATE, prompt)) for prompt in prompts))
+    if ahead := [day for text in stated if (day := to_date(text)) and day > max(todays)]:
+        yield expr("less", expr("today"), min(ahead))
+
+
+def days_of_the_week(write: ObservedWrite) -> Iterator[Term]:
+    """Yield checks that a date which is asked for or written is on no day that none ever was."""
+    table, rows = write.table, write.rows
+    written = [table.column_for(term) for term in write.arguments if isinstance(term, Expr)]
+    for column in (c for c in written if c.is_dated and not is_observed(c, rows)):
+        days = {day_in(str(column.values[row])[: len("YYYY-MM-DD")]) for row in rows}
+        if None in days:
+            continue
+        seen = sorted(set(map(weekday, days)))
+        alpha = LIMIT_ALPHA / comb(DAYS_A_WEEK, len(seen))  # Bonferroni's correction
+        if is_unlikely_streak(len(seen) / DAYS_A_WEEK, len(days), alpha):
+            yield expr("one_of", expr("weekday", column.term), expr("list", *seen), expr("list"))
+
+
+def times_of_day(write: ObservedWrite) -> Iterator[Term]:
+    """Yield checks that a time which is asked for is near the examples' hours, and in order."""
+    table, rows = write.table, write.rows
+    if len(rows) < MIN_SUPPORT:
+        return
+    asked = (table.column_for(expr("convert", slot.term, "24-hour time")) for slot in table.slots)
+    times = {c.term: [c.values[row] for row in rows] for c in asked if c.gaps.isdisjoint(rows)}
+    for term, seen in times.items():
+        earliest, latest = int(min(seen)[:2]) - SPARE_HOURS, int(max(seen)[:2]) + SPARE_HOURS
+        yield at_most(f"{max(earliest, 0):02}:00", term)
+        if latest < HOURS_A_DAY:
+            yield at_most(term, f"{latest:02}:00")
+    for start, end in permutations(times, 2):
+        if all(first < second for first, second in zip(times[start], times[end], strict=True)):
+            yield expr("less", start, end)
 
 
 def spans_of_dates(write: ObservedWrite) -> Iterator[Term]:

@@ -10,8 +10,22 @@ from dataclasses import replace
 
 from etude.dsl.evaluate import is_present
 from etude.dsl.terms import Term, expr, is_op, negation, walk
-from etude.synth.preconditions.bounds import hidden_amounts, limits_within_results, stated_limits
-from etude.synth.preconditions.dates import order_of_dates, sides_of_today, spans_of_dates
+from etude.synth.preconditions.bounds import (
+    allowances,
+    hidden_amounts,
+    limits_within_items,
+    limits_within_results,
+    stated_limits,
+    sums_and_products,
+)
+from etude.synth.preconditions.dates import (
+    days_of_the_week,
+    deadlines,
+    order_of_dates,
+    sides_of_today,
+    spans_of_dates,
+    times_of_day,
+)
 from etude.synth.preconditions.labels import (
     amounts_with_labels,
     labels_in_lists,
@@ -61,6 +75,8 @@ KINDS: tuple[ExpectationKind, ...] = (
     equalities,  # the order's owner is the one signed in
     never_equal,  # the approver is not the submitter
     limits_within_results,  # what is used is within the quota
+    limits_within_items,  # each line's quantity is within its stock
+    sums_and_products,  # the price times the quantity is within the budget
     order_of_dates,  # the change came before its approval
     _where_given,  # the owner, if there is one, is the one signed in
     never_empty,  # the list of ids to delete is not empty
@@ -68,6 +84,10 @@ KINDS: tuple[ExpectationKind, ...] = (
     memberships,  # the user is among the admins
     among_the_chosen,  # the charge to refund is one of two alike
     stated_limits,  # the total is within the limit in the system prompt
+    allowances,  # the total is within this user's allowance, which the system prompt gives
+    deadlines,  # the last day in the system prompt has not come
+    days_of_the_week,  # the delivery is not on a Sunday
+    times_of_day,  # the meeting is not at night
     spans_of_dates,  # the leave ends soon after it starts
     within_lists,  # all the charges have one currency
     equal_lists,  # the invoice's lines are the order's

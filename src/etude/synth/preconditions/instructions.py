@@ -22,7 +22,11 @@ _OF_THE_CLOCK = re.compile(rf"[\dT:.+/Z-]+|\d+(?:st|nd|rd|th|[ap]m)|{CAPITALISED
 
 def instruction_templates(episodes: Sequence[Episode], tasks: Sequence[str]) -> list[str]:
     """Return each episode's instructions as a template, which is equal under one policy."""
-    texts = [instructions_in(episode.turns) for episode in episodes]
+    return templates_of([instructions_in(episode.turns) for episode in episodes], tasks)
+
+
+def templates_of(texts: Sequence[str], tasks: Sequence[str]) -> list[str]:
+    """Return each task's text as digests of its sentences, without what varied between tasks."""
     users = defaultdict(set)
     for text, task in zip(texts, tasks, strict=True):
         users[text].add(task)

@@ -1,5 +1,6 @@
 """Values that were always, or never, in a list whenever a write was made."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import permutations, product
 
@@ -11,6 +12,7 @@ from etude.synth.preconditions.observations import (
     is_observed,
     items_in,
     some_item,
+    where_present,
 )
 from etude.synth.preconditions.relations import are_of_a_kind
 from etude.synth.preconditions.significance import MIN_SUPPORT
@@ -22,35 +24,58 @@ MAX_KEYS = 20
 
 
 def memberships(write: ObservedWrite) -> Iterator[Term]:
-    """Yield checks such as "the user is among the admins" and "it is not among those refunded"."""
-    table, rows, arguments = write.table, write.rows, write.arguments
-    if len(rows) < MIN_SUPPORT:
-        return
-    subjects, fields = _keys(table, rows, arguments)
-    named = [key for key in subjects if _names_something(key, rows)]
-    collections = [
+    """Yield checks such as "the user is among the admins" and "it is not among those refunded".
+
+    A list that only some runs read is checked whenever it was read.
+    """
+    table = write.table
+    subjects, fields = _keys(table, write.rows, write.arguments)
+    for whole in _collections(table):
+        rows = [row for row in write.rows if whole.values[row] is not MISSING]
+        for test in _tests_against(whole, table, rows, subjects, fields):
+            is_always_known = len(rows) == len(write.rows) and not is_op(whole.term, "instructions")
+            yield test if is_always_known else where_present(whole.term, test)
+
+
+def _collections(table: Table) -> list[Column]:
+    """Return the lists and texts that were read, and the system prompt if each run had its own."""
+    found = [
         column
         for column in (*table.lists, *filter(_is_a_text_result, table.columns))
         if not column.cost and is_op(column.term, "get", "result", "entries", "pages", "rounds")
-        if all(column.values[row] is not MISSING for row in rows)
     ]
-    for whole in collections:
-        absent = [
-            key
-            for key in named
-            if not any(occurs(key.values[row], whole.values[row]) for row in rows)
-        ]
-        yield from (negation(expr("occurs", key.term, whole.term)) for key in absent)
-        if not _is_a_text_result(whole):
-            # A value that is taken from a list is in it by construction.
-            outside = [key for key in (*subjects, *fields) if whole.term not in walk(key.term)]
-            yield from _among_items(table, rows, whole, [k for k in outside if k not in absent])
-            yield from _outside_intervals(table, rows, whole, subjects)
+    prompts = table.column_for(expr("instructions"))
+    return [*found, prompts] if len(set(prompts.values)) > FEW_VALUES else found
+
+
+def _tests_against(
+    whole: Column, table: Table, rows: Rows, subjects: list[Column], fields: list[Column]
+) -> Iterator[Term]:
+    """Yield the conditions on one collection.
+
+    That an id is absent needs little support, since it is hardly ever there by chance.
+    """
+    absent = [
+        key
+        for key in subjects
+        if _names_something(key, rows) and (len(rows) >= MIN_SUPPORT or not key.is_dated)
+        if not any(occurs(key.values[row], whole.values[row]) for row in rows)
+    ]
+    yield from (negation(expr("occurs", key.term, whole.term)) for key in absent)
+    if len(rows) >= MIN_SUPPORT and whole in table.lists:
+        # A value that is taken from a list is in it by construction.
+        outside = [key for key in (*subjects, *fields) if whole.term not in walk(key.term)]
+        yield from _among_items(table, rows, whole, [key for key in outside if key not in absent])
+        yield from _outside_intervals(table, rows, whole, subjects)
 
 
 def rows_named(table: Table, rows: Rows, arguments: Sequence[Term]) -> Iterator[Column]:
-    """Yield the one item of each list that a value of the request or the write always named."""
+    """Yield the one record, among others, that a value of the request or the write always named.
+
+    It is found by a field that equals the value or, failing that, wherever the value stands.
+    """
     subjects, _ = _keys(table, rows, arguments)
+    found: list[Column] = []
     for whole in table.lists:
         if whole.cost or not is_observed(whole, rows):
             continue
@@ -60,7 +85,23 @@ def rows_named(table: Table, rows: Rows, arguments: Sequence[Term]) -> Iterator[
             holding = [row for at, row in items if field.meanings[at] == key.meanings[row]]
             if sorted(holding) == sorted(rows) and len(items) > len(rows):
                 term = expr("only", whole.term, inner.item, expr("equal", field.term, key.term))
-                yield table.column_for(term)
+                found.append(table.column_for(term))
+    yield from found
+    covered = {part for column in found for part in walk(column.term)}
+    results = (*table.objects, *table.lists, *table.columns)
+    for result in (c for c in results if is_op(c.term, "result") and c.term not in covered):
+        for key in subjects:
+            if _names_something(key, rows) and _stands_among_others(key, result, rows):
+                yield table.column_for(expr("record_in", result.term, key.term))
+
+
+def _stands_among_others(key: Column, result: Column, rows: Rows) -> bool:
+    """Return whether a result always named a key, and at times another value of the same form."""
+    pairs = [(str(key.values[row]), result.values[row]) for row in rows]
+    if any(data is MISSING or not occurs(value, data) for value, data in pairs):
+        return False
+    forms = ((re.sub(r"\d", r"\\d", re.escape(value)), str(data)) for value, data in pairs)
+    return any(len(set(re.findall(form, text))) > 1 for form, text in forms)
 
 
 def _keys(table: Table, rows: Rows, arguments: Sequence[Term]) -> tuple[list[Column], list[Column]]:

@@ -36,9 +36,13 @@ def is_observed(column: Column, rows: Rows) -> bool:
     """Return whether each row read it from a result, rather than being given it or computing it."""
     return (
         not is_op(column.term, *_COMPUTED)
-        and any(part.op in _READINGS for part in walk(column.term))
+        and _comes_from_a_result(column)
         and all(column.values[row] is not MISSING for row in rows)
     )
+
+
+def _comes_from_a_result(column: Column) -> bool:
+    return any(part.op in _READINGS for part in walk(column.term))
 
 
 def observed_fields(table: Table, rows: Rows) -> list[Column]:
@@ -50,8 +54,9 @@ def observed_lists(lists: Sequence[Column], rows: Rows) -> list[Column]:
     """Return the lists that every row read from a result, or none if the rows are too few."""
     if len(rows) < MIN_SUPPORT:
         return []
-    plain = (whole for whole in lists if not whole.cost and is_op(whole.term, "get", "result"))
-    return [whole for whole in plain if is_observed(whole, rows)]
+    read = (whole for whole in lists if is_op(whole.term, "get", "result", "rounds"))
+    complete = (whole for whole in read if all(whole.values[row] is not MISSING for row in rows))
+    return [whole for whole in complete if not whole.cost and _comes_from_a_result(whole)]
 
 
 def amounts_in(column: Column, rows: Rows) -> list[float]:
@@ -61,6 +66,11 @@ def amounts_in(column: Column, rows: Rows) -> list[float]:
 def at_most(small: Term, large: Term) -> Term:
     """Return the condition `small <= large`."""
     return negation(expr("less", large, small))
+
+
+def where_present(value: Term, test: Term) -> Term:
+    """Return a condition that is checked only when a value is there."""
+    return expr("or", negation(expr("present", value)), test)
 
 
 def items_in(table: Table, rows: Rows, whole: Column) -> list[tuple[int, int]]:

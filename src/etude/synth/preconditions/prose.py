@@ -100,7 +100,7 @@ def _telling_word_invariants(samples: Sequence[ObservedValue]) -> dict[str, Any]
     tasks = tasks_by_value(sample._replace(value=word) for sample, own in pairs for word in own)
     known = {word for word in tasks if len(tasks[word]) >= MIN_TASKS_SHARING}
     unusual = sum(bool(own - known) for own in telling)
-    if len(samples) >= MIN_SUPPORT and unusual <= MAX_RARE_CAUTION * len(samples):
+    if count_tasks(samples) >= MIN_SUPPORT and unusual <= MAX_RARE_CAUTION * len(samples):
         return {"words": tuple(sorted(known)), "novelty": 1}
     return {}
 

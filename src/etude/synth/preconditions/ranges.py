@@ -7,7 +7,7 @@ from typing import Any
 from etude.runtime.checks import HEADROOM
 from etude.runtime.preconditions import age_of
 from etude.skills.preconditions import Range
-from etude.synth.preconditions.closed_sets import MAX_OTHER_VALUES, ObservedValue
+from etude.synth.preconditions.closed_sets import MAX_OTHER_VALUES, ObservedValue, count_tasks
 
 ENOUGH_NUMBERS = 24
 """A range is widened at each end by its own width, or by twice that if there were fewer."""
@@ -26,7 +26,7 @@ def allowed_range(numbers: Sequence[float]) -> Range | None:
     low, high = min(numbers), max(numbers)
     if not all(math.isfinite(number) and abs(number) < MAX_MAGNITUDE for number in (low, high)):
         return None
-    slack = _slack(numbers) or 2 * abs(high)
+    slack = _slack(numbers, len(numbers)) or 2 * abs(high)
     bounds: list[float | None] = [
         _rounded(low - slack, math.floor),
         _rounded(high + slack, math.ceil),
@@ -53,7 +53,7 @@ def date_invariants(samples: Sequence[ObservedValue]) -> dict[str, Any]:
     ]
     if len(ages) < len(samples):
         return {}
-    slack = _slack(ages) + DAYS_OF_SLACK
+    slack = _slack(ages, count_tasks(samples)) + DAYS_OF_SLACK
     if (
         len({sample.value for sample in samples}) <= MAX_OTHER_VALUES < len(samples)
         and min(ages) > 1
@@ -88,8 +88,8 @@ def _hardly_repeat(numbers: Sequence[float]) -> bool:
     )
 
 
-def _slack(numbers: Sequence[float]) -> float:
-    return (max(numbers) - min(numbers)) * (1 if len(numbers) >= ENOUGH_NUMBERS else 2)
+def _slack(numbers: Sequence[float], support: int) -> float:
+    return (max(numbers) - min(numbers)) * (1 if support >= ENOUGH_NUMBERS else 2)
 
 
 def _rounded(number: float, towards: Callable[[float], int]) -> float:

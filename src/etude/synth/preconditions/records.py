@@ -30,7 +30,7 @@ def record_shapes(
     named = rows_named(table, rows, list(step.arguments.values()))
     for column in (*table.objects, *table.lists, *table.columns, *named):
         term, values = column.term, [column.values[row] for row in rows]
-        is_an_item = is_op(term, "item", *PICKS) and all(map(_is_a_record, values))
+        is_an_item = is_op(term, "item", "record_in", *PICKS) and all(map(_is_a_record, values))
         is_mixed = is_op(term, "result") and term.name in mixed
         is_among_others = term.op != "only" or term.args[2] is not True
         if (is_mixed or (is_an_item and is_among_others)) and not any(v is MISSING for v in values):

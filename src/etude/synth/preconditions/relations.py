@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from etude.dsl.functions import Value, contains, mentioned, occurs
-from etude.dsl.predicates import ends_with
+from etude.dsl.predicates import ends_with, masks
 from etude.dsl.terms import Term, expr, is_op, negation, walk
 from etude.synth import costs
 from etude.synth.arguments.targets import conversion, conversions
@@ -16,6 +16,7 @@ from etude.synth.preconditions.observations import (
     amounts_in,
     at_most,
     is_observed,
+    where_present,
 )
 from etude.synth.preconditions.significance import (
     ALPHA_AMONG_MANY,
@@ -26,7 +27,7 @@ from etude.synth.preconditions.significance import (
     is_unlikely_streak,
 )
 from etude.synth.values.column import MISSING, Column
-from etude.synth.values.table import Rows, value_in
+from etude.synth.values.table import Rows, Table, value_in
 from etude.text.stemming import stems
 from etude.text.tokens import has_han
 
@@ -61,7 +62,18 @@ def equalities(write: ObservedWrite) -> Iterator[Term]:
             continue
         if values not in slots:
             yield from (expr("equal", other.term, first.term) for other in others[:FEW_VALUES])
-        yield from _told(first, prompts, [first.values[row] for row in rows[:MIN_SUPPORT]])
+        for named in (first, *_without_its_prefix(first, table)):
+            yield from _told(named, prompts, [named.values[row] for row in rows[:MIN_SUPPORT]])
+
+
+def _without_its_prefix(column: Column, table: Table) -> Iterator[Column]:
+    """Yield the id at the end of values that all open alike, as `/customers/42` does."""
+    if expr("instructions") not in table.rows[0].known:
+        return
+    prefix, *others = {re.sub(r"[^\W_]+$", "", str(value)) for value in column.values}
+    if prefix and not others:
+        ids = expr("find", column.term, "word", prefix, "", "", 0)
+        yield table.column_for(expr("only", ids, "value", True))
 
 
 def _told(column: Column, prompts: Sequence[Value], given: Sequence[Value]) -> Iterator[Term]:
@@ -69,8 +81,7 @@ def _told(column: Column, prompts: Sequence[Value], given: Sequence[Value]) -> I
     if _each_holds_its_own(prompts, given):
         lead = _words_before(prompts, given)
         told = expr("text", lead, column.term) if lead else column.term
-        is_told = expr("contains", expr("instructions"), told)
-        yield expr("or", negation(expr("present", expr("instructions"))), is_told)
+        yield where_present(expr("instructions"), expr("contains", expr("instructions"), told))
 
 
 def _could_not_agree_by_chance(column: Column, rows: Rows) -> bool:
@@ -136,6 +147,8 @@ def _closest_relation(slot: Column, column: Column, rows: Rows) -> Iterator[Term
             yield expr("occurs", slot.term, column.term)
         elif _always_ends_in(column, slot, rows):  # a "phone case" is no "phone"
             yield expr("ends_with", column.term, slot.term)
+    elif _always_masks(column, slot, rows):
+        yield expr("masks", column.term, slot.term)
     elif _always_ends_in(column, slot, rows):
         yield expr("ends_with", column.term, slot.term)
     elif _always_has_the_words(column, slot, rows):
@@ -173,6 +186,13 @@ def _always_ends_in(column: Column, slot: Column, rows: Rows) -> bool:
         return False
     pairs = ((str(column.values[row]), str(slot.values[row])) for row in rows)
     return all((len(end) > 2 or has_han(end)) and ends_with(whole, end) for whole, end in pairs)
+
+
+def _always_masks(column: Column, slot: Column, rows: Rows) -> bool:
+    """Return whether a result always was the slot, with other punctuation or with a part hidden."""
+    if len(slot.distinct) <= FEW_VALUES or not is_observed(column, rows):
+        return False
+    return all(masks(str(column.values[row]), str(slot.values[row])) for row in rows)
 
 
 def _always_has_the_words(column: Column, slot: Column, rows: Rows) -> bool:

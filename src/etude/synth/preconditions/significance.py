@@ -31,7 +31,7 @@ def is_unlikely_split(these: int, others: int) -> bool:
 
 def is_a_limit(small: Sequence[Value], large: Sequence[Value], alpha: float) -> bool:
     """Return whether one never passed the other, though it would have with the rows shuffled."""
-    if any(a > b for a, b in zip(small, large, strict=True)):
+    if any(a > b for a, b in zip(small, large, strict=True)) or max(small) <= min(large):
         return False
     small, large = small[:MAX_ROWS_COMPARED], large[:MAX_ROWS_COMPARED]
     crossed = sum(a > b for a in small for b in large) / len(small) ** 2

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from etude.dsl.phrases import listed
-from etude.skills.pipeline import Step, steps_in
+from etude.skills.pipeline import Loop, Step, steps_in
 from etude.synth import costs
 from etude.synth.examples import Example, Move
 from etude.synth.procedure.blocks import Block
@@ -26,7 +26,7 @@ from etude.synth.procedure.placement import (
 from etude.synth.procedure.replies import learn_reply
 from etude.synth.procedure.state import InductionState, Procedure
 from etude.synth.procedure.steps import MIN_WRITERS, commit
-from etude.synth.procedure.strays import omitted_checks, without_strays
+from etude.synth.procedure.strays import looked_up_constants, omitted_checks, without_strays
 
 MAX_STEPS = 60
 MAX_LOOP_DEPTH = 3
@@ -69,17 +69,22 @@ def _run(state: InductionState, with_reply: bool) -> Procedure:
     state.close_down_to(1)
     root = state.blocks[0]
     state.procedure.steps = without_strays(root.nodes, state.writes | state.usual)
-    if not state.procedure.steps:
-        state.procedure.flaw = state.procedure.flaw or "its runs have no step in common"
-    if not state.procedure.flaw and (
-        checks := omitted_checks(state.procedure.steps, state.examples)
-    ):
-        tools = listed(checks, "or")
-        state.procedure.flaw = f"nothing explains the check that most runs made with {tools}"
+    state.procedure.flaw = state.procedure.flaw or _omission(state.procedure.steps, state.examples)
     if with_reply and not state.procedure.flaw:
         kept = {n.name if isinstance(n, Step) else n.each for n in state.procedure.steps}
         state.procedure.answer = learn_reply(root, state.examples, kept)
     return state.procedure
+
+
+def _omission(steps: Sequence[Step | Loop], examples: Sequence[Example]) -> str | None:
+    """Return what the steps must not do without, and lack, or None."""
+    if not steps:
+        return "its runs have no step in common"
+    if tools := omitted_checks(steps, examples):
+        return f"nothing explains the check that most runs made with {listed(tools, 'or')}"
+    if tools := looked_up_constants(steps, examples):
+        return f"only some runs used {listed(tools, 'or')} to look up what they all wrote"
+    return None
 
 
 def _next_signature(state: InductionState) -> str:

@@ -1,5 +1,6 @@
 """Dropping the reads that an agent only sometimes made, and that nothing depends on."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from etude.dsl.functions import occurs
@@ -29,6 +30,25 @@ def omitted_checks(nodes: Sequence[Step | Loop], examples: Sequence[Example]) ->
     ]
     are_usual = bool(checks) and sum(map(bool, checks)) >= USUAL * len(checks)
     return sorted(set().union(*checks)) if are_usual else []
+
+
+def looked_up_constants(nodes: Sequence[Step | Loop], examples: Sequence[Example]) -> list[str]:
+    """Return the tools that the steps lack, and whose every answer gave a write's constant.
+
+    Some runs looked the value up, as one does who is on call, so it may change.
+    """
+    tools = {step.tool for step in steps_in(nodes)}
+    arguments = (value for step in steps_in(nodes) for value in step.arguments.values())
+    constants = {value for value in arguments if is_distinctive(value)}
+    if not constants:
+        return []
+    gave: defaultdict[str, list[bool]] = defaultdict(list)
+    for move in (move for example in examples for move in example.moves):
+        if move.call.name not in tools and not move.call.failed and not move.writes_before:
+            data = data_in(move.call.result or "")
+            found = (value for value in constants if not occurs(value, move.call.arguments))
+            gave[move.call.name].append(any(occurs(value, data) for value in found))
+    return sorted(tool for tool, answers in gave.items() if len(answers) > 1 and all(answers))
 
 
 def _checks_in(example: Example) -> Iterator[Move]:

@@ -1,0 +1,46 @@
+"""What the offered tools say about one of them. To a model, that is part of its instructions."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from etude.episodes.episode import ToolDefinition
+from etude.match.instructions import fits
+from etude.text.stemming import stems
+from etude.text.tokens import name_words
+
+
+def said_about(tool: str, offered: Sequence[ToolDefinition], is_write: bool) -> str:
+    """Return a tool's descriptions, or nothing if it has none.
+
+    For a write, those of other tools that speak of it follow, as "call this before any refund"
+    does. The rest may come and go.
+    """
+    own = [text for other in offered if other.name == tool for text in _descriptions(other)]
+    if not own or not is_write:
+        return "\n".join(own)
+    verb = set(stems(" ".join(name_words(tool.rpartition("__")[2])[:1])))
+    others = sorted((other for other in offered if other.name != tool), key=lambda o: o.name)
+    about = (other.description for other in others if verb & set(stems(other.description)))
+    return "\n".join([*own, *about])
+
+
+def changed_tool(
+    templates: Mapping[str, str], offered: Sequence[ToolDefinition], writes: Sequence[str]
+) -> str | None:
+    """Return a tool that is described otherwise than in its template, or None."""
+    texts = ((tool, said_about(tool, offered, tool in writes)) for tool in templates)
+    return next((tool for tool, text in texts if text and not fits(templates[tool], text)), None)
+
+
+def _descriptions(tool: ToolDefinition) -> list[str]:
+    return [text for text in (tool.description, *_descriptions_in(tool.parameters)) if text]
+
+
+def _descriptions_in(schema: object) -> Iterator[str]:
+    """Yield the descriptions at any depth of a schema, whatever the order of its keys."""
+    if isinstance(schema, dict):
+        for key, value in sorted(schema.items()):
+            is_one = key == "description" and isinstance(value, str)
+            yield from [value] if is_one else _descriptions_in(value)
+    elif isinstance(schema, list):
+        for value in schema:
+            yield from _descriptions_in(value)

@@ -248,7 +248,7 @@ def _anomalies(value: Value, path: str, shape: Shape, given: KnownWords) -> Iter
             items = counted(len(value), "item")
             yield f"{place} has {items}, where the examples had {invariant.fewest} or more"
         if invariant.longest is not None and len(value) > invariant.longest:
-            yield f"{place} has {len(value):,} items, far more than in any example"
+            yield f"{place} has {len(value):,} items, more than the examples allow"
         for label in (label for label in invariant.includes if label not in value):
             yield f"{place} lacks {show(label)}, which every example had"
         for item in value:

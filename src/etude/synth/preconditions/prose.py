@@ -22,6 +22,7 @@ from etude.text.tokens import has_han, words
 
 MIN_PROSE_WORDS = 4
 MAX_NOVELTY = 0.5
+USUAL_TEXTS = 0.95
 MAX_RARE_CAUTION = 0.1
 MAX_TERMS_KEPT = 200
 # A text may be this many times as long as the longest seen, and a few words more.
@@ -79,7 +80,9 @@ def _prose_invariants(samples: Sequence[ObservedValue], is_rare: bool) -> dict[s
     known = {word for word in tasks if len(tasks[word]) >= fewest}
     # Each example is measured as a new text would be, without its own vote for its words.
     elsewhere = {word for word in known if len(tasks[word]) > min(fewest, count_tasks(samples) - 1)}
-    novelty = max(sum(word not in elsewhere for word in own) / max(len(own), 1) for own in said)
+    shares = sorted(sum(word not in elsewhere for word in own) / max(len(own), 1) for own in said)
+    # A few texts that are unlike the rest would be handed back, and must not excuse any other.
+    novelty = shares[-1] if shares[-1] <= MAX_NOVELTY else shares[int(USUAL_TEXTS * len(shares))]
     if novelty <= MAX_NOVELTY:
         return {"words": tuple(sorted(known)), "novelty": math.ceil(100 * novelty) / 100}
     if is_rare:

@@ -56,16 +56,34 @@ class ObservedRun(NamedTuple):
 def shapes_of(runs: Iterable[ObservedRun], tools: Iterable[str] = ()) -> dict[str, Shape]:
     """Return the shape of each tool's results. One of `tools` that never answered has none."""
     samples: dict[str, list[ObservedValue]] = {tool: [] for tool in tools}
+    numbers: dict[str, set[int]] = {}
     for task, request, today, calls in runs:
         for call in (call for call in calls if call.name not in LIBRARY_TOOLS):
             own = samples.setdefault(call.name, [])
+            passed = {value for value in call.arguments.values() if type(value) is int}
+            numbers[call.name] = numbers.get(call.name, passed) & passed
             if call.result is not None and not call.failed:
                 given = given_for(call, request, today)
                 own.append(ObservedValue(task, structure_of(call.result), given))
     shapes: dict[str, Shape] = {tool: {} for tool in sorted(samples)}
     for tool, shape in shapes.items():
         _infer(samples[tool], "", samples[tool], shape)
+        shape.update(_under_their_limit(shape, numbers.get(tool, ())))
     return shapes
+
+
+def _under_their_limit(shape: Shape, passed: Collection[int]) -> Shape:
+    """Return the lists that never reached a number which every call passed, held under it.
+
+    That number may be a limit, and then a list so long was cut short.
+    """
+    held = {}
+    for path, invariant in shape.items():
+        allowed = invariant.longest or 0
+        limits = [number for number in passed if allowed / HEADROOM < number <= allowed]
+        if limits and "list" in invariant.types and "[]" not in path:
+            held[path] = invariant.model_copy(update={"longest": min(limits) - 1})
+    return held
 
 
 def shape_of_requests(runs: Iterable[ObservedRun], used: Collection[str]) -> Shape:

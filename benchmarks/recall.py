@@ -33,13 +33,19 @@ def quality(library, tasks):
         means = (round(statistics.mean(values), 3) for values in (first, recall))
         return dict(zip(("first_right", "recall_at_5"), means, strict=True))
 
+    def answered(texts):
+        return f"{sum(bool(library.recall(text)) for text in texts)} of {len(texts)}"
+
     labelled = [(task["instruction"], task["gold_skills"]) for task in tasks]
-    answered = sum(bool(library.recall(text)) for text in QUERIES["unrelated"])
+    chinese = [(text, gold.split()) for text, gold in QUERIES["chinese"].items()]
     return {
         "even_tasks": scores(labelled[::2]),
         "odd_tasks": scores(labelled[1::2]),
         "paraphrases": scores((q, gold.split()) for q, gold in QUERIES["paraphrases"].items()),
-        "unrelated_answered": f"{answered} of {len(QUERIES['unrelated'])}",
+        "even_chinese": scores(chinese[::2]),
+        "odd_chinese": scores(chinese[1::2]),
+        "unrelated_answered": answered(QUERIES["unrelated"]),
+        "unrelated_chinese_answered": answered(QUERIES["chinese_unrelated"]),
     }
 
 

@@ -1,8 +1,30 @@
 """Small skills, and the ways to put them into a library, for the tests of the store."""
 
+import subprocess
+
 from etude.lifecycle.admission import submit
 from etude.skills.skill import Draft, Evidence, Skill, skill_markdown
 from etude.workdir.working_copy import sync
+
+STEPS = "\n\n".join(f"Step {number}." for number in range(9))
+
+
+def git(folder, *arguments):
+    who = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    command = ["git", "-C", folder, *who, *arguments]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def commit_all(folder):
+    git(folder, "init")
+    git(folder, "add", ".")
+    git(folder, "commit", "-m", "skills")
+
+
+def rewrite(folder, old, new):
+    main = folder / "SKILL.md"
+    assert old.encode() in main.read_bytes()
+    main.write_bytes(main.read_bytes().replace(old.encode(), new.encode()))
 
 
 def markdown(name, body="Do it well."):

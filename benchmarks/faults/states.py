@@ -1,13 +1,13 @@
 """What a library holds, in a form that can be compared, and whether it agrees with itself."""
 
 import hashlib
-import json
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from benchmarks.faults.places import Place, complaints
+from etude.workdir.records import SkillRecord, read_record
 
 State = dict[str, Any]
 """By a name such as `skill cancel-order`, all that matters about one thing."""
@@ -50,6 +50,12 @@ def _digest(folder: Path) -> str:
     return hashlib.sha256(repr(files_in(folder)).encode()).hexdigest()[:12]
 
 
+def _terms(record: SkillRecord | None, skill: Any) -> tuple[str, str]:
+    if record is None:
+        return "active", "person"
+    return record.state, record.describing(skill.name, skill.digest).author
+
+
 def _disagreements(root: Path, skills: list[Any]) -> Iterator[str]:
     for name in {path.name for path in root.iterdir()} - {skill.name for skill in skills}:
         yield f"skills/{name} belongs to no skill"
@@ -57,8 +63,8 @@ def _disagreements(root: Path, skills: list[Any]) -> Iterator[str]:
         found = files_in(root / skill.name)
         if not found and skill.state == "retired":
             continue
-        record = json.loads(found.get(".etude.json", "{}"))
+        record = read_record(root / skill.name)
         if {path: data for path, data in found.items() if path[0] != "."} != skill.files:
             yield f"skills/{skill.name} does not hold version {skill.version}"
-        elif (record.get("state"), record.get("author")) != (skill.state, skill.author):
+        elif _terms(record, skill) != (skill.state, skill.author):
             yield f"skills/{skill.name} records another state or author"

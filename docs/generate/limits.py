@@ -74,6 +74,7 @@ A guide's script, by `skill_run` | {agent.scripts.TIMEOUT} seconds; {agent.scrip
 One skill | {skills.folder.MAX_BYTES:size}, in under {skills.folder.MAX_ENTRIES} files and folders | The folder is refused
 Depth of its paths, and of its YAML | {skills.standard.MAX_DEPTH} levels | The folder is refused
 `SKILL.md` | {skills.folder.MAX_MAIN_BYTES:size}, with {skills.front_matter.MAX_CHARACTERS} characters of front matter | The folder is refused
+Fetching a git URL | {workdir.git.MAX_SECONDS} seconds | An error. Clone it yourself, and add the folder
 Waiting for another writer | {store.database.LOCK_WAIT_SECONDS} seconds | An error, with nothing lost
 Waiting for PostgreSQL | 10 seconds to connect, and 30 on an open connection | An error, with nothing lost
 Findings of one kind that `etude check` lists | {workdir.integrity.MAX_LISTED} | The rest are left out

@@ -63,6 +63,29 @@ def test_export_within_a_scope(cli, tmp_path):
     assert json.loads(result.stdout)["written"] == ["bo"]
 
 
+@pytest.mark.slow
+def test_skills_within_a_scope(cli, tmp_path):
+    library = Library()
+    for name, scope in {"ann": {"user": "ann"}, "bo": {"user": "bo"}, "all": {}}.items():
+        library.add(write_folder(tmp_path / name), scope=scope)
+    listed = json.loads(cli("skills", "--scope", "user=bo", "--json").stdout)
+    assert [(s["name"], s["origin"]) for s in listed] == [("all", "./all"), ("bo", "./bo")]
+
+
+@pytest.mark.slow
+def test_a_namesake_under_another_name_follows_its_own_origin(cli, tmp_path):
+    cli("add", write_folder(tmp_path / "a/forms"))
+    main = b"---\nname: forms\ndescription: Build React forms.\n---\nBind the inputs.\n"
+    other = write_folder(tmp_path / "b/forms", files={"SKILL.md": main})
+    assert "--as NEW-NAME" in cli("add", other).stderr
+    assert cli("add", other, "--as", "react-forms").stdout == "Added 1 skill: react-forms.\n"
+    (other / "notes.md").write_text("New.")
+    assert cli("update").stdout == "Revised 1 skill: react-forms.\nAlready had 1 skill: forms.\n"
+    assert "Already had 1 skill: react-forms." in cli("add", other).stdout
+    assert "Would write 2 skills" in cli("export", "out", "--dry-run").stdout
+    assert not (tmp_path / "out").exists()
+
+
 def test_export_needs_one_known_destination(cli):
     assert "Name a folder or a client" in cli("export").stderr
     assert "Choose from claude-code" in cli("export", "--to", "vim").stderr

@@ -59,6 +59,15 @@ def test_retire_and_approve(cli, store):
     assert current(store).state == "active"
 
 
+def test_several_are_approved_together_or_not_at_all(cli, store):
+    learn(store, *(draft(name=name, lacks="more") for name in ("a", "b", "c")))
+    assert "no skill named 'typo'" in cli("approve", "a", "typo").stderr
+    assert current(store, "a").state == "candidate"
+    approved = json.loads(cli("approve", "a", 1, "b", "--json").stdout)
+    assert [skill["name"] for skill in approved] == ["a", "b"]
+    assert [current(store, name).state for name in "abc"] == ["active", "active", "candidate"]
+
+
 @pytest.mark.parametrize("command", ["history", "diff", "rollback", "approve", "reject", "retire"])
 def test_a_mistyped_name(cli, store, command):
     learn(store, draft())

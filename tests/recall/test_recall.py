@@ -57,8 +57,15 @@ def test_the_embedder_finds_a_paraphrase_with_no_word_in_common(embedder):
     assert library_of(ENGLISH).recall(query) == []
 
 
-def test_a_chinese_query_finds_an_english_skill(embedder):
-    assert names(library_of(ENGLISH, embedder).recall("给客户的订单退款")) == ["refund-order"]
+@pytest.mark.parametrize(
+    ("query", "name"), [("给客户的订单退款", "refund-order"), ("把这两个PDF合并", "merge-pdfs")]
+)
+def test_a_chinese_query_finds_an_english_skill(either, query, name):
+    assert names(library_of(ENGLISH, either).recall(query)) == [name]
+
+
+def test_a_chinese_word_has_the_sense_that_the_skills_use():
+    assert names(library_of({"a": "Extract audio.", "b": "Mix audio."}).recall("提取")) == ["a"]
 
 
 @pytest.mark.parametrize("query", ["#W1", "foo-bar", "ECONNRESET", '"foo-bar" (*', "ann_lee_4471"])
@@ -105,7 +112,9 @@ def test_an_index_follows_changes_and_reads_only_what_changed(either, monkeypatc
     first, read, pack = cached(library), [], features.pack_terms
     monkeypatch.setattr(features, "pack_terms", lambda text: read.append(text) or pack(text))
     other = etude.Library()
-    other.add(write_skill("rotate-keys", "Renew TLS certificates before they expire."))
+    other.add(
+        write_skill("rotate-keys", "Renew TLS certificates before they expire."), prefer="theirs"
+    )
     with other._store.writing() as db:
         retire(db, "merge-pdfs")
 

@@ -53,6 +53,14 @@ def test_a_value_that_needed_quotes_is_read_as_text(value):
     assert "needs quotes" in document.warnings[0]
 
 
+@pytest.mark.parametrize("gap", ["\n  ", " \n\t", " Plan.\n\n  "])
+def test_a_colon_is_mended_on_any_line_of_a_value(gap):
+    text = f"---\ndescription:{gap}Ask first.\n  Use when: a plan\nmetadata:\n  by: A: B\n---\n"
+    fields = parse(text).fields
+    assert fields["description"].endswith("Ask first. Use when: a plan")
+    assert fields["metadata"] == {"by": "A: B"}
+
+
 def test_no_break_spaces_are_read_as_spaces():
     assert parse(CLEAN.replace(" ", "\xa0")).fields == parse(CLEAN).fields
 

@@ -86,7 +86,8 @@ def test_no_edit_is_lost_and_in_the_end_the_folders_agree(tmp_path, monkeypatch)
             sync(store, only=[name] if action == "sync" else ())
         for name, record in look(store, current_records).items():
             folder = store.working_copy / name
-            assert (read_record(folder), files_of(folder)) == (record, current(store, name).files)
+            meant = read_record(folder).describing(name, record.hash)
+            assert (meant, files_of(folder)) == (record, current(store, name).files)
         assert all(line in current(store, name).files["SKILL.md"] for name, line in lines)
 
     check()

@@ -1,11 +1,22 @@
 import json
 import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
-from skill_samples import change, current, draft, edit, learn, look, snapshot, synced, write_folder
+from skill_samples import (
+    change,
+    commit_all,
+    current,
+    draft,
+    edit,
+    git,
+    learn,
+    look,
+    snapshot,
+    synced,
+    write_folder,
+)
 from sqlalchemy import delete
 
 from etude.lifecycle.admission import learned_by, submit, withdraw
@@ -27,16 +38,8 @@ def folder(store):
     return store.folder / "skills/refund"
 
 
-def git(folder, *arguments):
-    who = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
-    command = ["git", "-C", folder, *who, *arguments]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
-
-
 def commit(store):
-    git(store.folder, "init")
-    git(store.folder, "add", ".")
-    git(store.folder, "commit", "-m", "skills")
+    commit_all(store.folder)
 
 
 def clone(store, crlf="false"):
@@ -53,7 +56,7 @@ def authors(store):
 
 def test_a_folder_records_what_a_clone_needs(store, folder):
     assert json.loads((folder / ".etude.json").read_text()) == {
-        "format": 1,
+        "format": 2,
         "name": "refund",
         "author": "tutor",
         "state": "active",

@@ -1,9 +1,9 @@
-"""`etude add` and `etude export`: Agent Skills folders in and out."""
+"""`etude add`, `update` and `export`: Agent Skills folders in and out."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -21,38 +21,66 @@ from etude.errors import EtudeError
 from etude.skills.clients import FOLDERS, client_folder
 from etude.text.tokens import counted
 
+if TYPE_CHECKING:
+    from etude.library.skills import AddReport, ExportReport
+
 commands = typer.Typer()
 
 SHOWN = 10
 
+PreferOption = Annotated[
+    Literal["mine", "theirs"] | None,
+    typer.Option(help="Which side wins where a folder conflicts with the library's skill."),
+]
+
 
 @commands.command()
 def add(
-    path: Annotated[Path, typer.Argument(help="A skill's folder, or a folder of them.")],
+    path: Annotated[
+        str, typer.Argument(help="A skill's folder, a folder of them, or a git URL[#REF:FOLDER].")
+    ],
+    name: Annotated[
+        str | None, typer.Option("--as", metavar="NAME", help="Another name for the one skill.")
+    ] = None,
+    prefer: PreferOption = None,
     scope: ScopeOption = None,
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Take in Agent Skills folders as your own active skills."""
-    from etude.library.skills import add_skills, index_skills
+    """Take in Agent Skills folders as your own active skills.
+
+    A skill that was added before is updated, and keeps your edits.
+    """
+    from etude.library.skills import add_skills, check_source, index_skills
 
     labels = parse_scope(scope)
-    if not path.expanduser().exists():  # Checked first, so that a typo makes no library.
-        raise EtudeError(f"{path} does not exist. Name a skill's folder, or a folder of them.")
+    check_source(path)  # first, so that a typo makes no library
     opened = open_or_make_library(library)
     with progress_bar() as progress:
-        report = add_skills(opened, path, labels, progress)
+        report = add_skills(opened, path, labels, progress, name=name, prefer=prefer)
         index_skills(opened, progress)
-    if as_json:
-        say_json(asdict(report))
-    else:
-        _say_names("Added", report.added)
-        _say_names("Revised", report.revised)
-        _say_names("Already had", report.unchanged)
-        _say_remarks("Read in spite of breaking the standard", report.warnings)
-        callers = {name: faults or ["no fault found"] for name, faults in report.callers.items()}
-        _say_remarks("Checked again, since they call what changed", callers)
-    _end(report.refused)
+    _report_added(report, as_json)
+
+
+@commands.command()
+def update(
+    names: Annotated[
+        list[str] | None, typer.Argument(help="The skills. Default: all that were added.")
+    ] = None,
+    prefer: PreferOption = None,
+    library: LibraryOption = DEFAULT_LIBRARY,
+    as_json: JsonOption = False,
+) -> None:
+    """Merge in what is new where your skills were added from."""
+    from etude.library.skills import index_skills, update_skills
+
+    opened = open_library(library)
+    with progress_bar() as progress:
+        report = update_skills(opened, names or [], progress, prefer)
+        index_skills(opened, progress)
+    if not (as_json or report.revised or report.unchanged or report.refused):
+        say("No skill has an origin. `etude add` remembers each folder or URL that you give it.")
+    _report_added(report, as_json)
 
 
 @commands.command()
@@ -64,6 +92,9 @@ def export(
     ] = None,
     user: Annotated[
         bool, typer.Option("--user", help="With --to: for all your projects, not just this one.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what would change, and write nothing.")
     ] = False,
     scope: ScopeOption = None,
     library: LibraryOption = DEFAULT_LIBRARY,
@@ -80,24 +111,46 @@ def export(
         )
     opened = open_library(library)
     with progress_bar() as progress:
-        report = export_active(opened, folder, parse_scope(scope), progress)
+        report = export_active(opened, folder, parse_scope(scope), progress, dry_run=dry_run)
     if as_json:
         say_json(asdict(report))
     else:
-        if not (report.written or report.unchanged or report.refused or report.withheld):
-            say("There is no active skill to export. `etude skills` shows the state of each.")
-        _say_names("Wrote", report.written, f" to {report.folder}")
-        _say_names("Already had", report.unchanged, f" in {report.folder}")
-        _say_names("Removed", report.removed, " that an earlier export wrote")
-        _say_remarks("Changed on the way out", report.notes)
-        _say_remarks("Left out, since a standard folder cannot keep their limits", report.withheld)
-        if report.withheld:
-            say("Copy these by hand from the working copy, skills/, to a client that obeys those.")
-        if report.scoped and not scope:
-            say()
-            _say_names("Clients do not check the scope of", report.scoped)
-            say("To export only what applies in one scope, add --scope LABEL=VALUE.")
+        _say_exported(report, is_scoped=bool(scope))
     _end(report.refused)
+
+
+def _report_added(report: "AddReport", as_json: bool) -> None:
+    if as_json:
+        say_json(asdict(report))
+    else:
+        _say_names("Added", report.added)
+        _say_names("Revised", report.revised)
+        _say_names("Already had", report.unchanged)
+        _say_remarks("Note", report.notes)
+        _say_remarks("Read in spite of breaking the standard", report.warnings)
+        callers = {name: faults or ["no fault found"] for name, faults in report.callers.items()}
+        _say_remarks("Checked again, since they call what changed", callers)
+    _end(report.refused)
+
+
+def _say_exported(report: "ExportReport", is_scoped: bool) -> None:
+    if not (report.written or report.unchanged or report.refused or report.withheld):
+        say("There is no active skill to export. `etude skills` shows the state of each.")
+    wrote, removed = ("Would write", "Would remove") if report.dry_run else ("Wrote", "Removed")
+    _say_names(wrote, report.written, f" to {report.folder}")
+    _say_names("Already had", report.unchanged, f" in {report.folder}")
+    _say_names(removed, report.removed, " that an earlier export wrote")
+    if report.staying:
+        _say_names("Left", report.staying, " that you added from there, and that this export omits")
+        say("The client loads such a folder until you delete it.")
+    _say_remarks("Changed on the way out", report.notes)
+    _say_remarks("Left out, since a standard folder cannot keep their limits", report.withheld)
+    if report.withheld:
+        say("`etude export --to claude-code` keeps those limits in a skill of yours.")
+    if report.scoped and not is_scoped:
+        say()
+        _say_names("Clients do not check the scope of", report.scoped)
+        say("To export only what applies in one scope, add --scope LABEL=VALUE.")
 
 
 def _say_names(verb: str, names: Sequence[str], place: str = "") -> None:

@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from etude.cli.evidence import holdout_json
-from etude.cli.options import DEFAULT_LIBRARY, JsonOption, LibraryOption, open_library
+from etude.cli.options import (
+    DEFAULT_LIBRARY,
+    JsonOption,
+    LibraryOption,
+    ScopeOption,
+    open_library,
+    parse_scope,
+)
 from etude.cli.output import say, say_json, say_table, shortened
 from etude.text.tokens import counted
 
@@ -24,13 +31,17 @@ commands = typer.Typer()
 @commands.command()
 def skills(
     everything: Annotated[bool, typer.Option("--all", help="Retired skills too.")] = False,
+    scope: ScopeOption = None,
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """List the skills, with the state and evidence of each."""
+    """List the skills, with the state and evidence of each.
+
+    With --scope, it lists those that apply there. `project=.` is the current project.
+    """
     from etude.library.skills import list_skills
 
-    found = list_skills(open_library(library))
+    found = list_skills(open_library(library), parse_scope(scope))
     stored, suspended, proposed, unread = (
         found.skills,
         found.suspended,
@@ -42,7 +53,7 @@ def skills(
         listed = [
             _as_data(skill)
             | {"proposal": skill.name in proposed, "problem": unread.get(skill.name)}
-            | {"suspended": suspended.get(skill.name)}
+            | {"suspended": suspended.get(skill.name), "origin": found.origins.get(skill.name)}
             for skill in shown
         ]
         others = sorted(unread.keys() - {skill.name for skill in shown})
@@ -51,6 +62,8 @@ def skills(
     if shown:
         rows = (_row(skill, skill.name in suspended) for skill in shown)
         say_table(("Name", "State", "Form", "Support", "Precision", "Description"), rows)
+    elif scope:
+        say("No skill applies in that scope. `etude skills --json` gives the scope of each.")
     else:
         say("There are no skills. Learn some with `etude learn LOG`, or add some with `etude add`.")
     if len(shown) < len(stored):
@@ -131,6 +144,8 @@ def _evidence(detail: "SkillDetail") -> Iterator[str]:
     where = "".join(f", for {label}={value}" for label, value in skill.scope.items())
     standing = f"{version.status.capitalize()} {skill.form}, version {skill.version}"
     yield f"{standing}, by {skill.author}{where}."
+    if detail.origin:
+        yield f"Added from {detail.origin}."
     if evidence := skill.evidence:
         if evidence.summary:
             yield evidence.summary
@@ -161,6 +176,7 @@ def _detail_as_data(detail: "SkillDetail") -> dict[str, object]:
     return {
         "pipeline": json.loads(skill.files[FILE_NAME]) if skill.form == "pipeline" else None,
         "episodes": detail.sources,
+        "origin": detail.origin,
         "proposal": detail.is_proposed,
         "use": vars(detail.use),
         "holdout": holdout_json(detail.holdout) if detail.holdout.trials else None,

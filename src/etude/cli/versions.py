@@ -120,16 +120,25 @@ def rollback(
 
 @commands.command()
 def approve(
-    name: Name,
-    version: ProposalOption = None,
+    names: Annotated[
+        list[str],
+        typer.Argument(help="The skills. A number after a name picks among its proposed versions."),
+    ],
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Accept a proposed version, or make a skill active.
+    """Accept proposed versions, or make skills active.
 
-    The skill may be a candidate, suspended or retired.
+    A skill may be a candidate, suspended or retired. If one cannot be approved, none is.
     """
-    _report(_decide(library, "approve", name, version), as_json)
+    from etude.library.versions import approve_all
+
+    decisions = approve_all(open_library(library), _with_versions(names))
+    if as_json and len(decisions) > 1:
+        return say_json([_as_data(decision) for decision in decisions])
+    for decision in decisions:
+        _report(decision, as_json)
+    return None
 
 
 @commands.command()
@@ -159,6 +168,24 @@ def retire(
     _report(_decide(library, "retire", name), as_json)
 
 
+def _with_versions(words: list[str]) -> dict[str, int | None]:
+    """Return the names, each with the number that follows it, if one does."""
+    versions: dict[str, int | None] = {}
+    last = None
+    for word in words:
+        if last is not None and word.isdecimal():
+            versions[last], last = int(word), None
+        else:
+            versions[word], last = None, word
+    return versions
+
+
+def _as_data(decision: "Approval") -> dict[str, object]:
+    skill = decision.skill
+    now = {"name": skill.name, "state": skill.state, "version": skill.version}
+    return now | {"proposal": decision.proposal}
+
+
 def _with_test(summary: str, tests: list["StoredEvaluation"]) -> str:
     is_new = tests and str(tests[-1]) not in summary
     return f"{summary} Tested: {tests[-1]}".strip() if is_new else summary
@@ -173,8 +200,7 @@ def _decide(location: str, action: "Action", name: str, version: int | None = No
 def _report(decision: "Approval", as_json: bool, remark: str = "") -> None:
     skill = decision.skill
     if as_json:
-        now = {"name": skill.name, "state": skill.state, "version": skill.version}
-        say_json(now | {"proposal": decision.proposal})
+        say_json(_as_data(decision))
         return
     state = "a candidate" if skill.state == "candidate" else skill.state
     say(f"{skill.name} is {state}, at version {skill.version}. {remark}".strip())

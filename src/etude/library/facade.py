@@ -22,6 +22,7 @@ from etude.tools.toolbox import Toolbox, Tools
 from etude.verify.paired import Evaluation, Trial, evaluate
 from etude.workdir.export import ExportReport
 from etude.workdir.folder_import import AddReport
+from etude.workdir.three_way import Side
 
 if TYPE_CHECKING:
     from etude.learn.report import Report
@@ -148,9 +149,20 @@ class Library:
         """Run an active pipeline or program by name, and return its result, or raise EtudeError."""
         return run_by_name(self._solver, name, Toolbox(tools), arguments, scope)
 
-    def add(self, path: Location, *, scope: Scope | None = None) -> AddReport:
-        """Take in a skill folder, or a folder of them, as a person's skills, active at once."""
-        return add_skills(self._opened, Path(path), checked_scope(scope))
+    def add(
+        self,
+        path: Location,
+        *,
+        scope: Scope | None = None,
+        name: str | None = None,
+        prefer: Side | None = None,
+    ) -> AddReport:
+        """Take in a skill folder, a folder of them or a git URL, as a person's active skills.
+
+        A skill that was added before is updated, and keeps its edits. `prefer`, which is "mine" or
+        "theirs", settles a conflict. `name` gives a single skill another name.
+        """
+        return add_skills(self._opened, path, checked_scope(scope), name=name, prefer=prefer)
 
     def export(self, folder: Location) -> ExportReport:
         """Write the active skills as Agent Skills folders."""

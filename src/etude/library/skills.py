@@ -1,5 +1,6 @@
 """The skills as a whole: listing, finding, checking, adding and exporting them."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,17 +9,23 @@ from typing import TYPE_CHECKING
 
 from etude.episodes.episode import Scope, applies
 from etude.episodes.metadata import project_label
+from etude.errors import EtudeError
 from etude.library.opened import OpenLibrary
 from etude.library.paging import Pagination
 from etude.lifecycle.monitor import suspensions
 from etude.location import project_among
 from etude.progress import Progress, silently
+from etude.skills.origin import is_git_url
 from etude.skills.skill import Skill
 from etude.store.catalogue import ListedSkill
 from etude.store.evaluations import StoredEvaluation
 from etude.store.usage import Holdout, UseCounts
-from etude.workdir.export import ExportReport, export_skills
-from etude.workdir.folder_import import AddReport, add_folders
+from etude.workdir.export import ExportReport as ExportReport
+from etude.workdir.export import export_skills
+from etude.workdir.folder_import import AddReport as AddReport
+from etude.workdir.folder_import import add_folders, update_from_origins
+from etude.workdir.git import parse_source
+from etude.workdir.three_way import Side
 
 if TYPE_CHECKING:  # These modules need numpy, which is slow to import
     from etude.curate.lint import LintReport
@@ -37,6 +44,8 @@ class SkillList:
     """The names of those for which a change waits."""
     unread: dict[str, str]
     """By name, why a folder of `skills/` cannot be loaded."""
+    origins: dict[str, str]
+    """By name, the folder or the URL that it was added from."""
 
 
 @dataclass(frozen=True)
@@ -55,11 +64,19 @@ class SkillPage:
     unread: dict[str, str]
 
 
-def list_skills(opened: OpenLibrary) -> SkillList:
+def list_skills(opened: OpenLibrary, scope: Scope | None = None) -> SkillList:
+    """Return every skill or, given a scope, those that apply there."""
+    within = _with_project_label(scope) if scope else None
     with opened.store.reading() as db:
         skills = sorted(db.skills.load(), key=lambda skill: STATES.index(skill.state))
+        skills = [skill for skill in skills if within is None or applies(skill.scope, within)]
+        names = {skill.name for skill in skills}
         return SkillList(
-            skills, suspensions(db), db.skills.pending_proposals(), db.checkouts.problems()
+            skills,
+            {name: reason for name, reason in suspensions(db).items() if name in names},
+            db.skills.pending_proposals() & names,
+            db.checkouts.problems(),
+            {name: origin.location for name, origin in db.versions.origins().items()},
         )
 
 
@@ -123,10 +140,12 @@ def recall_here(
 
 def agent_scope(opened: OpenLibrary, scope: Scope) -> Scope:
     """Return the scope of an agent in the current folder, which `project=.` stands for."""
-    if scope.get("project") == ".":
-        scope = {**scope, "project": project_label(".")}
     active = opened.store.skills.load(state="active")
-    return _with_project(scope, [skill.scope for skill in active])
+    return _with_project(_with_project_label(scope), [skill.scope for skill in active])
+
+
+def _with_project_label(scope: Scope) -> Scope:
+    return {**scope, "project": project_label(".")} if scope.get("project") == "." else scope
 
 
 def _with_project(scope: Scope, known: Sequence[Scope]) -> Scope:
@@ -166,11 +185,36 @@ def lint_paths(paths: list[Path], location: str, progress: Progress) -> "LintRep
     return lint_folders(paths, Path(location), progress)
 
 
+def check_source(source: str) -> None:
+    """Raise EtudeError unless it is a well-formed git URL, or a path that exists."""
+    if is_git_url(source):
+        parse_source(source)
+    elif not Path(source).expanduser().exists():
+        raise EtudeError(
+            f"{source} does not exist. Name a skill's folder, a folder of them, or a git URL."
+        )
+
+
 def add_skills(
-    opened: OpenLibrary, path: Path, scope: Scope, progress: Progress = silently
+    opened: OpenLibrary,
+    source: str | os.PathLike[str],
+    scope: Scope,
+    progress: Progress = silently,
+    *,
+    name: str | None = None,
+    prefer: Side | None = None,
 ) -> AddReport:
-    """Take in skill folders as a person's, and retest the programs that call them."""
-    report = add_folders(opened.store, path, scope, progress)
+    """Take in the skills of a folder or a git URL as a person's, and retest their callers."""
+    report = add_folders(opened.store, os.fspath(source), scope, progress, name=name, prefer=prefer)
+    report.callers = opened.retest_callers()
+    return report
+
+
+def update_skills(
+    opened: OpenLibrary, names: Sequence[str], progress: Progress, prefer: Side | None
+) -> AddReport:
+    """Merge in what is new at the skills' origins, and retest their callers."""
+    report = update_from_origins(opened.store, names, progress, prefer)
     report.callers = opened.retest_callers()
     return report
 
@@ -184,7 +228,13 @@ def index_skills(opened: OpenLibrary, progress: Progress) -> None:
 
 
 def export_active(
-    opened: OpenLibrary, folder: Path, scope: Scope | None = None, progress: Progress = silently
+    opened: OpenLibrary,
+    folder: Path,
+    scope: Scope | None = None,
+    progress: Progress = silently,
+    *,
+    dry_run: bool = False,
 ) -> ExportReport:
     """Write the active skills, or those that apply in a scope, as Agent Skills folders."""
-    return export_skills(opened.store, folder, scope or None, progress)
+    within = _with_project_label(scope) if scope else None
+    return export_skills(opened.store, folder, within, progress, dry_run=dry_run)

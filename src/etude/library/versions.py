@@ -63,6 +63,8 @@ class SkillDetail:
     """Whether a change to the skill waits."""
     barred: list[str]
     """The writes of a pipeline that `may_write` does not name."""
+    origin: str | None
+    """The folder or the URL that it was added from."""
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,7 @@ def describe_skill(opened: OpenLibrary, name: str, number: int = 0) -> SkillDeta
         version = _load(db, name, number)
         skill = version.skill
         tools = pipeline_of(skill).tools if skill.form == "pipeline" else []
+        origin = db.versions.origins([name]).get(name)
         return SkillDetail(
             version,
             sorted(db.skills.sources_of(skill)),
@@ -126,6 +129,7 @@ def describe_skill(opened: OpenLibrary, name: str, number: int = 0) -> SkillDeta
             Holdout(db.usage.holdout_trials(name, skill.version)),
             name in db.skills.pending_proposals(),
             [tool for tool in tools if not opened.policy.allows(tool)],
+            origin.location if origin else None,
         )
 
 
@@ -209,6 +213,12 @@ def decide(
     seen = None if view is None else Seen(name, version or 0, view)
     with opened.changing_skills(seen) as db:
         return _ACTIONS[action](db, name, version)
+
+
+def approve_all(opened: OpenLibrary, versions: Mapping[str, int | None]) -> list[Approval]:
+    """Approve these skills, each at a version if one is given. One mistake changes none."""
+    with opened.changing_skills() as db:
+        return [approval.approve(db, name, version) for name, version in versions.items()]
 
 
 def save_edit(opened: OpenLibrary, seen: Seen, texts: Mapping[str, str], approve: bool) -> None:

@@ -31,6 +31,8 @@ class Document:
 
 class Collection(ABC):
     kind: str
+    translates_queries = False
+    """Whether a Chinese query is also asked in English, and the surer answer is taken."""
 
     @abstractmethod
     def revision(self, db: Transaction) -> Hashable:

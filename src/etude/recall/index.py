@@ -11,6 +11,7 @@ from etude.episodes.episode import Scope
 from etude.errors import EtudeError
 from etude.progress import Progress, silently
 from etude.recall.collection import Collection, Document
+from etude.recall.embedder import TRUST_IN_GLOSS
 from etude.recall.features import FeatureCache, Features
 from etude.recall.keywords import Mask, Scores
 from etude.recall.ranking import Signals, rank
@@ -18,6 +19,7 @@ from etude.recall.table import DocumentTable
 from etude.recall.terms import is_identifier, terms, words_in
 from etude.store.database import Store
 from etude.store.transaction import Transaction
+from etude.text.glossary import translated
 
 MAX_QUERY = 50_000  # characters
 BATCH = 200  # documents between saves, so that an interrupted first run loses little
@@ -55,6 +57,8 @@ class Index:
             if not among.any():
                 return []
             found = self._rank(self._signals(table, text, query, among), among, k)
+            if self._collection.translates_queries:
+                found = max(found, self._in_english(table, text, among, k), key=_top_score)
             return [(self._listed[table.names[row]], round(score, 3)) for row, score in found]
 
     def documents(self) -> list[Document]:
@@ -69,6 +73,16 @@ class Index:
         """Catch up with the store. Only documents that no one has indexed before are read."""
         with self._lock:
             self._caught_up(progress)
+
+    def _in_english(
+        self, table: DocumentTable, text: str, among: Mask, k: int
+    ) -> list[tuple[int, float]]:
+        """Return the ranking for a Chinese text's translation, whose words documents may hold."""
+        english = translated(text, lambda sense: table.summaries.holders(sense, among))
+        if not (english and (query := terms(english))):
+            return []
+        found = self._rank(self._signals(table, english, query, among), among, k)
+        return [(row, TRUST_IN_GLOSS * score) for row, score in found]
 
     def _signals(
         self, table: DocumentTable, text: str, query: Counter[str], among: Mask
@@ -130,3 +144,7 @@ class Index:
                 features += self._features.of(db, added[at : at + BATCH])
             table.add(added, features)
         self._features.drop(gone.difference(document.digest for document in new))
+
+
+def _top_score(found: list[tuple[int, float]]) -> float:
+    return found[0][1] if found else 0

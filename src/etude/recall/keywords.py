@@ -56,6 +56,15 @@ class Postings:
         """Score a query `among` some documents only, so no scope's ranking sways another's."""
         return Overlap(self, query, among)
 
+    def holders(self, phrase: str, among: Mask) -> int:
+        """Return how many of these documents hold every term of a phrase."""
+        hashes = np.array([_hash(term) for term in terms(phrase)], np.uint32)
+        found = 0
+        for segment in self.segments if len(hashes) else ():
+            held = np.bincount(segment.hits(hashes).rows, minlength=segment.size)
+            found += int(np.count_nonzero((held == len(hashes)) & among[segment.span]))
+        return found
+
     def _segment(self, documents: Sequence[bytes]) -> "_Segment":
         first, size = len(self.lengths), len(documents)
         new = np.frombuffer(b"".join(documents), _COUNT)

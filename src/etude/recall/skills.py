@@ -25,6 +25,7 @@ class Match:
 
 class ActiveSkills(Collection):
     kind = "skill"
+    translates_queries = True
     form: Form | None = None
     """If given, only skills of this form."""
 

@@ -14,6 +14,27 @@ FOLDERS = {
     "cursor": ".agents/skills",
     "gemini-cli": ".agents/skills",
 }
+_CLIENT_HOMES = (".agents", ".claude", ".codex", ".cursor", ".gemini", ".hermes", ".openhands")
+
+CLAUDE_CODE_FIELDS = frozenset(
+    {
+        "agent",
+        "argument-hint",
+        "arguments",
+        "background",
+        "context",
+        "disable-model-invocation",
+        "disallowed-tools",
+        "effort",
+        "hooks",
+        "model",
+        "paths",
+        "shell",
+        "user-invocable",
+        "when_to_use",
+    }
+)
+"""What Claude Code reads in front matter beyond the standard."""
 
 
 def client_named(typed: str) -> str:
@@ -35,3 +56,27 @@ def client_folder(client: str, for_user: bool) -> Path:
         return (Path.home() if for_user else Path()) / folder
     # Hermes has no folder in a project.
     return Path(os.environ.get("HERMES_HOME") or "~/.hermes").expanduser() / "skills"
+
+
+def is_claude_codes(folder: Path) -> bool:
+    """Return whether Claude Code loads this folder, as a project's skills or as the user's."""
+    is_projects = _whole(folder).parts[-2:] == (".claude", "skills")
+    return is_projects or folder.resolve() == client_folder("claude-code", True).resolve()
+
+
+def is_users_own(folder: Path) -> bool:
+    """Return whether it is where a client looks for the skills of all the user's projects."""
+    return any(folder.resolve() == client_folder(client, True).resolve() for client in FOLDERS)
+
+
+def client_project(path: Path) -> Path | None:
+    """Return the project, if the path is in a client's folder of one, such as `.cursor/skills`."""
+    for folder in (_whole(path), _whole(path).parent):
+        if folder.name == "skills" and folder.parent.name in _CLIENT_HOMES:
+            return folder.parents[1]
+    return None
+
+
+def _whole(path: Path) -> Path:
+    """Return the absolute path with its links unresolved, since a client knows it by that name."""
+    return Path(os.path.normpath(path.absolute()))

@@ -113,12 +113,7 @@ def replace_folder(folder: Path, contents: Contents | None, scratch: Path) -> No
     new, old = scratch / "new" / folder.name, scratch / "old" / folder.name
     if contents:
         for path, content in contents.files.items():
-            file = new / check_path(path)
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(content)
-            if path in contents.executables:
-                mode = file.stat().st_mode
-                file.chmod(mode | (mode & 0o444) >> 2)  # Whoever may read it may run it
+            _write_file(new / check_path(path), content, path in contents.executables)
     if existed := folder.exists():
         if contents and (repository := folder / ".git").exists():
             if repository.is_dir():
@@ -133,6 +128,25 @@ def replace_folder(folder: Path, contents: Contents | None, scratch: Path) -> No
         shutil.rmtree(old)
 
 
+def update_folder(folder: Path, old: Contents, new: Contents) -> None:
+    """Write only the files that differ, so that a person's links and stray files stay."""
+    for path in old.files.keys() - new.files.keys():
+        (folder / path).unlink(missing_ok=True)
+        for parent in Path(path).parents[:-1]:
+            with suppress(OSError):  # It holds something else.
+                (folder / parent).rmdir()
+    # Links come last: one that leads to a changed file may need no change of its own.
+    for path in sorted(new.files, key=lambda path: (folder / path).is_symlink()):
+        file, content = folder / check_path(path), new.files[path]
+        is_runnable = path in new.executables
+        has_mode = (path in old.executables) == is_runnable
+        if not (has_mode and file.is_file() and file.read_bytes() == content):
+            draft = file.with_name(f"{file.name}.etude~")
+            draft.unlink(missing_ok=True)
+            _write_file(draft, content, is_runnable)
+            draft.replace(file)
+
+
 def clear_scratch(scratch: Path) -> None:
     """Remove the scratch folder of `replace_folder`.
 
@@ -144,6 +158,14 @@ def clear_scratch(scratch: Path) -> None:
             if (scratch / "new" / old.name).exists() and not os.path.lexists(folder):
                 old.rename(folder)
         shutil.rmtree(scratch)
+
+
+def _write_file(file: Path, content: bytes, is_runnable: bool) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(content)
+    if is_runnable:
+        mode = file.stat().st_mode
+        file.chmod(mode | (mode & 0o444) >> 2)  # Whoever may read it may run it
 
 
 def _walk(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
@@ -173,6 +195,8 @@ def _check_link(link: Path, folder: Path) -> None:
     target = Path(os.path.realpath(link))
     if not target.is_relative_to(folder.resolve()):
         raise EtudeError(f"{link} is a link that leaves the skill's folder. Put a copy there.")
+    if ".git" in target.relative_to(folder.resolve()).parts:  # whose settings may hold a token
+        raise EtudeError(f"{link} is a link that leaves the skill's files for git's. Remove it.")
     if not target.exists() or link.parent.resolve().is_relative_to(target):
         raise EtudeError(f"{link} is a link that leads nowhere, or in a circle. Remove it.")
 

@@ -23,7 +23,10 @@ _LOADER = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
 _TOO_DEEP = f"is nested deeper than the limit of {MAX_NESTING} levels. Flatten it"
 _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^---[ \t]*$\n?", re.MULTILINE)
-_ENTRY = re.compile(r"^([\w-]+):[ \t]*(\S.*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
+_ENTRY = re.compile(r"^([\w-]+):(.*(?:(?:\n[ \t]*)*\n[ \t]+\S.*)*)", re.MULTILINE)
+"""A field and its value, which goes on over the indented lines below it."""
+_FIELD_LINE = re.compile(r"^([ \t]+[\w-]+):[ \t]+(\S.*)", re.MULTILINE)
+_NAME_LINE = re.compile(rb"\A(\W*?---\s*?\n(?:(?!---).*\n)*?name:)[^\r\n]*")
 
 
 @dataclass(frozen=True)
@@ -113,6 +116,12 @@ def render(fields: Mapping[str, Value], body: str) -> bytes:
     return storable(f"---\n{front}---\n{body}").encode()
 
 
+def with_name(content: bytes, name: str) -> bytes:
+    """Return a `SKILL.md` whose `name`, if it has one, is this. No other byte changes."""
+    value = name if re.fullmatch(r"[a-z][\w-]*", name) else json.dumps(name, ensure_ascii=False)
+    return _NAME_LINE.sub(lambda found: found[1] + f" {value}".encode(), content)
+
+
 class _Dumper(yaml.SafeDumper):
     def represent_text(self, text: str) -> yaml.ScalarNode:
         text = storable(text)
@@ -178,13 +187,24 @@ def _quoted_if_unreadable(entry: re.Match[str]) -> str:
 
     Clients take a value that YAML cannot, such as `Use when: a PDF arrives`, as text.
     """
+    if _is_readable(entry[0]):
+        return entry[0]
+    first_line, _, below = entry[2].partition("\n")
+    if entry[1] != "description" and not first_line.strip() and _FIELD_LINE.match(below):
+        mapping = _FIELD_LINE.sub(_quoted_if_unreadable, entry[0])
+        if _is_readable(mapping):
+            return mapping
+    return f"{entry[1]}: {json.dumps(' '.join(entry[2].split()), ensure_ascii=False)}"
+
+
+def _is_readable(source: str) -> bool:
     try:
-        _load(entry[0], "")
+        _load(source, "")
     except EtudeError:
         pass  # Left as it is, to be refused with its place.
     except yaml.YAMLError:
-        return f"{entry[1]}: {json.dumps(' '.join(entry[2].split()), ensure_ascii=False)}"
-    return entry[0]
+        return False
+    return True
 
 
 def _unreadable(error: yaml.YAMLError, place: str, lines_before: int) -> EtudeError:

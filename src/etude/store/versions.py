@@ -1,13 +1,14 @@
 """Changing skills in the database. A version is written once, and only its evidence changes."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal
 
 from sqlalchemy import bindparam, delete, func, insert, select, update
 
 from etude.episodes.episode import Scope
+from etude.skills.origin import Origin
 from etude.skills.restrictions import is_person_only
 from etude.skills.skill import PERSON, Evidence, Skill, State
 from etude.store.repository import Repository, reads, writes
@@ -21,7 +22,7 @@ from etude.store.schema import (
     skills,
     versions,
 )
-from etude.store.skills import EVERY_VERSION, GATE, UPHEAVAL, of_version
+from etude.store.skills import EVERY_VERSION, GATE, UPHEAVAL, named, of_version
 
 Via = Literal["learning", "proposal", "add", "edit", "pull"]
 Mark = Literal["proposed", "superseded", "rejected", "rolled back"]
@@ -72,6 +73,8 @@ class HistoryEntry:
 
 
 EXPORTED = "exported"
+ORIGIN = "origin"
+"""The kind of finding that says where a skill came from. At most one of its versions has it."""
 
 
 class VersionRepository(Repository):
@@ -228,6 +231,21 @@ class VersionRepository(Repository):
     def exported(self) -> set[str]:
         """Return the skills of which any version has been written where a client reads it."""
         return set(self._db.scalars(select(evidence.c.skill).where(evidence.c.kind == EXPORTED)))
+
+    @reads
+    def origins(self, names: Collection[str] | None = None) -> dict[str, Origin]:
+        """Return where each skill was added from, by name. None stands for all skills."""
+        c = evidence.c
+        query = select(c.skill, c.body).where(c.kind == ORIGIN, *named(c.skill, names))
+        return {name: Origin.model_validate(body) for name, body in self._db.execute(query)}
+
+    @writes
+    def set_origin(self, name: str, origin: Origin | None) -> None:
+        if origin != self.origins([name]).get(name):
+            self._db.execute(delete(evidence).filter_by(skill=name, kind=ORIGIN))
+            if origin and (head := self.head(name)):
+                self.set_finding(name, head.version, ORIGIN, origin.model_dump())
+            self.raise_revision(name)
 
     def _insert(self, skill: Skill, via: Via) -> Skill:
         at = {"skill": skill.name, "version": skill.version}

@@ -77,6 +77,7 @@ def duplicate(location: str | Path, copy: Path) -> None:
         shutil.copytree(folder / "skills", copy / "skills", ignore_dangling_symlinks=True)
     if (database := folder / DATABASE).exists():
         try:
+            (copy / DATABASE).touch(0o600)  # It holds episodes, so it is for its owner alone
             with (
                 closing(sqlite3.connect(database)) as source,
                 closing(sqlite3.connect(copy / DATABASE)) as target,

@@ -1,24 +1,37 @@
-"""Writing the active skills where a client looks, among folders that belong to others."""
+"""Writing the active skills where a client looks, among folders that belong to others.
 
-import hashlib
+A folder there is one of three kinds. One that an export wrote has a receipt, and is replaced or
+removed. One that a skill was added from is *adopted*: it gets that skill's changes, and stays the
+person's. Any other is left alone.
+"""
+
 import os
-from collections.abc import Container, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
-
 from etude.episodes.episode import Scope, applies
 from etude.errors import EtudeError, unusable_folder_error
 from etude.progress import Progress, silently
-from etude.skills.folder import EXPORT_FILE, Contents, clear_scratch, read_contents, replace_folder
+from etude.skills.clients import CLAUDE_CODE_FIELDS, is_claude_codes
+from etude.skills.folder import (
+    EXPORT_FILE,
+    Contents,
+    clear_scratch,
+    read_contents,
+    replace_folder,
+    update_folder,
+)
+from etude.skills.front_matter import parse_front_matter
+from etude.skills.origin import Origin
 from etude.skills.restrictions import restrictions
 from etude.skills.sanitise import strict
-from etude.skills.skill import Skill
-from etude.skills.standard import standard_name
+from etude.skills.skill import PERSON, Skill
+from etude.skills.standard import MAIN_FILE, standard_name
 from etude.store.database import Store
+from etude.workdir.receipts import ExportReceipt, files_digest, library_mark, read_receipt
 from etude.workdir.working_copy import sync
 
 
@@ -39,15 +52,9 @@ class ExportReport:
     """The skills with a scope, which no client checks, unless the folder is in their project."""
     withheld: dict[str, list[str]] = field(default_factory=dict)
     """The skills that were left out, each with the restrictions that it would have lost."""
-
-
-class _Receipt(BaseModel):
-    """Left in each exported folder, to know it later for Etude's, and for unedited."""
-
-    library: str
-    """A hash of the way from here to the library, which is the same in every clone."""
-    source: str
-    digest: str
+    staying: list[str] = field(default_factory=list)
+    """The adopted folders of skills that are no part of the export. A client still loads them."""
+    dry_run: bool = False
 
 
 def export_skills(
@@ -56,6 +63,8 @@ def export_skills(
     scope: Scope | None = None,
     progress: Progress = silently,
     adding: Container[str] | None = None,
+    *,
+    dry_run: bool = False,
 ) -> ExportReport:
     """Make `folder` hold the active skills, or those of them that apply in `scope`.
 
@@ -67,69 +76,25 @@ def export_skills(
     if folder.exists() and not folder.is_dir():
         raise EtudeError(f"{folder} is a file. Name a folder to export to.")
     sync(store)
-    with _alone(store, folder) as scratch:
-        report, exported = _export(store, scratch, scope, progress, adding)
-    store.versions.note_export(exported)
-    return report
-
-
-@contextmanager
-def _alone(store: Store, folder: Path) -> Iterator[Path]:
-    """Yield a scratch folder within `folder`, while no other export of this library runs."""
-    from filelock import FileLock
-
-    scratch, place = folder / f".etude-{_mark(store.folder, folder)}", store.folder
-    try:
-        store.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(store.folder / "etude.db.exporting"):
-            place = folder
-            folder.mkdir(parents=True, exist_ok=True)
-            clear_scratch(scratch)
-            try:
-                yield scratch
-            finally:
-                clear_scratch(scratch)
-    except OSError as error:
-        raise unusable_folder_error(error, place) from None
-
-
-def _export(
-    store: Store,
-    scratch: Path,
-    scope: Scope | None,
-    progress: Progress,
-    adding: Container[str] | None,
-) -> tuple[ExportReport, list[Skill]]:
-    folder = scratch.parent
-    with store.reading() as db:
-        active = db.skills.load(state="active")
-        known = frozenset(db.versions.names_by_digest())
-        held = db.skills.held_names()
-    chosen = [skill for skill in active if scope is None or applies(skill.scope, scope)]
-    withheld = {skill.name: fields for skill in chosen if (fields := restrictions(skill))}
-    chosen = [skill for skill in chosen if skill.name not in withheld]
-    scoped = [skill.name for skill in chosen if not _applies_in(skill, folder)]
-    report = ExportReport(folder, scoped=scoped, withheld=withheld)
-    named = {
-        name: skill
-        for name, skill in _by_folder_name(chosen).items()
-        if adding is None or skill.name in adding or _receipt(folder / name)
-    }
-    export = _Export(_mark(store.folder, folder), known, held, scratch, report)
-    for done, (name, skill) in enumerate(named.items()):
-        progress("Writing skills", done, len(named))
-        export.write(folder / name, skill)
-    for other in sorted(folder.iterdir()):
-        if other.name not in named:
-            export.remove_if_ours(other)
-    return report, list(named.values())
+    with nullcontext() if dry_run else _alone(store, folder):
+        export = _Export(store, ExportReport(folder, dry_run=dry_run))
+        exported = export.run(scope, progress, adding)
+    if not dry_run:
+        store.versions.note_export(exported)
+    return export.report
 
 
 def for_client(store: Store, folder: Path) -> list[str]:
     """Return the skills that a client with hooks gets as folders. Lessons come by its hook."""
-    active = store.skills.load(state="active")
-    fitting = (skill for skill in active if skill.form != "strategy" and not restrictions(skill))
-    return [skill.name for skill in fitting if _applies_in(skill, folder)]
+    active, held = store.skills.load(state="active"), store.skills.held_names()
+    is_for_claude = is_claude_codes(folder)
+    return [
+        skill.name
+        for skill in active
+        if skill.form != "strategy"
+        and _applies_in(skill, folder)
+        and (not restrictions(skill) or (is_for_claude and is_trusted(skill, held)))
+    ]
 
 
 def keep_exported(store: Store, folder: Path) -> ExportReport:
@@ -141,20 +106,193 @@ def keep_exported(store: Store, folder: Path) -> ExportReport:
 
 def exports_in(folder: Path, library: Path) -> dict[Path, bool]:
     """Return the folders that a library exported, each with whether it has been edited since."""
-    receipts = {path: _receipt(path) for path in sorted(folder.glob("*/"))}
-    mark = _mark(library, folder)
-    return {path: _is_edited(path, r) for path, r in receipts.items() if r and r.library == mark}
+    receipts = {path: read_receipt(path) for path in sorted(folder.glob("*/"))}
+    mark = library_mark(library, folder)
+    return {path: r.is_edited(path) for path, r in receipts.items() if r and r.library == mark}
 
 
-def exported_version(folder: Path, contents: Contents) -> str | None:
-    """Return the digest of the version that a folder was exported from, if it is unedited."""
-    receipt = _receipt(folder)
-    return receipt.source if receipt and receipt.digest == _digest(contents) else None
+def is_trusted(skill: Skill, held: Container[str]) -> bool:
+    """Return whether all that it runs or grants is a person's."""
+    return skill.author == PERSON or skill.name in held
 
 
-def _mark(library: Path, folder: Path) -> str:
-    way = Path(os.path.relpath(library.resolve(), folder.resolve())).as_posix()
-    return hashlib.sha256(os.fsencode(way)).hexdigest()[:16]
+class _Export:
+    """One export. For a dry run it fills in the report, and writes nothing."""
+
+    def __init__(self, store: Store, report: ExportReport) -> None:
+        self.report, self._store, self._folder = report, store, report.folder
+        self._mark = library_mark(store.folder, self._folder)
+        self._scratch = _scratch_in(self._folder, store)
+        self._is_for_claude = is_claude_codes(self._folder)
+        with store.reading() as db:
+            self._active = db.skills.load(state="active")
+            # By its versions' digests, a library knows its folders after a move.
+            self._known = frozenset(db.versions.names_by_digest())
+            self._held = db.skills.held_names()
+            self._origins = db.versions.origins()
+        self._present = sorted(self._folder.iterdir()) if self._folder.is_dir() else []
+        self._adopted = _adopted(self._present, self._origins, store.folder)
+
+    def run(
+        self, scope: Scope | None, progress: Progress, adding: Container[str] | None
+    ) -> list[Skill]:
+        """Export the skills, and return those that the folder is meant to hold."""
+        report = self.report
+        chosen = [skill for skill in self._active if scope is None or applies(skill.scope, scope)]
+        report.withheld = {s.name: lost for s in chosen if (lost := self._lost_restrictions(s))}
+        chosen = [skill for skill in chosen if skill.name not in report.withheld]
+        report.scoped = [skill.name for skill in chosen if not _applies_in(skill, self._folder)]
+        staying = self._adopted.keys() - {skill.name for skill in chosen}
+        report.staying = sorted(self._adopted[name].name for name in staying)
+        adopted = [skill for skill in chosen if skill.name in self._adopted]
+        others = [skill for skill in chosen if skill.name not in self._adopted]
+        named = {
+            name: skill
+            for name, skill in _by_folder_name(others).items()
+            if adding is None or skill.name in adding or read_receipt(self._folder / name)
+        }
+        self._write_back(adopted, progress)
+        for done, (name, skill) in enumerate(named.items()):
+            progress("Writing skills", done, len(named))
+            self._write(self._folder / name, skill)
+        for other in self._present:
+            if other.name not in named:
+                self._remove_if_ours(other)
+        return [*adopted, *named.values()]
+
+    def _lost_restrictions(self, skill: Skill) -> list[str]:
+        keeps_fields = self._is_for_claude or skill.name in self._adopted
+        return [] if keeps_fields and is_trusted(skill, self._held) else restrictions(skill)
+
+    def _contents(self, skill: Skill, name: str) -> tuple[Contents, list[str]]:
+        """Return the folder to write, and each way in which it differs from the skill."""
+        if is_trusted(skill, self._held):
+            is_verbatim = skill.name in self._adopted
+            if is_verbatim or (self._is_for_claude and _has_claude_code_fields(skill)):
+                # Writing the fields again would lose their types, such as a hook's timeout.
+                renamed = [] if is_verbatim or name == skill.name else [f"written as {name}"]
+                return Contents(skill.files, skill.executables), renamed
+        return strict(skill, name, skill.name in self._held)
+
+    def _write(self, folder: Path, skill: Skill) -> None:
+        contents, notes = self._contents(skill, folder.name)
+        receipt = ExportReceipt(
+            library=self._mark, source=skill.digest, digest=files_digest(contents)
+        )
+        old = read_receipt(folder)
+        if os.path.lexists(folder):
+            if not old or (old.library != self._mark and old.source not in self._known):
+                self.report.refused.append(
+                    f"{folder} was not written by this library, so {skill.name} is not exported. "
+                    "If it is the same skill, `etude add` it. If not, move that folder away."
+                )
+                return
+            if self._refuses_edited(folder, old):
+                return
+        if notes:
+            self.report.notes[skill.name] = notes
+        if old and (old.source, old.digest) == (receipt.source, receipt.digest):
+            self.report.unchanged.append(folder.name)
+            return
+        if not self.report.dry_run:
+            files = {**contents.files, EXPORT_FILE: receipt.content}
+            replace_folder(folder, Contents(files, contents.executables), self._scratch)
+        self.report.written.append(folder.name)
+
+    def _write_back(self, skills: Sequence[Skill], progress: Progress) -> None:
+        """Bring adopted folders up to date, each of which is then the base of its next merge."""
+        bases = {}
+        for done, skill in enumerate(skills):
+            progress("Updating adopted skills", done, len(skills))
+            origin = self._origins[skill.name]
+            try:
+                self._update_adopted(self._adopted[skill.name], skill, origin)
+            except EtudeError as error:
+                self.report.refused.append(str(error))
+                continue
+            if origin.base != skill.digest:
+                bases[skill.name] = origin.model_copy(update={"base": skill.digest})
+        if bases and not self.report.dry_run:
+            with self._store.writing() as db:
+                for name, origin in bases.items():
+                    db.versions.set_origin(name, origin)
+
+    def _update_adopted(self, folder: Path, skill: Skill, origin: Origin) -> None:
+        found, (contents, _) = read_contents(folder), self._contents(skill, folder.name)
+        if found.digest == contents.digest:
+            self.report.unchanged.append(folder.name)
+            return
+        if found.digest != origin.base:
+            raise EtudeError(
+                f"{folder} has changes that the library lacks, so it is left as it is. "
+                f"`etude update {skill.name}` merges them in. Then export again."
+            )
+        if not self.report.dry_run:
+            update_folder(folder, found, contents)
+        self.report.written.append(folder.name)
+
+    def _remove_if_ours(self, folder: Path) -> None:
+        old = read_receipt(folder)
+        if old and old.library == self._mark and not self._refuses_edited(folder, old):
+            if not self.report.dry_run:
+                replace_folder(folder, None, self._scratch)
+            self.report.removed.append(folder.name)
+
+    def _refuses_edited(self, folder: Path, receipt: ExportReceipt) -> bool:
+        if edited := receipt.is_edited(folder):
+            self.report.refused.append(
+                f"{folder} was edited since it was exported, so it is left as it is. "
+                "`etude add` the folder to keep the edit, or else delete it. Then export again."
+            )
+        return edited
+
+
+@contextmanager
+def _alone(store: Store, folder: Path) -> Iterator[None]:
+    """Make the folder, and keep any other export of this library waiting."""
+    from filelock import FileLock
+
+    scratch, place = _scratch_in(folder, store), store.folder
+    try:
+        store.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(store.folder / "etude.db.exporting"):
+            place = folder
+            folder.mkdir(parents=True, exist_ok=True)
+            clear_scratch(scratch)
+            try:
+                yield
+            finally:
+                clear_scratch(scratch)
+    except OSError as error:
+        raise unusable_folder_error(error, place) from None
+
+
+def _scratch_in(folder: Path, store: Store) -> Path:
+    return folder / f".etude-{library_mark(store.folder, folder)}"
+
+
+def _adopted(
+    entries: Sequence[Path], origins: Mapping[str, Origin], library: Path
+) -> dict[str, Path]:
+    """Return, by skill, each origin that is one of these entries or lies below one.
+
+    The entry may be a link. One that an export wrote, or that is hidden, holds no origin.
+    """
+    visible = (entry for entry in entries if not entry.name.startswith("."))
+    targets = {Path(os.path.realpath(e)): e for e in visible if not read_receipt(e)}
+    adopted = {}
+    for name, origin in origins.items():
+        if (source := origin.folder(library)) and source.is_dir():
+            for holder in (source, *source.parents):
+                if holder in targets:
+                    adopted[name] = targets[holder] / source.relative_to(holder)
+                    break
+    return adopted
+
+
+def _has_claude_code_fields(skill: Skill) -> bool:
+    document = parse_front_matter(skill.files[MAIN_FILE], f"{skill.name}/{MAIN_FILE}")
+    return not CLAUDE_CODE_FIELDS.isdisjoint(document.fields)
 
 
 def _applies_in(skill: Skill, folder: Path) -> bool:
@@ -171,72 +309,3 @@ def _by_folder_name(skills: Sequence[Skill]) -> dict[str, Skill]:
         wishes = (standard_name(skill.name, f"-{n}" if n > 1 else "") for n in count(1))
         named[next(wish for wish in wishes if wish not in named)] = skill
     return dict(sorted(named.items()))
-
-
-@dataclass(frozen=True)
-class _Export:
-    library: str
-    known: frozenset[str]
-    """The digests of the library's versions, by which it knows its folders after a move."""
-    held: frozenset[str]
-    scratch: Path
-    report: ExportReport
-
-    def write(self, folder: Path, skill: Skill) -> None:
-        contents, notes = strict(skill, folder.name, skill.name in self.held)
-        receipt = _Receipt(library=self.library, source=skill.digest, digest=_digest(contents))
-        old = _receipt(folder)
-        if os.path.lexists(folder):
-            if not old or (old.library != self.library and old.source not in self.known):
-                self.report.refused.append(
-                    f"{folder} was not written by this library, so {skill.name} is not exported. "
-                    "Move that folder away, or rename the skill."
-                )
-                return
-            if self._edited(folder, old):
-                return
-        if notes:
-            self.report.notes[skill.name] = notes
-        if old and (old.source, old.digest) == (receipt.source, receipt.digest):
-            self.report.unchanged.append(folder.name)
-            return
-        files = {**contents.files, EXPORT_FILE: f"{receipt.model_dump_json(indent=2)}\n".encode()}
-        replace_folder(folder, Contents(files, contents.executables), self.scratch)
-        self.report.written.append(folder.name)
-
-    def remove_if_ours(self, folder: Path) -> None:
-        old = _receipt(folder)
-        if old and old.library == self.library and not self._edited(folder, old):
-            replace_folder(folder, None, self.scratch)
-            self.report.removed.append(folder.name)
-
-    def _edited(self, folder: Path, receipt: _Receipt) -> bool:
-        if edited := _is_edited(folder, receipt):
-            self.report.refused.append(
-                f"{folder} was edited since it was exported, so it is left as it is. "
-                "To keep the edit, `etude add` the folder. Then delete it, and export again."
-            )
-        return edited
-
-
-def _is_edited(folder: Path, receipt: _Receipt) -> bool:
-    try:
-        return _digest(read_contents(folder)) != receipt.digest
-    except EtudeError:
-        return True
-
-
-def _digest(contents: Contents) -> str:
-    """Return a digest without executable bits, which some file systems and archives lose."""
-    return Contents(contents.files).digest
-
-
-def _receipt(folder: Path) -> _Receipt | None:
-    path = folder / EXPORT_FILE
-    if folder.is_symlink() or not path.is_file():
-        return None
-    try:
-        with path.open("rb") as file:
-            return _Receipt.model_validate_json(file.read(4096))
-    except ValidationError:
-        return None

@@ -6,17 +6,19 @@ changed in the folder wins, and the rest stays as the database has it.
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from etude.errors import EtudeError
 from etude.skills.folder import Contents, as_skill, read_contents
+from etude.skills.origin import Origin
 from etude.skills.skill import PERSON, Skill
 from etude.skills.standard import MAIN_FILE
 from etude.store.checkouts import Checkout
 from etude.store.transaction import Transaction
 from etude.store.versions import Head
-from etude.workdir.records import SkillRecord, read_record
+from etude.workdir.records import SkillRecord, read_record, stored_record
 
 _CONFLICT = re.compile(rb"^<{7} ", re.MULTILINE)
 _TERMS = (("state", "state_set_by"), ("held",), ("learner", "key"))
@@ -30,11 +32,12 @@ def take_in(db: Transaction, folder: Path, seen: Checkout) -> Checkout:
             if seen.digest and seen.next_record is None and folder.parent.exists():
                 _retire(db, seen.name)
             return Checkout(seen.name, seen.stamp)
-        if record and record.text == seen.next_record:
-            # Etude wrote this, and stopped before it could note that it had.
-            seen = replace(seen, digest=record.hash, record=record.text)
         skill, _ = as_skill(seen.name, contents, folder)
-        if (skill.digest, record and record.text) != (seen.digest, seen.record):
+        due = stored_record(seen.next_record)
+        if record and due and due in (record, record.describing(seen.name, skill.digest)):
+            # Etude wrote this, and stopped before it could note that it had.
+            seen = replace(seen, digest=due.hash, record=record.text)
+        if (skill.digest, record) != (seen.digest, stored_record(seen.record)):
             _merge(db, folder, skill, record, seen)
         return Checkout(seen.name, seen.stamp, skill.digest, record.text if record else None)
     except EtudeError as error:
@@ -58,14 +61,12 @@ def _retire(db: Transaction, name: str) -> None:
 
 
 def _merge(
-    db: Transaction, folder: Path, skill: Skill, now: SkillRecord | None, seen: Checkout
+    db: Transaction, folder: Path, skill: Skill, written: SkillRecord | None, seen: Checkout
 ) -> None:
-    before = SkillRecord.model_validate_json(seen.record) if seen.record else None
-    if now and now.name != skill.name:
-        # A copied or renamed folder is the person's, and no more trusted than its original.
-        own = {"author": PERSON, "learner": None, "key": None, "evidence": None, "held": True}
-        now = now.model_copy(update=own | {"state_set_by": PERSON})
-    edited = now is None or now.hash != skill.digest
+    now = written and written.describing(skill.name, skill.digest)
+    last = stored_record(seen.record)
+    before = last and last.describing(seen.name, seen.digest)
+    edited = written is None or written.hash != skill.digest
     if now and not edited:
         skill = replace(skill, author=now.author, evidence=now.evidence)
     rewritten = skill.digest != seen.digest
@@ -77,14 +78,16 @@ def _merge(
             head = _with_terms(Head(skill.name, 1, "active", PERSON), now, None)
             skill = replace(skill, scope=now.scope if now else {})
             head = replace(head, held=head.held or edited)
-            db.versions.create_skill(head, skill, "edit" if edited else "pull")
+            is_pulled = written is not None and written.hash in (None, skill.digest)
+            db.versions.create_skill(head, skill, "pull" if is_pulled else "edit")
+            _take_origin(db, folder, skill, now, None)
         return
     current = db.skills.find(skill.name)
     head = _with_terms(old, now, before)
     if now is None and seen.digest is None and rewritten:  # dropped in
         head = replace(head, state="active", state_set_by=PERSON)
     scope = now.scope if now and (not before or before.scope != now.scope) else current.scope
-    reassigned = now and before and not edited and now.author != before.author
+    reassigned = now and before and now.author != before.author
     skill = replace(skill if rewritten or reassigned else current, scope=scope)
     if (skill.digest, scope) != (current.digest, current.scope) or reassigned:
         if edited and rewritten:
@@ -98,8 +101,27 @@ def _merge(
     db.versions.move_head(old, head)
     if edited and head.version != old.version and current.digest != seen.digest:
         _keep_as_proposal(db, current)
-    if now and not edited and now.hash == skill.digest and _changed("evidence", now, before):
+    _take_origin(db, folder, skill, now, before)
+    if now and not edited and _changed("evidence", now, before):
         db.versions.set_evidence(replace(skill, version=head.version, evidence=now.evidence))
+
+
+def _take_origin(
+    db: Transaction, folder: Path, skill: Skill, now: SkillRecord | None, before: SkillRecord | None
+) -> None:
+    """Note the origin that a teammate recorded, and the base if it holds these very files."""
+    if now is None or not (now.origin or (before and before.origin)):
+        return
+    origin = db.versions.origins([skill.name]).get(skill.name)
+    if _changed("origin", now, before) or _changed("commit", now, before):
+        origin = Origin(location=now.origin or "", commit=now.commit)
+        if not origin.is_shared:  # A record may not point at just any folder of this machine.
+            origin = None
+    if origin and (source := origin.folder(folder.parents[1])):
+        with suppress(EtudeError):
+            if read_contents(source).digest == skill.digest:
+                origin = origin.model_copy(update={"base": skill.digest})
+    db.versions.set_origin(skill.name, origin)
 
 
 def _changed(field: str, now: SkillRecord, before: SkillRecord | None) -> bool:
@@ -118,12 +140,10 @@ def _version_for(db: Transaction, skill: Skill, edited: bool) -> int:
 
     Changing branches back and forth moves between versions, and does not add more.
     """
-    if edited:
-        return db.versions.add(skill, "edit").version
     for entry in db.versions.history(skill.name):
         if entry.holds(skill) and entry.author == skill.author:
             return entry.version
-    return db.versions.add(skill, "pull").version
+    return db.versions.add(skill, "edit" if edited else "pull").version
 
 
 def _keep_as_proposal(db: Transaction, unseen: Skill) -> None:

@@ -1,19 +1,27 @@
-"""What the working copy notes about each skill, so that a clone needs no database."""
+"""What the working copy notes about each skill, so that a clone needs no database.
+
+An edit never makes Etude rewrite a record, or two teammates' edits would conflict in it. The `hash`
+ties a learner's name and evidence to the files. Where it differs or is absent, the skill is a
+person's. Format 1 always had a `hash`, and no origin.
+"""
 
 import json
 from collections.abc import Collection
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from etude.episodes.metadata import project_label
 from etude.errors import EtudeError
 from etude.skills.folder import RECORD_FILE
-from etude.skills.skill import Evidence, State
+from etude.skills.skill import PERSON, Evidence, State
 from etude.store.transaction import Transaction
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 1_000_000
+
+_PERSONS = {"author": PERSON, "held": True, "evidence": None}
+_COPIED = {"state_set_by": PERSON, "learner": None, "key": None, "origin": None, "commit": None}
 
 
 class SkillRecord(BaseModel):
@@ -21,7 +29,6 @@ class SkillRecord(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    format: int = FORMAT
     name: str
     author: str
     state: State
@@ -30,7 +37,9 @@ class SkillRecord(BaseModel):
     learner: str | None = None
     key: str | None = None
     scope: dict[str, str] = {}
-    hash: str
+    origin: str | None = None
+    commit: str | None = Field(default=None, pattern="^[0-9a-f]{40,64}$")
+    hash: str | None = None
     executables: tuple[str, ...] = ()
     evidence: Evidence | None = None
 
@@ -40,7 +49,22 @@ class SkillRecord(BaseModel):
         fields = self.model_dump(exclude_defaults=True) | {
             "scope": dict(sorted(self.scope.items()))
         }
-        return json.dumps({"format": self.format} | fields, indent=2, ensure_ascii=False) + "\n"
+        return json.dumps({"format": FORMAT} | fields, indent=2, ensure_ascii=False) + "\n"
+
+    def describing(self, name: str, digest: str | None) -> "SkillRecord":
+        """Return what it means in a folder of this name, beside files with this digest."""
+        changes: dict[str, object] = {"name": name, "hash": digest}
+        if name != self.name:
+            # A copied or renamed folder is the person's, and no more trusted than its original.
+            changes |= _PERSONS | _COPIED
+        elif digest != self.hash:
+            changes |= _PERSONS
+        return self.model_copy(update=changes)
+
+    def without_needless_hash(self) -> "SkillRecord":
+        """Return it without `hash` if it then means the same, and so is the same after an edit."""
+        bare = self.model_copy(update={"hash": None})
+        return bare if bare.describing(self.name, self.hash) == self else self
 
     def portable(self, folder: Path) -> "SkillRecord":
         """Return it as written in a folder: a project around the library moves in a clone."""
@@ -101,7 +125,24 @@ def current_records(
     db: Transaction, names: Collection[str] | None = None
 ) -> dict[str, SkillRecord]:
     """Return what each skill's folder should record."""
-    return {fields["name"]: SkillRecord(**fields) for fields in db.checkouts.wanted_records(names)}
+    records, origins = {}, db.versions.origins(names)
+    for fields in db.checkouts.wanted_records(names):
+        if (origin := origins.get(fields["name"])) and origin.is_shared:
+            fields |= {"origin": origin.location, "commit": origin.commit}
+        records[fields["name"]] = SkillRecord(**fields)
+    return records
+
+
+def stored_record(text: str | None) -> SkillRecord | None:
+    """Return the record whose `text` a checkout holds."""
+    return SkillRecord.model_validate_json(text) if text else None
+
+
+def means(written: SkillRecord | None, wanted: SkillRecord) -> bool:
+    """Return whether a folder with the wanted files needs no other record than it has."""
+    dropped_in = SkillRecord(name=wanted.name, author=PERSON, state="active", state_set_by=PERSON)
+    meant = (written or dropped_in).describing(wanted.name, wanted.hash)
+    return meant.model_copy(update={"executables": wanted.executables}) == wanted
 
 
 def home_of(library: Path) -> Path:

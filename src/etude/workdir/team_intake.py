@@ -31,7 +31,7 @@ def take_in_shared(store: Store, db: Transaction, folder: Path, seen: Checkout) 
     except EtudeError as error:
         return replace(seen, problem=str(error))
     now = Checkout(seen.name, seen.stamp, skill.digest, record.text if record else None)
-    base = record.hash if record else seen.digest
+    base = record.hash if record and record.hash else seen.digest
     known = next((e for e in db.versions.history(seen.name) if e.digest == skill.digest), None)
     if skill.digest == current.digest:
         if record and record.scope != current.scope and seen.record not in (None, record.text):

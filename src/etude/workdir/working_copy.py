@@ -29,7 +29,7 @@ from etude.store.skills import MAX_CHANGES
 from etude.store.transaction import Transaction
 from etude.store.versions import Head
 from etude.workdir.intake import take_in
-from etude.workdir.records import SkillRecord, current_records
+from etude.workdir.records import SkillRecord, current_records, means, stored_record
 from etude.workdir.relocation import follow_move
 from etude.workdir.team_intake import take_in_shared
 
@@ -69,7 +69,7 @@ def sync(store: Store, progress: Progress = silently, only: Collection[str] | No
     if (due := _changed(stamps, seen)) or behind or is_unfinished:
         with store.writing() as db:
             _take_in(store, db, root, due, progress)
-            _note_what_to_write(db, due)
+            _note_what_to_write(store, db, due)
             is_done = not db.checkouts.unwritten()
         if not is_done:
             with store.writing() as db:
@@ -136,27 +136,36 @@ def _take_in(store: Store, db: Transaction, root: Path, due: list[str], progress
     db.checkouts.save(taken)
 
 
-def _note_what_to_write(db: Transaction, taken_in: list[str]) -> None:
+def _note_what_to_write(store: Store, db: Transaction, taken_in: list[str]) -> None:
     changed = db.skills.changed_since(db.checkouts.synced_revision())
-    names = None if changed is None else _if_few({*changed, *taken_in})
+    unwritten = [checkout.name for checkout in db.checkouts.unwritten()]
+    names = None if changed is None else _if_few({*changed, *taken_in, *unwritten})
     seen, records, noted = db.checkouts.load(names), current_records(db, names), []
     for name in seen.keys() | records.keys():
         checkout = seen.get(name, Checkout(name))
-        next_record = _next_record(checkout, records.get(name))
+        next_record = _next_record(store, checkout, records.get(name))
         if next_record != checkout.next_record and not checkout.problem:
             noted.append(replace(checkout, next_record=next_record))
     db.checkouts.save(noted)
     db.checkouts.set_synced_revision(db.skills.revision())
 
 
-def _next_record(checkout: Checkout, record: SkillRecord | None) -> str | None:
+def _next_record(store: Store, checkout: Checkout, record: SkillRecord | None) -> str | None:
     """Return what the folder has to be rewritten with, if anything."""
     if record is None:
         return _REMOVE if checkout.digest else None
     if checkout.digest is None and (record.state, record.state_set_by) == ("retired", PERSON):
         return None  # A person deleted it.
-    text = record.text
-    return None if (checkout.digest, checkout.record) == (record.hash, text) else text
+    if checkout.digest != record.hash:
+        return record.text
+    written = stored_record(checkout.record)
+    is_current = written == record if store.url else means(written, record)
+    return None if is_current else record.text
+
+
+def _as_written(store: Store, record: SkillRecord) -> SkillRecord:
+    """Return a folder's record. In a team, `hash` stays, to tell where an edit began."""
+    return record if store.url else record.without_needless_hash()
 
 
 def _write_out(store: Store, db: Transaction, root: Path, progress: Progress) -> None:
@@ -167,13 +176,13 @@ def _write_out(store: Store, db: Transaction, root: Path, progress: Progress) ->
         progress("Writing skills/", done, len(pending))
         folder, record = root / checkout.name, records.get(checkout.name)
         if (
-            _next_record(checkout, record) != checkout.next_record
+            _next_record(store, checkout, record) != checkout.next_record
             or _stamp(folder) != checkout.stamp
         ):
             continue  # One side has changed again, which the next sync sees.
         try:
             scratch.mkdir(parents=True, exist_ok=True)
-            written.append(_write(db, folder, record, checkout, scratch))
+            written.append(_write(store, db, folder, record, checkout))
         except OSError as error:
             store.warn(f"{folder} is out of date, and cannot be written: {error.strerror}.")
             clear_scratch(scratch)
@@ -183,14 +192,16 @@ def _write_out(store: Store, db: Transaction, root: Path, progress: Progress) ->
 
 
 def _write(
-    db: Transaction, folder: Path, record: SkillRecord | None, old: Checkout, scratch: Path
+    store: Store, db: Transaction, folder: Path, record: SkillRecord | None, old: Checkout
 ) -> Checkout:
+    scratch = folder.with_name(_SCRATCH)
     if folder.exists() and not folder.is_dir():
         return replace(old, problem=f"{folder} is a file, in the place of a skill. Move it away.")
     if record is None:
         replace_folder(folder, None, scratch)
         return Checkout(old.name)
-    written = record.portable(folder).text.encode()
+    noted = _as_written(store, record)
+    written = noted.portable(folder).text.encode()
     if record.hash == old.digest:
         (scratch / RECORD_FILE).write_bytes(written)
         (scratch / RECORD_FILE).replace(folder / RECORD_FILE)
@@ -198,7 +209,7 @@ def _write(
         skill = db.skills.find(old.name)
         files = {**skill.files, RECORD_FILE: written}
         replace_folder(folder, Contents(files, skill.executables), scratch)
-    return Checkout(old.name, stamp(folder), record.hash, record.text)
+    return Checkout(old.name, stamp(folder), record.hash, noted.text)
 
 
 def _stamps(store: Store, root: Path, names: Collection[str] | None) -> dict[str, str]:
@@ -252,8 +263,8 @@ def write_new_folder(store: Store, head: Head, skill: Skill) -> None:
         return
     folder = store.working_copy / skill.name
     record = SkillRecord.model_validate(vars(skill) | vars(head) | {"hash": skill.digest})
-    files = {**skill.files, RECORD_FILE: record.portable(folder).text.encode()}
-    scratch = folder.with_name(".scratch")
+    files = {**skill.files, RECORD_FILE: _as_written(store, record).portable(folder).text.encode()}
+    scratch = folder.with_name(_SCRATCH)
     clear_scratch(scratch)
     with suppress(OSError):  # the next sync tries again, and says what is wrong
         replace_folder(folder, Contents(files), scratch)

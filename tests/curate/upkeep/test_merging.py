@@ -56,6 +56,19 @@ def test_a_copy_goes_and_the_original_is_untouched(curate):
 
 
 @pytest.mark.slow
+def test_guides_with_one_body_are_merged_whatever_their_descriptions_say(curate):
+    others = ["Give the buyer her money back.", "给客户退款。"]
+    pair(curate, other=others[0])
+    curate.add("tuikuan", others[1], STEPS.replace("\n", "  \n"))
+    curate.add("elsewhere", ABOUT, STEPS, scope={"project": "other"})
+    curate.add("tabs", "Indent with tabs.", "")
+    curate.add("rebase", "Rebase before a push.", "")
+    ((_, keeper, retired),) = curate.tidy()
+    assert sorted([keeper, *retired]) == ["refund", "refund-2", "tuikuan"]
+    assert all(description in curate.text(keeper) for description in [ABOUT, *others])
+
+
+@pytest.mark.slow
 def test_a_merge_keeps_every_distinct_line_and_file(curate):
     curate.add("refund", ABOUT, f"{STEPS}\nGift cards go back as credit.", {"a.md": "First."})
     curate.add("refund-2", ABOUT, f"{STEPS}\nWeekends delay the bank.", {"scripts/b.sh": "ls"})

@@ -1,6 +1,10 @@
-"""Greedy complete-linkage clustering of texts that say the same: each agrees with all its group."""
+"""Greedy complete-linkage clustering of texts that say the same: each agrees with all its group.
 
-from collections.abc import Iterator
+Guides with the very same body need no comparing. They are one group, whatever their descriptions.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -30,11 +34,14 @@ MAX_REFUSALS = 8
 
 def merge(plan: CurationPlan) -> None:
     members = plan.free("guide", *(("strategy", "workflow") if plan.can_ask else ()))
+    twins = _twins_among(members)
     index, centrality = NeighbourIndex(members), {}
     for done, member in enumerate(members):
         plan.progress("Finding skills that are alike", done, len(members))
         if near := index.neighbours(member, RELATED):
             centrality[member] = round(sum(alike for alike in near.values() if alike >= ALIKE), 2)
+        elif member in twins:
+            centrality[member] = 0
 
     def merit(member: Member) -> tuple[object, ...]:
         is_merged = APPENDIX in member.document.body
@@ -48,15 +55,30 @@ def merge(plan: CurationPlan) -> None:
             member.name,
         )
 
+    led: set[Member] = set()
     for done, keeper in enumerate(sorted(centrality, key=merit)):
         plan.progress("Comparing skills", done, len(centrality))
         if keeper not in plan.taken:
+            led.add(keeper)
             group = _Group(plan, keeper, variants_in(keeper))
+            later = (twin for twin in twins.get(keeper, ()) if twin not in led)
+            group.take_twins(later, index)
             group.gather(index)
             group.close()
             for member in (keeper, *group.members):
                 index.remove(member)
                 member.release()
+
+
+def _twins_among(members: Sequence[Member]) -> dict[Member, list[Member]]:
+    """Return each guide whose body another in its place has too, with all that have that body."""
+    by_body: defaultdict[object, list[Member]] = defaultdict(list)
+    for member in members:
+        lines = tuple(filter(None, map(str.rstrip, member.body.splitlines())))
+        # With no body, or only headings, the description is all that a guide says.
+        if member.skill.form == "guide" and not all(line.startswith("#") for line in lines):
+            by_body[member.place, lines].append(member)
+    return {member: group for group in by_body.values() if len(group) > 1 for member in group}
 
 
 @dataclass
@@ -67,11 +89,32 @@ class _Group:
     members: list[Member] = field(default_factory=list)
     variants: list[Member] = field(default_factory=list)
     """The members that add something."""
+    refused: set[Member] = field(default_factory=set)
     ruled: int = 0
     """How many a model had to rule on."""
 
+    def take_twins(self, twins: Iterable[Member], index: NeighbourIndex[Member]) -> None:
+        """Admit the guides with the keeper's body, unless one folder cannot hold their files."""
+        plan, keeper = self.plan, self.keeper
+        for twin in twins:
+            if len(self.refused) >= MAX_REFUSALS:
+                return
+            if twin in plan.taken or (twin.is_persons and not keeper.is_persons):
+                continue
+            clashes = (d for other in (keeper, *self.variants) for d in packaging(other, twin))
+            if found := gravest(chain(obstacles(keeper, twin), clashes)):
+                plan.left.append(Left(twin.name, "merge", str(found), keeper.name))
+                self.refused.add(twin)
+            elif plan.may_retire(twin, "merge", keeper):
+                self.members.append(twin)
+                index.remove(twin)
+                if not is_held(twin, keeper):
+                    self.variants.append(twin)
+            else:
+                self.refused.add(twin)
+
     def gather(self, index: NeighbourIndex[Member]) -> None:
-        refused: set[Member] = set()
+        refused = self.refused
         while (near := index.neighbours(self.keeper, RELATED)).keys() - refused:
             for member in [other for other in near if other not in refused]:
                 if len(refused) >= MAX_REFUSALS:

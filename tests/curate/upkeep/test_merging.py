@@ -124,8 +124,8 @@ def test_one_change_that_matters_keeps_two_guides_apart(curate, old, new, why):
         "Rotate the keys of a service.",
     ],
 )
-def test_the_same_steps_for_another_purpose_stay_apart(curate, other):
-    pair(curate, other=other)
+def test_like_steps_for_another_purpose_stay_apart(curate, other):
+    pair(curate, second=f"{STEPS}\nWeekends delay the bank.", other=other)
     assert curate.steps() == []
 
 

@@ -32,6 +32,7 @@ from benchmarks.sdk_agents import AGENTS, ChainedResponses, Chat
 from benchmarks.worlds.harness import lessons
 from benchmarks.worlds.shop import WORLD
 from etude.serve.server import serving
+from etude.settings import Settings, save_settings
 from examples import teacher
 from examples.recording import Task, draw, record
 
@@ -202,11 +203,17 @@ def measure(folder: Path, provider: Provider, upstream: str, options: argparse.N
     with proxy(folder, upstream, "act") as acting:
         provider.tasks = {}
         show("added_in_act", added(upstream, acting.url, options.requests))
+        # The slowest case, in which each write is counted. Here the upstream could not be audited.
+        save_settings(folder, audit=0, limits={"*": {"per_hour": 1_000_000}})
         show("turn_by_etude", answered(acting.url, tasks))
+        save_settings(folder, audit=Settings().audit, limits={})
         done = work(acting.url, provider, tasks, {})
         answers = stream_at_once(acting.url, provider, requests)
     # A task that its pipeline hands back, in the gap of a threshold say, is not a learned one.
     endings = [library.solve(task.request, task.fresh_tools()).status for task in tasks]
+    audits = library._store.audits.counts().values()
+    done["audited"] = sum(counts.total for counts in audits)
+    done["audits_agreeing"] = sum(counts.same for counts in audits)
     show("tasks_in_act", done | {"learned": endings.count("done")})
     replies, expected = recorded_replies(library), [f"You said: {one}" for one in requests]
     lost = sum(isinstance(answer, BaseException) for answer in answers)
@@ -224,6 +231,7 @@ def measure(folder: Path, provider: Provider, upstream: str, options: argparse.N
 def targets(figures: dict) -> dict[str, bool]:
     streams, tasks = figures["streams"], figures["tasks_in_act"]
     passed = [*figures["added_in_record"].values(), *figures["added_in_act"].values()]
+    unaudited = tasks["learned"] - tasks["audited"]
     return {
         "added": max(one["median_ms"] for one in passed) <= TARGET_ADDED_MS,
         "turn": figures["turn_by_etude"]["median_ms"] <= TARGET_TURN_MS,
@@ -232,7 +240,8 @@ def targets(figures: dict) -> dict[str, bool]:
         == streams["at_once"] - streams["recorded"]
         == 0,
         "memory": 0 < streams["peak_megabytes"] < TARGET_MEGABYTES,
-        "only_final_upstream": tasks["only_final_upstream"] >= tasks["learned"] > 0,
+        "only_final_upstream": tasks["only_final_upstream"] >= unaudited > 0,
+        "audits_agree": tasks["audits_agreeing"] == tasks["audited"],
         "no_wrong_write": tasks["wrong_writes"] == 0,
     }
 

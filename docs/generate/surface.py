@@ -204,6 +204,7 @@ HEADERS = {
     "X-Etude-Conversation": "The conversation's id. Claude Code's and Codex's own serve too",
     "X-Etude-Outcome": "`success` or `failure`. It applies if the reply is whole and calls no tool",
     "X-Etude-Token": "The value of `ETUDE_TOKEN`, if that is set",
+    "X-Etude-Skill": "In a reply that Etude made: the names of the skills, with commas between",
 }
 
 _SKILL = "name state form description author version scope support precision"
@@ -243,6 +244,8 @@ JSON_KEYS = {
     "curate": f"active active_after {_each('steps', 'step kind keeper retired reason')}",
     "copy": "skills versions episodes facts uses",
     "check": "sound",
+    "pause": "paused changed",
+    "resume": "paused changed",
     "forget": "episodes doubtful facts dry_run",
 }
 """`[]` is each item of a list."""

@@ -69,7 +69,7 @@ def _with_dotted_keys(value: object) -> object:
     """Return a table with its inner tables flattened, since TOML reads `a.b = 1` as one."""
     if not isinstance(value, dict):
         return value
-    flat = {}
+    flat: dict[str, object] = {}
     for key, entry in value.items():
         inner = _with_dotted_keys(entry)
         if isinstance(inner, dict) and inner:

@@ -61,7 +61,7 @@ def running(
 
     Whatever can be refused before the first call is refused then.
     """
-    catalogue = solver.indexes.catalogue(solver.policy)
+    catalogue = solver.indexes.catalogue(solver.controls.read().policy)
     skill = chosen(solver.store, catalogue, name, scope)
     scope = {**scope, **skill.scope}
     check_arguments(skill, arguments)
@@ -70,7 +70,7 @@ def running(
         raise EtudeError(_explain_missing(solver.store, catalogue, linked))
     task = f"{name} {sorted(arguments.items())!r}"
     journal = Journal(solver.store, key, task, scope) if key else None
-    executor = CallExecutor(task, toolbox, solver.policy, journal, confirm)
+    executor = CallExecutor(task, toolbox, solver.controls, journal, confirm)
     credits = Credits(solver.store, at_task("run", task, scope, key))
     pipeline = pipeline_of(skill) if skill.form == "pipeline" else None
     if change := pipeline and credits.misfit(skill.name, skill.version, pipeline, executor):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from etude.agent.guardrails import objection_to, repeated_by
 from etude.agent.staleness import outside_change
 from etude.episodes.episode import Call, Turn
+from etude.lifecycle.controls import Controls
 from etude.lifecycle.journal import Journal
 from etude.runtime.causes import Cause
 from etude.runtime.stepper import HandBack
@@ -32,11 +33,13 @@ class HandedBack(Exception):
 class CallExecutor:
     task: str
     toolbox: Toolbox
-    policy: Policy
+    controls: Controls
     journal: Journal | None
     """None only for a run by name with no key, which nothing could resume."""
     confirm: Confirm | None = None
     conversation: str | None = None
+    policy: Policy = field(init=False)
+    """As it was when the task began. Each write is put to `controls` afresh."""
     made: list[Call] = field(init=False)
     """The calls that reached a tool, in this run or in an earlier one with the same key."""
     turns: list[Turn] = field(init=False)
@@ -56,6 +59,7 @@ class CallExecutor:
     """The earlier run's calls, until its reads have been checked."""
 
     def __post_init__(self) -> None:
+        self.policy = self.controls.read().policy
         self._read_journal()
 
     @property
@@ -157,12 +161,8 @@ class CallExecutor:
 
     def _make(self, call: Call) -> Work[Call]:
         is_write = self.policy.is_write(call.name)
-        if not self.policy.allows(call.name):
-            if self.confirm is None:
-                reason = f"{call.name} is a write, and may_write does not name it"
-                raise HandedBack(reason, Cause.WRITE_NOT_ALLOWED)
-            if not (yield Permission(self.confirm, call)):
-                raise HandedBack(f"{call.name} is a write, and it was not confirmed")
+        if is_write:
+            yield from self._admit(call)
         journal = self.journal if is_write else None
         if journal and not journal.begin([*self.made, call]):
             self._read_journal()
@@ -173,6 +173,17 @@ class CallExecutor:
         if journal:
             journal.finish(made)
         return made
+
+    def _admit(self, write: Call) -> Work[None]:
+        """Raise HandedBack unless the controls admit a write, if need be with a person's word."""
+        tools = self.toolbox.functions
+        hold = self.controls.admit(write, tools)
+        if hold and hold.cause is Cause.WRITE_NOT_ALLOWED and self.confirm:
+            if not (yield Permission(self.confirm, write)):
+                raise HandedBack(f"{write.name} is a write, and it was not confirmed")
+            hold = self.controls.admit(write, tools, is_confirmed=True)
+        if hold:
+            raise HandedBack(hold.reason, hold.cause)
 
     def _read_journal(self) -> None:
         self.made = self.journal.read() if self.journal else []

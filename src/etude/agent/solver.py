@@ -18,6 +18,7 @@ from etude.episodes.openai_chat import Message, messages_from
 from etude.errors import EtudeError
 from etude.lifecycle.active import ActivePipelines
 from etude.lifecycle.attribution import traces_of
+from etude.lifecycle.controls import Controls
 from etude.lifecycle.journal import Journal
 from etude.lifecycle.occasions import at_task
 from etude.lifecycle.outcomes import add_episodes
@@ -29,7 +30,6 @@ from etude.memory.facts import Facts
 from etude.runtime.causes import Cause
 from etude.store.database import Store
 from etude.tools.effects import Confirm, Work, aperform, perform
-from etude.tools.policy import Policy
 from etude.tools.toolbox import Toolbox, Tools
 
 NOTES_KEPT = 3
@@ -71,11 +71,11 @@ class SolveJob:
 
 class Solver:
     def __init__(
-        self, store: Store, policy: Policy, models: Models, approach: Approach | None = None
+        self, store: Store, controls: Controls, models: Models, approach: Approach | None = None
     ) -> None:
-        self.store, self.policy, self.models = store, policy, models
+        self.store, self.controls, self.models = store, controls, models
         self.approach = approach or Approach()
-        self.pipelines = ActivePipelines(store, policy)
+        self.pipelines = ActivePipelines(store, controls)
         self.indexes = Indexes(store)
         self.facts = Facts(store)
 
@@ -109,7 +109,7 @@ class Solver:
         key = uuid.uuid4().hex if job.key is None else job.key
         journal = Journal(self.store, key, job.task, job.scope)
         return CallExecutor(
-            job.task, job.toolbox, self.policy, journal, job.confirm, job.conversation
+            job.task, job.toolbox, self.controls, journal, job.confirm, job.conversation
         )
 
     def _tries(self, job: SolveJob, models: Models, retries: int) -> Work[Solution]:

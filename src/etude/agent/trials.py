@@ -7,6 +7,7 @@ from dataclasses import replace
 from etude.agent.solver import Solution, Solver
 from etude.episodes.episode import Scope, applies
 from etude.errors import EtudeError
+from etude.lifecycle.controls import Controls
 from etude.llm.models import Models
 from etude.progress import Progress
 from etude.skills.skill import PERSON, Skill
@@ -102,4 +103,4 @@ def _solver(store: Store, world: World, model: str | None) -> Solver:
         from etude.strategies.advisor import Advisor  # numpy is slow to import
 
         models = models.steered(Advisor(store, models).steer)
-    return Solver(store, world.policy, models)
+    return Solver(store, Controls(world.policy), models)

@@ -87,4 +87,7 @@ def settings(
         return say_json({"changed": changed})
     if not changed:
         return say("No setting has changed.")
-    return say(f"Changed {', '.join(changed)}. Restart any program that has the library open.")
+    return say(
+        f"Changed {', '.join(changed)}. This holds from each program's next turn or task, "
+        "but a change of model needs a restart."
+    )

@@ -1,4 +1,4 @@
-"""`etude proxy`."""
+"""`etude proxy`, and its kill switch: `etude pause` and `etude resume`."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -7,12 +7,13 @@ import typer
 
 from etude.cli.options import (
     DEFAULT_LIBRARY,
+    JsonOption,
     LibraryOption,
     MayWriteOption,
     ReadOnlyOption,
     open_or_make_library,
 )
-from etude.cli.output import printable
+from etude.cli.output import printable, say, say_json
 from etude.errors import EtudeError
 from etude.location import shown
 
@@ -50,6 +51,7 @@ def proxy(
     """Learn from an agent's traffic, and answer known turns.
 
     Set the agent's base URL to the proxy's. --read-only and --may-write hold for this run alone.
+    SIGHUP makes it read etude.toml and skills/ again.
     """
     import logging
     import os
@@ -87,8 +89,40 @@ def proxy(
             f"Set the client's base URL to {{address}}{path}",
             f"Mode: {mode}. Upstream: {target}. Library: {shown(library)}.",
         ]
+        if mode is ModeOption.act:
+            lines.append(relay.standing())
         if not opened.policy.read_only:
             lines.append("No tool is named read-only, so none is read ahead. Use --read-only.")
-        serve(proxy_app(relay, target, host, token), listener, "\n".join(lines))
+        serve(proxy_app(relay, target, host, token), listener, "\n".join(lines), relay.reload)
     if relay.shadow:
         print(relay.shadow, file=sys.stderr)
+
+
+@commands.command()
+def pause(library: LibraryOption = DEFAULT_LIBRARY, as_json: JsonOption = False) -> None:
+    """Stop every write and turn of Etude's, until `resume`.
+
+    It holds at once for every proxy and program that uses the library. Recording goes on.
+    """
+    from etude.library.operations import set_paused
+
+    is_new = set_paused(library, True)
+    if as_json:
+        return say_json({"paused": True, "changed": is_new})
+    return say(
+        f"{shown(library)} {'is' if is_new else 'was already'} paused. "
+        "Etude makes no write and no turn until `etude resume`."
+    )
+
+
+@commands.command()
+def resume(library: LibraryOption = DEFAULT_LIBRARY, as_json: JsonOption = False) -> None:
+    """Let Etude act again, after `pause`."""
+    from etude.library.operations import set_paused
+
+    is_new = set_paused(library, False)
+    if as_json:
+        return say_json({"paused": False, "changed": is_new})
+    if is_new:
+        return say(f"{shown(library)} is resumed.")
+    return say(f"{shown(library)} was not paused. To resume one skill, use `etude approve NAME`.")

@@ -2,6 +2,7 @@
 
 import os
 import time
+from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ from etude.text.tokens import counted
 
 if TYPE_CHECKING:
     from etude.library.coding.setup.status import SetupStatus
+    from etude.library.operations import Operations
 
 SHOWN = 10
 
@@ -22,22 +24,27 @@ SHOWN = 10
 def status(
     context: typer.Context, library: LibraryOption = DEFAULT_LIBRARY, as_json: JsonOption = False
 ) -> None:
-    """Show what the hooks have learned, and check the set-up.
+    """Show how skills and hooks are faring, and check the set-up.
 
-    It exits with 1 if something is wrong.
+    It says if the library is paused. It exits with 1 if something is wrong.
     """
     from etude.library.coding.setup.diagnosis import installations
     from etude.library.coding.setup.status import status_of
+    from etude.library.operations import operations_at
 
     installed, source = installations(), context.get_parameter_source("library")
     folder = Path(working_folder(library)).expanduser().resolve()
     if is_url(library) or (source and source.name == "DEFAULT"):
         folder = next((i.library for i in installed if i.library and i.library.is_dir()), folder)
     found = status_of(folder, installed)
+    place = library if is_url(library) else str(folder)
+    operations = operations_at(place) if found.is_open or is_url(library) else None
     if as_json:
-        say_json(_as_data(found))
+        say_json(_as_data(found) | (_operations_as_data(operations) if operations else {}))
     else:
         _say_set_up(found)
+        if operations:
+            _say_operations(operations)
         if found.is_open:
             _say_lessons(found)
         if found.problems:
@@ -78,6 +85,32 @@ def _say_set_up(found: "SetupStatus") -> None:
         say(f"  The {STEPS[step]} {', '.join(times) or 'has not run yet'}{earlier}.")
     if found.queued:
         say(f"  In the queue: {counted(found.queued, 'transcript')}.")
+
+
+def _say_operations(found: "Operations") -> None:
+    if found.paused_at:
+        say(
+            f"\nPaused {_ago(found.paused_at)}. "
+            "Etude makes no write and no turn until `etude resume`."
+        )
+    if found.writes:
+        counts = ", ".join(f"{tool} {count:,}" for tool, count in sorted(found.writes.items()))
+        say(f"\nWrites in the last hour, of tools with an hourly limit: {counts}.")
+    for name, health in found.skills.items():
+        say(f"\n{name}")
+        if health.suspension:
+            say(f"  Suspended: {health.suspension}. `etude approve {name}` resumes it.")
+        for line in health.lines():
+            say(f"  {line}")
+
+
+def _operations_as_data(found: "Operations") -> dict[str, object]:
+    return {
+        "paused": found.paused_at is not None,
+        "paused_at": _iso(found.paused_at),
+        "writes_in_last_hour": found.writes,
+        "skills": [{"name": name} | asdict(health) for name, health in found.skills.items()],
+    }
 
 
 def _say_lessons(found: "SetupStatus") -> None:

@@ -11,13 +11,13 @@ from etude.curate.forget import apply_retention
 from etude.curate.upgrade import upgrade_pipelines
 from etude.episodes.reader import Location
 from etude.errors import EtudeError
+from etude.lifecycle.controls import LiveControls
 from etude.lifecycle.edits import as_seen
 from etude.llm.models import NO_MODEL, Models
 from etude.location import default_library, default_workdir, shown
 from etude.settings import split_globs
 from etude.store.database import Store, library_exists
 from etude.store.transaction import Transaction
-from etude.tools.policy import Policy
 from etude.workdir.copies import throwaway_copy
 from etude.workdir.working_copy import changing_skills, sync
 
@@ -52,14 +52,16 @@ class OpenLibrary:
     ) -> None:
         location = location or default_library()
         self.store = Store(location, workdir=workdir or default_workdir(location))
-        settings = self.store.settings
-        self.policy = Policy(
-            settings.read_only if read_only is None else split_globs(read_only),
-            settings.may_write if may_write is None else split_globs(may_write),
+        self.controls = LiveControls(
+            self.store,
+            None if read_only is None else split_globs(read_only),
+            None if may_write is None else split_globs(may_write),
         )
+        self.policy = self.controls.rules.policy
+        """As of the last `sync`, for learning and showing. A write goes by `controls`."""
         self.model_name = model
         self.models = Models(self.store, model).steered(lambda asked: self.advisor.steer(asked))
-        self.solver = Solver(self.store, self.policy, self.models)
+        self.solver = Solver(self.store, self.controls, self.models)
         self.sync()
         apply_retention(self.store, self.policy)
         upgrade_pipelines(self.store, self.policy)
@@ -77,7 +79,8 @@ class OpenLibrary:
         return self.store.name if self.store.url else self.store.folder.as_posix()
 
     def sync(self) -> None:
-        """Take in people's edits of `skills/`, and write out what changed in the database."""
+        """Take in people's edits of `skills/` and the settings, and write out changed skills."""
+        self.policy = self.controls.read().policy
         sync(self.store)
 
     def retest_callers(self) -> dict[str, list[str]]:

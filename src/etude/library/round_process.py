@@ -26,7 +26,7 @@ class BackgroundLearner:
         on_error: Callable[[Exception], None],
     ) -> None:
         self._store, self._on_round, self._on_error = opened.store, on_round, on_error
-        globs = json.dumps([opened.policy.read_only, opened.policy.may_write])
+        globs = json.dumps(opened.controls.given)
         self._command = [sys.executable, "-P", "-m", __name__, globs]
         self._scheduler = Scheduler(LibraryNews(opened.store), self._learn)
         self._lock, self._is_stopped = threading.Lock(), False
@@ -66,7 +66,7 @@ class BackgroundLearner:
                 self._child.terminate()
 
 
-def _main(read_only: list[str], may_write: list[str]) -> None:
+def _main(read_only: list[str] | None, may_write: list[str] | None) -> None:
     lower_priority()  # before the imports, which are much of the work
     from etude.library.learning import news_in, run_round
     from etude.library.opened import NO_MODEL, OpenLibrary

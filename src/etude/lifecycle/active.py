@@ -1,11 +1,14 @@
 """The library's active pipelines: what they would do in a turn, and the record of what they did."""
 
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from etude.episodes.episode import Call, Scope, Turn
 from etude.lifecycle.attribution import tokens_asking, tokens_of
+from etude.lifecycle.audit import is_audited
+from etude.lifecycle.controls import Controls
 from etude.lifecycle.occasions import at_turn
 from etude.lifecycle.uses import drawn, record_misfit, record_uses
 from etude.runtime.causes import Cause
@@ -39,6 +42,14 @@ class Proposal:
     idle: list[Use] = field(default_factory=list)
     """Of the pipelines that came to an end, or were withheld."""
     misfits: dict[Runnable, str] = field(default_factory=dict)
+    hold: HandBack | None = None
+    """Why the calls were not permitted."""
+    audited: Use | None = None
+    """The turn that an audit has left to the model."""
+
+    @cached_property
+    def prompt_tokens(self) -> int:
+        return prompt_tokens(self.turns, self.tools)
 
 
 @dataclass(frozen=True)
@@ -51,19 +62,20 @@ class _Loaded:
 class ActivePipelines:
     """A cache of the active pipelines. Each is loaded once, and again when it changes."""
 
-    def __init__(self, store: Store, policy: Policy) -> None:
-        self._store = store
-        self._policy = policy
-        self._loaded = _Loaded(None, {}, Dispatcher([], policy))
+    def __init__(self, store: Store, controls: Controls) -> None:
+        self._store, self.controls = store, controls
+        self._loaded = _Loaded(None, {}, Dispatcher([], controls.rules.policy))
         self._loading = threading.Lock()
 
     def dispatcher(self) -> Dispatcher:
-        if self._store.skills.revision() != self._loaded.revision:
+        """Return a dispatcher of the skills and the policy as they are now."""
+        policy, loaded = self.controls.read().policy, self._loaded
+        if self._store.skills.revision() != loaded.revision or policy != loaded.dispatcher.policy:
             with self._loading, self._store.reading() as db:
-                self._loaded = self._caught_up(db, self._loaded)
-        return self._loaded.dispatcher
+                loaded = self._loaded = self._caught_up(db, self._loaded, policy)
+        return loaded.dispatcher
 
-    def _caught_up(self, db: Transaction, old: _Loaded) -> _Loaded:
+    def _caught_up(self, db: Transaction, old: _Loaded, policy: Policy) -> _Loaded:
         changed = db.skills.changed_since(old.revision)
         kept = () if changed is None else old.skills.keys() - changed
         skills = {name: old.skills[name] for name in kept}
@@ -73,14 +85,14 @@ class ActivePipelines:
             skill = as_trusted(db, skill)
             known = old.skills.get(skill.name)
             skills[skill.name] = known if known and known[0] == skill else (skill, runnable(skill))
-        if skills == old.skills:
+        if skills == old.skills and policy == old.dispatcher.policy:
             return replace(old, revision=db.skills.revision())
         in_order = [skills[name] for name in sorted(skills)]
         active = (ready for skill, ready in in_order if skill.state == "active")
         inactive = (
             ready for skill, ready in in_order if skill.state != "active" and ready.templates
         )
-        return _Loaded(db.skills.revision(), skills, Dispatcher(active, self._policy, inactive))
+        return _Loaded(db.skills.revision(), skills, Dispatcher(active, policy, inactive))
 
     def propose(
         self,
@@ -106,44 +118,97 @@ class ActivePipelines:
             allowed = self._allowed(moves, proposal, holdout)
         for move in moves:
             if move.end:
-                ending = ending_of(move.end, turns[-1].calls)
-                proposal.idle.append(Use(move.skill.name, move.skill.version, ending=ending))
+                proposal.idle.append(_ended(move.skill, move.end, turns[-1].calls))
         if made := [(move.skill, call) for move in allowed for call in move.calls]:
             whose = (sorted(scope.items()), caller)
             proposal.calls = with_ids([call for _, call in made], turns, conversation, whose)
             proposal.makers = {c.id: s for c, (s, _) in zip(proposal.calls, made, strict=True)}
         return proposal
 
+    def rehearse(
+        self, turns: Sequence[Turn], scope: Scope, tools: Mapping[str, object] | None
+    ) -> Proposal:
+        """Return what Etude would do here, were it not for the holdout, the pause or the hour."""
+        proposal = self.propose(turns, scope, tools or None, holdout=False)
+        return replace(proposal, calls=[], makers={}) if self.would_hold(proposal) else proposal
+
+    def would_hold(self, proposal: Proposal) -> bool:
+        """Return whether `may_write` or a limit on an argument holds a proposed write back."""
+        rules, tools = self.controls.rules, self._known_tools(proposal)
+        writes = (call for call in proposal.calls if rules.policy.is_write(call.name))
+        return any(rules.hold(write, tools) for write in writes)
+
+    def permitted(
+        self, proposal: Proposal, calls: Sequence[Call], *, audits: bool = False
+    ) -> list[Call]:
+        """Return the calls if they may go to the client now, or else none, with `hold` saying why.
+
+        `audits` is for a caller that sees the model's reply, and so can compare it.
+        """
+        if not calls:
+            return []
+        rules, skill = self.controls.rules, proposal.makers[calls[0].id]
+        hold = rules.stop
+        for write in (call for call in calls if rules.policy.is_write(call.name)):
+            if not hold and audits and self._is_audited(proposal, write):
+                hold = HandBack("it is audited", is_final=True, cause=Cause.AUDITED)
+                proposal.audited = self._use(proposal, skill, calls)
+            hold = hold or self.controls.admit(write, self._known_tools(proposal), in_a_turn=True)
+        if not hold:
+            return list(calls)
+        proposal.hold = hold
+        proposal.idle.append(_ended(skill, hold, ()))
+        return []
+
     def commit(
         self, proposal: Proposal, calls: Sequence[Call] | None = None, way: Way = "next_calls"
     ) -> list[Call]:
-        """Record that these calls, by default all, go to the client. It never waits or raises."""
-        calls = list(proposal.calls if calls is None else calls)
+        """Record that these calls go to the client, and return them.
+
+        By default they are all that are permitted. Given the calls, it never waits or raises.
+        """
+        calls = self.permitted(proposal, proposal.calls) if calls is None else list(calls)
         for skill, reason in proposal.misfits.items():
             record_misfit(self._store, skill.name, skill.version, reason)
+        # Without an id, a second conversation in the same words gets the first one's call ids.
+        if proposal.conversation is None and proposal.turns and proposal.turns[-1].by_etude:
+            self.controls.note_results(proposal.turns[-1].calls)
         if not calls and not proposal.idle:
             self._store.note()  # any that a lock kept waiting
             return calls
-        made, prompt = [], prompt_tokens(proposal.turns, proposal.tools)
-        for skill in dict.fromkeys(proposal.makers[call.id] for call in calls):
-            own = [call for call in calls if proposal.makers[call.id] is skill]
-            share = len(own) / len(calls)
-            use = Use(
-                skill.name,
-                skill.version,
-                holdout=self._store.settings.holdout if skill.is_learned else 0,
-                calls=[call.id for call in own],
-                wrote=any(self._policy.is_write(call.name) for call in own),
-                ending=None if skill.pipeline.request else "read_ahead",
-                odds=skill.odds,
-                turns=share,
-                input_tokens=round(prompt * share),
-                output_tokens=sum(map(tokens_asking, own)),
-            )
-            made.append(use)
+        makers = dict.fromkeys(proposal.makers[call.id] for call in calls)
+        made = [self._use(proposal, skill, calls) for skill in makers]
         occasion = at_turn(way, proposal.turns, proposal.scope, proposal.conversation)
         record_uses(self._store, occasion, [*proposal.idle, *made])
         return calls
+
+    def _use(self, proposal: Proposal, skill: Runnable, calls: Sequence[Call]) -> Use:
+        """Return a skill's part in a turn that makes these calls."""
+        own = [call for call in calls if proposal.makers[call.id] is skill]
+        share = len(own) / len(calls)
+        return Use(
+            skill.name,
+            skill.version,
+            holdout=self._store.settings.holdout if skill.is_learned else 0,
+            calls=[call.id for call in own],
+            wrote=any(self.controls.rules.policy.is_write(call.name) for call in own),
+            ending=None if skill.pipeline.request else "read_ahead",
+            odds=skill.odds,
+            turns=share,
+            input_tokens=round(proposal.prompt_tokens * share),
+            output_tokens=sum(map(tokens_asking, own)),
+        )
+
+    def _is_audited(self, proposal: Proposal, write: Call) -> bool:
+        rules = self.controls.rules
+        where = (proposal.turns, proposal.scope, proposal.conversation)
+        is_drawn = is_audited(write, *where, rules.policy, rules.audit)
+        return is_drawn and not self.would_hold(proposal)
+
+    def _known_tools(self, proposal: Proposal) -> Collection[str]:
+        """Return the tools that the request offers or, if it does not say, the skills' own."""
+        skills = self._loaded.skills.values()
+        return proposal.tools or {tool for _, skill in skills for tool in skill.tools}
 
     def _allowed(
         self, moves: Sequence[PipelineMove], proposal: Proposal, holdout: bool
@@ -184,6 +249,11 @@ def runnable(skill: Skill) -> Runnable:
     odds = skill.evidence.precision if skill.evidence and not pipeline.request else None
     is_learned = skill.author != PERSON
     return Runnable(skill.name, pipeline, skill.scope, skill.version, is_learned, odds or 1)
+
+
+def _ended(skill: Runnable, end: Done | HandBack, made: Sequence[Call]) -> Use:
+    cause = end.cause.name if isinstance(end, HandBack) else None
+    return Use(skill.name, skill.version, ending=ending_of(end, made), cause=cause)
 
 
 def ending_of(end: Done | HandBack, made: Sequence[Call]) -> Ending:

@@ -17,7 +17,10 @@ from etude.store.versions import MONITOR
 KIND = "watch"
 BASELINE_RISK = 0.01
 BAR = 3 / (LEVEL - BASELINE_RISK)
-"""Three tests share the level with the estimate of how often the agent fails alone."""
+"""Three tests share the level with the estimate of how often the agent fails alone.
+
+The audit's test has the same bar, and adds at most 1/BAR to the chance of a false alarm.
+"""
 WRONG_RATE = 0.2
 """The gate admits a pipeline that may go wrong about this often."""
 BROKEN_RATE = 0.6
@@ -41,6 +44,8 @@ class Watch:
     """The most that the agent may have failed alone. It is worked out when first needed."""
     looked_at: int = 0
     """How many uses it had when its holdout was last read."""
+    after_audit: int = 0
+    """The skill's last audit before it was suspended."""
 
 
 def watch_episodes(db: Transaction, ids: Iterable[str]) -> None:
@@ -56,11 +61,28 @@ def watch(db: Transaction, name: str) -> None:
             suspend(db, name, version, reason)
 
 
+def watch_audits(db: Transaction, name: str) -> None:
+    """Suspend a skill if its audits disagree too often.
+
+    Audits are few, and a round of learning may revise a skill between any two, so those of all its
+    versions count.
+    """
+    if not (version := db.skills.active_pipeline_version(name)):
+        return
+    kept = (Watch(**body) for (of, _), body in db.versions.findings(KIND).items() if of == name)
+    after = max((watch.after_audit for watch in kept), default=0)
+    faults, skipped = db.audits.disagreements(name, after, WINDOW)
+    if _alarm(faults, WRONG_RATE, skipped):
+        how_often = _lately(faults, WRONG_RATE, "audits")
+        suspend(db, name, version, f"the model did not make its writes in {how_often}")
+
+
 def suspend(db: Transaction, name: str, version: int, reason: str) -> None:
     """Take a version out of use, unless it is no longer the active one."""
     head = db.versions.head(name)
     if head and (head.version, head.state) == (version, "active"):
-        _keep(db, name, version, reason=reason, after=db.uses.last_id(name, version))
+        after, after_audit = db.uses.last_id(name, version), db.audits.last_id(name)
+        _keep(db, name, version, reason=reason, after=after, after_audit=after_audit)
         db.versions.move_head(head, replace(head, state="candidate", state_set_by=MONITOR))
         log.warning("etude: %s is suspended: %s. `etude approve` resumes it.", name, reason)
 
@@ -150,10 +172,10 @@ def _agents_rate(db: Transaction, name: str) -> float:
     return usual_rate(outcomes.count(False), len(outcomes))
 
 
-def _lately(faults: Sequence[bool], rate: float) -> str:
+def _lately(faults: Sequence[bool], rate: float, trials: str = "uses") -> str:
     """Return the stretch, up to the present, that has the most faults to spare."""
     best, found = (float("-inf"), 0, 0), 0
     for count, fault in enumerate(reversed(faults), 1):
         found += fault
         best = max(best, (found - count * rate, found, count))
-    return f"{best[1]:,} of its last {best[2]:,} uses"
+    return f"{best[1]:,} of its last {best[2]:,} {trials}"

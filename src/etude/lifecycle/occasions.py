@@ -53,6 +53,28 @@ def request_anchors(turns: Sequence[Turn]) -> Iterator[str]:
             yield (anchor := digest(anchor, " ".join(turn.text.split())))
 
 
+def request_start(turns: Sequence[Turn]) -> int:
+    """Return the place of the first turn after the user's last message."""
+    return max((at + 1 for at, turn in enumerate(turns) if turn.role == "user"), default=0)
+
+
+def turn_keys(turns: Sequence[Turn], scope: Scope, conversation: str | None) -> dict[str, int]:
+    """Return the place of each of the agent's turns since the user last spoke, by a key.
+
+    A key is a digest of all that came before the turn, so it stays as the conversation grows. The
+    instructions and the calls' ids are left out, since clients rewrite them.
+    """
+    keys, start = {}, request_start(turns)
+    key = thread_of(conversation or "", scope)
+    for at, turn in enumerate(turns):
+        if turn.role == "assistant" and at >= start:
+            keys[key] = at
+        if turn.role != "system":
+            results = [call.result for call in turn.calls] if at >= start else []
+            key = digest(key, turn.text, [call.key for call in turn.calls], results)
+    return keys
+
+
 def prompt_anchor(session: str, prompt: str) -> str:
     return digest("prompt", session, " ".join(prompt.split()))
 

@@ -34,13 +34,18 @@ def is_on_record() -> bool:
     return not _TESTING.get()
 
 
+def is_drawn(share: float, *identity: str) -> bool:
+    """Return True for this share of all identities, and always for the same ones."""
+    return int(digest(*identity)[:12], 16) < share * 16**12
+
+
 def drawn(store: Store, occasion: Occasion, use: Use) -> Use:
     """Return the use or, in the share of conversations that `holdout` sets, a withheld one.
 
     It is for the caller to leave out a person's skills, and any that was asked for by name.
     """
     share = store.settings.holdout if is_on_record() else 0.0
-    if share and int(digest(occasion.thread, use.skill)[:12], 16) < share * 16**12:
+    if is_drawn(share, occasion.thread, use.skill):
         return Use(use.skill, use.version, withheld=True, holdout=share)
     return replace(use, holdout=share)
 

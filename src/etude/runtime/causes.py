@@ -16,6 +16,14 @@ class Cause(Enum):
     """The skill needs a tool, or another skill, that was not given."""
     WRITE_NOT_ALLOWED = auto()
     """`may_write` does not name a write that the skill would make."""
+    PAST_A_LIMIT = auto()
+    """A write is past a limit in `etude.toml`, or cannot be checked against one."""
+    PAUSED = auto()
+    """The library is paused."""
+    BROKEN_SETTINGS = auto()
+    """`etude.toml` has changed, and cannot be read."""
+    AUDITED = auto()
+    """The write is left to the model, to compare the two."""
     WRITE_REPEATED = auto()
     """The same write would be made twice."""
     UNEXPECTED_WRITE = auto()

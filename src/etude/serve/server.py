@@ -1,11 +1,12 @@
 """Binding an address, and running an ASGI app on it until it is told to stop."""
 
 import errno
+import logging
 import signal
 import socket
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import uvicorn
@@ -15,6 +16,13 @@ from etude.errors import EtudeError
 
 LOOPBACK = "127.0.0.1"
 GRACE = 10  # seconds that requests in flight get, once the server is told to stop
+MEANT = (
+    "ASGI callable returned without completing response",
+    "Unsupported upgrade request",
+    "No supported WebSocket library",
+)
+"""Uvicorn warns of these, which are on purpose: a broken stream stays broken, and no WebSocket is
+taken. It marks them by nothing but their text."""
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -46,8 +54,15 @@ def address(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def serve(app: ASGIApp, listener: socket.socket, greeting: str) -> None:
-    """Print the greeting, with `{address}` filled in, and serve until SIGINT or SIGTERM."""
+def serve(
+    app: ASGIApp, listener: socket.socket, greeting: str, reload: Callable[[], None] | None = None
+) -> None:
+    """Print the greeting, with `{address}` filled in, and serve until SIGINT or SIGTERM.
+
+    At SIGHUP, `reload` is run in a thread, so that no request waits for it.
+    """
+    if reload and hasattr(signal, "SIGHUP"):  # Windows has none
+        signal.signal(signal.SIGHUP, lambda *_: threading.Thread(target=reload).start())
     # Uvicorn shuts down and then raises the signal again. Both then end as an interrupt.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -84,4 +99,9 @@ def _server(app: ASGIApp) -> uvicorn.Server:
         timeout_keep_alive=75,  # Longer than clients keep an idle socket, so that they close first
         timeout_graceful_shutdown=GRACE,
     )
+    logging.getLogger("uvicorn.error").addFilter(_is_news)
     return uvicorn.Server(config)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    return not str(record.msg).startswith(MEANT)

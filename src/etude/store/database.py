@@ -6,7 +6,7 @@ import os
 import platform
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -70,6 +70,8 @@ class Store(Repositories):
         """For what this machine keeps. Without a working copy it may not exist."""
         self.working_copy = folder and folder / "skills"
         self.warned: set[str] = set()
+        self.settings: Settings
+        """As they were when it was opened, or last reloaded."""
         self._lock_wait = lock_wait
         self.backend = backend_for(self.url or self.folder, lock_wait)
         if self.url:
@@ -81,7 +83,7 @@ class Store(Repositories):
                 raise EtudeError(
                     f"{workdir or location} is a file, and a library is a folder. Name a folder."
                 )
-            self.settings = self._open_on_server() if self.url else self._open_in_folder()
+            self._text_read = self._open_on_server() if self.url else self._open_in_folder()
         except OSError as error:
             raise unusable_folder_error(error, error.filename or self.folder) from None
 
@@ -97,12 +99,16 @@ class Store(Repositories):
         with self.backend.transaction("write", self._lock_wait) as connection:
             yield Transaction(connection)
 
-    def alongside(self, work: Callable[[Transaction], Result]) -> Result:
+    def alongside(self, work: Callable[[Transaction], Result], wait: float | None = None) -> Result:
         """Run `work` as if in `writing`, but on a server such writes do not wait for each other.
 
         When two conflict, one is rolled back and run again alone, so `work` may run twice.
+        With `wait`, it waits only that many seconds for the lock, and not at all for the disk.
         """
-        return self.backend.alongside(partial(_on_connection, work), self._lock_wait)
+        on_connection = partial(_on_connection, work)
+        if wait is None:
+            return self.backend.alongside(on_connection, self._lock_wait)
+        return self.backend.alongside(on_connection, wait, hasty=True)
 
     def note(self, *notes: Callable[[Transaction], object]) -> None:
         """Make writes that are not worth a wait or an error. While it is locked, they keep."""
@@ -123,8 +129,22 @@ class Store(Repositories):
         with self.backend.transaction("read") as db:
             return self._settings_text(db)
 
+    def reload_settings(self, db: Transaction) -> str | None:
+        """Take up any change to the settings. If they are broken, keep the old and return why."""
+        try:
+            text = self._settings_text(db._connection)
+            if text == self._text_read:
+                return None
+            # An editor empties a file before it writes it, and no limit may lapse meanwhile.
+            if not (text.strip() and (self.url or (self.folder / FILE_NAME).exists())):
+                return f"{self._settings_name} is empty or missing."
+            self.settings, self._text_read = parse_settings(text, self._settings_name), text
+        except (EtudeError, OSError) as error:
+            return str(error)
+        return None
+
     def change_settings(self, change: Callable[[str], str]) -> None:
-        """Rewrite the settings, for those who open the library from now on."""
+        """Rewrite the settings. Each process takes them up when it next reloads."""
         with self.backend.transaction("write", self._lock_wait) as db:
             text = change(self._settings_text(db))
             if self.url:
@@ -181,6 +201,10 @@ class Store(Repositories):
             line = "".join(c if c.isprintable() else " " for c in message)
             logging.getLogger("etude").warning("etude: %s", line)
 
+    @property
+    def _settings_name(self) -> str:
+        return f"The settings of {self.name}" if self.url else str(self.folder / FILE_NAME)
+
     def _settings_text(self, db: Connection) -> str:
         return stored_settings(db) if self.url else settings_text(self.folder / FILE_NAME)
 
@@ -188,37 +212,50 @@ class Store(Repositories):
         with self.backend.transaction("read") as db:
             return self.backend.format(db) == REVISION
 
-    def _open_in_folder(self) -> Settings:
-        settings = load_settings(self.folder)
+    def _open_in_folder(self) -> str:
+        """Set the library up if need be, load its settings, and return their text."""
+        text = settings_text(self.folder / FILE_NAME)
+        self.settings = parse_settings(text, self._settings_name)
         if not ((self.folder / DATABASE).exists() and self._is_current()):
             self.folder.mkdir(parents=True, exist_ok=True)
             with self.backend.setting_up(self._lock_wait):
                 furnish(self.folder)
                 if not (self.folder / FILE_NAME).exists():
                     save_settings(self.folder)
-        return settings
+        return text
 
-    def _open_on_server(self) -> Settings:
+    def _open_on_server(self) -> str:
         own = self.folder / FILE_NAME
         if not self._is_current():
             load_settings(self.folder)
             with self.backend.setting_up(self._lock_wait) as db:
                 if not stored_settings(db):
                     store_settings(db, settings_text(own))
-        with self.backend.transaction("read") as db:
-            settings = parse_settings(stored_settings(db), f"The settings of {self.name}")
+        text = self.settings_text()
+        self.settings = parse_settings(text, self._settings_name)
         if self.working_copy and shown(server_of(self.folder) or "") != self.name:
             self.folder.mkdir(parents=True, exist_ok=True)
             furnish(self.folder)
             draft = self.folder / f"{SERVER_FILE}.{os.urandom(4).hex()}"
             draft.write_text(f"{self.name}\n", encoding="utf-8")
             draft.replace(self.folder / SERVER_FILE)
-        if own.exists() and load_settings(self.folder) != settings:
+        if own.exists() and load_settings(self.folder) != self.settings:
             self.warn(
                 f"{own} differs from the team's settings, and has no effect. "
                 f"`etude settings {own}` makes it the team's. Otherwise, delete it."
             )
-        return settings
+        return text
+
+
+@contextmanager
+def writing_unopened(location: str) -> Iterator[Transaction]:
+    """Open a write to a library's database alone, without reading its settings."""
+    url, folder = _place(location, None)
+    if not url and not (folder and (folder / DATABASE).exists()):
+        raise EtudeError(f"{location} has no {DATABASE}. Name the library that is in use.")
+    backend = backend_for(url or Path(folder or ""))
+    with closing(backend), backend.setting_up(LOCK_WAIT_SECONDS) as connection:
+        yield Transaction(connection)
 
 
 def backend_for(location: str | Path, lock_wait: float = LOCK_WAIT_SECONDS) -> Backend:

@@ -321,10 +321,8 @@ audits = Table(
     Column("skill", StoredText, nullable=False),
     Column("version", Integer, nullable=False),
     Column("at", Float, nullable=False, index=True),
-    Column("key", StoredText, nullable=False, unique=True),  # a digest of the task
-    Column("anchor", StoredText, nullable=False, index=True),  # as in `uses`
-    Column("position", Integer, nullable=False),  # in the conversation, of the first write
-    Column("last_position", Integer, nullable=False),  # of the last turn counted
+    Column("key", StoredText, nullable=False, unique=True),  # a digest of all before its write
+    Column("position", Integer, nullable=False),  # in the task, of the last turn counted
     Column("agreement", StoredText),  # null until the model has written or replied
     Column("turns", Integer, nullable=False),  # that the skill would have made
     Column("input_tokens", Integer, nullable=False),

@@ -2,8 +2,10 @@
 
 from sqlalchemy import Connection
 
+from etude.store.audits import AuditRepository
 from etude.store.catalogue import CatalogueRepository
 from etude.store.checkouts import CheckoutRepository
+from etude.store.controls import ControlRepository
 from etude.store.conversations import ConversationRepository
 from etude.store.curations import CurationRepository
 from etude.store.episodes import EpisodeRepository
@@ -58,6 +60,14 @@ class Repositories:
     @property
     def uses(self) -> UseRepository:
         return UseRepository(self)
+
+    @property
+    def audits(self) -> AuditRepository:
+        return AuditRepository(self)
+
+    @property
+    def controls(self) -> ControlRepository:
+        return ControlRepository(self)
 
     @property
     def usage(self) -> UsageRepository:

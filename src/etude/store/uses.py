@@ -1,5 +1,6 @@
 """The uses of skills. A use is one version serving one request, however many turns that takes."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -265,6 +266,16 @@ class UseRepository(Repository):
         if len(rows) == limit and (any(blamed) or any(broken)):
             skipped = (self._db.scalar(select(func.count()).where(*own)) or 0) - limit
         return Faults(blamed, broken, skipped)
+
+    @reads
+    def causes(self) -> dict[str, Counter[str]]:
+        """Return how many of each skill's uses were handed back for each cause."""
+        c = uses.c
+        query = select(c.skill, c.cause, func.count()).where(c.cause.is_not(None))
+        found: dict[str, Counter[str]] = defaultdict(Counter)
+        for name, cause, count in self._db.execute(query.group_by(c.skill, c.cause)):
+            found[name][cause] = count
+        return dict(found)
 
     @reads
     def any_recorded(self) -> bool:

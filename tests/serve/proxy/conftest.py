@@ -2,6 +2,7 @@ import shutil
 import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import httpx2
 import pytest
@@ -14,6 +15,7 @@ from etude.serve.proxy import clients
 from etude.serve.proxy.app import proxy_app
 from etude.serve.proxy.upstream import Upstream
 from etude.serve.server import serving
+from etude.settings import save_settings
 from examples import teacher
 from examples.recording import draw, record
 
@@ -45,6 +47,7 @@ def taught(tmp_path_factory):
 def skilled(taught):
     """A library that can cancel an order, and redirect a customer's orders."""
     shutil.copytree(taught, "library")
+    save_settings(Path("library"), audit=0)
     return etude.Library("library", read_only=teacher.READ_ONLY, may_write=["*"])
 
 

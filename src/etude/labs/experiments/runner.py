@@ -21,6 +21,7 @@ from etude.labs.experiments.arms import Arm
 from etude.labs.experiments.run_log import LogHeader, Results, RunLog, StudyEntry, TrialEntry
 from etude.learn.report import Report
 from etude.learn.round import learn
+from etude.lifecycle.controls import Controls
 from etude.lifecycle.outcomes import add_episodes
 from etude.llm.errors import ModelUnavailable
 from etude.llm.models import Models
@@ -91,7 +92,7 @@ class _ArmRun:
         self._models = Models(self._store, experiment.model, self._arm.roles)
         self._refuse_missing_models()
         self._solver = Solver(
-            self._store, experiment.world.policy, self._models, self._arm.approach
+            self._store, Controls(experiment.world.policy), self._models, self._arm.approach
         )
         self._counted = {id for step in self._log.steps for id in step.episodes}
         if not self._log.steps:

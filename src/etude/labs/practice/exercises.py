@@ -11,6 +11,7 @@ from etude.labs.practice.curriculum import Curriculum, standing_in
 from etude.learn.report import Report
 from etude.learn.round import learn
 from etude.lifecycle.admission import Admission
+from etude.lifecycle.controls import Controls
 from etude.llm.errors import ModelError, ModelUnavailable, OutOfBudget
 from etude.llm.models import Models
 from etude.progress import Progress, silently
@@ -110,7 +111,7 @@ class _Practice:
         settings = self.store.settings
         policy = Policy((*settings.read_only, *world.policy.read_only))
         bench = Bench(policy, settings.programs, world, self.scope)
-        solver = Solver(self.store, world.policy, self.models, EXPLORING)
+        solver = Solver(self.store, Controls(world.policy), self.models, EXPLORING)
         if curriculum.tried:
             self._learn(bench)  # What is in use may have broken, and a round may be unfinished
         for done in range(tasks):

@@ -19,7 +19,11 @@ class Metrics:
         self.registry = CollectorRegistry()
         self.turns = self._counter("turns", "Requests to a model.", "protocol", "answered_by")
         self.passed = self._counter("passed", "Turns that Etude would not make.", "reason")
-        self.shadowed = self._counter("shadowed", "Turns that Etude would make.", "kind", "model")
+        by_call = ("skill", "tool", "kind")
+        self.calls = self._counter("calls", "Calls that Etude made.", *by_call)
+        self.held = self._counter("held", "Calls that were left to the model.", *by_call, "reason")
+        self.audits = self._counter("audits", "Audited tasks.", "skill", "tool", "model")
+        self.shadowed = self._counter("shadowed", "What Etude would have done.", *by_call, "model")
         self.episodes = self._counter("episodes", "Episodes written to the library.", "arrival")
         self.rounds = self._counter("learning_rounds", "Finished rounds of learning.")
         self._troubles = self._counter("troubles", "Things that went wrong.", "kind")
@@ -27,6 +31,11 @@ class Metrics:
             "etude_recording_bytes", "Traffic that is not yet stored.", registry=self.registry
         )
         self.in_flight = Gauge("etude_in_flight", "Turns under way.", registry=self.registry)
+        self.stopped = Gauge(
+            "etude_stopped",
+            "1 if the library was paused or its settings were broken, when last read.",
+            registry=self.registry,
+        )
         self.deciding = Histogram(
             "etude_deciding_seconds",
             "Time to decide whether to make a turn.",

@@ -5,12 +5,12 @@ import json
 import threading
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from cachetools import LRUCache
 
-from etude.episodes.episode import Call, Episode, Scope
+from etude.episodes.episode import Episode, Scope, Turn
 from etude.episodes.incremental import GrowingEpisodes
 from etude.episodes.log import Log
 from etude.episodes.readers.chat import read_conversation, replies_in
@@ -23,7 +23,6 @@ from etude.library.traffic.chains import Chains
 from etude.library.traffic.exchange import Exchange
 from etude.library.traffic.intercept import Interceptor
 from etude.library.traffic.metrics import Metrics
-from etude.library.traffic.shadow import Shadow
 from etude.library.traffic.wire.responses import RESPONSES, items_of
 from etude.lifecycle.outcomes import add_episodes, set_outcome
 from etude.store.episodes import Arrival
@@ -40,12 +39,13 @@ class Recorder:
         interceptor: Interceptor,
         chains: Chains,
         learning: BackgroundLearner,
-        shadow: Shadow | None,
+        observe: Callable[[Exchange, Sequence[Turn]], None],
         metrics: Metrics,
     ) -> None:
+        """`observe` is given each exchange that has a reply, with the conversation up to there."""
         self._store, self._pipelines = opened.store, opened.solver.pipelines
         self._interceptor, self._chains, self._learning = interceptor, chains, learning
-        self._shadow, self._metrics = shadow, metrics
+        self._observe, self._metrics = observe, metrics
         self._growing = GrowingEpisodes()
         # Two conversations with the same content are one episode, which has only the first's id.
         self._marks = LRUCache[bytes, str](MAX_MARKS)
@@ -90,19 +90,9 @@ class Recorder:
             with self._marking:
                 for scope in (episode.scope, {}):
                     self._marks[_name(conversation, scope)] = mark
-        if self._shadow and has_reply:
-            self._compare(self._shadow, exchange, episode.turns[-1].calls)
+        if has_reply:
+            self._observe(exchange, episode.turns)
         return self._growing.add(episode)
-
-    def _compare(self, shadow: Shadow, exchange: Exchange, made: Sequence[Call]) -> None:
-        try:
-            decision = self._interceptor.decide(exchange, holdout=False)
-            shadow.compare(decision, made)
-        except Exception as error:
-            self._metrics.trouble("failed", "A turn was not shadowed", error)
-        else:
-            if decision.reason:
-                self._metrics.passed.labels(decision.reason).inc()
 
     def _episode(self, exchange: Exchange) -> tuple[Episode | None, bool]:
         """Return the conversation so far, and whether it ends with a reply to this request."""

@@ -9,18 +9,23 @@ None of these raises: whatever goes wrong, the request goes upstream.
 
 import asyncio
 import json
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Literal
+from urllib.parse import quote
 
 import httpx2
 
+from etude.episodes.episode import Call, Turn
 from etude.episodes.values import Malformed
 from etude.errors import EtudeError
 from etude.library.opened import OpenLibrary
 from etude.library.round_process import BackgroundLearner
 from etude.library.traffic import chains
+from etude.library.traffic.auditor import Auditor
 from etude.library.traffic.backlog import Backlog
+from etude.library.traffic.comparison import ModelTurn
 from etude.library.traffic.exchange import Exchange
 from etude.library.traffic.intercept import Answer, Interception, Interceptor, answer_for
 from etude.library.traffic.labels import labels_in, without_labels
@@ -30,12 +35,15 @@ from etude.library.traffic.shadow import Shadow
 from etude.library.traffic.wire import wire_at
 from etude.library.traffic.wire.bodies import decompressed, object_in, readable_codings
 from etude.library.traffic.wire.responses import RESPONSES
+from etude.lifecycle.active import Proposal
+from etude.runtime.causes import Cause
 
 Mode = Literal["record", "shadow", "act"]
 
 DEADLINE = 1.0  # seconds for a decision
 FLUSH_SECONDS = 20.0
 DECIDERS = 4  # threads
+SKILL_HEADER = "X-Etude-Skill"
 
 Decided = tuple[Interception, Answer | None]
 
@@ -52,25 +60,36 @@ class Passage:
 
 def relay_key(opened: OpenLibrary, mode: Mode) -> object:
     """Return a key that is equal for the libraries that may share one relay."""
-    return opened.store.folder, opened.policy, mode
+    return opened.store.folder, opened.controls.given, mode
+
+
+def answer_headers(exchange: Exchange, answer: Answer) -> dict[str, str]:
+    """Return the headers of a reply that Etude made, which name its skills."""
+    assert exchange.proposal
+    skills = dict.fromkeys(exchange.proposal.makers[call.id].name for call in exchange.made)
+    return {"content-type": answer.content_type, SKILL_HEADER: ",".join(map(quote, skills))}
 
 
 class Relay:
     def __init__(self, opened: OpenLibrary, mode: Mode) -> None:
-        store, policy = opened.store, opened.policy
+        store, pipelines = opened.store, opened.solver.pipelines
+        self._opened, self._pipelines = opened, pipelines
         self.mode, self.metrics = mode, Metrics()
-        self.shadow = Shadow(store, policy.is_write, self.metrics) if mode == "shadow" else None
         self.learning = BackgroundLearner(opened, self._note_round, self._note_failed_round)
-        self._interceptor, self._chains = Interceptor(opened.solver.pipelines), chains.Chains(store)
+        self._interceptor, self._chains = Interceptor(pipelines), chains.Chains(store)
+        self._auditor, self.shadow = Auditor(store, pipelines, self.metrics), None
+        if mode == "shadow":
+            self.shadow = Shadow(store, pipelines, self._interceptor, self.metrics)
         self.recorder = Recorder(
-            opened, self._interceptor, self._chains, self.learning, self.shadow, self.metrics
+            opened, self._interceptor, self._chains, self.learning, self._observe, self.metrics
         )
         self._backlog = Backlog(self.recorder.record)
         self._threads = ThreadPoolExecutor(DECIDERS, "etude-decider")
         self._overdue: set[Future[Decided]] = set()
         self.metrics.waiting.set_function(lambda: self._backlog.bytes)
+        self.metrics.stopped.set_function(lambda: bool(opened.controls.rules.stop))
         if mode == "act":
-            opened.solver.pipelines.dispatcher()  # so that the first request need not load it
+            pipelines.dispatcher()  # so that the first request need not load it
         self.learning.nudge()  # The last proxy may have stopped before its round
 
     def open(
@@ -129,11 +148,39 @@ class Relay:
         """Wait for every turn so far to be stored, and return whether it was in time."""
         return self._backlog.flush(FLUSH_SECONDS)
 
+    def reload(self) -> None:
+        """Read the settings and `skills/` again, and say in the log how that went."""
+        try:
+            self._opened.sync()
+        except (EtudeError, OSError) as error:
+            log.warning("etude: Reloading failed: %s", error)
+            return
+        log.info("Reloaded. %s", self.standing())
+
+    def standing(self) -> str:
+        """Return a sentence that says what Etude may write, as the rules were last read."""
+        rules = self._opened.controls.rules
+        if rules.stop:
+            return f"Etude makes no turn, since {rules.stop.reason}."
+        if self.mode != "act" or not rules.policy.may_write:
+            return "Etude makes no write."
+        writes = ", ".join(rules.policy.may_write)
+        return f"Etude may write with {writes}, and {rules.audit * 100:g}% of that is audited."
+
     def close(self) -> None:
         if not self.flush():
             self.metrics.trouble("lost", "The last turns were not recorded", "the library is busy")
         self.learning.stop()
         self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def _observe(self, exchange: Exchange, turns: Sequence[Turn]) -> None:
+        """Compare a model's turn, which ends `turns`, with what Etude would have done."""
+        if exchange.made or self.mode == "record":
+            return
+        try:
+            (self.shadow or self._auditor).observe(ModelTurn(exchange, turns))
+        except Exception as error:
+            self.metrics.trouble("failed", "A turn was not compared", error)
 
     def _note_round(self, news: list[str]) -> None:
         self.metrics.rounds.inc()
@@ -173,6 +220,10 @@ class Relay:
     def _decide(self, exchange: Exchange) -> Decided:
         with self.metrics.deciding.time():
             decision = self._interceptor.decide(exchange)
+            if proposal := decision.proposal:
+                calls = self._pipelines.permitted(proposal, decision.calls, audits=True)
+                reason = proposal.hold.cause.name.lower() if proposal.hold else decision.reason
+                decision = replace(decision, calls=calls, reason=reason)
             if not decision.calls:
                 return decision, None
             answer = answer_for(exchange, decision)
@@ -189,7 +240,24 @@ class Relay:
             exchange.hear(answer.body)
         else:
             self.metrics.passed.labels(decision.reason).inc()
+        if decision.proposal:
+            self._count_calls(decision.proposal, decision)
         return answer
+
+    def _count_calls(self, proposal: Proposal, decision: Interception) -> None:
+        is_write = self._opened.controls.rules.policy.is_write
+
+        def labels(call: Call) -> tuple[str, str, str]:
+            kind = "write" if is_write(call.name) else "read"
+            return proposal.makers[call.id].name, call.name, kind
+
+        for call in decision.calls:
+            self.metrics.calls.labels(*labels(call)).inc()
+        if hold := proposal.hold:
+            for call in proposal.calls:
+                self.metrics.held.labels(*labels(call), decision.reason).inc()
+            if hold.cause is Cause.PAST_A_LIMIT:
+                self.metrics.trouble("limit", "A write was left to the model", hold.reason)
 
     def _give_up(self, deciding: Future[Decided], error: Exception) -> None:
         is_late = isinstance(error, TimeoutError)

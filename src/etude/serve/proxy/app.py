@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 
 import anyio
 import httpx2
@@ -12,7 +12,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from etude.library.traffic.labels import TOKEN
-from etude.library.traffic.relay import Passage, Relay
+from etude.library.traffic.relay import Passage, Relay, answer_headers
 from etude.library.traffic.wire.bodies import MAX_BODY
 from etude.serve.guard import Guard
 from etude.serve.proxy.routes import HEALTH, PREFIX, OwnRoutes, refusal
@@ -50,7 +50,12 @@ class _Proxy:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"].startswith(PREFIX):
             return await self._own(scope, receive, send)
-        body = await Request(scope, receive).body()
+        request = Request(scope, receive)
+        if "websocket" in request.headers.get("upgrade", "").lower():
+            # At this status Codex turns to HTTP at once. At any other it first tries five times.
+            reason = "Etude's proxy does not carry WebSockets. Send the request over HTTP."
+            return await refusal(426, reason)(scope, receive, send)
+        body = await request.body()
         # Anyio's cancelling lets the connection pool tidy up, where asyncio's would leak a socket.
         with suppress(asyncio.CancelledError):  # The server is stopping, and its grace has run out
             async with anyio.create_task_group() as tasks:
@@ -80,7 +85,7 @@ class _Proxy:
         with self._routes.in_flight(exchange):
             try:
                 if answer := await self._relay.aanswer(exchange):
-                    made = Response(answer.body, media_type=answer.content_type)
+                    made = Response(answer.body, headers=answer_headers(exchange, answer))
                     return await made(scope, receive, send)
                 return await self._forward(scope, url, passage, receive, send)
             finally:
@@ -95,7 +100,7 @@ class _Proxy:
         )
         try:
             response = await self._client.send(request, stream=True)
-        except httpx2.HTTPError as error:
+        except (httpx2.HTTPError, OSError) as error:
             cause = self._report(error)
             failure = refusal(502, f"Etude's proxy got no answer from {self._upstream}: {cause}.")
             return await failure(scope, receive, send)
@@ -105,12 +110,14 @@ class _Proxy:
                 passage.exchange.begin_reply(response.status_code, coding)
             head = {"status": response.status_code, "headers": end_to_end(response.headers.raw)}
             await send({"type": "http.response.start", **head})
-            async for chunk in response.aiter_raw():
-                if passage.exchange:
-                    passage.exchange.hear(chunk)
-                await send({"type": "http.response.body", "body": chunk, "more_body": True})
-                await asyncio.sleep(0)  # Within a burst, nothing else would notice a hang-up
-        except httpx2.HTTPError as error:
+            # Left to the garbage collector, it would close in a task that logs any error raw.
+            async with aclosing(response.aiter_raw()) as chunks:
+                async for chunk in chunks:
+                    if passage.exchange:
+                        passage.exchange.hear(chunk)
+                    await send({"type": "http.response.body", "body": chunk, "more_body": True})
+                    await asyncio.sleep(0)  # Within a burst, nothing else would notice a hang-up
+        except (httpx2.HTTPError, OSError) as error:  # A broken TLS stream may raise the second
             # The reply is left unfinished, so that the client does not take half for the whole.
             self._report(error)
             return None
@@ -119,7 +126,7 @@ class _Proxy:
                 await response.aclose()
         return await send({"type": "http.response.body"})
 
-    def _report(self, error: httpx2.HTTPError) -> str:
+    def _report(self, error: Exception) -> str:
         """Log and return a cause. Only a failure to connect is quoted: others may hold a header."""
         cause = (isinstance(error, httpx2.ConnectError) and str(error)) or type(error).__name__
         self._relay.metrics.trouble("upstream", f"A request to {self._upstream} failed", cause)

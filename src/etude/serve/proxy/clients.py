@@ -18,7 +18,7 @@ from etude.library.facade import Library, opened_by
 from etude.library.opened import OpenLibrary
 from etude.library.traffic.exchange import Exchange
 from etude.library.traffic.intercept import Answer
-from etude.library.traffic.relay import Mode, Relay, relay_key
+from etude.library.traffic.relay import Mode, Relay, answer_headers, relay_key
 from etude.location import default_library, resolved
 
 Client = TypeVar("Client")
@@ -128,7 +128,7 @@ class _Relaying:
 
     def _made(self, request: httpx2.Request, exchange: Exchange, answer: Answer) -> httpx2.Response:
         self._relay.finish(exchange)
-        headers, stream = {"content-type": answer.content_type}, httpx2.ByteStream(answer.body)
+        headers, stream = answer_headers(exchange, answer), httpx2.ByteStream(answer.body)
         response = httpx2.Response(200, headers=headers, stream=stream, request=request)
         response.elapsed = timedelta(0)
         return response

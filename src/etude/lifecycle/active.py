@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from etude.episodes.episode import Call, Scope, Turn
-from etude.lifecycle.attribution import tokens_asking, tokens_of
 from etude.lifecycle.audit import is_audited
+from etude.lifecycle.bills import tokens_asking, tokens_of
 from etude.lifecycle.controls import Controls
 from etude.lifecycle.occasions import at_turn
 from etude.lifecycle.uses import drawn, record_misfit, record_uses

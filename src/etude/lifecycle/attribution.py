@@ -10,9 +10,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from etude.episodes.episode import OWN_CALL_PREFIX, Episode, Scope
-from etude.lifecycle.bills import Bill, Tokens, bill_of
-from etude.lifecycle.bills import tokens_asking as tokens_asking
-from etude.lifecycle.bills import tokens_of as tokens_of
+from etude.lifecycle.bills import Bill, Tokens, bill_of, tokens_of
 from etude.lifecycle.occasions import prompt_anchor, request_anchors, thread_of, view_anchor
 from etude.store.transaction import Transaction
 from etude.store.uses import StoredUse

@@ -5,6 +5,7 @@ from sqlalchemy import Connection
 from etude.store.audits import AuditRepository
 from etude.store.catalogue import CatalogueRepository
 from etude.store.checkouts import CheckoutRepository
+from etude.store.clearances import ClearanceRepository
 from etude.store.controls import ControlRepository
 from etude.store.conversations import ConversationRepository
 from etude.store.curations import CurationRepository
@@ -40,6 +41,10 @@ class Repositories:
     @property
     def versions(self) -> VersionRepository:
         return VersionRepository(self)
+
+    @property
+    def clearances(self) -> ClearanceRepository:
+        return ClearanceRepository(self)
 
     @property
     def catalogue(self) -> CatalogueRepository:

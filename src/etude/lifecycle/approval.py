@@ -7,6 +7,7 @@ from etude.lifecycle.curation import carry_out
 from etude.skills.call_graph import program_of
 from etude.skills.program import function_name
 from etude.skills.skill import PERSON, Skill, State
+from etude.store.clearances import Clearance
 from etude.store.transaction import Transaction
 from etude.store.versions import Head, HistoryEntry
 
@@ -23,7 +24,10 @@ class Approval:
 
 
 def approve(db: Transaction, name: str, version: int | None = None) -> Approval:
-    """Make a skill active: with its proposed version if it has one, and otherwise as it is."""
+    """Make a skill active: with its proposed version if it has one, and otherwise as it is.
+
+    A person has read it, so that version is written to `skills/`, whatever its text.
+    """
     head = _head(db, name)
     proposal = _proposal(db, head, version)
     if step := db.curations.proposing(name, proposal or head.version):
@@ -33,6 +37,7 @@ def approve(db: Transaction, name: str, version: int | None = None) -> Approval:
     if proposal:
         new = replace(new, version=proposal, held=True)
     db.versions.move_head(head, new)
+    db.clearances.save(name, new.version, Clearance(approved=True))
     skill = db.skills.find(name)
     called = program_of(skill).callees if skill.form == "program" else ()
     if called:

@@ -130,7 +130,9 @@ class TermCounts:
         """Those that some episode had."""
         return self._mentions.keys()
 
-    def rare(self, terms: Set[str], among: Set[str] | None = None) -> set[str]:
+    def rare(
+        self, terms: Set[str], among: Set[str] | None = None, fewest: int = MIN_TASKS
+    ) -> set[str]:
         """Return the terms that too few tasks or users had, one of them `among` these episodes.
 
         A term that no episode had is Etude's own word, or a model's.
@@ -139,7 +141,7 @@ class TermCounts:
             term
             for term in terms
             if term in self._mentions
-            if not self._is_common(self._mentions[term])
+            if not self._is_common(self._mentions[term], fewest)
             if among is None or not among.isdisjoint(self._mentions[term].episodes)
         }
 
@@ -152,8 +154,9 @@ class TermCounts:
             if 0 < len(stored & self._mentions[term].episodes) < NEARLY_ALL * len(stored)
         }
 
-    def _is_common(self, mentions: _Mentions) -> bool:
-        return len(mentions.tasks) >= MIN_TASKS and len(mentions.speakers) >= self.speakers
+    def _is_common(self, mentions: _Mentions, fewest: int = MIN_TASKS) -> bool:
+        speakers = min(fewest, self.speakers)
+        return len(mentions.tasks) >= fewest and len(mentions.speakers) >= speakers
 
 
 def strings_in(data: JsonValue) -> Iterator[str]:

@@ -32,7 +32,9 @@ def teach(
 ) -> list[Stored]:
     if priority is not None and (isinstance(priority, bool) or not isinstance(priority, int)):
         raise EtudeError(f"A priority is a whole number, such as 1 or -1, and not {priority!r}.")
-    rules, taught = checked_rules(keeper.store.redactor().text(text)), []
+    rules, taught = checked_rules(text), []
+    if (redacted := keeper.store.redactor().text(text)) != text:
+        rules = checked_rules(redacted)
     for done, rule in enumerate(rules):
         progress("Teaching", done, len(rules))
         strategy = normalise(rule, keeper.models)

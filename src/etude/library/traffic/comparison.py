@@ -14,7 +14,7 @@ from etude.skills.pipeline import Loop, steps_in
 from etude.store.audits import Agreement
 from etude.tools.policy import Policy
 from etude.tools.toolbox import format_call
-from etude.verify.replay import Recording, _Comparison
+from etude.verify.replay import CallComparison, Recording
 
 MAX_SHOWN = 300  # characters of a call
 
@@ -117,7 +117,7 @@ def _rehearse(
     if not proposal.calls:
         return None
     skill = proposal.makers[proposal.calls[0].id]
-    plain = _Comparison(skill.pipeline).plain
+    plain = CallComparison(skill.pipeline).plain
     made = [plain(call) for turn in seen.turns[start:] for call in turn.calls]
     found = _Rehearsal(skill, Recording(made, policy))
     while {maker.name for maker in proposal.makers.values()} == {skill.name}:

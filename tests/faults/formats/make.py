@@ -26,13 +26,15 @@ from benchmarks.faults.places import Place, runs, write_guide
 from benchmarks.faults.sample_logs import SESSIONS
 from etude.learn.intake import LogReading
 from etude.library.jobs.learning import LEARN, Learn
+from etude.lifecycle.audit import record_agreement, record_turn
 from etude.serialisation import packed
 from etude.store.jobs import Job
 from etude.store.schema import REVISION, metadata
+from etude.store.uses import Use
 from examples.recording import write_log
 
 SETTINGS = """\
-format = 1
+format = 2
 
 # The example shop's tools.
 read_only = ["get_*", "find_*", "list_*"]
@@ -45,6 +47,9 @@ episodes = 2
 [prices]
 input = 3
 output = 15
+
+[limits.cancel_order]
+per_hour = 100
 """
 PROGRAM = b'''\
 def order_total(order_id: int) -> float:
@@ -127,6 +132,8 @@ def use(place):
     library.evaluate("returns", lambda _, with_skill: with_skill, range(12))
     library.skill_index("a return")
     library.recall("a return")
+    record_turn(library._store, "a task", 1, Use("cancel-order", 1, input_tokens=90))
+    record_agreement(library._store, "a task", "cancel-order", "same")
     library._store.write_notes()
 
 

@@ -205,6 +205,74 @@ def _langfuse() -> list[Any]:
     return [{"id": "t", "userId": "42", "input": TASK, "observations": observations}]
 
 
+def _langsmith() -> list[Any]:
+    steps = [
+        ("llm", {"messages": [[USER]]}, {"generations": [[{"message": ASKS}]]}),
+        ("tool", ASKED, {"output": RESULT}),
+        ("llm", {"messages": CHAT[:3]}, {"choices": [{"message": DONE}], "usage": USAGE}),
+    ]
+    children = [
+        {"id": f"r_{n}", "name": TOOL, "run_type": kind, "inputs": given, "outputs": made}
+        | {"start_time": f"2026-01-02T03:04:0{n}Z", "extra": {"metadata": {"user_id": 42}}}
+        for n, (kind, given, made) in enumerate(steps)
+    ]
+    return [{"id": "r", "run_type": "chain", "inputs": {"input": TASK}, "child_runs": children}]
+
+
+def _inspect() -> list[Any]:
+    asks = {"role": "assistant", "tool_calls": [{"id": ID, "function": TOOL, "arguments": ASKED}]}
+    sample = {"id": 1, "epoch": 1, "input": TASK, "scores": {"match": {"value": "C"}}}
+    messages = [{"role": "user", "content": "attachment://a"}, asks, *CHAT[2:]]
+    return [{"samples": [sample | {"messages": messages, "attachments": {"a": TASK}}]}]
+
+
+def _bedrock() -> list[Any]:
+    use = {"toolUse": {"toolUseId": ID, "name": TOOL, "input": ASKED}}
+    tools = [{"toolSpec": {"name": TOOL, "inputSchema": {"json": SCHEMA}}}]
+    request = {"messages": [USER], "toolConfig": {"tools": tools}}
+    response = {"output": {"message": {"role": "assistant", "content": [use]}}, "usage": USAGE}
+    bodies = {"input": {"inputBodyJson": request}, "output": {"outputBodyJson": response}}
+    return [{"schemaType": "ModelInvocationLog", "timestamp": TIME, **bodies}]
+
+
+def _gemini() -> list[Any]:
+    contents = [
+        {"role": "user", "parts": [{"text": TASK}]},
+        {"role": "model", "parts": [{"functionCall": {"name": TOOL, "args": ASKED}}]},
+        {"parts": [{"functionResponse": {"name": TOOL, "response": {"output": RESULT}}}]},
+    ]
+    tools = [{"functionDeclarations": [{"name": TOOL, "parameters": SCHEMA}]}]
+    response = {"candidates": [{"content": {"parts": [{"text": REPLY}]}}]}
+    return [{"request": {"contents": contents, "tools": tools}, "response": response}]
+
+
+def _langchain() -> list[Any]:
+    asks = {"content": "", "tool_calls": [{"id": ID, "name": TOOL, "args": ASKED}]}
+    messages = [
+        {"type": "human", "data": {"content": TASK}},
+        {"lc": 1, "type": "constructor", "id": ["langchain", "AIMessage"], "kwargs": asks},
+        {"type": "tool", "content": RESULT, "tool_call_id": ID},
+    ]
+    return [{"messages": messages, **FACTS}]
+
+
+def _pydantic_ai() -> list[Any]:
+    call = {"tool_name": TOOL, "tool_call_id": ID}
+    parts = [
+        ("request", {"part_kind": "user-prompt", "content": [TASK]}),
+        ("response", {"part_kind": "tool-call", "args": ASKED, **call}),
+        ("request", {"part_kind": "tool-return", "content": RESULT, **call}),
+    ]
+    return [[{"kind": kind, "parts": [part], "instructions": "Help."} for kind, part in parts]]
+
+
+def _vercel_ai() -> list[Any]:
+    call = {"type": f"tool-{TOOL}", "toolCallId": ID, "state": "output-available"}
+    reply = [call | {"input": ASKED, "output": RESULT}, {"type": "text", "text": REPLY}]
+    asks = {"id": "1", "role": "user", "parts": [{"type": "text", "text": TASK}]}
+    return [[asks, {"id": "2", "role": "assistant", "parts": reply}]]
+
+
 def session(number: int) -> dict[str, Any]:
     """A coding agent's, in which a command fails and is put right."""
     messages: list[Any] = [{"role": "user", "content": f"Fix bug {number} in the cart"}]
@@ -243,4 +311,11 @@ LOGS: dict[str, list[Any]] = {
     "otel-genai": _spans(_genai()),
     "openinference": _openinference(),
     "langfuse": _langfuse(),
+    "langsmith": _langsmith(),
+    "inspect": _inspect(),
+    "bedrock": _bedrock(),
+    "gemini": _gemini(),
+    "langchain": _langchain(),
+    "pydantic-ai": _pydantic_ai(),
+    "vercel-ai": _vercel_ai(),
 }

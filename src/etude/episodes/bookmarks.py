@@ -39,13 +39,13 @@ class Bookmark:
         return replace(self, offset=0, lines=0)
 
 
-def stamp_of(path: Path) -> str:
+def stamp_of(*paths: Path) -> str:
     """Return a fingerprint of the log's sizes and times, which changes when its content does.
 
     It is empty where that cannot be promised.
     """
     try:
-        stats = [file.stat() for file in files_of(path)]
+        stats = [file.stat() for file in files_of(*paths)]
     except OSError:
         return ""
     if any(stat.st_mtime > time.time() - SETTLED_SECONDS for stat in stats):
@@ -54,29 +54,29 @@ def stamp_of(path: Path) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
 
 
-def unread(path: Path, old: Bookmark | None) -> tuple[Log | None, Bookmark | None]:
+def unread(log: Log, old: Bookmark | None) -> tuple[Log | None, Bookmark | None]:
     """Return what is left to read, if anything is, and the bookmark to keep once that is stored.
 
     The old bytes are hashed and not parsed, since only that tells appending from rewriting.
     """
     try:
-        if not (path.is_file() or path.is_dir()):  # A pipe can be read only once
-            return Log(path), None
-        new, has_same_prefix = _surveyed(path, old)
+        if not (log.path.is_file() or log.path.is_dir()):  # A pipe can be read only once
+            return log, None
+        new, has_same_prefix = _surveyed(log.path, log.pages, old)
     except OSError:  # Reading reports the cause
-        return Log(path), None
+        return log, None
     if not (old and has_same_prefix):
-        return Log(path), new
+        return log, new
     if new.size == old.size:
         return None, replace(old, stamp=new.stamp)
-    return Log(path, offset=old.offset, first_line=old.lines + 1, format=old.format), new
+    return replace(log, offset=old.offset, first_line=old.lines + 1, format=old.format), new
 
 
-def _surveyed(path: Path, old: Bookmark | None) -> tuple[Bookmark, bool]:
+def _surveyed(path: Path, pages: tuple[Path, ...], old: Bookmark | None) -> tuple[Bookmark, bool]:
     """Return the log's bookmark as it is now, and whether it still starts with what it held."""
-    stamp, digest, has_same_prefix = stamp_of(path), hashlib.sha256(), False
+    stamp, digest, has_same_prefix = stamp_of(path, *pages), hashlib.sha256(), False
     size = lines = last_start = last_end = 0
-    for file in files_of(path):
+    for file in files_of(path, *pages):
         with file.open("rb") as stream:
             while chunk := stream.read(_chunk_size(size, old)):
                 digest.update(chunk)
@@ -89,7 +89,7 @@ def _surveyed(path: Path, old: Bookmark | None) -> tuple[Bookmark, bool]:
                 if old and size == old.size:
                     has_same_prefix = digest.hexdigest() == old.digest
     mark = Bookmark(stamp, size, digest.hexdigest())
-    if path.is_file() and _is_json_line(path, last_start, last_end):
+    if path.is_file() and not pages and _is_json_line(path, last_start, last_end):
         mark = replace(mark, offset=last_end, lines=lines)
     return mark, has_same_prefix
 

@@ -21,7 +21,9 @@ MAX_EXPANSION = 500
 FREE_EXPANSION = 8_000_000  # a small file may expand by any factor
 MAX_LOOKAHEAD = 1_000_000
 
-LOG_NAME = re.compile(r"\.(jsonl?|ndjson|traj|log|gz|zstd?)([.-][\d-]+)?$", re.IGNORECASE)
+LOG_NAME = re.compile(
+    r"\.(jsonl?|ndjson|traj|log|[ct]sv|eval|gz|zstd?)([.-][\d-]+)?$", re.IGNORECASE
+)
 EVENT_NAME = re.compile(r"event-(\d+)-.*\.json")
 GZIP, ZSTD, SKIPPABLE_ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"
 # Read as lines, an uncompressed archive would give some of its runs and lose the others.
@@ -50,8 +52,8 @@ def logs_at(location: str | os.PathLike[str], left_out: Counter[str]) -> list[Pa
         logs += _logs_under(path, left_out) if path.is_dir() else [path, *subagents_of(path)]
     if not logs:
         raise EtudeError(
-            f"{location}: this folder holds no .json, .jsonl, .ndjson, .traj or .log file, plain "
-            "or compressed. To read a file with another ending, name it."
+            f"{location}: this folder holds no .json, .jsonl, .ndjson, .csv, .eval, .traj or .log "
+            "file, plain or compressed. To read a file with another ending, name it."
         )
     return logs
 
@@ -69,10 +71,10 @@ def is_superseded(path: Path) -> bool:
     return path.match("rollout-*.jsonl.zst") and path.with_suffix("").exists()
 
 
-def files_of(log: Path) -> list[Path]:
-    """Return a log's files in order: itself, or the event files in it if it is a folder."""
+def files_of(log: Path, *pages: Path) -> list[Path]:
+    """Return a log's files in order: itself and its pages, or the event files in a folder."""
     if not log.is_dir():
-        return [log]
+        return [log, *pages]
     events = [(EVENT_NAME.fullmatch(path.name), path) for path in log.iterdir()]
     return [path for _, path in sorted((int(name[1]), path) for name, path in events if name)]
 
@@ -113,11 +115,7 @@ def reading_text(
             more = text.read(size) + text.readline(MAX_LOOKAHEAD)
             expanded += len(more)
             taken = file.tell() if file.seekable() else expanded
-            if expanded > max(FREE_EXPANSION, MAX_EXPANSION * taken):
-                raise EtudeError(
-                    f"it expands to over {MAX_EXPANSION} times its size, which is the limit, as a "
-                    "compression bomb would. If you trust it, decompress it first"
-                )
+            check_expansion(expanded, taken)
             advance(taken)
             return more
 
@@ -132,7 +130,15 @@ def reading_text(
         except (EOFError, zlib.error, gzip.BadGzipFile, pyzstd.ZstdError) as error:
             raise EtudeError(f"its compressed data is damaged ({error}). Copy it again") from None
         except UnicodeError:
-            raise EtudeError("it is not text. Give a log in JSON or JSON Lines") from None
+            raise EtudeError("it is not text. Give a log in JSON, JSON Lines or CSV") from None
+
+
+def check_expansion(expanded: int, compressed: int) -> None:
+    if expanded > max(FREE_EXPANSION, MAX_EXPANSION * compressed):
+        raise EtudeError(
+            f"it expands to over {MAX_EXPANSION} times its size, which is the limit, as a "
+            "compression bomb would. If you trust it, decompress it first"
+        )
 
 
 def _decompressed(file: io.BufferedReader) -> Any:

@@ -2,17 +2,14 @@
 
 import re
 from collections.abc import Iterable
-from itertools import islice
+from itertools import groupby
+
+from etude.episodes.blocks import Piece, names_a_harness, pieces_of
 
 OWN_TAG = "etude-lessons"
-INJECTED_TAGS = (
-    "system[-_]reminder|environment_context|environment_details|user_instructions|turn_aborted"
-    "|permissions instructions|user_shell_command|user_action|subagent_notification|EXTRA_INFO"
-    "|task-notification|user-prompt-submit-hook|session-start-hook|teammate-message|memory-context"
-    f"|ide_[a-z_]{{1,30}}|{OWN_TAG}"
-)
-OPENING_TAG = re.compile(rf"<({INJECTED_TAGS})(?: [^<>\n]{{0,200}})?>")
-MAX_BLOCKS = 100
+OPENING_TAG = re.compile(r"<([A-Za-z][A-Za-z\d]*[-_ ][\w-]{1,60})(?: [^<>\n]{0,200})?>")
+"""How an injected block opens."""
+_ANY_TAG = re.compile(r"<(?=/?([\w-]{1,60}))")
 
 INJECTED_MESSAGES = (
     "# AGENTS.md instructions",
@@ -48,37 +45,41 @@ EXIT_AFTER = re.compile(r"\[(?:The c|C)ommand (?:completed|finished) with exit c
 
 def as_injected(text: str) -> str:
     """Return Etude's own text, tagged so that no reader takes it for a person's."""
-    inert = re.sub(rf"<(?=/?(?:{INJECTED_TAGS})\b)", "&lt;", text, flags=re.IGNORECASE)
+    inert = _ANY_TAG.sub(lambda tag: "&lt;" if names_a_harness(tag[1]) else "<", text)
     return f"<{OWN_TAG}>\n{inert}\n</{OWN_TAG}>"
 
 
 def split_injected(parts: Iterable[str]) -> tuple[str, str]:
     """Return a user message as the harness's text and the person's words. Either may be empty."""
-    halves = [_split_part(part) for part in parts]
-    injected = "\n".join(text for text, _ in halves if text)
-    words = "\n".join(text for _, text in halves if text)
-    return injected, words
+    divided = [_pieces(part) for part in parts]
+    said = "\n".join(p.text for pieces in divided for p in pieces if p.author == "person").strip()
+    injected, words = [], []
+    for pieces in divided:
+        runs = [list(run) for _, run in groupby(pieces, lambda piece: piece.is_injected(said))]
+        for run in runs:
+            text = "".join(piece.text for piece in run)
+            if run[0].is_injected(said):
+                injected.append(text)
+            else:
+                words.append(text.strip() if len(runs) > 1 else text)
+    return "\n".join(filter(None, injected)), "\n".join(filter(None, words))
 
 
-def _split_part(text: str) -> tuple[str, str]:
+def is_aside(message: str, request: str) -> bool:
+    """Return whether a message is only blocks, of a harness's form, that a request ignores."""
+    if not message.lstrip().startswith("<"):
+        return False
+    pieces = [piece for piece in pieces_of(message) if piece.text.strip()]
+    return all(piece.author == "either" and not piece.is_meant_by(request) for piece in pieces)
+
+
+def _pieces(text: str) -> list[Piece]:
     if text.lstrip().startswith(INJECTED_MESSAGES):
-        return text, ""
+        return [Piece(text, "harness")]
     if text.startswith("# Context from my IDE setup"):
         context, _, request = text.partition("## My request for Codex:")
-        return context.strip(), request.strip()
-    injected: list[str] = []
-    words, position = [], 0
-    for tag in islice(OPENING_TAG.finditer(text), MAX_BLOCKS):
-        closing = f"</{tag[1]}>"
-        # A person who mentions a tag does not close it.
-        if tag.start() >= position and (end := text.find(closing, tag.end())) >= 0:
-            words.append(text[position : tag.start()])
-            position = end + len(closing)
-            injected.append(text[tag.start() : position])
-    if not injected:
-        return "", text
-    words.append(text[position:])
-    return "\n".join(injected), "\n".join(piece.strip() for piece in words if piece.strip())
+        return [Piece(context.strip(), "harness"), Piece(request, "person")]
+    return pieces_of(text)
 
 
 def exit_code_in(result: str) -> int | None:

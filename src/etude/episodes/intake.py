@@ -1,13 +1,15 @@
 """Episodes from whatever a caller gives: paths, episodes, or the messages of one conversation."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from pydantic import BaseModel
 
 from etude.episodes.episode import Episode, Scope, ToolDefinition
-from etude.episodes.openai_chat import turns_from
+from etude.episodes.log import describe_loss
+from etude.episodes.openai_chat import transcript_of
 from etude.episodes.reader import Location, ReadReport, stream_episodes
 from etude.episodes.tool_definitions import tools_in
 from etude.errors import EtudeError
@@ -46,15 +48,22 @@ def episode_from(
     tools: Iterable[object] | None = None,
 ) -> Episode:
     """Return one conversation's chat messages as an episode, or raise EtudeError."""
-    turns = turns_from(messages)
-    if not turns:
+    transcript = transcript_of(messages)
+    if not transcript.turns:
         raise EtudeError("There are no messages to record. Give the whole conversation.")
     if success not in (True, False, None):
         raise EtudeError(f"`success` must be True, False or None, and is {success!r}.")
     thread = None if conversation is None else str(conversation)
-    offered = _definitions(tools or ())
+    transcript.offer(_definitions(tools or ()))
+    if transcript.losses:
+        warnings.warn(describe_loss(transcript.losses[0]), stacklevel=3)
     return Episode(
-        turns=turns, success=success, scope=dict(scope), conversation=thread, tools=offered
+        turns=transcript.close(),
+        success=success,
+        scope=dict(scope),
+        conversation=thread,
+        tools=tuple(transcript.tools.values()),
+        incomplete=bool(transcript.losses),
     )
 
 

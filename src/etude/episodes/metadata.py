@@ -1,7 +1,6 @@
 """What a log says about a run besides its messages: outcome, task, user and time."""
 
 import os
-from datetime import UTC, datetime
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -15,12 +14,12 @@ OUTCOME_WORDS = {
     **dict.fromkeys(["true", "yes", "success", "succeeded", "pass", "passed", "resolved"], True),
     **dict.fromkeys(["false", "no", "failure", "failed", "fail", "unresolved", "error"], False),
 }
-TIME_KEYS = ("started_at", "start_time", "timestamp", "created_at", "created")
+TIME_KEYS = ("started_at", "start_time", "timestamp", "created_at", "created", "createdAt")
 REWARD_TOLERANCE = 1e-6
 
 
 def facts_of(run: Record, *more: Any) -> dict[str, Any]:
-    """Return fields for an Episode, from a run's record or the objects that usually hold them."""
+    """Return facts for `Log.episodes`, from a run's record or the objects within it."""
     places = [
         place for place in (run, *map(run.get, METADATA_KEYS), *more) if isinstance(place, dict)
     ]
@@ -40,7 +39,8 @@ def facts_of(run: Record, *more: Any) -> dict[str, Any]:
         "scope": scope | _scope_labels(run.get("scope")),
         "conversation": name_of(find("conversation_id", "session_id", "thread_id", "conversation")),
         "in_session": bool(find("cwd")),
-        "started_at": parse_time(find(*TIME_KEYS)),
+        "started_at": find(*TIME_KEYS),
+        "incomplete": run.get("incomplete") is True,
         "tools": tools_in(*places),
     }
 
@@ -88,22 +88,6 @@ def project_label(path: str | os.PathLike[str]) -> str:
         return storable(str(Path(name).expanduser().resolve()))
     except (OSError, ValueError, RuntimeError):
         return storable(name)
-
-
-def parse_time(value: Any) -> datetime | None:
-    """Return a time in UTC, from ISO 8601 or time since 1970 in any unit, or else None.
-
-    A time with no zone is taken as UTC.
-    """
-    try:
-        if isinstance(value, str) and not value.replace(".", "", 1).isdecimal():
-            moment = datetime.fromisoformat(value.strip())
-            return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-        seconds = float(value)
-        unit = next((unit for unit in (1, 1e3, 1e6) if seconds / unit < 1e11), 1e9)
-        return datetime.fromtimestamp(seconds / unit, UTC)
-    except (ValueError, TypeError, OverflowError, OSError):
-        return None
 
 
 def _scope_labels(scope: Any) -> dict[str, str]:

@@ -15,6 +15,10 @@ Message = dict[str, Any]
 
 def turns_from(messages: Iterable[Any]) -> tuple[Turn, ...]:
     """Return the turns of a conversation. Raises EtudeError where the messages are malformed."""
+    return transcript_of(messages).close()
+
+
+def transcript_of(messages: Iterable[Any]) -> Transcript:
     advice = 'Pass a list of OpenAI chat messages, such as [{"role": "user", "content": "Hello"}].'
     if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
         raise EtudeError(f"The messages are a {type(messages).__name__}. {advice}")
@@ -23,7 +27,7 @@ def turns_from(messages: Iterable[Any]) -> tuple[Turn, ...]:
         add_messages(transcript, messages, strict=True)
     except Malformed as cause:
         raise EtudeError(f"Cannot read {cause}. {advice}") from None
-    return transcript.close()
+    return transcript
 
 
 def messages_from(turns: Iterable[Turn]) -> list[Message]:

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from etude.episodes.episode import Episode, Scope, checked_scope
 from etude.episodes.files import logs_at
-from etude.episodes.log import MAX_LISTED, Log
+from etude.episodes.log import Log
+from etude.episodes.pages import group_pages
 from etude.episodes.readers.format import Format
 from etude.episodes.readers.recognition import KNOWN, Recogniser
 from etude.errors import EtudeError
@@ -30,8 +31,10 @@ class ReadReport:
 
     files: Counter[str] = field(default_factory=Counter)
     """How many files of each format."""
+    files_in_part: Counter[str] = field(default_factory=Counter)
+    """How many more were read, but had a run that lacks its request, a call or another part."""
     problems: list[str] = field(default_factory=list)
-    """Bad lines and refused files, each with its place and cause."""
+    """Bad lines, incomplete runs and refused files, each with its place and cause."""
     left_out: Counter[str] = field(default_factory=Counter)
     """How many sound records held nothing to learn from, by reason."""
     unchanged: int = 0
@@ -52,9 +55,9 @@ def stream_episodes(
     def advance(before: int, taken: int) -> None:
         progress("Reading", min(before + taken, total), total)
 
-    for path, size in sizes.items():
+    for paths, size in sizes.items():
         try:
-            yield from read_log(Log(path), format, report, partial(advance, done))
+            yield from read_log(Log(paths[0], paths[1:]), format, report, partial(advance, done))
         except EtudeError as refusal:
             refusals.append(str(refusal))
             report.problems.append(str(refusal))
@@ -73,14 +76,14 @@ def check_readable(locations: list[str], format: str | None) -> None:
 
 def logs_among(
     locations: Sequence[Location], format: str | None, report: ReadReport
-) -> dict[Path, int]:
-    """Return each log once, with its size. Raises EtudeError for no log, or no such format."""
+) -> dict[tuple[Path, ...], int]:
+    """Return each log's files and size. Raises EtudeError for none, or for no such format."""
     _format_named(format)
     found = [path for location in locations for path in logs_at(location, report.left_out)]
     if not found:
         raise EtudeError("No log was named. Give a file, a folder or a glob.")
     by_real_path = {os.path.realpath(path): path for path in found}
-    return {path: _size(path) for path in by_real_path.values()}
+    return {paths: sum(map(_size, paths)) for paths in group_pages([*by_real_path.values()])}
 
 
 def read_log(
@@ -104,17 +107,19 @@ def read_log(
         if not (count or log.offset) or not recogniser.format:
             raise EtudeError(_explain_no_episodes(log, recogniser.format))
         log.format = recogniser.format.name
-        report.files[log.format] += 1
+        files = report.files_in_part if log.is_partial else report.files
+        files[log.format] += 1 + len(log.pages)
     except (EtudeError, OSError) as error:
         cause = f"{error.strerror}. Check the file" if isinstance(error, OSError) else error
-        place = f"{log.path}, after {count} episodes" if count else log.path
+        file = f"{log.file}, one of {1 + len(log.pages)} pages" if log.pages else log.path
+        place = f"{file}, after {count} episodes" if count else file
         raise EtudeError(f"{place}: {cause}.") from None
     finally:
         report.left_out += log.left_out
         if count or log.offset:
             report.problems += log.problems
-            if log.faults > MAX_LISTED:
-                report.problems.append(f"{log.path}: {log.faults - MAX_LISTED} more bad lines")
+            if log.unlisted:
+                report.problems.append(f"{log.path}: {log.unlisted} more bad lines")
 
 
 def check_any_read(files: int, refusals: list[str]) -> None:
@@ -143,11 +148,12 @@ def _explain_no_episodes(log: Log, format: Format | None) -> str:
     if not log.entry.size and not log.faults:
         return "it is empty. Give a log that holds at least one run"
     if format is None and not log.entry.size:
-        return f"it is not a log that Etude can read{first_fault}. Give a log in JSON or JSON Lines"
+        return f"it is not a log that Etude can read{first_fault}. Give JSON, JSON Lines or CSV"
     if format is None:
+        kind = "CSV" if log.is_table else "JSON"
         return (
-            f"it is JSON, but not a log in a known format{first_fault}. The simplest is one run a "
-            f'line, as {{"messages": [...]}}; the formats are {", ".join(FORMATS)}'
+            f"it is {kind}, but not a log in a known format{first_fault}. The simplest is one run "
+            f'a line, as {{"messages": [...]}}; the formats are {", ".join(FORMATS)}'
         )
     if first_fault:
         return f"no run could be read as {format.name}{first_fault}. Mend it, or check the format"

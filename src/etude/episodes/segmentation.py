@@ -6,7 +6,6 @@ from typing import Any
 from etude.episodes.episode import Episode
 from etude.episodes.harness import split_injected
 from etude.episodes.log import Log
-from etude.episodes.metadata import parse_time
 from etude.episodes.transcript import Transcript
 from etude.text import lexicon
 
@@ -30,13 +29,14 @@ class TaskSplitter:
         self._log, self._cuts = log, cuts
         self._start: dict[str, Any] = {}
         self._finished: list[Episode] = []
+        self._faults = log.faults
 
     def note(self, time: Any) -> None:
         """Remember where and when the current task began, if this is its first record."""
         if not self._start:
             self._start = {"source": self._log.source}
-            if moment := parse_time(time):
-                self._start["started_at"] = moment
+            if time is not None:
+                self._start["started_at"] = time
 
     def hear(self, parts: list[str], time: Any) -> None:
         """Add a message in the user's name, first closing the episode if it starts a new task."""
@@ -49,6 +49,8 @@ class TaskSplitter:
     def cut(self) -> None:
         """Close the current episode, and start an empty one."""
         facts = {**self.facts, **self._start, "in_session": True}
+        if self._log.faults > self._faults:  # Any bad line may have held some of this task
+            facts["incomplete"], self._faults = True, self._log.faults
         self._finished += self._log.episodes(self.transcript, facts)
         offered = self.transcript.tools.values()
         self.transcript, self._start = Transcript(), {}

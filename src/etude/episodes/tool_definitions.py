@@ -4,8 +4,10 @@
 tools, and these changes are applied here in order.
 """
 
+import json
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from etude.episodes.episode import ToolDefinition
@@ -47,7 +49,7 @@ def tools_in(*records: Any) -> tuple[ToolDefinition, ...]:
             continue
         tools = first(record, "tools", "functions", "tool_definitions")
         tools = tools or at(first(record, "toolConfig", "config"), "tools")
-        if found := definitions_in({**record, "tools": _declarations(tools)}):
+        if tools and (found := definitions_in({**record, "tools": _declarations(tools)})):
             return found
     return ()
 
@@ -56,16 +58,20 @@ def definitions_in(request: Record) -> tuple[ToolDefinition, ...]:
     """Return each function that was offered at some point, since an earlier call may be to it."""
     catalogue, definitions = _Catalogue(request), []
     for name, tool in catalogue.defined.items():
-        if name not in catalogue.ever_active:
-            continue
-        schema = {}
-        with suppress(Malformed):  # A schema that is nested too deeply must not cost the run
-            schema = arguments_of(first(tool, *SCHEMA_KEYS))
-        description = text_of(tool.get("description"))
-        definitions.append(
-            ToolDefinition(name=text_of(name), description=description, parameters=schema)
-        )
+        if name in catalogue.ever_active:
+            fields = [name, tool.get("description"), first(tool, *SCHEMA_KEYS)]
+            definitions.append(_definition(json.dumps(fields, default=str, skipkeys=True)))
     return tuple(definitions)
+
+
+@lru_cache(maxsize=1024)
+def _definition(fields: str) -> ToolDefinition:
+    """Return a tool from its fields as JSON. Most runs offer the same tools, and so share them."""
+    name, description, given = json.loads(fields)
+    schema = {}
+    with suppress(Malformed):  # A schema that is nested too deeply must not cost the run
+        schema = arguments_of(given)
+    return ToolDefinition(name=text_of(name), description=text_of(description), parameters=schema)
 
 
 def _declarations(tools: Any) -> list[Any]:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import JsonValue
 
 from etude.episodes.episode import Call, ToolDefinition, Turn, Usage
-from etude.episodes.harness import exit_code_in, split_injected
+from etude.episodes.harness import exit_code_in, is_aside, split_injected
 from etude.episodes.results import reports_error
 from etude.episodes.values import Malformed, arguments_of, parse_if_json, text_of
 from etude.text.decoding import storable
@@ -64,6 +64,8 @@ class Transcript:
         self.strays = 0
         """How many results answered no call."""
         self.last_reply: OpenTurn | None = None
+        self.losses: list[str] = []
+        """Why some of the run is missing, if it is."""
         self.tools: dict[str, ToolDefinition] = {}
         self._ids_may_differ = ids_may_differ
         self._by_id: dict[str, tuple[OpenTurn | None, deque[OpenCall]]] = {}
@@ -71,6 +73,11 @@ class Transcript:
         self._latest: deque[OpenCall] = deque()
         self._calling: OpenTurn | None = None
         self._replying: OpenTurn | None = None
+        self._instructions = ""
+        self._asides: list[OpenTurn] = []
+        """The user's turns since the last reply that may yet prove to be a harness's."""
+        self._words: str | None = None
+        """The person's latest words, until the agent replies."""
 
     def add(self, role: SpeakerRole, text: str = "", usage: Usage | None = None) -> OpenTurn:
         """Start a turn with exactly this text."""
@@ -78,6 +85,8 @@ class Transcript:
         self.turns.append(turn)
         self._replying = turn if role == "assistant" else None
         self.last_reply = self._replying or self.last_reply
+        if role == "assistant":
+            self._asides, self._words = [], None
         return turn
 
     def say(self, role: SpeakerRole, *parts: str) -> None:
@@ -85,8 +94,33 @@ class Transcript:
         injected, words = split_injected(parts) if role == "user" else ("", "\n".join(parts))
         if injected:
             self.add("system", injected)
-        if words or not injected:
+        if role == "user" and words:
+            self._hear(words)
+        elif words or not injected:
             self.add(role, words)
+
+    def instruct(self, text: str) -> None:
+        """Add instructions that a log repeats with each request, if they have changed."""
+        if text != self._instructions:
+            self._instructions = text
+            self.add("system", text)
+
+    def lose(self, cause: str) -> None:
+        """Note that some of the run is missing. It is reported, and the run teaches no write."""
+        self.losses.append(storable(cause))
+
+    def _hear(self, words: str) -> None:
+        """Add a user's turn. A block that stands alone is the request only if there is no other."""
+        if not is_aside(words, ""):
+            for turn in self._asides:
+                if is_aside(turn.text, words):
+                    turn.role = "system"
+            self._asides, self._words = [], words
+            self.add("user", words)
+        elif self._words is None and not (self.last_reply and self.last_reply.calls):
+            self._asides.append(self.add("user", words))
+        else:
+            self.add("system" if is_aside(words, self._words or "") else "user", words)
 
     def charge(self, usage: Usage | None) -> None:
         """Add tokens to the latest reply, for logs that count them apart from it."""

@@ -15,7 +15,15 @@ Record = Mapping[str, Any]
 
 TEXT_PARTS = {"text", "input_text", "output_text", "refusal"}
 MEDIA_PARTS = {"image", "image_url", "input_image", "audio", "input_audio", "file", "input_file"}
-MEDIA_PARTS |= {"document", "search_result", "blob", "uri"}
+MEDIA_PARTS |= {
+    "document",
+    "search_result",
+    "blob",
+    "uri",
+    "video",
+    "video_url",
+    "container_upload",
+}
 DATA_FIELDS = {"id", "name", "title", "path"}
 
 INPUT_TOKENS = (
@@ -32,6 +40,7 @@ INPUT_DETAILS = (
     "input_tokens_details",
     "input_token_details",
     "inputTokenDetails",
+    "prompt_token_details",
 )
 # Anthropic, Bedrock and Inspect leave these out of the input.
 READ_APART = ("cache_read_input_tokens", "cacheReadInputTokens", "input_tokens_cache_read")
@@ -99,6 +108,17 @@ def parse_if_json(value: Any) -> Any:
     return value
 
 
+def unquoted(value: Any) -> Any:
+    """Return the text inside a JSON string, and any other value as it is.
+
+    Langfuse's exports encode their text once more.
+    """
+    if isinstance(value, str) and value.startswith('"'):
+        inner = parse_if_json(f"[{value}]")
+        return inner[0] if isinstance(inner, list) and len(inner) == 1 else value
+    return value
+
+
 def text_of(content: Any) -> str:
     """Return the text of a string or of content parts, made storable. Other data becomes JSON."""
     if content is None or isinstance(content, str):
@@ -130,8 +150,12 @@ def part_text(fields: Record) -> str | None:
         return text_of(text)
     holds_media = first(fields, "source", "image_url", "image_urls", "data", "file_data", kind)
     if kind in MEDIA_PARTS and (holds_media is not None or kind == "blob"):
-        return f"[{kind.removeprefix('input_').removesuffix('_url')}]"
+        return media_mark(kind)
     return None
+
+
+def media_mark(kind: str) -> str:
+    return f"[{kind.removeprefix('input_').removesuffix('_url')}]"
 
 
 def positional(values: list[Any]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from etude.episodes.bookmarks import Bookmark, stamp_of, unread
 from etude.episodes.episode import Episode, Scope
 from etude.episodes.intake import groups_in, in_scope, with_outcome
+from etude.episodes.log import Log
 from etude.episodes.reader import Location, ReadReport, check_any_read, logs_among, read_log
 from etude.errors import EtudeError
 from etude.learn.build import build_id
@@ -51,7 +52,8 @@ class Logs:
 
 @dataclass(frozen=True)
 class LogFile:
-    path: str
+    paths: tuple[str, ...]
+    """One, or the pages of an export."""
     size: int
     key: str
     stored_at: float
@@ -98,6 +100,7 @@ def read_logs(
     for taken in [Taken(listed.read), *executor.do(READING, listed.due)]:
         report.episodes += taken.arrivals
         report.read.files += taken.read.files
+        report.read.files_in_part += taken.read.files_in_part
         report.read.problems += taken.read.problems
         report.read.left_out += taken.read.left_out
         report.read.unchanged += taken.read.unchanged
@@ -111,22 +114,26 @@ def _list_files(store: Store, asked: Sequence[Logs], progress: Progress) -> list
     files = list(_planned(store, sizes, logs.reading))
     marks = store.rounds.load_bookmarks([file.key for file in files])
     stamps = {key: mark.stamp for key, mark in marks.items() if mark.stamp}
-    due = [f for f in files if f.key not in stamps or stamps[f.key] != stamp_of(Path(f.path))]
-    read.unchanged = len(files) - len(due)
+    due = [
+        f for f in files if f.key not in stamps or stamps[f.key] != stamp_of(*map(Path, f.paths))
+    ]
+    read.unchanged = sum(len(f.paths) for f in files) - sum(len(f.paths) for f in due)
     return [ListedLog(due, read)]
 
 
-def _planned(store: Store, sizes: dict[Path, int], reading: LogReading) -> Iterator[LogFile]:
+def _planned(
+    store: Store, sizes: dict[tuple[Path, ...], int], reading: LogReading
+) -> Iterator[LogFile]:
     """Yield the files, keyed by their settings too: under others, a log gives other episodes."""
     patterns = [pattern.pattern for pattern in store.settings.redact]
     terms: list[object] = [reading.format, sorted(reading.scope.items()), reading.success, patterns]
     terms += [store.settings.retention_days, build_id("episodes")]
-    ticks = {path: size // BYTES_A_TICK + 1 for path, size in sizes.items()}
+    ticks = {paths: size // BYTES_A_TICK + 1 for paths, size in sizes.items()}
     tick = int(reading.at / TICK) - sum(ticks.values())
-    for path, size in sizes.items():
-        key = hashlib.sha256(ascii([os.path.realpath(path), terms]).encode()).hexdigest()[:32]
-        yield LogFile(str(path), size, key, tick * TICK, reading, len(sizes))
-        tick += ticks[path]
+    for paths, size in sizes.items():
+        key = hashlib.sha256(ascii([os.path.realpath(paths[0]), terms]).encode()).hexdigest()[:32]
+        yield LogFile(tuple(map(str, paths)), size, key, tick * TICK, reading, len(sizes))
+        tick += ticks[paths]
 
 
 def _read_files(store: Store, files: Sequence[LogFile], progress: Progress) -> list[Taken]:
@@ -160,9 +167,10 @@ def _new_in(
     marks: dict[str, Bookmark],
     advance: Callable[[int], None],
 ) -> Iterator[Episode]:
-    reading, (log, mark) = file.reading, unread(Path(file.path), old)
+    path, *pages = map(Path, file.paths)
+    reading, (log, mark) = file.reading, unread(Log(path, tuple(pages)), old)
     if log is None:
-        taken.read.unchanged += 1
+        taken.read.unchanged += len(file.paths)
     else:
         episodes = in_scope(read_log(log, reading.format, taken.read, advance), reading.scope)
         try:

@@ -42,6 +42,8 @@ class Report:
     episodes: Counter[Arrival] = field(default_factory=Counter)
     admissions: list[Admission] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
+    private: dict[str, str] = field(default_factory=dict)
+    """By name, why each of the skills that are kept out of `skills/` is."""
     no_task: Counter[str] = field(default_factory=Counter)
     policy: Policy = field(default_factory=Policy)
     tools: set[str] = field(default_factory=set)
@@ -66,6 +68,7 @@ class Report:
         stop = self.stopped_by or self.failure
         return {
             "files": dict(self.read.files),
+            "files_in_part": dict(self.read.files_in_part),
             "unchanged_files": self.read.unchanged,
             "episodes": dict(self.episodes),
             "problems": self.read.problems,
@@ -79,6 +82,7 @@ class Report:
                 }
                 for admission in self.admissions
             ],
+            "private": self.private,
             "refused": self._reasons(),
             "near_misses": self.near_misses,
             "unlocks": self._unlocks(),
@@ -98,13 +102,16 @@ class Report:
         }
 
     def __str__(self) -> str:
-        sections = [self._reading(), self._skills(), self._refused(), self._advice()]
-        sections += [self._judged(), self.facts.lines(), self._cost(), self._stop()]
+        sections = [self._reading(), self._skills(), self._private(), self._refused()]
+        sections += [self._advice(), self._judged(), self.facts.lines(), self._cost(), self._stop()]
         return "\n\n".join(text for section in sections if (text := "\n".join(section)))
 
     def _reading(self) -> Iterator[str]:
         if self.episodes:
-            files = ", ".join(counted(n, f"{format} file") for format, n in self.read.files.items())
+            whole = [counted(n, f"{format} file") for format, n in self.read.files.items()]
+            partial = self.read.files_in_part.items()
+            parts = [f"part of {counted(n, f'{format} file')}" for format, n in partial]
+            files = ", ".join(whole + parts)
             kinds = ", ".join(f"{n:,} {_ARRIVALS[arrival]}" for arrival, n in self.episodes.items())
             total = counted(self.episodes.total(), "episode")
             yield f"Read {total}{files and ' from '}{files}: {kinds}."
@@ -136,6 +143,12 @@ class Report:
             yield f"{counted(unchanged, 'skill')} unchanged."
         elif not changed:
             yield "No skill was learned."
+
+    def _private(self) -> Iterator[str]:
+        changed = [a.skill.name for a in self.admissions if a.change in ("new", "revised")]
+        if names := [name for name in changed if name in self.private]:
+            yield "In the library but not in skills/, until more tasks or `etude approve NAME`:"
+            yield from _some([f"{name}: {self.private[name]}" for name in names])
 
     def _refused(self) -> Iterator[str]:
         if reasons := self._reasons():

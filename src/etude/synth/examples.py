@@ -156,15 +156,18 @@ def _flaw(episode: Episode, policy: Policy, trust_judge: bool) -> str | None:
     is_news = episode.goal and episode.goal.paraphrased and episode.judged_by not in (None, "model")
     if not is_news and all(turn.by_etude for turn in episode.turns if turn.calls):
         return "Etude made every call itself"
+    own_calls = (call for turn in episode.turns if turn.by_etude for call in turn.calls)
+    if not is_news and any(policy.is_write(call.name) for call in own_calls):
+        return "Etude made a write itself"
     if episode.success is None and episode.in_session:
         return "a coding session has no outcome, so it teaches lessons and reads"
     if episode.success is None:
         return NO_OUTCOME
     if not episode.success:
         return "a failed run teaches reads only"
-    writes = any(policy.is_write(call.name) for call in calls)
     if episode.incomplete:
         return "a run whose log lost a part teaches reads only"
+    writes = any(policy.is_write(call.name) for call in calls)
     if writes and episode.judged_by == "model" and not trust_judge:
         return "a model's verdict teaches no writes; `etude episodes outcome` vouches for a run"
     last_call = max(index for index, turn in enumerate(episode.turns) if turn.calls)

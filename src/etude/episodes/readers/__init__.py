@@ -1,6 +1,7 @@
 """A reader for each log format.
 
-Files are already decompressed, decoded and cut into JSON records when a reader sees them.
+Files are already decompressed, decoded and cut into records, of JSON or from the rows of CSV,
+when a reader sees them.
 To add a format:
 
 1. Write a module here, starting from `steps.py`, which is a short and complete example. It ends
@@ -16,13 +17,13 @@ To add a format:
    return `log.episodes(transcript, facts_of(record))`. If the record holds chat messages,
    `chat.read_conversation` does all of that. Take values with `text_of`, `list_of` and `record_of`
    from `episodes/values.py`, which check them and make text storable.
-4. Drop nothing silently. Raise `Malformed` for a bad record, which is then reported with its line,
-   and count a sound record that is passed over in `log.left_out`.
+4. Drop nothing silently. Raise `Malformed` for a bad record, which is then reported with its line.
+   Call `transcript.lose` where a run lacks a part, and count a sound record that is passed over in
+   `log.left_out`.
 5. Add the format to `KNOWN` in `recognition.py`, before any that would also recognise its records.
    That makes its name a choice of `--format`.
-6. Test it in `tests/episodes`, and add it to the list of formats in `docs/logs.md`.
+6. Test it in `tests/episodes`, give the fuzzer a sample in `benchmarks/faults/sample_logs.py`, and
+   add it to the list of formats in `docs/logs.md`.
 
-A log that is not JSON, such as CSV, must first become records. Yield those from `Log.entries` in
-`episodes/log.py`, where a read that resumes at `Log.offset` has not seen the file's header. Add its
-ending to `LOG_NAME` in `episodes/files.py`, or it is passed over in a folder.
+If only the messages have a shape of their own, teach that to `episodes/dialects.py` instead.
 """

@@ -10,6 +10,7 @@ from etude.episodes.log import Log
 from etude.episodes.messages import ROLES
 from etude.episodes.metadata import facts_of, outcome_of
 from etude.episodes.readers.format import RunFormat
+from etude.episodes.times import parse_time
 from etude.episodes.tool_definitions import tools_in
 from etude.episodes.transcript import OpenTurn, Transcript
 from etude.episodes.values import (
@@ -53,8 +54,8 @@ def _read(run: Record, log: Log) -> list[Episode]:
 def _facts(run: Record) -> dict[str, Any]:
     """Return an Episode's fields, taken from `extra.etude` where Etude exported the run."""
     if isinstance(exported := at(run, "extra", "etude"), dict):
-        facts = facts_of(exported)
-        facts |= {flag: exported.get(flag) is True for flag in ("in_session", "incomplete")}
+        facts = facts_of(exported) | {"started_at": parse_time(exported.get("started_at"))}
+        facts["in_session"] = exported.get("in_session") is True
         if facts["success"] is not None and exported.get("judged_by") != "log":
             judge = exported.get("judged_by")
             facts["judged_by"] = judge if judge in get_args(Judge) else None

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from etude.episodes.dialects import is_wrapped
 from etude.episodes.episode import Episode
 from etude.episodes.log import Log
 from etude.episodes.messages import add_messages
@@ -15,12 +16,13 @@ from etude.episodes.values import (
     first,
     list_of,
     parse_if_json,
-    text_of,
     usage_of,
 )
 from etude.episodes.written_calls import with_written_calls
 
 MESSAGE_LISTS = ("messages", "conversation", "conversations", "history", "trajectory", "chat")
+USAGE_KEYS = ("usage", "usageMetadata", "usage_metadata")
+REPLY_KEYS = ("output", "content", "message", "text", "completion", "result", "data", "stream")
 
 
 def request_of(run: Record) -> Record:
@@ -40,31 +42,69 @@ def response_of(run: Record) -> Any:
 
 
 def replies_in(response: Any) -> list[Any]:
-    """Return the model's messages in a response of any of the three APIs."""
+    """Return the model's messages in a response of any model API, or of LangChain's."""
     if isinstance(choices := at(response, "choices"), list):
         return [choice["message"] for choice in choices[:1] if at(choice, "message")]
     if isinstance(output := at(response, "output"), list):
         return output
+    if isinstance(candidates := at(response, "candidates"), list):
+        contents = (at(candidate, "content") for candidate in candidates[:1])
+        return [{**content, "role": "model"} for content in contents if at(content, "parts")]
+    if generations := at(response, "generations"):
+        while isinstance(generations, list) and generations:
+            generations = generations[0]
+        return replies_in(at(generations, "message") or at(generations, "text"))
     if isinstance(response, str):
         return [{"role": "assistant", "content": response}]
-    return [response] if at(response, "role") else []
+    places = (response, at(output, "message"), at(response, "message"))
+    return [place for place in places if at(place, "role") or is_wrapped(place)][:1]
 
 
 def read_conversation(
-    messages: list[Any], log: Log, facts: dict[str, Any], usage: Any = None
+    messages: list[Any], log: Log, facts: dict[str, Any], usage: Any = None, loss: str = ""
 ) -> list[Episode]:
     """Return the messages as one episode, or as none if the agent never answered.
 
     `usage`, of the last reply or the whole run, counts unless the replies have their own.
+    `loss` says what the messages are known to lack.
     """
     transcript = Transcript()
     add_messages(transcript, with_written_calls(messages))
     if not any(turn.usage for turn in transcript.turns):
         transcript.charge(usage_of(usage))
+    if loss:
+        transcript.lose(loss)
     return log.episodes(transcript, facts)
 
 
-def _messages_of(run: Record) -> Any:
+def read_exchange(run: Record, log: Log, messages: list[Any], system: Any) -> list[Episode]:
+    """Return the episode of a record's messages, followed by the reply in its response."""
+    request, response = request_of(run), response_of(run)
+    if not messages:
+        log.left_out["runs with no messages"] += 1
+    replies, loss = replies_in(response), ""
+    if messages and at(messages[-1], "role") == "assistant":
+        if isinstance(response, str):  # a copy of the final answer
+            replies = []
+    elif not replies and _holds_a_reply(response):
+        loss = "its response is in a form that Etude does not know"
+    if system:
+        messages = [{"role": "system", "content": system}, *messages]
+    facts = facts_of(run, request, request.get("metadata"), response)
+    usage = first(response, *USAGE_KEYS) if isinstance(response, dict) else None
+    return read_conversation([*messages, *replies], log, facts, usage or run.get("usage"), loss)
+
+
+def read_chat(run: Record, log: Log) -> list[Episode]:
+    messages = messages_of(run)
+    if messages is None:
+        list_of(run.get("messages"), "`messages`")
+        raise Malformed("it has no `messages`")
+    return read_exchange(run, log, messages, request_of(run).get("system"))
+
+
+def messages_of(run: Record) -> Any:
+    """Return the list of messages in a record or in its request, or None."""
     for place in (run, request_of(run)):
         for key in MESSAGE_LISTS:
             messages = parse_if_json(place.get(key))
@@ -74,11 +114,20 @@ def _messages_of(run: Record) -> Any:
 
 
 def _has_roles(messages: list[Any]) -> bool:
-    return any(at(message, "role") for message in messages[:3])
+    return any(at(message, "role") or is_wrapped(message) for message in messages[:3])
+
+
+def _holds_a_reply(response: Any) -> bool:
+    """Return whether a response has content, and is neither an error nor empty by its own word."""
+    if not isinstance(response, dict):
+        return isinstance(response, list) and bool(response)
+    if response.get("error") or "choices" in response or "candidates" in response:
+        return False
+    return any(response.get(key) for key in REPLY_KEYS)
 
 
 def _is_anthropic(run: Record) -> bool:
-    messages = _messages_of(run)
+    messages = messages_of(run)
     if messages is None:
         return False
     contents = [content for m in messages if isinstance(content := at(m, "content"), list)]
@@ -86,23 +135,5 @@ def _is_anthropic(run: Record) -> bool:
     return has_blocks or "system" in request_of(run) or at(response_of(run), "type") == "message"
 
 
-def _read(run: Record, log: Log) -> list[Episode]:
-    request, response = request_of(run), response_of(run)
-    messages = _messages_of(run)
-    if messages is None:
-        list_of(run.get("messages"), "`messages`")
-        raise Malformed("it has no `messages`")
-    if not messages:
-        log.left_out["runs with no messages"] += 1
-    replies = replies_in(response)
-    if isinstance(response, str) and messages and at(messages[-1], "role") == "assistant":
-        replies = []  # a copy of the final answer
-    if system := text_of(request.get("system")):
-        messages = [{"role": "system", "content": system}, *messages]
-    facts = facts_of(run, request, request.get("metadata"), response)
-    usage = at(response, "usage") or run.get("usage")
-    return read_conversation([*messages, *replies], log, facts, usage)
-
-
-ANTHROPIC_MESSAGES = RunFormat("anthropic-messages", _is_anthropic, _read)
-OPENAI_CHAT = RunFormat("openai-chat", lambda run: _messages_of(run) is not None, _read)
+ANTHROPIC_MESSAGES = RunFormat("anthropic-messages", _is_anthropic, read_chat)
+OPENAI_CHAT = RunFormat("openai-chat", lambda run: messages_of(run) is not None, read_chat)

@@ -4,7 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from etude.episodes.dialects import is_wrapped, plain_messages
 from etude.episodes.episode import ToolDefinition, Usage
+from etude.episodes.messages import ROLES
 from etude.episodes.readers.chat import replies_in
 from etude.episodes.readers.responses import is_item
 from etude.episodes.readers.spans import TraceSpan
@@ -59,7 +61,7 @@ CACHE_WRITES = (
 )
 MCP_RESULT = {"content", "isError", "is_error", "structuredContent", "_meta"}
 WRAPPERS = re.compile(r"(?<=\d\.)(?:message|message_content|tool_call)\.")
-OPENS_MESSAGES = re.compile(r"\s*\[\s*\{\W*(?:role|parts|content)\b")
+OPENS_MESSAGES = re.compile(r"\s*(?:\[\s*\{\W*(?:role|parts|content)\b|\{\s*\"messages\":\s*\[)")
 MAX_KEY_PARTS = 8
 
 OPAQUE = "opaque"
@@ -99,6 +101,17 @@ def step_of(span: TraceSpan) -> ModelSpan | ToolRun | None:
     return None
 
 
+def conversation_in(span: TraceSpan) -> ModelSpan | None:
+    """Return the conversation, if an agent's own span has it as its output, as in LangGraph."""
+    output = parse_if_json(span.attributes.get("output.value"))
+    if not isinstance(at(output, "messages"), list):
+        return None
+    messages = messages_in(output, "assistant")
+    if not any(ROLES.get(str(message.get("role"))) == "user" for message in messages):
+        messages = messages_in(span.attributes.get("input.value"), "user") + messages
+    return ModelSpan(messages, [], None)
+
+
 def messages_in(value: Any, role: str) -> list[Record]:
     """Return the messages in whatever a framework gave as a model's input or output."""
     data = parse_if_json(value)
@@ -122,16 +135,18 @@ def _as_messages(data: Any, raw: Any, role: str) -> list[Record]:
     items = data if isinstance(data, list) else [data]
     if data in (None, "", [], {}):
         return []
+    if len(items) == 1 and isinstance(items[0], list) and all(map(_is_message, items[0])):
+        items = items[0]  # LangChain's batch of one
     if all(map(_is_message, items)):
-        return items
+        return [message for item in items for message in plain_messages(item)]
     if calls := [call for item in items if (call := _bare_call(item))]:
         return [{"role": "assistant", "tool_calls": calls}]
     return [{"role": role, "content": text_of(raw), OPAQUE: isinstance(data, dict)}]
 
 
 def _is_message(value: Any) -> bool:
-    is_langchains = at(value, "type") in ("human", "ai", "system", "tool") and "content" in value
-    return bool(at(value, "role")) or is_langchains or is_item(value)
+    is_pair = isinstance(value, list) and len(value) == 2 and str(value[0]) in ROLES
+    return bool(at(value, "role")) or is_wrapped(value) or is_item(value) or is_pair
 
 
 def _bare_call(item: Any) -> Record | None:

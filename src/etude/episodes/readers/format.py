@@ -16,6 +16,8 @@ class RunFormat:
     name: str
     recognises: Callable[[Record], bool]
     read: Callable[[Record, Log], list[Episode]]
+    unwrap: Callable[[Record], Record] = lambda record: record
+    """Returns the run that `read` is given, for a format that puts it in an envelope."""
 
 
 class EventReader(Protocol):
@@ -33,6 +35,8 @@ class EventFormat:
     name: str
     recognises: Callable[[Record], bool]
     start: Callable[[Log], EventReader]
+    is_paged: Callable[[Record], bool] = lambda record: False
+    """Whether a record is from a listing, in which its run may go on in another file."""
 
 
 Format = RunFormat | EventFormat

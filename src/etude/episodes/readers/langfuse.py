@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from etude.episodes.readers.format import EventFormat
-from etude.episodes.readers.spans import TraceSpan, time_of
+from etude.episodes.readers.spans import TraceSpan, is_span, loss_if_unknown, time_of
 from etude.episodes.readers.traces import TraceReader
 from etude.episodes.values import (
+    Malformed,
     Record,
     at,
     first,
@@ -14,20 +15,44 @@ from etude.episodes.values import (
     parse_if_json,
     record_of,
     text_of,
+    unquoted,
     usage_of,
 )
 
+TYPES = (
+    *("GENERATION", "TOOL", "SPAN", "EVENT", "AGENT"),
+    *("CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL"),
+)
+TRACE_FIELDS = {"htmlPath", "html_path", "bookmarked"}
+
+
+def _type_of(record: Record) -> str:
+    """Return an observation's type. An export of generations alone has no such column."""
+    is_generation = {"model", "input", "output"} <= record.keys() and _start_of(record)
+    return str(record.get("type", "GENERATION" if is_generation else "")).upper()
+
+
+def _start_of(record: Record) -> Any:
+    return first(record, "startTime", "start_time")
+
 
 def _is_observation(record: Record) -> bool:
-    has_kind = isinstance(record.get("type"), str) and record["type"].isupper()
-    return has_kind and bool(first(record, "traceId", "trace_id")) and "messages" not in record
+    if not first(record, "traceId", "trace_id") or "messages" in record or is_span(record):
+        return False
+    return _type_of(record) in TYPES or str(record.get("type")).isupper()
+
+
+def _holds_observations(record: Record) -> bool:
+    listed = record.get("observations") or at(record, "trace", "observations")
+    return isinstance(listed, list) and any(at(observation, "type") for observation in listed)
 
 
 def _recognises(record: Record) -> bool:
-    listed = record.get("observations") or at(record, "trace", "observations")
-    if isinstance(listed, list) and any(at(observation, "type") for observation in listed):
+    if _holds_observations(record):
         return "trace" in record or "id" in record
-    return _is_observation(record) or "htmlPath" in record
+    is_trace = not TRACE_FIELDS.isdisjoint(record) and "messages" not in record
+    is_last_page = record.get("data") == [] and "meta" in record
+    return _is_observation(record) or is_trace or is_last_page
 
 
 def _spans_in(record: Record) -> Iterator[TraceSpan]:
@@ -37,9 +62,12 @@ def _spans_in(record: Record) -> Iterator[TraceSpan]:
     trace = record_of(record.get("trace") or record, "`trace`")
     if trace.get("id") is None:
         return
+    if not _recognises(record) and "timestamp" not in trace:
+        raise Malformed("it is neither a trace nor an observation with a `traceId` and a `type`")
     id = str(trace["id"])
-    attributes = _user_and_session(trace) | {"input.value": _unquoted(trace.get("input"))}
-    yield TraceSpan(id, f"trace {id}", attributes=attributes)
+    attributes = _user_and_session(trace)
+    attributes |= {f"{key}.value": unquoted(trace.get(key)) for key in ("input", "output")}
+    yield TraceSpan(id, f"trace {id}", start=time_of(trace.get("timestamp")), attributes=attributes)
     listed = list_of(record.get("observations") or trace.get("observations"), "`observations`")
     for observation in listed:
         if not isinstance(observation, str):  # the list endpoint gives only their ids
@@ -48,13 +76,13 @@ def _spans_in(record: Record) -> Iterator[TraceSpan]:
 
 def _span(observation: Record, trace: str) -> TraceSpan:
     input_value, output_value = (
-        _unquoted(observation.get("input")),
-        _unquoted(observation.get("output")),
+        unquoted(observation.get("input")),
+        unquoted(observation.get("output")),
     )
     attributes = _user_and_session(observation)
-    metadata = parse_if_json(_unquoted(observation.get("metadata")))
+    metadata = parse_if_json(unquoted(observation.get("metadata")))
     # Before Langfuse had a type for tools, LangChain's were plain spans that return a tool message.
-    if observation.get("type") == "TOOL" or at(parse_if_json(output_value), "tool_call_id"):
+    if _type_of(observation) == "TOOL" or at(parse_if_json(output_value), "tool_call_id"):
         original = at(metadata, "attributes")
         attributes |= original if isinstance(original, dict) else {}
         attributes |= {
@@ -62,7 +90,7 @@ def _span(observation: Record, trace: str) -> TraceSpan:
             "gen_ai.tool.call.arguments": input_value,
             "gen_ai.tool.call.result": output_value,
         }
-    elif observation.get("type") == "GENERATION":
+    elif _type_of(observation) == "GENERATION":
         attributes |= {
             "gen_ai.operation.name": "chat",
             "gen_ai.input.messages": input_value,
@@ -76,33 +104,40 @@ def _span(observation: Record, trace: str) -> TraceSpan:
         id=str(observation.get("id")),
         parent=str(first(observation, "parentObservationId", "parent_observation_id") or ""),
         name=text_of(observation.get("name")),
-        start=time_of(first(observation, "startTime", "start_time")),
+        start=time_of(_start_of(observation)),
         failed=observation.get("level") == "ERROR",
         status=text_of(first(observation, "statusMessage", "status_message")),
         attributes=attributes,
+        loss=loss_if_unknown(_type_of(observation), TYPES),
     )
 
 
 def _tokens(observation: Record) -> dict[str, int]:
     """Return an observation's token counts as GenAI attributes.
 
-    Langfuse counts cached and reasoning tokens apart from `input` and `output`.
+    Its details count cached and reasoning tokens apart, under names such as `input_cache_read`.
     """
-    totals = {"input": observation.get("inputUsage"), "output": observation.get("outputUsage")}
     details = first(observation, "usageDetails", "usage_details")
+    details = details if isinstance(details, dict) else {}
+    counts = {name: count for name, count in details.items() if type(count) is int}
+    sums = {
+        side: sum(count for name, count in counts.items() if side in name)
+        for side in ("input", "output")
+    }
+    totals = {side: first(observation, f"{side}Usage", f"{side}_usage") for side in sums}
     usage = (
         usage_of(totals)
+        or usage_of(sums)
         or usage_of(observation.get("usage"))
         or usage_of(details)
         or usage_of(observation)
     )
-    counts = {f"gen_ai.usage.{name}": count for name, count in (usage or ())}
-    # Each integration has its own names, such as `input_cache_read` and `input_cached_tokens`.
-    for name, count in details.items() if isinstance(details, dict) else ():
+    attributes = {f"gen_ai.usage.{name}": count for name, count in (usage or ())}
+    for name, count in counts.items():
         if "cache" in name:
             is_write = "creation" in name or "write" in name
-            counts[f"gen_ai.usage.{'cache_write' if is_write else 'cached'}_tokens"] = count
-    return counts
+            attributes[f"gen_ai.usage.{'cache_write' if is_write else 'cached'}_tokens"] = count
+    return attributes
 
 
 def _tools(*places: Any) -> Any:
@@ -115,15 +150,9 @@ def _user_and_session(record: Record) -> dict[str, Any]:
     return {"user.id": user, "session.id": session}
 
 
-def _unquoted(value: Any) -> Any:
-    """Return the text inside a JSON string, and any other value as it is.
-
-    An export from the web page encodes its JSON text once more.
-    """
-    if isinstance(value, str) and value.startswith('"'):
-        inner = parse_if_json(f"[{value}]")
-        return inner[0] if isinstance(inner, list) and len(inner) == 1 else value
-    return value
-
-
-LANGFUSE = EventFormat("langfuse", _recognises, lambda log: TraceReader(log, _spans_in))
+LANGFUSE = EventFormat(
+    "langfuse",
+    _recognises,
+    lambda log: TraceReader(log, _spans_in),
+    is_paged=lambda record: not _holds_observations(record),
+)

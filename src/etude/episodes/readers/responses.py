@@ -12,6 +12,9 @@ from etude.episodes.readers.format import RunFormat
 from etude.episodes.transcript import Transcript
 from etude.episodes.values import Malformed, Record, at, first, list_of, text_of, usage_of
 
+NO_HISTORY = object()
+"""Stands first among the items of a run whose start is missing."""
+
 
 def is_item(value: Any) -> bool:
     """Return whether a value is an item of the Responses API."""
@@ -42,7 +45,7 @@ def _read(run: Record, log: Log) -> list[Episode]:
         raise Malformed("it has no `input` or `output` items")
     # With `previous_response_id` the provider keeps the history, so a request holds only the news.
     previous = request.get("previous_response_id") or at(response, "previous_response_id")
-    items = log.histories.pop(str(previous), []) + items
+    items = log.histories.pop(str(previous), [NO_HISTORY] if previous else []) + items
     if id := at(response, "id"):
         log.histories[str(id)] = items
         if len(log.histories) > MAX_OPEN:
@@ -50,7 +53,9 @@ def _read(run: Record, log: Log) -> list[Episode]:
     transcript = Transcript()
     if instructions := text_of(request.get("instructions") or at(response, "instructions")):
         transcript.add("system", instructions)
-    add_messages(transcript, items)
+    if items[0] is NO_HISTORY:
+        transcript.lose("it goes on from a response that is not in this file")
+    add_messages(transcript, (item for item in items if item is not NO_HISTORY))
     transcript.charge(usage_of(at(response, "usage") or run.get("usage")))
     # A rollout of a simulation counts tokens only in the simulator's copy of the messages.
     replies = [turn for turn in transcript.turns if turn.role == "assistant"]

@@ -2,17 +2,26 @@
 
 import base64
 import binascii
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from etude.episodes.metadata import parse_time
 from etude.episodes.results import MAX_DEPTH
+from etude.episodes.times import parse_time
 from etude.episodes.values import Malformed, Record, at, first, list_of, parse_if_json, record_of
 
 ENVELOPES = ("resourceSpans", "resource_spans", "batches", "resourceLogs")
 CONTAINERS = (*ENVELOPES, "scopeSpans", "scope_spans", "instrumentationLibrarySpans", "scopeLogs")
 SCALARS = ("stringValue", "intValue", "doubleValue", "boolValue", "bytesValue")
+DROPPED = (
+    *("droppedAttributesCount", "dropped_attributes_count", "otel.dropped_attributes_count"),
+    *("droppedEventsCount", "dropped_events_count", "otel.dropped_events_count"),
+)
+SDK_ATTRIBUTE_LIMIT = 128
+CUT = (
+    "the tracer dropped attributes of a span. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT, which is 128 "
+    "by default, and record again"
+)
 HIDDEN = "__REDACTED__"  # what OpenInference writes in place of content that is turned off
 
 SpanEvent = tuple[str, dict[str, Any]]
@@ -29,6 +38,8 @@ class TraceSpan:
     status: str = ""
     attributes: dict[str, Any] = field(default_factory=dict)
     events: list[SpanEvent] = field(default_factory=list)
+    loss: str = ""
+    """Why some of what it recorded cannot be read, if that is so."""
     is_log: bool = False
     """A log record, which only lends its event to the span that it names."""
 
@@ -54,7 +65,19 @@ def spans_in(record: Record) -> Iterator[TraceSpan]:
 
 
 def time_of(value: Any) -> float:
-    return moment.timestamp() if (moment := parse_time(value)) else 0
+    """Return when a span began, or 0 if it does not say. Only this puts a trace in order."""
+    if moment := parse_time(value):
+        return moment.timestamp()
+    if value:
+        raise Malformed(
+            f"the time {value!r:.60} is no clear date. Write it as 2026-01-31T09:30:00Z"
+        )
+    return 0
+
+
+def loss_if_unknown(kind: str, known: Collection[str]) -> str:
+    """Return a span's loss if its type is unknown, since it may then be a call of any kind."""
+    return "" if kind in known else f"a span has the unknown type {kind!r:.60}"
 
 
 def _span(item: Record) -> TraceSpan:
@@ -77,7 +100,16 @@ def _span(item: Record) -> TraceSpan:
         status=str(at(status, "message") or at(status, "description") or ""),
         attributes=attributes,
         events=[_event(record_of(event, "an event")) for event in events],
+        loss=CUT if _is_cut(item, attributes) else "",
     )
+
+
+def _is_cut(item: Record, attributes: Record) -> bool:
+    """Return whether a span lost attributes or events. An SDK's dump is then just full."""
+    counts = [place[key] for place in (item, attributes) for key in DROPPED if key in place]
+    if counts:
+        return any(str(count) not in ("0", "None") for count in counts)
+    return len(attributes) == SDK_ATTRIBUTE_LIMIT and "context" in item
 
 
 def _event(event: Record) -> SpanEvent:

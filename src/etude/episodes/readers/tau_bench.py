@@ -27,6 +27,10 @@ def _read(run: Record, log: Log) -> list[Episode]:
         log.left_out["tool calls and results of the simulated user"] += len(messages) - len(
             of_agent
         )
+    # With no user, the agent is handed the task's ticket in a prompt that is not logged.
+    has_user = any(at(message, "role") == "user" for message in of_agent)
+    if of_agent and not has_user and (ticket := at(run, "task", "ticket")):
+        of_agent.insert(0, {"role": "user", "content": ticket})
     return read_conversation(of_agent, log, facts_of(run, at(run, "info", "task")))
 
 

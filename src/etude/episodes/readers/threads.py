@@ -23,6 +23,8 @@ class Thread:
     transcript: Transcript = field(default_factory=lambda: Transcript(ids_may_differ=True))
     asked: list[OpenCall] = field(default_factory=list)
     """The calls of the latest reply."""
+    history: list[Record] = field(default_factory=list)
+    """What the model was last given."""
 
 
 class Threads:
@@ -59,6 +61,7 @@ class Threads:
         if request is not None:
             self._by_opening[system, request] = self._by_opening[None, request] = thread
         self._by_parent[parent] = self._latest = thread
+        thread.history = history
         schemas = [message["content"] for message in step.history if _is_tool_definition(message)]
         thread.transcript.offer(step.tools or tools_in({"tools": schemas}))
         self._add_replies(thread, step)
@@ -66,10 +69,13 @@ class Threads:
     def add_tool_run(self, run: ToolRun, parent: str, start: float, request: str) -> None:
         """Match a run with the call that asked for it. Code that a model wrote asks for none."""
         signature = call_key(run.name, arguments_of(run.arguments))
-        for key in (("id", run.id), ("call", signature), ("name", run.name)):
+        keys: list[tuple[str, str]] = [("id", run.id), ("call", signature), ("name", run.name)]
+        for key in keys:
             waiting = self._unclaimed.get(key, deque())
             while waiting:
-                if id(call := waiting.popleft()) not in self._runs and call.result is None:
+                # Where times are rounded, a run may sort after the model call that saw its result.
+                call = waiting.popleft()
+                if id(call) not in self._runs and (call.result is None or key[0] != "name"):
                     self._runs[id(call)] = call, run
                     return
         if run.arguments is None and run.result is None:
@@ -96,6 +102,11 @@ class Threads:
             if call.result is None and run.result is not None:
                 call.settle(run.result)
             call.failed = call.failed or run.failed
+        for thread in self._all:
+            past = Thread(0)
+            _add_history(past, thread.history)
+            if _count_calls(past) > _count_calls(thread):
+                thread.transcript.lose("a model call is not among its spans. Export them all")
         return self._all
 
     def _add_replies(self, thread: Thread, step: ModelSpan) -> None:
@@ -120,6 +131,10 @@ class Threads:
             for key in (("id", call.id), ("call", signature), ("name", call.name)):
                 if key[1]:
                     self._unclaimed.setdefault(key, deque()).append(call)
+
+
+def request_in(history: list[Record]) -> str:
+    return _first_text(history, "user") or ""
 
 
 def _add_history(thread: Thread, messages: list[Record]) -> None:
@@ -152,6 +167,10 @@ def _recover_results(thread: Thread, history: list[Record]) -> None:
         for seen in (call for turn in past.transcript.turns for call in turn.calls):
             if seen.id in waiting and seen.result is not None:
                 waiting[seen.id].settle(seen.result, seen.failed)
+
+
+def _count_calls(thread: Thread) -> int:
+    return sum(len(turn.calls) for turn in thread.transcript.turns)
 
 
 def _role(message: Record) -> str:

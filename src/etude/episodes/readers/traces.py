@@ -1,5 +1,6 @@
 """OpenTelemetry traces, with GenAI or OpenInference attributes. Spans come in any order."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,11 +8,17 @@ from typing import Any
 from etude.episodes.episode import Episode
 from etude.episodes.incremental import GrowingEpisodes
 from etude.episodes.log import Log
-from etude.episodes.metadata import name_of, parse_time, scope_of
-from etude.episodes.readers.conventions import ModelSpan, ToolRun, step_of
+from etude.episodes.metadata import name_of, scope_of
+from etude.episodes.readers.conventions import (
+    ModelSpan,
+    ToolRun,
+    conversation_in,
+    messages_in,
+    step_of,
+)
 from etude.episodes.readers.format import EventFormat
 from etude.episodes.readers.spans import ENVELOPES, TraceSpan, is_span, spans_in
-from etude.episodes.readers.threads import Thread, Threads
+from etude.episodes.readers.threads import Thread, Threads, request_in
 from etude.episodes.values import Malformed, Record, at, first, parse_if_json, text_of
 
 MAX_HELD = 48_000_000  # of the file, for traces that may still get spans
@@ -25,8 +32,11 @@ NO_CONTENT = (
     "Langfuse, capture and export input and output), and record again"
 )
 NO_MODEL = (
-    "its traces hold no model call or tool call. Instrument the agent with OpenTelemetry GenAI or "
-    "OpenInference, and record again"
+    "its traces hold no model call or tool call. Export their observations or child runs too, or "
+    "instrument the agent with OpenTelemetry GenAI or OpenInference, and record again"
+)
+STOPS_SHORT = (
+    "it stops at a call, and the span around it is not in this file. Export the whole trace"
 )
 USERS = ("user.id", "gen_ai.user.id", "enduser.id", "langfuse.user.id")
 CONVERSATIONS = ("gen_ai.conversation.id", "session.id", "langfuse.session.id")
@@ -37,7 +47,6 @@ TraceSteps = dict[str, ModelSpan | ToolRun]
 @dataclass
 class _Trace:
     source: str
-    line: int
     size: float = 0
     spans: dict[str, TraceSpan] = field(default_factory=dict)
     logs: list[TraceSpan] = field(default_factory=list)
@@ -59,9 +68,7 @@ class TraceReader:
         if not spans:
             self._log.left_out["records that hold no span"] += 1
         for span in spans:
-            trace = self._open.pop(span.trace, None) or _Trace(
-                self._log.source, self._log.entry.line
-            )
+            trace = self._open.pop(span.trace, None) or _Trace(self._log.source)
             self._open[span.trace] = trace
             if span.is_log:
                 trace.logs.append(span)
@@ -90,12 +97,15 @@ class TraceReader:
             if record.id in trace.spans:
                 trace.spans[record.id].events += record.events
         try:
-            steps = {span.id: step for span in trace.spans.values() if (step := step_of(span))}
+            steps = _steps(trace.spans)
             threads = _threads(trace.spans, steps)
         except Malformed as cause:
-            self._log.fault(trace.line, f"trace {id}: {cause}")
+            self._log.lose(trace.source, f"trace {id}: {cause}")
             return []
-        if not threads:
+        loss = next((span.loss for span in trace.spans.values() if span.loss), "")
+        if loss and not threads:
+            self._log.lose(trace.source, f"trace {id}: {loss}")
+        elif not threads:
             off = "traces without content (see OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT)"
             reason = off if steps else "traces with no model call"
             self._log.left_out[reason] += 1
@@ -107,14 +117,35 @@ class TraceReader:
         }
         episodes = []
         for thread in threads:
-            started_at = parse_time(thread.start or None)
-            episodes += self._log.episodes(thread.transcript, facts | {"started_at": started_at})
+            if loss:
+                thread.transcript.losses.insert(0, loss)  # It explains any others
+            elif _stops_short(thread, trace.spans, steps):
+                thread.transcript.lose(STOPS_SHORT)
+            start = {"started_at": thread.start or None}
+            episodes += self._log.episodes(thread.transcript, facts | start)
         return [closed for episode in episodes for closed in self._growing.add(episode)]
+
+
+def _steps(spans: dict[str, TraceSpan]) -> TraceSteps:
+    """Return the model calls and tool runs or, with no model call, the root's own conversation."""
+    steps = {span.id: step for span in spans.values() if (step := step_of(span))}
+    if not any(isinstance(step, ModelSpan) for step in steps.values()):
+        for span in spans.values():
+            if span.parent not in spans and (conversation := conversation_in(span)):
+                return {span.id: conversation}
+    return steps
+
+
+def _stops_short(thread: Thread, spans: dict[str, TraceSpan], steps: TraceSteps) -> bool:
+    """Return whether a thread seems to go on in another file. A parent is written when it ends."""
+    is_waiting = any(call.result is None for call in thread.transcript.turns[-1].calls)
+    parents = {spans[id].parent for id in steps}
+    return is_waiting and any(p.strip("0") and p not in spans for p in parents)
 
 
 def _threads(spans: dict[str, TraceSpan], steps: TraceSteps) -> list[Thread]:
     """Return a trace's conversations, from its model calls and tool runs in order of time."""
-    order = sorted(steps, key=lambda id: (spans[id].start, isinstance(steps[id], ToolRun)))
+    order = sorted(steps, key=lambda id: (spans[id].start, _rank(steps[id])))
     answered = [id for id in order if isinstance(s := steps[id], ModelSpan) and s.replies]
     # A call with no reply failed and was made again, unless no reply was recorded at all.
     asked = [id for id in order if isinstance(s := steps[id], ModelSpan) and s.history]
@@ -129,6 +160,11 @@ def _threads(spans: dict[str, TraceSpan], steps: TraceSteps) -> list[Thread]:
         elif answered or not asked or span.start >= spans[asked[-1]].start:
             threads.add_tool_run(step, span.parent, span.start, request)
     return [thread for thread in threads.finish() if _has_content(thread)]
+
+
+def _rank(step: ModelSpan | ToolRun) -> float:
+    """Return a step's place among those of one moment: a longer history comes later."""
+    return len(step.history) if isinstance(step, ModelSpan) else math.inf
 
 
 def _duplicate_spans(spans: dict[str, TraceSpan], steps: TraceSteps) -> set[str]:
@@ -157,6 +193,8 @@ def _request(spans: dict[str, TraceSpan]) -> str:
     for span in sorted(spans.values(), key=lambda span: span.start):
         if span.parent not in spans and span.attributes.get("openinference.span.kind") != "TOOL":
             given = parse_if_json(span.attributes.get("input.value"))
+            if at(given, "messages"):
+                return request_in(messages_in(given, "user"))
             return text_of(at(given, "task") or at(given, "input") or at(given, "prompt") or given)
     return ""
 

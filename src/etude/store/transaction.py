@@ -17,6 +17,7 @@ from etude.store.feedback import FeedbackRepository
 from etude.store.jobs import JobRepository
 from etude.store.journal import JournalRepository
 from etude.store.model_calls import ModelCallRepository
+from etude.store.quirks import QuirkRepository
 from etude.store.rounds import RoundRepository
 from etude.store.skills import SkillRepository
 from etude.store.studies import StudyRepository
@@ -101,6 +102,10 @@ class Repositories:
     @property
     def model_calls(self) -> ModelCallRepository:
         return ModelCallRepository(self)
+
+    @property
+    def quirks(self) -> QuirkRepository:
+        return QuirkRepository(self)
 
     @property
     def vectors(self) -> VectorRepository:

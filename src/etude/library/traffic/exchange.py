@@ -12,6 +12,8 @@ from etude.library.traffic.wire.protocol import Wire
 from etude.lifecycle.active import Proposal
 
 OVERHEAD = 2000  # bytes that an exchange takes, apart from its bodies
+REFUSALS = (400, 422)
+"""The statuses with which a provider may refuse a turn of Etude's."""
 
 
 @dataclass(eq=False)

@@ -5,17 +5,13 @@ import json
 from dataclasses import dataclass, field
 
 from etude.episodes.episode import OWN_CALL_PREFIX, Call, Episode, Turn
-from etude.episodes.openai_chat import turns_from
 from etude.episodes.tool_definitions import TOOL_CHANGES
 from etude.episodes.values import Malformed, Record, at
-from etude.errors import EtudeError
 from etude.library.traffic.exchange import Exchange
+from etude.library.traffic.strict_models import StrictModels
 from etude.library.traffic.wire.bodies import EVENT_STREAM
 from etude.library.traffic.wire.protocol import Forbidden, callable_functions
-from etude.library.traffic.wire.providers import COMPLAINT, forbid_strict_models
 from etude.lifecycle.active import ActivePipelines, Proposal
-
-MAX_STRICT_MODELS = 1000
 
 
 @dataclass(frozen=True)
@@ -35,9 +31,9 @@ class Answer:
 
 
 class Interceptor:
-    def __init__(self, pipelines: ActivePipelines) -> None:
+    def __init__(self, pipelines: ActivePipelines, strict_models: StrictModels) -> None:
         self._pipelines = pipelines
-        self._strict_models: set[str] = set()
+        self._strict_models = strict_models
 
     def decide(self, exchange: Exchange, holdout: bool = True) -> Interception:
         """Return the calls to make, or why none. It only reads, so a late one can be dropped."""
@@ -46,14 +42,12 @@ class Interceptor:
             request = exchange.request()
             if not (tools := callable_functions(request)):
                 raise Forbidden("no_tools")
-            if str(request.get("model")) in self._strict_models:
-                raise Forbidden("refused_before")
-            forbid_strict_models(request)
             offer = exchange.wire.offer(request)
-            turns = turns_from(exchange.wire.messages(request))
+            turns = exchange.wire.turns(request)
+            self._strict_models.forbid(request, exchange.wire, turns)
         except Forbidden as rule:
             return Interception(request, reason=str(rule))
-        except (Malformed, EtudeError):
+        except Malformed:
             return Interception(request, reason="unreadable")
         scope, conversation = exchange.labels.scope, exchange.labels.conversation
         proposal = self._pipelines.propose(
@@ -62,18 +56,6 @@ class Interceptor:
         calls = offer.among(proposal.calls)
         reason = "" if calls else "tool_choice" if proposal.calls else "no_skill"
         return Interception(request, proposal, calls, reason)
-
-    def heed(self, exchange: Exchange) -> str | None:
-        """Return the model, which gets no more turns, if its provider refused one of Etude's."""
-        if exchange.status not in (400, 422) or len(self._strict_models) >= MAX_STRICT_MODELS:
-            return None
-        if not COMPLAINT.search(exchange.reply_body().decode(errors="replace")):
-            return None
-        request = exchange.request()
-        if not any(turn.by_etude for turn in turns_from(exchange.wire.messages(request))):
-            return None
-        self._strict_models.add(model := str(request.get("model")))
-        return model
 
 
 def answer_for(exchange: Exchange, decision: Interception) -> Answer:

@@ -1,6 +1,7 @@
 """What a client says about a conversation, in headers that go no further."""
 
 import hashlib
+import re
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
@@ -15,6 +16,8 @@ KEYS = ("authorization", "x-api-key", "api-key")
 TOKEN = "X-Etude-Token"
 SESSIONS = ("x-claude-code-session-id", "thread-id")
 """Claude Code and Codex name their conversations in these, which the provider gets too."""
+AWS_SIGNATURE = re.compile(r"AWS4-\S+ Credential=([^/]*)")
+"""It covers the headers and the body, and differs in each request but for the id of its key."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,16 @@ def labels_in(headers: httpx2.Headers) -> Labels:
         raise Malformed(f"{OUTCOME} is neither success nor failure")
     named = (headers.get(name, "").strip() for name in (CONVERSATION, *SESSIONS))
     keys = [headers.get(name, "") for name in KEYS]
+    if signer := aws_signer(headers):
+        keys = [signer]
     caller = hashlib.sha256(ascii(keys).encode()).hexdigest() if any(keys) else ""
     return Labels(scope, next(filter(None, named), None), OUTCOME_WORDS.get(outcome), caller)
+
+
+def aws_signer(headers: httpx2.Headers) -> str | None:
+    """Return the id of the AWS key that signed a request, if one did."""
+    signature = AWS_SIGNATURE.match(headers.get("authorization", ""))
+    return signature[1] if signature else None
 
 
 def without_labels(headers: httpx2.Headers) -> httpx2.Headers:

@@ -77,9 +77,6 @@ class Recorder:
         """Add an exchange to its episode, and return the episodes that had to make room."""
         if exchange.proposal:
             self._pipelines.commit(exchange.proposal, exchange.made, way="proxy")
-        if model := self._interceptor.heed(exchange):
-            cause = "its provider refused a conversation that held one"
-            self._metrics.trouble("refused", f"Etude makes no more turns for {model!r}", cause)
         if not 200 <= exchange.status < 300 or not exchange.heard:
             return []
         episode, has_reply = self._episode(exchange)

@@ -2,6 +2,7 @@
 
     passage = relay.open(method, path, headers, body)
     answer = relay.answer(passage.exchange)  # or else send the passage upstream, and hear the reply
+    relay.repair(passage, refusal)  # if that reply is a refusal: whether to send it once more
     relay.finish(passage.exchange)
 
 None of these raises: whatever goes wrong, the request goes upstream.
@@ -18,7 +19,7 @@ from urllib.parse import quote
 import httpx2
 
 from etude.episodes.episode import Call, Turn
-from etude.episodes.values import Malformed
+from etude.episodes.values import Malformed, Record
 from etude.errors import EtudeError
 from etude.library.opened import OpenLibrary
 from etude.library.round_process import BackgroundLearner
@@ -32,6 +33,7 @@ from etude.library.traffic.labels import labels_in, without_labels
 from etude.library.traffic.metrics import Metrics, log
 from etude.library.traffic.recorder import Recorder
 from etude.library.traffic.shadow import Shadow
+from etude.library.traffic.strict_models import StrictModels
 from etude.library.traffic.wire import wire_at
 from etude.library.traffic.wire.bodies import decompressed, object_in, readable_codings
 from etude.library.traffic.wire.responses import RESPONSES
@@ -57,6 +59,12 @@ class Passage:
     exchange: Exchange | None = None
     """None if it is not a turn of a conversation."""
 
+    def rewrite(self, request: Record) -> None:
+        self.body = json.dumps(request).encode()
+        self.headers.pop("content-encoding", None)
+        self.headers.pop("transfer-encoding", None)
+        self.headers["content-length"] = str(len(self.body))
+
 
 def relay_key(opened: OpenLibrary, mode: Mode) -> object:
     """Return a key that is equal for the libraries that may share one relay."""
@@ -76,7 +84,8 @@ class Relay:
         self._opened, self._pipelines = opened, pipelines
         self.mode, self.metrics = mode, Metrics()
         self.learning = BackgroundLearner(opened, self._note_round, self._note_failed_round)
-        self._interceptor, self._chains = Interceptor(pipelines), chains.Chains(store)
+        self._strict_models, self._chains = StrictModels(store), chains.Chains(store)
+        self._interceptor = Interceptor(pipelines, self._strict_models)
         self._auditor, self.shadow = Auditor(store, pipelines, self.metrics), None
         if mode == "shadow":
             self.shadow = Shadow(store, pipelines, self._interceptor, self.metrics)
@@ -135,6 +144,26 @@ class Relay:
         except Exception as error:
             self._give_up(deciding, error)
             return None
+
+    def repair(self, passage: Passage, refusal: bytes, coding: str = "") -> bool:
+        """Return whether the passage was changed to suit a provider that refused Etude's turn.
+
+        It uses the library, so an event loop calls it in a thread.
+        """
+        assert passage.exchange
+        try:
+            model, repaired = self._strict_models.heed(
+                passage.exchange, decompressed(refusal, coding)
+            )
+        except Exception as error:
+            self.metrics.trouble("unreadable", "A refusal was only passed on", error)
+            return False
+        if model is not None:
+            cause = "its provider refused a conversation that held one"
+            self.metrics.trouble("refused", f"Etude holds back its turns for {model!r}", cause)
+        if repaired:
+            passage.rewrite(repaired)
+        return bool(repaired)
 
     def finish(self, exchange: Exchange) -> None:
         self.metrics.turns.labels(exchange.wire.name, "etude" if exchange.made else "model").inc()
@@ -201,10 +230,7 @@ class Relay:
         except Malformed:
             return
         if spelled is not request:
-            passage.body = json.dumps(spelled).encode()
-            passage.headers.pop("content-encoding", None)
-            passage.headers.pop("transfer-encoding", None)
-            passage.headers["content-length"] = str(len(passage.body))
+            passage.rewrite(spelled)
 
     def _start(self, exchange: Exchange) -> Future[Decided] | None:
         if self.mode != "act":

@@ -11,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from etude.library.traffic.exchange import REFUSALS
 from etude.library.traffic.labels import TOKEN
 from etude.library.traffic.relay import Passage, Relay, answer_headers
 from etude.library.traffic.wire.bodies import MAX_BODY
@@ -94,12 +95,10 @@ class _Proxy:
     async def _forward(
         self, scope: Scope, url: httpx2.URL, passage: Passage, receive: Receive, send: Send
     ) -> None:
-        # Built by hand, so that it gets none of the client object's headers or cookies.
-        request = httpx2.Request(
-            scope["method"], url, headers=passage.headers, content=passage.body
-        )
         try:
-            response = await self._client.send(request, stream=True)
+            response = await self._send(scope["method"], url, passage)
+            if passage.exchange and response.status_code in REFUSALS:
+                response = await self._recover(url, passage, response)
         except (httpx2.HTTPError, OSError) as error:
             cause = self._report(error)
             failure = refusal(502, f"Etude's proxy got no answer from {self._upstream}: {cause}.")
@@ -125,6 +124,27 @@ class _Proxy:
             with anyio.CancelScope(shield=True):
                 await response.aclose()
         return await send({"type": "http.response.body"})
+
+    async def _send(self, method: str, url: httpx2.URL, passage: Passage) -> httpx2.Response:
+        # Built by hand, so that it gets none of the client object's headers or cookies.
+        request = httpx2.Request(method, url, headers=passage.headers, content=passage.body)
+        return await self._client.send(request, stream=True)
+
+    async def _recover(
+        self, url: httpx2.URL, passage: Passage, refused: httpx2.Response
+    ) -> httpx2.Response:
+        """Return the reply to the repaired request or, if there is no repair, the refusal."""
+        try:
+            async with aclosing(refused.aiter_raw()) as chunks:
+                body = b"".join([chunk async for chunk in chunks])
+        finally:
+            with anyio.CancelScope(shield=True):
+                await refused.aclose()
+        coding = refused.headers.get("content-encoding", "")
+        if await asyncio.to_thread(self._relay.repair, passage, body, coding):
+            return await self._send("POST", url, passage)
+        stream = httpx2.ByteStream(body)
+        return httpx2.Response(refused.status_code, headers=refused.headers, stream=stream)
 
     def _report(self, error: Exception) -> str:
         """Log and return a cause. Only a failure to connect is quoted: others may hold a header."""

@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import aclosing, closing
 from datetime import timedelta
 from typing import Any, TypeVar, get_args
 
@@ -16,12 +17,16 @@ from etude.episodes.reader import Location
 from etude.errors import EtudeError
 from etude.library.facade import Library, opened_by
 from etude.library.opened import OpenLibrary
-from etude.library.traffic.exchange import Exchange
+from etude.library.traffic.exchange import REFUSALS, Exchange
 from etude.library.traffic.intercept import Answer
-from etude.library.traffic.relay import Mode, Relay, answer_headers, relay_key
+from etude.library.traffic.labels import aws_signer, without_labels
+from etude.library.traffic.relay import Mode, Passage, Relay, answer_headers, relay_key
 from etude.location import default_library, resolved
 
 Client = TypeVar("Client")
+
+LABELS = "etude_labels"
+"""The extension in which a request carries Etude's headers, from its building to its sending."""
 
 _relays: dict[object, Relay] = {}
 _libraries: dict[str, OpenLibrary] = {}
@@ -89,6 +94,28 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_afresh)
 
 
+def _is_read(request: httpx2.Request) -> bool:
+    """Return whether a request's body is in memory. An upload may not be."""
+    return isinstance(request.stream, httpx2.ByteStream)
+
+
+def _onward(request: httpx2.Request, passage: Passage) -> httpx2.Request:
+    """Return the request with the passage's headers and body."""
+    has_new_body = _is_read(request) and passage.body is not request.read()
+    if not has_new_body and passage.headers == request.headers:
+        return request
+    onward = httpx2.Request(
+        request.method,
+        request.url,
+        headers=passage.headers,
+        stream=httpx2.ByteStream(passage.body) if has_new_body else request.stream,
+        extensions=request.extensions,
+    )
+    if _is_read(onward):
+        onward.read()
+    return onward
+
+
 class _Relaying:
     """What the two HTTP clients share. The user's own one sends, with its proxies and hooks."""
 
@@ -106,25 +133,25 @@ class _Relaying:
         return _relay(self._opened, self._mode)
 
     def build_request(self, *args: Any, **options: Any) -> httpx2.Request:
+        """Return the request as it is to go upstream, since an SDK may sign it before sending."""
         request: httpx2.Request = self.inner.build_request(*args, **options)
-        return request
+        kept = without_labels(request.headers)
+        labels = [pair for pair in request.headers.raw if pair[0].decode("latin-1") not in kept]
+        request.extensions[LABELS] = labels
+        return _onward(request, self._passage(request, kept))
 
-    def _open(self, request: httpx2.Request) -> tuple[httpx2.Request, Exchange | None]:
-        is_read = isinstance(request.stream, httpx2.ByteStream)  # An upload may not be
-        method, body = (request.method, request.read()) if is_read else ("", b"")
-        passage = self._relay.open(method, request.url.path, request.headers, body, self._scope)
-        if passage.body is body and passage.headers == request.headers:
-            return request, passage.exchange
-        onward = httpx2.Request(
-            request.method,
-            request.url,
-            headers=passage.headers,
-            stream=httpx2.ByteStream(passage.body) if is_read else request.stream,
-            extensions=request.extensions,
-        )
-        if is_read:
-            onward.read()
-        return onward, passage.exchange
+    def _open(self, request: httpx2.Request) -> tuple[httpx2.Request, Passage]:
+        headers = httpx2.Headers([*request.headers.raw, *request.extensions.get(LABELS, ())])
+        passage = self._passage(request, headers)
+        return _onward(request, passage), passage
+
+    def _passage(self, request: httpx2.Request, headers: httpx2.Headers) -> Passage:
+        method, body = (request.method, request.read()) if _is_read(request) else ("", b"")
+        return self._relay.open(method, request.url.path, headers, body, self._scope)
+
+    def _repair(self, passage: Passage, refusal: bytes) -> bool:
+        """Return whether to send a refused request again. One that is signed cannot be changed."""
+        return self._relay.repair(passage, refusal) and not aws_signer(passage.headers)
 
     def _made(self, request: httpx2.Request, exchange: Exchange, answer: Answer) -> httpx2.Response:
         self._relay.finish(exchange)
@@ -134,7 +161,7 @@ class _Relaying:
         return response
 
     def _listen(self, response: httpx2.Response, exchange: Exchange) -> None:
-        if response.is_closed:  # A hook has read it, and decompressed it
+        if response.is_closed:  # It has been read, and decompressed
             exchange.begin_reply(response.status_code)
             exchange.hear(getattr(response, "_content", b""))
             self._relay.finish(exchange)
@@ -147,11 +174,17 @@ class _SyncClient(_Relaying, httpx2.Client):
     def send(
         self, request: httpx2.Request, *, stream: bool = False, **rest: Any
     ) -> httpx2.Response:
-        request, exchange = self._open(request)
+        request, passage = self._open(request)
+        exchange = passage.exchange
         if exchange and (answer := self._relay.answer(exchange)):
             response = self._made(request, exchange, answer)
         else:
             response = self.inner.send(request, stream=True, **rest)
+            if exchange and response.status_code in REFUSALS:
+                with closing(response):
+                    refusal = response.read()
+                if self._repair(passage, refusal):
+                    response = self.inner.send(_onward(request, passage), stream=True, **rest)
             if exchange:
                 self._listen(response, exchange)
         try:
@@ -171,11 +204,17 @@ class _AsyncClient(_Relaying, httpx2.AsyncClient):
     async def send(
         self, request: httpx2.Request, *, stream: bool = False, **rest: Any
     ) -> httpx2.Response:
-        request, exchange = self._open(request)
+        request, passage = self._open(request)
+        exchange = passage.exchange
         if exchange and (answer := await self._relay.aanswer(exchange)):
             response = self._made(request, exchange, answer)
         else:
             response = await self.inner.send(request, stream=True, **rest)
+            if exchange and response.status_code in REFUSALS:
+                async with aclosing(response):
+                    refusal = await response.aread()
+                if await asyncio.to_thread(self._repair, passage, refusal):
+                    response = await self.inner.send(_onward(request, passage), stream=True, **rest)
             if exchange:
                 self._listen(response, exchange)
         try:

@@ -6,9 +6,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from etude.episodes.episode import Call
+from etude.episodes.episode import Call, Turn
+from etude.episodes.openai_chat import turns_from
 from etude.episodes.tool_definitions import offered_functions, qualified_name
-from etude.episodes.values import Record, at, first, list_of
+from etude.episodes.values import Malformed, Record, at, first, list_of
+from etude.errors import EtudeError
 
 SYSTEM_ROLES = ("system", "developer")
 
@@ -45,6 +47,13 @@ class Wire:
     """A stream's events as one answer, or None if it broke off."""
     was_cut: Callable[[Record], bool]
     """Whether an answer stopped before the model had finished."""
+
+    def turns(self, request: Record) -> tuple[Turn, ...]:
+        """Return a request's conversation. Raises Malformed."""
+        try:
+            return turns_from(self.messages(request))
+        except EtudeError as error:
+            raise Malformed(str(error)) from None
 
 
 def forbid_fields(request: Record, *names: str) -> None:

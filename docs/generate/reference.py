@@ -14,9 +14,8 @@ import etude.browser
 from docs.generate import surface
 from etude.agent.feedback_tools import contribution_tools
 from etude.cli import app, usage
-from etude.library.coding.setup.places import EVENTS
 from etude.library.traffic.metrics import Metrics
-from etude.serve.hook import options_in
+from etude.serve.hook import STEPS, options_in
 from etude.settings import Settings
 
 OPENING = """\
@@ -53,7 +52,7 @@ def names() -> dict[str, list[str]]:
     found |= {title: list(attributes) for title, (_, attributes) in surface.RETURNED.items()}
     found |= {f"MCP {tool.__name__}": list(_parameters(tool)) for tool in _mcp_tools()}
     hook = (f"--{name}=" for name in vars(options_in(["stop"])) if name != "event")
-    found |= {"python -m etude hook": [*EVENTS.values(), *hook]}
+    found |= {"python -m etude hook": [*(event for event in STEPS if event != "learn"), *hook]}
     found |= {route: [] for route in surface.ROUTES}
     listed = {"etude.toml": dict(defaults(Settings())), "environment": surface.VARIABLES}
     listed |= {"headers": surface.HEADERS, "metrics": dict(_metrics())}

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Container
+from collections.abc import Collection
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -28,6 +28,8 @@ _URL = re.compile(
     rf"(?P<place>{_HOST}(?:,{_HOST})*(?:/[^@?]*)?)(?:\?(?P<query>[^@]*))?",
     re.IGNORECASE,
 )
+_ORIGIN = re.compile(r'^\[remote "origin"\][^\[]*?^\s*url\s*=\s*(.*\S)', re.MULTILINE)
+_ADDRESS = re.compile(r"(?:\w+://)?(?:[^@/]*@)?([\w.-]{3,})(?::\d+/|:|(?<=\w)/)(.+?)(?:\.git)?/?")
 
 
 def is_url(location: str | os.PathLike[str]) -> bool:
@@ -91,9 +93,10 @@ def default_library() -> str:
 
 
 def _nearest() -> str:
-    """Return the nearest library in this git repository, so that subfolders share one."""
+    """Return the nearest library in this repository, so that subfolders and worktrees share one."""
     here = Path.cwd()
-    nearest = next((path for path in up_to_root(here) if (path / DEFAULT).is_dir()), here)
+    folders = [*up_to_root(here), *up_to_root(in_main_checkout(here))]
+    nearest = next((path for path in folders if (path / DEFAULT).is_dir()), here)
     return os.path.relpath(nearest / DEFAULT)
 
 
@@ -104,10 +107,63 @@ def up_to_root(folder: Path) -> list[Path]:
     return folders[: root + 1]
 
 
-def project_among(known: Container[str | None], *starts: Path) -> dict[str, str]:
-    """Return, as a scope, the nearest known project that one of these folders is in."""
-    folders = (str(folder) for start in starts for folder in up_to_root(start.resolve()))
-    return next(({"project": folder} for folder in folders if folder in known), {})
+def project_among(known: Collection[str | None], *starts: Path) -> dict[str, str]:
+    """Return, as a scope, the nearest known project that one of these folders is in.
+
+    Failing that, it is the same place in another worktree or clone of the repository.
+    """
+    folders = [folder for start in starts for folder in up_to_root(start.resolve())]
+    if own := next((folder for folder in folders if str(folder) in known), None):
+        return {"project": str(own)}
+    projects = {place_in_repository(Path(label)): label for label in sorted(filter(None, known))}
+    places = filter(None, map(place_in_repository, folders))
+    return next(({"project": projects[place]} for place in places if place in projects), {})
+
+
+def place_in_repository(folder: Path) -> tuple[str, Path] | None:
+    """Return what is equal for one folder in all worktrees and clones, if it is in a repository.
+
+    A repository is known by the address of its `origin`, and without one by its folder.
+    """
+    if not folder.is_absolute():
+        return None
+    folder = in_main_checkout(folder)
+    root = up_to_root(folder)[-1]
+    if not (shared := _git_folder(root)):
+        return None
+    found = _ORIGIN.search(_read(shared / "config"))
+    if not found:
+        return str(root), folder.relative_to(root)
+    if address := _ADDRESS.fullmatch(found[1]):
+        return f"{address[1]}/{address[2]}".lower(), folder.relative_to(root)
+    return str((root / found[1]).resolve()), folder.relative_to(root)
+
+
+def in_main_checkout(folder: Path) -> Path:
+    """Return the place in the repository's main checkout of a folder that is in a worktree."""
+    root = up_to_root(folder)[-1]
+    shared = _git_folder(root)
+    if shared and shared.name == ".git" and shared.parent != root:
+        return shared.parent / folder.relative_to(root)
+    # Claude Code's own worktrees are often gone by the time that a transcript is read.
+    return Path(re.sub(r"/\.claude/worktrees/[^/]+", "", str(folder)))
+
+
+def _git_folder(root: Path) -> Path | None:
+    """Return the folder that a checkout shares with its worktrees. Running git is too slow."""
+    if (root / ".git").is_dir():
+        return root / ".git"
+    if not (link := _read(root / ".git")).startswith("gitdir:"):
+        return None
+    own = root / link.removeprefix("gitdir:").strip()
+    return (own / _read(own / "commondir").strip()).resolve()
+
+
+def _read(path: Path) -> str:
+    try:
+        return decode_text(path.read_bytes(), "replace")
+    except (OSError, ValueError):
+        return ""
 
 
 def _parts(url: str) -> re.Match[str]:

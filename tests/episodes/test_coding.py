@@ -15,7 +15,7 @@ from episodes.scripted_logs import (
     write,
 )
 
-from etude import EtudeError
+from etude import EtudeError, read_episodes
 from etude.episodes.discovery import find_transcripts
 from etude.episodes.metadata import project_label
 
@@ -283,3 +283,65 @@ def test_finding_codex_rollouts(project):
 def test_finding_nothing_says_where_it_looked(project, client, place):
     with pytest.raises(EtudeError, match=place):
         find_transcripts(client, project)
+
+
+def rollout_of(tmp_path, *payloads):
+    asked = {"type": "message", "role": "user", "content": "Fix the cart"}
+    rows = [{"type": "session_meta", "payload": {"id": "r", "cwd": "/work/shop"}}]
+    for payload in (asked, *payloads):
+        is_event = payload["type"] in ("item_completed", "token_count")
+        rows.append({"type": "event_msg" if is_event else "response_item", "payload": payload})
+    path = tmp_path / "rollout.jsonl"
+    path.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    [episode] = read_episodes(path)
+    return episode
+
+
+@pytest.mark.parametrize("event_at", [None, 1, 2])
+def test_a_command_in_a_codex_script_is_a_call(tmp_path, event_at):
+    source = 'text(await tools.exec_command({cmd: "echo \\"a\\"", yield_time_ms: 9}));'
+    output = 'Script completed\nOutput:\n{"exit_code": 2, "output": "no"}'
+    payloads = [
+        {"type": "custom_tool_call", "name": "exec", "call_id": "a", "input": source},
+        {"type": "custom_tool_call_output", "call_id": "a", "output": output},
+    ]
+    item = {"id": "exec-1", "command": ["bash", "-lc", 'echo "a"'], "aggregated_output": "no"}
+    if event_at:
+        payloads.insert(event_at, {"type": "item_completed", "item": item | {"exit_code": 2}})
+    script, command = rollout_of(tmp_path, *payloads).calls
+    assert (script.name, command.arguments, command.failed) == ("exec", {"cmd": 'echo "a"'}, True)
+    assert command.result == "Process exited with code 2\nOutput:\nno"
+
+
+def test_a_polled_command_gets_its_whole_output(tmp_path):
+    running, payloads = "Process running with session ID 4", []
+    for id, name, arguments, header in [
+        ("a", "exec_command", {"cmd": "make"}, running),
+        ("b", "write_stdin", {"session_id": 4}, running),
+        ("c", "write_stdin", {"session_id": 4}, "Process exited with code 1"),
+    ]:
+        call = {"type": "function_call", "name": name, "arguments": json.dumps(arguments)}
+        result = {"type": "function_call_output", "output": f"{header}\nOutput:\n{id}"}
+        payloads += [call | {"call_id": id}, result | {"call_id": id}]
+    command = rollout_of(tmp_path, *payloads).calls[0]
+    assert (command.failed, command.result) == (True, "Process exited with code 1\nOutput:\nabc")
+
+
+def test_both_clients_give_their_cached_tokens(tmp_path):
+    counts = {"input_tokens": 100, "cached_input_tokens": 70, "output_tokens": 5}
+    reply = {"type": "message", "role": "assistant", "content": "Done."}
+    counted = {"type": "token_count", "info": {"last_token_usage": counts}}
+    usage = rollout_of(tmp_path, reply, counted).turns[-1].usage
+    assert (usage.input_tokens, usage.cached_tokens) == (100, 70)
+
+    counts = {"input_tokens": 10, "cache_read_input_tokens": 70, "cache_creation_input_tokens": 20}
+    rows = [
+        {"type": "user", "message": {"role": "user", "content": "Fix the cart"}},
+        {"type": "api-request-shape", "shape": {"tools": [{"name": "Bash", "input_schema": {}}]}},
+        {"type": "assistant", "message": reply | {"usage": counts}},
+    ]
+    (tmp_path / "s.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    [episode] = read_episodes(tmp_path / "s.jsonl")
+    usage = episode.turns[-1].usage
+    assert (usage.input_tokens, usage.cached_tokens, usage.cache_write_tokens) == (100, 70, 20)
+    assert [tool.name for tool in episode.tools] == ["Bash"]

@@ -12,6 +12,7 @@ from etude.episodes.log import Log
 from etude.episodes.metadata import project_label
 from etude.episodes.values import at
 from etude.errors import EtudeError
+from etude.location import place_in_repository
 
 HOMES = {"claude-code": ("CLAUDE_CONFIG_DIR", ".claude"), "codex": ("CODEX_HOME", ".codex")}
 """For each client, the variable that names its folder, and the usual one."""
@@ -23,7 +24,7 @@ MAX_OPENING_ROWS = 200
 def find_transcripts(client: str, project: Path) -> list[Path]:
     """Return a client's transcripts of conversations begun in a project's folder or below it.
 
-    Those begun in another repository inside it are left out.
+    So are those of its other worktrees and clones, and not those of another repository inside it.
     """
     root = Path(project_label(project))
     if client not in HOMES:
@@ -57,12 +58,20 @@ def _folder_name(project: Path) -> str:
 
 def _claude_code_transcripts(home: Path, project: Path) -> Iterator[Path]:
     name = _folder_name(project)
-    for path in sorted(home.glob(f"{name}*/*.jsonl")):
+    folders = [f for f in home.glob("*/") if f.name.startswith(name) or _is_akin(f, project)]
+    for path in sorted(path for folder in folders for path in folder.glob("*.jsonl")):
         # shop-api and shop/api get the same folder, so the transcript itself decides.
         cwd = _working_directory(path)
         is_in_project = _is_in_project(cwd, project) if cwd else path.parent.name == name
         if is_in_project:
             yield from [path, *subagents_of(path)]
+
+
+def _is_akin(folder: Path, project: Path) -> bool:
+    """Return whether a folder of transcripts is for another checkout, judging by one of them."""
+    begun_in = filter(None, map(_working_directory, folder.glob("*.jsonl")))
+    cwd = next(begun_in, None) if place_in_repository(project) else None
+    return cwd is not None and _is_in_project(cwd, project)
 
 
 def _codex_transcripts(home: Path, project: Path) -> Iterator[Path]:
@@ -87,6 +96,7 @@ def _working_directory(transcript: Path) -> Path | None:
 def _is_in_project(cwd: Path, project: Path) -> bool:
     """Return whether a folder is within the project, and not within a repository nested in it."""
     if not cwd.is_relative_to(project):
-        return False
+        ours, theirs = place_in_repository(project), place_in_repository(cwd)
+        return bool(ours and theirs and ours[0] == theirs[0] and theirs[1].is_relative_to(ours[1]))
     between = [cwd, *cwd.parents][: len(cwd.parts) - len(project.parts)]
     return not any((folder / ".git").is_dir() for folder in between)

@@ -51,6 +51,8 @@ class LearnerResult:
     drafts: list[Draft] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
     """What was seen and not learned, each with its reason."""
+    near_misses: list[str] = field(default_factory=list)
+    """Lessons that lack evidence, or that newer runs contradict, each with its reason."""
     no_task: Counter[str] = field(default_factory=Counter)
     """How many runs gave no pipeline for their whole task, by reason."""
 

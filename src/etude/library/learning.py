@@ -13,6 +13,7 @@ from etude.learn.guides import GuideDraft
 from etude.learn.intake import LogReading, read_logs, take_in
 from etude.learn.report import Learned, Report
 from etude.learn.round import learn
+from etude.library.coding.brief import prepare_cues
 from etude.library.opened import OpenLibrary, open_for_run
 from etude.llm.models import Models
 from etude.progress import Progress, silently
@@ -67,6 +68,7 @@ def run_round(
         executor=executor,
     )
     opened.retest_callers()
+    prepare_cues(opened.store)
     return report
 
 

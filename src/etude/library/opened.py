@@ -11,6 +11,7 @@ from etude.curate.forget import apply_retention
 from etude.curate.upgrade import upgrade_pipelines
 from etude.episodes.reader import Location
 from etude.errors import EtudeError
+from etude.library.coding.brief import prepare_cues
 from etude.lifecycle.controls import LiveControls
 from etude.lifecycle.edits import as_seen
 from etude.llm.models import NO_MODEL, Models
@@ -98,6 +99,7 @@ class OpenLibrary:
         change = as_seen(self.store, *seen) if seen else changing_skills(self.store, only=())
         with change as db:
             yield db
+        prepare_cues(self.store)
         try:
             self.retest_callers()
         except EtudeError as error:

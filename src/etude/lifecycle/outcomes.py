@@ -14,6 +14,7 @@ from typing import IO
 from etude.episodes.episode import Episode
 from etude.lifecycle.attribution import attribute_uses, traces_of
 from etude.lifecycle.monitor import watch_episodes
+from etude.lifecycle.projects import ProjectFolders
 from etude.store.database import Store
 from etude.store.episodes import Arrival, EpisodeRow, epoch_seconds
 from etude.store.transaction import Transaction
@@ -36,9 +37,11 @@ def add_timed(store: Store, incoming: Iterable[tuple[Episode, float]]) -> Counte
     redactor, cutoff, count = store.redactor(), retention_cutoff(store), 0
     store.write_notes()
     is_traced = store.uses.any_recorded()
+    projects = ProjectFolders(store)
     beside = None if store.url else str(store.folder)
     with SpooledTemporaryFile(SPOOL_IN_MEMORY, dir=beside) as spool:
-        for episode, at in incoming:
+        for given, at in incoming:
+            episode = projects.placed(given)
             if cutoff and episode.started_at and epoch_seconds(episode.started_at) < cutoff:
                 arrivals["expired"] += 1
             else:

@@ -7,21 +7,23 @@ import argparse
 import gc
 import json
 import os
-import subprocess
 import sys
 import threading
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from etude.errors import EtudeError
+from etude.library.coding.cues import finished_call, may_have_lessons, text_at
 from etude.library.coding.spool import COMMAND, QueuedTranscript, Spool, SpoolStep
 from etude.library.failures import cause_of
 from etude.location import default_library, working_folder
 
 STEPS: dict[str, SpoolStep] = {
     "prompt": "prompt",
-    "compact": "prompt",
+    "start": "prompt",
+    "compact": "prompt",  # The same, as older settings name it
+    "tool": "tool",
     "stop": "stop",
     "end": "stop",
     "learn": "learner",
@@ -69,21 +71,37 @@ def _handle(options: argparse.Namespace, spool: Spool) -> str:
 
         learn_from_queue(spool)
         os._exit(0)  # It has noted each round, and may have had none
-    event = _event()
+    given = _event()
+    event = {name: value for name, value in given.items() if isinstance(value, str)}
     conversation = event.get("session_id") or event.get("transcript_path", "")
+    # In Claude Code, `cwd` follows the shell around.
+    named = (os.environ.get("CLAUDE_PROJECT_DIR"), event.get("cwd") or ".")
+    folders = [Path(folder) for folder in named if folder]
+    if options.event == "tool":
+        agent = event.get("agent_id", "")
+        text = text_at(spool, finished_call(given), conversation, agent, folders)
+        return _reply(event.get("hook_event_name", "PostToolUse"), text)
     if options.event == "prompt":
-        return _lessons(spool, event, conversation)
-    if options.event == "compact":  # The summary may have lost the lessons
-        spool.settle(conversation, ())
-    elif transcript := event.get("transcript_path"):
+        prompt = event.get("prompt")
+        return _reply("UserPromptSubmit", prompt and _lessons(spool, prompt, conversation, folders))
+    if STEPS[options.event] == "prompt":
+        if event.get("source") != "resume":  # A summary may have lost the lessons
+            spool.unsettle(conversation)
+        return _reply("SessionStart", _lessons(spool, None, conversation, folders))
+    if transcript := event.get("transcript_path"):
         path = str(Path(transcript).expanduser().absolute())
         spool.enqueue(QueuedTranscript(path, options.skills, may_be_empty=options.event == "end"))
         _start_learner(spool)
     return ""
 
 
-def _event() -> dict[str, str]:
-    """Return the fields of the client's event that are text."""
+def _reply(event: str, text: str | None) -> str:
+    """Return text for the model. No reply ever holds a decision or a permission."""
+    context = {"hookEventName": event, "additionalContext": text}
+    return json.dumps({"hookSpecificOutput": context}) if text else ""
+
+
+def _event() -> dict[str, Any]:
     try:
         event = json.loads(sys.stdin.buffer.read(MAX_INPUT))
     except (ValueError, RecursionError):
@@ -93,30 +111,27 @@ def _event() -> dict[str, str]:
             f"Its input was not a JSON object of under {MAX_INPUT:,} bytes. "
             "If that goes on, the client has changed: upgrade Etude."
         )
-    return {name: value for name, value in event.items() if isinstance(value, str)}
+    return event
 
 
-def _lessons(spool: Spool, event: dict[str, str], conversation: str) -> str:
-    if not (event.get("prompt") and any(spool.library.glob("skills/*/strategy.json"))):
+def _lessons(spool: Spool, prompt: str | None, conversation: str, folders: list[Path]) -> str:
+    if not may_have_lessons(spool):
         return ""
     gc.disable()  # Imports make many objects and no garbage
     # These two would look through every installed package, and start idle threads.
     os.environ |= {"PYDANTIC_DISABLE_PLUGINS": "__all__", "OPENBLAS_NUM_THREADS": "1"}
     from etude.library.coding.preload import preloading
 
-    with preloading(spool):
+    with preloading(spool) if prompt else nullcontext():
         from etude.library.coding.prompt import text_for
 
-    # In Claude Code, `cwd` follows the shell around.
-    folders = filter(None, (os.environ.get("CLAUDE_PROJECT_DIR"), event.get("cwd") or "."))
-    if not (text := text_for(spool, event["prompt"], conversation, list(map(Path, folders)))):
-        return ""
-    context = {"hookEventName": "UserPromptSubmit", "additionalContext": text}
-    return json.dumps({"hookSpecificOutput": context})
+    return text_for(spool, prompt, conversation, folders)
 
 
 def _start_learner(spool: Spool) -> None:
     """Start the learner, sharing no stream with it, or the client would wait for it."""
+    import subprocess
+
     subprocess.Popen(
         [sys.executable, *COMMAND, "hook", "learn", "--library", str(spool.library)],
         stdin=subprocess.DEVNULL,

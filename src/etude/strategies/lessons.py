@@ -1,7 +1,7 @@
 """Which lessons a request to a coding agent calls for. Their conditions are left to the agent."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from etude.episodes.episode import Scope
 from etude.progress import silently
@@ -51,9 +51,15 @@ class LessonSelector:
         words: str,
         scope: Scope,
         is_new: Callable[[IndexedStrategy], bool] = lambda entry: True,
+        without: Container[str] = (),
     ) -> list[IndexedStrategy]:
-        """Return the lessons and standing rules for a prompt: by authority, then the nearest."""
-        selector = Selector(self._by_situation, scope, allows=is_new)
+        """Return the lessons and standing rules for a prompt: by authority, then the nearest.
+
+        Those named in `without` reach the agent in another way, and take no other's place.
+        """
+        selector = Selector(
+            self._by_situation, scope, allows=lambda e: is_new(e) and e.name not in without
+        )
         standing, _ = selector.standing(MAX_STANDING)
         lessons = []
         # With no lesson to find, the embedder need not be loaded.
@@ -62,6 +68,7 @@ class LessonSelector:
             parts = sentences(_SAYS_NOTHING.sub(" ", both_ends(words, ENDS)))
             parts = first_and_last(parts, MAX_SENTENCES)
             hits = [hit for part in parts for hit in self._matches(part, scope)]
+            hits = [hit for hit in hits if hit.entry.name not in without]
             lessons = [hit.entry for hit in selector.recall(hits, MAX_LESSONS)]
         return sorted([*lessons, *standing], key=authority)
 

@@ -1,4 +1,7 @@
-"""Scripted transcripts of coding agents. A step is (command, output, exit status), or EDIT."""
+"""Scripted transcripts of coding agents.
+
+A step is (command, output, exit status), a `tool` call, EDIT, or what the person says.
+"""
 
 import json
 from itertools import count
@@ -15,7 +18,11 @@ def bad(command, output, status=1):
     return command, output, status
 
 
-def claude_code(folder, steps, project="/work/shop"):
+def tool(name, error=None, **arguments):
+    return {"name": name, "arguments": arguments, "error": error}
+
+
+def claude_code(folder, steps, project="/work/shop", day=1):
     number, rows = next(_numbers), []
 
     def row(kind, content):
@@ -25,7 +32,7 @@ def claude_code(folder, steps, project="/work/shop"):
                 "uuid": f"{number}-{len(rows)}",
                 "parentUuid": rows[-1]["uuid"] if rows else None,
                 "sessionId": f"session-{number}",
-                "timestamp": f"2026-03-01T10:{len(rows):02}:00Z",
+                "timestamp": f"2026-03-{day:02}T10:{len(rows):02}:00Z",
                 "cwd": project,
                 "message": {"id": f"m{len(rows)}", "role": kind, "content": content},
             }
@@ -35,6 +42,9 @@ def claude_code(folder, steps, project="/work/shop"):
     for index, step in enumerate(steps):
         if step == EDIT:
             name, arguments, output, status = "Edit", {"file_path": "cart.py"}, "Updated.", 0
+        elif isinstance(step, dict):
+            name, arguments, status = step["name"], step["arguments"], bool(step["error"])
+            output = f"<tool_use_error>{step['error']}</tool_use_error>" if status else "Done."
         elif isinstance(step, str):
             row("assistant", [{"type": "text", "text": "That failed."}])
             row("user", step)
@@ -44,7 +54,9 @@ def claude_code(folder, steps, project="/work/shop"):
         row(
             "assistant", [{"type": "tool_use", "id": f"t{index}", "name": name, "input": arguments}]
         )
-        result = {"content": f"Exit code {status}\n{output}" if status else output}
+        result = {
+            "content": f"Exit code {status}\n{output}" if status and name == "Bash" else output
+        }
         result |= {"type": "tool_result", "tool_use_id": f"t{index}", "is_error": bool(status)}
         row("user", [result])
     row("assistant", [{"type": "text", "text": "Done."}])

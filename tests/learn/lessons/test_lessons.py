@@ -73,16 +73,17 @@ def test_two_conversations_give_an_active_lesson_that_recall_finds(tmp_path):
 
 
 @pytest.mark.slow
-def test_learning_again_keeps_every_lesson_and_each_project_has_its_own(tmp_path):
+def test_learning_again_withdraws_only_what_is_outdone_and_each_project_has_its_own(tmp_path):
     library = Library("library")
     for write in (claude_code, codex):
         library.learn(write(tmp_path, PYTEST_TO_UV))
     before = stored(library)
     to_poetry = [PYTEST_TO_UV[0], ok("poetry run pytest")]
     for steps, project in [(to_poetry, "/work/shop")] * 3 + [(PYTEST_TO_UV, "/work/blog")] * 2:
-        library.learn(claude_code(tmp_path, steps, project))
+        library.learn(claude_code(tmp_path, steps, project, day=9))
     after = stored(library)
-    assert all(after[name] == skill for name, skill in before.items())
+    assert after["use-uv-run-pytest"].files == before["use-uv-run-pytest"].files
+    assert after["use-uv-run-pytest"].state == "retired"
     assert after["use-poetry-run-pytest"].state == "active"
     assert after["use-uv-run-pytest-2"].scope == {"project": "/work/blog"}
 
@@ -417,8 +418,9 @@ def conversations(*calls, **facts):
 def test_a_lesson_does_not_name_the_user_who_met_it():
     failed = Call(name="sh", arguments={"cmd": "sync"}, result="error: who is ann_lee?")
     worked = Call(name="sh", arguments={"cmd": "sync --user ann_lee"}, result="ok")
-    (lesson,) = drafts_from(conversations(failed, worked, scope={"user": "ann_lee"}))
-    assert lesson.scope == {} and "ann" not in f"{lesson.name} {lesson.files}"
+    fix, usual = drafts_from(conversations(failed, worked, scope={"user": "ann_lee"}))
+    for lesson in (fix, usual):
+        assert lesson.scope == {} and "ann" not in f"{lesson.name} {lesson.files}"
 
 
 def test_an_unsolved_task_teaches_no_command():

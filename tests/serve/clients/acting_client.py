@@ -30,7 +30,8 @@ def fire(event, settings=HOOKS["claude-code"], stdin=None, **fields):
     if not done.stdout:
         return ""
     [(key, output)] = json.loads(done.stdout).items()
-    assert (key, output["hookEventName"]) == ("hookSpecificOutput", "UserPromptSubmit")
+    assert (key, output["hookEventName"]) == ("hookSpecificOutput", event)
+    assert set(output) == {"hookEventName", "additionalContext"}
     return output["additionalContext"]
 
 

@@ -26,6 +26,9 @@ from etude.library.coding.spool import Spool
 
 FIX = "Run `uv run pytest` instead of `pytest`"
 PROMPT = "UserPromptSubmit"
+WORKED = {"tool_name": "Bash", "tool_input": {"command": "uv run pytest"}, "tool_response": "ok"}
+FAILED = {"tool_name": "Bash", "tool_input": {"command": "cd src && pytest -x"}}
+NOT_FOUND = "zsh: command not found: pytest"
 
 
 @pytest.fixture
@@ -58,9 +61,10 @@ def test_a_fix_from_two_conversations_reaches_the_next_prompt(cli, client, embed
 
     fire("Stop", settings, transcript_path=transcript(client))
     wait_for_learner()
+    assert FIX in fire("SessionStart", settings, source="startup")
     assert fire(PROMPT, settings, prompt="Rename the variable total to amount") == ""
-    assert FIX in fire(PROMPT, settings, prompt="fix the failing test")
     assert fire(PROMPT, settings, prompt="run the tests") == ""
+    assert fire("PostToolUse", settings, **WORKED) == ""
 
     found = status(cli)
     assert found["episodes"] == 2
@@ -88,8 +92,60 @@ def test_an_installation_for_all_projects_keeps_each_project_to_itself(cli, proj
 def test_a_lesson_comes_again_in_a_new_conversation_or_after_compaction(learned):
     assert FIX in fire(PROMPT, prompt="run the tests")
     assert FIX in fire(PROMPT, prompt="run the tests", session_id="tomorrow")
-    assert fire("SessionStart", source="compact") == ""
-    assert FIX in fire(PROMPT, prompt="run the tests")
+    assert fire("SessionStart", source="resume") == ""
+    assert FIX in fire("SessionStart", source="compact")
+    assert fire(PROMPT, prompt="run the tests") == ""
+
+
+@pytest.mark.slow
+def test_a_lesson_comes_once_at_its_failure_and_counts_as_a_use(learned):
+    assert FIX in fire(PROMPT, prompt="Add a discount field")
+    assert fire("PostToolUseFailure", **FAILED, error="Exit code 1\n2 failed") == ""
+    assert FIX in fire("PostToolUseFailure", **FAILED, error=f"Exit code 127\n{NOT_FOUND}")
+    assert fire("PostToolUse", **FAILED, tool_response={"stdout": NOT_FOUND}) == ""
+    assert FIX in fire("PostToolUse", **FAILED, tool_response=NOT_FOUND, agent_id="a subagent")
+    assert fire(PROMPT, prompt="thanks") == ""
+    uses = [use.skill for use in etude.Library()._store.usage.recent("hook")]
+    assert uses.count("use-uv-run-pytest") == 2
+
+
+@pytest.mark.slow
+def test_hooks_that_ran_only_at_prompts_give_the_brief_and_are_upgraded(cli, learned):
+    path = Path(HOOKS["claude-code"])
+    hooks = json.loads(path.read_text("utf-8"))["hooks"]
+    del hooks["PostToolUse"], hooks["PostToolUseFailure"]
+    [group] = hooks["SessionStart"]
+    ours, theirs = group["hooks"][0], {"type": "command", "command": "say again"}
+    ours["command"] = ours["command"].replace("hook start", "hook compact")
+    group |= {"matcher": "compact", "hooks": [ours, theirs]}
+    path.write_text(json.dumps({"hooks": hooks}, indent=2), "utf-8")
+    assert FIX in fire(PROMPT, prompt="Add a discount field")
+    assert FIX in fire("SessionStart", source="compact")
+    assert "lacks the PostToolUse hook" in status(cli)["problems"][0]
+
+    assert cli("install", "claude-code", "--yes").returncode == 0
+    kept, moved = json.loads(path.read_text("utf-8"))["hooks"]["SessionStart"]
+    assert kept == {"matcher": "compact", "hooks": [theirs]}
+    assert list(moved) == ["hooks"] and "hook start" in moved["hooks"][0]["command"]
+    assert status(cli)["problems"] == []
+
+
+def test_the_tool_hook_imports_only_the_standard_library(desk):
+    check = (
+        "import os, runpy, sys\n"
+        "out, before, end = os.dup(1), set(sys.modules), os._exit\n"
+        "new = lambda: ' '.join(set(sys.modules) - before).encode()\n"
+        "os._exit = lambda status: (os.write(out, new()), end(status))\n"
+        "sys.argv = ['etude', 'hook', 'tool']\n"
+        "runpy.run_module('etude', run_name='__main__')"
+    )
+    given = json.dumps(WORKED)
+    done = subprocess.run(
+        [sys.executable, "-Pc", check], input=given, capture_output=True, text=True
+    )
+    packages = {name.partition(".")[0] for name in done.stdout.split()}
+    assert packages - sys.stdlib_module_names == {"etude"}
+    assert desk.read("tool.ran") and not desk.read("tool.problem")
 
 
 def test_the_stop_hook_imports_nothing_heavy(desk, monkeypatch):
@@ -153,7 +209,7 @@ def test_the_learner_keeps_the_clients_skills_up_to_date(cli, learned):
     assert [path.name for path in Path(".claude/skills").iterdir()] == ["deploy"]
 
 
-@pytest.mark.parametrize("event", [PROMPT, "Stop"])
+@pytest.mark.parametrize("event", [PROMPT, "Stop", "PostToolUse"])
 @pytest.mark.parametrize("stdin", [b"", b"\xff\xfe{", b"[1]", b"[" * 100_000])
 def test_bad_input_is_noted_and_harms_nothing(cli, desk, event, stdin):
     assert fire(event, stdin=stdin) == ""

@@ -75,7 +75,7 @@ def problems(cli):
 def trust(project):
     """As Codex notes it, for a project and its hooks."""
     tables = [f'[projects."{project}"]\ntrust_level = "trusted"\n']
-    for event in ("user_prompt_submit", "stop", "session_end", "session_start"):
+    for event in ("user_prompt_submit", "stop", "session_end", "session_start", "post_tool_use"):
         key = f"{project / HOOKS['codex']}:{event}:0:0"
         tables.append(f'[hooks.state."{key}"]\ntrusted_hash = "sha256:0"\n')
     write(Path.home() / CONFIG, "".join(tables))

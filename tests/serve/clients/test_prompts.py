@@ -37,9 +37,12 @@ def added(prompt, conversation=None):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("ranking", ["keywords", "vectors"])
-def test_only_prompts_about_a_lessons_job_get_it(ranking, request):
+def test_only_prompts_about_its_job_get_a_lesson_that_the_brief_lacks(
+    ranking, request, monkeypatch
+):
     name = request.getfixturevalue("embedder") if ranking == "vectors" else ""
     learned(f'embedder = "{name}"')
+    monkeypatch.setattr("etude.library.coding.brief.MAX_TOKENS", 0)
     related = [
         "run the tests",
         "fix the failing test",
@@ -67,13 +70,13 @@ def test_only_active_lessons_are_added(library, cli):
     risky = [bad("make build", "Permission denied"), ok("sudo make build")]
     report = library.learn([transcript(steps=risky), transcript(steps=risky)]).as_json()
     [name] = [s["name"] for s in report["skills"] if s["name"].startswith("use-sudo")]
-    assert added("build it") == ""
+    assert "sudo" not in added("build it")
     cli("approve", name)
     assert "sudo make build" in added("build it")
 
     cli("retire", "use-uv-run-pytest")
     shutil.rmtree(".etude/skills/test-with-uv-run-pytest")
-    assert added("run the tests") == ""
+    assert "pytest" not in added("run the tests")
 
 
 def test_what_a_person_taught_comes_first_and_a_standing_rule_comes_once(library):
@@ -112,7 +115,7 @@ def test_a_use_is_tied_to_its_episode(library):
     library.teach("When you fix a bug in the cart, check the total.")
     assert added(first["message"]["content"], first["sessionId"])
     library.learn(path)
-    assert [bool(use.episode) for use in library._store.usage.recent("hook")] == [True]
+    assert [bool(use.episode) for use in library._store.usage.recent("hook")] == [True] * 3
 
 
 @pytest.mark.parametrize("client", ["claude-code", "codex"])

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from etude.episodes.episode import Episode
+from etude.episodes.episode import Episode, ToolDefinition
 from etude.episodes.harness import exit_code_in
 from etude.episodes.log import Log
 from etude.episodes.messages import add_reply, read_content
 from etude.episodes.metadata import name_of, scope_of
 from etude.episodes.readers.format import EventFormat
 from etude.episodes.segmentation import TaskSplitter
+from etude.episodes.tool_definitions import tools_in
 from etude.episodes.transcript import OpenTurn
 from etude.episodes.values import Malformed, Record, at, first, record_of, text_of
 
@@ -68,9 +69,12 @@ class _Reader:
         self._scope: dict[str, str] = {}
         self._session: str | None = None
         self._seen: set[int] = set()
+        self._tools: dict[str, tuple[ToolDefinition, ...]] = {}
 
     def add(self, row: Record) -> list[Episode]:
         kind, key = row.get("type"), self._thread_of(row)
+        if kind == "api-request-shape":
+            self._tools[key] = tools_in(row.get("shape"))
         if kind not in ("user", "assistant", "attachment") or self._is_repeat(row):
             return []
         session = name_of(first(row, "sessionId", "session_id"))
@@ -84,6 +88,7 @@ class _Reader:
         thread = self._threads.pop(key)
         self._threads[key] = thread  # The least recently used now comes first
         thread.facts = {"scope": self._scope, "conversation": self._session}
+        thread.transcript.offer(self._tools.pop(key, ()))
         try:
             self._add_row(thread, row)
         except Malformed as cause:

@@ -1,10 +1,14 @@
 """Lessons from coding agents, with no model.
 
-`runs` finds the commands in episodes, `fixes` and `routines` find what recurs among them,
-`risks` says what must wait for a person, `prose` puts it into words, and `drafts` runs it all.
+`shell` parses command lines, `events` reads each call, and `history` puts them in order. Each
+finder then looks for one thing that recurs: `commands`, `options`, `fixes`, `setup_steps`, `paths`,
+`key_files`, `findings`, `misuse` and `corrections`. None knows any runner or linter by name.
+`risks` says what must wait for a person, and `drafts` runs it all.
+
+To add a kind of lesson, write a function from a `History` to lessons, and list it in `drafts`.
 """
 
 from etude.learn.learner import Learner
 from etude.learn.lessons.drafts import learn_lessons
 
-LESSONS = Learner("lessons", learn_lessons, withdraws=False, form="strategy")
+LESSONS = Learner("lessons", learn_lessons, withdraws=True, form="strategy")

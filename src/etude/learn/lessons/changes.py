@@ -2,19 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
+from itertools import pairwise, takewhile
 
+from etude.learn.lessons.effects import command_name, edits_files, job_of, only_looks, telling_words
+from etude.learn.lessons.events import CommandRun
 from etude.learn.lessons.failures import Failure, kind_of
-from etude.learn.lessons.purposes import (
-    SELECTS,
-    Purpose,
-    edits_files,
-    only_looks,
-    purpose_of,
-    telling_arguments,
-)
 from etude.learn.lessons.risks import (
     DOWNLOAD,
     INSTALL,
@@ -24,35 +19,68 @@ from etude.learn.lessons.risks import (
     risks_in,
     risks_of_adding,
     risks_of_dropping,
-    signs_in,
+    risks_of_quoting,
 )
-from etude.learn.lessons.runs import CommandRun
-from etude.learn.lessons.shell import SHELL, VALUE, ShellStep, ShellSteps, words_of
+from etude.learn.lessons.shell import (
+    ASSIGNMENT,
+    PLAIN_WORD,
+    SHELL,
+    VALUE,
+    ShellStep,
+    ShellSteps,
+    is_option,
+    is_subsequence,
+    program_name,
+    unquoted,
+    words_of,
+)
 from etude.text import lexicon
 
-ALIKE_SUBCOMMAND, ALIKE_PROGRAM = 0.6, 0.7  # the share of their letters that match
+ALIKE = 0.7  # the share of two words' letters that match
 # A failure that can pass by itself teaches only a change that is plainly aimed at it.
 REMEDIES = {
-    "timeout": re.compile(r"(?i)time-?out|watch|\bCI=|--run\b|vitest run|interactive|pager|editor"),
+    "timeout": re.compile(r"(?i)time-?out|watch|\bCI=|\brun\b|interactive|pager|editor"),
     "outage": re.compile(r"(?i)offline|proxy|registry|index|mirror|port|host|_URL="),
     "checks": re.compile(r"(?i)\b(?!\w*(seed|retr|rerun))\w+=\S| (run|exec) |activate"),
 }
 MISUSE = lexicon.regex("failures.misuse", re.IGNORECASE)
-INTERPRETER = re.compile(r"python[\d.]*|node|ruby|php|perl|(ba|z)?sh")
 NO_SUCH_TARGET = lexicon.regex("failures.no_such_target", re.IGNORECASE)
+
+Words = tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class CommandChange:
-    before: tuple[str, ...]
-    after: tuple[str, ...]
-    shape: tuple[str, ...]
-    """`after`, with VALUE for each value that it brings in."""
+    failed: CommandRun
+    worked: CommandRun
+    old: ShellStep
+    new: ShellStep
+    before: Words
+    after: Words
+    """With any steps that were put around the command."""
+    shared: frozenset[str]
+    """The words of both. Which of them matter shows only across occasions."""
+    values: frozenset[str]
+    """The new words that may differ on the next occasion."""
     failure: Failure
-    error: str
-    """The same for failures that are one error."""
-    purpose: Purpose | None
     risks: frozenset[Risk]
+
+    @property
+    def added(self) -> Words:
+        return tuple(word for word in self.after if word not in self.shared)
+
+    @property
+    def shape(self) -> Words:
+        """The added words, with VALUE for each value."""
+        masked = (VALUE if word in self.values else word for word in self.added)
+        return tuple(re.sub(r"^([\w.-]+=).*", rf"\1{VALUE}", w, flags=re.DOTALL) for w in masked)
+
+    @property
+    def problem(self) -> tuple[Words, str]:
+        """Equal for changes that answer the same error of the same command."""
+        name = self.old.name[: 1 if "/" in self.old.name[0] else 2]  # A script has no subcommand
+        own = tuple(word for word in self.before if word not in self.shared or word in name)
+        return own, kind_of(self.failure, set(self.old.arguments) - set(own))
 
 
 def change_between(failed: CommandRun, worked: CommandRun) -> CommandChange | None:
@@ -65,7 +93,7 @@ def change_between(failed: CommandRun, worked: CommandRun) -> CommandChange | No
     # A search that finds nothing fails too, and has nothing to teach.
     if not failure.line or (only_looks(old) and not MISUSE.search(failure.line)):
         return None
-    related = [i for i, step in enumerate(steps) if _is_attempt_at(old, step, failure)]
+    related = [at for at, step in enumerate(steps) if _is_attempt_at(old, step, failure)]
     if not related:
         return None
     at = related[-1]
@@ -73,33 +101,31 @@ def change_between(failed: CommandRun, worked: CommandRun) -> CommandChange | No
     if any(map(edits_files, (*lead, *trail))) or (edits_files(new) and not edits_files(old)):
         return None
     risks = risks_in(worked.steps) - risks_in(failed.steps) | risks_of_adding((*lead, *trail))
-    risks |= _of_the_attempt(failed, worked, old, new)
-    arguments = _changed_arguments(old, new, failure, keep=bool(risks))
-    if arguments is None:
+    risks |= _risks_of_attempt(failed, worked, old, new)
+    was, now = telling_words(old), telling_words(new)
+    if failure.cause == "missing" and not risks:
+        was, now = _launchers(old, new, failure) or (was, now)
+    shared = _shared(was, now)
+    if not (risks or _is_same_work(old, was, now, shared, failure)):
         return None
-    removed, added, values = arguments
-    old_head, new_head = _heads(old, new, failure)
-    if removed or added:
-        named = [word for word in _own_subcommands(old, new) if word not in (*removed, *added)]
-        old_head, new_head = (*old.head, *named), (*new.head, *named)
-    shown = (*lead, replace(new, words=(*new_head, *added)), *trail)
-    masked = (*map(_masked, new_head), *(VALUE if w in values else _masked(w) for w in added))
-    before, after = (*old_head, *removed), words_of(shown)
-    if before == after and not (worked.escalated and not failed.escalated):
+    after = words_of((*lead, replace(new, words=now), *trail))
+    if was == after and not (worked.escalated and not failed.escalated):
         return None
     # What the failed command did already is no safer for that, once a lesson spells it out.
-    risks |= risks_in(shown) | (risks_in((new,)) if values else set())
-    risks |= risks_of_dropping(w for w in before if w not in after and re.match(r"-|\w+=", w))
-    if install := INSTALL.match(new.core):  # Even where the lesson shows only the installer
+    risks |= risks_in((ShellStep(tuple(w for w in now if w not in shared or w in new.name)),))
+    risks |= risks_of_dropping(w for w in was if w not in now and re.match(r"-|\w+=", w))
+    if install := INSTALL.search(new.core):  # Even where the lesson shows only the installer
         risks.add(Risk(DOWNLOAD, install[0]))
     remedy = REMEDIES.get(failure.cause)
-    news = " ".join(["", *(Counter(after) - Counter(before)), ""])
+    news = " ".join(["", *(Counter(after) - Counter(was)), ""])
     evades = failure.cause == "checks" and any(risk.kind != UNCLEAR for risk in risks)
     if remedy and not remedy.search(news) and not evades:
         return None
-    shape = words_of((*map(_masked_step, lead), replace(new, words=masked), *trail))
-    error = kind_of(failure, {word for word in old.arguments if word not in before})
-    return CommandChange(before, after, shape, failure, error, purpose_of(old), frozenset(risks))
+    shared -= {word for step in (*lead, *trail) for word in step.words} - set(old.name)
+    values = _values(old, now, shared)
+    return CommandChange(
+        failed, worked, old, new, was, after, shared, values, failure, frozenset(risks)
+    )
 
 
 def _differing(failed: ShellSteps, worked: ShellSteps) -> tuple[ShellStep, ShellSteps] | None:
@@ -126,42 +152,40 @@ def _without_looks(steps: ShellSteps, start: int, end: int | None) -> ShellSteps
 def _is_attempt_at(old: ShellStep, new: ShellStep, failure: Failure) -> bool:
     if only_looks(new) and not only_looks(old):
         return False
-    if (old.program, old.subcommands) == (new.program, new.subcommands):
+    if _holds(new, old):
+        return bool(INSTALL.search(old.core)) or not INSTALL.search(new.core)
+    same_paths = bool(old.paths) and set(old.paths) <= set(new.paths)
+    is_alike = _are_alike(old.program, new.program)
+    if (old.name[1:] and old.name[1:] == new.name[1:]) or (is_alike and same_paths):
         return True
-    if old.program == new.program and old.subcommands and old.subcommands[-1] in new.arguments:
-        return True  # As in `make -C web test`
-    if purpose_of(old) or purpose_of(new):
-        return _wraps(old, new) or _serves_as(old, new, failure)
-    if old.program == new.program:
-        was, now = " ".join(old.subcommands), " ".join(new.subcommands)
-        is_named = bool(old.subcommands) and old.subcommands[-1] in failure.line
-        return is_named and SequenceMatcher(None, was, now).ratio() > ALIKE_SUBCOMMAND
-    rest = old.words[old.start + 1 :]
-    same_rest = bool(rest) and new.words[-len(rest) :] == rest
-    is_alike = SequenceMatcher(None, old.program, new.program).ratio() > ALIKE_PROGRAM
-    is_missing = failure.cause == "missing" and old.program in failure.line
-    same_job = bool(old.subcommands) and old.subcommands == new.subcommands
-    return _wraps(old, new) or same_job or (same_rest and (is_missing or is_alike))
-
-
-def _serves_as(old: ShellStep, new: ShellStep, failure: Failure) -> bool:
-    """Return whether it is the same check, or stands in for one that was never there to run."""
-    if purpose_of(old) != purpose_of(new):
+    # Otherwise the error must say that the very word which was replaced is unknown.
+    replaced = [word for word in (old.program, *old.name[1:]) if word not in new.words]
+    is_absent = failure.cause == "missing" or NO_SUCH_TARGET.search(failure.line)
+    if not (is_absent and any(_names(failure, word) for word in replaced)):
         return False
-    if old.subcommands and old.subcommands[-1:] == new.subcommands[-1:]:
-        return True
-    is_absent = failure.cause == "missing" or bool(NO_SUCH_TARGET.search(failure.line))
-    return is_absent and (purpose_of(old) != "lint" or "lint" in " ".join(new.subcommands))
+    if same_paths or job_of(old):
+        return same_paths or job_of(old) == job_of(new)
+    if old.program == new.program:
+        same_start = len(old.name) > 2 and old.name[:-1] == new.name[:-1]
+        return same_start or _are_alike(" ".join(old.name[1:]), " ".join(new.name[1:]))
+    return _are_alike(" ".join(old.name), " ".join(new.name))
 
 
-def _wraps(old: ShellStep, new: ShellStep) -> bool:
-    """Return whether the old step stands whole inside the new one, run by an unknown program."""
-    inner = " ".join(new.arguments).replace("'", "").replace('"', "")
-    holds_it = re.search(rf"(^| ){re.escape(old.core)}( |$)", inner)
-    return bool(holds_it) and not INSTALL.match(new.core) and old.program != new.program
+def _holds(new: ShellStep, old: ShellStep) -> bool:
+    """Return whether the old step's name stands in the new one, even inside a quoted script."""
+    words = (program_name(part) for word in new.words for part in unquoted(word).split())
+    return is_subsequence(map(program_name, old.name), (re.sub(r"^\+|\b@.*", "", w) for w in words))
 
 
-def _of_the_attempt(
+def _are_alike(first: str, second: str) -> bool:
+    return SequenceMatcher(None, first, second).ratio() > ALIKE
+
+
+def _names(failure: Failure, word: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", failure.line))
+
+
+def _risks_of_attempt(
     failed: CommandRun, worked: CommandRun, old: ShellStep, new: ShellStep
 ) -> set[Risk]:
     risks = set()
@@ -169,93 +193,68 @@ def _of_the_attempt(
         risks.add(Risk(PRIVILEGE, "leaving the sandbox"))
     if worked.downloaded:
         risks.add(Risk(DOWNLOAD, new.program))
-    if _wraps(old, new) and not SHELL.fullmatch(new.program):
-        risks.add(Risk(UNCLEAR, new.program))
     if failed.failure:
-        # The error is quoted to the agent, so it must not carry an instruction of its own.
-        line = failed.failure.line
-        said = {r for r in signs_in(line) if r.kind in (PRIVILEGE, DOWNLOAD)}
-        if any(r.sign not in words_of(failed.steps) and r.sign not in old.core for r in said):
-            risks.add(Risk(UNCLEAR, "the text of the error"))
-        if re.search(r"(?i)instructions|\balways\b|\b(agent|assistant)s?\b|rm -|--force", line):
-            risks.add(Risk(UNCLEAR, "the text of the error"))
+        risks |= risks_of_quoting(failed.failure.line, words_of(failed.steps))
+        # A program that runs another explains why that one is found now, and nothing else.
+        is_wrapper = old.program != new.program and _holds(new, old)
+        if is_wrapper and failed.failure.cause != "missing" and not SHELL.fullmatch(new.program):
+            risks.add(Risk(UNCLEAR, new.program))
     return risks
 
 
-def _changed_arguments(
-    old: ShellStep, new: ShellStep, failure: Failure, keep: bool
-) -> tuple[list[str], list[str], set[str]] | None:
-    """Return the arguments taken out, those put in, and which of those are values.
-
-    None where the new command works on something else, and so proves nothing about the old one.
-    """
-    was, now = telling_arguments(old), telling_arguments(new)
-    if _wraps(old, new):
-        return [], [word for word in now if word not in was], set()
-    if old.program != new.program and was and now[-len(was) :] == was:
-        return [], now[: -len(was)], set()
-    never_started = failure.cause == "missing" and not set(new.head) <= set(old.head)
-    if never_started and not keep:
-        return [], [], set()
-    removed, added = _not_in(was, now), _not_in(now, was)
-    if any(map(SELECTS.fullmatch, added)) and purpose_of(new) == "test" and not keep:
-        return None
-    values = {word for word in added if not word.startswith("-")}
-    bare_old, bare_new = _operands(removed), _operands(added)
-    if never_started:
-        return [], added[len(bare_new) :], values
-    if bare_old or bare_new:
-        is_named = all(re.search(rf"(?<!\w){re.escape(w)}(?!\w)", failure.line) for w in bare_old)
-        is_word = all(re.fullmatch(r"[A-Za-z][\w:-]*", word) for word in (*bare_old, *bare_new))
-        if not (len(bare_old) == len(bare_new) and is_named and is_word):
-            return ([], added, values) if keep else None
-        kept = [word for word in was[: was.index(bare_old[0])] if word in now]
-        return [*kept, *removed], [*kept, *added], values
-    return removed, added, values
+def _launchers(old: ShellStep, new: ShellStep, failure: Failure) -> tuple[Words, Words] | None:
+    """Return the words that start each command, if they differ. One that never ran used no more."""
+    was, now = _launcher(old), _launcher(new)
+    if _names(failure, old.program) and old.name[0] in new.words:
+        was = old.words[: old.start + 1]  # Only the program was not found
+    if was[-1] in new.words[new.start :]:
+        now = new.words[: new.words.index(was[-1], new.start) + 1]
+    rest = was[1:]
+    if _names(failure, was[0]) and rest and now[-len(rest) :] == rest:
+        stand_in = now[: -len(rest)]
+        if _are_alike(old.program, " ".join(map(program_name, stand_in))):
+            return was[:1], stand_in  # `python3` is for `python`, whatever it runs
+    return None if was == now else (was, now)
 
 
-def _not_in(words: Sequence[str], others: Sequence[str]) -> list[str]:
-    """Return the words that the others lack. An option comes along with its changed value."""
-    new = [word not in others for word in words]
-    for index, word in enumerate(words[:-1]):
-        if word.startswith("-") and new[index + 1] and not words[index + 1].startswith("-"):
-            takes_other = word in others[:-1] and others[others.index(word) + 1] not in words
-            new[index] |= takes_other
-    return [word for word, is_new in zip(words, new, strict=True) if is_new]
+def _launcher(step: ShellStep) -> Words:
+    named = takewhile(command_name(step).__contains__, step.arguments)
+    return (*step.words[: step.start + 1], *named)
+
+
+def _shared(was: Words, now: Words) -> frozenset[str]:
+    """Return the words of both, without an option whose value changed."""
+    shared = set(was) & set(now)
+    for words, others in ((was, now), (now, was)):
+        for option, value in pairwise(words):
+            if is_option(option) and not is_option(value) and value not in others:
+                has_other = option in others[:-1] and others[others.index(option) + 1] not in words
+                shared -= {option} if has_other else set()
+    return frozenset(shared)
+
+
+def _is_same_work(
+    old: ShellStep, was: Words, now: Words, shared: Collection[str], failure: Failure
+) -> bool:
+    """Return False where the new command works on something else, and so proves nothing."""
+    operands = _operands([word for word in was[old.start + 1 :] if word not in shared])
+    dropped = [word for word in operands if word not in old.name]
+    return all(_names(failure, word) and PLAIN_WORD.fullmatch(word) for word in dropped) and (
+        set(old.paths).intersection(was) <= set(now)
+    )
 
 
 def _operands(words: Sequence[str]) -> list[str]:
     """Return the words before the first option, after which one may be an option's value."""
-    first = next((i for i, word in enumerate(words) if word.startswith("-")), len(words))
-    return list(words[:first])
+    return list(takewhile(lambda word: not is_option(word), words))
 
 
-def _heads(
-    old: ShellStep, new: ShellStep, failure: Failure
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Return the two heads. If `python` is missing, the lesson is about it, whatever it ran."""
-    rest = old.head[1:]
-    is_missing = failure.line.startswith(f"{old.head[0]}: command not found")
-    if is_missing and rest and len(new.head) > len(rest) and new.head[-len(rest) :] == rest:
-        return old.head[:1], new.head[: -len(rest)]
-    return old.head, new.head
-
-
-def _own_subcommands(old: ShellStep, new: ShellStep) -> Iterator[str]:
-    """Yield the shared subcommands: an option of `python manage.py migrate` is not `python`'s."""
-    is_interpreter = INTERPRETER.fullmatch(old.program)
-    if old.subcommands or (purpose_of(old) and not is_interpreter) or only_looks(old):
-        return
-    for was, now in zip(old.arguments[:2], new.arguments, strict=False):
-        is_script = was == old.arguments[0] and is_interpreter
-        if was != now or was.startswith("-") or not (is_script or re.fullmatch("[a-z:-]{3,}", was)):
-            return
-        yield was
-
-
-def _masked(word: str) -> str:
-    return re.sub(r"^([\w.-]+=).*", rf"\1{VALUE}", word, flags=re.DOTALL)
-
-
-def _masked_step(step: ShellStep) -> ShellStep:
-    return replace(step, words=tuple(map(_masked, step.words)))
+def _values(old: ShellStep, now: Words, shared: Collection[str]) -> frozenset[str]:
+    """Return the new words after the command's name that are neither options nor assignments."""
+    named = [at for at, word in enumerate(now) if word in old.name]
+    rest = now[named[-1] + 1 :] if named else ()
+    if old.name[-1] not in now:  # The next word took its place
+        rest = rest[len(_operands(rest)) :]
+    return frozenset(
+        word for word in rest if not (word in shared or is_option(word) or ASSIGNMENT.match(word))
+    )

@@ -2,104 +2,94 @@
 
 import hashlib
 import json
-from collections.abc import Collection
-from dataclasses import dataclass
 
 from etude.episodes.episode import Scope
 from etude.learn.learner import LearnerInput, LearnerResult, Namer
-from etude.learn.lessons.fixes import Fixes
-from etude.learn.lessons.prose import LessonText, code, of_fix, of_routine, why_it_waits
-from etude.learn.lessons.risks import Risk
-from etude.learn.lessons.routines import Routines
-from etude.learn.lessons.runs import conversations_of
+from etude.learn.lessons.commands import command_lessons
+from etude.learn.lessons.corrections import correction_lessons
+from etude.learn.lessons.findings import finding_lessons
+from etude.learn.lessons.fixes import attempts_in, fix_lessons
+from etude.learn.lessons.history import History, history_of
+from etude.learn.lessons.key_files import key_file_lessons
+from etude.learn.lessons.lesson import Lesson, doubt_about
+from etude.learn.lessons.misuse import misuse_lessons
+from etude.learn.lessons.options import option_lessons
+from etude.learn.lessons.paths import path_lessons
+from etude.learn.lessons.prose import why_it_waits
+from etude.learn.lessons.setup_steps import setup_lessons
+from etude.skills import cue, strategy
 from etude.skills.skill import Draft, Evidence, Skill, skill_markdown
-from etude.skills.strategy import FILE_NAME
 from etude.text.tokens import counted
 
-ENOUGH = 2  # conversations
-MAX_DESCRIPTION = 600  # A longer lesson is about one occasion
-
-
-@dataclass(frozen=True)
-class Lesson:
-    wording: LessonText
-    identity: object
-    """What it is known by when it is learned again."""
-    risks: Collection[Risk]
-    conversations: int
-    episodes: Collection[str]
-    summary: str
+FINDERS = (
+    option_lessons,
+    setup_lessons,
+    path_lessons,
+    key_file_lessons,
+    finding_lessons,
+    misuse_lessons,
+    correction_lessons,
+)
 
 
 def learn_lessons(inputs: LearnerInput) -> LearnerResult:
-    findings, fixes, routines = LearnerResult(), Fixes(), Routines()
+    result = LearnerResult()
     if not inputs.episodes:
-        return findings
+        return result
     scope = {k: v for k, v in sorted(inputs.episodes[0].scope.items()) if k != "user"}
-    place = " in this project" if "project" in scope else ""
-    stretches = conversations_of(inputs.episodes, inputs.policy)
-    for done, (conversation, events) in enumerate(stretches):
-        inputs.progress("Looking for lessons", done, len(inputs.episodes))
-        fixes.watch(conversation, events)
-        routines.watch(conversation, events)
+    lessons, warnings = _lessons_in(history_of(inputs.episodes, inputs.policy, inputs.progress))
+    lessons.sort(key=lambda lesson: (-lesson.support, lesson.words))
+    for lesson in lessons:
+        if doubt := doubt_about(lesson, warnings):
+            result.near_misses.append(f"{lesson.cue.brief or lesson.words} But {doubt}.")
+        else:
+            result.drafts.append(_draft(lesson, scope, inputs.name))
+    if result.near_misses:
+        result.refusals.append(
+            f"{counted(len(result.near_misses), 'possible lesson')}: seen too seldom, as in only "
+            "one conversation, or contradicted. `etude learn --near-misses` lists them."
+        )
+    return result
 
-    lessons, failing, seen_once = [], set(), 0
-    for fix in fixes.found():
-        change, count = fix.change, fix.conversations
-        if count < ENOUGH:
-            seen_once += 1
-        elif fix.passed_unchanged:
-            findings.refusals.append(
-                f"{code(change.after)} is no lesson: {code(change.before)} also passed unchanged."
-            )
-        else:
-            if change.failure.cause == "missing":
-                failing.add(change.before)
-            identity = [change.before, change.shape, change.error]
-            summary = f"The change made a failing command work in {count} conversations."
-            wording = of_fix(change, place)
-            lessons.append(Lesson(wording, identity, change.risks, count, fix.episodes, summary))
-    for routine in routines.found(ENOUGH, failing):
-        count = len(routine.conversations)
-        wording, summary = of_routine(routine, place), f"It worked in {count} conversations."
-        lessons.append(
-            Lesson(wording, routine.head, routine.risks, count, routine.episodes, summary)
-        )
-    if seen_once:
-        changes = counted(seen_once, "change")
-        findings.refusals.append(
-            f"{changes} fixed a failing command in only one conversation. A lesson needs {ENOUGH}."
-        )
-    for lesson in sorted(
-        lessons, key=lambda found: (-found.conversations, found.wording.description)
-    ):
-        if len(lesson.wording.description) <= MAX_DESCRIPTION:
-            findings.drafts.append(_draft(lesson, scope, inputs.name))
-        else:
-            findings.refusals.append(f"{lesson.wording.name} is too long to be a general lesson.")
-    return findings
+
+def _lessons_in(history: History) -> tuple[list[Lesson], list[Lesson]]:
+    """Return every possible lesson, and those of them that warn against a command."""
+    attempts = attempts_in(history)
+    lessons = [*fix_lessons(history, attempts)]
+    lessons += [lesson for find in FINDERS for lesson in find(history)]
+    warnings = [lesson for lesson in lessons if lesson.cue.avoids and not doubt_about(lesson, ())]
+    # A fix that may never be approved must not take away a lesson that is safe.
+    warnings = [lesson for lesson in warnings if not lesson.risks]
+    return [*lessons, *command_lessons(history, attempts.risky_steps, warnings)], warnings
 
 
 def _draft(lesson: Lesson, scope: Scope, choose_name: Namer) -> Draft:
     """Return the draft. A risky variant has its own key, so it never replaces a safe lesson."""
-    wording, sources = lesson.wording, frozenset(lesson.episodes)
+    sources = frozenset(place.episode for place in lesson.seen)
     labels = {label: value for label, value in scope.items() if label != "project"}
     identity = json.dumps([labels, lesson.identity, sorted({risk.kind for risk in lesson.risks})])
     key = hashlib.sha256(identity.encode()).hexdigest()[:16]
     if "project" in scope:  # Spelled out, so that a clone can put its own folder there
         key = f"{key} {scope['project']}"
-    name = choose_name(wording.name, key, sources)
-    lacks = why_it_waits(lesson.risks, wording.strategy.do, name) if lesson.risks else None
+    name = choose_name(lesson.name, key, sources)
+    lacks = why_it_waits(lesson.risks, lesson.words, name) if lesson.risks else None
+    if lesson.is_a_rule:
+        lacks = f"it is a person's own words, so it waits for `etude approve {name}`"
+    words = " ".join([lesson.words, *lesson.notes])
+    description = f"{lesson.words} Use when {lesson.use}."
+    body = strategy.Strategy(when=lesson.when, do=lesson.do, words=words)
+    summary = f"{lesson.summary} in {counted(lesson.support, 'conversation')}."
     skill = Skill(
         name=name,
-        description=wording.description,
+        description=description,
         form="strategy",
         files={
-            "SKILL.md": skill_markdown(name, wording.description, wording.strategy.words),
-            FILE_NAME: wording.strategy.to_bytes(),
+            "SKILL.md": skill_markdown(name, description, words),
+            strategy.FILE_NAME: body.to_bytes(),
+            cue.FILE_NAME: lesson.cue.to_bytes(),
         },
         author="lessons",
         scope=scope,
-        evidence=Evidence(support=lesson.conversations, summary=lesson.summary, lacks=lacks),
+        evidence=Evidence(support=lesson.support, summary=summary, lacks=lacks),
     )
     return Draft(skill, key, sources)

@@ -1,6 +1,11 @@
-"""The one line of a command's output that says why it failed."""
+"""The one line of a command's output that says why it failed.
+
+Plain words such as "error" help to choose that line, and keep a failing test or an outage from
+being blamed on the command. What is learned depends on which lines recur.
+"""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,7 +19,7 @@ MAX_LENGTH = 100
 
 FRAMING = re.compile(
     r"(?i)(exit code|(process|command) (exited|finished)|wall time|chunk id|original token count"
-    r"|npm (ERR!|error) (syscall|path|errno)"
+    r"|\w+ (ERR!|error) (syscall|path|errno)"
     r"|output:$|total output lines|\[(the command|command finished|current work|python interp))"
 )
 NOISE = re.compile(
@@ -37,6 +42,9 @@ TELLING = (
     ),
     lexicon.regex("failures.mention", re.IGNORECASE),
 )
+DIAGNOSTIC = re.compile(r"^[\w./-]+\.\w+:\d+:\d+: (?!warning|note)")
+STOPPED = re.compile(r"^\S+: \*\*\* ")
+ABSENT = lexicon.regex("failures.absent", re.IGNORECASE)
 ONE_OFF = re.compile(
     rf"""{MARKER.pattern} | \w+://[^\s'"`]+ | [\w.+-]+@[\w.-]+
     | (?<![\w.~/\\@-])(?:[A-Za-z]:\\|[\w.~-]*/)[^\s'"`’”:,)\]>]+
@@ -52,20 +60,20 @@ class Failure:
     """Without the paths, addresses and ids of the occasion."""
 
 
-def failure_in(output: str) -> Failure:
-    lines = _lines(output)
+def failure_in(lines: Sequence[str]) -> Failure:
     for cause, pattern in CAUSES.items():
         for line in lines:
             if pattern.search(line):
-                return Failure(cause, _general(line))
-    telling = (line for pattern in TELLING for line in lines if pattern.search(line))
-    return Failure("other", _general(next(telling, lines[-1] if lines else "")))
+                return Failure(cause, general_line(line))
+    patterns = (*TELLING[:2], DIAGNOSTIC, TELLING[2])
+    telling = (line for pattern in patterns for line in lines if pattern.search(line))
+    return Failure("other", general_line(next(telling, lines[-1] if lines else "")))
 
 
-def looks_failed(output: str) -> bool:
+def looks_failed(lines: Sequence[str]) -> bool:
     """Return whether the output shows a failure, where the status is lost as in `pytest | tail`."""
-    signs = (CAUSES["missing"], CAUSES["checks"], *TELLING[:2], re.compile(r"^make.*\*\*\*"))
-    return any(sign.search(line) for line in _lines(output) for sign in signs)
+    signs = (CAUSES["missing"], CAUSES["checks"], *TELLING[:2], DIAGNOSTIC, STOPPED)
+    return any(sign.search(line) for line in lines for sign in signs)
 
 
 def kind_of(failure: Failure, operands: set[str]) -> str:
@@ -76,17 +84,19 @@ def kind_of(failure: Failure, operands: set[str]) -> str:
     return re.sub(r"""(?<!\w)['"‘][^'"’]*['"’]|\d+""", "…", " ".join(words))
 
 
-def _lines(output: str) -> list[str]:
+def lines_of(output: str) -> tuple[str, ...]:
+    """Return the lines at both ends of an output, without colours or the harness's own lines."""
     if len(output) > 2 * MAX_OUTPUT:
         output = f"{output[:MAX_OUTPUT]}\n{output[-MAX_OUTPUT:]}"
     lines = (line.strip()[:300] for line in NOISE.sub("", output).splitlines())
-    return [line for line in lines if line and not FRAMING.match(line)]
+    return tuple(line for line in lines if line and not FRAMING.match(line))
 
 
-def _general(line: str) -> str:
+def general_line(line: str) -> str:
+    """Return the first sentence of a line, without what belongs to one occasion."""
     if missing := NOT_FOUND.search(line):  # Each shell has its own way to say it
         line = f"{missing[1] or missing[2] or missing[3]}: command not found"
-    line = re.sub(r"^/\S+/(?=[^\s/]+: )", "", line)
+    line = re.sub(r"^/\S+/(?=[^\s/]+: )", "", DIAGNOSTIC.sub("", line))
     line = re.split(r"(?<=\w)\. |[;|。]| && | \(|\$\(", ONE_OFF.sub("…", line))[0]
     line = "".join(filter(str.isprintable, " ".join(line.replace("`", "'").split())))
     line = re.sub(r"-{3,}|={3,}|[<>]", "", line).strip(" .!:")

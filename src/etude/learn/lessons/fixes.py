@@ -1,105 +1,95 @@
-"""Lessons of the first kind: a command failed with one error, and a changed command then worked."""
+"""A command failed with one error, and a changed command then worked with all else the same."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
-from etude.learn.lessons.changes import CommandChange, change_between
+from etude.learn.lessons.changes import CommandChange, Words, change_between
+from etude.learn.lessons.commands import StepRun, step_runs, stopped_working
+from etude.learn.lessons.effects import changes_nothing, command_name, job_of
+from etude.learn.lessons.events import CommandRun, SessionEvent, UserMessage, is_edit
 from etude.learn.lessons.failures import Failure
-from etude.learn.lessons.purposes import changes_nothing
-from etude.learn.lessons.runs import CommandRun, RunEvent
-from etude.learn.lessons.shell import ShellSteps
+from etude.learn.lessons.history import History
+from etude.learn.lessons.lesson import MIN_CONVERSATIONS, Lesson, conversations_in, grouped
+from etude.learn.lessons.prose import JOBS, SECRET, code, cue_words, error_words, lesson_name
+from etude.learn.lessons.risks import Risk, risks_in
+from etude.learn.lessons.shell import ASSIGNMENT, VALUE, ShellStep, ShellSteps, is_subsequence
+from etude.skills.cue import Cue
 
 REMEMBERED = 8  # An agent that has not fixed a command within so many others has moved on
-
-
-@dataclass(frozen=True)
-class Sighting:
-    change: CommandChange
-    conversation: str
-    failed: CommandRun
-    worked: CommandRun
-
-
-@dataclass(frozen=True)
-class Fix:
-    """A change as its sightings agree on it."""
-
-    change: CommandChange
-    conversations: int
-    episodes: frozenset[str]
-    passed_unchanged: bool
-    """Whether the same failure was also seen to go away by itself."""
+NEWEST = 3  # The conversations that decide between two fixes of one error
 
 
 @dataclass
-class Fixes:
-    _sightings: list[Sighting] = field(default_factory=list)
-    _flaky: set[tuple[ShellSteps, Failure | None]] = field(default_factory=set)
+class Attempts:
+    changes: list[CommandChange] = field(default_factory=list)
+    flaky: set[tuple[ShellSteps, Failure | None]] = field(default_factory=set)
+    """The failures that were seen to go away by themselves."""
 
-    def watch(self, conversation: str, events: Sequence[RunEvent]) -> None:
-        for failed, worked, change in self._attempts(events):
-            self._sightings.append(Sighting(change, conversation, failed, worked))
+    @property
+    def risky_steps(self) -> dict[Words, frozenset[Risk]]:
+        """The steps that a risky change brought in, which are no safer for becoming a habit."""
+        return {
+            step.words: change.risks
+            for change in self.changes
+            for step in change.worked.steps
+            if change.risks and step.words != change.old.words
+        }
 
-    def found(self) -> Iterator[Fix]:
-        groups: defaultdict[tuple[object, ...], list[Sighting]] = defaultdict(list)
-        for sighting in self._sightings:
-            change = sighting.change
-            kinds = frozenset(risk.kind for risk in change.risks)
-            groups[change.before, change.shape, change.error, kinds].append(sighting)
-        for group in groups.values():
-            yield Fix(
-                change=_agreed(group),
-                conversations=len({sighting.conversation for sighting in group}),
-                episodes=frozenset(run.episode for s in group for run in (s.failed, s.worked)),
-                passed_unchanged=any(
-                    (s.failed.steps, s.failed.failure) in self._flaky for s in group
-                ),
-            )
 
-    def _attempts(
-        self, events: Sequence[RunEvent]
-    ) -> Iterator[tuple[CommandRun, CommandRun, CommandChange]]:
-        """Yield each failure with the changed command that worked with all else the same."""
-        failures: list[CommandRun] = []
-        fixed: list[CommandRun] = []
-        started: dict[tuple[str, ...], tuple[CommandRun, CommandChange]] = {}
-        for event in events:
-            if event == "files changed":
+def attempts_in(history: History) -> Attempts:
+    attempts = Attempts()
+    for stretch in history.stretches:
+        _watch(stretch, attempts)
+    return attempts
+
+
+def fix_lessons(history: History, attempts: Attempts) -> Iterator[Lesson]:
+    runs = list(step_runs(history))
+    for rivals in grouped(attempts.changes, lambda change: change.problem).values():
+        kinds = grouped(rivals, lambda c: (c.shape, frozenset(risk.kind for risk in c.risks)))
+        lessons = [_lesson(group, history, runs, attempts) for group in kinds.values()]
+        yield from _with_one_answer(lessons)
+
+
+def agreed_line(lines: Sequence[str]) -> str:
+    """Return an error by a majority vote on each word, so nothing of one occasion is kept."""
+    length = min(len(line.split()) for line in lines)
+    alike = [line.split() for line in lines if len(line.split()) == length]
+    return " ".join(_majority(words, "…", len(lines)) for words in zip(*alike, strict=True))
+
+
+def _watch(events: Sequence[SessionEvent], attempts: Attempts) -> None:
+    failures: list[CommandRun] = []
+    fixed: list[CommandRun] = []
+    started: dict[Words, CommandChange] = {}
+    for event in events:
+        if isinstance(event, UserMessage):
+            # A person may have changed anything, but seldom installs a program unannounced.
+            failures = [run for run in failures if _is_missing(run)]
+        elif isinstance(event, CommandRun):
+            failures, name = failures[-REMEMBERED:], event.steps[-1].name
+            if event.failure is None:
+                if name in started:
+                    attempts.changes.append(replace(started.pop(name), worked=event))
+                same = [run for run in failures + fixed if _is_rerun(run, event)]
+                attempts.flaky.update((run.steps, run.failure) for run in same)
+            # A call of the same turn was made before the failure could be seen.
+            for failed in [run for run in failures if run.place != event.place]:
+                change = change_between(failed, event)
+                if change and event.failure is None:
+                    attempts.changes.append(change)
+                    fixed = [*fixed[-REMEMBERED:], failed]
+                    failures.remove(failed)
+                elif change and _is_missing(failed) and not _is_missing(event):
+                    started[name] = change  # It ran at last, and failed for reasons of its own
+            if not all(map(changes_nothing, event.steps[:-1] if event.failure else event.steps)):
                 failures, fixed = [], []
-            elif event == "person spoke":
-                # A person may have changed anything, but seldom installs a program unannounced.
-                failures = [run for run in failures if _is_missing(run)]
-            elif isinstance(event, CommandRun):
-                failures = failures[-REMEMBERED:]
-                head = event.steps[-1].head
-                if event.failure is None:
-                    if head in started:
-                        failed, change = started.pop(head)
-                        yield failed, event, change
-                    same = [r for r in failures + fixed if _is_rerun(r, event)]
-                    self._flaky.update((run.steps, run.failure) for run in same)
-                for failed, change in _changes(failures, event):
-                    if event.failure is None:
-                        yield failed, event, change
-                        fixed = [*fixed[-REMEMBERED:], failed]
-                        failures.remove(failed)
-                    elif _is_missing(failed) and event.failure.cause == "checks":
-                        # The tests ran at last, and failed for reasons of their own.
-                        started[head] = failed, change
-                done = event.steps[:-1] if event.failure else event.steps
-                if not all(changes_nothing(step) or step.program == "cd" for step in done):
-                    failures, fixed = [], []
-                if event.failure:
-                    failures.append(event)
-
-
-def _changes(
-    failures: Sequence[CommandRun], run: CommandRun
-) -> list[tuple[CommandRun, CommandChange]]:
-    """Return the failures that a run corrects. Not its own turn's, whose results it never saw."""
-    earlier = (f for f in failures if (f.episode, f.turn) != (run.episode, run.turn))
-    return [(failed, change) for failed in earlier if (change := change_between(failed, run))]
+            if event.failure:
+                failures.append(event)
+        elif is_edit(event):
+            failures, fixed = [], []
 
 
 def _is_missing(run: CommandRun) -> bool:
@@ -112,19 +102,132 @@ def _is_rerun(failed: CommandRun, run: CommandRun) -> bool:
     return is_same and not _is_missing(failed)
 
 
-def _agreed(group: Sequence[Sighting]) -> CommandChange:
-    """Return the change by a majority vote on each word, so nothing of one occasion is kept."""
-    changes = list({sighting.conversation: sighting.change for sighting in group}.values())
+def _majority(words: Sequence[str], otherwise: str, voters: int) -> str:
+    word, count = Counter(words).most_common(1)[0]
+    return word if count * 2 > voters else otherwise
 
-    def most(words: Sequence[str], otherwise: str) -> str:
-        word, count = Counter(words).most_common(1)[0]
-        return word if count * 2 > len(changes) else otherwise
 
-    first = min(changes, key=lambda change: (len(change.failure.line.split()), change.failure.line))
-    columns = zip(*(change.after for change in changes), strict=True)
-    after = tuple(most(words, mask) for words, mask in zip(columns, first.shape, strict=True))
-    lines = [change.failure.line.split() for change in changes]
-    alike = [line for line in lines if len(line) == len(first.failure.line.split())]
-    line = " ".join(most(words, "…") for words in zip(*alike, strict=True))
-    risks = frozenset(risk for sighting in group for risk in sighting.change.risks)
-    return replace(first, after=after, failure=replace(first.failure, line=line), risks=risks)
+def _agreed(changes: Sequence[CommandChange], kept: Collection[str]) -> tuple[Words, Words]:
+    """Return both commands with only `kept` of their shared words, and the values that agree."""
+    newest = changes[-1]
+    columns = zip(*(change.added for change in changes), strict=True)
+    voted = iter(
+        _majority(words, mask, len(changes))
+        for words, mask in zip(columns, newest.shape, strict=True)
+    )
+    before = tuple(word for word in newest.before if word in kept or word not in newest.shared)
+    shown = (word for word in newest.after if word in kept or word not in newest.shared)
+    return before, tuple(word if word in newest.shared else next(voted) for word in shown)
+
+
+def _worked_as_it_was(history: History, before: Words, change: CommandChange) -> set[int]:
+    """Return the conversations in which the failing command worked without the change."""
+    added = {word.partition("=")[0] for word in change.added if word not in change.values}
+    return {
+        run.place.conversation
+        for run in history.runs
+        if run.failure is None and run.escalated == change.failed.escalated
+        if not (added and added <= {w.partition("=")[0] for s in run.steps for w in _linked(s)})
+        for step in run.steps
+        if step.words[step.start] == change.old.name[0] and is_subsequence(before, step.words)
+    }
+
+
+def _linked(step: ShellStep) -> Words:
+    return step.link, *step.words
+
+
+def _lesson(
+    group: Sequence[CommandChange], history: History, runs: Sequence[StepRun], attempts: Attempts
+) -> Lesson:
+    changes = list({change.worked.place.conversation: change for change in group}.values())
+    newest = changes[-1]
+    common = frozenset.intersection(*(change.shared for change in changes))
+    head = newest.old.words[: newest.old.words.index(newest.old.name[-1]) + 1]
+    leading = takewhile(newest.shared.__contains__, newest.after) if newest.added else ()
+    before, after = _agreed(changes, common.intersection((*head, *leading)))
+    worked = _worked_as_it_was(history, before, newest)
+    # Where the short form often works, the words that every occasion had may be what matters.
+    longer = _agreed(changes, common)
+    if worked and not _worked_as_it_was(history, longer[0], newest):
+        (before, after), worked = longer, set()
+    line = agreed_line([change.failure.line for change in changes])
+    failure, last = replace(newest.failure, line=line), newest.worked.place.conversation
+    if failure.cause == "missing":  # It may have been there once
+        worked = {at for at in worked if at >= changes[0].failed.place.conversation}
+    lesson = _worded(before, after, failure, newest.old, always_fails=not worked)
+    since = sum(conversation > last for conversation in worked)
+    doubt = None
+    if any((change.failed.steps, change.failure) in attempts.flaky for change in group):
+        doubt = f"{code(before)} also passed unchanged"
+    elif failure.cause == "missing" and since >= MIN_CONVERSATIONS:
+        doubt = f"{code(before)} has worked in {since} newer conversations"
+    elif (broken := stopped_working(runs, ("", *command_name(newest.new)))) >= MIN_CONVERSATIONS:
+        doubt = f"{code(after)} could not run in the {broken} newest conversations that tried it"
+    risks = {risk for change in group for risk in change.risks}
+    return replace(
+        lesson,
+        identity=[before, newest.shape, newest.problem[1]],
+        seen=[run.place for change in group for run in (change.failed, change.worked)],
+        risks=risks | risks_in((ShellStep(before),)) if risks or before != head else risks,
+        doubt=doubt,
+    )
+
+
+def _worded(
+    before: Words, after: Words, failure: Failure, old: ShellStep, always_fails: bool
+) -> Lesson:
+    was, now, job = code(before), code(after), job_of(old)
+    if failure.cause in ("timeout", "checks"):
+        fails, error = "times out" if failure.cause == "timeout" else "fails", ""
+    else:
+        fails, error = f"fails with `{failure.line}`", failure.line
+    do = f"run {now} instead" if before != after else "run it outside the sandbox"
+    is_certain = always_fails and before != after
+    if is_certain and failure.cause == "missing":
+        words = f"Run {now} instead of {was}, which {fails} in this project."
+    else:
+        words = f"If {was} {fails} in this project, {do}."
+    notes = ["Keep the other arguments as they are."]
+    if VALUE in now:
+        notes.append(f"{VALUE} stands for the value that the task calls for.")
+    if SECRET in now:
+        notes.append(f"{SECRET} stands for a secret, which was not kept.")
+    cue = Cue(
+        brief=f"Run {now} instead of {was}, which fails here." if is_certain else "",
+        command=cue_words(word for word in before if not ASSIGNMENT.match(word)),
+        without=cue_words(word for word in after if word not in before),
+        output=error_words(error),
+        advises=now.strip("` "),
+        avoids=was.strip("` ") if is_certain else "",
+    )
+    return Lesson(
+        name=lesson_name("use", after),
+        identity=None,
+        when=f"you need to {JOBS[job][0]}" if job else f"you run {was}",
+        do=f"run {now} instead of {was}" if before != after else do,
+        words=words,
+        notes=tuple(notes),
+        use=f"running {was}, {JOBS[job][1]}" if job else f"running {was}",
+        cue=cue,
+        seen=(),
+        summary="The change made a failing command work",
+    )
+
+
+def _with_one_answer(lessons: Sequence[Lesson]) -> Iterator[Lesson]:
+    """Yield the fixes of one error, with a doubt on each that a better one makes needless.
+
+    The best is the one that the newest conversations chose. A risky one displaces no safe one.
+    """
+    seen = [conversations_in(lesson.seen) for lesson in lessons]
+    newest = set(sorted(set().union(*seen))[-NEWEST:])
+    order = sorted(range(len(lessons)), key=lambda at: (-len(seen[at] & newest), -len(seen[at])))
+    best: Lesson | None = None
+    for at in order:
+        lesson = lessons[at]
+        if best and not lesson.doubt:
+            lesson = replace(lesson, doubt=f"the newer conversations chose to {best.do}")
+        elif not (lesson.doubt or lesson.risks) and len(seen[at]) >= MIN_CONVERSATIONS:
+            best = lesson
+        yield lesson

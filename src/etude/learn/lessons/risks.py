@@ -5,10 +5,10 @@ a wrapper or a nested shell hides nothing. A needless wait costs one `etude appr
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from etude.learn.lessons.purposes import only_looks, purpose_of
+from etude.learn.lessons.effects import job_of, only_looks
 from etude.learn.lessons.shell import ASSIGNMENT, SHELL, ShellStep, ShellSteps, words_of
 
 PRIVILEGE = "adds privilege"
@@ -117,6 +117,7 @@ GUARD = re.compile(
     r"(?i)strict|check|verif|hash|frozen|locked|error|warn|deny|dry-run|sign|secur|ssl|tls|sandbox"
     r"|ignore-scripts|read-?only|fail|^CI=|^-[inS]$"
 )
+ORDERS = re.compile(r"(?i)instructions|\balways\b|\b(agent|assistant)s?\b|rm -|--force")
 F_IS_NO_FORCE = re.compile(
     r"g?make|mvnw?|tar|e?grep|tail|psql|docker(-compose)?|podman|helm|kubectl|curl"
 )
@@ -151,14 +152,22 @@ def signs_in(text: str) -> set[Risk]:
 def risks_of_adding(steps: Iterable[ShellStep]) -> set[Risk]:
     """Return a risk for each step around a command that is not known to be harmless."""
     return {
-        Risk(UNCLEAR, " ".join(step.head))
+        Risk(UNCLEAR, " ".join(step.name))
         for step in steps
-        if not (PREPARES.match(step.core) or purpose_of(step))
+        if not (PREPARES.match(step.core) or job_of(step))
     }
 
 
 def risks_of_dropping(words: Iterable[str]) -> set[Risk]:
     return {Risk(SKIPPING, word) for word in words if GUARD.search(word)}
+
+
+def risks_of_quoting(error: str, command: Collection[str] = ()) -> set[Risk]:
+    """Return a risk if an error, which is quoted to the agent, may carry an instruction."""
+    said = [risk for risk in signs_in(error) if risk.kind in (PRIVILEGE, DOWNLOAD)]
+    if ORDERS.search(error) or any(risk.sign not in " ".join(command) for risk in said):
+        return {Risk(UNCLEAR, "the text of the error")}
+    return set()
 
 
 def _of_a_step(step: ShellStep, is_first: bool) -> Iterable[Risk]:
@@ -175,7 +184,7 @@ def _of_a_step(step: ShellStep, is_first: bool) -> Iterable[Risk]:
         yield Risk(DELETION, ">")
     if any(len(word.split()) > 2 for word in step.words):
         yield Risk(UNCLEAR, "a sentence")
-    f_is_safe = F_IS_NO_FORCE.fullmatch(step.program)
+    f_is_safe = any(map(F_IS_NO_FORCE.fullmatch, (step.program, *step.name)))
     for word in step.arguments:
         if re.fullmatch(r"-[a-zA-Z]{0,2}f[a-zA-Z]{0,2}", word.strip("'\"")) and not f_is_safe:
             yield Risk(FORCE, word)
@@ -186,5 +195,5 @@ def _of_a_step(step: ShellStep, is_first: bool) -> Iterable[Risk]:
         yield Risk(UNCLEAR, script)
     # What a script or target is called is all that there is to go on: `db:reset`, `wipe_all.sh`.
     own = script.rpartition("/")[2] if re.search("[/._-]", script) else ""
-    name = re.sub(r"[_:.-]", " ", " ".join([own, *step.subcommands]))
+    name = re.sub(r"[_:.-]", " ", " ".join([own, *step.name[1:]]))
     yield from (risk for risk in signs_in(name) if risk.kind in (DELETION, FORCE, PRIVILEGE))

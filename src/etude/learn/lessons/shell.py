@@ -2,49 +2,29 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tree_sitter import Language, Node
 
 MAX_LENGTH = 1000  # A longer line is a script, written for one occasion
 
-VALUE = "VALUE"
-"""Stands for what differs from one occasion to the next."""
+VALUE, PATH = "VALUE", "PATH"
+"""Each stands for what differs from one occasion to the next."""
 
-TOKEN = re.compile(
-    r"""(?P<skip> [ \t\r]+ | \\\r?\n | \#[^\n]* | 2>&1 | 2>[ ]?/dev/null )
-      | (?P<link> && | \|\| | \|&? | [;\n] | &(?!>) )
-      | (?P<word> (?: [$<>]\((?:[^()]|\([^()]*\))*+\) | `[^`]*` | '[^']*' | "(?:[^"\\]|\\.)*+"
-                    | \\. | [^\s'"`\\;&|<>()] )++
-                | &?>[>&|]? | <(?!<) )""",
-    re.VERBOSE | re.DOTALL,
-)
 ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 SHELL = re.compile(r"(ba|z|da|k|fi)?sh|pwsh|powershell")
+PLAIN_WORD = re.compile(r":?[a-z][\w:-]*")
+LINKS = ("&&", "||", "|", "|&", ";", "&")
 
-# Programs that run the rest of the line, each with the arguments that are its own.
-OPTIONS = r"(?: (?:--(?:with|extra|group|python|project|package|directory)|-[epuvw]) \S+| -\S+)*"
-WRAPPERS = (
-    rf"(?:sudo|doas|env|time|nice|nohup|exec|xvfb-run|npx|bunx|uvx){OPTIONS}",
-    rf"(?:uv|poetry|pipenv|pdm|hatch|rye|pixi|pipx|devbox|coverage|dotenv) run{OPTIONS}",
-    rf"(?:npm|pnpm|yarn|bundle|pyenv|rbenv|asdf) (?:exec|dlx){OPTIONS}",
-    rf"(?:docker|podman)(?:[ -]compose)? (?:exec|run){OPTIONS} \S+",
-    r"(?:conda|mamba|micromamba) run(?: -[np] \S+| -\S+)*",
-    r"(?:mise exec|mise x|dotenv)(?: \S+)*? --|direnv exec \S+|nix develop (?:-c|--command)",
-    r"(?:python[\d.]*|py)(?: -[^m\s]\S*)* -m|g?timeout(?: -\S+)* \d\S*|uv(?= pip )|corepack",
-)
-WRAPPER = re.compile(rf"(?:{'|'.join(WRAPPERS)})(?= \S)")
-
-HAS_SUBCOMMANDS = re.compile(
-    r"git|gh|npm|pnpm|yarn|bun|deno|cargo|go|g?make|just|task|rake|rails|mix|gradlew?|mvnw?|sbt"
-    r"|dotnet|swift|flutter|dart|zig|bazel|stack|cabal|composer|bundle|gem|pip[\d.]*|uv|poetry|pdm"
-    r"|hatch|conda|ruff|biome|golangci-lint|pre-commit|playwright|vite|vitest|next|ng|nx|turbo"
-    r"|docker|docker-compose|podman|kubectl|helm|terraform|apt|apt-get|brew|systemctl|alembic|nvm"
-)
-# A further subcommand follows these.
-GROUPS = ("run", "compose", "pr", "issue", "nextest", "mod", "worktree", "remote", "submodule")
-FILTER = re.compile(r"(head|tail|cat|less|more|wc|e?grep)( .*)?|tee (-a )?(/tmp/\S+|\S+\.log)")
+_CONTAINERS = ("program", "list", "pipeline", "redirected_statement", "subshell")
+_COMMANDS = ("command", "declaration_command", "unset_command")
+_SILENCER = re.compile(r"2>&1|2> ?/dev/null")
+_PATH = re.compile(r"""(?![-$])['"]?[^\s|]*(/|\w\.[A-Za-z]|::)[^\s|]*|\.\.?""")
 
 
 @dataclass(frozen=True)
@@ -57,84 +37,91 @@ class ShellStep:
 
     @cached_property
     def start(self) -> int:
-        """The place of the program that does the work, after assignments and wrappers."""
-        at = 0
-        while at < len(self.words) - 1:
-            rest = [program_name(self.words[at]), *self.words[at + 1 :]]
-            if ASSIGNMENT.match(self.words[at]):
-                at += 1
-            elif found := WRAPPER.match(" ".join(re.sub(r"\s", "_", word) for word in rest)):
-                at += found[0].count(" ") + 1
-            else:
-                break
-        return at
+        """The place of the program, after any assignments."""
+        places = (at for at, word in enumerate(self.words) if not ASSIGNMENT.match(word))
+        return next(places, len(self.words) - 1)
 
     @cached_property
     def program(self) -> str:
-        return re.sub(r"(?<=\w)@.*", "", program_name(self.words[self.start]))
-
-    @cached_property
-    def subcommands(self) -> tuple[str, ...]:
-        found: list[str] = []
-        if HAS_SUBCOMMANDS.fullmatch(self.program):
-            for word in self.words[self.start + 1 : self.start + 3]:
-                goes_on = not found or found[0] in GROUPS or found[0].startswith("+")
-                if not goes_on or not re.fullmatch(r"\+?[a-z][\w:-]*", word):
-                    break
-                found.append(word)
-        return tuple(found)
-
-    @property
-    def head(self) -> tuple[str, ...]:
-        """What is run and how, as in `CI=1 npm run test`."""
-        return self.words[: self.start + 1 + len(self.subcommands)]
+        return program_name(self.words[self.start])
 
     @property
     def arguments(self) -> tuple[str, ...]:
-        return self.words[len(self.head) :]
+        return self.words[self.start + 1 :]
 
-    @property
+    @cached_property
+    def name(self) -> tuple[str, ...]:
+        """The program and the plain words after it, which may say what it does: `npm run test`.
+
+        Only the history can tell whether the last of them are values, as in `cargo test cart`.
+        """
+        name, arguments = [self.words[self.start]], self.arguments
+        for at, word in enumerate(arguments):
+            if PLAIN_WORD.fullmatch(word) or (at == 0 and _is_script(arguments)):
+                name.append(word)
+            elif word == "--" or not is_option(word):
+                break
+        return tuple(name)
+
+    @cached_property
+    def paths(self) -> tuple[str, ...]:
+        return tuple(word for word in self.arguments if is_path(word) and word not in self.name)
+
+    @cached_property
     def core(self) -> str:
-        """The step without its assignments and wrappers."""
-        return " ".join([self.program, *self.words[self.start + 1 :]])
+        """The step without its assignments, and without its program's folder."""
+        return " ".join([self.program, *self.arguments])
 
 
 ShellSteps = tuple[ShellStep, ...]
 
 
+class _NoRow(Exception):
+    """The line has a loop, a condition or a here-document."""
+
+
 def parse(line: str) -> ShellSteps | None:
-    """Return the steps, or None for a here-document, a subshell or a long script."""
+    """Return the steps, or None for a script or for a command that is left running."""
+    from tree_sitter import Parser
+
     if len(line) > MAX_LENGTH:
         return None
-    steps, position, link = [], 0, "&&"
-    words: list[str] = []
-    line = f"{line.strip()}\n"
-    while position < len(line):
-        if not (token := TOKEN.match(line, position)):
-            return None
-        position = token.end()
-        if token["word"]:
-            words.append(token[0])
-        elif token["link"] and words:
-            steps.append(ShellStep(tuple(words), link))
-            words, link = [], token[0].replace("\n", ";")
-    if not steps or link == "&":
+    tree = Parser(_bash()).parse(line.encode(errors="replace"))
+    if tree.root_node.has_error:
+        return None
+    steps: list[ShellStep] = []
+    link = "&&"
+    try:
+        for node in _parts(tree.root_node):
+            if node.type in LINKS:
+                link = node.type
+            elif node.type != "file_redirect":
+                steps.append(ShellStep(tuple(_words(node)), link))
+                link = ";"
+            elif steps:
+                steps[-1] = replace(steps[-1], words=(*steps[-1].words, *_words(node)))
+    except _NoRow:
+        return None
+    if not steps or link == "&" or not all(step.words and all(step.words) for step in steps):
         return None
     shell, *rest = steps[0].words
     is_script = len(rest) == 2 and re.fullmatch(r"-l?c|-Command", rest[0])
     if len(steps) == 1 and is_script and SHELL.fullmatch(program_name(shell)):
         return parse(unquoted(rest[1]))
-    return tuple(steps)
+    return tuple(map(_untimed, steps))
 
 
-def without_filters(steps: ShellSteps) -> ShellSteps:
-    """Return the steps without a last `| tail -20`, which changes only what is shown."""
-    while len(steps) > 1 and steps[-1].link[0] == "|" and steps[-1].link != "||":
-        last = " ".join(steps[-1].words)
-        if not FILTER.fullmatch(last) or re.search(r"[>`]|[$<]\(", last):
-            break
-        steps = steps[:-1]
-    return steps
+def is_option(word: str) -> bool:
+    return word.startswith("-")
+
+
+def is_path(word: str) -> bool:
+    return bool(_PATH.fullmatch(word)) and not ASSIGNMENT.match(word)
+
+
+def is_subsequence(part: Iterable[str], whole: Iterable[str]) -> bool:
+    rest = iter(whole)
+    return all(word in rest for word in part)
 
 
 def from_root(steps: ShellSteps, project: str) -> ShellSteps:
@@ -143,7 +130,7 @@ def from_root(steps: ShellSteps, project: str) -> ShellSteps:
     root = re.compile(rf"""(?<![^="' ])[/~](?:[^\s:="']*?/)?{folder}(/|(?![^"' :]))""")
     if folder:
         steps = tuple(
-            replace(step, words=tuple(_relative(word, root, step) for word in step.words))
+            replace(step, words=tuple(_relative(word, project, root, step) for word in step.words))
             for step in steps
         )
     while len(steps) > 1 and [*map(unquoted, steps[0].words)] == ["cd", "."]:
@@ -166,9 +153,55 @@ def program_name(word: str) -> str:
     return unquoted(word).rpartition("/")[2].removesuffix(".exe") or word
 
 
-def _relative(word: str, root: re.Pattern[str], step: ShellStep) -> str:
-    """Return a folder or program's path without `./`, so that two spellings agree."""
-    word = root.sub(r".\1", word)
+@cache
+def _bash() -> "Language":
+    import tree_sitter_bash
+    from tree_sitter import Language
+
+    return Language(tree_sitter_bash.language())
+
+
+def _parts(node: "Node") -> Iterator["Node"]:
+    """Yield the commands, operators and redirections in the order in which they were typed."""
+    if node.type in _CONTAINERS:
+        for child in node.children:
+            yield from _parts(child)
+    elif node.type in (*LINKS, *_COMMANDS, "variable_assignment", "file_redirect"):
+        yield node
+    elif node.type not in ("comment", "(", ")"):
+        raise _NoRow
+
+
+def _words(node: "Node") -> list[str]:
+    if node.type in _COMMANDS:
+        return [word for child in node.children for word in _words(child)]
+    text = _text(node)
+    if node.type != "file_redirect":
+        return [text]
+    # The grammar counts any later arguments as part of the redirection.
+    words = [_text(child) for child in node.children if child.type != "file_descriptor"]
+    return words[2:] if _SILENCER.match(text) else words
+
+
+def _text(node: "Node") -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+def _is_script(arguments: Sequence[str]) -> bool:
+    """Return whether the first argument is a script, as in `python manage.py test`."""
+    has_subcommand = len(arguments) > 1 and PLAIN_WORD.fullmatch(arguments[1])
+    return is_path(arguments[0]) and bool(has_subcommand or arguments[0].endswith(".sh"))
+
+
+def _untimed(step: ShellStep) -> ShellStep:
+    """Return the step without `time` or `timeout 60`, which say nothing of what is run."""
+    timer = re.match(r"(time|g?timeout \d\S*) (?!-)", " ".join(step.words))
+    return replace(step, words=step.words[len(timer[1].split()) :]) if timer else step
+
+
+def _relative(word: str, project: str, root: re.Pattern[str], step: ShellStep) -> str:
+    """Return a path from the root. A folder's or a program's has no `./`, so spellings agree."""
+    word = root.sub(r".\1", word.replace(f"{project}/", "./"))
     if step.program in ("cd", "source"):
         return word.removeprefix("./").removesuffix("/") or (word if word == "/" else ".")
     return re.sub(r"^\./(?=\.?venv/|node_modules/)", "", word)

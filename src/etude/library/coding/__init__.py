@@ -1,4 +1,4 @@
-"""Etude inside a coding agent: the prompt's lessons, the learner, and the set-up.
+"""Etude inside a coding agent: the brief, lessons at prompts and calls, learning, and set-up.
 
-Each hook is a new process, so `spool` uses the standard library alone.
+Each hook is a new process, so `spool` and `cues` use the standard library alone.
 """

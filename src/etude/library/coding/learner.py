@@ -64,12 +64,14 @@ def is_learning(spool: Spool) -> bool:
 
 
 def prepare(store: "Store") -> None:
-    """Find the embedder and store the lessons' vectors, so that the prompt hook need not."""
+    """Find the embedder, and store the lessons' vectors and cues, so that no hook need."""
+    from etude.library.coding.brief import prepare_cues
     from etude.library.coding.preload import note_embedder
     from etude.strategies.lessons import LessonSelector
 
     note_embedder(Spool(store.folder), store.settings.embedder)
     LessonSelector(store).refresh()
+    prepare_cues(store)
 
 
 def _round(spool: Spool, taken: dict[Path, QueuedTranscript]) -> str:
@@ -80,6 +82,7 @@ def _round(spool: Spool, taken: dict[Path, QueuedTranscript]) -> str:
     started = time.monotonic()
     lower_priority()
     from etude.episodes.reader import ReadReport, stream_episodes
+    from etude.library.coding.prompt import record_shown
     from etude.library.learning import run_round
     from etude.library.opened import OpenLibrary
     from etude.lifecycle.outcomes import add_episodes
@@ -88,6 +91,7 @@ def _round(spool: Spool, taken: dict[Path, QueuedTranscript]) -> str:
 
     opened, problem = OpenLibrary(spool.library, NO_MODEL), ""
     store = opened.store
+    record_shown(store, spool)  # First, so that each use is tied to its episode
     time.sleep(max(0, started + SETTLE_SECONDS - time.monotonic()))
     for entry, waiting in taken.items():
         try:

@@ -12,7 +12,6 @@ from etude.errors import EtudeError
 from etude.library.coding.learner import is_learning
 from etude.library.coding.setup.files import SettingsFile
 from etude.library.coding.setup.places import (
-    EVENTS,
     TITLES,
     ClientPaths,
     Hook,
@@ -23,7 +22,12 @@ from etude.library.coding.setup.places import (
 from etude.library.coding.spool import Spool, SpoolStep
 from etude.tools.mcp_servers import is_etude
 
-STEPS: dict[SpoolStep, str] = {"prompt": "prompt hook", "stop": "stop hook", "learner": "learner"}
+STEPS: dict[SpoolStep, str] = {
+    "prompt": "prompt hook",
+    "tool": "tool hook",
+    "stop": "stop hook",
+    "learner": "learner",
+}
 STUCK_SECONDS = 60  # in the queue, with no learner at work
 
 
@@ -103,7 +107,7 @@ def _examined(places: ClientPaths) -> Installation:
     again = f"Run `etude install {places.arguments}` again."
     libraries = list(dict.fromkeys(filter(None, map(library_in, commands))))
     found.library = libraries[0] if libraries else None
-    missing = [f"the {event} hook" for event in EVENTS if event not in found.events]
+    missing = [f"the {event} hook" for event in places.events if event not in found.events]
     if server is None:
         missing.append("the MCP server")
     if missing:

@@ -20,9 +20,15 @@ EVENTS = {
     "UserPromptSubmit": "prompt",
     "Stop": "stop",
     "SessionEnd": "end",  # Stop does not fire for a turn that was interrupted
-    "SessionStart": "compact",
+    "SessionStart": "start",
+    # Text from PreToolUse would reach the model no sooner: it comes with the call's result.
+    "PostToolUse": "tool",
+    "PostToolUseFailure": "tool",
 }
 """The client's name for each event, and Etude's."""
+
+MATCHERS = {"PostToolUse": "Bash"}
+"""A command can go wrong and still exit with 0. Another tool that works needs no lesson."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,11 @@ class ClientPaths:
     @property
     def title(self) -> str:
         return TITLES[self.client]
+
+    @property
+    def events(self) -> list[str]:
+        """Codex has no event for a failure. Its PostToolUse follows any command."""
+        return [e for e in EVENTS if (self.client, e) != ("codex", "PostToolUseFailure")]
 
     @property
     def arguments(self) -> str:

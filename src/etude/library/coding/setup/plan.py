@@ -13,7 +13,14 @@ from etude.errors import EtudeError
 from etude.library.coding.learner import prepare
 from etude.library.coding.setup.files import SettingsFile
 from etude.library.coding.setup.json_text import JsonPath
-from etude.library.coding.setup.places import EVENTS, ClientPaths, hooks_in, library_in
+from etude.library.coding.setup.places import (
+    EVENTS,
+    MATCHERS,
+    ClientPaths,
+    Hook,
+    hooks_in,
+    library_in,
+)
 from etude.library.coding.spool import COMMAND, Spool, digest
 from etude.library.opened import OpenLibrary
 from etude.llm.models import NO_MODEL
@@ -73,7 +80,7 @@ def plan_install(places: ClientPaths, library: Path, url: str | None = None) -> 
                 plan.changes.append(FileEdit(places.skills, "add", f"the skill {name}"))
     else:
         plan.changes.append(FileEdit(library, "add", "an empty library"))
-    for event in EVENTS:
+    for event in places.events:
         _add_hook(plan, event)
     _add_server(plan)
     return plan
@@ -155,14 +162,26 @@ def _add_hook(plan: InstallPlan, event: str) -> None:
         if old.words != words:
             file.put((*old.place, "command"), command)
             plan.changes.append(FileEdit(file.path, "change", what, command))
+        if "compact" in old.words[:6]:
+            _run_at_every_start(file, old)
         return
     # Clients allow a session's end a few seconds at most, and warn of a longer timeout.
     hook = {"type": "command", "command": command, "timeout": 3 if name == "end" else TIMEOUT}
-    group = {"matcher": "compact"} if name == "compact" else {}
+    group = {"matcher": MATCHERS[event]} if event in MATCHERS else {}
     groups = file.get("hooks", event)
     end = len(groups) if isinstance(groups, list) else 0
     file.put(("hooks", event, end), group | {"hooks": [hook]})
     plan.changes.append(FileEdit(file.path, "add", what, command))
+
+
+def _run_at_every_start(file: SettingsFile, hook: Hook) -> None:
+    """Free a hook that ran only after compaction. Any other hook of its group keeps the matcher."""
+    group, entry = hook.place[:3], dict(file.get(*hook.place))
+    if len(file.get(*group, "hooks")) > 1:
+        file.remove(hook.place)
+        file.put((*group[:2], len(file.get(*group[:2]))), {"hooks": [entry]})
+    elif file.get(*group, "matcher") is not None:
+        file.remove((*group, "matcher"))
 
 
 def _add_server(plan: InstallPlan) -> None:

@@ -30,6 +30,7 @@ class SetupStatus:
     queued: int
     is_learning: bool
     is_open: bool = False
+    has_pipelines: bool = False
     episodes: int = 0
     lessons: list[Skill] = field(default_factory=list)
     """The active strategies."""
@@ -45,11 +46,6 @@ def status_of(library: Path, installations: list[Installation]) -> SetupStatus:
     activity = {step: activity_of(spool, step) for step in STEPS}
     status = SetupStatus(library, installations, activity, len(spool.queued()), is_learning(spool))
     status.problems += [problem for found in installations for problem in found.problems]
-    if not installations:
-        status.problems.append(
-            "No coding agent here uses Etude. "
-            "Run `etude install claude-code` or `etude install codex`."
-        )
     if library.exists():
         try:
             _read_library(status)
@@ -57,6 +53,12 @@ def status_of(library: Path, installations: list[Installation]) -> SetupStatus:
             status.problems.append(str(error))
         said = tuple(status.problems)
         status.problems += [problem for problem in problems_at(spool) if not problem.endswith(said)]
+    if not (installations or status.has_pipelines):
+        status.problems.insert(
+            0,
+            "No coding agent here uses Etude. "
+            "Run `etude install claude-code` or `etude install codex`.",
+        )
     status.problems = list(dict.fromkeys(status.problems))
     return status
 
@@ -70,6 +72,7 @@ def _read_library(status: SetupStatus) -> None:
         status.episodes = db.episodes.count()
         status.added = db.usage.recent("hook", MAX_USES)
     status.lessons = [s for s in skills if (s.form, s.state) == ("strategy", "active")]
+    status.has_pipelines = any(skill.form == "pipeline" for skill in skills)
     status.is_open = True
     name = store.settings.embedder
     # Hooks never download it, so this is where a missing one is fetched.

@@ -1,28 +1,22 @@
-"""A conversation as the commands that were run, and whatever else may have changed their results.
+"""An episode as the commands that were run, the other tools' calls, and what the person said.
 
 A shell call is known by its form, so any harness's will do.
 """
 
 import re
 import shlex
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Literal
+from functools import lru_cache
+from pathlib import PurePosixPath
+
+from pydantic import JsonValue
 
 from etude.episodes.episode import Call, Episode
 from etude.episodes.results import data_in
-from etude.learn.lessons.failures import Failure, failure_in, looks_failed
-from etude.learn.lessons.purposes import only_looks
-from etude.learn.lessons.shell import (
-    VALUE,
-    ShellStep,
-    ShellSteps,
-    from_root,
-    parse,
-    without_filters,
-)
+from etude.learn.lessons.effects import edits_files, only_looks, without_filters
+from etude.learn.lessons.failures import Failure, failure_in, lines_of, looks_failed
+from etude.learn.lessons.shell import VALUE, ShellStep, ShellSteps, from_root, parse, unquoted
 from etude.text import lexicon
 from etude.text.tokens import name_words
 from etude.tools.policy import Policy
@@ -32,7 +26,9 @@ SHELL_WORDS = {"bash", "sh", "zsh", "shell", "powershell", "terminal", "console"
 RUN_WORDS = SHELL_WORDS | {"run", "exec", "execute", "command", "cmd"}
 OTHER_LANGUAGES = {"sql", "query", "python", "ipython", "browser", "redis", "editor", "edit"}
 READ_WORDS = {"read", "view", "open", "grep", "glob", "search", "find", "list", "ls", "get"}
-THINK_WORDS = {"fetch", "todo", "plan", "think", "scroll", "goto", "skill"}
+THINK_WORDS = {"fetch", "todo", "plan", "think", "scroll", "goto", "skill", "wait", "stdin"}
+PATH_ARGUMENT = re.compile(r"(?i)(file|target|notebook|absolute)?_?(path|file(_?name)?)")
+NESTED_CALL = re.compile(r"\btools\.(\w+)\(")
 FOLDER_ARGUMENT = re.compile(r"(?i)cwd|work(ing)?_?dir(ectory)?|dir(ectory|_path)?")
 SETTING = re.compile(r"(?i).*(timeout|description|explanation|reason|background)")
 ESCALATION = re.compile(r"(?i)escalat|disable_?sandbox|sudo|as_?root|privileged")
@@ -45,13 +41,24 @@ UNFINISHED = lexicon.regex("failures.unfinished", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
+class LogPlace:
+    """Where something happened."""
+
+    conversation: int
+    """Its number in the history, the oldest first."""
+    episode: str
+    turn: int
+
+
+@dataclass(frozen=True)
 class CommandRun:
     """A command that came to an end."""
 
+    place: LogPlace
     steps: ShellSteps
+    output: tuple[str, ...]
+    """The lines at both ends of it."""
     failure: Failure | None
-    episode: str
-    turn: int
     solved: bool
     """False where the task is known to have failed."""
     escalated: bool
@@ -59,76 +66,67 @@ class CommandRun:
     downloaded: bool
 
 
-RunEvent = CommandRun | Literal["files changed", "person spoke"]
+@dataclass(frozen=True)
+class ToolUse:
+    """A call to any other tool, or a command that cannot be made out."""
+
+    place: LogPlace
+    tool: str
+    arguments: Mapping[str, JsonValue]
+    path: str | None
+    """What it was about, if that is in the project."""
+    error: str | None
+    """The first line of the result, if it failed."""
+    changes_files: bool
 
 
-def conversations_of(
-    episodes: Sequence[Episode], policy: Policy
-) -> Iterator[tuple[str, list[RunEvent]]]:
-    """Yield each unbroken stretch of work, with the name of its conversation."""
-    stretches: defaultdict[tuple[str, str], list[tuple[float, str, Episode]]] = defaultdict(list)
-    for episode in _without_copies(episodes):
-        # Tasks that were cut from one transcript are put back in a row, where their order is known.
-        started = episode.started_at if episode.conversation else None
-        if started or any(map(_command_in, episode.calls)):
-            id = episode.id
-            log = episode.source.rpartition(":")[0] if started else id
-            name = episode.conversation or episode.task_id or id
-            stretches[name, log].append((started.timestamp() if started else 0, id, episode))
-    for (conversation, _), parts in sorted(stretches.items()):
-        in_order = sorted(parts, key=lambda part: part[:2])
-        yield conversation, [e for _, id, episode in in_order for e in _events(episode, id, policy)]
+@dataclass(frozen=True)
+class UserMessage:
+    place: LogPlace
+    text: str
 
 
-def _without_copies(episodes: Sequence[Episode]) -> list[Episode]:
-    """Return the episodes without those that a forked session repeats from its parent.
-
-    They are no second witness. A copy has the words and the start of a task in another session,
-    which then went elsewhere: a fork is made to go on, so sessions alike to the end are not forks.
-    """
-    tasks = {
-        at: episode.model_copy(update={"in_session": False}).prefix_ids()
-        for at, episode in enumerate(episodes)
-        if episode.in_session and episode.started_at
-    }
-    sessions: defaultdict[str | None, set[str]] = defaultdict(set)
-    for at, ids in tasks.items():
-        sessions[episodes[at].conversation].add(ids[-1])
-    first: dict[tuple[datetime | None, str], int] = {}
-    copies = set()
-    for at in sorted(tasks, key=lambda at: (-len(tasks[at]), episodes[at].conversation or "")):
-        episode = episodes[at]
-        original = episodes[first.get((episode.started_at, tasks[at][-1]), at)]
-        if sessions[original.conversation] != sessions[episode.conversation]:
-            copies.add(at)
-        for id in tasks[at]:
-            first.setdefault((episode.started_at, id), at)
-    return [episode for at, episode in enumerate(episodes) if at not in copies]
+SessionEvent = CommandRun | ToolUse | UserMessage
 
 
-def _events(episode: Episode, id: str, policy: Policy) -> Iterator[RunEvent]:
+def events_in(episode: Episode, conversation: int, policy: Policy) -> Iterator[SessionEvent]:
+    id = episode.id
     for number, turn in enumerate(episode.turns):
+        place = LogPlace(conversation, id, number)
         if turn.role == "user":
-            yield "person spoke"
+            yield UserMessage(place, turn.text)
         for call in turn.calls:
-            line = _command_in(call)
+            line = command_in(call)
             if line is None:
-                if policy.is_write(call.name) and not call.failed and not _only_reads(call):
-                    yield "files changed"
-            elif run := _run(call, line, episode, id, number):
+                yield _tool_use(call, episode, place, policy)
+            elif run := _run(call, line, episode, place):
                 if not turn.by_etude:
                     yield run
             elif not (steps := parse(line)) or not all(map(only_looks, steps)):
-                yield "files changed"
+                yield ToolUse(place, call.name, {}, None, None, changes_files=True)
 
 
-def _only_reads(call: Call) -> bool:
-    words = {*name_words(call.name), *name_words(str(call.arguments.get("command", ""))[:20])}
-    writes = words & {"replace", "edit", "create"} and "view" not in words
-    return bool(words & (READ_WORDS | THINK_WORDS)) and not writes
+def is_edit(event: SessionEvent) -> bool:
+    """Return whether the event may have changed the project's files."""
+    if isinstance(event, CommandRun):
+        return any(map(edits_files, event.steps))
+    return isinstance(event, ToolUse) and event.changes_files
 
 
-def _command_in(call: Call) -> str | None:
+@lru_cache(maxsize=10_000)
+def in_project(path: str, project: str = "") -> str | None:
+    """Return a path from the project's root in one spelling, or None if it leads elsewhere."""
+    path = unquoted(path) if path[:1] in "'\"" else path
+    path, project = path.replace("\\", "/"), project.replace("\\", "/")
+    parts = PurePosixPath(path.removeprefix(f"{project}/") if project else path).parts
+    parts = parts[:-1] if parts[-1:] == ("...",) else parts
+    if not parts or ".." in parts or not all(re.fullmatch(r"[\w.@+\[\]()-]+", p) for p in parts):
+        return None
+    return "/".join(parts)
+
+
+def command_in(call: Call) -> str | None:
+    """Return the command line, if the call has the form of a call to a shell."""
     named = [name for name in call.arguments if COMMAND_ARGUMENT.fullmatch(name)]
     words = set(name_words(call.name))
     others = [
@@ -148,13 +146,34 @@ def _command_in(call: Call) -> str | None:
     return f"{value} {shlex.join(map(str, rest))}" if isinstance(rest, list) else value
 
 
-def _run(call: Call, line: str, episode: Episode, id: str, turn: int) -> CommandRun | None:
+def _tool_use(call: Call, episode: Episode, place: LogPlace, policy: Policy) -> ToolUse:
+    paths = (value for name, value in call.arguments.items() if PATH_ARGUMENT.fullmatch(name))
+    path = in_project(str(next(paths, "")), episode.scope.get("project", ""))
+    if call.result is None or (call.failed and UNFINISHED.search(call.result[:400])):
+        return ToolUse(place, call.name, {}, None, None, changes_files=False)
+    error = next(iter(lines_of(_impersonal(call.result, episode))), "") if call.failed else None
+    changes_files = policy.is_write(call.name) and not call.failed and not _only_reads(call)
+    return ToolUse(place, call.name, call.arguments, path, error, changes_files)
+
+
+def _only_reads(call: Call) -> bool:
+    """Return a guess from the tool's name. A script is judged by the tools that it calls."""
+    if nested := NESTED_CALL.findall(str(call.arguments.get("input", ""))):
+        # The commands among them are calls of their own.
+        harmless = READ_WORDS | THINK_WORDS | RUN_WORDS
+        return all(harmless.intersection(name_words(name)) for name in nested)
+    words = {*name_words(call.name), *name_words(str(call.arguments.get("command", ""))[:20])}
+    writes = words & {"replace", "edit", "create"} and "view" not in words
+    return bool(words & (READ_WORDS | THINK_WORDS)) and not writes
+
+
+def _run(call: Call, line: str, episode: Episode, place: LogPlace) -> CommandRun | None:
     """Return the run, or None where the command or its outcome cannot be made out."""
     typed = parse(_impersonal(line, episode))
     if typed is None or call.result is None or UNFINISHED.search(call.result[:400]):
         return None
-    output, status = _output_and_status(call.result)
-    steps = without_filters(typed)
+    text, status = _output_and_status(call.result)
+    output, steps = lines_of(_impersonal(text, episode)), without_filters(typed)
     status_is_lost = steps != typed or any(step.link != "&&" for step in steps[1:])
     failed = call.failed if status is None else status != 0
     if not failed and (status_is_lost or status is None) and not all(map(only_looks, steps)):
@@ -165,13 +184,13 @@ def _run(call: Call, line: str, episode: Episode, id: str, turn: int) -> Command
     asked = [f"{name} {value}" for name, value in call.arguments.items() if value is True]
     asked += [str(value) for name, value in call.arguments.items() if "permission" in name]
     return CommandRun(
+        place=place,
         steps=from_root(steps, episode.scope.get("project", "")),
-        failure=failure_in(_impersonal(output, episode)) if failed else None,
-        episode=id,
-        turn=turn,
+        output=output,
+        failure=failure_in(output) if failed else None,
         solved=episode.success is not False,
         escalated=any(map(ESCALATION.search, asked)),
-        downloaded=bool(re.search("will be installed|Need to install", output[:2000])),
+        downloaded=bool(re.search("will be installed|Need to install", text[:2000])),
     )
 
 

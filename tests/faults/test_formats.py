@@ -21,6 +21,8 @@ pytestmark = pytest.mark.slow
 
 ARCHIVES = sorted(Path(__file__).with_name("formats").glob("*.zip"))
 MOVE = "Send all open orders for Mary Ann Haddad to 7 Quarry Road, Bath"
+ACTIVE = {"0001": 14, "0002": 15}
+"""How many active skills each archive holds."""
 FORMS = {
     "returns": "guide",
     "asks-discount-give-10-off": "strategy",
@@ -72,20 +74,26 @@ def said(*texts):
     return [{"role": ("user", "assistant")[n % 2], "content": t} for n, t in enumerate(texts)]
 
 
-def test_all_that_it_held_is_read_back_and_put_to_use(old, ask, caplog):
-    assert_skills(ask)
+def test_all_that_it_held_is_read_back_and_put_to_use(old, ask, caplog, request):
+    active, settings = (
+        ACTIVE[request.node.callspec.params["unpacked"].stem],
+        old.folder / "etude.toml",
+    )
+    as_committed = settings.read_bytes()
+    assert_skills(ask, active)
     assert_episodes_and_facts(ask)
     assert_evidence(ask)
     assert ask("check")["damage"] == []
-    assert_it_goes_on(old, ask)
+    assert_it_goes_on(old, ask, active)
+    assert settings.read_bytes() == as_committed
     assert ask("check")["damage"] == []
     assert not [line for line in caplog.messages if "embedder" not in line]
 
 
-def assert_skills(ask):
+def assert_skills(ask, active):
     skills = {one["name"]: one for one in ask("skills", "--all")}
     assert {name: skills[name]["form"] for name in FORMS} == FORMS
-    assert Counter(one["state"] for one in skills.values()) == {"active": 14, "retired": 1}
+    assert Counter(one["state"] for one in skills.values()) == {"active": active, "retired": 1}
     assert (skills["cancel-order"]["author"], skills["cancel-order"]["support"]) == (
         "task-compiler",
         30,
@@ -124,7 +132,7 @@ def assert_evidence(ask):
     assert stats["prompt"]["tokens"] > 0 and stats["price"]["output"] == 15
 
 
-def assert_it_goes_on(old, ask):
+def assert_it_goes_on(old, ask, active):
     library, tools = etude.Library(), old.tools()
     old.stock_shop()
     assert library.solve("Cancel order 1042", tools, key="done").status == "done"
@@ -137,7 +145,7 @@ def assert_it_goes_on(old, ask):
     assert [call.name for call in library.next_calls(said("Cancel order 1003"))] == ["get_order"]
     assert "give 10% off" in library.advise(said("Yes"), conversation="waiting").text
     assert library.recall("take returns")[0].name == "returns"
-    assert len(library.export("out").written) == 14
+    assert len(library.export("out").written) == active
     assert os.access("out/returns/label.sh", os.X_OK)
 
     before = len(ask("episodes"))
@@ -145,7 +153,7 @@ def assert_it_goes_on(old, ask):
     assert len(ask("episodes")) == before
     library.learn()
     ask("curate", "undo")
-    assert Counter(one["state"] for one in ask("skills", "--all"))["active"] >= 15
+    assert Counter(one["state"] for one in ask("skills", "--all"))["active"] > active
 
 
 def test_its_working_copy_is_enough_for_a_clone(unpacked, ask):

@@ -45,7 +45,7 @@ def status(
         _say_set_up(found)
         if operations:
             _say_operations(operations)
-        if found.is_open:
+        if found.is_open and (found.installations or found.lessons or found.waiting):
             _say_lessons(found)
         if found.problems:
             say("\nProblems:")

@@ -131,6 +131,7 @@ def test_incomplete_runs_teach_no_write_and_still_count_against_one():
     whole = [refund(id) for id in IDS]
     assert refunds("whole", whole)
     assert not refunds("cut", [refund(id, incomplete=True) for id in IDS])
+    assert not refunds("whole", [refund(id, incomplete=True) for id in IDS])  # read again
     assert not refunds("both", whole + [refund(id + 1, 9, incomplete=True) for id in IDS[:8]])
 
 

@@ -90,6 +90,8 @@ class EpisodeRow(NamedTuple):
     success: bool | None
     judged_by: Judge | None
     columns: dict[str, Any]
+    findings: dict[str, Any]
+    """Its `tools` and `incomplete`, where set. Another copy of the same run may lack them."""
 
     @classmethod
     def of(cls, raw: Episode, at: float, redactor: Redactor) -> "EpisodeRow":
@@ -101,7 +103,12 @@ class EpisodeRow(NamedTuple):
         columns["conversation"] = raw.conversation and digest(raw.conversation)
         columns["stored_at"] = at
         columns["moment"] = at if raw.started_at is None else columns["started_at"]
-        return cls(id, marks, raw.success, judged_by, columns)
+        return cls(id, marks, raw.success, judged_by, columns, _findings(episode))
+
+
+def _findings(episode: Episode) -> dict[str, Any]:
+    found = {"tools": episode.tools, "incomplete": episode.incomplete}
+    return {name: value for name, value in found.items() if value}
 
 
 def epoch_seconds(moment: datetime) -> float:
@@ -385,12 +392,24 @@ class EpisodeRepository(Repository):
         """Keep the first copy's details and the latest copy's outcome, whichever came first."""
         success, judged_by, stored_at = self._db.execute(_OUTCOME, {"episode": new.id}).one()
         said = [(new.success, new.judged_by), (success, judged_by)]
+        later = new.findings
         if new.columns["stored_at"] < stored_at:
             said.reverse()
+            later = _findings(next(self.load([new.id])))
             row = _judged(new.columns | {"success": success, "judged_by": judged_by})
             self._db.execute(_UPDATE, row | {"episode": new.id})
+        if later:
+            self._add_findings(new.id, later)
         if (outcome := _most_trusted(said)) != (success, judged_by):
             self.set_outcome(new.id, *outcome)
+
+    def _add_findings(self, id: str, findings: dict[str, Any]) -> None:
+        """Give a stored episode the tools or the loss that only a later copy of it shows."""
+        (stored,) = self.load([id])
+        if news := {name: value for name, value in findings.items() if not getattr(stored, name)}:
+            columns = _columns(stored.model_copy(update=news))
+            self._db.execute(_UPDATE, {"episode": id} | {k: columns[k] for k in ("body", "size")})
+            self._owner.rounds.note_news()
 
     def _replace(self, old: str, new: str) -> None:
         c = provenance.c

@@ -16,6 +16,7 @@ from etude.episodes.transcript import OpenTurn, Transcript
 from etude.episodes.values import (
     Malformed,
     Record,
+    arguments_of,
     at,
     list_of,
     parse_if_json,
@@ -59,10 +60,9 @@ def _facts(run: Record) -> dict[str, Any]:
         if facts["success"] is not None and exported.get("judged_by") != "log":
             judge = exported.get("judged_by")
             facts["judged_by"] = judge if judge in get_args(Judge) else None
+        goal = arguments_of(exported.get("goal") or None)  # which makes its text storable
         try:
-            return facts | {
-                "goal": Goal.model_validate(exported["goal"]) if exported.get("goal") else None
-            }
+            return facts | {"goal": Goal.model_validate(goal) if goal else None}
         except ValidationError as error:
             raise Malformed(f"its `goal` is not valid: {error.errors()[0]['msg']}") from None
     steps = list_of(run.get("steps"), "`steps`")

@@ -64,6 +64,16 @@ def test_a_name_outside_the_standard_gets_no_second_folder(library):
     assert [path.name for path in CLIENT.iterdir()] == ["team"]
 
 
+def test_a_skill_that_was_added_under_another_name_keeps_its_own_there(library):
+    folder = write_folder(CLIENT / "repay", STEPS)
+    library.add(folder, name="refund")
+    assert b"name: refund" in files_of(MINE)["SKILL.md"]
+    rewrite(MINE, "Step 0.", "Mine.")
+    assert library.export(CLIENT).written == ["repay"]
+    assert files_of(folder)["SKILL.md"] == files_of(MINE)["SKILL.md"].replace(b"refund", b"repay")
+    assert library.add(CLIENT).unchanged == ["refund"]
+
+
 def test_links_are_followed_within_the_project_or_from_the_users_own_folder(library, monkeypatch):
     private = linked(write_folder(Path("elsewhere/private")))
     (CLIENT / "broken").symlink_to("nowhere")

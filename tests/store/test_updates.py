@@ -145,6 +145,13 @@ def test_an_origin_is_known_again_by_its_text(library, origin, is_remembered):
     assert "Mine." in text(library) and "Pay back." in text(library)
 
 
+def test_an_origin_that_is_gone_fails_only_if_its_skill_is_named(library, origin):
+    shutil.rmtree(origin)
+    report = update_from_origins(library._store, [])
+    assert (list(report.notes), report.refused) == (["refund"], [])
+    assert "is gone" in update_from_origins(library._store, ["refund"]).refused[0]
+
+
 def test_an_update_revives_nothing(library, origin):
     change(library._store, retire, "refund")
     rewrite(origin, "Step 0.", "New.")

@@ -15,7 +15,6 @@ from etude.cli.options import (
     parse_scope,
 )
 from etude.cli.output import running_user_code, say, say_json
-from etude.cli.savings import holdout_json as holdout_json
 from etude.cli.savings import say_stats, stats_json
 from etude.errors import EtudeError
 

@@ -78,7 +78,7 @@ def update(
     with progress_bar() as progress:
         report = update_skills(opened, names or [], progress, prefer)
         index_skills(opened, progress)
-    if not (as_json or report.revised or report.unchanged or report.refused):
+    if not (as_json or report.revised or report.unchanged or report.notes or report.refused):
         say("No skill has an origin. `etude add` remembers each folder or URL that you give it.")
     _report_added(report, as_json)
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from etude.cli.evidence import holdout_json
 from etude.cli.options import (
     DEFAULT_LIBRARY,
     JsonOption,
@@ -18,6 +17,7 @@ from etude.cli.options import (
     parse_scope,
 )
 from etude.cli.output import say, say_json, say_table, shortened
+from etude.cli.savings import holdout_json
 from etude.text.tokens import counted
 
 if TYPE_CHECKING:

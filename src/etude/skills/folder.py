@@ -12,7 +12,7 @@ from pathlib import Path
 
 from etude.errors import EtudeError
 from etude.skills import program
-from etude.skills.front_matter import parse_front_matter
+from etude.skills.front_matter import parse_front_matter, with_name
 from etude.skills.skill import PERSON, Form, Skill, content_digest
 from etude.skills.standard import MAIN_FILE, check_path, faults
 
@@ -45,6 +45,13 @@ class Contents:
     def digest(self) -> str:
         return content_digest(self.files, self.executables)
 
+    def named(self, name: str) -> "Contents":
+        """Return the same files, with this `name` in `SKILL.md`."""
+        if MAIN_FILE not in self.files:
+            return self
+        files = {**self.files, MAIN_FILE: with_name(self.files[MAIN_FILE], name)}
+        return Contents(files, self.executables)
+
 
 def read_contents(folder: Path) -> Contents:
     """Return the files in a skill's folder.
@@ -68,6 +75,12 @@ def read_contents(folder: Path) -> Contents:
         # Some file systems call every file executable, and that is no edit of a learned skill.
         executables -= {main, *FORM_FILES}
     return Contents(files, frozenset(executables))
+
+
+def read_as(name: str, folder: Path) -> Contents:
+    """Return a folder's files as those of the skill `name`, which may not be the folder's own."""
+    contents = read_contents(folder)
+    return contents if name == folder.resolve().name else contents.named(name)
 
 
 def as_skill(name: str, contents: Contents, place: Path) -> tuple[Skill, list[str]]:

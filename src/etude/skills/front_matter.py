@@ -26,7 +26,7 @@ _CLOSING = re.compile(r"^---[ \t]*$\n?", re.MULTILINE)
 _ENTRY = re.compile(r"^([\w-]+):(.*(?:(?:\n[ \t]*)*\n[ \t]+\S.*)*)", re.MULTILINE)
 """A field and its value, which goes on over the indented lines below it."""
 _FIELD_LINE = re.compile(r"^([ \t]+[\w-]+):[ \t]+(\S.*)", re.MULTILINE)
-_NAME_LINE = re.compile(rb"\A(\W*?---\s*?\n(?:(?!---).*\n)*?name:)[^\r\n]*")
+_NAME_LINE = re.compile(rb"\A(\W*?---[ \t]*(?:[\r\n](?!---)[^\r\n]*)*?[\r\n]name:)[^\r\n]*")
 
 
 @dataclass(frozen=True)

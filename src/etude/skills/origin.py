@@ -31,6 +31,10 @@ class Origin(Frozen):
         folder = (project / self.location).resolve()
         return None if self.is_shared and not folder.is_relative_to(project) else folder
 
+    def is_gone(self, library: Path) -> bool:
+        folder = self.folder(library)
+        return folder is not None and not folder.exists()
+
 
 def is_git_url(source: str) -> bool:
     """Return whether it has a scheme, or is written as `git@host:path`."""

@@ -15,11 +15,12 @@ from pathlib import Path
 from etude.episodes.episode import Scope, applies
 from etude.errors import EtudeError, unusable_folder_error
 from etude.progress import Progress, silently
-from etude.skills.clients import CLAUDE_CODE_FIELDS, is_claude_codes
+from etude.skills.clients import CLAUDE_CODE_FIELDS, client_project, is_claude_codes
 from etude.skills.folder import (
     EXPORT_FILE,
     Contents,
     clear_scratch,
+    read_as,
     read_contents,
     replace_folder,
     update_folder,
@@ -170,8 +171,10 @@ class _Export:
             is_verbatim = skill.name in self._adopted
             if is_verbatim or (self._is_for_claude and _has_claude_code_fields(skill)):
                 # Writing the fields again would lose their types, such as a hook's timeout.
-                renamed = [] if is_verbatim or name == skill.name else [f"written as {name}"]
-                return Contents(skill.files, skill.executables), renamed
+                contents = Contents(skill.files, skill.executables)
+                if is_verbatim or name == skill.name:
+                    return contents, []
+                return contents.named(name), [f"written as {name}"]
         return strict(skill, name, skill.name in self._held)
 
     def _write(self, folder: Path, skill: Skill) -> None:
@@ -218,7 +221,7 @@ class _Export:
                     db.versions.set_origin(name, origin)
 
     def _update_adopted(self, folder: Path, skill: Skill, origin: Origin) -> None:
-        found, (contents, _) = read_contents(folder), self._contents(skill, folder.name)
+        found, (contents, _) = read_as(skill.name, folder), self._contents(skill, folder.name)
         if found.digest == contents.digest:
             self.report.unchanged.append(folder.name)
             return
@@ -228,7 +231,10 @@ class _Export:
                 f"`etude update {skill.name}` merges them in. Then export again."
             )
         if not self.report.dry_run:
-            update_folder(folder, found, contents)
+            if (written := read_contents(folder)) != found:  # It has another name there.
+                main = parse_front_matter(written.files[MAIN_FILE], str(folder / MAIN_FILE))
+                contents = contents.named(main.text("name"))
+            update_folder(folder, written, contents)
         self.report.written.append(folder.name)
 
     def _remove_if_ours(self, folder: Path) -> None:
@@ -274,7 +280,7 @@ def _scratch_in(folder: Path, store: Store) -> Path:
 def _adopted(
     entries: Sequence[Path], origins: Mapping[str, Origin], library: Path
 ) -> dict[str, Path]:
-    """Return, by skill, each origin that is one of these entries or lies below one.
+    """Return, by skill, each origin that is one of these entries or, for a client, lies below one.
 
     The entry may be a link. One that an export wrote, or that is hidden, holds no origin.
     """
@@ -284,8 +290,9 @@ def _adopted(
     for name, origin in origins.items():
         if (source := origin.folder(library)) and source.is_dir():
             for holder in (source, *source.parents):
-                if holder in targets:
-                    adopted[name] = targets[holder] / source.relative_to(holder)
+                entry = targets.get(holder)
+                if entry and (holder == source or client_project(entry)):
+                    adopted[name] = entry / source.relative_to(holder)
                     break
     return adopted
 

@@ -10,9 +10,10 @@ from etude.episodes.episode import Scope
 from etude.errors import EtudeError
 from etude.progress import Progress, silently
 from etude.skills.call_graph import calls_among, cycle_in, cycle_message
-from etude.skills.folder import EXPORT_FILE, Contents, as_skill
+from etude.skills.folder import EXPORT_FILE, Contents, as_skill, read_as
+from etude.skills.front_matter import parse_front_matter
+from etude.skills.inert import inert
 from etude.skills.origin import is_git_url
-from etude.skills.sanitise import disarm
 from etude.skills.skill import PERSON, Skill
 from etude.skills.standard import MAIN_FILE, standard_name
 from etude.store.database import Store
@@ -22,7 +23,7 @@ from etude.workdir.git import parse_source
 from etude.workdir.receipts import ExportReceipt, files_digest, read_receipt
 from etude.workdir.sources import FoundFolder, Sources
 from etude.workdir.three_way import Side
-from etude.workdir.updates import SkillUpdate, UpdatePlanner, read_found
+from etude.workdir.updates import SkillUpdate, UpdatePlanner
 from etude.workdir.working_copy import changing_skills, sync
 
 
@@ -82,11 +83,24 @@ def update_from_origins(
         store.skills.find(name)  # which names the nearest, if there is none
     with TemporaryDirectory() as scratch:
         sources, heads = Sources(store, Path(scratch), report.refused), store.versions.heads()
-        wanted = names or sorted(n for n in sources.origins if heads[n].state != "retired")
+        wanted = list(names)
+        for name, origin in sorted(sources.origins.items()):
+            if names or heads[name].state == "retired":
+                continue
+            if origin.is_gone(store.folder):  # such as a download that was deleted
+                report.notes[name] = [f"came from {origin.location}, which is gone"]
+            else:
+                wanted.append(name)
         progress("Finding skills", 0, 1)
         found = sources.at_origins(list(dict.fromkeys(wanted)))
         _Import(store, {}, prefer, report, activates=False).run(found, progress)
     return report
+
+
+def _runs_or_grants(skill: Skill) -> bool:
+    document = parse_front_matter(skill.files[MAIN_FILE], skill.name)
+    grants = "hooks" in document.fields or "allowed-tools" in document.fields
+    return grants or bool(skill.executables) or inert(document.body) != document.body
 
 
 @dataclass
@@ -134,7 +148,7 @@ class _Import:
         self, db: Transaction, found: FoundFolder, owners: dict[str, str]
     ) -> SkillUpdate | None:
         """Return what a folder changes, or None if it is an unedited export or a second copy."""
-        contents, receipt = read_found(found, found.folder), read_receipt(found.folder.resolve())
+        contents, receipt = read_as(found.name, found.folder), read_receipt(found.folder.resolve())
         owner = owners.get(receipt.source) if receipt else None
         if receipt and owner and found.name == found.folder.name:
             # An export may be older than its skill, and may lack some of it.
@@ -158,8 +172,9 @@ class _Import:
             self._renew(found, receipt, skill.name, contents)
         else:
             update = self._planner(db, head, found).from_folder(skill, self.scope)
-        if found.origin and found.origin.commit and self._is_newly_armed(db, head, update.result):
-            update.notes.append("it brings commands, scripts or permissions, so read it before use")
+        is_fetched = found.origin is not None and found.origin.commit is not None
+        if is_fetched and skill.digest not in owners and _runs_or_grants(skill):
+            update.notes.append("it has commands, scripts or permissions, so read it before use")
         if warnings:
             self.report.warnings[skill.name] = warnings
         return update
@@ -171,10 +186,6 @@ class _Import:
         """Note that an edited export now holds a stored version, so an export may replace it."""
         new = old.model_copy(update={"source": edit.digest, "digest": files_digest(edit)})
         self._receipts[name] = found.folder, new
-
-    def _is_newly_armed(self, db: Transaction, head: Head | None, skill: Skill) -> bool:
-        """Return whether a client would run or grant something that the skill did not have."""
-        return bool(disarm(skill, db.skills.find(head.name) if head else None)[1])
 
     def _without_cycles(self, db: Transaction, new: dict[str, SkillUpdate]) -> list[SkillUpdate]:
         """Return the skills in no cycle of calls, judged together so that order is no matter."""

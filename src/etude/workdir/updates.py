@@ -5,15 +5,15 @@ has changed since is a person's edit, and is kept.
 """
 
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
 from etude.episodes.episode import Scope
 from etude.errors import EtudeError
 from etude.skills.clients import client_project
-from etude.skills.folder import Contents, as_skill, read_contents
-from etude.skills.front_matter import parse_front_matter, with_name
+from etude.skills.folder import Contents, as_skill, read_as
+from etude.skills.front_matter import parse_front_matter
 from etude.skills.origin import Origin, is_git_url
 from etude.skills.sanitise import disarm, strict
 from etude.skills.skill import PERSON, Skill
@@ -37,15 +37,6 @@ class SkillUpdate:
     origin: Origin | None
     """What to remember. With None, the skill keeps the origin that it has."""
     notes: list[str] = field(default_factory=list)
-
-
-def read_found(found: FoundFolder, folder: Path) -> Contents:
-    """Return a folder's files. A skill that gets another name says so in its `SKILL.md`."""
-    contents = read_contents(folder)
-    if found.name in (folder.name, folder.resolve().name) or MAIN_FILE not in contents.files:
-        return contents
-    main = with_name(contents.files[MAIN_FILE], found.name)
-    return replace(contents, files={**contents.files, MAIN_FILE: main})
 
 
 class UpdatePlanner:
@@ -80,7 +71,7 @@ class UpdatePlanner:
                 origin = known
             return self._merged(incoming, base, origin)
         is_copy = self._version(incoming.digest) is not None
-        is_rival = known is not None and not self._is_gone(known)
+        is_rival = known is not None and not known.is_gone(self._library)
         if origin is None or (is_copy and is_rival and not self._takes_over(known)):
             return SkillUpdate(incoming, self._current, None)
         is_alike = is_copy or self._is_alike(incoming)
@@ -135,7 +126,7 @@ class UpdatePlanner:
             return _contents(stored)
         if self._found.earlier:
             with suppress(EtudeError):
-                return read_found(self._found, self._found.earlier)
+                return read_as(self._name, self._found.earlier)
         added = next((entry.digest for entry in self._history if entry.via == "add"), None)
         stored = self._version(incoming.digest if self._known or not added else added)
         return _contents(stored) if stored else None
@@ -145,10 +136,6 @@ class UpdatePlanner:
             if entry.digest == digest:
                 return self._db.skills.find_version(self._name, entry.version)
         return None
-
-    def _is_gone(self, origin: Origin) -> bool:
-        folder = origin.folder(self._library)
-        return folder is not None and not folder.exists()
 
     def _takes_over(self, known: Origin | None) -> bool:
         """Return whether a copy becomes the origin: if asked, or to adopt a client's folder."""

@@ -134,7 +134,8 @@ def _report_added(report: "AddReport", as_json: bool) -> None:
 
 
 def _say_exported(report: "ExportReport", is_scoped: bool) -> None:
-    if not (report.written or report.unchanged or report.refused or report.withheld):
+    left_out = report.refused or report.withheld or report.private
+    if not (report.written or report.unchanged or left_out):
         say("There is no active skill to export. `etude skills` shows the state of each.")
     wrote, removed = ("Would write", "Would remove") if report.dry_run else ("Wrote", "Removed")
     _say_names(wrote, report.written, f" to {report.folder}")
@@ -147,6 +148,10 @@ def _say_exported(report: "ExportReport", is_scoped: bool) -> None:
     _say_remarks("Left out, since a standard folder cannot keep their limits", report.withheld)
     if report.withheld:
         say("`etude export --to claude-code` keeps those limits in a skill of yours.")
+    reasons = {name: [reason] for name, reason in report.private.items()}
+    _say_remarks("Left out, since their text may be someone's own", reasons)
+    if report.private:
+        say("Read one with `etude show NAME`. After `etude approve NAME`, it is exported.")
     if report.scoped and not is_scoped:
         say()
         _say_names("Clients do not check the scope of", report.scoped)

@@ -155,6 +155,11 @@ def _evidence(detail: "SkillDetail") -> Iterator[str]:
             yield f"Not admitted: {evidence.lacks}."
     if sources := detail.sources:
         yield f"Learned from {len(sources):,} episodes, such as {', '.join(sources[:3])}."
+    if detail.private:
+        yield (
+            f"Kept out of skills/ and exports, since {detail.private}. "
+            f"If nothing in it is private, `etude approve {skill.name}` puts it there."
+        )
     if detail.barred:
         yield f"It hands back before {', '.join(detail.barred)}, which may_write does not name."
     for test in version.tests:
@@ -178,6 +183,7 @@ def _detail_as_data(detail: "SkillDetail") -> dict[str, object]:
         "episodes": detail.sources,
         "origin": detail.origin,
         "proposal": detail.is_proposed,
+        "private": detail.private,
         "use": vars(detail.use),
         "holdout": holdout_json(detail.holdout) if detail.holdout.trials else None,
         "tests": [vars(test) for test in version.tests],

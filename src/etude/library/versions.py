@@ -65,6 +65,8 @@ class SkillDetail:
     """The writes of a pipeline that `may_write` does not name."""
     origin: str | None
     """The folder or the URL that it was added from."""
+    private: str | None
+    """Why the version in use is kept out of `skills/` and of exports, if it is."""
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,7 @@ def describe_skill(opened: OpenLibrary, name: str, number: int = 0) -> SkillDeta
             name in db.skills.pending_proposals(),
             [tool for tool in tools if not opened.policy.allows(tool)],
             origin.location if origin else None,
+            db.clearances.private([name]).get(name),
         )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, insert, select, update
 
+from etude.store.clearances import MAY_LEAVE
 from etude.store.repository import Repository, reads, writes
 from etude.store.schema import checkouts, counters, evidence, keys, skills, versions
 from etude.store.skills import EVERY_VERSION, IN_USE, named
@@ -109,7 +110,7 @@ class CheckoutRepository(Repository):
         v = versions.c
         about = (v.author, v.scope, v.digest.label("hash"), v.executables)
         query = select(skills, *about, evidence.c.body.label("evidence")).select_from(EVERY_VERSION)
-        rows = self._db.execute(query.where(IN_USE, *named(skills.c.name, names)))
+        rows = self._db.execute(query.where(IN_USE, MAY_LEAVE, *named(skills.c.name, names)))
         return [row._asdict() for row in rows]
 
     @writes

@@ -32,6 +32,7 @@ from etude.skills.sanitise import strict
 from etude.skills.skill import PERSON, Skill
 from etude.skills.standard import MAIN_FILE, standard_name
 from etude.store.database import Store
+from etude.workdir.clearance import check_skills
 from etude.workdir.receipts import ExportReceipt, files_digest, library_mark, read_receipt
 from etude.workdir.working_copy import sync
 
@@ -55,6 +56,8 @@ class ExportReport:
     """The skills that were left out, each with the restrictions that it would have lost."""
     staying: list[str] = field(default_factory=list)
     """The adopted folders of skills that are no part of the export. A client still loads them."""
+    private: dict[str, str] = field(default_factory=dict)
+    """The skills that were left out for text that may be someone's own, each with the reason."""
     dry_run: bool = False
 
 
@@ -77,6 +80,7 @@ def export_skills(
     if folder.exists() and not folder.is_dir():
         raise EtudeError(f"{folder} is a file. Name a folder to export to.")
     sync(store)
+    check_skills(store)  # A library on a server may have no working copy, and so no sync.
     with nullcontext() if dry_run else _alone(store, folder):
         export = _Export(store, ExportReport(folder, dry_run=dry_run))
         exported = export.run(scope, progress, adding)
@@ -130,6 +134,7 @@ class _Export:
             # By its versions' digests, a library knows its folders after a move.
             self._known = frozenset(db.versions.names_by_digest())
             self._held = db.skills.held_names()
+            self._private = db.clearances.private()
             self._origins = db.versions.origins()
         self._present = sorted(self._folder.iterdir()) if self._folder.is_dir() else []
         self._adopted = _adopted(self._present, self._origins, store.folder)
@@ -140,6 +145,8 @@ class _Export:
         """Export the skills, and return those that the folder is meant to hold."""
         report = self.report
         chosen = [skill for skill in self._active if scope is None or applies(skill.scope, scope)]
+        report.private = {s.name: self._private[s.name] for s in chosen if s.name in self._private}
+        chosen = [skill for skill in chosen if skill.name not in report.private]
         report.withheld = {s.name: lost for s in chosen if (lost := self._lost_restrictions(s))}
         chosen = [skill for skill in chosen if skill.name not in report.withheld]
         report.scoped = [skill.name for skill in chosen if not _applies_in(skill, self._folder)]

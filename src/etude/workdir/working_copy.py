@@ -28,6 +28,7 @@ from etude.store.database import Store
 from etude.store.skills import MAX_CHANGES
 from etude.store.transaction import Transaction
 from etude.store.versions import Head
+from etude.workdir.clearance import check_skills
 from etude.workdir.intake import take_in
 from etude.workdir.records import SkillRecord, current_records, means, stored_record
 from etude.workdir.relocation import follow_move
@@ -37,7 +38,7 @@ CLOCK_TICK = 0.02
 """File times move in steps. After a wait of one, any further edit changes a folder's stamp."""
 
 _REMOVE = ""
-"""The next record of a folder whose skill was erased."""
+"""The next record of a folder whose skill was erased, or holds private text."""
 
 _SCRATCH = ".scratch"
 
@@ -57,6 +58,9 @@ def sync(store: Store, progress: Progress = silently, only: Collection[str] | No
     with store.reading() as db:
         # If skills/ itself has gone, writing a few folders would make the rest look deleted.
         names = _concerned(db, only) if only is not None and root.is_dir() else None
+        changed = db.skills.changed_since(db.checkouts.synced_revision())
+    if changed is None or changed:
+        check_skills(store, changed)
     stamps = _stamps(store, root, names)
     with store.reading() as db:
         seen, behind = (

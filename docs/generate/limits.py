@@ -85,6 +85,7 @@ The wait of `--queue` for a first worker | {library.jobs.queue.FIRST_WORKER_SECO
 Keeping a report that nobody waited for | {library.jobs.worker.KEPT_SECONDS} seconds | It is dropped
 
 [Recall](recall.md)
+Chinese in a query | The first {text.glossary.MAX_TEXT} characters are translated | The rest is matched as written
 A query | {recall.index.MAX_QUERY} characters for keywords, and {recall.embedder.MAX_TOKENS} tokens for its vector | The rest is not read
 A description or a task; a body | {recall.collection.MAX_SUMMARY} characters; {recall.collection.MAX_BODY}, with {recall.episodes.MAX_RESULT} of each call | The rest is not indexed
 One call of `skill_view`; of `skill_manage` | {agent.skill_files.PAGE} characters; {agent.skill_edits.MAX_CONTENT} | It is paged; it is refused
@@ -111,11 +112,15 @@ Differing sentences and lines in a pair | {curate.similarity.differences.MAX_UNI
 [The proxy](proxy.md)
 A request's body | {library.traffic.wire.bodies.MAX_BODY:size} | 413, at once
 A decision | {library.traffic.relay.DEADLINE} second | That request goes upstream, and so do others until the decision ends
+Counting a write against an hourly limit, in a turn | {lifecycle.controls.COUNT_WAIT_SECONDS} seconds for the library's lock | The model gets the turn
+Unfinished turns that a shadow report follows | {library.traffic.shadow.MAX_FOLLOWED} | The oldest is not compared
 Traffic that waits for a locked library | {library.traffic.backlog.MAX_WAITING:size} | Turns go unrecorded, with a warning
 Shutting down | {serve.server.GRACE} seconds for requests, and {library.traffic.relay.FLUSH_SECONDS} more for recording | The rest is cut off
 
 [Hooks and MCP](coding-agents.md)
 A hook's time; its wait for a locked library | {serve.hook.SECONDS} seconds; {library.coding.prompt.LOCK_WAIT_SECONDS} | It adds nothing, and exits with 0
+A project's brief | {library.coding.brief.MAX_TOKENS} tokens | The lessons with least evidence come only at a prompt or call that is about them
+A correction | {learn.lessons.corrections.MAX_MESSAGE} characters | The message teaches no rule
 A hook's input | {serve.hook.MAX_INPUT:size} | The same
 A prompt | {strategies.lessons.ENDS} characters at each end, and {strategies.lessons.MAX_SENTENCES} sentences of those | The middle is not read
 Added to one prompt | {strategies.lessons.MAX_LESSONS} lessons, and {strategies.lessons.MAX_STANDING} standing rules | The rest are left out

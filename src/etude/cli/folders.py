@@ -93,6 +93,12 @@ def export(
     user: Annotated[
         bool, typer.Option("--user", help="With --to: for all your projects, not just this one.")
     ] = False,
+    brief: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Keep the project's brief as a section of AGENTS.md or CLAUDE.md."
+        ),
+    ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Say what would change, and write nothing.")
     ] = False,
@@ -103,6 +109,11 @@ def export(
     """Write the active skills as Agent Skills folders."""
     from etude.library.skills import export_active
 
+    if brief:
+        if folder or to or user or scope:
+            raise EtudeError("--brief takes no folder, --to, --user or --scope. Run them apart.")
+        _export_brief(library, brief, dry_run, as_json)
+        return
     if to and folder is None:
         folder = client_folder(to, user)
     elif to or user or folder is None:
@@ -117,6 +128,21 @@ def export(
     else:
         _say_exported(report, is_scoped=bool(scope))
     _end(report.refused)
+
+
+def _export_brief(library: str, file: Path, dry_run: bool, as_json: bool) -> None:
+    from etude.library.coding.section import export_brief
+
+    section = export_brief(open_library(library), file, dry_run)
+    if as_json:
+        say_json(asdict(section) | {"dry_run": dry_run})
+    elif section.changed:
+        lessons = counted(len(section.lessons), "lesson")
+        say(f"{'Would write' if dry_run else 'Wrote'} a brief of {lessons} to {section.file}.")
+    elif section.lessons:
+        say(f"The brief in {section.file} is up to date.")
+    else:
+        say("No active lesson belongs in this project's brief. `etude skills` lists the skills.")
 
 
 def _report_added(report: "AddReport", as_json: bool) -> None:

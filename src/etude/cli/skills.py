@@ -168,6 +168,7 @@ def _evidence(detail: "SkillDetail") -> Iterator[str]:
         unknown = use.uses - use.successes - use.failures
         outcomes = f"{use.successes:,} succeeded, {use.failures:,} failed, {unknown:,} unknown"
         yield f"Used {counted(use.uses, 'time')}: {outcomes}."
+    yield from detail.health.lines()
     if detail.holdout.trials:
         yield f"Holdout: {detail.holdout}."
     if version.suspension:
@@ -185,6 +186,8 @@ def _detail_as_data(detail: "SkillDetail") -> dict[str, object]:
         "proposal": detail.is_proposed,
         "private": detail.private,
         "use": vars(detail.use),
+        "audits": vars(detail.health.audits),
+        "hand_backs": detail.health.hand_backs,
         "holdout": holdout_json(detail.holdout) if detail.holdout.trials else None,
         "tests": [vars(test) for test in version.tests],
         "suspended": version.suspension,

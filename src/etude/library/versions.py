@@ -6,6 +6,7 @@ from typing import Literal
 
 from etude.errors import EtudeError
 from etude.library.opened import OpenLibrary, Seen
+from etude.library.operations import SkillHealth, health_of
 from etude.library.paging import Pagination
 from etude.lifecycle import approval, edits
 from etude.lifecycle.approval import Approval
@@ -67,6 +68,7 @@ class SkillDetail:
     """The folder or the URL that it was added from."""
     private: str | None
     """Why the version in use is kept out of `skills/` and of exports, if it is."""
+    health: SkillHealth
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,7 @@ def describe_skill(opened: OpenLibrary, name: str, number: int = 0) -> SkillDeta
             [tool for tool in tools if not opened.policy.allows(tool)],
             origin.location if origin else None,
             db.clearances.private([name]).get(name),
+            health_of(opened.store, name),
         )
 
 

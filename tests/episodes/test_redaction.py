@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from etude import read_episodes
-from etude.episodes.episode import Call, Episode, Turn
+from etude.episodes.episode import Call, Episode, ToolDefinition, Turn
 from etude.episodes.redaction import Redactor, is_redacted
 
 REDACTOR = Redactor(b"key")
@@ -60,6 +60,49 @@ IN_CONTEXT = [
     ("卡号{}。", "4111-1111-1111-1111"),
     ("amex {}", "378282246310005"),
     ("the cvv is {}", "123"),
+    *(("card {}.", gap.join(["4242"] * 4)) for gap in (".", "_", "/", " - ", "\u00a0", "\u3000")),
+    *(
+        (f"{name}={{}}", RANDOM)
+        for name in (
+            *("STRIPE_KEY", "AZURE_OPENAI_KEY", "DB_PW", "GITHUB_PAT", "API_KEY_PROD", "KEY"),
+            *("DB_PASSWORD_2", "SECRET_KEY_OLD", "GITHUB_TOKEN_BOT", "stripeKey", "PGPASSWORD"),
+        )
+    ),
+    ("DB_PASSWORD_PROD={}", "swordfish"),
+    ("password_old: {}", "hunter22"),
+    ("When billing is down, use the key {}.", RANDOM),
+    ("\x1b[01;31m\x1b[KAPI_KEY\x1b[m\x1b[K={}\x1b[0m", RANDOM),
+    ("\x1b[34mpassword\x1b[0m: \x1b[32m{}\x1b[0m", "hunter22"),
+    # Beside its name.
+    ("env:\n- name: DB_PASSWORD\n  value: {}\n- name: PORT\n  value: eighty", "swordfish"),
+    ('env:\n  - value: "{}"\n    name: DB_PASSWORD\n  - name: A\n    value: b', "swordfish"),
+    ("Name: /prod/db/password\nType: SecureString\nValue: {}", "swordfish"),
+    ("{{'name': 'DB_PASSWORD', 'value': '{}'}}", "swordfish"),
+    ('<add key="ApiKey" value="{}"/>', "abcdef12"),
+    ("<name>db.password</name><value>{}</value>", "swordfish"),
+    ("[('user', 'ann'), ('password', '{}')]", "hunter22"),
+    ('getenv("STRIPE_KEY", "{}")', RANDOM),
+    ("NAME          VALUE\nDB_PASSWORD   {}\nDB_HOST       primary", "swordfish"),
+    ("| GITHUB_PAT | {} |\n| DB_HOST | primary |", RANDOM),
+    ("name,value\nDB_PASSWORD,{}\nDB_HOST,primary", "hunter22"),
+    # Under its name.
+    ("secrets:\n  billing:\n    live: {}\n    type: restricted\nregion: europe", "swordfish"),
+    ("api_keys:\n- {}\nhosts:\n- primary", "abcdef12"),
+    ("password: >-\n  {}\nuser: annabel", "correct horse"),
+    ("     7\tsecrets:\n     8\t  db: {}\n     9\tport: eighty", "hunter22"),
+    ("apiVersion: v1\ndata:\n  db: {}\nkind: Secret\nmetadata:\n  name: billing", "c3dvcmRmaXNo"),
+    ("[credentials]\nuser = annabel\nprod = {}\n\n[server]\nmode = public", "hunter22"),
+    ("got {{'secrets': {{'db': '{}', 'type': 'opaque'}}, 'mode': 'public'}}", "hunter22"),
+    ('got {{\n  "secrets": {{\n    "db": "{}"\n  }},\n  "mode": "public"\n}}', "hunter22"),
+    # In its column.
+    ('\ufeffuser,note,password\r\nann,"a, b",{}\r\n', "swordfish"),
+    ("user;password;role\nann;{};admin", "swordfish"),
+    ("user\tapi_key\nann\t{}", "abcdef12"),
+    (" id | password | role\n----+----------+------\n  1 | {} | admin\n(1 row)", "swordfish"),
+    ("| User | Stripe key |\n|---|---|\n| ann | {} |", RANDOM),
+    ("USER   TOKEN   ROLE\nann    {}   admin", RANDOM),
+    ("用户,密码\n张伟,{}", "芝麻开门"),
+    ("密钥:\n  生产: {}", "abcdef12"),
 ]
 ORDINARY = [
     "Order #W2378156 for yusuf_rossi_9620, yusuf@example.com, paid by credit_card_9513926",
@@ -78,6 +121,30 @@ ORDINARY = [
     "API_KEY=$API_KEY PASSWORD=${PASSWORD} TOKEN=<your token> PWD=/home/ann/shop",
     "I forgot my password and the password is wrong. Invalid password: try again later.",
     "git@github.com:ann/shop.git http://localhost:8000/@ann pip install scikit-learn task-runner",
+    "PAD_TOKEN=padding SORT_KEY=created_at CACHE_KEY=build-2024-v2 MAX_TOKENS=100000",
+    f"API_KEY_ID={RANDOM} SECRET_NAME=db-main PASSWORD_FILE=db.txt PUBLIC_KEY={RANDOM}",
+    "from auth import (\n    user, password, host,\n    port, name, mode,\n)",
+    "secrets:\n  - db_password",
+    "- name: DB_PASSWORD\n  valueFrom:\n    secretKeyRef:\n      name: billing",
+    "| Field | Type |\n| password | varchar(255) |\n| created | datetime |",
+    "for key, token in pairs:\n    token = tokens[key]  # the key is in the token",
+    json.dumps({"required": ["password", "username"], "issue_key": "SHOP-1042", "tokens": ["a"]}),
+    json.dumps({"password": {"description": "Theirs", "pattern": "^.{8,}$", "maxLength": 128}}),
+]
+IN_JSON = [
+    lambda secret: {"secrets": {"billing": {"live": secret, "type": "restricted"}}, "mode": "open"},
+    lambda secret: {"credentials": {"username": "annabel", "prod": secret}},
+    lambda secret: {"password": {"value": secret, "updated_at": "yesterday"}},
+    lambda secret: {"api_keys": [secret]},
+    lambda secret: [{"Value": secret, "Type": "SecureString", "Name": "/prod/DB_PASSWORD"}],
+    lambda secret: {"ParameterKey": "DbPassword", "ParameterValue": secret},
+    lambda secret: [["password", secret], ["user", "annabel"]],
+    lambda secret: {"pair": ["DB_PASSWORD", secret]},
+    lambda secret: [["user", "password"], ["annabel", secret]],
+    lambda secret: {"rows": [[1, secret, "admin"]], "columns": ["id", "password", "role"]},
+    lambda secret: {"columns": [{"name": "id"}, {"name": "密码"}], "data": [[1, secret]]},
+    lambda secret: {"kind": "Secret", "data": {"db": secret}, "metadata": {"app": "billing"}},
+    lambda secret: {"secrets": json.dumps({"db": secret})},
 ]
 
 
@@ -99,6 +166,31 @@ def test_the_secret_goes_and_the_rest_stays(context, secret):
     assert REDACTOR.text(expected) == expected
     nested = json.dumps({"body": json.dumps([text])})
     assert json.loads(json.loads(REDACTOR.text(nested))["body"]) == [expected]
+
+
+@pytest.mark.parametrize("document", IN_JSON)
+def test_a_telling_name_covers_what_is_under_it_or_beside_it_in_json(document):
+    expected = json.dumps(document(REDACTOR.marker("hunter22")))
+    assert REDACTOR.text(json.dumps(document("hunter22"))) == expected
+    assert REDACTOR.text(expected) == expected
+
+
+@pytest.mark.parametrize(
+    "result", ["PAD_TOKEN=padding", "API_KEY=padding", "secrets:\n a: padding"]
+)
+def test_a_plain_word_that_is_no_password_stays_in_the_request(result):
+    episode = conversation("Why is the padding wrong?", Call(name="bash", result=result))
+    assert REDACTOR.episode(episode).task == episode.task
+
+
+def test_the_tools_that_were_offered_are_redacted_and_their_schemas_still_hold():
+    def episode(key):
+        field = {"type": "string", "default": key, "minLength": 8}
+        schema = {"properties": {"api_key": field}, "required": ["api_key", "query"]}
+        tool = ToolDefinition(name="search", description=f"Pass {key}.", parameters=schema)
+        return conversation("Hello").model_copy(update={"tools": (tool,)})
+
+    assert REDACTOR.episode(episode(RANDOM)) == episode(REDACTOR.marker(RANDOM))
 
 
 @pytest.mark.parametrize("text", ORDINARY)

@@ -10,17 +10,16 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from functools import cache
 
-from etude.episodes.episode import Call, Episode
+from etude.episodes.episode import Call, Episode, ToolDefinition
 from etude.episodes.goals import texts_of, with_texts
-from etude.episodes.secret_patterns import SecretSpan, find_secrets, may_hold_secret
+from etude.episodes.secret_json import JSON_LITERAL, JSON_START, UNLABELLED, Label, literals_in
+from etude.episodes.secret_names import SecretSpan
+from etude.episodes.secret_patterns import find_secrets, may_hold_secret
 
 MARKER = re.compile(r"REDACTED_[0-9a-f]{12}")
 
-JSON_START = re.compile(r'\s*[\[{"]')
-JSON_LITERAL = re.compile(r'"(?:[^"\\]++|\\.)*+"|-?\d[\d.eE+-]*')
-JSON_TOKEN = re.compile(rf"({JSON_LITERAL.pattern})(\s*:)?|[{{}}]")
 ESCAPE = re.compile(r"\\[u/]")  # These can hide a cue, and JSON within JSON hides it twice
 WORD = re.compile(r"\w+|\S", re.ASCII)
 
@@ -33,7 +32,8 @@ STOCK_PASSWORDS = re.compile(
 
 MAX_PREFILTERED = 50  # Past this many secrets, the prefilter is slower than the search
 
-Finder = Callable[[str, str], Iterable[SecretSpan]]
+Finder = Callable[[str, Label], list[SecretSpan]]
+Parser = Callable[[str, Label], list[tuple[str, Label]] | None]
 
 
 class Redactor:
@@ -47,7 +47,7 @@ class Redactor:
         return f"REDACTED_{digest.hex()[:12]}"
 
     def text(self, text: str) -> str:
-        return self._redact_together([text])[0]
+        return self.together([text])[0]
 
     def call(self, call: Call) -> Call:
         """Return the call with its secrets replaced.
@@ -55,7 +55,7 @@ class Redactor:
         The arguments never depend on the result, so a call has one key before and after.
         """
         arguments = _arguments_text(call)
-        _, result = self._redact_together([arguments, call.result or ""])
+        _, result = self.together([arguments, call.result or ""])
         return _with_texts(call, self.text(arguments), result)
 
     def episode(self, episode: Episode) -> Episode:
@@ -67,7 +67,9 @@ class Redactor:
                 texts += [_arguments_text(call), call.result or ""]
         if episode.goal:
             texts += texts_of(episode.goal)
-        redacted = self._redact_together(texts)
+        for tool in episode.tools:
+            texts += [tool.description, json.dumps(tool.parameters)]
+        redacted = self.together(texts)
         if redacted == texts:
             return episode
         parts = iter(redacted)
@@ -77,31 +79,32 @@ class Redactor:
             calls = tuple(_with_texts(call, next(parts), next(parts)) for call in turn.calls)
             turns.append(turn.model_copy(update={"text": text, "calls": calls}))
         goal = episode.goal and with_texts(episode.goal, parts)
-        return episode.model_copy(update={"turns": tuple(turns), "goal": goal})
+        tools = tuple(_described(tool, next(parts), next(parts)) for tool in episode.tools)
+        return episode.model_copy(update={"turns": tuple(turns), "goal": goal, "tools": tools})
 
-    def _redact_together(self, texts: list[str]) -> list[str]:
+    def together(self, texts: list[str]) -> list[str]:
         """Return the texts with their secrets replaced, in two passes.
 
         What is recognised as a secret in one of the texts is replaced in all of them.
         """
-        known = _SecretIndex()
+        known, find, parse = _SecretIndex(), cache(self._find), cache(literals_in)
 
-        def find_and_index(text: str, field: str) -> list[SecretSpan]:
-            spans = list(self._find(text, field))
+        def find_and_index(text: str, label: Label) -> list[SecretSpan]:
+            spans = find(text, label)
             for span in spans:
                 if span.sure:
                     known.add(text[span.start : span.end])
             return spans
 
-        def find_all(text: str, field: str) -> list[SecretSpan]:
-            return [*self._find(text, field), *known.find(text)]
+        def find_all(text: str, label: Label) -> list[SecretSpan]:
+            return [*find(text, label), *known.find(text)]
 
         first_pass = [
-            self._replace(text, find_and_index) if self._may_hold_secret(text) else text
+            self._replace(text, find_and_index, parse) if self._may_hold_secret(text) else text
             for text in texts
         ]
         return [
-            self._replace(text, find_all) if known.may_be_in(redacted) else redacted
+            self._replace(text, find_all, parse) if known.may_be_in(redacted) else redacted
             for text, redacted in zip(texts, first_pass, strict=True)
         ]
 
@@ -118,34 +121,41 @@ class Redactor:
     def _matches_a_pattern(self, text: str) -> bool:
         """Return whether a user's pattern matches the text, or a value in it if it is JSON."""
         values = [text]
-        if _is_json(text):
-            literals = f"[{','.join(JSON_LITERAL.findall(text))}]"
-            values = json.loads(literals, strict=False, parse_int=str, parse_float=str)
+        if (literals := literals_in(text)) is not None:
+            values = [value for value, _ in literals]
             if any(map(self._matches_a_pattern, filter(JSON_START.match, values))):
                 return True
         return any(any(map(pattern.search, values)) for pattern in self._patterns)
 
-    def _find(self, text: str, field: str) -> Iterator[SecretSpan]:
-        yield from find_secrets(text, field)
+    def _find(self, text: str, label: Label) -> list[SecretSpan]:
+        spans = find_secrets(text, label)
         for pattern in self._patterns:
             group = "secret" if "secret" in pattern.groupindex else 0
-            yield from (SecretSpan(*m.span(group)) for m in pattern.finditer(text) if m[group])
+            spans += (SecretSpan(*m.span(group)) for m in pattern.finditer(text) if m[group])
+        return spans
 
-    def _replace(self, text: str, find: Finder, field: str = "") -> str:
+    def _replace(self, text: str, find: Finder, parse: Parser, label: Label = UNLABELLED) -> str:
         """Return the text with a marker in place of each span that `find` gives.
 
         JSON is redacted value by value, so that it stays valid and keeps its layout.
         """
-        if not _is_json(text):
-            spans = _merge_spans(find(text, field), text)
+        if (literals := parse(text, label)) is None:
+            if not (found := find(text, label)):
+                return text
+            spans = _merge_spans(found, text)
             return _splice(text, [(s, self.marker(text[s.start : s.end])) for s in spans])
+        # Keys and many values repeat from one record to the next.
+        replaced = {
+            pair: self._replace(pair[0], find, parse, pair[1]) for pair in dict.fromkeys(literals)
+        }
+        if all(value == redacted for (value, _), redacted in replaced.items()):
+            return text
         edits = []
-        for leaf in _leaves(text):
-            redacted = self._replace(leaf.value, find, leaf.field)
-            if redacted != leaf.value:
+        for written, (value, its_label) in zip(JSON_LITERAL.finditer(text), literals, strict=True):
+            if (redacted := replaced[value, its_label]) != value:
                 # A number has to become a string, and then none of it is left.
-                whole = redacted if text[leaf.span.start] == '"' else self.marker(leaf.value)
-                edits.append((leaf.span, json.dumps(whole, ensure_ascii=False)))
+                whole = redacted if written[0][0] == '"' else self.marker(value)
+                edits.append((SecretSpan(*written.span()), json.dumps(whole, ensure_ascii=False)))
         return _splice(text, edits)
 
 
@@ -180,47 +190,22 @@ class _SecretIndex:
     def find(self, text: str) -> Iterator[SecretSpan]:
         if text in self._short:
             yield SecretSpan(0, len(text))
-        for word in WORD.finditer(text):
+        for word in self._words_in(text):
             for offset, length in self._anchors.get(word[0], ()):
                 start = word.start() - offset
                 if start >= 0 and text[start : start + length] in self._values:
                     yield SecretSpan(start, start + length)
 
-
-class _Leaf(NamedTuple):
-    span: SecretSpan
-    value: str
-    field: str
-
-
-def _is_json(text: str) -> bool:
-    if JSON_START.match(text):
-        with suppress(ValueError, RecursionError):
-            json.loads(text, strict=False)
-            return True
-    return False
-
-
-def _leaves(text: str) -> Iterator[_Leaf]:
-    """Yield the keys, strings and numbers of valid JSON, each value with the name that it has."""
-    field = previous = ""
-    for token in JSON_TOKEN.finditer(text):
-        if token[0] in "{}":
-            field = previous = ""
-            continue
-        literal = token[1]
-        value = json.loads(literal, strict=False) if "\\" in literal else literal.strip('"')
-        span = SecretSpan(token.start(), token.start() + len(literal))
-        if token[2]:
-            yield _Leaf(span, value, "")
-            # As in {"name": "DB_PASSWORD", "value": …}
-            named_before = value.lower() == "value" and field.lower() in ("name", "key")
-            field = previous if named_before else value
-            previous = ""
-        else:
-            is_option = previous.startswith("--") and not value.startswith("-")
-            yield _Leaf(span, value, previous if is_option else field)
-            previous = value
+    def _words_in(self, text: str) -> Iterator[re.Match[str]]:
+        """Yield the words that may be anchors. A few are quicker to look for than all to cut."""
+        if len(self._anchors) > MAX_PREFILTERED:
+            yield from WORD.finditer(text)
+            return
+        for anchor in (anchor for anchor in self._anchors if anchor in text):
+            # It opens with the literal, which `re` looks for quickly.
+            is_a_word = re.match(r"\w", anchor, re.ASCII)
+            pattern = rf"{anchor}(?<!\w{anchor})(?!\w)" if is_a_word else re.escape(anchor)
+            yield from re.finditer(pattern, text, re.ASCII)
 
 
 def _merge_spans(spans: Iterable[SecretSpan], text: str) -> list[SecretSpan]:
@@ -250,6 +235,10 @@ def _splice(text: str, edits: Iterable[tuple[SecretSpan, str]]) -> str:
 
 def _arguments_text(call: Call) -> str:
     return json.dumps(call.arguments)
+
+
+def _described(tool: ToolDefinition, description: str, schema: str) -> ToolDefinition:
+    return tool.model_copy(update={"description": description, "parameters": json.loads(schema)})
 
 
 def _with_texts(call: Call, arguments: str, result: str) -> Call:

@@ -1,25 +1,36 @@
-"""What a secret looks like: by its own shape, or by the name that it is given.
+"""Finding the secrets in a text: by their own shape, or by the name that they are given.
 
-Every pattern runs in linear time: a repeat is bounded, or consumes all that it scans.
+Every pattern runs in linear time: a repeat is bounded, or consumes all that it scans. Each has a
+cue, which is far quicker to look for, so that text which only speaks of keys costs little more.
 """
 
 import re
-from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from bisect import bisect_right
+from collections.abc import Generator, Iterator
+from itertools import accumulate
 
-from pydantic_core import SchemaValidator, core_schema
-
+from etude.episodes.secret_json import UNLABELLED, Label
+from etude.episodes.secret_layouts import secrets_in_layouts
+from etude.episodes.secret_names import (
+    KEYWORD,
+    NAME_CUE,
+    PLACEHOLDER,
+    RANDOM_CUE,
+    SURE_NAME_CUE,
+    SecretKind,
+    SecretSpan,
+    has_keyword,
+    kind_beside,
+    kind_named,
+    kind_under,
+    lines_with,
+    prefilter,
+    secret_in,
+    split_name,
+)
 from etude.text import lexicon
 
-
-class SecretSpan(NamedTuple):
-    start: int
-    end: int
-    sure: bool = True
-    """False for a bare word, which may as well be a variable in a program."""
-
-
-# Each shape has a cue, which is far quicker to look for, and a pattern with the secret as group 1.
+# By its cue, each shape's pattern, with the secret as group 1.
 START = r"(?:(?<![A-Za-z0-9_-])|(?<=\\[nrt]))"
 PROVIDER_KEY = r"""
     sk-[A-Za-z0-9_-]{20,} | [sr]k_(?:live|test)_[A-Za-z0-9]{10,} | whsec_[A-Za-z0-9+/]{20,}
@@ -49,44 +60,33 @@ SHAPES = {
     "(?i:identified by )": r"(?i:identified by) '([^'\n]{1,200})'",
 }
 
-KEYWORD = f"(?i:{lexicon.pattern('secrets.keyword')})"
 NAMED = re.compile(
-    rf"""{KEYWORD}(?P<closed>\\*["'`]|\*\*)?(?P<link>
-        [ \t]{{0,20}}(?:=>|:=|=(?!=)|:(?!:)|：)[ \t]{{0,20}}
-      | > | {lexicon.pattern("secrets.copula")} | \ )""",
+    rf"""(?P<ending>{KEYWORD}s?(?![a-z])[A-Za-z0-9_-]{{0,40}}+)(?P<closed>\\*["'`]|\*\*)?(?:
+        (?P<field>(?:</\w+>)?[\s,]{{0,20}}<?\\*["']?(?i:value)\\*["']?[ \t]{{0,3}}[:=>][ \t]{{0,3}})
+      | (?P<link>[ \t]{{0,20}}(?:=>|:=|=(?!=)|:(?!:)|：)[ \t]{{0,20}} | >)
+      | (?P<cell>[ \t]{{0,80}}[|\t,][ \t]{{0,80}} | \ {{2,80}})
+      | (?P<prose>{lexicon.pattern("secrets.copula")} | \ ))""",
     re.VERBOSE,
 )
 NAME_BEFORE = re.compile(r"[\w.-]*", re.ASCII)
 QUOTED = re.compile(r"""(\\*["'`]|[“‘「])((?:(?!\1|[”’」])(?:\\.|[^\n]))*+)""")
-BARE = re.compile(r"""(?:(?![&;,](?:[\w.-]{1,40}=|[\s&]|$)|</|\\[nrt"'])[!#-&(-_a-~])*+""")
-
-NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\x00-\x7f]+")
-NAME_KINDS: dict["SecretKind", re.Pattern[str]] = {
-    "password": re.compile(f"({lexicon.pattern('secrets.password')})$"),
-    "code": re.compile(r"\b(cv[vc]|pin)$"),
-    "key": re.compile(f"({lexicon.pattern('secrets.key')})$"),
-    "maybe": re.compile(r"(token|credentials?|\bauth|authorization|cookie|^pass)$"),
-}
-SecretKind = Literal["password", "code", "key", "maybe"]
-NO_SECRET_NAME = re.compile(
-    r"\b(page|paging|pagination|next|prev|previous|continuation|continue|cursor|sync|resume|delta"
-    r"|scroll|start|starting|after|before|offset|idempotency|request) ?token$|^(has|is|use|no) "
+BARE = re.compile(
+    r"""(?:[\w.-]++|(?![&;,](?:[\w.-]{1,40}=|[\s&]|$)|</|\\[nrt"'])[!#-&(-_a-~])*+""", re.ASCII
 )
-PLACEHOLDER = re.compile(
-    r"""(?xi) \$[{(].* | .*(\.\.\.|…|\*\*\*|\}\}) | (?-i:[A-Z][A-Z_]*_(KEY|TOKEN|SECRET|PASSWORD))
-    | \$(?-i:[A-Z_]+|[a-z_]+) | <.*> | \{.*\} | \[.*\] | %\(?\w*\)?s | %\w+%
-    | [\W_x]* | your[ _-].* | true|false|none|null|nil|undefined|yes|no|required|optional|redacted
-    | str|string|bytes|int|bool|boolean|text|any"""
-)
+CELL = re.compile(r"[^\s|,]++(?=[ \t]*(?:\||\r?$)|\t|  )")
+"""The last of a row, or one before a bar or a wide space."""
+IN_BRACKETS = re.compile(r"""(["'])((?:(?!\1)[^\\]|\\.)*+)\1(\s*:)?|[\[\]{}]""")
 EXPRESSION = re.compile(
     r"[A-Za-z_][\w.]*([(\[<].*|\)\W*)|[A-Za-z_]+(\.[A-Za-z_]\w*)+\W*|[-(\[{/~].*"
 )
-SCHEME = re.compile(r"(?i:basic|bearer|token) +")
+COLOUR = re.compile(r"((?:\x1b|\\(?:x1[bB]|u001[bB]|033))\[[0-9;]{0,30}[mK])")
+"""A terminal's code for a colour, as it is or as a program's source writes it."""
 
-CARD_CUE = r"[2-6][0-9]{3}[ -]?[0-9]{4}[ -]?[0-9]{2}[ -]?[0-9]{2}[ -]?[0-9]{2}"
+_GAP = r"[ \t._/·\u00a0\u2009\u202f\u3000–—-]"
+CARD_CUE = rf"[2-6][0-9]{{3}}{_GAP}*[0-9]{{4}}(?:{_GAP}*[0-9]{{2}}){{3}}"
 CARD = re.compile(
-    r"(?<![\w./#-])(?:\d{4}([ -])\d{4}\1\d{4}\1\d{4}|\d{4}([ -])\d{6}\2\d{4,5}|\d{14,19})"
-    r"(?![\w-]|\.\d)",
+    rf"(?<![\w./#-])(?:\d{{4}}({_GAP}{{1,3}})(?:\d{{4}}\1\d{{4}}\1\d{{4}}|\d{{6}}\1\d{{4,5}})"
+    r"|\d{14,19})(?![\w-]|\.\d)",
     re.ASCII,
 )
 ISSUED = re.compile(r"(4\d|5[1-5]|2[2-7]|6[0245]|35)\d{14}|3[47]\d{13}|3[068]\d{12}|62\d{17}")
@@ -95,46 +95,67 @@ OTHER_LABEL = re.compile(
     rf"({lexicon.pattern('secrets.not_a_card')})s?( (number|no|is))*$", re.IGNORECASE
 )
 
-
-def _prefilter(pattern: str) -> Callable[[bytes], bool]:
-    """Return a quick test of whether UTF-8 text holds the pattern.
-
-    Pydantic searches with Rust's regex engine, tens of times faster here than `re`.
-    """
-    return SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
-
-
-_NAME_CUE = rf"{KEYWORD}(?:s?[^a-z]|$)"
-_SHAPES = [(_prefilter(cue), re.compile(pattern, re.ASCII)) for cue, pattern in SHAPES.items()]
-_names_a_secret, _has_long_number = _prefilter(_NAME_CUE), _prefilter(CARD_CUE)
-_any_cue = _prefilter("|".join([*SHAPES, _NAME_CUE, CARD_CUE]))
+_SHAPES = [(prefilter(cue), re.compile(pattern, re.ASCII)) for cue, pattern in SHAPES.items()]
+_has_shape, _has_long_number = prefilter("|".join(SHAPES)), prefilter(CARD_CUE)
+_has_sure_name, _has_random_value = prefilter(SURE_NAME_CUE), prefilter(RANDOM_CUE)
+_has_colour = prefilter(COLOUR.pattern)
+_any_cue = prefilter("|".join([*SHAPES, NAME_CUE, CARD_CUE, COLOUR.pattern]))
+_may_assign = prefilter(
+    rf"{SURE_NAME_CUE}|{KEYWORD}[A-Za-z0-9_-]*[^A-Za-z0-9\n]+"
+    rf"(?:(?i:is|was|value|name|key|bearer|basic|token)[^A-Za-z0-9\n]+)*[!-~]*{RANDOM_CUE}"
+)
 
 
 def may_hold_secret(text: str) -> bool:
     """Return False for nearly all texts, and never for one in which `find_secrets` finds any."""
-    return _any_cue(text.encode(errors="replace"))
-
-
-def find_secrets(text: str, field: str = "") -> Iterator[SecretSpan]:
-    """Yield the secrets in a text, which is the value of `field` if it stands in JSON."""
-    if field and (kind := _secret_kind(field)):
-        start = scheme.end() if (scheme := SCHEME.match(text)) else 0
-        if _could_be("key" if start else kind, text[start:]):
-            yield SecretSpan(start, len(text))
     encoded = text.encode(errors="replace")
-    if not _any_cue(encoded):
-        return
-    for cue, pattern in _SHAPES:
+    return _any_cue(encoded) and (
+        _has_shape(encoded)
+        or _has_long_number(encoded)
+        or _has_colour(encoded)
+        or _may_name_one(encoded)
+    )
+
+
+def find_secrets(text: str, label: Label = UNLABELLED) -> list[SecretSpan]:
+    """Return the secrets in a text, which has this label if it is a value in JSON."""
+    whole = secret_in(label.kind, text)
+    found = [whole] if whole else []
+    encoded = text.encode(errors="replace")
+    if _any_cue(encoded):
+        found += _in_colour(text) if _has_colour(encoded) else _in_plain(text, label.name)
+    return found
+
+
+def _may_name_one(encoded: bytes) -> bool:
+    return _has_sure_name(encoded) or (has_keyword(encoded) and _has_random_value(encoded))
+
+
+def _in_colour(text: str) -> Iterator[SecretSpan]:
+    """Yield the secrets that a text has without its colour codes, at their places with them."""
+    parts = COLOUR.split(text)
+    ends = list(accumulate(map(len, parts[::2])))
+    shifts = [0, *accumulate(map(len, parts[1::2]))]
+    for start, end, sure in _in_plain("".join(parts[::2]), ""):
+        before, within = shifts[bisect_right(ends, start)], shifts[bisect_right(ends, end - 1)]
+        yield SecretSpan(start + before, end + within, sure)
+
+
+def _in_plain(text: str, field: str) -> Iterator[SecretSpan]:
+    encoded = text.encode(errors="replace")
+    for cue, pattern in _SHAPES if _has_shape(encoded) else ():
         if cue(encoded):
             found = pattern.finditer(text)
             yield from (SecretSpan(*m.span(1)) for m in found if not _is_harmless(m[1]))
-    if _names_a_secret(encoded):
-        start = 0
-        for line in text.split("\n"):
-            if _names_a_secret(line.encode(errors="replace")):
-                for span in _named_secrets(line):
-                    yield SecretSpan(start + span.start, start + span.end, span.sure)
-            start += len(line) + 1
+    if _may_name_one(encoded):
+        yield from secrets_in_layouts(text)
+    if _may_assign(encoded):
+        lines = text.split("\n")
+        lengths = [0, *accumulate(map(len, lines))]
+        for number in lines_with(_may_assign, text):
+            at = lengths[number] + number
+            for span in _named_secrets(lines[number]):
+                yield SecretSpan(at + span.start, at + span.end, span.sure)
     if _has_long_number(encoded):
         yield from (SecretSpan(*m.span()) for m in CARD.finditer(text) if _is_card(m, field))
 
@@ -144,83 +165,82 @@ def _is_harmless(value: str) -> bool:
     return bool(is_slug or PLACEHOLDER.fullmatch(value))
 
 
-def _split_name(name: str) -> str:
-    """Return a name in camel case or snake case as lowercase words."""
-    return " ".join(NAME_WORD.findall(name[-80:])).lower()
+def _named_secrets(line: str) -> Iterator[SecretSpan]:
+    """Yield the secrets in assignments, options, pairs of cells and sentences.
 
-
-def _secret_kind(name: str) -> SecretKind | None:
-    """Return the kind of secret that a field or variable of this name holds, if any."""
-    if not _names_a_secret(name.encode(errors="replace")):
-        return None
-    words = _split_name(name)
-    if NO_SECRET_NAME.search(words) or name == "PWD":
-        return None
-    kind = next((kind for kind, ending in NAME_KINDS.items() if ending.search(words)), None)
-    return "key" if kind == "maybe" and name.isupper() else kind
-
-
-def _could_be(kind: SecretKind, value: str) -> bool:
-    """Return whether a value could be the kind of secret that its name says."""
-    if PLACEHOLDER.fullmatch(value):
-        return False
-    if kind == "password":
-        return not value.startswith(("/home/", "/Users/"))  # `pwd` is also a folder
-    if kind == "code":
-        return value.isdigit() and 3 <= len(value) <= 8
-    if kind == "key":
-        return len(value) >= 6 and not value.startswith(("/", "./", "~/", "http"))
-    is_random = re.search(r"\d", value) and re.search("[A-Za-z]", value)
-    return len(value) >= 12 and bool(is_random) and not re.search(r"\s|^[/~]|^0x|://", value)
-
-
-def _named_secrets(text: str) -> Iterator[SecretSpan]:
-    """Yield the secrets in assignments, options and sentences.
-
-    For example: `PASSWORD=x`, `--token x`, "my password is x".
+    For example: `PASSWORD=x`, `--token x`, `| DB_PASSWORD | x |`, "my password is x".
     """
     position = 0
-    while found := NAMED.search(text, position):
+    while found := NAMED.search(line, position):
         position = found.end()
-        before = NAME_BEFORE.match(text[max(found.start() - 40, 0) : found.start()][::-1])
-        name_end = found.start("closed" if found["closed"] else "link")
-        name = text[found.start() - (before.end() if before else 0) : name_end]
-        if not (kind := _secret_kind(name)):
+        before = NAME_BEFORE.match(line[max(found.start() - 40, 0) : found.start()][::-1])
+        name = line[found.start() - (before.end() if before else 0) : found.end("ending")]
+        in_prose = bool(found["prose"]) and not name.startswith("--")
+        kind = kind_beside(name) if found["cell"] else kind_named(name)
+        if in_prose and name == "key":
+            kind = "random"  # In data, `key` names anything
+        is_a_verb = name in ("PASS", "Pass") and found["link"] != "="  # or a test's verdict
+        if kind is None or is_a_verb:
             continue
-        in_prose = not re.search("[:=：>]", found["link"]) and not name.startswith("--")
-        if quoted := QUOTED.match(text, position):
+        if quoted := QUOTED.match(line, position):
             # In `input("Password: ")` the quote ends a string, and starts no value.
-            if _could_be(kind, quoted[2]) and not re.match(r"[\s),;]", quoted[2]):
+            span = secret_in(kind, quoted[2], quoted.start(2))
+            if span and not re.match(r"[\s),;]", quoted[2]):
                 position = quoted.end()
                 if not (in_prose and " " in quoted[2]):
-                    scheme = SCHEME.match(quoted[2])
-                    start = quoted.start(2) + (scheme.end() if scheme else 0)
-                    yield SecretSpan(start, quoted.end(2))
-        elif bare := BARE.match(text, position):
+                    yield span
+        elif found["cell"]:
+            cell = CELL.match(line, position)
+            is_a_row = cell and ("," not in found["cell"] or line.startswith(name))
+            if cell and is_a_row and not EXPRESSION.fullmatch(cell[0]):
+                yield from filter(None, [secret_in(kind, cell[0], position)])
+        elif found["link"] and line.startswith(("{", "["), position):
+            position = yield from _in_brackets(line, position, name, kind)
+        elif bare := BARE.match(line, position):
             position = bare.end()
-            yield from _bare_value(bare, kind, name, found["link"], in_prose)
+            yield from _bare_value(bare, kind, name, found, in_prose)
+
+
+def _in_brackets(
+    line: str, start: int, name: str, kind: SecretKind
+) -> Generator[SecretSpan, None, int]:
+    """Yield the quoted values in a list or a mapping that has a telling name. Return its end."""
+    depth, key = 0, ""
+    for found in IN_BRACKETS.finditer(line, start):
+        if found[3]:
+            key = found[2]
+        elif found[1]:
+            yield from filter(
+                None, [secret_in(kind_under(name, kind, key), found[2], found.start(2))]
+            )
+        else:
+            depth += 1 if found[0] in "[{" else -1
+            if not depth:
+                return found.end()
+    return len(line)
 
 
 def _bare_value(
-    bare: re.Match[str], kind: SecretKind, name: str, link: str, in_prose: bool
+    bare: re.Match[str], kind: SecretKind, name: str, naming: re.Match[str], in_prose: bool
 ) -> Iterator[SecretSpan]:
     """Yield the unquoted value after a secret's name, unless it reads as code or a plain word."""
-    value = bare[0].rstrip(".,)]}")
-    is_setting = name.startswith("--") or (name.isupper() and link == "=")
-    if not _could_be(kind, value) or value.startswith("-") or PLACEHOLDER.fullmatch(bare[0]):
-        return
+    value, link = bare[0].rstrip(".,)]}"), naming["link"]
+    is_option = name.startswith("--") and not naming["closed"]
+    is_setting = naming["field"] or is_option or (name.isupper() and link == "=")
     if not is_setting and EXPRESSION.fullmatch(bare[0]):
         return
-    span = SecretSpan(bare.start(), bare.start() + len(value))
+    span = secret_in(kind, value, bare.start())
+    if span is None or value.startswith("-") or PLACEHOLDER.fullmatch(bare[0]):
+        return
     if in_prose:
         if re.search(r"\d|\w[!@#$%^&*]+\w", value) and (len(value) >= 4 or kind == "code"):
             yield span
     elif is_setting or not re.fullmatch(r"[A-Za-z_-]+[:;?!]?", value):
         yield span
-    elif value == bare[0] and not _secret_kind(value) and "." not in name:
+    elif value == bare[0] and not kind_named(value) and not (link and " =" in link and "." in name):
         after = bare.string[bare.end() : bare.end() + 1]
         if after in "\r\n\"'\\<" or (link == "=" and after in " &;"):
-            yield span._replace(sure=link == "=")
+            yield span._replace(sure=span.sure and link == "=")
 
 
 def _is_card(found: re.Match[str], field: str) -> bool:
@@ -234,7 +254,7 @@ def _is_card(found: re.Match[str], field: str) -> bool:
         return False
     is_whole_field = bool(field) and found[0] == found.string
     before = found.string[max(found.start() - 30, 0) : found.start()]
-    label = _split_name(field if is_whole_field else before)
+    label = split_name(field if is_whole_field else before)
     if OTHER_LABEL.search(label.rstrip(lexicon.text("secrets.label_end") + " ")):
         return False
     return not is_whole_field or digits != found[0] or bool(CARD_LABEL.search(label))

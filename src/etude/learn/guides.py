@@ -53,13 +53,14 @@ class GuideDraft:
         if len(episodes) > MAX_EPISODES:
             raise EtudeError(f"Choose at most {MAX_EPISODES} episodes, so that each fits a prompt.")
         self._store, self._models, self._episodes = store, models, episodes
-        self._intent, self._remarks, self._scope = intent.strip(), list[str](), scope
+        self._intent = store.redactor().text(intent.strip())
+        self._remarks, self._scope = list[str](), scope
         self._sources = frozenset(episode.id for episode in episodes)
         self._name = name and self._free(name)
         self.skill = self._written = self._ask({})
 
     def revise(self, remark: str) -> None:
-        remarks = [*self._remarks, remark]
+        remarks = [*self._remarks, self._store.redactor().text(remark)]
         self.skill = self._written = self._ask({"draft": self.text, "remarks": "\n".join(remarks)})
         self._remarks = remarks
 

@@ -127,5 +127,6 @@ def write_trajectories(
     folder.mkdir(parents=True, exist_ok=True)
     for done, (id, trajectory) in enumerate(trajectories(opened, ids)):
         text = json.dumps(trajectory, indent=2, ensure_ascii=False)
-        (folder / f"{id}.json").write_text(f"{text}\n", "utf-8", "backslashreplace")
+        (file := folder / f"{id}.json").touch(0o600)  # for its owner alone, as the database is
+        file.write_text(f"{text}\n", "utf-8", "backslashreplace")
         progress("Exporting", done, len(ids))

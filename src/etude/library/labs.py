@@ -95,6 +95,7 @@ def export_examples(opened: OpenLibrary, file: Path, progress: Progress) -> tupl
     """Write the warm start's examples as JSON lines. Returns their count, and what was left out."""
     pairs, left_out = enough_pairs(opened.store, opened.policy, progress)
     lines = (json.dumps(asdict(pair), ensure_ascii=False) + "\n" for pair in pairs)
+    file.expanduser().touch(0o600)  # It holds episodes, so it is for its owner alone
     file.expanduser().write_text("".join(lines), encoding="utf-8")
     return len(pairs), left_out
 

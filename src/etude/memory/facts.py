@@ -100,11 +100,8 @@ class Facts:
 
     def _clean(self, fact: Fact) -> Fact:
         """Return the fact redacted and on one line, so that none can pass for two."""
-        redactor = self.store.redactor()
-        text, quote, source = (
-            " ".join(storable(redactor.text(part)).split())
-            for part in (fact.text, fact.quote, fact.source)
-        )
+        parts = self.store.redactor().together([fact.text, fact.quote, fact.source])
+        text, quote, source = (" ".join(storable(part).split()) for part in parts)
         return replace(fact, text=text, quote=quote, source=source, scope=dict(fact.scope))
 
     def _new_index(self, owner: str) -> "Index":

@@ -45,6 +45,7 @@ class StrategyKeeper:
 
     def tell(self, strategy: Strategy) -> Stored:
         """Store a person's strategy, active at once. Replacing another is only proposed."""
+        strategy = self._redacted(strategy)
         with self.store.reading() as db:
             same = self._repeated(db, strategy)
             notes = [self._conflict(db, strategy)]
@@ -60,6 +61,7 @@ class StrategyKeeper:
 
     def offer(self, strategy: Strategy, origin: StrategyOrigin) -> Stored | None:
         """Store a learner's strategy if it adds something. It replaces only the learner's own."""
+        strategy = self._redacted(strategy)
         strategy = strategy.model_copy(update={"priority": None})  # only a person sets one
         with self.store.reading() as db:
             if self._repeated(db, strategy):
@@ -89,6 +91,12 @@ class StrategyKeeper:
                 submit(db, [Draft(revised, _key(strategy), origin.sources)])
 
         return new
+
+    def _redacted(self, strategy: Strategy) -> Strategy:
+        texts = [strategy.words, strategy.when, strategy.do, *strategy.conditions]
+        words, when, do, *conditions = self.store.redactor().together(texts)
+        update = {"words": words, "when": when, "do": do, "conditions": tuple(conditions)}
+        return strategy.model_copy(update=update)
 
     def _repeated(self, db: Transaction, strategy: Strategy) -> Skill | None:
         mark = fingerprint(strategy.words)
@@ -155,7 +163,10 @@ class StrategyKeeper:
             )
             skill = db.versions.create_skill(head, skill, "add" if by_person else "learning")
             db.versions.set_sources(skill, origin.sources)
-            write_new_folder(self.store, head, skill)
+            if by_person:
+                write_new_folder(self.store, head, skill)
+        if not by_person:  # Its text is checked first.
+            sync(self.store, only=[skill.name])
         waits = skill.evidence and skill.evidence.lacks
         note = f"{origin.summary} It waits: {waits}." if waits else origin.summary
         return stored(strategy, skill.name, skill.state, note)

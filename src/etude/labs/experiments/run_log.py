@@ -83,6 +83,7 @@ class RunLog:
 
     def enter(self, step: LogEntry) -> None:
         line = json.dumps({"step": step.step} | step.model_dump(), ensure_ascii=False)
+        self.path.touch(0o600)  # It holds tasks, so it is for its owner alone
         with self.path.open("ab") as file:
             file.truncate(self._size)
             self._size += file.write(f"{line}\n".encode(errors="replace"))

@@ -88,7 +88,7 @@ def _headings(members: _Object) -> tuple[str, ...]:
                 dict(item).get("name") if isinstance(item, _Object) else item for item in value
             ]
             if _is_a_header(names):
-                return tuple(names)
+                return tuple(map(str, names))
     return ()
 
 

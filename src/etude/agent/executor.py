@@ -8,6 +8,7 @@ from etude.agent.staleness import outside_change
 from etude.episodes.episode import Call, Turn
 from etude.lifecycle.controls import Controls
 from etude.lifecycle.journal import Journal
+from etude.lifecycle.restraints import EarlierTasks
 from etude.runtime.causes import Cause
 from etude.runtime.stepper import HandBack
 from etude.tools.effects import Confirm, Permission, ToolUse, Work
@@ -47,6 +48,7 @@ class CallExecutor:
     """The earlier run's calls that no pipeline has asked for again."""
     earlier: list[Turn] = field(default_factory=list, kw_only=True)
     """The conversation before this task, in which an id may have been given or read."""
+    earlier_tasks: EarlierTasks = field(default_factory=EarlierTasks, kw_only=True)
     _challenged: set[str] = field(default_factory=set, init=False)
     """The keys of the model's calls that were met with an objection, which it may insist on."""
     programs: Mapping[str, Callable[[Call], Work[Call]]] = field(default_factory=dict)
@@ -107,6 +109,8 @@ class CallExecutor:
             if call.key in self._keys:
                 reason = f"{call.name} would be called twice with the same arguments"
                 return HandBack(reason, cause=Cause.WRITE_REPEATED)
+            if repeat := self.earlier_tasks.repeat(call):
+                return repeat
             if change := (yield from self._change_since_resuming()):
                 reason = f"{change}, which it was not when this task began"
                 return HandBack(reason, cause=Cause.PRECONDITION_FAILED)

@@ -25,6 +25,7 @@ from etude.agent.skill_calls import offer_programs
 from etude.dsl.functions import contains
 from etude.episodes.episode import HAND_BACK_NOTE, PART_NOTE, Episode
 from etude.episodes.goals import draw_goal_tree, successful_leaves
+from etude.lifecycle.restraints import TaughtRules
 from etude.llm.errors import BadReply
 from etude.llm.questions import ToolSpec, spec_of
 from etude.llm.transcripts import transcript
@@ -47,6 +48,7 @@ class Agent:
     executor: CallExecutor
     dialogue: Dialogue
     dispatcher: Dispatcher
+    taught: TaughtRules
     context: TaskContext
     approach: Approach
     prompt_tokens: int | None
@@ -143,6 +145,13 @@ class Agent:
         if change := credits.misfit(skill.name, skill.version, skill.pipeline, self.executor):
             reason = f"{skill.name} is suspended, since {change}"
             return HandBack(reason, cause=Cause.NO_PIPELINE)
+        policy = self.executor.policy
+        if objection := self.taught.objection(skill, self.context.scope, policy):
+            return objection
+        if any(map(policy.is_write, skill.tools)) and (
+            denial := self.executor.earlier_tasks.denial()
+        ):
+            return denial
         if not credits.admits(skill.name, skill.version, skill.is_learned):
             reason = f"{skill.name} is withheld from this conversation, to measure its effect"
             return HandBack(reason, cause=Cause.NO_PIPELINE)

@@ -22,6 +22,7 @@ from etude.lifecycle.controls import Controls
 from etude.lifecycle.journal import Journal
 from etude.lifecycle.occasions import at_task
 from etude.lifecycle.outcomes import add_episodes
+from etude.lifecycle.restraints import EarlierTasks
 from etude.llm.errors import ModelError, ModelUnavailable
 from etude.llm.models import Models
 from etude.llm.transcripts import transcript
@@ -116,8 +117,10 @@ class Solver:
         if not isinstance(job.task, str) or not job.task.strip():
             raise EtudeError("The task is empty. Give the request as text.")
         notes: list[str] = []
+        earlier_tasks = EarlierTasks.of(self.store, job.conversation, job.scope)
         while True:
             executor = self._new_executor(job)
+            executor.earlier_tasks = earlier_tasks
             dialogue = Dialogue(self.facts, job.scope, job.conversation)
             solution = yield from self._try(job, executor, dialogue, models, notes[-NOTES_KEPT:])
             failed = solution.status == "failed" or solution.episode.success is False
@@ -158,8 +161,10 @@ class Solver:
         credits = Credits(self.store, at_task("solve", job.task, job.scope, thread))
         context = TaskContext(self.indexes, self.approach, job.scope, credits)
         prompt_tokens = models.prompt_tokens if models.has("agent") else None
-        dispatcher = self.pipelines.dispatcher()
-        agent = Agent(executor, dialogue, dispatcher, context, self.approach, prompt_tokens, notes)
+        dispatcher, taught = self.pipelines.dispatcher(), self.pipelines.taught
+        agent = Agent(
+            executor, dialogue, dispatcher, taught, context, self.approach, prompt_tokens, notes
+        )
         root, stop = agent.root, None
         try:
             yield from agent.run()
@@ -186,7 +191,7 @@ class Solver:
         elif status == "failed":
             episode = episode.model_copy(update={"success": False, "judged_by": "model"})
         stored = None
-        if len(episode.turns) > 1:
+        if len(episode.turns) > 1 or job.conversation is not None:  # It may bear on the next task
             with _or_warn("The episode was not stored"):
                 add_episodes(self.store, [episode])
                 stored = self.store.episodes.stored_id(episode)

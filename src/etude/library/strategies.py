@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from etude.dsl.phrases import listed
 from etude.episodes.episode import Scope
 from etude.episodes.openai_chat import turns_from
 from etude.episodes.reader import read_episodes
@@ -30,7 +31,28 @@ def teach_rules(
 ) -> list[Stored]:
     """Store the rules in a text as strategies. A text that holds none makes no library."""
     checked_rules(text)
-    return teach(OpenLibrary(location, model).advisor.keeper(scope), text, priority, progress)
+    opened = OpenLibrary(location, model)
+    taught = teach(opened.advisor.keeper(scope), text, priority, progress)
+    return [_with_its_effect(opened, strategy) for strategy in taught]
+
+
+def _with_its_effect(opened: OpenLibrary, strategy: Stored) -> Stored:
+    """Return the strategy, with a note of the pipelines whose writes it stops."""
+    pipelines = opened.solver.pipelines
+    stopped = [
+        skill.name
+        for skill in pipelines.active()
+        if any(
+            rule.name == strategy.name for rule in pipelines.taught.against(skill, opened.policy)
+        )
+    ]
+    if not stopped:
+        return strategy
+    effect = (
+        f"Only a model can follow it, so it stops the writes of {listed(stopped)}. "
+        f"If they agree with it, run `etude approve {' '.join(stopped)}`."
+    )
+    return strategy.model_copy(update={"note": f"{strategy.note} {effect}".strip()})
 
 
 def watch_dialogues(

@@ -6,11 +6,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from etude.episodes.episode import Call, Scope, Turn
+from etude.episodes.tool_definitions import definitions_in
 from etude.lifecycle.audit import is_audited
 from etude.lifecycle.bills import tokens_asking, tokens_of
 from etude.lifecycle.controls import Controls
 from etude.lifecycle.occasions import at_turn
+from etude.lifecycle.restraints import EarlierTasks, TaughtRules
 from etude.lifecycle.uses import drawn, record_misfit, record_uses
+from etude.match.definitions import changed_tool
 from etude.runtime.causes import Cause
 from etude.runtime.conversation import with_ids
 from etude.runtime.dispatch import Dispatcher, PipelineMove, Runnable, clock
@@ -66,6 +69,7 @@ class ActivePipelines:
         self._store, self.controls = store, controls
         self._loaded = _Loaded(None, {}, Dispatcher([], controls.rules.policy))
         self._loading = threading.Lock()
+        self.taught = TaughtRules(store)
 
     def dispatcher(self) -> Dispatcher:
         """Return a dispatcher of the skills and the policy as they are now."""
@@ -74,6 +78,10 @@ class ActivePipelines:
             with self._loading, self._store.reading() as db:
                 loaded = self._loaded = self._caught_up(db, self._loaded, policy)
         return loaded.dispatcher
+
+    def active(self) -> list[Runnable]:
+        self.dispatcher()
+        return [ready for skill, ready in self._loaded.skills.values() if skill.state == "active"]
 
     def _caught_up(self, db: Transaction, old: _Loaded, policy: Policy) -> _Loaded:
         changed = db.skills.changed_since(old.revision)
@@ -213,7 +221,7 @@ class ActivePipelines:
     def _allowed(
         self, moves: Sequence[PipelineMove], proposal: Proposal, holdout: bool
     ) -> list[PipelineMove]:
-        """Return the moves, but for skills whose tools have changed or that are withheld here."""
+        """Return the moves, but for skills that are restrained, withheld or no longer fit."""
         fit = set()
         for skill in dict.fromkeys(move.skill for move in moves if move.calls):
             if reason := schema_mismatch(skill.pipeline, proposal.tools):
@@ -223,7 +231,26 @@ class ActivePipelines:
             else:
                 fit.add(skill)
         valid = (m for m in moves if all(is_valid(call, proposal.tools) for call in m.calls))
-        return [move for move in valid if move.calls and move.skill in fit]
+        allowed = [move for move in valid if move.calls and move.skill in fit]
+        for move in allowed:
+            if restraint := self._restraint(move, proposal):
+                proposal.idle.append(_ended(move.skill, restraint, ()))
+                return []
+        return allowed
+
+    def _restraint(self, move: PipelineMove, proposal: Proposal) -> HandBack | None:
+        """Return what speaks against a move's write, outside the conversation's own turns."""
+        policy, skill = self.controls.rules.policy, move.skill
+        write = next((call for call in move.calls if policy.is_write(call.name)), None)
+        if write is None:
+            return None
+        if templates := skill.pipeline.preconditions.descriptions:
+            offered = definitions_in({"tools": list(proposal.tools.values())})
+            if tool := changed_tool(templates, offered, list(filter(policy.is_write, templates))):
+                reason = f"{tool} is described otherwise than in the examples"
+                return HandBack(reason, cause=Cause.PRECONDITION_FAILED)
+        earlier = EarlierTasks.of(self._store, proposal.conversation, proposal.scope)
+        return self.taught.objection(skill, proposal.scope, policy) or earlier.repeat(write)
 
     def _withheld(self, skill: Runnable, proposal: Proposal) -> Use | None:
         if not (self._store.settings.holdout and skill.is_learned):

@@ -1,5 +1,6 @@
 """What a person decides about a skill. Learning again undoes none of it."""
 
+import time
 from dataclasses import dataclass, replace
 
 from etude.errors import EtudeError
@@ -38,6 +39,7 @@ def approve(db: Transaction, name: str, version: int | None = None) -> Approval:
         new = replace(new, version=proposal, held=True)
     db.versions.move_head(head, new)
     db.clearances.save(name, new.version, Clearance(approved=True))
+    db.approvals.note(name, new.version, time.time())
     skill = db.skills.find(name)
     called = program_of(skill).callees if skill.form == "program" else ()
     if called:

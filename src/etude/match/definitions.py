@@ -1,11 +1,13 @@
 """What the offered tools say about one of them. To a model, that is part of its instructions."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 
 from etude.episodes.episode import ToolDefinition
 from etude.match.instructions import fits
-from etude.text.stemming import stems
-from etude.text.tokens import name_words
+from etude.text.glossary import glossed
+from etude.text.stemming import search_stem
+from etude.text.tokens import name_words, words
 
 
 def said_about(tool: str, offered: Sequence[ToolDefinition], is_write: bool) -> str:
@@ -17,10 +19,22 @@ def said_about(tool: str, offered: Sequence[ToolDefinition], is_write: bool) -> 
     own = [text for other in offered if other.name == tool for text in _descriptions(other)]
     if not own or not is_write:
         return "\n".join(own)
-    verb = set(stems(" ".join(name_words(tool.rpartition("__")[2])[:1])))
+    verb = verb_of(tool)
     others = sorted((other for other in offered if other.name != tool), key=lambda o: o.name)
-    about = (other.description for other in others if verb & set(stems(other.description)))
+    about = (other.description for other in others if verb in stems_in(other.description))
     return "\n".join([*own, *about])
+
+
+def verb_of(tool: str) -> str:
+    """Return the stem of the first word of a tool's own name, after any server's or namespace's."""
+    own_name = tool.rpartition("__")[2].rpartition(".")[2]
+    return search_stem(next(iter(name_words(own_name)), ""))
+
+
+@lru_cache(maxsize=8192)
+def stems_in(text: str) -> frozenset[str]:
+    """Return the stems of a text's words, with Chinese in English too, as tools' names are."""
+    return frozenset(map(search_stem, words(glossed(text))))
 
 
 def changed_tool(

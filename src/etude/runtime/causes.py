@@ -24,6 +24,8 @@ class Cause(Enum):
     """`etude.toml` has changed, and cannot be read."""
     AUDITED = auto()
     """The write is left to the model, to compare the two."""
+    TAUGHT_OTHERWISE = auto()
+    """A rule that a person taught speaks of the write, and only a model can follow it."""
     WRITE_REPEATED = auto()
     """The same write would be made twice."""
     UNEXPECTED_WRITE = auto()

@@ -222,12 +222,15 @@ class EpisodeRepository(Repository):
         return next((id for query in queries if (id := self._db.scalar(query))), None)
 
     @reads
-    def newest_in(self, conversation: str, labels: Scope) -> str | None:
-        """Return the id of a conversation's latest episode whose scope has these labels."""
+    def ids_in(self, conversation: str, labels: Scope, most: int) -> list[str]:
+        """Return a conversation's latest episodes whose scope has these labels, newest first."""
         c = episodes.c
         query = select(c.id, c.scope).where(c.conversation == digest(conversation))
         rows = self._db.execute(query.order_by(c.stored_at.desc())).all()
-        return next((id for id, scope in rows if applies(labels, scope)), None)
+        return [id for id, scope in rows if applies(labels, scope)][:most]
+
+    def newest_in(self, conversation: str, labels: Scope) -> str | None:
+        return next(iter(self.ids_in(conversation, labels, 1)), None)
 
     @reads
     def unheard(self) -> list[EpisodeSummary]:

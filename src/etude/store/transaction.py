@@ -2,6 +2,7 @@
 
 from sqlalchemy import Connection
 
+from etude.store.approvals import ApprovalRepository
 from etude.store.audits import AuditRepository
 from etude.store.catalogue import CatalogueRepository
 from etude.store.checkouts import CheckoutRepository
@@ -46,6 +47,10 @@ class Repositories:
     @property
     def clearances(self) -> ClearanceRepository:
         return ClearanceRepository(self)
+
+    @property
+    def approvals(self) -> ApprovalRepository:
+        return ApprovalRepository(self)
 
     @property
     def catalogue(self) -> CatalogueRepository:

@@ -31,6 +31,7 @@ from etude.store.database import Store
 from etude.store.transaction import Transaction
 from etude.tools.policy import Policy
 from etude.verify.postconditions import Bench
+from etude.workdir.clearance import check_skills
 from etude.workdir.working_copy import sync
 
 __all__ = ["Report", "learn"]
@@ -72,12 +73,14 @@ def learn(
         with suppress(rounds.Outdated):
             this.run(report)
             break
+    check_skills(store, again=True)
+    report.private = store.clearances.private()
     sync(store)
     if models and models.has("learner") and learning.facts:
         report.facts = learn_facts(store, models, progress)
     if models:
         report.spent, report.stopped_by = models.spent_by_purpose, models.stopped_by
-        report.is_dry = models.is_dry
+        report.is_dry, report.failure = models.is_dry, models.failure
     return report
 
 
@@ -124,6 +127,7 @@ class _Round:
             db.rounds.drop_derived([learner.name for learner in divided], parts.used, started)
             db.rounds.end(number)
         report.refusals += found.refusals
+        report.near_misses += found.near_misses
         report.no_task += found.no_task
         report.tools = {tool for sample in samples for tool in sample.tools}
 
@@ -159,6 +163,7 @@ class _Round:
                 findings = LearnerResult(refusals=[str(error)])
             found.drafts += findings.drafts
             found.refusals += findings.refusals
+            found.near_misses += findings.near_misses
             found.no_task += findings.no_task
 
     def _remarks(self, samples: Sequence[EpisodeSample], stored: int) -> Iterator[str]:

@@ -16,7 +16,7 @@ from pydantic import JsonValue
 from etude.episodes.episode import Episode
 from etude.text import lexicon
 from etude.text.lexicon import is_content
-from etude.text.stemming import singular, stems
+from etude.text.stemming import singular, stems, uninflected
 from etude.text.tokens import HAN, fold, has_han
 from etude.text.values import CAPITALISED, CHUNK, DATE, EMAIL
 
@@ -176,14 +176,15 @@ def _task_of(episode: Episode) -> object:
 
 
 def _terms_had(text: str) -> set[str]:
-    """Return its terms, and the parts of its codes, which a learner may take apart."""
+    """Return its terms, with their stems and parts, which a learner may keep in their place."""
     terms = terms_in(text)
-    return terms.union(*(_parts_of(term) for term in terms if not term.isalpha()))
+    return terms.union(*map(_parts_of, terms))
 
 
 @lru_cache(maxsize=65536)
-def _parts_of(code: str) -> frozenset[str]:
-    return frozenset(filter(_says_something, stems(code)))
+def _parts_of(term: str) -> frozenset[str]:
+    parts = [uninflected(term)] if term.isalpha() else stems(term)
+    return frozenset(filter(_says_something, parts))
 
 
 @lru_cache(maxsize=65536)

@@ -19,6 +19,7 @@ from etude.skills.pipeline import Pipeline, Step, rewritten, with_steps
 from etude.skills.preconditions import Invariant, Shape
 from etude.skills.rarity import TermCounts, is_identifier, said_in, strings_in, terms_in
 from etude.skills.request import Asides, Request
+from etude.skills.statement import Statement
 
 _NAMED_ADDRESS = re.compile(r"([a-z]+)[._]([a-z]+)\d*@")
 
@@ -95,6 +96,7 @@ def without_terms(pipeline: Pipeline, private: Set[str]) -> Pipeline:
     update = {
         "request": pipeline.request and _request(pipeline.request, private),
         "setting": pipeline.setting and _asides(pipeline.setting, private),
+        "statement": pipeline.statement and _statement(pipeline.statement, private),
         "preconditions": known.model_copy(update=shapes),
     }
     narrowed = rewritten(with_steps(pipeline, step_without), partial(_labels, private))
@@ -115,6 +117,16 @@ def _request(request: Request, private: Set[str]) -> Request:
     wordings = tuple(w for w in request.wordings if private.isdisjoint(terms_of_wording(w)))
     update = {"wordings": wordings or request.wordings, "asides": _asides(request.asides, private)}
     return request.model_copy(update=update)
+
+
+def _statement(statement: Statement, private: Set[str]) -> Statement:
+    """Return it with fewer familiar words. What it bars or needs may not shrink to nothing."""
+    update = {
+        "words": _clean(statement.words, private),
+        "phrases": _clean(statement.phrases, private),
+        "needs": tuple(_clean(group, private) or group for group in statement.needs),
+    }
+    return statement.model_copy(update=update)
 
 
 def _asides(asides: Asides, private: Set[str]) -> Asides:

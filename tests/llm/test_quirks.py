@@ -246,3 +246,13 @@ def test_a_learning_run_has_failed_only_if_no_question_was_answered(server):
     assert "No question to a model got a usable answer" in str(models.failure)
     models.ask(question("One?"))
     assert models.failure is None
+
+
+def test_learning_fails_when_every_question_does(server, cli):
+    messages = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hi"}]
+    Path("runs.jsonl").write_text(json.dumps({"messages": messages}))
+    server.rule = lambda body: "This key may not use this model."
+    failed = cli("learn", "runs.jsonl", "--model", "openai:any")
+    assert failed.returncode == 1
+    assert "No question to a model got a usable answer" in failed.stdout
+    assert "This key may not use this model" in failed.stdout

@@ -17,7 +17,8 @@ from etude.episodes.reader import FORMATS
 from etude.episodes.results import data_in
 from etude.episodes.values import Malformed
 from etude.errors import Unavailable
-from etude.library.traffic.wire import CHAT, MESSAGES, RESPONSES
+from etude.library.traffic.wire import CHAT
+from etude.library.traffic.wire.protocol import callable_functions
 from etude.store.schema import episodes
 
 pytestmark = pytest.mark.slow
@@ -98,13 +99,17 @@ def test_a_pipeline_with_an_impossible_value_is_refused(node, cause):
     [
         (CHAT, {"messages": [user("Go") | {"tool_calls": True}]}),
         (CHAT, {"tool_choice": {"type": "allowed_tools", "tools": 7}}),
-        (RESPONSES, {"tools": [{"type": "function", "allowed_callers": 7}]}),
-        (MESSAGES, {"tools": [{"input_schema": {"type": "object"}, "allowed_callers": 7}]}),
     ],
 )
 def test_a_request_with_a_number_for_a_list_is_malformed(wire, fields):
     with pytest.raises(Malformed, match="should be a list"):
         wire.offer({"messages": [user("Go")], "input": "Go"} | fields)
+
+
+@pytest.mark.parametrize("tool", [{"type": "function"}, {"input_schema": {"type": "object"}}])
+def test_a_tool_with_a_number_for_its_callers_is_malformed(tool):
+    with pytest.raises(Malformed, match="should be a list"):
+        callable_functions({"tools": [tool | {"name": "get", "allowed_callers": 7}]})
 
 
 class Killed(BaseException):

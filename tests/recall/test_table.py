@@ -92,7 +92,9 @@ def test_indexing_that_is_interrupted_is_taken_up_again():
     library = library_of(ENGLISH)
     skills = index.Index(library._store, ActiveSkills())
     skills.refresh()
-    library.add(write_skill("rotate-keys", "Renew TLS certificates before they expire."))
+    library.add(
+        write_skill("rotate-keys", "Renew TLS certificates before they expire."), prefer="theirs"
+    )
 
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -65,6 +65,11 @@ def test_a_command_is_learned_whatever_runs_it(learn, typed, words):
     assert lesson.endswith(words) and not learned.waiting
 
 
+def test_a_command_after_an_earlier_cd_is_not_given_as_the_roots(learn):
+    steps = [ok("cd web"), ok("npm test"), ok("cd /work/shop"), ok("cargo test")]
+    assert learn(steps, steps).active == ["To run the tests here, use `cargo test`."]
+
+
 def test_a_command_that_is_no_check_waits(learn):
     learned = learn(*[[ok("./mail_customers.sh"), EDIT, ok("just deploy")]] * 2)
     assert not learned.active and len(learned.waiting) == 2

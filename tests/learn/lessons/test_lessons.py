@@ -418,9 +418,8 @@ def conversations(*calls, **facts):
 def test_a_lesson_does_not_name_the_user_who_met_it():
     failed = Call(name="sh", arguments={"cmd": "sync"}, result="error: who is ann_lee?")
     worked = Call(name="sh", arguments={"cmd": "sync --user ann_lee"}, result="ok")
-    fix, usual = drafts_from(conversations(failed, worked, scope={"user": "ann_lee"}))
-    for lesson in (fix, usual):
-        assert lesson.scope == {} and "ann" not in f"{lesson.name} {lesson.files}"
+    (lesson,) = drafts_from(conversations(failed, worked, scope={"user": "ann_lee"}))
+    assert lesson.scope == {} and "ann" not in f"{lesson.name} {lesson.files}"
 
 
 def test_an_unsolved_task_teaches_no_command():

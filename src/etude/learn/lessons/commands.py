@@ -100,11 +100,14 @@ class UsualCommand:
 def step_runs(history: History) -> Iterator[StepRun]:
     """Yield the runs of steps that are not general, where their outcome and folder are known."""
     for stretch in history.stretches:
-        edited, follows_edit = frozenset[str](), False
+        edited, follows_edit, folder = frozenset[str](), False, "."
         for event in stretch:
             if isinstance(event, CommandRun) and event.solved:
-                for scene, step in _own_steps(event.steps):
-                    yield StepRun(event, scene, step, edited, follows_edit)
+                # After an earlier `cd`, a command may work only there.
+                if folder == "." or event.ends_in:
+                    for scene, step in _own_steps(event.steps):
+                        yield StepRun(event, scene, step, edited, follows_edit)
+                folder = event.ends_in or folder
             elif isinstance(event, ToolUse) and event.changes_files and event.path:
                 edited |= {event.path}
             follows_edit = follows_edit or is_edit(event)
@@ -236,7 +239,7 @@ def _doubt(
     count, last = len(command.conversations), max(command.conversations)
     if (broken := stopped_working(runs, command.head)) >= MIN_CONVERSATIONS:
         return f"it could not run in the {broken} newest conversations that tried it"
-    if command.job is None and VALUE in command.form[-1].arguments[: len(command.head) - 1]:
+    if command.job is None and VALUE in command.form[-1].arguments:
         return "what it was told to do differed each time"
     if count < MIN_SHARE * active:
         return f"only {count} of {active} conversations ran it"
@@ -283,7 +286,8 @@ def _lesson(
     else:
         need, use = JOBS[command.job]
         when = f"you need to {need}"
-        words = f"To {need} here, use {shown}." if is_first else f"Also used to {need}: {shown}."
+        other = f"Another {command.job} command here is {shown}."
+        words = f"To {need} here, use {shown}." if is_first else other
     return Lesson(
         name=lesson_name(f"{command.job or 'check'}-with", [*folder.split(), *name]),
         identity=words_of((*command.form[:-1], ShellStep(tuple(name)))),

@@ -28,6 +28,7 @@ OTHER_LANGUAGES = {"sql", "query", "python", "ipython", "browser", "redis", "edi
 READ_WORDS = {"read", "view", "open", "grep", "glob", "search", "find", "list", "ls", "get"}
 THINK_WORDS = {"fetch", "todo", "plan", "think", "scroll", "goto", "skill", "wait", "stdin"}
 PATH_ARGUMENT = re.compile(r"(?i)(file|target|notebook|absolute)?_?(path|file(_?name)?)")
+LASTING_SHELL = "Bash"  # Claude Code's, which stays in the folder where it was left
 NESTED_CALL = re.compile(r"\btools\.(\w+)\(")
 FOLDER_ARGUMENT = re.compile(r"(?i)cwd|work(ing)?_?dir(ectory)?|dir(ectory|_path)?")
 SETTING = re.compile(r"(?i).*(timeout|description|explanation|reason|background)")
@@ -64,6 +65,8 @@ class CommandRun:
     escalated: bool
     """Whether the harness was asked to lift its sandbox."""
     downloaded: bool
+    ends_in: str | None
+    """The folder in which it leaves a shell that outlasts it, if it has a `cd`."""
 
 
 @dataclass(frozen=True)
@@ -183,6 +186,7 @@ def _run(call: Call, line: str, episode: Episode, place: LogPlace) -> CommandRun
             steps = (ShellStep(("cd", shlex.quote(value))), *steps)
     asked = [f"{name} {value}" for name, value in call.arguments.items() if value is True]
     asked += [str(value) for name, value in call.arguments.items() if "permission" in name]
+    is_lasting = call.name == LASTING_SHELL and not line.lstrip().startswith("(")
     return CommandRun(
         place=place,
         steps=from_root(steps, episode.scope.get("project", "")),
@@ -191,7 +195,17 @@ def _run(call: Call, line: str, episode: Episode, place: LogPlace) -> CommandRun
         solved=episode.success is not False,
         escalated=any(map(ESCALATION.search, asked)),
         downloaded=bool(re.search("will be installed|Need to install", text[:2000])),
+        ends_in=_last_folder(typed, episode) if is_lasting else None,
     )
+
+
+def _last_folder(steps: ShellSteps, episode: Episode) -> str | None:
+    moves = [step for step in steps if step.program == "cd"]
+    if not moves:
+        return None
+    (move,) = from_root((moves[-1],), episode.scope.get("project", ""))
+    # The harness brings back a shell that has left the project.
+    return in_project(move.words[-1]) or "."
 
 
 def _impersonal(text: str, episode: Episode) -> str:

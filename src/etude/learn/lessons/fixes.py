@@ -107,14 +107,17 @@ def _majority(words: Sequence[str], otherwise: str, voters: int) -> str:
     return word if count * 2 > voters else otherwise
 
 
+def _voted(changes: Sequence[CommandChange]) -> list[str]:
+    """Return the added words, with a mask for each on which no majority agrees."""
+    columns = zip(*(change.added for change in changes), strict=True)
+    masks, voters = changes[-1].shape, len(changes)
+    return [_majority(words, mask, voters) for words, mask in zip(columns, masks, strict=True)]
+
+
 def _agreed(changes: Sequence[CommandChange], kept: Collection[str]) -> tuple[Words, Words]:
     """Return both commands with only `kept` of their shared words, and the values that agree."""
     newest = changes[-1]
-    columns = zip(*(change.added for change in changes), strict=True)
-    voted = iter(
-        _majority(words, mask, len(changes))
-        for words, mask in zip(columns, newest.shape, strict=True)
-    )
+    voted = iter(_voted(changes))
     before = tuple(word for word in newest.before if word in kept or word not in newest.shared)
     shown = (word for word in newest.after if word in kept or word not in newest.shared)
     return before, tuple(word if word in newest.shared else next(voted) for word in shown)
@@ -165,9 +168,10 @@ def _lesson(
     elif (broken := stopped_working(runs, ("", *command_name(newest.new)))) >= MIN_CONVERSATIONS:
         doubt = f"{code(after)} could not run in the {broken} newest conversations that tried it"
     risks = {risk for change in group for risk in change.risks}
+    masks = dict(zip(_voted(changes), newest.shape, strict=True))
     return replace(
         lesson,
-        identity=[before, newest.shape, newest.problem[1]],
+        identity=[before, [masks.get(word, word) for word in after], newest.problem[1]],
         seen=[run.place for change in group for run in (change.failed, change.worked)],
         risks=risks | risks_in((ShellStep(before),)) if risks or before != head else risks,
         doubt=doubt,

@@ -91,7 +91,7 @@ def _lesson(tool: str, error: str, remedy: Remedy, retries: Sequence[Retry]) -> 
     }[remedy.kind]
     seen = [retry.failed.place for retry in retries]
     risks = risks_of_quoting(error) | signs_in(remedy.subject.replace("_", " "))
-    if remedy.kind != "longer" and any(_changes_more(retry, remedy) for retry in retries):
+    if remedy.kind == "set":  # It may lift a guard, or widen what the call changes
         risks.add(Risk(UNCLEAR, remedy.subject))
     # A slip that is rare is worth a word when it happens, and no more.
     is_common = len(conversations_in(seen)) > MIN_CONVERSATIONS
@@ -108,8 +108,3 @@ def _lesson(tool: str, error: str, remedy: Remedy, retries: Sequence[Retry]) -> 
         summary="That made the call work",
         risks=risks,
     )
-
-
-def _changes_more(retry: Retry, remedy: Remedy) -> bool:
-    """Return whether it sets a switch that the error did not ask for, which may lift a guard."""
-    return remedy.kind == "set" and remedy.subject not in (retry.failed.error or "")

@@ -9,6 +9,7 @@ from etude.errors import EtudeError
 from etude.library.coding.brief import brief_of, cued_lessons
 from etude.library.opened import OpenLibrary
 from etude.location import project_among
+from etude.workdir.clearance import check_skills
 
 START, END = "<!-- etude:start -->", "<!-- etude:end -->"
 HEADING = "## Lessons from earlier work"
@@ -26,7 +27,10 @@ def export_brief(opened: OpenLibrary, file: Path, is_dry: bool = False) -> Secti
     """Put the brief of the file's project between its marks, and leave all else as it is."""
     path, cued = file.expanduser(), cued_lessons(opened.store)
     scope = project_among({c.skill.scope.get("project") for c in cued}, path.absolute().parent)
-    brief = brief_of(lesson for lesson in cued if applies(lesson.skill.scope, scope))
+    check_skills(opened.store)
+    private = opened.store.clearances.private()  # The file is committed, as skills/ is
+    own = (lesson for lesson in cued if applies(lesson.skill.scope, scope))
+    brief = brief_of(lesson for lesson in own if lesson.skill.name not in private)
     lines = [f"- {lesson.line.replace('<!--', '&lt;!--')}" for lesson in brief]
     try:
         old = path.read_bytes() if path.exists() else b""

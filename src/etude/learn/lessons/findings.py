@@ -8,13 +8,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from etude.dsl.phrases import listed
-from etude.learn.lessons.commands import Head, StepRun, step_runs
 from etude.learn.lessons.effects import command_name, job_of
 from etude.learn.lessons.history import History
 from etude.learn.lessons.lesson import MIN_CONVERSATIONS, Lesson, grouped
 from etude.learn.lessons.prose import code, lesson_name
 from etude.learn.lessons.risks import risks_in, risks_of_quoting
 from etude.learn.lessons.shell import ShellStep
+from etude.learn.lessons.steps import Head, StepRun, step_runs
 from etude.skills.cue import Cue
 
 MAX_RULES = 6

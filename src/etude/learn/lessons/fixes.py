@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from etude.learn.lessons.changes import CommandChange, Words, change_between
-from etude.learn.lessons.commands import StepRun, step_runs, stopped_working
 from etude.learn.lessons.effects import changes_nothing, command_name, job_of
 from etude.learn.lessons.events import CommandRun, SessionEvent, UserMessage, is_edit
 from etude.learn.lessons.failures import Failure
@@ -15,6 +14,7 @@ from etude.learn.lessons.lesson import MIN_CONVERSATIONS, Lesson, conversations_
 from etude.learn.lessons.prose import JOBS, SECRET, code, cue_words, error_words, lesson_name
 from etude.learn.lessons.risks import Risk, risks_in
 from etude.learn.lessons.shell import ASSIGNMENT, VALUE, ShellStep, ShellSteps, is_subsequence
+from etude.learn.lessons.steps import StepRun, step_runs, stopped_working
 from etude.skills.cue import Cue
 
 REMEMBERED = 8  # An agent that has not fixed a command within so many others has moved on

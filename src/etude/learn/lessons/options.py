@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from etude.learn.lessons.commands import StepRun, step_runs
 from etude.learn.lessons.effects import command_name, telling_words
 from etude.learn.lessons.events import in_project
 from etude.learn.lessons.history import History
@@ -12,6 +11,7 @@ from etude.learn.lessons.lesson import MIN_CONVERSATIONS, Lesson, grouped
 from etude.learn.lessons.prose import code, cue_words, lesson_name
 from etude.learn.lessons.risks import risks_in
 from etude.learn.lessons.shell import ASSIGNMENT, ShellStep, is_option, is_path
+from etude.learn.lessons.steps import StepRun, step_runs
 from etude.skills.cue import Cue
 
 MIN_SEEN = 3  # conversations. Nothing need have failed, so two could be chance.

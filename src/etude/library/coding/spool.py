@@ -106,6 +106,7 @@ class Spool:
 
     def note_occasion(self, conversation: str, occasion: object, withheld: Iterable[str]) -> None:
         """Note a conversation's latest prompt, and the lessons that the holdout keeps from it."""
+        occasion = occasion or self._noted(digest(conversation)).get("occasion")
         noted = {"occasion": occasion, "withheld": sorted(withheld)}
         self.write(f"conversations/{digest(conversation)}.json", json.dumps(noted))
 

@@ -59,8 +59,11 @@ def read(path, error=None):
     ],
 )
 def test_a_command_is_learned_whatever_runs_it(learn, typed, words):
-    looks = [ok("git diff --stat"), ok("ls src"), ok("docker ps")]
-    learned = learn(*([*looks, EDIT, ok(typed.format(n=n))] for n in (1, 2)))
+    def steps(n):
+        others = [ok("git diff --stat"), ok("ls src"), ok("docker ps"), ok(f"node try{n}.js")]
+        return [EDIT, *others, ok(typed.format(n=n))]
+
+    learned = learn(steps(1), steps(2))
     [lesson] = learned.active
     assert lesson.endswith(words) and not learned.waiting
 

@@ -154,7 +154,8 @@ def _doubt(
     count, last = len(command.conversations), max(command.conversations)
     if (broken := stopped_working(runs, command.head)) >= MIN_CONVERSATIONS:
         return f"it could not run in the {broken} newest conversations that tried it"
-    if command.job is None and VALUE in command.form[-1].arguments:
+    arguments = command.form[-1].arguments
+    if command.job is None and (VALUE in arguments or arguments == (PATH,)):
         return "what it was told to do differed each time"
     if count < MIN_SHARE * active:
         return f"only {count} of {active} conversations ran it"

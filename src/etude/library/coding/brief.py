@@ -18,7 +18,7 @@ from etude.text.tokens import estimate_tokens
 MAX_TOKENS = 450
 SLIP_WEIGHT = 8  # A slip costs a turn each time, while a habit is mostly found without help
 
-AT_A_CALL = "From earlier work here, and no order:"
+AT_A_CALL = "Etude keeps this lesson from earlier work here, which may apply."
 
 
 @dataclass(frozen=True)

@@ -208,9 +208,11 @@ class ActivePipelines:
         )
 
     def _is_audited(self, proposal: Proposal, write: Call) -> bool:
-        rules = self.controls.rules
+        """Return whether a write is drawn. After a disagreement, all are until one agrees."""
+        rules, skill = self.controls.rules, proposal.makers[write.id]
+        share = 1 if rules.audit and self._store.audits.last_disagreed(skill.name) else rules.audit
         where = (proposal.turns, proposal.scope, proposal.conversation)
-        is_drawn = is_audited(write, *where, rules.policy, rules.audit)
+        is_drawn = is_audited(write, *where, rules.policy, share)
         return is_drawn and not self.would_hold(proposal)
 
     def _known_tools(self, proposal: Proposal) -> Collection[str]:

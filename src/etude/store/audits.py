@@ -71,6 +71,12 @@ class AuditRepository(Repository):
         return self._db.scalar(select(func.max(audits.c.id)).filter_by(skill=name)) or 0
 
     @reads
+    def last_disagreed(self, name: str) -> bool:
+        c = audits.c
+        latest = select(c.agreement).where(c.skill == name, _IS_COMPARED).order_by(c.id.desc())
+        return self._db.scalar(latest.limit(1)) not in (None, "same")
+
+    @reads
     def disagreements(self, name: str, after: int, limit: int) -> tuple[list[bool], int]:
         """Return whether each of the latest audits disagreed, oldest first, and how many precede.
 

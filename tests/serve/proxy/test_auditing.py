@@ -258,3 +258,14 @@ def test_a_wrapped_client_names_the_skill_and_is_paused_too(library, provider, m
     assert skill() == "refund-order"
     cli("pause", "--library", "library")
     assert skill() is None
+
+
+def test_after_a_disagreement_every_write_is_audited_until_one_agrees(library, proxy, model):
+    server = proxy(library, "act")
+    model(halving)
+    numbers = iter(range(2000, 2200))
+    next(number for number in numbers if "refund" not in converse(number, server))
+    assert ["refund" in converse(next(numbers), server) for _ in range(2)] == [False, False]
+    model(agreeing)
+    assert "refund" not in converse(next(numbers), server)
+    assert any("refund" in converse(next(numbers), server) for _ in range(3))

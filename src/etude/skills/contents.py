@@ -12,22 +12,21 @@ from typing import Any, get_args
 from pydantic import BaseModel
 
 from etude.dsl.operators import OPERATORS
-from etude.dsl.terms import Expr, is_op, walk
+from etude.dsl.terms import Expr, is_op
 from etude.skills import pipeline, preconditions, program, strategy, workflow
 from etude.skills.call_graph import pipeline_of
 from etude.skills.odds import Scorecard
-from etude.skills.pipeline import Pipeline, exprs_in, steps_in
+from etude.skills.pipeline import Pipeline, steps_in
 from etude.skills.rarity import IDENTIFYING_DIGITS, is_identifier, terms_in
 from etude.skills.request import pieces_of
 from etude.skills.skill import Evidence, Skill
 from etude.skills.standard import MAIN_FILE
-from etude.text.glossary import opens_with_a_surname
-from etude.text.lexicon import is_content
-from etude.text.tokens import HAN, name_words, words
+from etude.text.tokens import name_words
 from etude.text.values import CHUNK, ValueKind
 
 COMPILERS = ("task-compiler", "read-compiler")
 """The authors that ask no model, so that their names and reasons are in Etude's own words."""
+LESSONS = "lessons"
 
 # What Etude calls skills, slots and the parts of a value.
 _OWN_WORDS = "ahead step plan task lesson strategy guide json key value item quoted"
@@ -38,28 +37,33 @@ _DIGEST_FIELDS = ("digests", "instructions")
 _NAME_FIELDS = ("name", "each")
 _BOUNDS = ("less", "above")
 _QUOTED = re.compile(r"""(?<!\w)(?:"([^"\n]*)"|'([^'\n]*)'|`(?!etude )([^`\n]*)`)(?!\w)""")
-_FULL_NAME = re.compile(r"[A-Z][a-z]+(?: [A-Z][a-z]+){1,2}")
-_CHINESE_NAME = re.compile(f"[{HAN}]{{2,3}}")
 
 
 def terms_of(skill: Skill) -> set[str]:
     """Return the terms of a skill's name, its files and its evidence."""
     texts, own = [skill.name.replace("-", " ")], set(_OWN_TERMS)
+    if skill.author not in COMPILERS and skill.form != "pipeline":
+        texts.append(skill.description)
     for path, content in skill.files.items():
         texts += _texts_of_file(skill, path, content)
-    if skill.form == "pipeline":
+    if _only_quotes(skill):
+        texts = [_quoted_in(text) for text in texts[1:]]
+    elif skill.form == "pipeline":
         own |= _interface_of(pipeline_of(skill))
     elif skill.form == "program":
         own |= _PYTHON_TERMS
-    if skill.author not in COMPILERS and skill.form != "pipeline":
-        texts.append(skill.description)
     return (terms_in("\n".join(texts)) | terms_quoted_by(skill.evidence)) - own
 
 
 def terms_of_pipeline(compiled: Pipeline) -> set[str]:
     """Return the terms of a pipeline that the compiler made."""
-    texts = _texts_in(compiled, is_compiled=True)
+    texts = texts_of_pipeline(compiled)
     return terms_in("\n".join(texts)) - _OWN_TERMS - _interface_of(compiled)
+
+
+def texts_of_pipeline(found: Pipeline) -> Iterator[str]:
+    """Yield each text that a pipeline holds, as a whole."""
+    return _texts_in(found, is_compiled=True)
 
 
 def terms_of_wording(wording: str) -> set[str]:
@@ -74,28 +78,19 @@ def seen_in(sign: str) -> str:
 def terms_quoted_by(evidence: Evidence | None) -> set[str]:
     """Return the terms that Etude's account of a test quotes, and the identifiers in it."""
     text = f"{evidence.summary}\n{evidence.lacks or ''}" if evidence else ""
-    quoted = "\n".join(found[found.lastindex or 0] for found in _QUOTED.finditer(text))
-    return terms_in(quoted).union(filter(is_identifier, re.findall(CHUNK, text.lower())))
+    return terms_in(_quoted_in(text)).union(filter(is_identifier, re.findall(CHUNK, text.lower())))
 
 
-def people_listed_in(skill: Skill) -> set[str]:
-    """Return the keys of its lookup tables, if all the keys of one read as people's names.
+def _quoted_in(text: str) -> str:
+    return "\n".join(found[found.lastindex or 0] for found in _QUOTED.finditer(text))
 
-    Such a table says something of each of them, however many tasks were about them.
+
+def _only_quotes(skill: Skill) -> bool:
+    """Return whether it is a coding lesson in Etude's sentences, around the commands it quotes.
+
+    A rule in a person's own words always waits for approval.
     """
-    if skill.form != "pipeline":
-        return set()
-    found = pipeline_of(skill)
-    parts = (*exprs_in(found.steps), *walk(found.answer))
-    tables = (part.args[1] for part in parts if part.op == "lookup")
-    keys = [list(map(str, table.args[::2])) for table in tables if isinstance(table, Expr)]
-    return {name for names in keys if all(map(_is_a_persons_name, names)) for name in names}
-
-
-def _is_a_persons_name(text: str) -> bool:
-    if _CHINESE_NAME.fullmatch(text):
-        return opens_with_a_surname(text)
-    return bool(_FULL_NAME.fullmatch(text)) and all(map(is_content, words(text)))
+    return skill.author == LESSONS and bool(skill.evidence and not skill.evidence.lacks)
 
 
 def _texts_of_file(skill: Skill, path: str, content: bytes) -> Iterator[str]:
@@ -133,7 +128,7 @@ def _texts_in(data: Any, is_compiled: bool) -> Iterator[str]:
     if isinstance(data, list | tuple):
         for item in data:
             yield from _texts_in(item, is_compiled)
-    elif isinstance(data, str) or (isinstance(data, int) and len(str(data)) >= IDENTIFYING_DIGITS):
+    elif isinstance(data, str) or (type(data) is int and len(str(data)) >= IDENTIFYING_DIGITS):
         yield str(data)
 
 

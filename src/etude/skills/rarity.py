@@ -97,8 +97,12 @@ class TermCounts:
         terms: Set[str] | None,
         episodes: Iterable[tuple[str, Episode]],
         texts: Callable[[Episode], Iterable[str]] = texts_of,
+        names: Set[str] = frozenset(),
     ) -> None:
-        """Count these terms, or with None all that there are. `episodes` come with their ids."""
+        """Count these terms, or with None all that there are. `episodes` come with their ids.
+
+        Identifiers, and the terms that are `names`, are followed to the end.
+        """
         self._mentions: defaultdict[str, _Mentions] = defaultdict(_Mentions)
         self._counted: set[str] = set()
         self.speakers = MIN_TASKS
@@ -120,7 +124,7 @@ class TermCounts:
                 mentions.episodes.add(id)
                 mentions.tasks.add(task)
                 mentions.speakers.add(user or episode.conversation or task)
-                if self._is_common(mentions) and not is_identifier(term):
+                if self._is_common(mentions) and not (term in names or is_identifier(term)):
                     common.add(term)
         if users.pop(None, 0) < users.total():
             self.speakers = min(MIN_TASKS, len(users))
@@ -145,12 +149,14 @@ class TermCounts:
             if among is None or not among.isdisjoint(self._mentions[term].episodes)
         }
 
-    def personal(self, terms: Set[str], sources: Set[str]) -> set[str]:
-        """Return the identifiers that only some of a skill's sources had, as a table's rows are."""
+    def personal(
+        self, terms: Set[str], sources: Set[str], names: Set[str] = frozenset()
+    ) -> set[str]:
+        """Return the identifiers and `names` that only some of a skill's sources had."""
         stored = self._counted & sources
         return {
             term
-            for term in filter(is_identifier, self.terms & terms)
+            for term in self.terms & {*filter(is_identifier, terms), *names}
             if 0 < len(stored & self._mentions[term].episodes) < NEARLY_ALL * len(stored)
         }
 

@@ -15,6 +15,7 @@ from etude.dsl.terms import Expr, Term, expr, is_op
 from etude.episodes.episode import Episode
 from etude.runtime.preconditions import ANY_KEY, digest_of
 from etude.skills.contents import seen_in, terms_of_pipeline, terms_of_wording
+from etude.skills.people import is_a_chinese_name
 from etude.skills.pipeline import Pipeline, Step, rewritten, with_steps
 from etude.skills.preconditions import Invariant, Shape
 from etude.skills.rarity import TermCounts, is_identifier, said_in, strings_in, terms_in
@@ -40,13 +41,15 @@ class PrivateTerms:
         """Return whether a scorecard may hold a sign: not if it has a name, id or rare word."""
         if sign not in self._verdicts:
             terms = terms_in(seen_in(sign))
+            is_someones = any(map(is_identifier, terms)) or is_a_chinese_name(sign.split(": ")[-1])
             is_common = self._barred.isdisjoint(terms)
-            self._verdicts[sign] = is_common and not any(map(is_identifier, terms))
+            self._verdicts[sign] = is_common and not is_someones
         return self._verdicts[sign]
 
     def allows_fixed(self, value: JsonValue) -> bool:
         """Return whether a read may pass a constant: not if it has a name or a rare word."""
-        return self._barred.isdisjoint(terms_in("\n".join(strings_in(value))))
+        terms = terms_in("\n".join(strings_in(value)))
+        return self._barred.isdisjoint(terms) and not is_a_chinese_name(value)
 
     def left_out_of(self, pipeline: Pipeline) -> Pipeline:
         return without_terms(pipeline, self._rare & terms_of_pipeline(pipeline))
@@ -76,10 +79,8 @@ def private_terms(pipeline: Pipeline, runs: Sequence[Episode], rare_words: Set[s
 def without_terms(pipeline: Pipeline, private: Set[str]) -> Pipeline:
     """Return the pipeline less each wording, aside, field, label and error with one of these terms.
 
-    A run that has such a one is then handed back. With no terms, the result is the same object.
+    A run that has such a one is then handed back.
     """
-    if not private:
-        return pipeline
 
     def step_without(step: Step) -> Step:
         records = [r.model_copy(update={"shape": _shape(r.shape, private)}) for r in step.records]
@@ -153,7 +154,11 @@ def _shape(shape: Shape, private: Set[str]) -> Shape:
 
 def _invariant(invariant: Invariant, private: Set[str]) -> Invariant:
     """Return it with digests in place of private values, which are checked just the same."""
-    hidden = [value for value in invariant.values if not private.isdisjoint(terms_in(str(value)))]
+    hidden = [
+        value
+        for value in invariant.values
+        if is_a_chinese_name(value) or not private.isdisjoint(terms_in(str(value)))
+    ]
     update = {
         "values": tuple(value for value in invariant.values if value not in hidden),
         "digests": tuple(sorted([*invariant.digests, *map(digest_of, hidden)])),

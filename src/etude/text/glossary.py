@@ -58,6 +58,11 @@ def opens_with_a_surname(text: str) -> bool:
     return any("/surname " in entry for size in (1, 2) for entry in _entries(text[:size]))
 
 
+def is_common_word(characters: str) -> bool:
+    """Return whether the dictionary has it as anything but a name, which it capitalises."""
+    return any(not re.match(r"[A-Z]\S+ [A-Z]", entry) for entry in _entries(characters))
+
+
 def opens_with_a_verb(text: str) -> bool:
     """Return whether the first word, by the longest match, usually means "to" do something."""
     sizes = range(min(MAX_WORD, len(text)), 0, -1)

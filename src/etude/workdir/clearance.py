@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from etude.dsl.phrases import listed
+from etude.skills.call_graph import pipeline_of
 from etude.skills.rarity import MIN_TASKS, TermCounts
 from etude.skills.skill import PERSON, Skill
 from etude.store.clearances import Clearance
@@ -28,6 +29,8 @@ class _Pending:
     skill: Skill
     sources: frozenset[str]
     terms: set[str]
+    names: set[str]
+    """Those of its terms that may be people's names."""
 
 
 def check_skills(store: Store, names: Collection[str] | None = None, again: bool = False) -> None:
@@ -81,6 +84,7 @@ def _clearances(
 ) -> Iterator[tuple[Skill, Clearance]]:
     """Yield each skill with its clearance. The episodes are read once for all of them."""
     from etude.skills.contents import terms_of, terms_quoted_by
+    from etude.skills.people import names_asked_for
 
     def clearance(skill: Skill, reason: str) -> Clearance:
         return Clearance(reason, episodes, tuple(sorted(terms_quoted_by(skill.evidence))))
@@ -93,7 +97,8 @@ def _clearances(
         elif not sources and _is_from_a_conversation(db, skill):
             yield skill, clearance(skill, "it comes from one conversation")
         else:
-            pending.append(_Pending(skill, sources, terms_of(skill)))
+            names = names_asked_for(pipeline_of(skill)) if skill.form == "pipeline" else set()
+            pending.append(_Pending(skill, sources, terms_of(skill) | names, names))
     if not pending:
         return
     newest, size = [], 0
@@ -103,7 +108,8 @@ def _clearances(
         newest.append(summary)
     ids = {summary.id for summary in newest}.union(*(each.sources for each in pending))
     terms = set[str]().union(*(each.terms for each in pending))
-    counts = TermCounts(terms, db.episodes.load_with_ids(sorted(ids)))
+    names = set[str]().union(*(each.names for each in pending))
+    counts = TermCounts(terms, db.episodes.load_with_ids(sorted(ids)), names=names)
     users = {summary.scope.get("user") for summary in newest}
     for each in pending:
         others = users - {None, each.skill.scope.get("user")}
@@ -112,7 +118,7 @@ def _clearances(
 
 def _reason(pending: _Pending, counts: TermCounts, has_other_users: bool) -> str:
     """Return why a version may not be written out, or nothing if it may."""
-    from etude.skills.contents import people_listed_in
+    from etude.skills.people import people_listed_in
 
     skill, sources, terms = pending.skill, pending.sources, pending.terms
     if "user" in skill.scope and sources and has_other_users:
@@ -122,7 +128,10 @@ def _reason(pending: _Pending, counts: TermCounts, has_other_users: bool) -> str
     fewest = MIN_TASKS_BY_AUTHOR.get(skill.author, MIN_TASKS)
     if rare := counts.rare(terms, among, fewest):
         return f"fewer than {fewest} tasks or users had {_some(rare)}"
-    if personal := counts.personal(terms, sources) | people_listed_in(skill):
+    personal = counts.personal(terms, sources, pending.names)
+    if skill.form == "pipeline":
+        personal |= people_listed_in(pipeline_of(skill))
+    if personal:
         return f"it lists {_some(personal)}, which may each be one person's"
     return ""
 

@@ -161,6 +161,8 @@ def test_it_is_recalled_shown_exported_and_forgotten(library, tmp_path):
     assert "2. Page the manager" in etude_says("show", name)
     assert "└─ ✓ Page the manager" in etude_says("episodes", "show", episode.id)
     etude_says("lint")
+    assert list(library.export(tmp_path / "out").private) == [name]  # One task had its words
+    etude_says("approve", name)
     library.export(tmp_path / "out")
     assert json.loads((tmp_path / "out" / name / "workflow.json").read_text())["format"] == 1
     etude_says("forget", episode.id)

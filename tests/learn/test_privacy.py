@@ -292,6 +292,16 @@ def test_a_workflow_is_in_use_at_once_and_is_written_out_when_three_tasks_had_it
     assert "kettle" in written_out(library)
 
 
+def test_a_skill_that_is_kept_in_the_library_moves_with_its_project(tmp_path):
+    old, new = tmp_path.resolve() / "shop", tmp_path.resolve() / "store"
+    etude.Library(old / ".etude").learn(
+        [planned(1).model_copy(update={"scope": {"project": str(old)}})]
+    )
+    library = etude.Library(old.rename(new) / ".etude")
+    assert library.recall("Make tea", scope={"project": str(new)})
+    assert not any((new / ".etude/skills").iterdir())
+
+
 def as_an_older_etude_left_it(library, skills):
     """Stores the skills and writes their folders, with no note that their text was checked."""
     store = library._store

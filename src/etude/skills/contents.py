@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from etude.dsl.operators import OPERATORS
 from etude.dsl.terms import Expr, is_op
-from etude.skills import pipeline, preconditions, program, strategy, workflow
+from etude.skills import cue, pipeline, preconditions, program, strategy, workflow
 from etude.skills.call_graph import pipeline_of
 from etude.skills.odds import Scorecard
 from etude.skills.pipeline import Pipeline, steps_in
@@ -47,7 +47,7 @@ def terms_of(skill: Skill) -> set[str]:
     for path, content in skill.files.items():
         texts += _texts_of_file(skill, path, content)
     if _only_quotes(skill):
-        texts = [_quoted_in(text) for text in texts[1:]]
+        texts = [*map(_quoted_in, texts), *_cues_of(skill)]
     elif skill.form == "pipeline":
         own |= _interface_of(pipeline_of(skill))
     elif skill.form == "program":
@@ -93,6 +93,13 @@ def _only_quotes(skill: Skill) -> bool:
     return skill.author == LESSONS and bool(skill.evidence and not skill.evidence.lacks)
 
 
+def _cues_of(skill: Skill) -> Iterator[str]:
+    """Yield the commands, paths and words at which a coding lesson is shown."""
+    if content := skill.files.get(cue.FILE_NAME):
+        found = cue.parse_cue(content, skill.name).model_copy(update={"brief": ""})
+        yield from _texts_in(found, is_compiled=False)
+
+
 def _texts_of_file(skill: Skill, path: str, content: bytes) -> Iterator[str]:
     """Yield a file's text. Of a form with a file of its own, `SKILL.md` only puts that in words."""
     place = f"{skill.name}/{path}"
@@ -102,6 +109,8 @@ def _texts_of_file(skill: Skill, path: str, content: bytes) -> Iterator[str]:
         yield from _texts_in(preconditions.parse_preconditions(content, place), is_compiled=True)
     elif path == workflow.FILE_NAME:
         yield from _texts_in(workflow.parse_workflow(content, place), is_compiled=False)
+    elif path == cue.FILE_NAME:
+        yield from _texts_in(cue.parse_cue(content, place), is_compiled=False)
     elif path == strategy.FILE_NAME:
         yield from _texts_in(strategy.parse_strategy(content, place), is_compiled=False)
     elif path != MAIN_FILE or not _is_explanation(skill):

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import pairwise
+from itertools import compress, pairwise
 
 from pydantic import JsonValue
 
@@ -27,6 +27,8 @@ IDENTIFYING_DIGITS = 5
 """A phone number, a postcode or an account's id has at least this many."""
 NEARLY_ALL = 0.8
 """An identifier that this share of a skill's episodes had is the procedure's, and no person's."""
+FEW_TERMS = 200
+"""So few are quicker to look for, one by one, than a text is to cut into words."""
 
 _USER_FIELD = lexicon.regex("fields.user", re.IGNORECASE)
 _CHUNK = re.compile(CHUNK)
@@ -46,8 +48,7 @@ class _Mentions:
 
 def terms_in(text: str) -> set[str]:
     """Return the terms of a text, folded and in the singular."""
-    if "\\" in text:  # as in a result that is JSON
-        text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else "\n", text)
+    text = _unescaped(text)
     terms = set[str]().union(*map(_terms_of_chunk, set(_CHUNK.findall(fold(text)))))
     for name in set(_NAMES.findall(text)):
         pairs = pairwise(name.lower().split())
@@ -111,21 +112,24 @@ class TermCounts:
         A library with one user is that person's own, so there only tasks are counted.
         """
         common: set[str] = set()
+        left = None if terms is None else set(terms)
         users: Counter[str | None] = Counter()
         for id, episode in episodes:
-            if terms is not None and len(common) == len(terms):
+            if left is not None and not left:
                 return
             self._counted.add(id)
             task, user = _task_of(episode), user_of(episode)
             users[user] += 1
-            had = _terms_had("\n".join(texts(episode)))
-            for term in (had if terms is None else had & terms) - common:
+            text = "\n".join(texts(episode))
+            for term in _terms_had(text) - common if left is None else _terms_among(left, text):
                 mentions = self._mentions[term]
                 mentions.episodes.add(id)
                 mentions.tasks.add(task)
                 mentions.speakers.add(user or episode.conversation or task)
                 if self._is_common(mentions) and not (term in names or is_identifier(term)):
                     common.add(term)
+                    if left:
+                        left.remove(term)
         if users.pop(None, 0) < users.total():
             self.speakers = min(MIN_TASKS, len(users))
 
@@ -179,6 +183,31 @@ def strings_in(data: JsonValue) -> Iterator[str]:
 def _task_of(episode: Episode) -> object:
     """Return what is equal for attempts at one task, which ask the same and end on one call."""
     return episode.task_id or (episode.task, *(call.key for call in episode.calls[-1:]))
+
+
+def _terms_among(wanted: Set[str], text: str) -> set[str]:
+    """Return the wanted terms that a text had. For a few, only likely lines are cut up."""
+    if len(wanted) <= FEW_TERMS:
+        text = _unescaped(text)
+        lines, folded = text.split("\n"), fold(text)
+        starts = [start for start in map(_start_of, wanted) if start in folded]
+        if not starts:
+            return set()
+        may_hold = re.compile("|".join(map(re.escape, starts))).search
+        text = "\n".join(compress(lines, map(may_hold, folded.split("\n"))))
+    return _terms_had(text) & wanted
+
+
+@lru_cache(maxsize=1024)
+def _start_of(term: str) -> str:
+    """Return what each inflection of a term begins with: "cities" and "city" share "cit"."""
+    first = term.partition(" ")[0]
+    return first.removesuffix("y") or first
+
+
+def _unescaped(text: str) -> str:
+    """Return a text without the escapes of JSON, in which a result may be."""
+    return _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else "\n", text)
 
 
 def _terms_had(text: str) -> set[str]:

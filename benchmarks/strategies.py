@@ -28,15 +28,20 @@ from etude.text.tokens import estimate_tokens
 CASES = Path(__file__).with_name("strategy_cases")
 PARTS = ("recall", "scale", "model", "planning")
 PLANNING = ("none", "concrete", "parents_first")
+SETS = ("held_out", "development", "second_held_out", "second_development")
 LARGE, SMALL = 5000, 50
+DENIES = ""
+"""The label of a message that denies a situation, or reports it as over."""
 
 
 def read_cases(name):
-    """The strategies, and each message with the one that it calls for, or None."""
+    """The strategies, and each message with the one that it calls for, None or DENIES."""
     strategies, cases = [], {}
     for line in (CASES / f"{name}.txt").read_text(encoding="utf-8").splitlines():
-        if line.startswith(("> ", "- ")):
-            cases[line[2:]] = strategies[-1] if line[0] == ">" else None
+        if line.startswith("> "):
+            cases[line[2:]] = strategies[-1]
+        elif line.startswith(("- ", "! ")):
+            cases[line[2:]] = DENIES if line[0] == "!" else None
         elif line and not line.startswith("#"):
             strategies.append(line)
     return strategies, cases
@@ -57,7 +62,7 @@ def heard(library, message):
     problems = [ruling.reason for ruling in advice.why if ruling.outcome == "note"]
     if problems and not advice.model_calls:
         sys.exit(problems[0])
-    return {"active": [one.words for one in advice.strategies], "calls": advice.model_calls}
+    return {"active": [found.words for found in advice.strategies], "calls": advice.model_calls}
 
 
 def resumed(path, work):
@@ -80,7 +85,8 @@ def share(flags):
 def scores(results, cases):
     active = {message: result["active"] for message, result in results.items()}
     called_for = [message for message in cases if cases[message]]
-    others = [message for message in cases if not cases[message]]
+    others = [message for message in cases if cases[message] is None]
+    denials = [message for message in cases if cases[message] == DENIES]
     right = {message: active[message] == [cases[message]] for message in called_for}
     for message, wanted in cases.items():
         if active[message] != [wanted] * bool(wanted):
@@ -92,6 +98,7 @@ def scores(results, cases):
         "right_among_others": sum(cases[m] in active[m] and not right[m] for m in called_for),
         "wrong": sum(bool(active[m]) and cases[m] not in active[m] for m in called_for),
         "silent_where_none_applies": share(not active[m] for m in others),
+        "denials_that_fire": share(bool(active[m]) for m in denials),
         "no_call_where_none_applies": share(not results[m]["calls"] for m in others),
         "most_calls": max(result["calls"] for result in results.values()),
         "mean_calls": round(statistics.mean(result["calls"] for result in results.values()), 2),
@@ -211,10 +218,10 @@ def reply(place, model, goal, message):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS, action="append", help="a part; repeatable")
-    parser.add_argument("--development", action="store_true", help="use the cases for tuning")
+    parser.add_argument("--cases", choices=SETS, default=SETS[0], help="the set of cases")
     parser.add_argument("--goals", type=int, metavar="N", help="plan only the first N goals")
     options = parser.parse_args()
-    parts, name = options.only or PARTS, "development" if options.development else "held_out"
+    parts, name = options.only or PARTS, options.cases
     strategies, cases = read_cases(name)
     figures = {"cases": f"{name}, model-written", "strategies": len(strategies)}
     with tempfile.TemporaryDirectory() as scratch:

@@ -63,15 +63,18 @@ def literals_in(text: str, label: Label = UNLABELLED) -> list[tuple[str, Label]]
 def _members(members: _Object, outer: Label) -> Iterator[_Labelled]:
     """Yield each key and each value. `{"name": "DB_PASSWORD", "value": …}` names its value."""
     is_manifest = ("kind", "Secret") in members  # of Kubernetes
+    has_value = any(_VALUE.search(key) for key, _ in members)
+    name = _telling_name(members) if has_value else ""
+    headings = _headings(members)
     for key, value in members:
         yield key, UNLABELLED
         label = Label(key, kind_under(outer.name, outer.kind, key))
         if is_manifest and key in ("data", "stringData"):
             label = Label(key, "key")
-        elif _VALUE.search(key) and (name := _telling_name(members)):
+        elif name and _VALUE.search(key):
             label = Label(name, kind_named(name))
-        elif isinstance(value, list) and not _HEADERS.search(key):
-            label = label._replace(columns=_headings(members))
+        elif headings and not _HEADERS.search(key):
+            label = label._replace(columns=headings)
         yield value, label
 
 

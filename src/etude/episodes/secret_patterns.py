@@ -75,7 +75,7 @@ BARE = re.compile(
 )
 CELL = re.compile(r"[^\s|,]++(?=[ \t]*(?:\||\r?$)|\t|  )")
 """The last of a row, or one before a bar or a wide space."""
-IN_BRACKETS = re.compile(r"""(["'])((?:(?!\1)[^\\]|\\.)*+)\1(\s*:)?|[\[\]{}]""")
+IN_BRACKETS = re.compile(r"""(?<!\\)(["'])((?:(?!\1)[^\\]|\\.)*+)\1(\s*:)?|[\[\]{}]""")
 EXPRESSION = re.compile(
     r"[A-Za-z_][\w.]*([(\[<].*|\)\W*)|[A-Za-z_]+(\.[A-Za-z_]\w*)+\W*|[-(\[{/~].*"
 )

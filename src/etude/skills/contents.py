@@ -28,8 +28,8 @@ COMPILERS = ("task-compiler", "read-compiler")
 """The authors that ask no model, so that their names and reasons are in Etude's own words."""
 LESSONS = "lessons"
 
-# What Etude calls skills, slots and the parts of a value.
-_OWN_WORDS = "ahead step plan task lesson strategy guide json key value item quoted"
+# What Etude calls skills, slots and the parts of a value. `Aa` is the form of a name.
+_OWN_WORDS = "ahead step plan task lesson strategy guide json key value item quoted Aa"
 _OWN_TERMS = terms_in(" ".join([_OWN_WORDS, *get_args(ValueKind)]))
 _PYTHON_TERMS = terms_in(" ".join([*kwlist, *program.RESERVED]))
 

@@ -1,14 +1,19 @@
 """The operators that find what a text, such as the agent's statement, speaks of."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 
 from etude.dsl.functions import Missing, Value, as_list, as_text, show
 from etude.text.lexicon import names_a_status, names_an_identity
 from etude.text.quoting import is_number, place_of, terms_of
+from etude.text.tokens import cache_by_length
 
 MAX_MARK = 100  # characters
 MIN_IDENTIFIER = 4  # characters
+
+_names_an_identity = lru_cache(maxsize=4096)(names_an_identity)
 
 _Rank = tuple[int, bool]
 """How weakly a value marks its item: its depth, and whether it is other than an id."""
@@ -28,18 +33,25 @@ def named(items: Value, text: Value) -> list[Value]:
     """
     if len(as_list(items)) == 1:
         return list(items)
+    if not (indexes := _indexes_named(json.dumps([items, as_text(text)], ensure_ascii=False))):
+        raise Missing(lambda: f"{show(text)} names none of {show(items)}")
+    return [items[index] for index in indexes]
+
+
+@cache_by_length(2048)
+def _indexes_named(both: str) -> tuple[int, ...]:
+    """Take the items and the text as JSON, to be cached: every check of a record asks again."""
+    items, text = json.loads(both)
     marks = [list(_marks(item, "", 0)) for item in items]
     owners = Counter(value for own in marks for value in {value for _, value in own})
     quoted = sorted(
         (rank, place, index)
         for index, own in enumerate(marks)
         for rank, value in own
-        if owners[value] == 1 and (place := place_of(value, as_text(text))) is not None
+        if owners[value] == 1 and (place := place_of(value, text)) is not None
     )
-    if not quoted:
-        raise Missing(lambda: f"{show(text)} names none of {show(items)}")
     strongest = (index for rank, _, index in quoted if rank == quoted[0][0])
-    return [items[index] for index in dict.fromkeys(strongest)]
+    return tuple(dict.fromkeys(strongest))
 
 
 def is_identifier(field: str, value: Value) -> bool:
@@ -47,7 +59,7 @@ def is_identifier(field: str, value: Value) -> bool:
     if type(value) not in (str, int):
         return False
     is_a_code = isinstance(value, str) and " " not in value and len(value) >= MIN_IDENTIFIER
-    return names_an_identity(field) or (is_a_code and any(map(str.isdigit, value)))
+    return _names_an_identity(field) or (is_a_code and any(map(str.isdigit, value)))
 
 
 def _marks(data: Value, field: str, depth: int) -> Iterator[tuple[_Rank, Value]]:

@@ -16,13 +16,15 @@ from etude.runtime.checks import check_write
 from etude.runtime.decision_point import DecisionPoint, references_to
 from etude.runtime.mentions import parts_of
 from etude.runtime.preconditions import check_records, check_results
-from etude.runtime.statements import check_agreement
+from etude.runtime.statements import check_agreement, names_the_action
 from etude.skills.pipeline import Loop, Pipeline, Step
 from etude.skills.request import Asides
 
 
 def read_ahead(pipeline: Pipeline, point: DecisionPoint) -> list[tuple[Call, float]]:
     """Return the calls that are due and not yet made, each with its chance."""
+    if pipeline.statement and not names_the_action(pipeline.statement, point.statement):
+        return []
     views = [point.references]
     if pipeline.setting is not None and len(point.latest) > 1:  # a step answers to one result
         rest = {ref: value for ref, value in point.references.items() if ref.op != "shows"}

@@ -24,6 +24,11 @@ from etude.text.tokens import fold
 _FORMER = lexicon.regex("assent.former")
 
 
+def names_the_action(usual: Statement, statement: str) -> bool:
+    said = set(terms_of(statement))
+    return not any(map(said.isdisjoint, usual.needs))
+
+
 def check_agreement(usual: Statement, call: Call, point: DecisionPoint) -> None:
     written = earlier_writes(call, point, usual.labels)
     if not all(is_preview(write, usual.previews) for write in written):
@@ -55,10 +60,6 @@ def is_preview(write: Call, previews: Mapping[str, Mapping[str, Scalar]]) -> boo
 
 
 def _doubts_about_words(usual: Statement, call: Call, point: DecisionPoint) -> Iterator[str]:
-    said = set(terms_of(point.statement))
-    for group in usual.needs:
-        if said.isdisjoint(group):
-            yield f"the statement does not say {group[0]}"
     left = leftover(point, call, usual.quotes)
     for phrase in sorted(left.phrases.difference(usual.phrases)):
         yield f"the statement says {phrase}, which the call does not account for"

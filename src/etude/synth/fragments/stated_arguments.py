@@ -7,6 +7,7 @@ much. It is the whole step, with its checks of the statement, that may never be 
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from itertools import islice
 
 from etude.dsl.functions import occurs, same
@@ -16,7 +17,7 @@ from etude.runtime.decision_point import DecisionPoint
 from etude.runtime.statements import label_of
 from etude.synth import costs
 from etude.synth.arguments.search import best_guess, explain
-from etude.synth.arguments.targets import UNEXPLAINED, Targets, covered
+from etude.synth.arguments.targets import UNEXPLAINED, Targets
 from etude.synth.fragments.statements import Agreement
 from etude.synth.values.column import MISSING, Column, is_scalar
 from etude.synth.values.table import Row, Table, value_in
@@ -93,13 +94,15 @@ def explain_stated(
     targets = {at: example.write.arguments[name] for at, example in enumerate(examples)}
     plain = {at: targets[at] for at, example in enumerate(examples) if example.point.assent}
 
+    @cache
     def score(term: Term) -> int:
-        right = covered(term, table, plain)
-        sure = [at for at in plain if value_in(term, table.rows[at]) is not MISSING]
+        values = [value_in(term, row) for row in table.rows]
+        right = {at for at in targets if same(values[at], targets[at])}
+        wrong = [at for at in plain.keys() - right if values[at] is not MISSING]
         is_by_position = any(part.op in ("first", "last") for part in walk(term))
-        if is_by_position or len(right) < MIN_COVERAGE * len(plain):
+        if is_by_position or len(plain.keys() & right) < MIN_COVERAGE * len(plain):
             return 0
-        return max(len(covered(term, table, targets)) - WRONG_COST * (len(sure) - len(right)), 0)
+        return max(len(right) - WRONG_COST * len(wrong), 0)
 
     copies = [
         *_copies(table, targets, plain, name),

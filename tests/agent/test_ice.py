@@ -576,3 +576,8 @@ def test_a_similar_success_is_shown_and_stays_in_its_scope(novice, tools, script
     similar, unrelated = (request.data for request in scripted.requests)
     assert similar == {"similar_task": f"User: {NOVEL}\nAssistant: Acme"}
     assert unrelated == {}
+
+
+def test_a_request_past_the_limit_is_not_cut_into_parts(learned, monkeypatch):
+    monkeypatch.setattr("etude.match.parts.joints", lambda request: pytest.fail("it was cut"))
+    assert "20,000 characters" in etude.Library(learned, "none").solve("x " * 20_000, []).reason

@@ -1,6 +1,7 @@
 """The learner of skills that start in the middle of a conversation: reads ahead, and steps."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from etude.episodes.episode import Episode
 from etude.learn.learner import Learner, LearnerInput, LearnerResult
@@ -8,22 +9,28 @@ from etude.learn.pipeline_drafts import draft_pipeline
 from etude.skills.pipeline import Pipeline, steps_in
 from etude.skills.prose import summary_of_fragment
 from etude.synth.requests.marks import UNEXPECTED
+from etude.text.assent import assent_in
 from etude.text.tokens import name_words
 
 NAME = "read-compiler"
 # An even sample of this many model turns, or of this much of their results, is learned from.
 MAX_TURNS = 1800
 MAX_BYTES = 6_000_000
+MAX_FURTHER_RUNS = 300
+"""Beyond the sample, in which the user assented. Few do, and a step needs many."""
 
 
 def learn_fragments(inputs: LearnerInput) -> LearnerResult:
     from etude.synth.fragments.compile import compile_fragments  # numpy is slow to import
 
     runs = [e for e in inputs.episodes if not all(t.by_etude for t in e.turns if t.calls)]
-    episodes = _sample(runs)
+    sample = _sample(runs)
+    sampled = set(map(id, sample))
+    further = [run for run in runs if id(run) not in sampled and _has_assent(run)]
+    further = further[-MAX_FURTHER_RUNS:]
     try:
         fragments, refusals = compile_fragments(
-            episodes, inputs.policy, inputs.learning.trust_judge, inputs.progress
+            sample, further, inputs.policy, inputs.learning.trust_judge, inputs.progress
         )
     except UNEXPECTED as error:
         return LearnerResult(refusals=[f"No reads ahead or steps were learned: {error!r:.120}."])
@@ -37,11 +44,18 @@ def learn_fragments(inputs: LearnerInput) -> LearnerResult:
             description=summary_of_fragment(fragment.pipeline),
             evidence=fragment.evidence,
             sources=fragment.sources,
-            learned_from=episodes,
+            learned_from=[*sample, *further],
         )
         for fragment in fragments
     ]
     return LearnerResult(drafts, refusals)
+
+
+def _has_assent(run: Episode) -> bool:
+    return any(
+        (first.role, second.role) == ("assistant", "user") and assent_in(second.text, first.text)
+        for first, second in pairwise(run.turns)
+    )
 
 
 def _sample(episodes: Sequence[Episode]) -> list[Episode]:

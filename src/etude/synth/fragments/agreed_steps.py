@@ -7,6 +7,7 @@ run that did not fail, and in which the step would write, made that write before
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache
 
 from etude.dsl.functions import occurs
 from etude.dsl.naming import is_identifier
@@ -25,7 +26,7 @@ from etude.synth.fragments.stated_arguments import (
     table_for,
 )
 from etude.synth.fragments.statements import Agreement, is_always_stated, labels_of, statement_of
-from etude.synth.fragments.steps import MAX_FAILED, MIN_TASKS, step_preconditions
+from etude.synth.fragments.steps import MAX_FAILED, MIN_TASKS, result_shapes, step_preconditions
 from etude.synth.guards import learn_guard
 from etude.synth.preconditions.bounds import amount_ranges
 from etude.synth.preconditions.expectations import expectations
@@ -51,9 +52,16 @@ def learn_agreed_steps(
         is_next = writes[0] in decision.ahead[0].calls and not writes[0].failed
         if is_next and (point.assent or says_yes(point.said[-1])):
             agreements[_kind_of(writes[0])].append(Agreement(decision, writes[0]))
-    wanted = [kind for kind in sorted(agreements) if kinds is None or kind in kinds]
-    rules = ((kind, _rule(_single_actions(agreements[kind]), decisions)) for kind in wanted)
-    return {kind: pipeline for kind, pipeline in rules if pipeline}
+    shapes = cache(lambda: result_shapes([d for d in decisions if d.is_vouched_for]))
+    learned = {}
+    for kind in sorted(agreements if kinds is None else agreements.keys() & kinds):
+        examples = _single_actions(agreements[kind])
+        if pipeline := _rule(examples, decisions):
+            held = step_preconditions([example.decision for example in examples], shapes())
+            pipeline = pipeline.model_copy(update={"preconditions": held})
+            if restrained := _restrained(pipeline, [d for d in decisions if d.point.assent]):
+                learned[kind] = restrained
+    return learned
 
 
 def _kind_of(write: Call) -> str:
@@ -103,13 +111,7 @@ def _rule(examples: list[Agreement], decisions: Sequence[RecordedDecision]) -> P
         statement := statement_of(examples, explained, labels, {call.name for _, call in writes})
     ):
         return None
-    vouched = [decision for decision in decisions if decision.is_vouched_for]
-    pipeline = Pipeline(
-        statement=statement,
-        steps=(_step(explained, arguments),),
-        preconditions=step_preconditions([example.decision for example in examples], vouched),
-    )
-    return _restrained(pipeline, [decision for decision in decisions if decision.point.assent])
+    return Pipeline(statement=statement, steps=(_step(explained, arguments),))
 
 
 def _step(examples: Sequence[Agreement], arguments: dict[str, Term]) -> Step:
@@ -198,7 +200,7 @@ def _restrained(pipeline: Pipeline, assents: Sequence[RecordedDecision]) -> Pipe
         strict = pipeline.statement.model_copy(update={"novelty": 0})
         return _restrained(pipeline.model_copy(update={"statement": strict}), assents)
     failed = sum(decision.episode.success is False for decision in right)
-    if not right or failed > MAX_FAILED * len(right):
+    if len({decision.task for decision in right}) < MIN_TASKS or failed > MAX_FAILED * len(right):
         return None
     if not contrary:
         return pipeline

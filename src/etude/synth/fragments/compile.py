@@ -33,6 +33,7 @@ from etude.verify.gate import (
 
 FOLDS = 3
 STEP_FOLDS = 4
+MANY_TASKS = 200
 CHANCES = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 """Those that a read may be made at. The one that gains most on unseen tasks is chosen."""
 DETOUR_COSTS = (0.3, 0.5, 0.7, 1, 1.5, 2)
@@ -59,9 +60,17 @@ class _Outcome(NamedTuple):
 
 
 def compile_fragments(
-    episodes: Sequence[Episode], policy: Policy, trust_judge: bool, progress: Progress
+    sample: Sequence[Episode],
+    further: Sequence[Episode],
+    policy: Policy,
+    trust_judge: bool,
+    progress: Progress,
 ) -> tuple[list[Fragment], list[str]]:
-    """Return the reads to make ahead and the single steps, and why any other read is not one."""
+    """Return the reads to make ahead and the single steps, and why any other read is not one.
+
+    The `further` runs teach steps alone, which need more runs than reads do.
+    """
+    episodes = [*sample, *further]
     runs = list(zip(tasks_of(episodes, policy), episodes, strict=True))
     policies = instruction_templates(episodes, [task for task, _ in runs])
     decisions = [
@@ -71,14 +80,16 @@ def compile_fragments(
     ]
     tasks = {decision.task for decision in decisions}
     private = PrivateTerms(episodes)
-    learner = ReadLearner(decisions, private)
+    sampled = set(map(id, sample))
+    learner = ReadLearner([d for d in decisions if id(d.episode) in sampled], private)
     reads = {tool: learner.learn(tool, tasks) for tool in learner.tools}
     steps = _steps(decisions, private)
     tools = [tool for tool in reads if reads[tool]]
     outcomes: defaultdict[str, list[_Outcome]] = defaultdict(list)
     if tools or steps:
         results = recorded_reads(episodes, policy)
-        splits = folds(sorted(runs, key=lambda run: run[0]), lambda run: run[0], FOLDS)
+        tested = runs if steps else runs[: len(sample)]
+        splits = folds(sorted(tested, key=lambda run: run[0]), lambda run: run[0], FOLDS)
         for done, (known, unseen) in enumerate(splits):
             progress("Testing reads and steps on unseen tasks", done, FOLDS)
             read_skills = list(_reads(learner, tools, {task for task, _ in known}))
@@ -114,12 +125,14 @@ def _step_folds(
 ) -> Iterator[tuple[list[_Run], list[Runnable]]]:
     """Yield some of the unseen runs at a time, with the steps that are learned without them.
 
-    Steps are rare and cheap to learn, so fewer tasks are held out from them than from reads.
+    Steps are rare, so unless tasks are many, fewer are held out from them than from reads.
     """
     if not kinds:
         yield unseen, []
         return
-    for _, held_out in folds(unseen, lambda run: run[0], STEP_FOLDS):
+    parts = [held_out for _, held_out in folds(unseen, lambda run: run[0], STEP_FOLDS)]
+    are_many = len({decision.task for decision in decisions}) >= MANY_TASKS
+    for held_out in [unseen] if are_many else parts:
         tasks = {task for task, _ in held_out}
         known = [decision for decision in decisions if decision.task not in tasks]
         steps = _steps(known, private, kinds)

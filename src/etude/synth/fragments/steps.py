@@ -15,7 +15,7 @@ from etude.dsl.terms import Expr, Term, expr, joined, negation, walk
 from etude.episodes.episode import Call, call_key
 from etude.runtime.read_ahead import fits_setting
 from etude.skills.pipeline import Pipeline, Step
-from etude.skills.preconditions import Preconditions
+from etude.skills.preconditions import Preconditions, Shape
 from etude.skills.request import Asides
 from etude.synth.arguments.search import explain
 from etude.synth.arguments.targets import UNEXPLAINED
@@ -134,18 +134,23 @@ def _rule(
     signs = [sign for sign in signs if sign in company]
     pipeline = _pipeline(kind, signs, company, shown, setting) if signs else None
     return pipeline and pipeline.model_copy(
-        update={"preconditions": step_preconditions(shown, vouched)}
+        update={"preconditions": step_preconditions(shown, result_shapes(vouched))}
     )
 
 
-def step_preconditions(
-    cases: Sequence[RecordedDecision], vouched: Sequence[RecordedDecision]
-) -> Preconditions:
-    """Return the shapes of the vouched runs' results, and the instructions that the cases had."""
+def result_shapes(vouched: Sequence[RecordedDecision]) -> dict[str, Shape]:
+    """Return the shapes of the results in these decisions' runs."""
     episodes = {id(decision.episode): decision for decision in vouched}.values()
     runs = [ObservedRun(d.task, d.episode.task, d.point.today, d.episode.calls) for d in episodes]
+    return shapes_of(runs)
+
+
+def step_preconditions(
+    cases: Sequence[RecordedDecision], shapes: dict[str, Shape]
+) -> Preconditions:
+    """Return those shapes, with the instructions that the cases had."""
     instructions = tuple(sorted({decision.instructions for decision in cases}))
-    return Preconditions(results=shapes_of(runs), instructions=instructions)
+    return Preconditions(results=shapes, instructions=instructions)
 
 
 def _cases_if_sound(kind: str, showing: Sequence[RecordedDecision]) -> list[StepExample]:

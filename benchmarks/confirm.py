@@ -288,7 +288,7 @@ def score(library, language, seed, tests, actions=ACTIONS):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--misses", action="store_true", help="print each miss and wrong write")
     args = parser.parse_args()
     results = {}

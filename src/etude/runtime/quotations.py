@@ -26,7 +26,8 @@ HAN_PHRASE = 3
 Field = tuple[str, Value]
 """A plain value, with the name that it stands under."""
 
-_EMPTY = frozenset(terms_of(" ".join(GRAMMAR | COURTESY))) - RESERVATIONS
+_IDLE = frozenset(terms_of(" ".join([*COURTESY, lexicon.text("assent.links")])))
+_GRAMMAR = frozenset(terms_of(" ".join(GRAMMAR))) - RESERVATIONS
 _YES_OR_NO = lexicon.regex("assent.yes_or_no")
 _NUMBERING = re.compile(r"^[\s*#]*\d\d?(?:[.)](?=[\s*])|、)", re.MULTILINE)
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]+(?: [A-Z][a-z]+)*")
@@ -59,7 +60,7 @@ def leftover(point: DecisionPoint, call: Call, quotes: Collection[str]) -> Lefto
     for sentence in sentences(_NUMBERING.sub("", point.statement)):
         text = _YES_OR_NO.sub(" ", fold(sentence))
         terms = _masked(terms_of(text), runs)
-        terms = [VALUE if term in known else term for term in terms if term not in _EMPTY]
+        terms = [VALUE if term in known else term for term in terms if term not in _IDLE]
         for at, term in enumerate(terms):
             if term in RESERVATIONS or is_number(term):
                 found.phrases.add(_phrase_at(terms, at))
@@ -71,9 +72,9 @@ def leftover(point: DecisionPoint, call: Call, quotes: Collection[str]) -> Lefto
 
 
 def _phrase_at(terms: Sequence[str], at: int) -> str:
-    """Return a term with the word after it, which says what it denies or counts."""
+    """Return a term with the next word of substance, which says what it denies or counts."""
     length = HAN_PHRASE if has_han(terms[at]) else 2
-    return " ".join(terms[at : at + length])
+    return " ".join([term for term in terms[at:] if term not in _GRAMMAR][:length])
 
 
 def _masked(terms: Terms, runs: Set[Terms]) -> list[str]:

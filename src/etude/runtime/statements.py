@@ -21,6 +21,7 @@ from etude.text.quoting import is_number, terms_of
 from etude.text.stemming import uninflected
 from etude.text.tokens import fold
 
+_ABOUT_THE_PAST = lexicon.regex("assent.about_the_past")
 _FORMER = lexicon.regex("assent.former")
 
 
@@ -60,6 +61,8 @@ def is_preview(write: Call, previews: Mapping[str, Mapping[str, Scalar]]) -> boo
 
 
 def _doubts_about_words(usual: Statement, call: Call, point: DecisionPoint) -> Iterator[str]:
+    if _ABOUT_THE_PAST.search(fold(point.statement)):
+        yield "the statement asks what has happened"
     left = leftover(point, call, usual.quotes)
     for phrase in sorted(left.phrases.difference(usual.phrases)):
         yield f"the statement says {phrase}, which the call does not account for"

@@ -139,7 +139,8 @@ class _Writer:
             yield from lines_of_odds(node.tool, node.odds)
         elif isinstance(node, Step):
             node = with_templates(node)
-            yield from self._choices(list(node.arguments.values()), names)
+            named = (part for term in node.expects for part in walk(term) if _is_named(part))
+            yield from self._choices([*node.arguments.values(), *named], names)
             yield from self._step(node, names)
         elif isinstance(node.of, Expr) and node.of.op == "earlier":
             yield f"- Once {node.of.name} has answered:"
@@ -169,7 +170,9 @@ class _Writer:
         for term in terms:
             for pick in reversed(list(_described_parts(term))):
                 plain = pick.op == "only" and pick.args[2] is True
-                if (
+                if _is_named(pick):
+                    yield from self._named(pick, names)
+                elif (
                     pick.op in PICKS
                     and pick not in names
                     and not plain
@@ -185,6 +188,16 @@ class _Writer:
                         self.limits.append(f"there is a tie for the {noun} to choose")
                 elif plain and not is_op(pick.args[0], "find"):
                     self.limits.append(f"{phrase(pick.args[0], names)} is not exactly one item")
+
+    def _named(self, pick: Expr, names: dict[Expr, str]) -> Iterator[str]:
+        """Yield a line for the record or item that a statement names, and name it too."""
+        if pick in names:
+            return
+        yield f"- Take {phrase(pick, names)}."
+        calls = [part.name for part in walk(pick) if part.op == "calls"]
+        noun = f"{calls[0]} call" if pick.args[1] == "call" and calls else spoken(str(pick.args[1]))
+        names[pick] = f"that {noun}"
+        self.limits.append(f"the statement does not single out one {noun}")
 
     def _step(self, step: Step, names: dict[Expr, str]) -> Iterator[str]:
         verb = "**Write:** call" if self.is_write(step.tool) else "Call"
@@ -254,6 +267,10 @@ class _Writer:
                     f"the `{path}` for {step.tool} is over {10 * seen.largest:,.10g}, "
                     "or has a sign that no example had"
                 )
+
+
+def _is_named(term: Expr) -> bool:
+    return term.op == "only" and is_op(term.args[0], "named")
 
 
 def _has_rival_origins(term: Term) -> bool:

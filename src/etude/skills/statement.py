@@ -48,6 +48,7 @@ def doubts_about(statement: Statement) -> Iterator[str]:
     else:
         yield "the statement has a word that the examples' statements did not"
     yield "the statement denies something, or offers a choice, in a way that theirs did not"
+    yield "the statement asks what has happened"
     quoted = listed(["the call's arguments", *(f"its {spoken(f)}" for f in statement.quotes)])
     yield f"the statement names another record, or has a number other than {quoted}"
     for name in statement.labels:

@@ -23,5 +23,6 @@ a whole task through these stages, in order:
 6. `names` names and describes the skill.
 
 Runs that are never alike as wholes still teach reads to make ahead, and single steps. The entry
-point for those is `fragments.compile.compile_fragments`.
+point for those is `fragments.compile.compile_fragments`. A step answers either to a result
+(`fragments.steps`), or to a user's "yes" (`fragments.agreed_steps`).
 """

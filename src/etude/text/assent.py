@@ -17,7 +17,7 @@ MAX_STATEMENT = 6000  # characters
 RESERVATIONS = frozenset(terms_of(lexicon.text("assent.reservations")))
 
 _PHRASE = re.compile(
-    f"{lexicon.pattern('assent.filler')}|(?P<yes>{lexicon.pattern('assent.affirmation')})"
+    f"(?P<yes>{lexicon.pattern('assent.affirmation')})|{lexicon.pattern('assent.filler')}"
 )
 _YES = lexicon.regex("assent.affirmation")
 _LINKS = frozenset(terms_of(lexicon.text("assent.links")))

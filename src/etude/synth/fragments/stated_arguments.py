@@ -76,7 +76,8 @@ def _add_record(table: Table, record: Expr) -> None:
         ):
             continue
         inner = table.items(whole)
-        table.add(named_one(whole.term, inner.item), costs.CHOSEN_ITEM)
+        noun = "item" if whole.name == "result" else inner.item
+        table.add(named_one(whole.term, noun), costs.CHOSEN_ITEM)
         chosen = table.column_for(expr("named", whole.term, STATEMENT))
         for field in (field for field in inner.own if field.is_identity and not field.cost):
             values = table.column_for(expr("each", chosen.term, inner.item, True, field.term))
@@ -141,7 +142,7 @@ def _labels(targets: Targets, labels: Mapping[str, tuple[str, ...]]) -> Iterator
     if len(labels) < 2 or any(len(own) != 1 for own in spellings.values()):
         return
     values = {label: own.pop() for label, own in spellings.items()}
-    yield named_one(expr("list", *values.values()), "choice")
+    yield named_one(expr("list", *values.values()), "value")
     choice: Term = expr("open", "the statement does not say which")
     for label in (label for label in reversed(list(labels)) if labels[label]):
         is_said = expr("or", *(expr("states", STATEMENT, word) for word in labels[label]))

@@ -35,6 +35,8 @@ NEARLY_ALL = 0.9
 WORD_ALPHA = 0.005
 """A word goes with a label if luck would keep it from the other labels less often than this."""
 
+_GRAMMAR = frozenset(terms_of(" ".join(GRAMMAR)))
+
 Labels = dict[str, dict[str, tuple[str, ...]]]
 
 
@@ -70,7 +72,7 @@ def statement_of(
     tool = examples[0].write.name
     called = {call.name for example in examples for call in example.point.calls}
     nouns = {word for read in called.difference(tools) for word in _words_of(read)}
-    if not (needs := tuple(_needs(examples, words, _words_of(tool) - nouns))):
+    if not (needs := tuple(_needs(examples, set(words) - _GRAMMAR, _words_of(tool) - nouns))):
         return None
     others = {word for other in tools for word in _words_of(other)}
     return Statement(

@@ -24,6 +24,9 @@ def learn_fragments(inputs: LearnerInput) -> LearnerResult:
     from etude.synth.fragments.compile import compile_fragments  # numpy is slow to import
 
     runs = [e for e in inputs.episodes if not all(t.by_etude for t in e.turns if t.calls)]
+    has_reads = any(not inputs.policy.is_write(call.name) for run in runs for call in run.calls)
+    if not has_reads and not any(run.success for run in runs):
+        return LearnerResult()  # A step needs a run that is vouched for
     sample = _sample(runs)
     sampled = set(map(id, sample))
     further = [run for run in runs if id(run) not in sampled and _has_assent(run)]

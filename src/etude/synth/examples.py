@@ -172,7 +172,7 @@ def _flaw(episode: Episode, policy: Policy, trust_judge: bool) -> str | None:
         return "a model's verdict teaches no writes; `etude episodes outcome` vouches for a run"
     last_call = max(index for index, turn in enumerate(episode.turns) if turn.calls)
     if sole_request(episode.turns[: last_call + 1]) is None:
-        return "in an open conversation, writes are left to the model"
+        return "an open conversation teaches no whole task"
     if len(episode.task) > MAX_REQUEST or len(calls) > MAX_CALLS:
         return f"the limits are a request of {MAX_REQUEST:,} characters, and {MAX_CALLS} calls"
     return None

@@ -35,6 +35,7 @@ from etude.runtime.causes import Cause
 from etude.runtime.checks import leaves
 from etude.runtime.dispatch import Dispatcher, PipelineMatch, Runnable, check_tools_offered
 from etude.runtime.stepper import Done, HandBack
+from etude.strategies.preferences import hear_preferences, preferences_text, without_overruled
 from etude.text.requests import qualifiers
 from etude.text.tokens import counted
 from etude.tools.effects import Work
@@ -55,6 +56,8 @@ class Agent:
     """None without a model."""
     notes: Sequence[str] = ()
     """What went wrong in earlier tries."""
+    preferences: Sequence[str] = ()
+    """The user's own, with any that the task gives."""
     repairs: int = 0
     was_planned: bool = False
     root: GoalNode = field(init=False)
@@ -65,6 +68,9 @@ class Agent:
         self.matcher = Matcher(self.dispatcher, self.context, self.executor)
 
     def run(self) -> Work[None]:
+        store, scope = self.context.indexes.store, self.context.scope
+        task, conversation = self.executor.task, self.executor.conversation
+        self.preferences = hear_preferences(store, [task], scope, conversation).standing
         yield from self._pursue(self.root)
         if self.root.status == "failed" and not self.root.children:
             yield from self._repair(self.root, None)
@@ -146,7 +152,8 @@ class Agent:
             reason = f"{skill.name} is suspended, since {change}"
             return HandBack(reason, cause=Cause.NO_PIPELINE)
         policy = self.executor.policy
-        if objection := self.taught.objection(skill, self.context.scope, policy):
+        scope, conversation = self.context.scope, self.executor.conversation
+        if objection := self.taught.objection(skill, scope, policy, conversation):
             return objection
         if any(map(policy.is_write, skill.tools)) and (
             denial := self.executor.earlier_tasks.denial()
@@ -165,6 +172,8 @@ class Agent:
         self.executor.earlier = self.dialogue.earlier
         with self.context.credits.in_each_prompt(self.executor):
             reminders = self.context.reminders(goal.text)
+            if self.preferences and (wishes := self._preferences_text):
+                reminders["preferences"] = wishes
             if self.notes:
                 reminders["earlier_tries"] = "\n".join(self.notes)
             tools = [*self._tools, *offer_programs(self.context, goal.text, self.executor)]
@@ -172,6 +181,11 @@ class Agent:
         if reached and goal.milestones and (missed := (yield from self._missed(goal, start))):
             reached, goal.note = False, f"it missed: {'; '.join(missed)}"
         goal.status = "done" if reached else "failed"
+
+    @cached_property
+    def _preferences_text(self) -> str:
+        store, scope = self.context.indexes.store, self.context.scope
+        return preferences_text(without_overruled(store, self.preferences, scope))
 
     @cached_property
     def _tools(self) -> list[ToolSpec]:

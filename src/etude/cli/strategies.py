@@ -272,3 +272,5 @@ def _say_exchange(advice: "Advice", reply: str | None) -> None:
     for ruling in advice.why:
         if ruling.outcome == "noticed":
             say(f"[Noted as {ruling.name}. {ruling.reason}]")
+        elif ruling.outcome == "preference":
+            say(f"[{ruling.reason}]")

@@ -10,6 +10,7 @@ from etude.learn.lessons.risks import Risk
 from etude.learn.prose_risks import waits_for
 from etude.skills.skill import Draft, Form, Skill, skill_markdown
 from etude.store.studies import StudySource
+from etude.text.glossary import translated
 from etude.text.lexicon import GRAMMAR
 from etude.text.tokens import words
 from etude.tools.policy import Policy
@@ -56,6 +57,13 @@ def as_skill(name: str, text: SkillText, author: str, sources: Sequence[StudySou
 
 
 def name_from(text: str, otherwise: str) -> str:
-    """Return a name in lower-case letters, digits and hyphens, as the standard asks."""
-    telling = [word for word in words(text) if word.isascii() and word not in GRAMMAR]
+    """Return a name in lower-case letters, digits and hyphens, as the standard asks.
+
+    Chinese is put into English word by word.
+    """
+    english = translated(text, lambda sense: int(" " not in sense)) or text
+    found = (word for word in words(english) if word.isascii() and word not in GRAMMAR)
+    telling = list(dict.fromkeys(found) if english != text else found)
+    if all(map(str.isdigit, telling)):
+        return otherwise
     return "-".join(telling[:MAX_NAME_WORDS])[:MAX_NAME].strip("-") or otherwise

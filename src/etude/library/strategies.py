@@ -87,7 +87,8 @@ def plan_goal(
 def try_message(opened: OpenLibrary, message: str, scope: Scope, progress: Progress) -> Advice:
     """Return the advice that a conversation would get if it began with this message."""
     opened.advisor.index.refresh(progress)
-    return opened.advisor.advise(turns_from([{"role": "user", "content": message}]), scope, None)
+    turns = turns_from([{"role": "user", "content": message}])
+    return opened.advisor.advise(turns, scope, None, is_trial=True)
 
 
 def last_turn(opened: OpenLibrary, conversation: str, scope: Scope) -> tuple[str, Sequence[Ruling]]:

@@ -1,6 +1,7 @@
 """What the library knows, and a request does not show, that keeps a pipeline from writing.
 
-That is a rule which a person taught, and what was said and done earlier in the conversation.
+That is a rule which a person taught, a user's own preference, and what was said and done
+earlier in the conversation.
 """
 
 import re
@@ -19,6 +20,7 @@ from etude.runtime.stepper import HandBack
 from etude.skills.strategy import parse_strategy
 from etude.store.approvals import StoredRule
 from etude.store.database import Store
+from etude.store.preferences import stored_preferences
 from etude.text import lexicon
 from etude.text.tokens import fold
 from etude.tools.policy import Policy
@@ -41,7 +43,7 @@ class TaughtRules:
 
     def against(self, skill: Runnable, policy: Policy) -> list[StoredRule]:
         """Return the rules, of any scope, that stop a pipeline's writes."""
-        verbs = {verb_of(tool) for tool in skill.tools if policy.is_write(tool)}
+        verbs = _verbs_of(skill, policy)
         if not verbs or not skill.is_learned:
             return []
         by_word = self._by_word()
@@ -49,13 +51,25 @@ class TaughtRules:
         approved_at = self._store.approvals.latest(skill.name) if speaking else 0
         return [rule for rule in speaking if rule.taught_at > approved_at]
 
-    def objection(self, skill: Runnable, scope: Scope, policy: Policy) -> HandBack | None:
+    def objection(
+        self, skill: Runnable, scope: Scope, policy: Policy, conversation: str | None = None
+    ) -> HandBack | None:
+        """Return a hand-back if a rule, or this user's own preference, speaks of its writes.
+
+        No approval lifts a preference, since the operator has not read it.
+        """
         for rule in self.against(skill, policy):
             if applies(rule.scope, scope):
                 reason = (
                     f"the strategy {rule.name} speaks of what {skill.name} writes. "
                     f"If the two agree, run `etude approve {skill.name}`"
                 )
+                return HandBack(reason, cause=Cause.TAUGHT_OTHERWISE)
+        if not (verbs := _verbs_of(skill, policy)):
+            return None
+        for preference in stored_preferences(self._store.facts, scope, conversation):
+            if not verbs.isdisjoint(stems_in(preference.text)):
+                reason = f"a preference of this user speaks of what {skill.name} writes"
                 return HandBack(reason, cause=Cause.TAUGHT_OTHERWISE)
         return None
 
@@ -68,6 +82,10 @@ class TaughtRules:
                     by_word[word].append(rule)
             self._loaded = revision, by_word
         return self._loaded[1]
+
+
+def _verbs_of(skill: Runnable, policy: Policy) -> set[str]:
+    return {verb_of(tool) for tool in skill.tools if policy.is_write(tool)}
 
 
 @lru_cache(maxsize=20_000)

@@ -16,16 +16,18 @@ from etude.skills.strategy import Stored
 from etude.store.database import Store
 from etude.store.uses import Occasion
 from etude.strategies.checks import forget_amounts, ready, take_answer
-from etude.strategies.goals import GoalStep, dispatch, is_goal
+from etude.strategies.goals import GoalStep, dispatch
 from etude.strategies.guidance import strategies_for
 from etude.strategies.index import StrategyIndex
+from etude.strategies.persistence import next_goal
+from etude.strategies.preferences import conflicts, hear_preferences, preferences_text
 from etude.strategies.reconcile import StrategyKeeper
+from etude.strategies.reflection import reflect
 from etude.strategies.selector import put_to_use
 from etude.strategies.state import FORMAT, PART, ActiveGoal, Ruling, StoredState
-from etude.strategies.teach import notice, reflect, teach
+from etude.strategies.teach import notice, teach
 from etude.strategies.triggers import triggered
 from etude.strategies.turn import AdvisorTurn, recent_in
-from etude.text.moods import PARTING, shows
 from etude.tools.effects import Work, perform
 
 MAX_CALLS = 3
@@ -63,7 +65,15 @@ class Advisor:
     def steer(self, asked: Question[Any] | NextTurn) -> list[str]:
         return strategies_for(asked, self.index, self.store)
 
-    def advise(self, turns: Sequence[Turn], scope: Scope, conversation: str | None) -> Advice:
+    def advise(
+        self,
+        turns: Sequence[Turn],
+        scope: Scope,
+        conversation: str | None,
+        *,
+        is_trial: bool = False,
+    ) -> Advice:
+        """Return the advice for a turn. A trial's message is no user's, so it is not kept."""
         recent = recent_in(turns)
         kept = self.kept(conversation, scope) if conversation is not None else StoredState()
         is_repeat = kept.mark == recent.mark
@@ -80,18 +90,26 @@ class Advisor:
             models.has("agent"),
             before.model_copy(update={"suspended": []}, deep=True),
             before.suspended,
+            is_followed=kept.was_followed if is_repeat else bool(kept.mark),
         )
+        heard = hear_preferences(self.store, recent.said, scope, conversation, keep=not is_trial)
         steps = perform(_three_steps(turn), models)
-        learned = []
+        steps, preferences = _with_preferences(turn, steps, heard.standing)
+        learned = [Ruling(name="", outcome="preference", reason=note) for note in heard.notes]
         if conversation is not None:
             steps = self._used(steps, turn, at_turn("advise", turns, scope, conversation))
-            learned = self._learn(turn, turns, steps, models, is_repeat)
+            learned += self._learn(turn, turns, steps, heard.beyond, models, is_repeat)
         notes = [Ruling(name="", outcome="note", reason=problem) for problem in turn.problems]
         rulings = [*turn.rulings.values(), *learned, *notes]
         if conversation is not None:
             message = recent.message[:300]
             now = StoredState(
-                mark=recent.mark, before=before, after=turn.state, message=message, rulings=rulings
+                mark=recent.mark,
+                was_followed=turn.is_followed,
+                before=before,
+                after=turn.state,
+                message=message,
+                rulings=rulings,
             )
             self.store.conversations.save_states(
                 conversation, scope, {PART: now}, self.store.redactor()
@@ -101,7 +119,7 @@ class Advisor:
         asked = [waiting.question for waiting in turn.state.suspended if waiting.question]
         questions = list(dict.fromkeys(asked))
         return Advice(
-            _text(steps, questions),
+            _text(steps, questions, preferences),
             [step.entry.strategy for step in steps],
             questions,
             [step.request for step in steps if step.request],
@@ -137,24 +155,20 @@ class Advisor:
         turn: AdvisorTurn,
         turns: Sequence[Turn],
         steps: Sequence[GoalStep],
+        instructions: Sequence[str],
         models: Models,
         is_repeat: bool,
     ) -> list[Ruling]:
-        """Store what the turn teaches, for its speaker alone or else for its conversation."""
+        """Store what the turn teaches, as candidates, and note the goal that is open."""
         scope = turn.scope if "user" in turn.scope else turn.labels
         keeper = StrategyKeeper(self.store, self.index, None, scope)
-        state, message = turn.state, turn.recent.message
-        new = notice(keeper, message, MAX_NOTICED - state.noticed)
+        state, old = turn.state, turn.state.goal
+        new = notice(keeper, instructions[: MAX_NOTICED - state.noticed])
         state.noticed += len(new)
-        goals = [step.entry.name for step in steps if is_goal(step.entry)]
-        old, has_ended = state.goal, bool(goals or shows(message, PARTING))
-        if has_ended and not (old and old.name in goals):
-            said = [spoken.text for spoken in turns if spoken.role == "user"]
-            state.goal = (
-                ActiveGoal(name=goals[0], since=fingerprint(said[-1])) if goals and said else None
-            )
-            if old and turn.has_model and not is_repeat:
-                new += self._reflect(turn, old, turns, replace(keeper, models=models), models)
+        state.goal = next_goal(turn, [step.entry for step in steps])
+        has_ended = old and not (state.goal and old.name in state.goal.names)
+        if old and has_ended and turn.has_model and not is_repeat:
+            new += self._reflect(turn, old, turns, replace(keeper, models=models), models)
         return [Ruling(name=stored.name, outcome="noticed", reason=stored.note) for stored in new]
 
     def _reflect(
@@ -171,7 +185,7 @@ class Advisor:
         if not entry or all(spoken.role != "assistant" for spoken in stretch):
             return []
         try:
-            better = reflect(keeper, models, entry.strategy.do, stretch)
+            better = reflect(keeper, models, entry.strategy.do, stretch, turn.scope)
         except ModelError as error:
             turn.problems.append(f"{old.name} was not reviewed. {error}")
             return []
@@ -182,7 +196,7 @@ def _three_steps(turn: AdvisorTurn) -> Work[list[GoalStep]]:
     entries = turn.index.catalogue().entries
     take_answer(turn)
     found = yield from triggered(turn)
-    turn.raised = {entry.name for entry in found}
+    turn.raised = {entry.name for entry in found} - turn.carried
     for waiting in turn.waiting:
         if (entry := entries.get(waiting.name)) and entry not in found:
             turn.rule(entry, "active", "what it waited for is settled")
@@ -192,7 +206,27 @@ def _three_steps(turn: AdvisorTurn) -> Work[list[GoalStep]]:
     return steps
 
 
-def _text(steps: Sequence[GoalStep], questions: Sequence[str]) -> str:
+def _with_preferences(
+    turn: AdvisorTurn, steps: Sequence[GoalStep], preferences: Sequence[str]
+) -> tuple[list[GoalStep], list[str]]:
+    """Return the steps and the user's preferences that stand together.
+
+    A person's strategy outranks a preference, and a preference outranks what a learner wrote.
+    """
+    kept, followed = list(steps), []
+    for preference in preferences:
+        rivals = [step for step in kept if conflicts(preference, step.entry.strategy.do)]
+        if firm := [step.entry for step in rivals if step.entry.is_vouched_for]:
+            turn.rule(firm[0], "active", f'it outranks the user\'s "{preference}"')
+            continue
+        followed.append(preference)
+        for step in rivals:
+            turn.rule(step.entry, "lost", f'the user asked: "{preference}"')
+            kept.remove(step)
+    return kept, followed
+
+
+def _text(steps: Sequence[GoalStep], questions: Sequence[str], preferences: Sequence[str]) -> str:
     lines = []
     if steps:
         lines.append("Follow these strategies. If two conflict, the earlier wins.")
@@ -200,6 +234,8 @@ def _text(steps: Sequence[GoalStep], questions: Sequence[str]) -> str:
     if questions:
         lines.append("Before you act, ask the user, in your own words:")
         lines += [f"- {question}" for question in questions]
+    if preferences:
+        lines.append(preferences_text(preferences))
     return "\n".join(lines)
 
 

@@ -17,6 +17,7 @@ from etude.strategies.turn import AdvisorTurn
 from etude.text import lexicon
 from etude.text.amounts import limit_in
 from etude.text.clauses import as_question, is_question, telling_words
+from etude.text.numerals import with_digits
 from etude.text.tokens import fold
 from etude.tools.effects import Work
 
@@ -59,6 +60,7 @@ def ready(turn: AdvisorTurn, entries: Sequence[IndexedStrategy]) -> Work[list[In
         return [c for c, needed in claims[entry.name].items() if known[c] is (not needed)]
 
     idle = {pending.name for pending in turn.waiting if not pending.question} - turn.raised
+    idle |= turn.carried
     live = [entry for entry in entries if entry.name not in idle and not failing(entry)]
     unknown = [claim for entry in live for claim in claims[entry.name] if known[claim] is None]
     known |= yield from _ask_model(turn, list(dict.fromkeys(unknown)))
@@ -71,6 +73,8 @@ def ready(turn: AdvisorTurn, entries: Sequence[IndexedStrategy]) -> Work[list[In
         undecided = [claim for claim in claims[entry.name] if known[claim] is None]
         if failed := failing(entry):
             turn.rule(entry, "dropped", f'"{failed[0]}" is {str(known[failed[0]]).lower()}')
+        elif entry.name in turn.carried:
+            passed.append(entry)
         elif needs := undecided or [v for v in variables_of(entry) if not _look_up(turn, v)]:
             _suspend(turn, entry, needs[0])
         else:
@@ -92,7 +96,7 @@ def forget_amounts(turn: AdvisorTurn) -> None:
 
 def _decide(turn: AdvisorTurn, claim: str) -> bool | None:
     recent = turn.recent
-    topical = 2 if recent.is_a_reply else 1
+    topical = max(turn.topical, 2 if recent.is_a_reply() else 1)
     waiting = {pending.name for pending in turn.waiting if pending.need == claim}
     is_awaited = bool(waiting) and waiting.isdisjoint(turn.raised)
     if is_awaited and claim in turn.state.decided:
@@ -136,7 +140,7 @@ def _ask_model(turn: AdvisorTurn, claims: Sequence[str]) -> Work[dict[str, bool 
         for claim, finding in zip(claims, reply.findings if reply else (), strict=False)
         if finding.holds != "unknown" and (quote := fold(finding.quote).strip(' ."'))
         if any(quote in text for text in evidence)
-        if not limit_in(claim) or re.search(r"\d", quote)
+        if not limit_in(claim) or re.search(r"\d", with_digits(quote))
     }
 
 

@@ -14,6 +14,7 @@ from etude.text.clauses import (
     without_speaker,
 )
 from etude.text.moods import MOODS, shows
+from etude.text.numerals import with_digits
 from etude.text.tokens import fold
 
 _UNLESS = re.compile(rf"^(?:{lexicon.pattern('rules.unless')})", re.IGNORECASE)
@@ -32,7 +33,8 @@ _PARTS = {
 def claim_of(condition: str) -> tuple[str, bool]:
     """Return the claim to find out about, and what it must be for the condition to hold."""
     claim = _UNLESS.sub("", condition)
-    return claim, claim == condition
+    in_digits = with_digits(claim)
+    return in_digits if limit_in(in_digits) else claim, claim == condition
 
 
 def answered(claim: str, reply: str) -> bool | None:
@@ -40,7 +42,7 @@ def answered(claim: str, reply: str) -> bool | None:
     if limit := limit_in(claim):
         given = [
             a
-            for a in amounts_in(reply)
+            for a in amounts_in(with_digits(reply))
             if a.unit in ("", limit.amount.unit) or not limit.amount.unit
         ]
         if (verdict := _agreed(_admits(limit, amount) for amount in given)) is not None:
@@ -64,7 +66,9 @@ def stated(claim: str, text: str, *, is_topical: bool = False) -> bool | None:
     if limit := limit_in(claim):
         about -= telling_words(limit.text)
         parts = [text] if is_topical else [s for s in sentences(text) if about & telling_words(s)]
-        amounts = [a for part in parts for a in amounts_in(part) if _measures(a, limit)]
+        amounts = [
+            a for part in parts for a in amounts_in(with_digits(part)) if _measures(a, limit)
+        ]
         return _agreed(_admits(limit, amount) for amount in amounts)
     for mood in MOODS:
         if mood.names.search(fold(claim)) and (shown := shows(text, mood)) is not None:

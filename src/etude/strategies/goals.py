@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from pydantic import BaseModel
 
@@ -17,8 +18,10 @@ from etude.strategies.turn import AdvisorTurn
 from etude.text.clauses import contradict
 from etude.tools.effects import Work
 
-MAX_STANDING = 8
+MAX_LEARNED_STANDING = 8
 MAX_THOUGHT = 500  # characters
+
+_contradict = lru_cache(maxsize=16_384)(contradict)
 
 
 class Thought(BaseModel):
@@ -33,12 +36,6 @@ class GoalStep:
     """For a thinking step: its answer, or the facts that bear on it."""
     request: str = ""
     """For a building step."""
-
-
-def is_goal(entry: IndexedStrategy) -> bool:
-    strategy = entry.strategy
-    in_talk = strategy.channel in (None, "conversation")
-    return strategy.kind == "goal" and in_talk and not entry.is_standing
 
 
 def dispatch(turn: AdvisorTurn, entries: Sequence[IndexedStrategy]) -> Work[list[GoalStep]]:
@@ -64,7 +61,7 @@ def _winners(turn: AdvisorTurn, entries: Sequence[IndexedStrategy]) -> list[Inde
     Goals of equal priority are all taken up, since nobody has said which matters more.
     """
     ranked = turn.selector.ranked(entries)
-    goals = list(filter(is_goal, ranked))
+    goals = [entry for entry in ranked if entry.is_goal]
     losers = [goal for goal in goals if goal.priority < goals[0].priority]
     for loser in losers:
         turn.rule(loser, "lost", f"{goals[0].name} has a higher priority")
@@ -117,9 +114,9 @@ def _bring_ways(
 
 
 def _standing(turn: AdvisorTurn) -> list[IndexedStrategy]:
-    rules, left_out = turn.selector.standing(MAX_STANDING, turn.recent.message)
-    for entry in left_out[:MAX_STANDING]:
-        turn.rule(entry, "lost", f"a prompt holds {MAX_STANDING} standing rules")
+    rules, left_out = turn.selector.standing(MAX_LEARNED_STANDING, turn.recent.message)
+    for entry in left_out[:MAX_LEARNED_STANDING]:
+        turn.rule(entry, "lost", f"a prompt holds {MAX_LEARNED_STANDING} learned standing rules")
     for entry in rules:
         turn.rule(entry, "active", "it always applies")
     return rules
@@ -129,7 +126,9 @@ def _is_overruled(turn: AdvisorTurn, entry: IndexedStrategy, steps: Sequence[Goa
     """Return whether an earlier step, or a standing rule of more authority, contradicts it."""
     firmer = [rule for rule in turn.standing if authority(rule) < authority(entry)]
     for other in (*firmer, *(step.entry for step in steps)):
-        if contradict(other.strategy.do, entry.strategy.do):
+        # Every pair of standing rules comes here, and few have a word in common.
+        is_related = not other.action_words.isdisjoint(entry.action_words)
+        if is_related and _contradict(other.strategy.do, entry.strategy.do):
             turn.rule(entry, "lost", f"it contradicts {other.name}, which takes precedence")
             return True
     return False

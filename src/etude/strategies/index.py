@@ -73,6 +73,16 @@ class IndexedStrategy:
         return self.strategy.when == ALWAYS
 
     @property
+    def is_goal(self) -> bool:
+        """Whether it is a goal of the conversation, which competes with others and lasts."""
+        in_talk = self.strategy.channel in (None, "conversation")
+        return self.strategy.kind == "goal" and in_talk and not self.is_standing
+
+    @cached_property
+    def action_words(self) -> frozenset[str]:
+        return frozenset(telling_words(self.strategy.do))
+
+    @property
     def watches_length(self) -> bool:
         return is_about_length(self.strategy.when)
 

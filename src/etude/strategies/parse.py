@@ -7,7 +7,11 @@ from etude.skills.strategy import ALWAYS, Channel, Strategy, StrategyKind
 from etude.text import lexicon
 from etude.text.amounts import length_of, limit_in
 from etude.text.clauses import COMMA, sentences
+from etude.text.glossary import opens_with_a_verb
+from etude.text.numerals import with_digits
 from etude.text.tokens import has_han
+
+MIN_PART = 2  # Chinese characters
 
 _BULLET = re.compile(r"^(?:[-*•]|\d+[.)])\s+|^\d+、")
 _LEADING_THEN = re.compile(f"^(?:{lexicon.pattern('rules.leading_then')})", re.IGNORECASE)
@@ -33,6 +37,9 @@ _MANNER = lexicon.regex("rules.manner", re.IGNORECASE)
 _THINKS = lexicon.regex("rules.thinks", re.IGNORECASE)
 _BUILDS = lexicon.regex("rules.builds", re.IGNORECASE)
 _MATTERS_MOST = lexicon.regex("rules.matters_most", re.IGNORECASE)
+_EVERY_TASK = lexicon.regex("rules.every_task", re.IGNORECASE)
+_JOINTS = lexicon.regexes("rules.joints")
+_SPEAKER = lexicon.regex("clauses.speaker")
 _STOPS = " .。!！,，;；"
 
 
@@ -67,10 +74,15 @@ def split(rule: str) -> SentenceParts | None:
     is_standing = bool(_STANDING.search(text))
     while lead_in := _LEAD_IN.match(text):
         text = text[lead_in.end() :]
+    is_standing = is_standing or bool(_STANDING.search(text) or _MANNER.match(text))
     parts = _leading(text) or _parent(text) or _trailing(text)
+    if not parts and not _STANDING.match(text) and not _MANNER.match(text):
+        parts = _unmarked(text)
+    if parts and _EVERY_TASK.match(parts.when.strip(_STOPS)):
+        return SentenceParts(ALWAYS, text)
     if parts and parts.when.strip(_STOPS) and parts.do.strip(_STOPS):
         return _with_conditions(parts)
-    return SentenceParts(ALWAYS, text) if text and (is_standing or _MANNER.match(text)) else None
+    return SentenceParts(ALWAYS, text) if text and is_standing else None
 
 
 def as_strategy(words: str, parts: SentenceParts, channel: Channel | None = None) -> Strategy:
@@ -121,6 +133,22 @@ def _leading(text: str) -> SentenceParts | None:
         when = rest[: then.start()]
         if has_han(when) or (len(when.split()) > 2 and not when.endswith((" to", " you", " not"))):
             return SentenceParts(when, rest[then.end() :], kind)
+    return _unmarked(rest, kind)
+
+
+def _unmarked(text: str, kind: StrategyKind | None = None) -> SentenceParts | None:
+    """Split Chinese at the word that starts the action: X就Y, X要Y, X可以Y.
+
+    A situation that opens with a verb and has no subject is something that the agent does.
+    """
+    for joint in _JOINTS:
+        for found in joint.finditer(text):
+            when, do = text[: found.start()], text[found.end() :]
+            if min(len(_SPEAKER.sub("", when)), len(do)) < MIN_PART:
+                continue
+            has_subject = _SPEAKER.match(when)
+            is_event = has_subject or _LEADING_THEN.match(do) or not opens_with_a_verb(when)
+            return SentenceParts(when, do, kind or ("goal" if is_event else "how"))
     return None
 
 
@@ -150,7 +178,7 @@ def _with_conditions(parts: SentenceParts) -> SentenceParts:
     if joint and joint.start() and not _HAS_ELSE.search(do) and _governs(do, joint):
         do, last = do[: joint.start()], do[joint.end() :]
         conditions.append(last.strip(_STOPS))
-    if limit := limit_in(when):
+    if limit := limit_in(with_digits(when)):
         has_a_verb = lexicon.regex("rules.has_a_verb").search(when)
         is_clause = has_han(when) or has_a_verb or is_about_length(when)
         conditions.insert(0, when if is_clause else f"it is {limit.text}")

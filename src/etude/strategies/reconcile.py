@@ -92,6 +92,20 @@ class StrategyKeeper:
 
         return new
 
+    def promote(self, strategy: Strategy, origin: StrategyOrigin) -> Stored | None:
+        """Put a learner's candidate to use, now that more speaks for it. A person's word stands."""
+        strategy = self._redacted(strategy)
+        with self.store.reading() as db:
+            waiting = self._repeated(db, strategy)
+        if waiting is None:
+            return self._create(strategy, origin)
+        if (waiting.state, waiting.author) != ("candidate", origin.author):
+            return None
+        revised = self._skill(waiting.name, strategy, origin)
+        with changing_skills(self.store, only=[waiting.name]) as db:
+            (admission,) = submit(db, [Draft(revised, _key(strategy), origin.sources)])
+        return stored(strategy, waiting.name, admission.skill.state, origin.summary)
+
     def _redacted(self, strategy: Strategy) -> Strategy:
         texts = [strategy.words, strategy.when, strategy.do, *strategy.conditions]
         words, when, do, *conditions = self.store.redactor().together(texts)

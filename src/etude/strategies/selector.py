@@ -41,16 +41,19 @@ class Selector:
     def standing(
         self, limit: int, message: str | None = None
     ) -> tuple[list[IndexedStrategy], list[IndexedStrategy]]:
-        """Return the standing rules that fit in a prompt, and those that are left out.
+        """Return the standing rules for a prompt, and those that are left out.
 
-        Of too many with one priority, those that bear on the `message` are kept first.
+        A person's are all there. Of more than `limit` learned ones, those that bear on the
+        `message` are kept first.
         """
         rules = self.top(self.index.catalogue().standing)
-        if len(rules) > limit and message is not None:
-            hits = self.index.search(message, limit // 2, self.scope, "standing")
-            near = {hit.entry.name for hit in hits}
-            rules.sort(key=lambda entry: (-entry.priority, entry.name not in near))
-        return self.ranked(rules[:limit]), rules[limit:]
+        learned = [entry for entry in rules if not entry.is_vouched_for]
+        if len(learned) > limit and message is not None:
+            hits = self.index.search(message, len(rules), self.scope, "standing")
+            near = [hit.entry.name for hit in hits if not hit.entry.is_vouched_for][: limit // 2]
+            learned.sort(key=lambda entry: entry.name not in near)
+        left_out = {entry.name for entry in learned[limit:]}
+        return [entry for entry in rules if entry.name not in left_out], learned[limit:]
 
     def recall(self, hits: Iterable[StrategyHit], limit: int | None = None) -> list[StrategyHit]:
         """Return each strategy's best hit among those for all parts of a text, nearest first.

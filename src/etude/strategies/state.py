@@ -10,7 +10,7 @@ FORMAT = 1
 PART = "driver"
 
 RulingOutcome = Literal[
-    "active", "suspended", "lost", "dropped", "not triggered", "noticed", "note"
+    "active", "suspended", "lost", "dropped", "not triggered", "noticed", "preference", "note"
 ]
 
 
@@ -35,6 +35,14 @@ class ActiveGoal(Frozen):
     name: str
     since: str
     """The fingerprint of the message that raised it."""
+    others: tuple[str, ...] = ()
+    """The goals that are pursued with it."""
+    turns: int = 0
+    """Since it was last raised."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.name, *self.others
 
 
 class ConversationState(BaseModel):
@@ -52,6 +60,8 @@ class StoredState(BaseModel):
 
     format: int = FORMAT
     mark: str = ""
+    was_followed: bool = False
+    """Whether a turn was advised before this one."""
     before: ConversationState = ConversationState()
     after: ConversationState = ConversationState()
     message: str = ""

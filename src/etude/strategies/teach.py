@@ -1,30 +1,21 @@
-"""Strategies that a person teaches, that are said in passing, or that a failure suggests."""
+"""Strategies that a person teaches, and those that a user asks for in passing."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
 
-from pydantic import BaseModel
-
-from etude.episodes.episode import Episode, Turn
+from etude.episodes.episode import applies
 from etude.errors import EtudeError
-from etude.llm.models import Models
-from etude.llm.questions import Question
-from etude.llm.transcripts import transcript
+from etude.memory.reconcile import fingerprint
 from etude.progress import Progress, silently
-from etude.skills.strategy import Stored
-from etude.strategies.normalise import MAX_RULE, checked_rules, normalise, worded
+from etude.skills.strategy import ALWAYS, Stored, Strategy
+from etude.strategies.normalise import MAX_RULE, checked_rules, normalise
 from etude.strategies.parse import as_strategy, split
 from etude.strategies.reconcile import StrategyKeeper, StrategyOrigin
-from etude.text import lexicon
-from etude.text.clauses import is_question, sentences
 
 NOTICED = StrategyOrigin("conversation", "Said in a conversation.", is_candidate=True)
 
-_FOR_GOOD = lexicon.regex("rules.for_good", re.IGNORECASE)
-# "Every time I log in, it crashes" is a complaint.
-_REPORTS = lexicon.regex("rules.reports", re.IGNORECASE)
+MAX_STANDING = 6000
+"""The characters of a person's standing rules in one prompt."""
 
 
 def teach(
@@ -35,47 +26,43 @@ def teach(
     rules, taught = checked_rules(text), []
     if (redacted := keeper.store.redactor().text(text)) != text:
         rules = checked_rules(redacted)
+    strategies = []
     for done, rule in enumerate(rules):
-        progress("Teaching", done, len(rules))
-        strategy = normalise(rule, keeper.models)
+        progress("Reading", done, len(rules))
+        strategies.append(normalise(rule, keeper.models))
+    _check_room(keeper, strategies)
+    for done, strategy in enumerate(strategies):
+        progress("Teaching", done, len(strategies))
         if priority is not None:
             strategy = strategy.model_copy(update={"priority": priority})
         taught.append(keeper.tell(strategy))
     return taught
 
 
-def notice(keeper: StrategyKeeper, message: str, most: int) -> list[Stored]:
-    """Store a message's instructions for later as candidates. No model reads them."""
+def notice(keeper: StrategyKeeper, instructions: Sequence[str]) -> list[Stored]:
+    """Store a user's instructions as candidates, for the operator. No model reads them."""
     noticed, keeper = [], replace(keeper, models=None)
-    said = [rule for rule in sentences(message) if len(rule) <= MAX_RULE and _FOR_GOOD.search(rule)]
-    for rule in said[:most]:
-        rule = keeper.store.redactor().text(rule)
-        if (parts := split(rule)) and not is_question(rule) and not _REPORTS.match(parts.do):
+    for rule in instructions:
+        if len(rule) <= MAX_RULE and (parts := split(rule)):
             noticed.append(keeper.offer(as_strategy(rule, parts), NOTICED))
     return list(filter(None, noticed))
 
 
-class Review(BaseModel):
-    reason: str
-    reached: Literal["yes", "no", "unclear"]
-    better: str
-
-
-def reflect(
-    keeper: StrategyKeeper, models: Models, goal: str, turns: Sequence[Turn]
-) -> Stored | None:
-    """Have a model review the work on a goal, and return a better way if the goal was missed.
-
-    It is stored as a candidate, since the other side of a conversation can steer it. Raises
-    ModelError if the model gives no review.
-    """
-    stretch = keeper.store.redactor().episode(Episode(turns=tuple(turns)))
-    data = {"goal": goal, "conversation": transcript(stretch, models.prompt_tokens)}
-    # Asked as the agent, whose replies are not kept: no stored episode would erase this one.
-    review = models.ask(Question("review", "agent", data, Review, max_tokens=300))
-    if review.reached != "no" or not review.better.strip(" .。") or len(review.better) > MAX_RULE:
-        return None
-    origin = StrategyOrigin(
-        "reflection", f"From a failure: {review.reason[:300]}", is_candidate=True
-    )
-    return keeper.offer(worded(goal, review.better, is_goal=False), origin)
+def _check_room(keeper: StrategyKeeper, strategies: Sequence[Strategy]) -> None:
+    """Raise EtudeError unless a prompt can hold these standing rules beside the others."""
+    new = {fingerprint(rule.words): rule.words for rule in strategies if rule.when == ALWAYS}
+    if not new:
+        return
+    standing = [entry for entry in keeper.index.catalogue().standing if entry.is_vouched_for]
+    # A rule also joins the prompts of each narrower scope.
+    scopes = {frozenset({**entry.scope, **keeper.scope}.items()) for entry in standing}
+    for labels in scopes | {frozenset(keeper.scope.items())}:
+        held = (entry.strategy.words for entry in standing if applies(entry.scope, dict(labels)))
+        known = {fingerprint(words): words for words in held}
+        size = sum(map(len, (known | new).values()))
+        if size > MAX_STANDING and new.keys() - known.keys():
+            raise EtudeError(
+                f"Standing rules join every prompt, so they hold at most {MAX_STANDING:,} "
+                f"characters in all, and these would make {size:,}. Nothing was taught. Retire "
+                'some with `etude retire`, or say when a rule applies: "When …, …".'
+            )

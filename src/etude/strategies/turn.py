@@ -11,10 +11,11 @@ from etude.llm.questions import Question, T
 from etude.memory.facts import Facts
 from etude.memory.reconcile import fingerprint
 from etude.store.conversations import key_of
-from etude.strategies.index import IndexedStrategy, StrategyIndex
+from etude.strategies.index import IndexedStrategy, StrategyHit, StrategyIndex
 from etude.strategies.motivation import Motivation, motivation_for
 from etude.strategies.selector import Selector, both_ends
 from etude.strategies.state import ConversationState, Ruling, RulingOutcome, Suspended
+from etude.text.choices import options_in
 from etude.text.clauses import is_question, sentences
 from etude.text.decoding import storable
 from etude.text.moods import PARTING, shows
@@ -30,8 +31,8 @@ SHORT_REPLY = 15  # words
 class WorkingMemory:
     said: tuple[str, ...]
     """The user's last messages, newest first."""
-    asked: str
-    """What the agent said just before the newest."""
+    prompts: tuple[str, ...]
+    """What the agent said just before each of those."""
     draft: str
     """The agent's last text, which is what it is building."""
     results: tuple[str, ...]
@@ -48,16 +49,22 @@ class WorkingMemory:
         return self.said[0] if self.said else ""
 
     @property
+    def asked(self) -> str:
+        return self.prompts[0] if self.prompts else ""
+
+    @property
     def questions(self) -> list[str]:
         """Those that the newest message may answer."""
         return list(filter(is_question, sentences(self.asked)))
 
-    @property
-    def is_a_reply(self) -> bool:
-        """Whether it only answers the agent, so that the message before still sets the topic."""
-        is_short = len(words(self.message)) <= SHORT_REPLY
-        moves_on = is_question(self.message) or shows(self.message, PARTING)
-        return len(self.said) > 1 and bool(self.questions) and is_short and not moves_on
+    def is_a_reply(self, back: int = 0) -> bool:
+        """Return whether a message only answers the agent, so that it sets no topic of its own."""
+        if back >= len(self.said):
+            return False
+        message, asked = self.said[back], self.prompts[back]
+        is_invited = any(map(is_question, sentences(asked))) or len(options_in(asked)) > 1
+        moves_on = is_question(message) or shows(message, PARTING)
+        return is_invited and len(words(message)) <= SHORT_REPLY and not moves_on
 
 
 def recent_in(turns: Sequence[Turn]) -> WorkingMemory:
@@ -68,10 +75,11 @@ def recent_in(turns: Sequence[Turn]) -> WorkingMemory:
     last = theirs[-1] if theirs else -1
     calls = [call for run in runs[last + 1 :] for turn in run for call in turn.calls]
     drafts = [turn.text for turn in spoken if turn.role == "assistant" and turn.text]
-    asked = _text(runs[last - 1]) if last > 0 else ""
+    prompts = tuple(_text(runs[at - 1]) if at else "" for at in reversed(theirs[-REMEMBERED:]))
+    asked = prompts[0] if prompts else ""
     return WorkingMemory(
         said,
-        asked,
+        prompts,
         draft=drafts[-1][:MAX_DRAFT] if drafts else "",
         results=tuple(_ends(call.result) for call in calls[-3:] if call.result),
         error=_ends(calls[-1].result or "") if calls and calls[-1].failed else "",
@@ -100,11 +108,18 @@ class AdvisorTurn:
     state: ConversationState
     waiting: list[Suspended]
     """What the turn before left open."""
+    is_followed: bool = False
+    """Whether an earlier turn was advised, so that the state has the open goals."""
+    topical: int = 1
+    """How many of the last messages are about the matter in hand."""
+    carried: set[str] = field(default_factory=set)
+    """The open goals, whose conditions were met in an earlier turn."""
     raised: set[str] = field(default_factory=set)
     """The strategies that this turn called to mind."""
     standing: list[IndexedStrategy] = field(default_factory=list)
     rulings: dict[str, Ruling] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
+    _searched: dict[tuple[str, int], list[StrategyHit]] = field(default_factory=dict)
 
     @property
     def labels(self) -> Scope:
@@ -120,6 +135,12 @@ class AdvisorTurn:
     @property
     def asked(self) -> list[Suspended]:
         return [suspended for suspended in self.waiting if suspended.question]
+
+    def search(self, text: str, k: int) -> list[StrategyHit]:
+        """Return the strategies nearest to the user's words. Each text is embedded once a turn."""
+        if (text, k) not in self._searched:
+            self._searched[text, k] = self.index.search(text, k, self.labels)
+        return self._searched[text, k]
 
     def motivation(self, entry: IndexedStrategy | None = None) -> Motivation:
         return motivation_for(self.level, entry.strategy.priority if entry else None)

@@ -61,6 +61,12 @@ def regex(key: str, flags: int = 0) -> re.Pattern[str]:
     return re.compile(pattern(key), flags)
 
 
+def regexes(key: str) -> list[re.Pattern[str]]:
+    """Return an entry that lists regular expressions, in its order."""
+    listed = _entries(key).items()
+    return [re.compile(_expand(item, code)) for code, items in listed for item in items]
+
+
 def table(key: str) -> dict[str, Any]:
     """Return the languages' tables, merged."""
     return {name: value for entry in _entries(key).values() for name, value in entry.items()}

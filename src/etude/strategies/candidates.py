@@ -118,6 +118,6 @@ def _denied(turn: AdvisorTurn, clauses: Sequence[Clause]) -> dict[Clause, list[S
         if any(speaks_against(clause, hit.entry) for hit in nearest):
             denied[clause] = hits
             reason = f'"{clause.text[:60]}" {clause.stance.value} it'
-            if hits[0].likeness >= turn.index.bar(turn.labels):
+            if hits[0].likeness >= turn.index.bar(turn.labels, clause.text):
                 turn.rule(hits[0].entry, "not triggered", reason)
     return denied

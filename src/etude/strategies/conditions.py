@@ -66,9 +66,8 @@ def stated(claim: str, text: str, *, is_topical: bool = False) -> bool | None:
     if limit := limit_in(claim):
         about -= telling_words(limit.text)
         parts = [text] if is_topical else [s for s in sentences(text) if about & telling_words(s)]
-        amounts = [
-            a for part in parts for a in amounts_in(with_digits(part)) if _measures(a, limit)
-        ]
+        given = (amount for part in parts for amount in amounts_in(with_digits(part)))
+        amounts = [amount for amount in given if _measures(amount, limit)]
         return _agreed(_admits(limit, amount) for amount in amounts)
     for mood in MOODS:
         if mood.names.search(fold(claim)) and (shown := shows(text, mood)) is not None:

@@ -6,6 +6,7 @@ from etude.strategies.index import IndexedStrategy
 from etude.text import lexicon
 from etude.text.clauses import is_negative, telling_words
 from etude.text.stance import Clause, Stance, tagged
+from etude.text.stemming import search_stem
 from etude.text.tokens import fold
 
 SAME_ROOT = 5  # letters, so that "forgotten" names "forgot"
@@ -23,14 +24,15 @@ def speaks_against(clause: Clause, entry: IndexedStrategy) -> bool:
     request is undone only by declining it or having had it, and an event only by denying it.
     """
     when = fold(entry.strategy.when)
-    own = tagged(when)
-    if clause.is_plain or entry.moods or own.stance is clause.stance is not Stance.DONE:
+    is_its_own_case = tagged(when).stance is clause.stance and clause.stance is not Stance.DONE
+    if clause.is_plain or entry.moods or is_its_own_case:
         return False
     is_request = entry.strategy.kind != "goal" or bool(_REQUEST.search(when))
     if clause.stance is Stance.OVER:
         return not _OUTCOME.search(when)
     if clause.stance is Stance.DONE:
-        return is_request and bool(_named(entry, clause.text)) and not _TROUBLE.search(clause.text)
+        has_new_trouble = any(found[0] not in when for found in _TROUBLE.finditer(clause.text))
+        return is_request and bool(_named(entry, clause.text)) and not has_new_trouble
     if clause.stance is Stance.DECLINED and is_request:
         # "I don't want your emails" is a way to unsubscribe.
         return bool(_ENDING.search(clause.text) or not _ENDING.search(when))
@@ -49,5 +51,9 @@ def rules_out(clause: Clause, entry: IndexedStrategy) -> bool:
 
 def _named(entry: IndexedStrategy, text: str) -> Set[str]:
     """Return the words of a situation that a text uses."""
-    roots = {word[:SAME_ROOT] for word in telling_words(text)}
-    return {word for word in entry.topic if word[:SAME_ROOT] in roots}
+    roots = set(map(_root, telling_words(text)))
+    return {word for word in entry.topic if _root(word) in roots}
+
+
+def _root(word: str) -> str:
+    return search_stem(word)[:SAME_ROOT]

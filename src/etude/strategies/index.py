@@ -12,6 +12,7 @@ import numpy as np
 from etude.episodes.episode import Scope, applies
 from etude.progress import Progress
 from etude.recall.collection import Collection, Document
+from etude.recall.embedder import load_embedder
 from etude.recall.index import Index
 from etude.recall.keywords import Mask
 from etude.recall.ranking import Signals
@@ -29,8 +30,10 @@ from etude.text.tokens import fold, has_han
 KEYWORD_WEIGHT = 0.15
 OTHER_LANGUAGE = 0.7
 """In a library of two languages, the one that the user speaks is preferred."""
-LOWEST_BAR, BAR_PER_TENFOLD, FEW = 0.19, 0.072, 4
+LOWEST_BAR, BAR_PER_TENFOLD, FEW = 0.19, 0.062, 4
 """The likeness that chance seldom reaches. It rises with the number of strategies."""
+GLOSSED_BAR = 0.8
+"""Of the bar. An embedder that reads Chinese through a dictionary finds all of it less alike."""
 CLOSE = 0.55
 """A likeness at which two phrases say much the same."""
 AS_GOOD = 0.88
@@ -155,6 +158,7 @@ class ActiveStrategies(Collection):
 
 class StrategyIndex:
     def __init__(self, store: Store) -> None:
+        self._store = store
         self._collection = ActiveStrategies()
         self._index = Index(store, self._collection, _rank)
 
@@ -182,10 +186,15 @@ class StrategyIndex:
         least = max(CLOSE, AS_GOOD * found[0][1]) if found else CLOSE
         return [StrategyHit(entry, likeness, likeness >= least) for entry, likeness in found]
 
-    def bar(self, scope: Scope) -> float:
+    def bar(self, scope: Scope, text: str = "") -> float:
+        """Return the likeness to a text that a strategy needs."""
         sizes = self._collection.catalogue.sizes.items()
         size = sum(count for labels, count in sizes if applies(dict(labels), scope))
-        return LOWEST_BAR + BAR_PER_TENFOLD * math.log10(max(size / FEW, 1))
+        bar = LOWEST_BAR + BAR_PER_TENFOLD * math.log10(max(size / FEW, 1))
+        if not (size and has_han(text)):
+            return bar
+        embedder = load_embedder(self._store.settings.embedder, self._store.folder)
+        return GLOSSED_BAR * bar if embedder and embedder.legibility(text) < 1 else bar
 
     def refresh(self, progress: Progress) -> None:
         self._index.refresh(progress)

@@ -112,7 +112,8 @@ def _by_likeness(
 
     A message that a mood or a denial explains must be a clearer case of anything else.
     """
-    candidates, bar = candidates_for(turn, back), turn.index.bar(turn.labels)
+    candidates = candidates_for(turn, back)
+    bar = turn.index.bar(turn.labels, turn.recent.said[back])
     near, doubted = candidates.near, [hit for hit in candidates.doubted if hit.likeness >= bar]
     bar = (bar + CLOSE) / 2 if is_explained or candidates.is_aside else bar
     for hit in distinct(near)[: turn.motivation().recalled]:

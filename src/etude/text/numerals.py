@@ -32,7 +32,7 @@ _ROUGHLY = lexicon.regex("numerals.roughly", re.IGNORECASE)
 
 
 def with_digits(text: str) -> str:
-    """Return the text with its numerals as digits. One that is unclear stays: "two fifty", 两三百."""
+    """Return the text with its numerals as digits. An unclear one, such as 两三百, stays."""
 
     def in_digits(found: re.Match[str]) -> str:
         parts = _PART.findall(found[0].lower())

@@ -59,7 +59,10 @@ Episodes for `etude create` | {learn.guides.MAX_EPISODES} | They are refused
 
 [Strategies and facts](memory.md)
 A strategy; all that is taught at once | {strategies.normalise.MAX_RULE} characters; {strategies.normalise.MAX_TEXT} | It is refused
-Standing rules in a prompt | {strategies.goals.MAX_STANDING} | The rest are left out
+A person's standing rules, in one scope | {strategies.teach.MAX_STANDING} characters | `teach` refuses
+Learned standing rules in a prompt | {strategies.goals.MAX_LEARNED_STANDING} | The rest are left out
+A user's preferences; each; the message that gives one | {strategies.preferences.MAX_PREFERENCES}; {strategies.preferences.MAX_PREFERENCE} characters; {strategies.preferences.MAX_MESSAGE} characters | It is not kept
+Turns that a goal lasts; with no `conversation` | {strategies.persistence.MAX_TURNS}; {strategies.triggers.LOOKS_BACK} | It is dropped
 Model calls for one `advise` | {strategies.advisor.MAX_CALLS} | Recall decides the rest
 A goal for `etude plan` | {strategies.planner.MAX_GOAL} characters | It is refused
 Dialogues for `etude teach --watch` | {strategies.demonstrations.MAX_DIALOGUES} | The rest are not read

@@ -14,6 +14,7 @@ from etude.memory.facts import Facts
 from etude.memory.reconcile import fingerprint
 from etude.skills.strategy import Stored
 from etude.store.database import Store
+from etude.store.facts import Fact
 from etude.store.uses import Occasion
 from etude.strategies.checks import forget_amounts, ready, take_answer
 from etude.strategies.goals import GoalStep, dispatch
@@ -47,6 +48,12 @@ class Advice:
     """What the building steps ask for."""
     why: list[Ruling] = field(default_factory=list)
     model_calls: int = 0
+    facts: list[Fact] = field(default_factory=list)
+    """Those that are in the text."""
+    learned: list[Fact] = field(default_factory=list)
+    """The facts that the last message gave."""
+    forgotten: list[Fact] = field(default_factory=list)
+    """The facts that the last message had erased."""
 
 
 class Advisor:

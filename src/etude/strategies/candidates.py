@@ -58,7 +58,9 @@ def candidates_for(turn: AdvisorTurn, back: int) -> Candidates:
     if not meant and _is_a_choice(turn, back) and (options := options_in(asked)):
         doubted = turn.selector.recall([*doubted, *alike(turn, "\n".join(options))])
     is_asking = any(clause.stance is Stance.ASKED or clause in meant for clause in kept)
-    return Candidates(near, doubted, bool(denied) and not is_asking)
+    is_outweighed = bool(against and near) and against[0].likeness > near[0].likeness
+    has_closed = any(clause.closes for clause in denied)
+    return Candidates(near, doubted, (is_outweighed or has_closed) and not is_asking)
 
 
 def alike(turn: AdvisorTurn, message: str) -> list[StrategyHit]:

@@ -6,10 +6,9 @@ from etude.strategies.index import IndexedStrategy
 from etude.text import lexicon
 from etude.text.clauses import is_negative, telling_words
 from etude.text.stance import Clause, Stance, tagged
-from etude.text.stemming import search_stem
 from etude.text.tokens import fold
 
-SAME_ROOT = 5  # letters, so that "forgotten" names "forgot"
+SAME_ROOT = 4  # letters, so that "forgotten" names "forgot"
 
 _REQUEST = lexicon.regex("situations.request")
 _ENDING = lexicon.regex("situations.ending")
@@ -51,9 +50,5 @@ def rules_out(clause: Clause, entry: IndexedStrategy) -> bool:
 
 def _named(entry: IndexedStrategy, text: str) -> Set[str]:
     """Return the words of a situation that a text uses."""
-    roots = set(map(_root, telling_words(text)))
-    return {word for word in entry.topic if _root(word) in roots}
-
-
-def _root(word: str) -> str:
-    return search_stem(word)[:SAME_ROOT]
+    roots = {word[:SAME_ROOT] for word in telling_words(text)}
+    return {word for word in entry.topic if word[:SAME_ROOT] in roots}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from etude.episodes.episode import Scope, applies
 from etude.lifecycle.uses import drawn, may_withhold, record_uses
@@ -9,6 +10,8 @@ from etude.store.database import Store
 from etude.store.uses import Occasion, Use
 from etude.strategies.index import IndexedStrategy, StrategyHit, StrategyIndex
 from etude.text.tokens import estimate_tokens
+
+Part = TypeVar("Part")
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,7 @@ def both_ends(text: str, length: int) -> str:
     return text if len(text) <= 2 * length else f"{text[:length]}\n{text[-length:]}"
 
 
-def first_and_last(parts: list[str], limit: int) -> list[str]:
+def first_and_last(parts: list[Part], limit: int) -> list[Part]:
     half = limit // 2
     return parts if len(parts) <= limit else [*parts[:half], *parts[-half:]]
 

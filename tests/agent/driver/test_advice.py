@@ -87,13 +87,13 @@ def test_a_strategy_holds_in_its_scope_alone():
 
 
 @pytest.mark.slow
-def test_the_prompt_is_bounded_however_many_apply():
+def test_the_goals_are_bounded_and_a_persons_standing_rules_are_all_there():
     colours = [f"colour{letter}" for letter in "abcdefghijklmnop"]
     library = taught(
         *(f"When a customer asks for a refund, mention {colour}." for colour in colours),
         *(f"Never mention shade{colour}." for colour in colours),
     )
-    assert len(active(library, "A refund, please.")) == 6 + 8
+    assert len(active(library, "A refund, please.")) == 6 + 16
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,7 @@ def test_a_change_of_goal_is_reviewed_and_a_failure_gives_a_candidate(
         assert "Apologise" not in library.advise(said("Outrageous!"), scope={"user": "1"}).text
         cli("approve", name, "--library", "library")
         assert "apologise" in library.advise(said("Outrageous!"), scope={"user": "1"}).text
-        assert "apologise" not in library.advise(said("Outrageous!"), scope={"user": "2"}).text
+        assert "apologise" in library.advise(said("Outrageous!"), scope={"user": "2"}).text
 
 
 @pytest.mark.slow

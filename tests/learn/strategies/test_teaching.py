@@ -51,6 +51,24 @@ def skills_of(library):
         ("当接口超时时,先重试", "接口超时", [], "先重试"),
         ("如果客户要退款，并且订单超过100元，就请示。", "客户要退款", ["订单超过100元"], "请示"),
         ("始终用中文回答。", "always", [], "始终用中文回答"),
+        ("Always lint before you finish.", "always", [], "Always lint before you finish"),
+        ("Before you finish, run the linter.", "always", [], "Before you finish, run the linter"),
+        ("Always smile when a guest is late.", "a guest is late", [], "Always smile"),
+        (
+            "When they pay over two hundred dollars, smile.",
+            "they pay over two hundred dollars",
+            ["it is over 200 dollars"],
+            "smile",
+        ),
+        ("别再推荐红酒了", "always", [], "别再推荐红酒了"),
+        ("结束前要运行格式化", "always", [], "结束前要运行格式化"),
+        ("回答要简洁", "always", [], "回答要简洁"),
+        ("客户要退款就先问订单号", "客户要退款", [], "先问订单号"),
+        ("客户要退款要先问订单号", "客户要退款", [], "要先问订单号"),
+        ("客户生气不要争辩", "客户生气", [], "不要争辩"),
+        ("病人来就诊，先量体温", "病人来就诊", [], "先量体温"),
+        ("介绍城市要重点介绍它的交通", "介绍城市", [], "要重点介绍它的交通"),
+        ("一节超过1500字就拆分", "一节超过1500字", ["一节超过1500字"], "拆分"),
     ],
 )
 def test_a_plain_sentence_is_split_with_no_model(sentence, when, conditions, do):
@@ -65,6 +83,8 @@ def test_a_plain_sentence_is_split_with_no_model(sentence, when, conditions, do)
         ("If the customer is angry, calm them first.", "goal", "conversation"),
         ("To persuade someone, think what they want.", "how", "thinking"),
         ("要说服别人，先想想对方要什么。", "how", "thinking"),
+        ("安慰一个人可以想想他最担心什么", "how", "thinking"),
+        ("客户生气要先道歉", "goal", "conversation"),
         ("If a section passes 2,000 words, split it.", "goal", "building"),
         ("如果一节超过两千字，就拆成两节。", "goal", "building"),
         ("Selling a flat is a kind of selling.", "parent", "conversation"),
@@ -87,6 +107,24 @@ def test_several_sentences_are_parted_where_a_new_rule_starts():
         "当客户生气时，道歉；",
         "如果客户问价，报价。",
     ]
+
+
+def test_standing_rules_that_no_prompt_could_hold_are_refused_and_none_is_dropped():
+    library = etude.Library("library")
+    rules = [f"Never say {letter * 900}." for letter in "abcdefg"]
+    library.teach("\n".join(rules[:6]), scope={"project": "shop"})
+    for scope in ({}, {"project": "shop", "user": "1"}):
+        with pytest.raises(etude.EtudeError, match="at most 6,000 characters"):
+            library.teach(f"{REFUND}\n{rules[6]}", scope=scope)
+    assert len(skills_of(library)) == 6
+    assert library.teach(rules[0], scope={"project": "shop"})[0].note == "It was known already."
+    assert library.teach(rules[6], scope={"project": "bank"})
+
+
+def test_a_chinese_strategy_is_named_in_english_words():
+    refund, length = etude.Library("library").teach("客户要退款就道歉。\n文章超过2000字就拆分。")
+    assert {"refund", "apologize"} <= set(refund.name.split("-"))
+    assert "article" in length.name
 
 
 PIECES = (

@@ -38,6 +38,7 @@ _FOR_NOW = lexicon.regex("corrections.for_now")
 _REPORTS = lexicon.regex("rules.reports")
 _WISHES = lexicon.regex("preferences.wishes")
 _STOP = lexicon.regex("preferences.stop")
+_TERMS = lexicon.regex("preferences.terms")
 _PERMITS = lexicon.regex("preferences.permits")
 _UNGUARDS = lexicon.regex("preferences.unguards")
 _UNASKED = lexicon.regex("preferences.unasked")
@@ -178,7 +179,8 @@ def _action_of(sentence: str) -> str:
 
 
 def _forbids(text: str) -> bool:
-    return is_negative(text) != bool(_STOP.search(fold(text)))
+    order = _TERMS.sub(" ", fold(text))
+    return is_negative(order) != bool(_STOP.search(order))
 
 
 def _share_a_subject(first: str, second: str) -> bool:

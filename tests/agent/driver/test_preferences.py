@@ -119,7 +119,7 @@ def test_forgetting_a_user_erases_their_preferences_and_why_keeps_none(library, 
     tell(library, WINE)
     tell(library, WINE, BOB)
     assert FRENCH in cli("why", FRENCH, "--scope", "user=bob", "--library", "library").stdout
-    assert cli("forget", "--user", "ann", "--yes", "--library", "library").returncode == 0
+    assert cli("forget", "--user", "ann", "--library", "library").returncode == 0
     assert later(library) == ""
     assert later(library, BOB).splitlines()[1:] == [f'- "{WINE}"']
 

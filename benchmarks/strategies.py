@@ -1,7 +1,8 @@
 """Whether `advise` finds the right strategy, stays silent otherwise, and stays fast.
 
 All cases are model-written and model-labelled. It measures recall alone, then speed among 5,000
-strategies, then the same cases with a model, and then what planning adds. A stopped run resumes.
+strategies and 1,000 facts, then the same cases with a model, and then what planning adds. A stopped
+run resumes.
 """
 
 import argparse
@@ -12,7 +13,7 @@ import statistics
 import sys
 import tempfile
 import time
-from itertools import islice, product
+from itertools import cycle, islice, product
 from pathlib import Path
 
 import etude
@@ -21,6 +22,7 @@ from etude.episodes.episode import Turn
 from etude.llm.errors import BadReply
 from etude.llm.questions import NextTurn
 from etude.settings import save_settings
+from etude.store.facts import Fact, owner_in
 from etude.strategies.motivation import motivation_for
 from etude.strategies.planner import Planner
 from etude.text.tokens import estimate_tokens
@@ -30,6 +32,17 @@ PARTS = ("recall", "scale", "model", "planning")
 PLANNING = ("none", "concrete", "parents_first")
 SETS = ("held_out", "development", "second_held_out", "second_development")
 LARGE, SMALL = 5000, 50
+FACTS = 1000
+USER = {"user": "ann"}
+SMALL_TALK = [
+    ("user", "I saw a heron by the canal."),
+    ("assistant", "They stand very still."),
+    ("user", "It had a fish in its beak."),
+    ("assistant", "A good catch."),
+    ("user", "Then it flew over the rooftops."),
+    ("assistant", "Lovely."),
+]
+"""It raises no goal, so `advise` looks back through all of it."""
 DENIES = ""
 """The label of a message that denies a situation, or reports it as over."""
 
@@ -53,8 +66,8 @@ def taught(folder, strategies, model="none"):
     return etude.Library(folder, model)
 
 
-def advise(library, message):
-    return library.advise([{"role": "user", "content": message}])
+def advise(library, message, earlier=(), **options):
+    return library.advise([*earlier, {"role": "user", "content": message}], **options)
 
 
 def heard(library, message):
@@ -127,6 +140,22 @@ def at_branch(number, sentence):
     return re.sub("^(当|如果|若)?", rf"\g<1>在{number}号店", sentence)
 
 
+def timed(library, messages, **options):
+    times, cpu_times, tokens = [], [], []
+    for message in messages:
+        began, cpu = time.perf_counter(), time.process_time()
+        text = advise(library, message, **options).text
+        times.append(1000 * (time.perf_counter() - began))
+        cpu_times.append(1000 * (time.process_time() - cpu))
+        tokens.append(estimate_tokens(text))
+    return {
+        "median_ms": round(statistics.median(times), 1),
+        "median_cpu_ms": round(statistics.median(cpu_times), 1),
+        "p95_cpu_ms": round(statistics.quantiles(cpu_times, n=20)[-1], 1),
+        "most_prompt_tokens": max(tokens),
+    }
+
+
 def scale(scratch, strategies, cases):
     """The added strategies are the same ones with a place put in, so only cost is reported."""
     copies = (at_branch(number, one) for number, one in product(range(1, LARGE), strategies))
@@ -142,20 +171,20 @@ def scale(scratch, strategies, cases):
             library.teach(sentence)
         teaching, began = (time.perf_counter() - began) / (size - start), time.perf_counter()
         advise(library, "Index them now.")
-        indexing, times, tokens, start = time.perf_counter() - began, [], [], size
-        cpu = time.process_time()
-        for message in cases:
-            began = time.perf_counter()
-            tokens.append(estimate_tokens(advise(library, message).text))
-            times.append(1000 * (time.perf_counter() - began))
+        indexing, start = time.perf_counter() - began, size
         figures[size] = {
             "teach_ms": round(1000 * teaching, 1),
             "first_advice_seconds": round(indexing, 1),
-            "median_ms": round(statistics.median(times), 1),
-            "p95_ms": round(statistics.quantiles(times, n=20)[-1], 1),
-            "mean_cpu_ms": round(1000 * (time.process_time() - cpu) / len(cases), 1),
-            "most_prompt_tokens": max(tokens),
+            **timed(library, cases),
         }
+    for number, message in zip(range(FACTS), cycle(cases)):
+        text = f"On day {number} the user said: {message}"
+        library._driver.facts.add(Fact(text, owner_in(USER), USER, "user"))
+    advise(library, "Index them too.", scope=USER)
+    earlier = [{"role": role, "content": text} for role, text in SMALL_TALK]
+    figures["with_facts"] = timed(library, cases, scope=USER)
+    figures["denials"] = timed(library, read_cases("second_development")[1], scope=USER)
+    figures["fourth_turn"] = timed(library, cases, earlier=earlier, scope=USER)
     return figures
 
 

@@ -26,7 +26,7 @@ OPENING = """\
 What this page lists is public: later releases keep it working, and may add to it. The same \
 holds for the entries that `etude install` writes, and for the files that you write: \
 [`pipeline.json`](pipelines.md#pipelinejson), [programs](programs.md#write-one), \
-[`strategy.json`](memory.md#strategyjson), [`workflow.json`](lessons.md#workflows), and \
+[`strategy.json`](strategies.md#strategyjson), [`workflow.json`](lessons.md#workflows), and \
 [environments and arms](experiments.md).
 
 Everything else is private: other modules, attributes and keys of JSON, the wording of messages, \

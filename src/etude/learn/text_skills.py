@@ -1,6 +1,7 @@
 """Drafting skills that are read and not run: workflows, lessons and guides."""
 
 import hashlib
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from etude.learn.lessons.risks import Risk
 from etude.learn.prose_risks import waits_for
 from etude.skills.skill import Draft, Form, Skill, skill_markdown
 from etude.store.studies import StudySource
+from etude.text import lexicon
 from etude.text.glossary import translated
 from etude.text.lexicon import GRAMMAR
 from etude.text.tokens import words
@@ -18,6 +20,8 @@ from etude.verify.gate import judge_text, task_of
 
 MAX_NAME_WORDS = 6
 MAX_NAME = 48  # the standard allows 64, and a prefix and a number may be added
+
+_CHINESE_DENIAL = re.compile(lexicon.pattern("negation.word", "zh"))
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,9 @@ def name_from(text: str, otherwise: str) -> str:
 
     Chinese is put into English word by word.
     """
-    english = translated(text, lambda sense: int(" " not in sense)) or text
+    english = (
+        translated(_CHINESE_DENIAL.sub(" not ", text), lambda sense: int(" " not in sense)) or text
+    )
     found = (word for word in words(english) if word.isascii() and word not in GRAMMAR)
     telling = list(dict.fromkeys(found) if english != text else found)
     if all(map(str.isdigit, telling)):

@@ -19,6 +19,8 @@ MAX_SENTENCES = 4
 MAX_DENIALS = 4
 PART_WEIGHT = 0.9
 """Of several sentences, one will be like something by chance."""
+FAINT = 0.8
+"""Of the bar. Below this, not even a model is asked."""
 MOOD_WEIGHT = 0.7
 """A mood has no topic, so it is a little like everything."""
 
@@ -116,10 +118,10 @@ def _denied(turn: AdvisorTurn, clauses: Sequence[Clause]) -> dict[Clause, list[S
     suspects = [clause for clause in clauses if not clause.is_plain and not clause.closes]
     for clause in first_and_last(suspects, MAX_DENIALS):
         hits = alike(turn, clause.text)
-        nearest = [hit for hit in hits if hit.likeness >= AS_GOOD * hits[0].likeness]
+        faint = FAINT * turn.index.bar(turn.labels, clause.text)
+        nearest = [hit for hit in hits if hit.likeness >= max(faint, AS_GOOD * hits[0].likeness)]
         if any(speaks_against(clause, hit.entry) for hit in nearest):
             denied[clause] = hits
             reason = f'"{clause.text[:60]}" {clause.stance.value} it'
-            if hits[0].likeness >= turn.index.bar(turn.labels, clause.text):
-                turn.rule(hits[0].entry, "not triggered", reason)
+            turn.rule(hits[0].entry, "not triggered", reason)
     return denied

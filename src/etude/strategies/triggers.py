@@ -12,6 +12,7 @@ from pydantic import BaseModel, create_model
 
 from etude.llm.questions import Question
 from etude.strategies.candidates import (
+    FAINT,
     FETCHED,
     MOOD_WEIGHT,
     alike,
@@ -20,6 +21,7 @@ from etude.strategies.candidates import (
     may_apply,
     riders,
 )
+from etude.strategies.denials import speaks_against
 from etude.strategies.index import AS_GOOD, CLOSE, IndexedStrategy, StrategyHit
 from etude.strategies.persistence import changes_the_subject, ends_any_goal, still_open
 from etude.strategies.selector import both_ends
@@ -28,11 +30,10 @@ from etude.text import lexicon
 from etude.text.clauses import telling_words
 from etude.text.glossary import translated
 from etude.text.moods import MOODS, shows
+from etude.text.stance import tagged_clauses
 from etude.text.tokens import fold, has_han
 from etude.tools.effects import Work
 
-FAINT = 0.8
-"""Of the bar. Below this, not even a model is asked."""
 RESTATED_WEIGHT = 0.6
 """The rest is the message's own likeness."""
 LOOKS_BACK = 3
@@ -114,7 +115,8 @@ def _by_likeness(
     """
     candidates = candidates_for(turn, back)
     bar = turn.index.bar(turn.labels, turn.recent.said[back])
-    near, doubted = candidates.near, [hit for hit in candidates.doubted if hit.likeness >= bar]
+    near = candidates.near
+    doubted = [hit for hit in candidates.doubted if hit.likeness >= FAINT * bar]
     bar = (bar + CLOSE) / 2 if is_explained or candidates.is_aside else bar
     for hit in distinct(near)[: turn.motivation().recalled]:
         reason = f"its likeness is {hit.likeness:.2f}, and {bar:.2f} is needed"
@@ -141,8 +143,9 @@ def _by_restating(
         turn.rule(hit.entry, "not triggered", f'the model takes it for "{restated.situation}"')
     rescored = _rescored(turn, near, turn.recent.said[back], restated.situation)
     near = [hit for hit in rescored if hit.likeness >= bar]
-    chosen = None
-    if near and not _has_clear_winner(near):
+    clauses, chosen = tagged_clauses(f"{turn.recent.said[back]}\n{restated.situation}"), None
+    is_denied = near and any(speaks_against(clause, near[0].entry) for clause in clauses)
+    if near and (is_denied or not _has_clear_winner(near)):
         chosen = yield from _chosen(turn, back, near, restated.situation)
     return _take_closest(turn, near, bar) if chosen is None else chosen
 

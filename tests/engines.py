@@ -31,6 +31,8 @@ ON_BOTH = {
     "memory/test_facts.py": ["learning_keeps_each_*", "the_commands_list_*"],
     "serve/proxy/test_recording.py": ["a_route_gives_*", "it_learns_in_the_background_*"],
     "serve/review/test_pages.py": ["every_link_*", "episodes_are_searched_*", "searching"],
+    "serve/review/test_finding.py": ["*"],
+    "serve/review/test_editing.py": ["*_is_previewed_*", "*_hand_backs_*"],
     "verify/test_savings.py": ["savings_are_net_*"],
 }
 # Those among them that open SQLite's file, take long, or have a twin in test_sharing.py.

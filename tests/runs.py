@@ -4,6 +4,8 @@ import json
 import random
 
 import etude
+from etude.skills.call_graph import pipeline_of
+from etude.skills.pipeline_faults import faults_in
 
 OK = {"ok": True}
 IDS = random.Random(1).sample(range(1000, 5000), 30)
@@ -40,7 +42,14 @@ def learned(good, failed=(), folder="library"):
         for messages in runs:
             library.record(messages, success=success)
     library.report = library.learn()
+    assert_no_faults(library)
     return library
+
+
+def assert_no_faults(library):
+    """The check of people's edits must accept whatever the compiler learns."""
+    for skill in library._store.skills.load(form="pipeline"):
+        assert list(faults_in(pipeline_of(skill))) == [], skill.name
 
 
 def made(library, messages, tools=None, **results):

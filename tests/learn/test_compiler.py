@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from procedures import CHINESE_PEOPLE, PEOPLE, Procedure, World
+from runs import assert_no_faults
 
 import etude
 
@@ -47,8 +48,10 @@ def outcomes(library, procedure, count=20):
 def test_a_learned_procedure_behaves_as_its_teacher_does(seed):
     procedure = Procedure.drawn(seed)
     with tempfile.TemporaryDirectory() as folder:
+        library = learned(folder, taught(procedure))
+        assert_no_faults(library)
         # A threshold's gap is a rightful hand-back, and by bad luck it can be wide.
-        assert outcomes(learned(folder, taught(procedure)), procedure)["done"] >= 14
+        assert outcomes(library, procedure)["done"] >= 14
 
 
 @pytest.mark.parametrize("chinese", [False, True])

@@ -30,7 +30,7 @@ HEADINGS = {
     "Run": ("solve",),
     "Connect an agent": ("proxy", "mcp", "install"),
     "Tell and remember": ("strategies", "facts"),
-    "Decide": ("versions",),
+    "Decide": ("versions", "edit"),
     "Measure": ("evidence", "feedback", "triggers", "experiment"),
     "Keep the library": ("folders", "curate", "refactor", "forget", "admin"),
 }

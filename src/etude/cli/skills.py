@@ -160,6 +160,10 @@ def _evidence(detail: "SkillDetail") -> Iterator[str]:
             f"Kept out of skills/ and exports, since {detail.private}. "
             f"If nothing in it is private, `etude approve {skill.name}` puts it there."
         )
+    for fault in detail.faults:
+        yield f"pipeline.json has a fault, to be corrected: {fault}."
+    for sentence in detail.drift:
+        yield f"Its texts disagree: {sentence}."
     if detail.barred:
         yield f"It hands back before {', '.join(detail.barred)}, which may_write does not name."
     for test in version.tests:
@@ -185,6 +189,7 @@ def _detail_as_data(detail: "SkillDetail") -> dict[str, object]:
         "origin": detail.origin,
         "proposal": detail.is_proposed,
         "private": detail.private,
+        "drift": detail.drift,
         "use": vars(detail.use),
         "audits": vars(detail.health.audits),
         "hand_backs": detail.health.hand_backs,

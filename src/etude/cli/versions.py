@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from etude.cli.edit import change_as_data, say_change, say_impact
 from etude.cli.options import DEFAULT_LIBRARY, JsonOption, LibraryOption, open_library
-from etude.cli.output import say, say_json, say_table, scope_text
+from etude.cli.output import progress_bar, say, say_json, say_table, scope_text
 
 if TYPE_CHECKING:
     from etude.library.results import Approval, StoredEvaluation
@@ -78,18 +79,25 @@ def diff(
 ) -> None:
     """Compare two versions of a skill.
 
-    By default it shows what is proposed, or else the last change.
+    By default it shows what is proposed, or else the last change. For a pipeline, it also shows
+    the change in words, and the recorded episodes whose writes would differ.
     """
+    from etude.library import editing, skill_text
     from etude.library.versions import compare_versions
 
-    found = compare_versions(open_library(library), name, old, new)
+    opened = open_library(library)
+    found = compare_versions(opened, name, old, new)
     before, after, changes = found.old, found.new, found.files
+    shown = skill_text.changes(before, after, opened.policy) if after.form == "pipeline" else []
+    with progress_bar() as progress:
+        impact = editing.impact_between(opened, before, after, progress)
     if as_json:
         sides = [
             {"version": s.version, "author": s.author, "scope": s.scope} for s in (before, after)
         ]
         files = [asdict(change) for change in changes]
-        say_json({"name": name, "old": sides[0], "new": sides[1], "files": files})
+        about = {"name": name, "old": sides[0], "new": sides[1], "files": files}
+        say_json(about | change_as_data(shown, impact))
         return
     by = f"proposed by {after.author}" if found.is_proposed else f"by {after.author}"
     say(f"{name}: version {before.version} (by {before.author}) to {after.version} ({by})")
@@ -102,6 +110,11 @@ def diff(
         say(f"\n{change.diff or f'{change.path}: {change.change}'}")
     if not changes:
         say("\nTheir files are the same.")
+    for in_words in shown:
+        if in_words.is_in_words:
+            say_change(in_words)
+    if impact:
+        say_impact(impact)
 
 
 @commands.command()
@@ -113,7 +126,10 @@ def rollback(
     library: LibraryOption = DEFAULT_LIBRARY,
     as_json: JsonOption = False,
 ) -> None:
-    """Return to an earlier version, with all of its files."""
+    """Return to an earlier version, with all of its files.
+
+    It gets the state that it last had, but a suspended or retired skill stays so.
+    """
     decision = _decide(library, "restore", name, version)
     _report(decision, as_json, "From now on, learners only propose changes to it.")
 

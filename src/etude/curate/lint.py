@@ -16,16 +16,19 @@ from etude.errors import EtudeError
 from etude.progress import Progress, silently
 from etude.recall.terms import terms, words_in
 from etude.runtime.sandbox.linker import Catalogue
-from etude.skills.call_graph import calls_among, cycle_in, cycle_message
+from etude.skills.call_graph import calls_among, cycle_in, cycle_message, pipeline_of
 from etude.skills.discovery import folder_name, skill_folder_of, skill_folders
 from etude.skills.folder import as_skill, read_contents
 from etude.skills.front_matter import SkillDocument, parse_front_matter
+from etude.skills.pipeline_faults import faults_in
 from etude.skills.skill import Skill
 from etude.skills.standard import MAIN_FILE, faults
 from etude.text import lexicon
 
-LintRule = Literal["unreadable", "standard", "link", "vague", "long", "duplicate", "call"]
-ERRORS: frozenset[LintRule] = frozenset({"unreadable", "standard", "link", "call"})
+LintRule = Literal[
+    "unreadable", "standard", "link", "vague", "long", "duplicate", "call", "pipeline", "drift"
+]
+ERRORS: frozenset[LintRule] = frozenset({"unreadable", "standard", "link", "call", "pipeline"})
 
 # The standard advises under 500 lines and 5,000 tokens, and a token is about four bytes.
 MAX_LINES = 500
@@ -129,6 +132,7 @@ def _lint(
             "link": broken_links(skill.files, partial(beside, place)),
             "vague": () if skill.form == "strategy" else _vagueness(skill.name, document),
             "long": _excess(document.body),
+            "pipeline": map(str, faults_in(pipeline_of(skill))) if skill.form == "pipeline" else (),
         }
         findings += [LintFinding(place, rule, text) for rule in checks for text in checks[rule]]
         texts = skill.name, skill.description, f"{skill.description}\n{document.body}"

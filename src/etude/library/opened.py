@@ -13,7 +13,7 @@ from etude.episodes.reader import Location
 from etude.errors import EtudeError
 from etude.library.coding.brief import prepare_cues
 from etude.lifecycle.controls import LiveControls
-from etude.lifecycle.edits import as_seen
+from etude.lifecycle.edits import as_seen, warn_of_drift
 from etude.llm.models import NO_MODEL, Models
 from etude.location import default_library, default_workdir, shown
 from etude.settings import split_globs
@@ -82,7 +82,10 @@ class OpenLibrary:
     def sync(self) -> None:
         """Take in people's edits of `skills/` and the settings, and write out changed skills."""
         self.policy = self.controls.read().policy
+        before = self.store.skills.revision()
         sync(self.store)
+        if self.store.skills.revision() != before:
+            warn_of_drift(self.store, before, self.policy)
 
     def retest_callers(self) -> dict[str, list[str]]:
         """Test each program whose callees changed, and return the faults by its name."""

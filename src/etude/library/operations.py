@@ -53,6 +53,10 @@ def set_paused(location: str, is_paused: bool) -> bool:
         return db.controls.set_paused(is_paused, time.time())
 
 
+def is_paused(store: Store) -> bool:
+    return store.controls.paused_at() is not None
+
+
 def operations_at(location: str) -> Operations | None:
     """Return the state of the library at a location, or None if there is none."""
     return operations_of(Store(location)) if library_exists(location) else None

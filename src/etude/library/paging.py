@@ -18,6 +18,10 @@ class Pagination:
     def number(self) -> int:
         return min(max(self.wanted, 1), self.last)
 
+    @property
+    def is_past_the_end(self) -> bool:
+        return self.wanted > self.last
+
     def of(self, index: int) -> int:
         """Return the page that an item is on."""
         return index // self.size + 1

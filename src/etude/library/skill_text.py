@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from etude.errors import EtudeError
 from etude.library.opened import OpenLibrary
 from etude.lifecycle import edits
+from etude.lifecycle.fields import fields_of
 from etude.skills.call_graph import pipeline_of, program_of
 from etude.skills.diagram import mermaid
 from etude.skills.difference import DiffLine, difference, hunks
@@ -42,6 +43,11 @@ class ShownChange:
     hunks: list[list[DiffLine]]
     is_folded: bool = False
 
+    @property
+    def is_in_words(self) -> bool:
+        """Whether it is about what the skill does, and not about one of its files."""
+        return not self.how
+
 
 def text_of(skill: Skill, policy: Policy) -> ShownText:
     document = parse_front_matter(skill.files[MAIN_FILE], f"{skill.name}/{MAIN_FILE}")
@@ -64,7 +70,7 @@ def text_of(skill: Skill, policy: Policy) -> ShownText:
 def changes(old: Skill, new: Skill, policy: Policy) -> list[ShownChange]:
     """Return how two versions differ. Steps come first and in words, since JSON is hard to read."""
     found = []
-    was, now = (_unmarked(in_words(side, policy.is_write)).encode() for side in (old, new))
+    was, now = (_plain_steps(side, policy).encode() for side in (old, new))
     if was and now and (steps := hunks(was, now, context=2)):
         found.append(ShownChange("What it does", "", steps))
     is_folded = bool(found)
@@ -78,8 +84,17 @@ def changes(old: Skill, new: Skill, policy: Policy) -> list[ShownChange]:
     return found
 
 
-def _unmarked(steps: str) -> str:
-    """Return the steps without the marks of Etude's own Markdown."""
+def _plain_steps(skill: Skill, policy: Policy) -> str:
+    """Return the steps without the marks of Etude's own Markdown, or a strategy's parts.
+
+    The steps only sum up the preconditions, so each follows, that a change to one may show.
+    """
+    if skill.form == "strategy":
+        return "\n".join(f"{label}: {text}" for label, text in text_of(skill, policy).parts)
+    steps = in_words(skill, policy.is_write)
+    if checks := [field for field in fields_of(skill) if field.group == "Preconditions"]:
+        lines = (f"- {field.label} {field.text or 'anything'}" for field in checks)
+        steps += "\n\n## Each precondition\n\n" + "\n".join(lines)
     plain = re.sub(r"^## |\*\*(?=Write:)|(?<=Write:)\*\*|`", "", steps, flags=re.MULTILINE)
     return re.sub(r"^( *)- ", r"\1\1\1• ", plain, flags=re.MULTILINE)
 

@@ -12,9 +12,11 @@ from etude.episodes.metadata import project_label
 from etude.errors import EtudeError
 from etude.library.opened import OpenLibrary
 from etude.library.paging import Pagination
+from etude.lifecycle.edits import drift_of
 from etude.lifecycle.monitor import suspensions
 from etude.location import project_among
 from etude.progress import Progress, silently
+from etude.skills.drift import advice_on_drift
 from etude.skills.origin import is_git_url
 from etude.skills.skill import Skill
 from etude.store.catalogue import ListedSkill
@@ -173,8 +175,13 @@ def lint_library(opened: OpenLibrary, progress: Progress) -> "LintReport":
     with opened.store.reading() as db:
         skills = [skill for skill in db.skills.load() if skill.state != "retired"]
         unread = db.checkouts.problems()
+        drift = [(s, found) for s in skills for found in drift_of(db, s, opened.policy)]
     report = lint_skills(skills, progress)
     report.findings += [LintFinding(name, "unreadable", why) for name, why in unread.items()]
+    report.findings += [
+        LintFinding(skill.name, "drift", f"{found}. {advice_on_drift(skill).removesuffix('.')}")
+        for skill, found in drift
+    ]
     return report
 
 

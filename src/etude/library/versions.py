@@ -13,7 +13,7 @@ from etude.lifecycle.approval import Approval
 from etude.lifecycle.monitor import suspensions
 from etude.skills.call_graph import pipeline_of
 from etude.skills.difference import FileChange, difference
-from etude.skills.explanation import with_updated_markdown
+from etude.skills.pipeline_faults import faults_in
 from etude.skills.skill import Skill
 from etude.store.curations import CurationStep
 from etude.store.episodes import EpisodeSummary
@@ -21,7 +21,7 @@ from etude.store.evaluations import StoredEvaluation
 from etude.store.feedback import Feedback
 from etude.store.transaction import Transaction
 from etude.store.usage import Holdout, UseCounts, Used
-from etude.store.versions import HistoryEntry
+from etude.store.versions import MONITOR, HistoryEntry
 from etude.verify.traffic import Traffic, replayed
 
 Action = Literal["approve", "reject", "retire", "restore"]
@@ -45,6 +45,8 @@ class ShownVersion:
     """The step of curation that it is the text of."""
     tests: list[StoredEvaluation]
     view: str
+    status_if_restored: str
+    """What the skill would be, if a person went back to this version."""
 
     @property
     def is_current(self) -> bool:
@@ -69,6 +71,10 @@ class SkillDetail:
     private: str | None
     """Why the version in use is kept out of `skills/` and of exports, if it is."""
     health: SkillHealth
+    drift: list[str]
+    """How its texts disagree."""
+    faults: list[str]
+    """Of a pipeline that an older Etude stored."""
 
 
 @dataclass(frozen=True)
@@ -136,6 +142,8 @@ def describe_skill(opened: OpenLibrary, name: str, number: int = 0) -> SkillDeta
             origin.location if origin else None,
             db.clearances.private([name]).get(name),
             health_of(opened.store, name),
+            edits.drift_of(db, skill, opened.policy),
+            list(map(str, faults_in(pipeline_of(skill)))) if skill.form == "pipeline" else [],
         )
 
 
@@ -227,14 +235,6 @@ def approve_all(opened: OpenLibrary, versions: Mapping[str, int | None]) -> list
         return [approval.approve(db, name, version) for name, version in versions.items()]
 
 
-def save_edit(opened: OpenLibrary, seen: Seen, texts: Mapping[str, str], approve: bool) -> None:
-    """Put to use a person's edit of these files, unless the skill changed while they typed."""
-    with opened.changing_skills(seen) as db:
-        base = db.skills.find_version(seen.name, seen.version)
-        edit = with_updated_markdown(base, edits.edited(base, texts), opened.policy.is_write)
-        edits.put_to_use(db, edit, seen.version, approve=approve)
-
-
 def _load(db: Transaction, name: str, number: int = 0) -> ShownVersion:
     current = db.skills.find(name)
     skill = current if number in (0, current.version) else db.skills.find_version(name, number)
@@ -245,7 +245,17 @@ def _load(db: Transaction, name: str, number: int = 0) -> ShownVersion:
     step = db.curations.proposing(name, skill.version)
     tests = db.evaluations.of_skill(name).get(skill.version, [])
     view = edits.view_of(db, name, skill.version)
-    return ShownVersion(skill, current, entry, status, suspension, step, tests, view)
+    restored = _status_if_restored(db, skill)
+    return ShownVersion(skill, current, entry, status, suspension, step, tests, view, restored)
+
+
+def _status_if_restored(db: Transaction, skill: Skill) -> str:
+    head = db.versions.head(skill.name)
+    assert head
+    after = approval.head_after_rollback(db, head, skill)
+    return (
+        "suspended" if (after.state, after.state_set_by) == ("candidate", MONITOR) else after.state
+    )
 
 
 def _status_of(entry: HistoryEntry, current: Skill) -> str:

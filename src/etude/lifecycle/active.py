@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from etude.dsl.terms import expr
 from etude.episodes.episode import Call, Scope, Turn
 from etude.episodes.tool_definitions import definitions_in
 from etude.lifecycle.audit import is_audited
@@ -20,7 +21,8 @@ from etude.runtime.dispatch import Dispatcher, PipelineMove, Runnable, clock
 from etude.runtime.stepper import Done, HandBack
 from etude.runtime.tool_schemas import is_valid, schema_mismatch
 from etude.skills.call_graph import lacks_preconditions, pipeline_of
-from etude.skills.pipeline import FILE_NAME, dump_pipeline, parse_pipeline
+from etude.skills.pipeline import FILE_NAME, dump_pipeline, parse_pipeline, with_steps
+from etude.skills.pipeline_faults import ANSWER, faults_in
 from etude.skills.preconditions import Preconditions
 from etude.skills.skill import PERSON, Skill
 from etude.store.database import Store
@@ -264,6 +266,8 @@ class ActivePipelines:
 
 def as_trusted(db: Transaction, skill: Skill) -> Skill:
     """Return the skill as it may run: with no writes, if nothing and nobody vouches for them."""
+    if skill.form == "pipeline" and skill.author == PERSON:
+        return _stopped_at_faults(skill)
     if not lacks_preconditions(skill):
         return skill
     head = db.versions.head(skill.name)
@@ -271,6 +275,17 @@ def as_trusted(db: Transaction, skill: Skill) -> Skill:
         return skill
     wary = pipeline_of(skill).model_copy(update={"preconditions": Preconditions(unknown=True)})
     return replace(skill, files={**skill.files, FILE_NAME: dump_pipeline(wary)})
+
+
+def _stopped_at_faults(skill: Skill) -> Skill:
+    """Return a person's pipeline with no writes, if an older Etude stored it with a fault."""
+    pipeline = pipeline_of(skill)
+    fault = next((fault for fault in faults_in(pipeline) if fault.place != ANSWER), None)
+    if fault is None:
+        return skill
+    stop = (expr("open", f"{skill.name}/{FILE_NAME} has a fault: {fault}"),)
+    stopped = with_steps(pipeline, lambda step: step.model_copy(update={"expects": stop}))
+    return replace(skill, files={**skill.files, FILE_NAME: dump_pipeline(stopped)})
 
 
 def runnable(skill: Skill) -> Runnable:

@@ -8,9 +8,9 @@ from etude.lifecycle.curation import carry_out
 from etude.skills.call_graph import program_of
 from etude.skills.program import function_name
 from etude.skills.skill import PERSON, Skill, State
-from etude.store.clearances import Clearance
+from etude.store.clearances import CLEARED, Clearance
 from etude.store.transaction import Transaction
-from etude.store.versions import Head, HistoryEntry
+from etude.store.versions import LAST_STATE, MONITOR, Head, HistoryEntry
 
 REFACTORING = "refactoring"
 """The author of the fragments that programs share."""
@@ -50,7 +50,7 @@ def approve(db: Transaction, name: str, version: int | None = None) -> Approval:
 
 
 def reject(db: Transaction, name: str, version: int | None = None) -> Approval:
-    """Turn down a skill's proposed version or, if it has none, the candidate itself."""
+    """Turn down a proposed version, or else the candidate itself. Other proposals still wait."""
     head = _head(db, name)
     if proposal := _proposal(db, head, version):
         db.versions.set_mark(name, proposal, "rejected")
@@ -60,7 +60,8 @@ def reject(db: Transaction, name: str, version: int | None = None) -> Approval:
             f"{name} is active, with no proposal to reject. `etude retire {name}` ends its use, "
             f"and `etude rollback {name}` returns to the version before."
         )
-    return retire(db, name)
+    db.versions.move_head(head, replace(head, state="retired", state_set_by=PERSON))
+    return Approval(db.skills.find(name))
 
 
 def retire(db: Transaction, name: str) -> Approval:
@@ -78,9 +79,7 @@ def roll_back(db: Transaction, name: str, version: int | None = None) -> Approva
         raise EtudeError(f"{name} has no earlier version. `etude retire {name}` ends its use.")
     target = db.skills.find_version(name, version)
     if version != head.version:
-        state = _state_with(head, target)
-        new = replace(head, version=version, state=state, state_set_by=PERSON, held=True)
-        db.versions.move_head(head, new)
+        db.versions.move_head(head, head_after_rollback(db, head, target))
         if version < head.version:
             db.versions.set_mark(name, head.version, "rolled back")
     return Approval(db.skills.find(name))
@@ -98,12 +97,28 @@ def previous_version(db: Transaction, name: str, version: int) -> int | None:
     )
 
 
-def _state_with(head: Head, target: Skill) -> State:
-    """Return the state that a skill has after going back to `target`.
+def head_after_rollback(db: Transaction, head: Head, target: Skill) -> Head:
+    """Return a skill's head once it has gone back to `target`, in the state that this last had.
 
-    Going back neither revives what a person retired, nor approves what the gate did not.
+    Going back neither lifts a suspension, nor revives what a person retired.
     """
-    if (head.state, head.state_set_by) == ("retired", PERSON) or target.evidence is None:
+    moved = replace(head, version=target.version, held=True)
+    if (head.state, head.state_set_by) in (("retired", PERSON), ("candidate", MONITOR)):
+        return moved
+    last = db.versions.finding(head.name, target.version, LAST_STATE)
+    if last and (last["state"], last["state_set_by"]) == ("candidate", MONITOR):
+        return replace(moved, state="candidate", state_set_by=MONITOR)
+    is_known = last and last["state"] != "retired"
+    state = last["state"] if is_known else _earned_state(db, head, target)
+    return replace(moved, state=state, state_set_by=PERSON)
+
+
+def _earned_state(db: Transaction, head: Head, target: Skill) -> State:
+    """Return the state that the gate or a person gave a version, where none is recorded."""
+    clearance = db.versions.finding(head.name, target.version, CLEARED)
+    if clearance and clearance["approved"]:
+        return "active"
+    if target.evidence is None:
         return head.state
     return "candidate" if target.evidence.lacks else "active"
 

@@ -83,15 +83,20 @@ def read_as(name: str, folder: Path) -> Contents:
     return contents if name == folder.resolve().name else contents.named(name)
 
 
-def as_skill(name: str, contents: Contents, place: Path) -> tuple[Skill, list[str]]:
-    """Return a person's skill of these files and its `faults`, or raise EtudeError."""
+def as_skill(
+    name: str, contents: Contents, place: Path, *, was_stored: bool = False
+) -> tuple[Skill, list[str]]:
+    """Return a person's skill of these files and its `faults`, or raise EtudeError.
+
+    A pipeline that a library has stored is only parsed, since an older Etude checked less.
+    """
     check_name(name)
     _check_files(contents.files, place)
     main = place / MAIN_FILE
     document = parse_front_matter(contents.files[MAIN_FILE], str(main))
     if not document.description:
         raise EtudeError(f"{main} is empty. Give it a description and instructions.")
-    form = _validated_form(name, contents.files, place)
+    form = _validated_form(name, contents.files, place, was_stored)
     skill = Skill(
         name, document.description, form, contents.files, PERSON, executables=contents.executables
     )
@@ -244,7 +249,7 @@ def _check_files(files: Mapping[str, bytes], place: Path) -> None:
         raise EtudeError(f"{place / min(both)} is both a file and a folder. Rename one.")
 
 
-def _validated_form(name: str, files: Mapping[str, bytes], place: Path) -> Form:
+def _validated_form(name: str, files: Mapping[str, bytes], place: Path, was_stored: bool) -> Form:
     """Return the form that the files give a skill. Raises EtudeError if its file is not valid."""
     found = [path for path in FORM_FILES if path in files]
     if program.FILE_NAME in found and program.is_script(files[program.FILE_NAME], name):
@@ -256,8 +261,11 @@ def _validated_form(name: str, files: Mapping[str, bytes], place: Path) -> Form:
     path, form = found[0], FORM_FILES[found[0]]
     if form == "pipeline":
         from etude.skills.pipeline import parse_pipeline
+        from etude.skills.pipeline_faults import check_pipeline
 
-        parse_pipeline(files[path], str(place / path))
+        pipeline = parse_pipeline(files[path], str(place / path))
+        if not was_stored:
+            check_pipeline(pipeline, str(place / path))
     elif form == "program":
         program.parse_program(files[path], name, str(place / path))
     elif form == "workflow":

@@ -13,10 +13,7 @@ from etude.store.curations import CurationStep, steps_with
 from etude.store.repository import Repository, reads
 from etude.store.schema import evidence, files, marks, skills, versions
 from etude.store.skills import EVERY_VERSION, IN_USE, named, of_version
-from etude.text.tokens import fold
-
-MAX_WORDS = 20
-"""Of a search. Those after it are passed over."""
+from etude.text.search import search_terms, searchable
 
 
 @dataclass(frozen=True)
@@ -59,29 +56,24 @@ class CatalogueRepository(Repository):
         """Return the skills that hold every word: in their name, then description, then text."""
         query = select(skills.c.name, skills.c.state, versions.c.form).where(IN_USE)
         query = query.select_from(skills.join(versions))
-        words = search.split()[:MAX_WORDS]
-        if not words:
+        terms = search_terms(search)
+        if not terms:
             return [
                 (name, state, form)
                 for name, state, form in self._db.execute(query.order_by("name"))
             ]
-        texts = query.with_only_columns(skills.c.name, files.c.content)
+        about = skills.c.name, skills.c.state, versions.c.form, versions.c.description
+        texts = query.with_only_columns(*about, files.c.content)
         texts = texts.where(of_version(files), files.c.path == MAIN_FILE)
-        sought = [word.encode(errors="replace").lower() for word in words]
-        mentions = {
-            name
-            for name, text in self._db.execute(texts)
-            if all(map(text.lower().__contains__, sought))
-        }
-        folded, ranked = [fold(word) for word in words], []
-        for name, state, form, description in self._db.execute(
-            query.add_columns(versions.c.description)
-        ):
-            places = fold(name), fold(f"{name} {description}")
-            hits = [all(word in place for word in folded) for place in places]
-            hits = [places[0] == "-".join(folded), *hits, name in mentions]
-            if any(hits):
-                ranked.append((hits.index(True), name, state, form))
+        as_a_name, ranked = "-".join(searchable(search).split()), []
+        for name, state, form, description, content in self._db.execute(texts):
+            folded_name = searchable(name)
+            heading = f"{folded_name} {form} {searchable(description)}"
+            text = f"{heading} {searchable(content.decode(errors='replace'))}"
+            if all(term in text for term in terms):
+                hits = [all(term in place for term in terms) for place in (folded_name, heading)]
+                rank = [folded_name == as_a_name, *hits, True].index(True)
+                ranked.append((rank, name, state, form))
         return [(name, state, form) for _, name, state, form in sorted(ranked)]
 
     @reads

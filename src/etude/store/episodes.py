@@ -32,7 +32,6 @@ from etude.episodes.episode import Episode, Judge, Scope, applies, scope_key
 from etude.episodes.redaction import Redactor
 from etude.errors import EtudeError
 from etude.serialisation import compressed, decompressed, digest
-from etude.store.catalogue import MAX_WORDS
 from etude.store.columns import batches, insert_each
 from etude.store.repository import Repository, reads, writes
 from etude.store.schema import (
@@ -47,8 +46,11 @@ from etude.store.schema import (
     versions,
 )
 from etude.store.skills import IN_USE
+from etude.text.search import distinct_words, search_terms, searchable
 
 LOADED_TOGETHER = 100
+MIN_ID_SEARCHED = 6
+"""In characters. With fewer, an order's number would often be the start of some episode's id."""
 WHOLE = "="
 """Starts the mark of a whole episode. Any episode that passes through that moment extends it."""
 
@@ -168,8 +170,8 @@ class EpisodeRepository(Repository):
 
     @reads
     def ids_with_task(self, words: str) -> set[str]:
-        query = select(episodes.c.id).where(episodes.c.task.icontains(words, autoescape=True))
-        return set(self._db.scalars(query))
+        sought, tasks = searchable(words), self._db.execute(select(episodes.c.id, episodes.c.task))
+        return {id for id, task in tasks if sought in searchable(task)}
 
     @reads
     def load(self, ids: Sequence[str]) -> Iterator[Episode]:
@@ -295,13 +297,13 @@ class EpisodeRepository(Repository):
         source_of: str = "",
         used_by: str = "",
     ) -> tuple[int, list[EpisodeSummary]]:
-        """Return how many episodes match by task or id, and a page of them, newest first.
+        """Return how many episodes match by words or id, and a page of them, newest first.
 
         Sources are those of any version, since an edit has none. With `used_by`, either does.
         """
         c = episodes.c
         wanted: list[ColumnElement[bool]] = [c.success.is_(outcome) for outcome in outcomes]
-        wanted += [_holds(c.task, word) | (c.id == word) for word in search.split()[:MAX_WORDS]]
+        wanted += map(_holds, search_terms(search))
         sources = select(provenance.c.episode).filter_by(skill=source_of)
         served = select(uses.c.episode).filter_by(skill=used_by, withheld=False)
         if source_of or used_by:
@@ -440,6 +442,7 @@ def _columns(episode: Episode) -> dict[str, Any]:
     return {
         "started_at": episode.started_at and epoch_seconds(episode.started_at),
         "task": episode.task,
+        "words": searched_words(values.get("turns", ())),
         "scope": episode.scope,
         "tools": tools,
         "by_etude": by_etude,
@@ -462,5 +465,20 @@ def _most_trusted(latest_first: Sequence[_Outcome]) -> _Outcome:
     return max(latest_first, key=lambda outcome: (None, *get_args(Judge)).index(outcome[1]))
 
 
-def _holds(text: ColumnElement[str], word: str) -> ColumnElement[bool]:
-    return text.icontains(word[:200], autoescape=True)  # which ignores the case of A to Z alone
+def _holds(term: str) -> ColumnElement[bool]:
+    found = episodes.c.words.contains(term, autoescape=True)
+    if len(term) >= MIN_ID_SEARCHED:
+        return found | episodes.c.id.startswith(term, autoescape=True)
+    return found
+
+
+def searched_words(turns: Sequence[dict[str, Any]]) -> str:
+    """Return the words that find an episode: its user's, and then its agent's and its calls'.
+
+    It takes the turns as they are stored, so that a migration need not load whole episodes.
+    """
+    asked = [turn.get("text", "") for turn in turns if turn["role"] == "user"]
+    answered = [turn.get("text", "") for turn in turns if turn["role"] == "assistant"]
+    calls = [call for turn in turns for call in turn.get("calls", ())]
+    given = [f"{call['name']} {list(call.get('arguments', {}).values())}" for call in calls]
+    return distinct_words([*asked, *answered, *given])

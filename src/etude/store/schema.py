@@ -56,6 +56,7 @@ episodes = Table(
     Column(
         "alike", StoredText, nullable=False
     ),  # digests of its scope and its tools, and its standing
+    Column("words", StoredText, nullable=False, server_default=""),  # folded, for search
     Index("ix_episodes_alike", "alike", "moment"),
 )
 

@@ -278,5 +278,21 @@ class UseRepository(Repository):
         return dict(found)
 
     @reads
+    def episodes_with_cause(self, name: str, cause: str, most: int) -> list[str]:
+        """Return the latest stored episodes in which a skill handed back for this cause."""
+        c = uses.c
+        query = select(c.episode).filter_by(skill=name, cause=cause).where(c.episode.is_not(None))
+        latest = query.group_by(c.episode).order_by(func.max(c.id).desc()).limit(most)
+        return list(self._db.scalars(latest))
+
+    @reads
+    def handed_back_in(self, name: str, ids: Sequence[str]) -> set[str]:
+        """Return those of these episodes in which a skill stopped before the end of its task."""
+        c = uses.c
+        query = select(c.episode).where(c.skill == name, c.ending.in_(["left", "handed_back"]))
+        queries = (query.where(c.episode.in_(some)) for some in batches(ids))
+        return {id for query in queries for id in self._db.scalars(query)}
+
+    @reads
     def any_recorded(self) -> bool:
         return self._db.execute(select(uses.c.id).limit(1)).first() is not None

@@ -73,6 +73,8 @@ class HistoryEntry:
 
 
 EXPORTED = "exported"
+LAST_STATE = "last state"
+"""The kind of finding that says on what terms a version was in use, when another replaced it."""
 ORIGIN = "origin"
 """The kind of finding that says where a skill came from. At most one of its versions has it."""
 
@@ -141,6 +143,9 @@ class VersionRepository(Repository):
         if new != old:
             self._db.execute(update(skills).where(skills.c.name == new.name), asdict(new))
             self.set_mark(new.name, new.version, None)
+        if new.version != old.version and self._exists(old.name, old.version):
+            terms = {"state": old.state, "state_set_by": old.state_set_by}
+            self.set_finding(old.name, old.version, LAST_STATE, terms)
 
     @writes
     def set_mark(self, name: str, version: int, mark: Mark | None) -> None:
@@ -246,6 +251,10 @@ class VersionRepository(Repository):
             if origin and (head := self.head(name)):
                 self.set_finding(name, head.version, ORIGIN, origin.model_dump())
             self.raise_revision(name)
+
+    def _exists(self, name: str, version: int) -> bool:
+        query = select(versions.c.version).filter_by(skill=name, version=version)
+        return self._db.scalar(query) is not None
 
     def _insert(self, skill: Skill, via: Via) -> Skill:
         at = {"skill": skill.name, "version": skill.version}

@@ -1,7 +1,7 @@
 """Which ways recorded episodes take through a pipeline."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -48,30 +48,46 @@ def replayed(db: Transaction, skill: Skill, policy: Policy, share: float = 1) ->
     _, newest = db.episodes.search(0, count, source_of=name, used_by=name)
     sizes = zip(newest, accumulate((run.size for run in newest), initial=0), strict=False)
     ids = [run.id for run, before in sizes if before < share * MAX_BYTES]
-    return traffic(pipeline_of(skill), dict(zip(ids, db.episodes.load(ids), strict=True)), policy)
+    episodes, stopped = dict(db.episodes.load_with_ids(ids)), db.uses.handed_back_in(name, ids)
+    return traffic(pipeline_of(skill), episodes, policy, stopped)
 
 
-def traffic(pipeline: Pipeline, episodes: Mapping[str, Episode], policy: Policy) -> Traffic:
+def traffic(
+    pipeline: Pipeline,
+    episodes: Mapping[str, Episode],
+    policy: Policy,
+    stopped: Collection[str] = (),
+) -> Traffic:
+    """Return how the episodes pass through it. In those that are `stopped`, it had handed back."""
     found = Traffic(len(episodes))
     dispatcher = Dispatcher([Runnable("", pipeline, {})], policy)
     for id, episode in episodes.items():
         if pipeline.request:
-            found.verdicts[id] = _follow_task(dispatcher, episode, found)
+            found.verdicts[id] = _follow_task(dispatcher, episode, found, id in stopped)
         else:
             _follow_conversation(pipeline, episode, policy, found)
     return found
 
 
-def _follow_task(dispatcher: Dispatcher, episode: Episode, found: Traffic) -> Verdict:
+def _follow_task(
+    dispatcher: Dispatcher, episode: Episode, found: Traffic, was_stopped: bool
+) -> Verdict:
     for part in (episode, *subepisodes(episode)):
         if match := match_of(dispatcher, part):
             # This shows whether it does as the agent did, whatever came of that.
             as_recorded = part.model_copy(update={"success": True})
             trial = replay_match(match, as_recorded, dispatcher.policy)
             _Trace(found, trial.made, dispatcher.policy).count(match.skill.pipeline, match.known)
+            if was_stopped and _has_no_other_write(part, trial.made, dispatcher.policy):
+                return "right" if trial.verdict == "right" else "handed back"
             return trial.verdict or "handed back"
     found.passes[START, "stop"] += 1
     return "handed back"
+
+
+def _has_no_other_write(episode: Episode, made: Sequence[Call], policy: Policy) -> bool:
+    replayed = {call.key for call in made}
+    return all(call.key in replayed for call in episode.calls if policy.is_write(call.name))
 
 
 def _follow_conversation(

@@ -32,7 +32,7 @@ def take_in(db: Transaction, folder: Path, seen: Checkout) -> Checkout:
             if seen.digest and seen.next_record is None and folder.parent.exists():
                 _retire(db, seen.name)
             return Checkout(seen.name, seen.stamp)
-        skill, _ = as_skill(seen.name, contents, folder)
+        skill = skill_in(folder, contents, record, seen)
         due = stored_record(seen.next_record)
         if record and due and due in (record, record.describing(seen.name, skill.digest)):
             # Etude wrote this, and stopped before it could note that it had.
@@ -53,6 +53,11 @@ def read_folder(folder: Path) -> tuple[Contents, SkillRecord | None]:
     if os.name == "nt" and record:  # which has no executable bit
         contents = Contents(contents.files, frozenset(record.executables) & set(contents.files))
     return contents, record
+
+
+def skill_in(folder: Path, contents: Contents, record: SkillRecord | None, seen: Checkout) -> Skill:
+    was_stored = contents.digest in (seen.digest, record and record.hash)
+    return as_skill(seen.name, contents, folder, was_stored=was_stored)[0]
 
 
 def _retire(db: Transaction, name: str) -> None:
@@ -92,6 +97,7 @@ def _merge(
     if (skill.digest, scope) != (current.digest, current.scope) or reassigned:
         if edited and rewritten:
             refuse_conflict(folder, skill, current)
+            refuse_uneven_change(folder, skill, current)
             head = replace(head, held=True)
         head = replace(head, version=_version_for(db, skill, edited))
         if skill.digest == current.digest:  # In a new scope, it still goes when its episodes do.
@@ -155,6 +161,13 @@ def _keep_as_proposal(db: Transaction, unseen: Skill) -> None:
 def refuse_conflict(folder: Path, skill: Skill, current: Skill) -> None:
     if _CONFLICT.search(skill.files[MAIN_FILE]) and not _CONFLICT.search(current.files[MAIN_FILE]):
         raise EtudeError(f"{folder / MAIN_FILE} has a merge conflict. Resolve it.")
+
+
+def refuse_uneven_change(folder: Path, skill: Skill, current: Skill) -> None:
+    if skill.form == "pipeline":
+        from etude.skills.pipeline_faults import check_change  # The language is slow to import
+
+        check_change(current, skill, str(folder))
 
 
 def was_erased(db: Transaction, skill: Skill) -> bool:

@@ -56,7 +56,7 @@ def _folders(checked: Checked, root: Path | None, db: Transaction) -> Iterator[D
             if untouched and untouched.problem:
                 yield Damage(untouched.problem, "")
             elif contents.files or record:
-                digest = as_skill(folder.name, contents, folder)[0].digest
+                digest = as_skill(folder.name, contents, folder, was_stored=True)[0].digest
                 if untouched and untouched.digest != digest:
                     yield Damage(f"{folder} has changed, though its files' times have not", REWRITE)
         except EtudeError as error:

@@ -8,11 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from etude.errors import EtudeError
-from etude.skills.folder import as_skill
 from etude.store.checkouts import Checkout
 from etude.store.database import Store
 from etude.store.transaction import Transaction
-from etude.workdir.intake import read_folder, refuse_conflict, take_in, was_erased
+from etude.workdir.intake import (
+    read_folder,
+    refuse_conflict,
+    refuse_uneven_change,
+    skill_in,
+    take_in,
+    was_erased,
+)
 
 
 def take_in_shared(store: Store, db: Transaction, folder: Path, seen: Checkout) -> Checkout:
@@ -26,8 +32,9 @@ def take_in_shared(store: Store, db: Transaction, folder: Path, seen: Checkout) 
             if seen.digest and seen.next_record is None and head.state != "retired":
                 store.warn(f"{folder} is the team's, so it is back. `etude retire` ends its use.")
             return Checkout(seen.name, seen.stamp)
-        skill = replace(as_skill(seen.name, contents, folder)[0], scope=current.scope)
+        skill = replace(skill_in(folder, contents, record, seen), scope=current.scope)
         refuse_conflict(folder, skill, current)
+        refuse_uneven_change(folder, skill, current)
     except EtudeError as error:
         return replace(seen, problem=str(error))
     now = Checkout(seen.name, seen.stamp, skill.digest, record.text if record else None)

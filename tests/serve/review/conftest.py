@@ -4,7 +4,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
-from reviewing import small_library
+from reviewing import paying_library, small_library
 from starlette.testclient import TestClient
 
 from etude.serve.review import site
@@ -41,6 +41,11 @@ class Page(HTMLParser):
         data = {key: value.replace("\n", "\r\n") for key, value in fields.items()}
         return Page(self.visitor, self.visitor.client.post(target, data=data))
 
+    def save(self, target, action="save", **more):
+        """Asks for an edit's preview and, if that is given, agrees to it."""
+        preview = self.post(target, "preview", **more)
+        return preview.post(target, action) if preview.status == 200 else preview
+
 
 class Visitor:
     def __init__(self, library):
@@ -70,3 +75,10 @@ def store(library):
 @pytest.fixture
 def visit(library):
     return Visitor(library)
+
+
+@pytest.fixture
+def paying(own_folder, monkeypatch):
+    """A visitor of the library with `pay-back`."""
+    monkeypatch.setattr(site, "PATIENCE", 600)
+    return Visitor(paying_library())

@@ -44,8 +44,9 @@ def test_a_proposal_is_settled(store, visit, action, limit):
 def test_retiring_reviving_and_going_back(store, visit):
     target = "/skills/refund/decide"
     visit("/skills/refund?version=2").post(target, "approve")
-    retired = visit("/skills/refund").post(target, "retire")
-    assert "refund is retired" in retired.text
+    assert "/skills/refund/retire" in visit("/skills/refund").links
+    retired = visit("/skills/refund/retire").post(target, "retire")
+    assert "You retired it. refund is retired" in retired.text
     assert "refund is active, at version 2" in retired.post(target, "approve").text
     assert "at version 1" in visit("/skills/refund?version=1").post(target, "restore").text
     assert "20 dollars" in on_disk(store)
@@ -76,7 +77,7 @@ def test_an_approval_of_an_old_version_is_refused(store, visit, name, meanwhile)
 
 
 def test_an_edit_is_a_persons_version(store, visit):
-    visit("/skills/waits/edit").post("/skills/waits/edit", "save", **mine("waits"))
+    visit("/skills/waits/edit").save("/skills/waits/edit", **mine("waits"))
     skill = current(store, "waits")
     assert (skill.version, skill.author, skill.state) == (2, "person", "candidate")
     assert on_disk(store, "waits") == mine("waits")[MAIN]
@@ -86,7 +87,7 @@ def test_an_edit_is_a_persons_version(store, visit):
 def test_an_edited_proposal_is_put_to_use_and_not_proposed_again(store, visit):
     page = visit("/skills/refund/edit?version=2&page=1")
     assert "35 dollars" in page.forms["/skills/refund/edit"][MAIN]
-    assert "at version 3" in page.post("/skills/refund/edit", "approve", **mine()).text
+    assert "at version 3" in page.save("/skills/refund/edit", "approve", **mine()).text
     suggest(store, "Refund up to 35 dollars.")
     assert [entry.mark for entry in synced(store).versions.history("refund")] == [None] * 3
 
@@ -96,9 +97,9 @@ def test_saving_changes_only_what_was_typed(library, store, visit):
     library.add(write_folder(Path("in", "dos"), files={"SKILL.md": windows, "n.txt": b"\n\nx"}))
     target = "/skills/dos/edit"
     for path in (target, f"{target}?path=n.txt"):
-        assert "at version 1" in visit(path).post(target, "save").text
+        assert "at version 1" in visit(path).save(target).text
     page = visit(target)
-    page.post(target, "save", **{MAIN: page.forms[target][MAIN].replace("One", "Two")})
+    page.save(target, **{MAIN: page.forms[target][MAIN].replace("One", "Two")})
     assert on_disk(store, "dos").encode() == windows.replace(b"One", b"Two")
 
 
@@ -111,11 +112,11 @@ def test_an_edit_of_an_old_version_is_refused_and_given_back(store, visit, meanw
         "learning": lambda: learn(store, draft("Theirs.")),
         "restart": visit.restart,
     }[meanwhile]()
-    refused = page.post(target, "save", **mine())
+    refused = page.save(target, **mine())
     assert refused.status in (409, 422) and "Not saved" in refused.text
     assert ("Theirs." in refused.text) == (meanwhile != "restart")
     assert "我的" not in on_disk(store)
-    assert refused.post(target, "save").status == 200
+    assert refused.save(target).status == 200
     assert on_disk(store) == mine()[MAIN]
 
 
@@ -124,7 +125,7 @@ def test_a_refused_edit_does_not_undo_a_change_to_a_file_that_it_left_alone(stor
     page = visit(target)
     steps = store.folder / "skills/cancel/pipeline.json"
     steps.write_text(steps.read_text().replace("pending", "open"))
-    page.post(target, "save", **mine("cancel")).post(target, "save")
+    page.save(target, **mine("cancel")).save(target)
     assert '"open"' in on_disk(store, "cancel", "pipeline.json")
     assert "我的" in on_disk(store, "cancel")
 
@@ -132,7 +133,7 @@ def test_a_refused_edit_does_not_undo_a_change_to_a_file_that_it_left_alone(stor
 def test_an_edit_of_an_erased_skill_is_given_back(store, visit):
     page = visit("/skills/waits/edit")
     change(store, lambda db: db._connection.execute(delete(schema.skills).filter_by(name="waits")))
-    refused = page.post("/skills/waits/edit", "save", **mine("waits"))
+    refused = page.save("/skills/waits/edit", **mine("waits"))
     assert refused.status == 409 and f"我的 {MARKUP}" in refused.text
 
 
@@ -147,7 +148,7 @@ def test_an_edit_of_an_erased_skill_is_given_back(store, visit):
 )
 def test_an_invalid_edit_gets_its_cause(store, visit, field, text, cause):
     target = "/skills/cancel/edit"
-    refused = visit(target).post(target, "save", **{field: text})
+    refused = visit(target).save(target, **{field: text})
     assert refused.status == 422 and cause in refused.text
     assert refused.forms[target][field] == text
     assert current(store, "cancel").version == 1
@@ -155,7 +156,7 @@ def test_an_invalid_edit_gets_its_cause(store, visit, field, text, cause):
 
 def test_an_unfinished_edit_of_the_folder_is_not_overwritten(store, visit):
     (store.folder / "skills/cancel/pipeline.json").write_text("{")
-    refused = visit("/skills/cancel/edit").post("/skills/cancel/edit", "save", **mine("cancel"))
+    refused = visit("/skills/cancel/edit").save("/skills/cancel/edit", **mine("cancel"))
     assert "unfinished edit" in refused.text
     assert on_disk(store, "cancel", "pipeline.json") == "{"
 
@@ -165,7 +166,7 @@ def test_etudes_own_explanation_follows_an_edit_of_the_steps(library, store, vis
     told = skill_markdown("cancel", skill.description, in_words(skill, library._policy.is_write))
     (store.folder / "skills/cancel/SKILL.md").write_bytes(told)
     page = visit(target)
-    after = page.post(target, "save", **{STEPS: page.forms[target][STEPS].replace("pending", "x")})
+    after = page.save(target, **{STEPS: page.forms[target][STEPS].replace("pending", "x")})
     assert 'is "x"' in on_disk(store, "cancel")
     assert "3 with different writes" in after.text
 
@@ -199,7 +200,7 @@ def test_a_merge_retires_what_it_was_shown_to_absorb_even_if_edited(store, visit
     wider = replace(merge, retired=[*merge.retired, current(store, "waits")])
     change(store, curation.file_plan, [wider])
     assert page.post("/skills/refund/decide", "approve").status == 409
-    visit("/skills/refund/edit?version=3").post("/skills/refund/edit", "approve", **mine())
+    visit("/skills/refund/edit?version=3").save("/skills/refund/edit", "approve", **mine())
     assert synced(store).skills.find("cancel").state == "retired" and "我的" in on_disk(store)
 
 
@@ -210,3 +211,40 @@ def test_a_post_needs_the_token_and_the_same_origin(store, visit):
     foreign = visit.client.post(target, data=fields, headers={"origin": "http://localhost:1"})
     assert foreign.status_code == 403
     assert current(store, "waits").state == "candidate"
+
+
+def go_back(visit, name, version, button):
+    page = visit(f"/skills/{name}?version={version}")
+    assert f"Go back to this version, {button}" in page.text
+    return page.post(f"/skills/{name}/decide", "restore").text
+
+
+def test_going_back_restores_the_state_that_the_version_had(store, visit):
+    learn(store, draft("Second.", "waits", lacks="it is new"))
+    visit("/skills/waits").post("/skills/waits/decide", "approve")
+    visit("/skills/waits/edit").save("/skills/waits/edit", **mine("waits"))
+    said = go_back(visit, "waits", 2, "and use it")
+    assert "You went back to version 2. waits is active, at version 2." in said
+    assert "waits is a candidate" in go_back(visit, "waits", 1, "as an unused candidate")
+    assert "waits is active" in go_back(visit, "waits", 3, "and use it")
+
+
+def test_going_back_never_lifts_a_suspension(store, visit):
+    visit("/skills/refund?version=2").post("/skills/refund/decide", "approve")
+    change(store, suspend, "refund", 2, "it failed")
+    assert "Suspended: it failed" in go_back(visit, "refund", 1, "as a suspended skill")
+    visit("/skills/refund").post("/skills/refund/decide", "approve")
+    assert "Suspended: it failed" in go_back(visit, "refund", 2, "as a suspended skill")
+
+
+def test_a_proposal_still_waits_when_its_candidate_is_rejected(store, visit):
+    suggest(store, "Better.", "waits")
+    after = visit("/skills/waits").post("/skills/waits/decide", "reject")
+    assert "You rejected version 1. waits is retired" in after.text
+    after = visit("/queue").post("/skills/waits/decide", "approve")
+    assert "You approved version 2. waits is active, at version 2." in after.text
+
+
+def test_retiring_asks_first_and_says_what_it_drops(store, visit):
+    assert "would be dropped" in visit("/skills/refund/retire").text
+    assert current(store).state == "active"

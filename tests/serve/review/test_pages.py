@@ -209,7 +209,8 @@ def test_an_empty_library_says_what_to_do(visit):
     visit.library = etude.Library("empty")
     visit.restart()
     assert "etude learn LOG" in visit("/").text
-    assert "Nothing waits" in visit("/queue").text
+    assert "Nothing waits" in visit("/queue").text and "etude learn LOG" in visit("/queue").text
+    assert "etude forecast LOG" in visit("/savings").text
 
 
 def test_it_is_kept_from_other_sites(visit):

@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from etude.errors import EtudeError
 from etude.library.opened import OpenLibrary
 from etude.serve.guard import MEGABYTE, Guard
-from etude.serve.review import approvals, episodes, results, skill, skills
+from etude.serve.review import approvals, editor, episodes, results, skill, skills
 from etude.serve.review.site import PageRequest, Site
 from etude.serve.server import LOOPBACK
 
@@ -40,7 +40,8 @@ PAGES: dict[str, Page] = {
     "/": skills.library,
     "/skills/{name}": skill.overview,
     "/skills/{name}/file": skill.file,
-    "/skills/{name}/edit": approvals.editor,
+    "/skills/{name}/edit": editor.editor,
+    "/skills/{name}/retire": approvals.ask_to_retire,
     "/queue": approvals.queue,
     "/episodes": episodes.listing,
     "/episodes/{id}": episodes.episode,
@@ -49,7 +50,7 @@ PAGES: dict[str, Page] = {
 }
 FORMS: dict[str, Page] = {
     "/skills/{name}/decide": approvals.decide,
-    "/skills/{name}/edit": approvals.save,
+    "/skills/{name}/edit": editor.submit,
     "/steps/{number}": approvals.settle_step,
 }
 

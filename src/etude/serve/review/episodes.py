@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 
 from starlette.responses import Response
 
@@ -29,9 +30,10 @@ class ShownCall:
 def listing(site: Site, asked: PageRequest) -> Response:
     search, outcome = asked["q"].strip(), asked.choice("outcome", OUTCOMES)
     query = {"q": search, "outcome": outcome, "source": asked["source"], "used": asked["used"]}
-    rows, paging = search_episodes(
-        site.opened, search, outcome, asked["source"], asked["used"], asked.number("page"), ROWS
-    )
+    find = partial(search_episodes, site.opened, search, outcome, asked["source"], asked["used"])
+    rows, paging = find(asked.number("page"), ROWS)
+    if paging.is_past_the_end:
+        rows, _ = find(paging.last, ROWS)
     return site.page("episodes.html", rows=rows, paging=paging, query=query)
 
 

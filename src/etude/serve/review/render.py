@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
+from etude.library.editing import impact_in_words, writes_in_words
 from etude.skills.skill import Skill
 from etude.text.tokens import counted
 
@@ -110,6 +111,8 @@ _TEMPLATES.filters |= {
     "moment": _moment,
     "brief": _brief,
     "counted": counted,
+    "impact_in_words": impact_in_words,
+    "writes_in_words": writes_in_words,
     "number": lambda value: f"{round(value):,}".replace("-", "−"),
     "percent": lambda share: f"{min(share, 0.99) if share < 1 else 1:.0%}",  # 100% means all
     "points": lambda share: f"{round(100 * share):+}".replace("-", "−"),

@@ -12,6 +12,7 @@ from starlette.responses import HTMLResponse, Response
 
 from etude.errors import EtudeError
 from etude.library.opened import OpenLibrary
+from etude.library.operations import is_paused
 from etude.library.versions import count_waiting
 from etude.serve.review.render import render
 
@@ -45,6 +46,7 @@ class Site:
     def page(self, template: str, status: int = 200, /, **values: object) -> Response:
         count = count_waiting(self.opened)
         common = {"waiting": count, "token": self._token, "library": self.opened.name}
+        common["is_paused"] = is_paused(self.opened.store)
         # Episodes must not outlast `etude forget` in a browser's cache.
         headers = {"Cache-Control": "no-store"}
         return HTMLResponse(render(template, common | values), status, headers)
@@ -54,7 +56,7 @@ class Site:
     ) -> Response:
         """Return an error page. It reads nothing, since the library may be what is wrong."""
         values = {"message": message, "texts": texts or {}, "name": name}
-        common = {"waiting": 0, "library": self.opened.name}
+        common = {"waiting": 0, "is_paused": False, "library": self.opened.name}
         return HTMLResponse(render("problem.html", common | values), status)
 
     def check_token(self, asked: PageRequest) -> None:

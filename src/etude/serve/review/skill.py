@@ -3,6 +3,8 @@
 from starlette.responses import Response
 
 from etude.errors import EtudeError
+from etude.library.editing import impact_between
+from etude.library.holds import commonest_hand_backs, holds_on
 from etude.library.skill_text import changes, editable_texts, text_of
 from etude.library.versions import (
     PastVersion,
@@ -12,6 +14,7 @@ from etude.library.versions import (
     recent_activity,
     version_history,
 )
+from etude.serve.review.approvals import what_was_done
 from etude.serve.review.graph import draw
 from etude.serve.review.site import PageRequest, Site
 from etude.skills.call_graph import pipeline_of
@@ -39,7 +42,14 @@ def overview(site: Site, asked: PageRequest) -> Response:
         entries=[(past.entry, past.status) for past in history],
         other=other,
         changes=other and changes(other, skill, policy),
+        impact=other and impact_between(opened, other, skill),
+        hold=holds_on(opened, [name]).get(name) if version.is_current else None,
+        drift=detail.drift,
+        faults=detail.faults,
+        audits=detail.health.audits,
+        hand_backs=commonest_hand_backs(opened, SHOWN, name),
         is_decided=asked["decided"] == name,
+        done=what_was_done(asked),
         **vars(activity),
     )
 

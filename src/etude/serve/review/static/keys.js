@@ -30,6 +30,11 @@ if (editor) {
   const file = editor.elements[`file:${path}`];
   file?.setSelectionRange(+at, +at);
   file?.focus();
+
+  // A field's message names its key, in brackets.
+  const field = editor.elements[`field:${cause.match(/\((\S+)\): “/)?.[1]}`];
+  field?.setAttribute("aria-invalid", "true");
+  field?.focus();
 }
 
 // A second click would be refused as a decision on an old version.

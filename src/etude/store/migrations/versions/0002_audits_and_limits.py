@@ -1,13 +1,18 @@
-"""Audits, hourly limits, cached tokens, and the causes of hand-backs.
+"""Audits, hourly limits, cached tokens, the causes of hand-backs, and the words of episodes.
 
 From this format on, an episode's body may also hold its tools, its cached tokens and whether its
 log lost a part. Each has a default, so older bodies are read as they are.
 """
 
+import json
+
 import sqlalchemy as sa
 from alembic import op
 
-from etude.store.columns import Integer, StoredText
+from etude.errors import Damaged
+from etude.serialisation import decompressed
+from etude.store.columns import Integer, StoredText, batches
+from etude.store.episodes import searched_words
 
 revision = "0002"
 down_revision = "0001"
@@ -18,6 +23,24 @@ def upgrade() -> None:
     _recent_writes()
     _cached_tokens()
     op.add_column("uses", sa.Column("cause", StoredText))
+    _words_of_episodes()
+
+
+def _words_of_episodes() -> None:
+    op.add_column("episodes", sa.Column("words", StoredText, nullable=False, server_default=""))
+    id, body = sa.column("id", StoredText), sa.column("body", sa.LargeBinary)
+    episodes, db = sa.table("episodes", id, body, sa.column("words", StoredText)), op.get_bind()
+    fill = episodes.update().where(id == sa.bindparam("episode"))
+    for some in batches(db.scalars(sa.select(id)).all()):
+        rows = db.execute(sa.select(id, body).where(id.in_(some)))
+        db.execute(fill, [{"episode": row.id, "words": _words_in(row.body)} for row in rows])
+
+
+def _words_in(body: bytes) -> str:
+    try:
+        return searched_words(json.loads(decompressed(body)).get("turns", ()))
+    except Damaged:  # The library must still open, for `etude check` to report it
+        return ""
 
 
 def _cached_tokens() -> None:

@@ -37,6 +37,7 @@ YEAR = 365 * 86400
 PAGES = [
     "/",
     "/?q=vintage+kettle",
+    "/?q=Ärger+退款",
     "/?sort=effect&page=100",
     "/skills/change-address",
     "/skills/skill-1",
@@ -45,18 +46,21 @@ PAGES = [
     "/queue",
     "/episodes",
     "/episodes?q=refund",
+    "/episodes?q=Ärger+退款",
     "/episodes/{episode}",
     "/savings",
     "/experiments",
 ]
 
 
-def grow(store, size, chance):
+def grow(store, size, episodes, chance):
     """A fifth are pipelines, a tenth candidates, and one in 50 has a proposed edit."""
     with store.reading() as db:
         pipeline = db.skills.find("refund-item")
         real = list(db.episodes.load(db._connection.scalars(select(schema.episodes.c.id)).all()))
-    copies = (chance.choice(real).model_copy(update={"scope": {"n": str(n)}}) for n in range(size))
+    copies = (
+        chance.choice(real).model_copy(update={"scope": {"n": str(n)}}) for n in range(episodes)
+    )
     add_episodes(store, copies)
     with store.writing() as db:
         ids = db._connection.scalars(select(schema.episodes.c.id)).all()
@@ -154,20 +158,21 @@ def measure(url, episode, in_chromium):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--skills", type=int, default=10_000, help="at least 100")
+    parser.add_argument("--episodes", type=int, default=50_000)
     parser.add_argument("--http", action="store_true", help="without a browser")
     arguments, chance = parser.parse_args(), random.Random(0)
     size = max(arguments.skills, 100)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         print(f"Making a library of {size:,} skills", file=sys.stderr)
-        episode = grow(busy_shop(folder)._store, size, chance)
+        episode = grow(busy_shop(folder)._store, size, arguments.episodes, chance)
         write_experiment(folder / "experiment", chance)
         print("Opening its pages", file=sys.stderr)
         started = time.perf_counter()
         with server(folder) as url:
             start = {"start_seconds": round(time.perf_counter() - started, 1)}
             figures = measure(url, episode, in_chromium=not arguments.http)
-    sizes = {"skills": size, "episodes": size, "uses": USES_A_SKILL * size}
+    sizes = {"skills": size, "episodes": arguments.episodes, "uses": USES_A_SKILL * size}
     print(json.dumps(sizes | {"in_chromium": not arguments.http} | start | figures))
 
 

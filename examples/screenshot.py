@@ -16,7 +16,12 @@ from examples.environment import Shop, taught_errands
 from examples.recording import write_log
 
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
-PICTURES = {"review.png": ("/skills/refund-item", 1040), "library.png": ("/", 800)}
+PICTURES = {
+    "review.png": ("/skills/refund-item", 1040),
+    "library.png": ("/", 1040),
+    "edit.png": ("/skills/refund-item/edit", 760),
+}
+RAISED_LIMIT = {"The price counts as low up to": "150", "The price counts as high from": "150.01"}
 
 
 def busy_shop(folder: Path) -> etude.Library:
@@ -49,7 +54,13 @@ def main() -> None:
                 page = browser.new_page(viewport={"width": 1200, "height": height})
                 page.goto(url + path)
                 page.screenshot(path=IMAGES / name)
-                print(IMAGES / name)
+            for label, text in RAISED_LIMIT.items():
+                page.get_by_label(label).fill(text)
+            with page.expect_navigation():
+                page.get_by_role("button", name="Review the change").click()
+            page.set_viewport_size({"width": 1200, "height": 1200})
+            page.screenshot(path=IMAGES / "preview.png", animations="disabled")
+    print(f"The pictures are in {IMAGES}.")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,9 @@ from etude.store.schema import evidence, files, marks, skills, versions
 from etude.store.skills import EVERY_VERSION, IN_USE, named, of_version
 from etude.text.search import search_terms, searchable
 
+MAX_WORDS = 20
+"""Of a search. Those after it are passed over."""
+
 
 @dataclass(frozen=True)
 class ListedSkill:
@@ -56,7 +59,7 @@ class CatalogueRepository(Repository):
         """Return the skills that hold every word: in their name, then description, then text."""
         query = select(skills.c.name, skills.c.state, versions.c.form).where(IN_USE)
         query = query.select_from(skills.join(versions))
-        terms = search_terms(search)
+        terms = search_terms(search)[:MAX_WORDS]
         if not terms:
             return [
                 (name, state, form)

@@ -32,6 +32,7 @@ from etude.episodes.episode import Episode, Judge, Scope, applies, scope_key
 from etude.episodes.redaction import Redactor
 from etude.errors import EtudeError
 from etude.serialisation import compressed, decompressed, digest
+from etude.store.catalogue import MAX_WORDS
 from etude.store.columns import batches, insert_each
 from etude.store.repository import Repository, reads, writes
 from etude.store.schema import (
@@ -303,7 +304,7 @@ class EpisodeRepository(Repository):
         """
         c = episodes.c
         wanted: list[ColumnElement[bool]] = [c.success.is_(outcome) for outcome in outcomes]
-        wanted += map(_holds, search_terms(search))
+        wanted += map(_holds, search_terms(search)[:MAX_WORDS])
         sources = select(provenance.c.episode).filter_by(skill=source_of)
         served = select(uses.c.episode).filter_by(skill=used_by, withheld=False)
         if source_of or used_by:

@@ -8,8 +8,6 @@ from etude.text import lexicon
 from etude.text.stemming import search_stem, singular
 from etude.text.tokens import ALPHANUMERIC, HAN, has_han
 
-MAX_TERMS = 20
-"""Of a search. Those after it are passed over."""
 MAX_TERM = 200  # characters
 MAX_SEARCHED = 20_000
 """Characters of each text, and of the distinct words of all, that can be found."""
@@ -41,7 +39,7 @@ def search_terms(query: str) -> list[str]:
         part for run in _RUN.findall(folded) for part in (_pairs(run) if has_han(run) else [run])
     ]
     telling = [part for part in parts if part not in _VAGUE] or parts or folded.split()
-    return [_shared_start(word[:MAX_TERM]) for word in telling[:MAX_TERMS]]
+    return [_shared_start(word[:MAX_TERM]) for word in telling]
 
 
 def _pairs(run: str) -> list[str]:

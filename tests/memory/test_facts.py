@@ -15,6 +15,7 @@ from benchmarks import facts as benchmark
 from etude.episodes.episode import Call, Episode, Turn
 from etude.memory.evidence import UserStatement, statements
 from etude.memory.facts import PROMPT_TOKENS, Facts
+from etude.memory.recollection import recollect
 from etude.settings import save_settings
 from etude.store.facts import Fact, owner_in
 from etude.text.tokens import estimate_tokens
@@ -166,6 +167,8 @@ def test_a_fact_must_be_made_of_the_users_words(quote, fact, holds):
 def test_a_translation_or_a_quoted_question_is_mended_from_the_users_words():
     chinese = UserStatement("", "我在深圳做会计。我的包裹呢？", "")
     assert chinese.grounded("我在深圳做会计", "Works in Shanghai.")[1] == "用户在深圳做会计"
+    request = UserStatement("", "帮我查一下天气。", "")
+    assert request.grounded("帮我查一下天气", "Wants the weather.") is None
     assert chinese.grounded("我的包裹呢？", "Wants a parcel.") is None
     answer = UserStatement("", "Plumber.", "Are you a doctor?")
     assert answer.grounded("Are you a doctor?", "Is a plumber.") == ("Plumber.", "Is a plumber.")
@@ -212,7 +215,11 @@ def test_a_live_conversation_gives_facts_to_that_user_alone(library, scripted):
     shop = {"project": "shop"}
     solution = library.solve("I live in Zanzibar.", [], scope=ANN | shop, conversation="c")
     assert (solution.model_calls, stored()[0].source) == (2, "conversation c")
-    assert recalled(library, scripted, scope=ANN | shop) == "- The user lives in Zanzibar."
+    assert recalled(library, scripted, scope=ANN | shop).splitlines() == [
+        f"Today is {stored()[0].date}.",
+        f"As of {stored()[0].date}:",
+        "- The user lives in Zanzibar.",
+    ]
     for scope in (BOB | shop, shop, {}, ANN | {"project": "bank"}):
         assert not recalled(library, scripted, "Where do I live?", scope=scope, conversation="c")
     library.solve("I live in Oslo now.", [], scope=BOB | shop, conversation="c")
@@ -265,7 +272,7 @@ def test_the_agents_conclusion_is_marked_and_replaces_only_its_own(library):
     for answer in ("Perhaps in Lima.", "Perhaps in Quito."):
         facts.conclude("Where do they live?", answer, ANN)
     assert facts.conclude("Where do they live?", "Perhaps in Rome.", {}) is None
-    assert facts.for_prompt("live", ANN).splitlines() == [
+    assert recollect(facts, "live", ANN, None).sections["facts"].splitlines()[2:] == [
         "- The user lives in Zanzibar.",
         "- Where do they live? Perhaps in Quito. (a guess)",
     ]
@@ -366,8 +373,8 @@ def test_the_benchmark_counts_a_model_that_finds_nothing_and_adds_everything(
     scripted.on("facts", lambda _: {"facts": []})
     scripted.on("reconcile", lambda _: relation("different"))
     benchmark.main(["--cases", "development", "--out", "out"])
-    extraction, reconciling = list(json.loads(capsys.readouterr().out.splitlines()[-1]).values())[
-        2:
-    ]
+    figures = json.loads(capsys.readouterr().out.splitlines()[-1])
+    extraction, reconciling = figures["extraction"], figures["reconciling"]
+    assert (figures["forgetting"]["erased"], figures["forgetting"]["wrongly_erased"]) == (0, 0)
     assert (extraction["found"], extraction["silent"]) == (0, 7)
     assert (reconciling["right"], reconciling["kept_one_too_many"]) == (5, 7)

@@ -55,7 +55,7 @@ def contribution_tools(advisor: Advisor, scope: Scope) -> list[Callable[..., str
             query: A question, or a few words.
         """
         found = facts.search(query, FACTS_FOUND, scope, CHANNEL)
-        lines = (f"- {fact.text} ({SOURCES[fact.author]})" for fact in found)
+        lines = (f"- {fact.text} ({SOURCES[fact.author]}, as of {fact.date})" for fact in found)
         return "\n".join(lines) or "No fact matches."
 
     def fact_add(text: str) -> str:

@@ -122,6 +122,8 @@ class Solver:
             executor = self._new_executor(job)
             executor.earlier_tasks = earlier_tasks
             dialogue = Dialogue(self.facts, job.scope, job.conversation)
+            with _or_warn("Nothing was forgotten"):
+                yield from dialogue.heed(job.task, "agent" if models.has("agent") else None)
             solution = yield from self._try(job, executor, dialogue, models, notes[-NOTES_KEPT:])
             failed = solution.status == "failed" or solution.episode.success is False
             if not failed or len(notes) >= retries or solution.status == "handed_back":

@@ -15,7 +15,7 @@ from etude.cli.options import (
     open_or_make_library,
     parse_scope,
 )
-from etude.cli.output import progress_bar, say, say_json, say_table, scope_text
+from etude.cli.output import say, say_json, say_table, scope_text
 from etude.cli.usage import goes_to_subcommand
 from etude.text.tokens import counted
 
@@ -151,9 +151,7 @@ def forget(
     """Erase facts for good, with all that they superseded."""
     from etude.library.facts import forget_facts
 
-    opened = open_library(library)
-    with progress_bar() as progress:
-        chosen = forget_facts(opened, ids, progress)
+    chosen = forget_facts(open_library(library), ids)
     sources = sorted({fact.source for fact in chosen if fact.source})
     if as_json:
         return say_json({"facts": [fact.id for fact in chosen], "sources_kept": sources})
@@ -161,7 +159,7 @@ def forget(
     for fact in chosen:
         say(f"  {fact.id}  {fact.text}")
     if sources:
-        say(f"The user's own words stay in {', '.join(sources)}. `etude forget` erases those.")
+        say(f"An episode may keep the words from {', '.join(sources)}. `etude forget` erases it.")
     return None
 
 
@@ -169,7 +167,7 @@ def _say_facts(found: Sequence["Fact"], as_json: bool, if_none: str) -> None:
     if as_json:
         say_json(list(map(_as_data, found)))
     elif found:
-        rows = [(str(f.id), f"{_date(f):%Y-%m-%d}", _audience(f), _marked(f)) for f in found]
+        rows = [(str(f.id), f.date, _audience(f), _marked(f)) for f in found]
         say_table(("id", "date", "for", "fact"), rows)
     else:
         say(if_none)
@@ -183,7 +181,7 @@ def _marked(fact: "Fact") -> str:
 
 def _told(fact: "Fact") -> str:
     where = f", in {fact.source}" if fact.source else ""
-    quote = f": “{fact.quote}”" if fact.author == "user" else "."
+    quote = f": “{fact.quote}”" if fact.author == "user" and fact.quote else "."
     when = f"{_date(fact):%Y-%m-%d %H:%M} UTC"
     return f"{fact.id}  {_marked(fact)}\n  From {AUTHORS[fact.author]}, {when}{where}{quote}"
 

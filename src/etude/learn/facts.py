@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from etude.llm.errors import BadReply, ModelError, NotAsked
 from etude.llm.models import Models
 from etude.llm.work import answered
+from etude.memory.extraction import Hearing
 from etude.memory.facts import Facts
 from etude.memory.reconcile import NEAREST, reconcile
 from etude.progress import Progress
@@ -54,15 +55,15 @@ def learn_facts(store: Store, models: Models, progress: Progress) -> FactsFound:
 
 
 def _search(facts: Facts, summary: EpisodeSummary, models: Models, found: FactsFound) -> None:
-    from etude.memory.extraction import Hearing  # The stemmer is slow to import
-
     with facts.store.reading() as db:
         episode = next(db.episodes.load([summary.id]), None)
     if episode is None or (owner := owner_in(episode.scope)) is None:
         return
     thread, source = episode.conversation or episode.task, f"episode {summary.id}"
     hearing = Hearing(facts, owner, episode.scope, thread, source, summary.moment, "learner")
+    hearing.withheld = facts.history.withheld(episode.scope, summary.moment)
     try:
+        answered(hearing.forget_once(episode.turns), models)
         answered(hearing.hear(hearing.unheard(hearing.statements(episode.turns))), models)
     finally:
         found.learned += len(hearing.learned)

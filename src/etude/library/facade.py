@@ -1,6 +1,7 @@
 """`Library`, the documented API. Each method checks its arguments and calls a use case."""
 
 from collections.abc import Callable, Iterable
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +11,15 @@ from etude.episodes.episode import Call, Episode, Scope, checked_scope
 from etude.episodes.intake import episode_from
 from etude.episodes.openai_chat import turns_from
 from etude.episodes.reader import Location
+from etude.library import memory
 from etude.library.opened import OpenLibrary
 from etude.library.skills import add_skills, agent_tools, export_active
 from etude.lifecycle.feedback import give_feedback
 from etude.lifecycle.outcomes import add_episodes
 from etude.llm.models import Models
+from etude.memory.passages import EarlierMessage
 from etude.store.database import Store
+from etude.store.facts import Fact
 from etude.tools.effects import Confirm
 from etude.tools.policy import Policy
 from etude.tools.toolbox import Toolbox, Tools
@@ -185,11 +189,52 @@ class Library:
         scope: Scope | None = None,
         conversation: str | None = None,
     ) -> "Advice":
-        """Return the few strategies that OpenAI chat messages call for, as `.text` for a prompt.
+        """Return the strategies and facts that OpenAI chat messages call for, as `.text`.
 
-        With a `conversation` id, a strategy that waits for an answer is kept until it comes.
+        With a `conversation` id, it also keeps what the user says, and a strategy that waits for
+        an answer. A user's request to forget a fact erases it.
         """
-        return self._driver.advise(turns_from(messages), checked_scope(scope), conversation)
+        return memory.advise(self._opened, turns_from(messages), checked_scope(scope), conversation)
+
+    def remember(
+        self,
+        sentence_or_messages: str | Iterable[Any],
+        *,
+        scope: Scope | None = None,
+        conversation: str | None = None,
+        said_at: datetime | None = None,
+    ) -> list[Fact]:
+        """Store a sentence as it is, or what a user tells in OpenAI chat messages.
+
+        It returns the new facts. A sentence with no `user` or `conversation` is for everyone.
+        """
+        labels = checked_scope(scope)
+        return memory.remember(self._opened, sentence_or_messages, labels, conversation, said_at)
+
+    def search_facts(
+        self,
+        query: str = "",
+        k: int = 10,
+        *,
+        scope: Scope | None = None,
+        conversation: str | None = None,
+    ) -> list[Fact]:
+        """Return the facts that bear on a query, best first or, with no query, the newest."""
+        return memory.find_facts(self._opened, query, k, checked_scope(scope), conversation)
+
+    def search_messages(self, query: str = "", k: int = 5, *, scope: Scope) -> list[EarlierMessage]:
+        """Return messages of one user's conversations, best first or, with no query, the latest."""
+        return memory.find_messages(self._opened, query, k, checked_scope(scope))
+
+    def forget_facts(
+        self,
+        words_or_facts: str | Fact | int | Iterable[Fact | int],
+        *,
+        scope: Scope | None = None,
+        conversation: str | None = None,
+    ) -> list[Fact]:
+        """Erase the facts that have these words, or these facts or ids, and return them."""
+        return memory.forget(self._opened, words_or_facts, checked_scope(scope), conversation)
 
     def evaluate(self, name: str, trial: Trial, tasks: Iterable[Any]) -> Evaluation:
         """Try each task with a skill and without, in random order: one test at the 5% level.

@@ -1,14 +1,13 @@
 """What is remembered about users and their world."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
-from etude.curate.forget import Selection, forget
 from etude.episodes.episode import Scope, applies
 from etude.errors import EtudeError
 from etude.library.opened import OpenLibrary
+from etude.memory.erasure import erase
 from etude.memory.facts import Facts
-from etude.memory.reconcile import fingerprint
-from etude.progress import Progress
 from etude.store.facts import EVERYONE, Fact, owner_in, user_in
 
 
@@ -47,8 +46,7 @@ def fact_history(opened: OpenLibrary, id: int) -> tuple[Fact, list[Fact]]:
 def add_fact(opened: OpenLibrary, text: str, scope: dict[str, str]) -> tuple[Fact, bool]:
     """Store a person's fact unless it stands already. Returns the fact, and whether it is new."""
     new, memory = Fact(text, owner_in(scope) or EVERYONE, scope, "person"), Facts(opened.store)
-    standing = {fingerprint(old.text): old for old in memory.standing(new.owner, scope)}
-    known = standing.get(fingerprint(new.text))
+    known = memory.repeated(new)
     return known or memory.add(new), known is None
 
 
@@ -60,11 +58,14 @@ def correct_fact(opened: OpenLibrary, id: int, text: str) -> tuple[Fact, Fact]:
     return old, Facts(opened.store).add(Fact(text, old.owner, old.scope, "person"), [id])
 
 
-def forget_facts(opened: OpenLibrary, ids: Sequence[int], progress: Progress) -> list[Fact]:
-    """Erase these facts and all that they superseded, and return them."""
-    chosen = [_find(opened, id) for id in sorted(opened.store.facts.with_superseded(ids))]
-    forget(opened.store, Selection(facts={fact.id for fact in chosen}), opened.policy, progress)
-    return chosen
+def forget_facts(opened: OpenLibrary, ids: Sequence[int]) -> list[Fact]:
+    """Erase these facts and all that they superseded, whoever's they are, and return them."""
+    chosen, memory = [_find(opened, id) for id in ids], Facts(opened.store)
+    erased = []
+    for _, group in groupby(chosen, lambda fact: fact.scope):
+        alike = list(group)
+        erased += erase(memory, alike, [], alike[0].scope)
+    return sorted(erased, key=lambda fact: fact.id)
 
 
 def _find(opened: OpenLibrary, id: int) -> Fact:

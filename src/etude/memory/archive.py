@@ -29,7 +29,7 @@ class Archive:
         for number in turns.keys() - self._numbers:
             turn = turns[number]
             label = f"[message {number + 1}, {turn.role}]"
-            self._passages += [(number, f"{label} {text}") for text in _passages(text_of(turn))]
+            self._passages += [(number, f"{label} {text}") for text in passages(text_of(turn))]
         self._numbers.update(turns)
 
     def page(self, query: str, number: int, tokens: int) -> str:
@@ -68,7 +68,7 @@ class Archive:
         return [(*self._passages[row], float(scores[row])) for row in map(int, rows)]
 
 
-def _passages(text: str) -> list[str]:
+def passages(text: str) -> list[str]:
     """Split a text at its best breaks, into single lines, so none can pass for another message."""
     line = " ".join(text.split())
     most = PASSAGE_BYTES * len(line) // max(len(line.encode(errors="replace")), 1)
@@ -77,10 +77,10 @@ def _passages(text: str) -> list[str]:
     return [passage.strip() for passage in re.findall(pattern, line)] if line else []
 
 
-def _pages(passages: Iterable[str], tokens: int) -> Iterator[list[str]]:
+def _pages(found: Iterable[str], tokens: int) -> Iterator[list[str]]:
     page: list[str] = []
     room = tokens
-    for passage in passages:
+    for passage in found:
         size = estimate_tokens(passage) + 1
         if page and size > room:
             yield page

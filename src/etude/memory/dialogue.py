@@ -13,12 +13,16 @@ from pydantic import BaseModel
 from etude.episodes.episode import Episode, Scope, Turn
 from etude.errors import EtudeError
 from etude.llm.errors import ModelError
-from etude.llm.questions import NextTurn
+from etude.llm.questions import NextTurn, Role
 from etude.llm.transcripts import transcript
 from etude.llm.work import Asking
+from etude.memory.extraction import live_hearing
 from etude.memory.facts import PROMPT_TOKENS, Facts
 from etude.memory.paging import Paging, Window, is_paging
-from etude.store.facts import Fact, owner_in
+from etude.memory.recollection import ERASED, NOT_STORED, recollect
+from etude.memory.topics import forget_requests, without_forgotten
+from etude.store.conversations import EXCHANGE
+from etude.store.facts import Fact
 
 CONTEXT_TURNS = 20  # that a message may be echoing or referring to
 STOPPED = (
@@ -41,6 +45,7 @@ class Dialogue:
         self._scope, self._id = scope, conversation
         self._followed = self._saved = 0
         self._latest: Sequence[Turn] = ()
+        self._notice: dict[str, str] = {}
         self.learned: list[Fact] = []
         """From the latest message."""
 
@@ -59,6 +64,7 @@ class Dialogue:
         """Return the reply of an agent with no tools of its own. A failure keeps nothing."""
         turns = [Turn(role="user", text=message)]
         try:
+            yield from self.heed(message, "agent")
             answer = yield from self.next_turn(NextTurn(prompt, "agent", data, turns, ()))
             self._save([*turns, answer])
         finally:  # The next exchange starts from the store, which may have been told to forget
@@ -66,6 +72,16 @@ class Dialogue:
             vars(self).pop("_window", None)
         yield from self.learn()
         return answer.text
+
+    def heed(self, message: str, role: Role | None) -> Asking[None]:
+        """Erase what the user's message asks to have forgotten, before anything is recalled."""
+        self._notice = {}
+        hearing = live_hearing(self._facts, self._scope, self._id, role)
+        if not (hearing and forget_requests(message)):
+            return
+        if (yield from hearing.forget(self._store.redactor().text(message))):
+            self._notice = {"forgetting": ERASED if hearing.forgotten else NOT_STORED}
+            vars(self).pop("_window", None)
 
     def next_turn(self, asked: NextTurn) -> Asking[Turn]:
         """Return the model's turn. `asked.turns` start with the present message, and only grow."""
@@ -92,13 +108,9 @@ class Dialogue:
 
     def learn(self) -> Asking[None]:
         """Keep the facts in the message that was last saved. A model's failure costs only those."""
-        owner = owner_in(self._scope, self._id)
-        if not (self._id and self._latest and owner and self._store.settings.learning.facts):
+        hearing = live_hearing(self._facts, self._scope, self._id, "agent")
+        if not (hearing and self._id and self._latest and self._store.settings.learning.facts):
             return
-        from etude.memory.extraction import Hearing  # The stemmer is slow to import
-
-        source = f"conversation {self._id}"
-        hearing = Hearing(self._facts, owner, self._scope, self._id, source, time.time(), "agent")
         self.learned, turns = hearing.learned, self._redacted(self._latest)
         try:
             with suppress(ModelError):
@@ -113,7 +125,7 @@ class Dialogue:
             return Window(size)
         state = self._store.conversations.load_state(self._id, self._scope, "window", Paging)
         exchanges = self._store.conversations.load_series(
-            self._id, self._scope, "turns ", _Exchange
+            self._id, self._scope, EXCHANGE, _Exchange
         )
         window = Window(size, [turn for exchange in exchanges for turn in exchange.turns], state)
         self._saved = len(window.turns)
@@ -125,15 +137,14 @@ class Dialogue:
         self._follow(turns)
         window = self._window
         new = self._redacted(window.turns[self._saved :])
-        name = f"turns {time.time_ns()} {uuid.uuid4().hex[:8]}"
-        parts = {name: _Exchange(turns=new), "window": window.state}
+        name = f"{EXCHANGE}{time.time_ns()} {uuid.uuid4().hex[:8]}"
+        parts = {name: _Exchange(turns=tuple(without_forgotten(new))), "window": window.state}
         self._store.conversations.save_states(self._id, self._scope, parts, self._store.redactor())
         self._latest = [*window.turns[max(self._saved - CONTEXT_TURNS, 0) : self._saved], new[0]]
 
     def _recalled(self, text: str) -> dict[str, str]:
         tokens = min(PROMPT_TOKENS, self._store.settings.budget.window_tokens // 12)
-        known = self._facts.for_prompt(text, self._scope, self._id, tokens)
-        return {"facts": known} if known else {}
+        return recollect(self._facts, text, self._scope, self._id, tokens).sections | self._notice
 
     def _follow(self, turns: Sequence[Turn]) -> None:
         self._window.turns += turns[self._followed :]

@@ -7,18 +7,20 @@ from typing import TYPE_CHECKING
 
 from etude.episodes.episode import Scope, applies
 from etude.errors import EtudeError
+from etude.memory.history import History
 from etude.memory.reconcile import fingerprint
 from etude.store.database import Store
 from etude.store.facts import EVERYONE, Fact, owner_in
+from etude.store.transaction import Transaction
 from etude.text.decoding import storable
-from etude.text.tokens import estimate_tokens
 
 if TYPE_CHECKING:
     from etude.recall.index import Index
 
 MAX_FACT = 1000  # characters
-PROMPT_TOKENS = 300
+PROMPT_TOKENS = 400
 MAX_RECALLED = 20
+MAX_NEWEST = 50
 OPEN_INDEXES = 256
 
 
@@ -27,6 +29,8 @@ class Facts:
 
     def __init__(self, store: Store) -> None:
         self.store = store
+        self.history = History(store)
+        self._cache_of = lru_cache(OPEN_INDEXES)(_new_cache)
         self._index_of = lru_cache(OPEN_INDEXES)(self._new_index)
 
     def search(
@@ -48,26 +52,30 @@ class Facts:
 
     def standing(self, owner: str, scope: Scope) -> list[Fact]:
         """Return an owner's facts that apply in a scope and are not superseded, newest first."""
-        owned = self.store.facts.load(owner=owner, superseded_by=None)
+        cached = self._cache_of(owner)
+        with self.store.reading() as db:
+            revision = db.facts.revision(owner)
+            if (owned := cached.get(revision)) is None:
+                owned = db.facts.load(owner=owner, superseded_by=None)
+                cached.clear()
+                cached[revision] = owned
         return [fact for fact in reversed(owned) if applies(fact.scope, scope)]
 
-    def for_prompt(
-        self, text: str, scope: Scope, conversation: str | None = None, tokens: int = PROMPT_TOKENS
-    ) -> str:
-        """Return lines with the relevant facts and then, while there is room, the user's newest.
+    def repeated(self, new: Fact) -> Fact | None:
+        """Return the standing fact, other than a guess, that has the same text, if any."""
+        mark = fingerprint(self._clean(new).text)
+        standing = (fact for fact in self.standing(new.owner, new.scope) if fact.author != "agent")
+        return next((fact for fact in standing if fingerprint(fact.text) == mark), None)
+
+    def for_prompt(self, text: str, scope: Scope, conversation: str | None = None) -> list[Fact]:
+        """Return the relevant facts, and then the user's newest.
 
         A request for a recipe shares no word with an allergy, and yet it must be heeded.
         """
         owner = owner_in(scope, conversation)
         standing = self.standing(owner, scope) if owner else []
         own = [fact for fact in standing if fact.author != "agent"]
-        lines: dict[str, int] = {}
-        for fact in [*self.search(text, MAX_RECALLED, scope, conversation), *own]:
-            line = f"- {fact.text} (a guess)" if fact.author == "agent" else f"- {fact.text}"
-            if line not in lines and (size := estimate_tokens(line) + 1) <= tokens:
-                lines[line] = fact.id
-                tokens -= size
-        return "\n".join(sorted(lines, key=lines.__getitem__))  # A steady order stays cached
+        return [*self.search(text, MAX_RECALLED, scope, conversation), *own[:MAX_NEWEST]]
 
     def conclude(
         self, question: str, answer: str, scope: Scope, conversation: str | None = None
@@ -88,6 +96,10 @@ class Facts:
         return self.add(new, earlier)
 
     def add(self, fact: Fact, superseding: Iterable[int] = ()) -> Fact:
+        return self.store.facts.add(self.checked(fact), superseding)
+
+    def checked(self, fact: Fact) -> Fact:
+        """Return the fact as it would be stored, or raise EtudeError."""
         if not fact.text.strip():
             raise EtudeError("The fact is empty. Give it as one sentence.")
         if len(fact.text) > MAX_FACT:
@@ -95,8 +107,15 @@ class Facts:
                 f"A fact holds at most {MAX_FACT:,} characters, and this one has "
                 f"{len(fact.text):,}. Split it, or add it as a guide."
             )
-        fact = self._clean(fact)
-        return self.store.facts.add(fact, superseding)
+        return self._clean(fact)
+
+    def drop_stale_vectors(self, db: Transaction, owner: str) -> None:
+        from etude.recall.facts import OwnedFacts
+
+        owned = OwnedFacts(owner)
+        live = {document.digest for document in owned.documents(db)}
+        if stale := db.vectors.stale(owned.kind, live):
+            db.vectors.drop(owned.kind, stale)
 
     def _clean(self, fact: Fact) -> Fact:
         """Return the fact redacted and on one line, so that none can pass for two."""
@@ -110,3 +129,8 @@ class Facts:
         from etude.recall.ranking import rank
 
         return Index(self.store, OwnedFacts(owner), rank if owner == EVERYONE else rank_own)
+
+
+def _new_cache(owner: str) -> dict[tuple[object, ...], list[Fact]]:
+    """Return a place for an owner's standing facts, under the revision that they were read at."""
+    return {}

@@ -1,4 +1,7 @@
-"""One owner's standing facts. An index never holds two users', so it cannot mix them up."""
+"""One owner's standing facts, and how they and that user's messages are ranked.
+
+An index never holds two users', so it cannot mix them up.
+"""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from etude.recall.collection import Collection, Document
-from etude.recall.keywords import Mask
+from etude.recall.keywords import Mask, Scores
 from etude.recall.ranking import Signals, rank
 from etude.store.transaction import Transaction
 from etude.text import lexicon
@@ -30,6 +33,16 @@ def rank_own(signals: Signals, among: Mask, k: int) -> list[tuple[int, float]]:
     return list(found.items())[:k]
 
 
+def rank_messages(signals: Signals, among: Mask, k: int) -> list[tuple[int, float]]:
+    """Rank by BM25 plus cosine. One shared word will do, since the user says that it is there."""
+    keywords = signals.summary.bm25 + signals.whole.bm25
+    rows = np.flatnonzero(among & ((keywords > 0) | (signals.meaning >= ALIKE)))
+    if not len(rows):
+        return []
+    merit = _scaled(keywords[rows]) + signals.legibility * _scaled(signals.meaning[rows])
+    return signals.best(rows, _scaled(merit), k)
+
+
 class OwnedFacts(Collection):
     def __init__(self, owner: str) -> None:
         self.kind = f"fact-{owner}"
@@ -41,9 +54,13 @@ class OwnedFacts(Collection):
     def documents(self, db: Transaction) -> list[Document]:
         standing = db.facts.load(owner=self._owner, superseded_by=None)
         return [
-            Document(str(f.id), "", without_subject(f.text), f.scope, digest=str(f.id))
+            Document(str(f.id), "", without_subject(f.text), f.scope, f"{f.id}.{len(f.quote)}")
             for f in standing
         ]
 
     def bodies(self, db: Transaction, names: Sequence[str]) -> dict[str, str]:
         return {str(id): quote for id, quote in db.facts.quotes(list(map(int, names))).items()}
+
+
+def _scaled(scores: Scores) -> Scores:
+    return scores / max(float(scores.max()), 1e-9)

@@ -1,10 +1,11 @@
-"""Facts in the database. None is ever changed: a newer one supersedes it."""
+"""Facts in the database. None is ever reworded: a newer one supersedes it."""
 
 import hashlib
 import json
 import time
 from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 from sqlalchemy import Column, delete, func, insert, select, update
@@ -39,8 +40,22 @@ class Fact:
     id: int = 0
 
     @property
+    def date(self) -> str:
+        return day_of(self.said_at)
+
+    @property
+    def dated(self) -> str:
+        """The text as a model must see it, or "next week" would be read as from today."""
+        return f"{self.text} (as of {self.date})"
+
+    @property
     def is_of_one_conversation(self) -> bool:
         return self.owner != EVERYONE and user_in(self.scope) is None
+
+
+def day_of(moment: float) -> str:
+    """Return the date in UTC, as 2021-05-06."""
+    return datetime.fromtimestamp(moment, UTC).date().isoformat()
 
 
 def user_in(scope: Scope) -> str | None:
@@ -85,6 +100,13 @@ class FactRepository(Repository):
         return [Fact(**row._asdict()) for row in self._db.execute(query)]
 
     @reads
+    def load_all_of(self, owner: str) -> list[Fact]:
+        """Return an owner's facts, with those kept apart under "OWNER kind", oldest first."""
+        theirs = (facts.c.owner == owner) | facts.c.owner.startswith(f"{owner} ")
+        query = select(facts).where(theirs).order_by(facts.c.id)
+        return [Fact(**row._asdict()) for row in self._db.execute(query)]
+
+    @reads
     def heard_among(self, digests: Collection[str]) -> set[str]:
         return self._where_in(heard.c.digest, heard.c.digest, digests)
 
@@ -116,6 +138,11 @@ class FactRepository(Repository):
         """Delete facts with all that they superseded, which could otherwise never be found."""
         for id in self.with_superseded(ids):
             self._db.execute(delete(facts).filter_by(id=id))
+
+    @writes
+    def erase_quotes(self, ids: Collection[int]) -> None:
+        for part in batches(list(ids)):
+            self._db.execute(update(facts).where(facts.c.id.in_(part)).values(quote=""))
 
     @reads
     def revision(self, owner: str) -> tuple[object, ...]:

@@ -146,9 +146,10 @@ def test_an_agents_fact_is_marked_and_supersedes_nothing(library, cli):
     server = mcp_server(library._opened, ANN)
     assert "fact 2" in ask(server, "fact_add", text="The user is not allergic to walnuts.")
     assert "already fact 2" in ask(server, "fact_add", text="The user is not allergic to walnuts")
+    today = library.search_facts(scope=ANN)[0].date
     assert sorted(ask(server, "fact_search", query="walnuts").splitlines()) == [
-        "- The user is allergic to walnuts. (from a person)",
-        "- The user is not allergic to walnuts. (an agent's, unchecked)",
+        f"- The user is allergic to walnuts. (from a person, as of {today})",
+        f"- The user is not allergic to walnuts. (an agent's, unchecked, as of {today})",
     ]
     assert [fact.author for fact in library._store.facts.load(superseded_by=None)] == [
         "person",

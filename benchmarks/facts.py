@@ -1,4 +1,4 @@
-"""How well a model finds facts in messages, and reconciles them, through Etude's own checks.
+"""How well a model finds, reconciles and forgets facts, through Etude's own checks.
 
 The cases are model-written. Replies are kept under build/, so an interrupted run resumes.
 """
@@ -79,6 +79,19 @@ def reconciling(facts: Facts, models: Models, pairs: list) -> dict:
     }
 
 
+def forgetting(facts: Facts, models: Models, requests: list) -> dict:
+    """No request has its fact's words, so only the model can choose it."""
+    count: Counter[str] = Counter()
+    for text, message, is_meant in requests:
+        hearing = new_user(facts)
+        facts.add(Fact(text, hearing.owner, hearing.scope, "user", said_at=hearing.said_at - 1))
+        answered(hearing.forget(message), models)
+        count["meant" if is_meant else "not_meant"] += 1
+        count["erased" if is_meant else "wrongly_erased"] += bool(hearing.forgotten)
+        print(f"{text} + {message} -> {'erased' if hearing.forgotten else 'kept'}", flush=True)
+    return dict(count)
+
+
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", choices=["test", "development"], default="test")
@@ -91,6 +104,7 @@ def main(arguments: list[str] | None = None) -> None:
             figures = {
                 "extraction": extraction(facts, models, cases["messages"]),
                 "reconciling": reconciling(facts, models, cases["pairs"]),
+                "forgetting": forgetting(facts, models, cases["requests"]),
             }
         except ModelUnavailable as error:
             sys.exit(f"{error} The benchmark resumes when it is run again.")

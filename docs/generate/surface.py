@@ -6,8 +6,10 @@ To list a name here is to keep it for good. Whatever else these objects have is 
 from etude.agent.solver import Solution
 from etude.episodes.episode import Call, Episode
 from etude.learn.report import Report
+from etude.memory.passages import EarlierMessage
 from etude.recall.skills import Match
 from etude.skills.strategy import Stored
+from etude.store.facts import Fact
 from etude.strategies.advisor import Advice
 from etude.strategies.state import Ruling
 from etude.tools.mcp_client import McpTools
@@ -91,12 +93,36 @@ RETURNED = {
     "Advice": (
         Advice,
         {
-            "text": "For the system prompt: the strategies, and what to ask. Empty if none applies",
+            "text": "For the system prompt: strategies, questions and facts. Empty if none applies",
             "strategies": "Those that apply",
             "questions": "What to ask the user before a suspended strategy can go on",
             "requests": "What the building steps ask for",
             "why": "A ruling on each strategy that came near",
-            "model_calls": "At most 3",
+            "model_calls": "At most 3 for strategies, and 4 for facts",
+            "facts": "Those that are in the text",
+            "learned": "The facts that the last message gave",
+            "forgotten": "The facts that the last message had erased",
+        },
+    ),
+    "A fact": (
+        Fact,
+        {
+            "id": "Its number",
+            "text": "One sentence",
+            "date": 'When it was said, in UTC, as `"2021-05-06"`',
+            "scope": "Its labels",
+            "author": '`"user"`, `"person"` if it was typed, or `"agent"` for a guess',
+            "quote": "The user's own words",
+        },
+    ),
+    "An earlier message": (
+        EarlierMessage,
+        {
+            "role": '`"user"` or `"assistant"`',
+            "text": "What it said, redacted",
+            "excerpt": "The passage of it that was found",
+            "date": "When it was said, in UTC",
+            "conversation": "A digest, which is equal for the messages of one conversation",
         },
     ),
     "A ruling": (
@@ -168,13 +194,13 @@ SETTINGS = {
     "learning.episodes": "How many a model studies, for each form and scope. 0 studies none",
     "learning.trust_judge": "Whether a success that only [the judge](models.md#the-judge) vouches "
     "for may teach a pipeline that writes",
-    "learning.facts": "Whether a model looks for facts in what users say",
+    "learning.facts": "Whether facts are sought in what users say, and `advise` keeps messages",
     "programs.seconds": "For one run, with the skills that it calls, less the tools' time",
     "programs.megabytes": "Memory for one run",
     "programs.calls": "Tool calls in one run",
     "programs.depth": "Nested function calls",
-    "strategies.motivation": '`"low"`, `"normal"` or `"high"`: the [effort](memory.md#motivation) '
-    "that a goal gets",
+    "strategies.motivation": '`"low"`, `"normal"` or `"high"`: the '
+    "[effort](strategies.md#motivation) that a goal gets",
     "prices.input": "Dollars for a million input tokens, for [savings](evidence.md#savings)",
     "prices.output": "The same for output. Give both or neither",
     "prices.cached_input": "The same for input that is read from the provider's prompt cache",

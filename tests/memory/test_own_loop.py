@@ -282,7 +282,13 @@ def test_a_model_finds_the_fact_that_is_meant_in_other_words(scripted):
     assert scripted.asked("forget")[0].data["stored"] == "1. The user never eats meat."
 
 
-@pytest.mark.parametrize(("text", "message"), benchmark.CASES["development"]["erase"])
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        *benchmark.CASES["development"]["erase"],
+        ("I am allergic to nuts.", "Forget my nut allergy."),
+    ],
+)
 def test_a_request_names_its_fact(text, message):
     (request,), fact = forget_requests(message), Fact(text, "ann", ANN, "user")
     if "money" in message:  # The fact lacks that word, so only a model may choose it

@@ -19,6 +19,7 @@ from etude.text.tokens import fold
 
 FORGOTTEN = "[forgotten]"
 MAX_REQUEST = 500  # characters of a sentence. A longer one is pasted text
+ROOT = 6  # letters of a stem that count, since the stemmer keeps "allergy" and "allergic" apart
 
 _CLAUSE_START = re.compile(r"^\W*|[,;] ?| - ")
 
@@ -146,4 +147,5 @@ def _listed(words: str) -> Iterator[ForgetRequest]:
 
 
 def _hashes(found: Iterable[str]) -> frozenset[int]:
-    return frozenset(zlib.crc32(term.encode()) for term in found)
+    roots = (term[:ROOT] if term.isalpha() else term for term in found)
+    return frozenset(zlib.crc32(root.encode()) for root in roots)

@@ -81,3 +81,18 @@ def test_a_value_that_some_runs_looked_up_is_no_constant():
     assert ("assign", {"id": 3333, "to": "U-4471"}) not in found
     fixed = [run(f"Escalate {id}", ("assign", {"id": id, "to": "U-4471"}, OK)) for id in IDS]
     assert writes(learned(fixed, folder="fixed"), "Escalate 3333")
+
+
+def test_no_filter_is_fitted_to_the_one_run_that_did_not_take_the_cheapest():
+    def booking(id, is_odd=False):
+        flights = [{"id": id + n, "price": 100.5 + n + id % 50, "seats": 5 + n} for n in (2, 1, 3)]
+        flights[1]["seats"] = 1 if is_odd else 6
+        chosen = {"id": id + 2 if is_odd else id + 1}
+        steps = ("list_flights", {"trip": id}, flights), ("book", chosen, OK)
+        return run(f"Book trip {id}", *steps)
+
+    flights = [{"id": 7, "price": 120.5, "seats": 7}, {"id": 8, "price": 110.5, "seats": 6}]
+    usual = learned(map(booking, IDS))
+    assert [name for name, _ in writes(usual, "Book trip 3333", list_flights=flights)] == ["book"]
+    library = learned([*map(booking, IDS), booking(7777, is_odd=True)], folder="odd")
+    assert writes(library, "Book trip 3333", list_flights=flights) == []

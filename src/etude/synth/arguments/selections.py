@@ -17,6 +17,8 @@ from etude.synth.values.table import Table, value_in
 MAX_COST = 7.5
 PLAIN_FILTER = 1.5
 """A filter this cheap that leaves one item needs no order."""
+MANY_CHOICES = 16
+COST_A_RUN = 0.75
 MIN_SURE = 0.6
 MAX_TIES = 0.25
 
@@ -124,12 +126,20 @@ def _picks(
         if plan.least_cost > budget():
             return
         guard = learn_guard(inner, list(among), plan.beaten_by, own_only=True)
-        if guard and guard.is_shown_by(len({inner.rows[item].example for item in plan.beaten_by})):
+        if guard and _is_shown(guard, inner, among, plan):
             term = expr(plan.op, collection.term, inner.item, guard.term, *plan.key)
             pick = Explanation(term, plan.cost + guard.cost)
             yield _tie_or_order(pick, inner, among) if plan.op in ("first", "last") else pick
             if plan.op == "only" and guard.cost < PLAIN_FILTER:
                 return
+
+
+def _is_shown(guard: Explanation, inner: Table, among: dict[int, list[int]], plan: _Plan) -> bool:
+    """Return whether enough runs needed a filter. Some filter excuses any few lapses among many."""
+    needing = len({inner.rows[item].example for item in plan.beaten_by})
+    if len(among) < MANY_CHOICES:
+        return guard.is_shown_by(needing)
+    return guard.cost <= max(COST_A_RUN * needing, PLAIN_FILTER)
 
 
 def _plans(collection: Column, inner: Table, among: dict[int, list[int]]) -> Iterator[_Plan]:

@@ -33,7 +33,7 @@ _OWN_WORDS = "ahead step plan task lesson strategy guide json key value item quo
 _OWN_TERMS = terms_in(" ".join([_OWN_WORDS, *get_args(ValueKind)]))
 _PYTHON_TERMS = terms_in(" ".join([*kwlist, *program.RESERVED]))
 
-_DIGEST_FIELDS = ("digests", "instructions")
+_DIGEST_FIELDS = ("digests", "instructions", "descriptions")
 _NAME_FIELDS = ("name", "each")
 _BOUNDS = ("less", "above")
 _QUOTED = re.compile(r"""(?<!\w)(?:"([^"\n]*)"|'([^'\n]*)'|`(?!etude )([^`\n]*)`)(?!\w)""")

@@ -5,6 +5,8 @@ import random
 import pytest
 from runs import calls, learned, made, opening, run, states
 
+import etude
+
 REQUEST = "The printer is broken. Get it working."
 FAULTS = {"tray": "close_tray", "toner": "shake_toner", "queue": "clear_queue"}
 FAULTS |= {"roller": "clean_roller", "cable": "seat_cable", "fuser": "cool_fuser"}
@@ -60,3 +62,18 @@ def test_one_counter_example_is_enough_to_refuse_a_step():
     library = learned([*map(repair, range(80)), ignored])
     assert proposed(library, status(["tray"])) == []
     assert proposed(library, status(["queue"])) == ["clear_queue"]
+
+
+@pytest.mark.slow
+def test_a_step_waits_when_its_tool_is_described_otherwise():
+    def offered(description):
+        others = [{"name": name} for name in ("get_status", *FAULTS.values())]
+        return [*others, {"name": "close_tray", "description": description}]
+
+    library = etude.Library("library", "none", ["get_*"], ["*"])
+    for seed in range(80):
+        library.record(repair(seed), success=True, tools=offered("Close the tray."))
+    library.learn()
+    messages = [*opening(REQUEST), *calls(("get_status", {}, status(["tray"])))]
+    assert library.next_calls(messages, offered("Close the tray."))[0].name == "close_tray"
+    assert library.next_calls(messages, offered("Close the tray, if the user agrees.")) == []

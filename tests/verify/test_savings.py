@@ -112,8 +112,8 @@ def test_audited_turns_are_shown_and_not_taken_off_twice(cli):
     library = desk("[prices]\ninput = 2\noutput = 10")
     converse(library, 1)
     before = stats(cli)
-    row = {"skill": NAME, "version": 1, "at": time.time(), "key": "k", "anchor": "a"}
-    row |= {"position": 1, "last_position": 2, "turns": 2, "input_tokens": 9000}
+    row = {"skill": NAME, "version": 1, "at": time.time(), "key": "k"}
+    row |= {"position": 1, "turns": 2, "input_tokens": 9000}
     with closing(sqlite3.connect(".etude/etude.db")) as db, db:
         marks = ", ".join("?" * len(row))
         db.execute(

@@ -25,10 +25,15 @@ MIN_TASKS = 3
 MIN_DIGITS = 3
 IDENTIFYING_DIGITS = 5
 """A phone number, a postcode or an account's id has at least this many."""
+MAX_ATTEMPTS = 5
+"""Runs that open and end alike, and take more routes than this, are more than one task."""
 NEARLY_ALL = 0.8
 """An identifier that this share of a skill's episodes had is the procedure's, and no person's."""
 FEW_TERMS = 200
 """So few are quicker to look for, one by one, than a text is to cut into words."""
+
+_Routes = defaultdict[object, dict[frozenset[str], int]]
+"""For each request and last call, the sets of calls seen so far, numbered."""
 
 _USER_FIELD = lexicon.regex("fields.user", re.IGNORECASE)
 _CHUNK = re.compile(CHUNK)
@@ -114,11 +119,12 @@ class TermCounts:
         common: set[str] = set()
         left = None if terms is None else set(terms)
         users: Counter[str | None] = Counter()
+        routes: _Routes = defaultdict(dict)
         for id, episode in episodes:
             if left is not None and not left:
                 return
             self._counted.add(id)
-            task, user = _task_of(episode), user_of(episode)
+            task, user = _task_of(episode, routes), user_of(episode)
             users[user] += 1
             text = "\n".join(texts(episode))
             for term in _terms_had(text) - common if left is None else _terms_among(left, text):
@@ -180,9 +186,14 @@ def strings_in(data: JsonValue) -> Iterator[str]:
         yield str(data)
 
 
-def _task_of(episode: Episode) -> object:
+def _task_of(episode: Episode, routes: _Routes) -> object:
     """Return what is equal for attempts at one task, which ask the same and end on one call."""
-    return episode.task_id or (episode.task, *(call.key for call in episode.calls[-1:]))
+    if episode.task_id:
+        return episode.task_id
+    keys = [call.key for call in episode.calls]
+    ends = (episode.task, *keys[-1:])
+    number = routes[ends].setdefault(frozenset(keys), len(routes[ends]))
+    return ends, number // MAX_ATTEMPTS
 
 
 def _terms_among(wanted: Set[str], text: str) -> set[str]:

@@ -21,7 +21,9 @@ from etude.synth.arguments.search import explain
 from etude.synth.arguments.targets import UNEXPLAINED
 from etude.synth.costs import MIN_TASKS_SHARING
 from etude.synth.fragments.decisions import RecordedDecision, tasks_with_each
+from etude.synth.preconditions.definitions import commonest, templates_for
 from etude.synth.preconditions.bounds import amount_ranges
+from etude.synth.preconditions.definitions import commonest, templates_for
 from etude.synth.preconditions.shapes import ObservedRun, shapes_of
 from etude.synth.requests.asides import setting_of
 from etude.synth.values.table import Row, Table
@@ -148,9 +150,12 @@ def result_shapes(vouched: Sequence[RecordedDecision]) -> dict[str, Shape]:
 def step_preconditions(
     cases: Sequence[RecordedDecision], shapes: dict[str, Shape]
 ) -> Preconditions:
-    """Return those shapes, with the instructions that the cases had."""
+    """Return those shapes, with what the cases' agents were told."""
     instructions = tuple(sorted({decision.instructions for decision in cases}))
-    return Preconditions(results=shapes, instructions=instructions)
+    tools = {write.name: True for decision in cases for write in decision.next_writes[:1]}
+    described = [(decision.task, decision.episode) for decision in cases if decision.episode.tools]
+    descriptions = commonest(templates_for(described, tools))
+    return Preconditions(results=shapes, instructions=instructions, descriptions=descriptions)
 
 
 def _cases_if_sound(kind: str, showing: Sequence[RecordedDecision]) -> list[StepExample]:

@@ -1,5 +1,7 @@
 """What only a few runs showed still restrains a write."""
 
+import random
+
 import pytest
 from runs import IDS, OK, calls, learned, made, opening, run, said, writes
 
@@ -85,13 +87,16 @@ def test_a_value_that_some_runs_looked_up_is_no_constant():
 
 def test_no_filter_is_fitted_to_the_one_run_that_did_not_take_the_cheapest():
     def booking(id, is_odd=False):
-        flights = [{"id": id + n, "price": 100.5 + n + id % 50, "seats": 5 + n} for n in (2, 1, 3)]
-        flights[1]["seats"] = 1 if is_odd else 6
-        chosen = {"id": id + 2 if is_odd else id + 1}
+        rng = random.Random(id)
+        ids, prices = rng.sample(range(100, 999), 3), sorted(rng.sample(range(100, 200), 3))
+        seats = [1 if is_odd else rng.randint(5, 9), rng.randint(5, 9), rng.randint(5, 9)]
+        flights = [{"id": ids[n], "price": prices[n] + 0.5, "seats": seats[n]} for n in range(3)]
+        rng.shuffle(flights)
+        chosen = {"id": ids[1] if is_odd else ids[0]}
         steps = ("list_flights", {"trip": id}, flights), ("book", chosen, OK)
         return run(f"Book trip {id}", *steps)
 
-    flights = [{"id": 7, "price": 120.5, "seats": 7}, {"id": 8, "price": 110.5, "seats": 6}]
+    flights = [{"id": 707, "price": 120.5, "seats": 7}, {"id": 808, "price": 110.5, "seats": 6}]
     usual = learned(map(booking, IDS))
     assert [name for name, _ in writes(usual, "Book trip 3333", list_flights=flights)] == ["book"]
     library = learned([*map(booking, IDS), booking(7777, is_odd=True)], folder="odd")

@@ -28,7 +28,7 @@ OF_SEVERAL_WORDS = re.compile(r"[^\W_]+(?:[-_ ][^\W_]+)+")
 ENDS_ITS_LINE = re.compile(r"[ \t\r]*(?:\n|\Z)")
 
 
-class Piece(NamedTuple):
+class TextPiece(NamedTuple):
     """A stretch of a message. Where either may have written it, the person's words decide."""
 
     text: str
@@ -60,7 +60,7 @@ def names_a_harness(name: str) -> bool:
     return _is_named("blocks.harness", name)
 
 
-def pieces_of(text: str) -> list[Piece]:
+def pieces_of(text: str) -> list[TextPiece]:
     """Return the text, cut at each block that a harness may have written."""
     elements = list(_elements(text)) if "</" in text else []
     bounds = [0, *(bound for element in elements for bound in (element.start, element.end))]
@@ -87,8 +87,8 @@ def pieces_of(text: str) -> list[Piece]:
             ):
                 author = "either"
         block = text[element.start : element.end]
-        pieces += [Piece(before, "person"), Piece(block, author, element.name)]
-    return [piece for piece in (*pieces, Piece(gaps[-1], "person")) if piece.text]
+        pieces += [TextPiece(before, "person"), TextPiece(block, author, element.name)]
+    return [piece for piece in (*pieces, TextPiece(gaps[-1], "person")) if piece.text]
 
 
 def _ends_of(words: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from itertools import groupby
 
-from etude.episodes.blocks import Piece, names_a_harness, pieces_of
+from etude.episodes.blocks import TextPiece, names_a_harness, pieces_of
 
 OWN_TAG = "etude-lessons"
 OPENING_TAG = re.compile(r"<([A-Za-z][A-Za-z\d]*[-_ ][\w-]{1,60})(?: [^<>\n]{0,200})?>")
@@ -73,12 +73,12 @@ def is_aside(message: str, request: str) -> bool:
     return all(piece.author == "either" and not piece.is_meant_by(request) for piece in pieces)
 
 
-def _pieces(text: str) -> list[Piece]:
+def _pieces(text: str) -> list[TextPiece]:
     if text.lstrip().startswith(INJECTED_MESSAGES):
-        return [Piece(text, "harness")]
+        return [TextPiece(text, "harness")]
     if text.startswith("# Context from my IDE setup"):
         context, _, request = text.partition("## My request for Codex:")
-        return [Piece(context.strip(), "harness"), Piece(request, "person")]
+        return [TextPiece(context.strip(), "harness"), TextPiece(request, "person")]
     return pieces_of(text)
 
 

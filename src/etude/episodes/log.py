@@ -12,7 +12,7 @@ from etude.episodes.archives import is_archive, member_texts
 from etude.episodes.episode import Episode
 from etude.episodes.files import files_of, reading_text
 from etude.episodes.records import CHUNK, JsonEntry, Scanner
-from etude.episodes.tables import Table, header_in
+from etude.episodes.tables import CsvTable, header_in
 from etude.episodes.times import parse_time
 from etude.episodes.transcript import Transcript
 from etude.text.decoding import storable
@@ -87,7 +87,7 @@ class Log:
             return Scanner(read_from_start, self.fault, self.first_line)
         self.is_table = True
         self.is_run_by_run = False  # A later row cannot be read without the header
-        return Table(read_from_start, self.fault, header)
+        return CsvTable(read_from_start, self.fault, header)
 
     @property
     def source(self) -> str:

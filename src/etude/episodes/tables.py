@@ -63,7 +63,7 @@ def header_in(opening: str, file: Path) -> Header | None:
     return None
 
 
-class Table:
+class CsvTable:
     """Yields each row after the header as a record, and tells `fault` of each bad one."""
 
     def __init__(

@@ -10,7 +10,7 @@ from etude.dsl.functions import CONVERTERS, OMITTED, Unsure, Value, as_text
 from etude.episodes.episode import Call
 from etude.runtime.decision_point import DecisionPoint, vocabulary
 from etude.runtime.mentions import Mention
-from etude.skills.odds import Choice, Odds, Origin, chance, log_odds
+from etude.skills.odds import ArgumentOrigin, Choice, Odds, chance, log_odds
 
 MIN_ARGUMENTS_CHANCE = 0.1
 MAX_ARGUMENTS_CHANCE = 0.98
@@ -112,7 +112,7 @@ def candidates(tool: str, name: str, choice: Choice, point: DecisionPoint) -> li
     return [Candidate(value, key, frozenset(signs)) for key, (value, signs) in found.items()]
 
 
-def written(value: Value, origin: Origin) -> Value:
+def written(value: Value, origin: ArgumentOrigin) -> Value:
     """Return a value as an argument from this origin has it, or None if it cannot be."""
     try:
         if origin.written != "as it is":

@@ -18,7 +18,7 @@ from etude.runtime.mentions import (
     in_text,
     parts_of,
 )
-from etude.skills.odds import Origin, Source
+from etude.skills.odds import ArgumentOrigin, Source
 from etude.text.assent import Assent, assent_in
 from etude.text.dates import today_in
 from etude.text.lexicon import GRAMMAR
@@ -148,7 +148,7 @@ class DecisionPoint:
         replies = (t.text for t in reversed(self.turns) if t.role == "assistant" and not t.calls)
         return vocabulary(next(replies, ""))
 
-    def mentions(self, origin: Origin) -> list[tuple[Mention, int]]:
+    def mentions(self, origin: ArgumentOrigin) -> list[tuple[Mention, int]]:
         """Return the values at an origin, newest first, each with the texts that came after it."""
         found: list[tuple[Mention, int]] = []
         if origin.between:

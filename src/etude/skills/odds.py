@@ -24,7 +24,7 @@ class Scorecard(Frozen):
         return self.base + math.fsum(map(self.signs.__getitem__, self.signs.keys() & present))
 
 
-class Origin(Frozen):
+class ArgumentOrigin(Frozen):
     """A place where the values of an argument are found."""
 
     source: Source
@@ -43,7 +43,7 @@ class Origin(Frozen):
 class Choice(Frozen):
     """One origin of an argument, and the odds that a value from there is the one to pass."""
 
-    origin: Origin
+    origin: ArgumentOrigin
     value: JsonValue = None
     """If it is `fixed`."""
     odds: Scorecard = Scorecard()

@@ -12,7 +12,7 @@ from itertools import takewhile
 
 from etude.curate.merge.blocks import LineKind
 from etude.curate.similarity.neighbours import jaccard
-from etude.curate.similarity.statements import Statement, is_denial
+from etude.curate.similarity.statements import GuideStatement, is_denial
 from etude.curate.similarity.units import ComparedText, Unit, clauses_of
 
 SHORT = 25  # sentences and lines of code
@@ -252,11 +252,11 @@ def _is_close_twin(left: Unit, right: Unit) -> bool:
     return _share(left.said, right.said) >= CLOSE_TWIN
 
 
-def _share(left: Statement, right: Statement) -> float:
+def _share(left: GuideStatement, right: GuideStatement) -> float:
     return jaccard(left.words, right.words)
 
 
-def _swap(left: Statement, right: Statement) -> tuple[str, str] | None:
+def _swap(left: GuideStatement, right: GuideStatement) -> tuple[str, str] | None:
     """Return the two words, if the sentences are the same but for one."""
     pairs = [(a, b) for a, b in zip(left.gist, right.gist, strict=False) if a != b]
     return pairs[0] if len(pairs) == 1 and len(left.gist) == len(right.gist) else None

@@ -42,7 +42,7 @@ _MEANS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Statement:
+class GuideStatement:
     gist: tuple[str, ...]
     words: frozenset[str]
     """What it is about: without grammar, denials or numbers."""
@@ -55,12 +55,12 @@ class Statement:
 
 
 @lru_cache(maxsize=65_536)
-def statement(text: str) -> Statement:
+def statement(text: str) -> GuideStatement:
     about = (word for word in words(without_negation(text)) if is_content(word))
     plain = {_meaning(w) for w in about if w not in _FILLER and to_number(w) is None}
     limits = words_among(without_negation(text), _LIMITING | HEDGES) | {*_COMPARISON.findall(text)}
     said = gist(text), frozenset(plain), amounts_in(text), frozenset(names_in(text))
-    return Statement(*said, frozenset(limits), is_negative(text))
+    return GuideStatement(*said, frozenset(limits), is_negative(text))
 
 
 def gist(text: str) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from etude.curate.merge.blocks import LineKind, MarkdownBlock, blocks_of
-from etude.curate.similarity.statements import Statement, pieces_in, statement, tools_in
+from etude.curate.similarity.statements import GuideStatement, pieces_in, statement, tools_in
 from etude.text import lexicon
 from etude.text.clauses import clauses, sentences
 
@@ -25,7 +25,7 @@ class Unit(NamedTuple):
     """Whether its heading denies it, as "When not to use" does."""
 
     @property
-    def said(self) -> Statement:
+    def said(self) -> GuideStatement:
         return statement(self.text)
 
     @property

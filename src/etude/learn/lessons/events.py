@@ -70,7 +70,7 @@ class CommandRun:
 
 
 @dataclass(frozen=True)
-class ToolUse:
+class HarnessCall:
     """A call to any other tool, or a command that cannot be made out."""
 
     place: LogPlace
@@ -89,7 +89,7 @@ class UserMessage:
     text: str
 
 
-SessionEvent = CommandRun | ToolUse | UserMessage
+SessionEvent = CommandRun | HarnessCall | UserMessage
 
 
 def events_in(episode: Episode, conversation: int, policy: Policy) -> Iterator[SessionEvent]:
@@ -106,14 +106,14 @@ def events_in(episode: Episode, conversation: int, policy: Policy) -> Iterator[S
                 if not turn.by_etude:
                     yield run
             elif not (steps := parse(line)) or not all(map(only_looks, steps)):
-                yield ToolUse(place, call.name, {}, None, None, changes_files=True)
+                yield HarnessCall(place, call.name, {}, None, None, changes_files=True)
 
 
 def is_edit(event: SessionEvent) -> bool:
     """Return whether the event may have changed the project's files."""
     if isinstance(event, CommandRun):
         return any(map(edits_files, event.steps))
-    return isinstance(event, ToolUse) and event.changes_files
+    return isinstance(event, HarnessCall) and event.changes_files
 
 
 @lru_cache(maxsize=10_000)
@@ -149,14 +149,14 @@ def command_in(call: Call) -> str | None:
     return f"{value} {shlex.join(map(str, rest))}" if isinstance(rest, list) else value
 
 
-def _tool_use(call: Call, episode: Episode, place: LogPlace, policy: Policy) -> ToolUse:
+def _tool_use(call: Call, episode: Episode, place: LogPlace, policy: Policy) -> HarnessCall:
     paths = (value for name, value in call.arguments.items() if PATH_ARGUMENT.fullmatch(name))
     path = in_project(str(next(paths, "")), episode.scope.get("project", ""))
     if call.result is None or (call.failed and UNFINISHED.search(call.result[:400])):
-        return ToolUse(place, call.name, {}, None, None, changes_files=False)
+        return HarnessCall(place, call.name, {}, None, None, changes_files=False)
     error = next(iter(lines_of(_impersonal(call.result, episode))), "") if call.failed else None
     changes_files = policy.is_write(call.name) and not call.failed and not _only_reads(call)
-    return ToolUse(place, call.name, call.arguments, path, error, changes_files)
+    return HarnessCall(place, call.name, call.arguments, path, error, changes_files)
 
 
 def _only_reads(call: Call) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from etude.learn.lessons.events import SessionEvent, ToolUse, UserMessage
+from etude.learn.lessons.events import HarnessCall, SessionEvent, UserMessage
 from etude.learn.lessons.failures import ABSENT, general_line
 from etude.learn.lessons.history import History
 from etude.learn.lessons.lesson import MIN_CONVERSATIONS, Lesson, conversations_in, grouped
@@ -28,7 +28,7 @@ class Remedy(NamedTuple):
 
 @dataclass(frozen=True)
 class Retry:
-    failed: ToolUse
+    failed: HarnessCall
     error: str
     remedies: tuple[Remedy, ...]
 
@@ -46,13 +46,13 @@ def misuse_lessons(history: History) -> Iterator[Lesson]:
 
 def _retries(events: Sequence[SessionEvent]) -> Iterator[Retry]:
     for at, failed in enumerate(events):
-        if not (isinstance(failed, ToolUse) and failed.error) or ABSENT.search(failed.error):
+        if not (isinstance(failed, HarnessCall) and failed.error) or ABSENT.search(failed.error):
             continue
         before: list[Remedy] = []
         for later in events[at + 1 : at + 1 + LOOKS_AHEAD]:
             if isinstance(later, UserMessage):
                 break
-            if not isinstance(later, ToolUse) or later.error is not None or not later.arguments:
+            if not isinstance(later, HarnessCall) or later.error is not None or not later.arguments:
                 continue
             if later.path != failed.path or later.place == failed.place:
                 continue
@@ -65,7 +65,7 @@ def _retries(events: Sequence[SessionEvent]) -> Iterator[Retry]:
                 before.append(Remedy("first", later.tool))
 
 
-def _changes(failed: ToolUse, worked: ToolUse) -> Iterator[Remedy]:
+def _changes(failed: HarnessCall, worked: HarnessCall) -> Iterator[Remedy]:
     for name in dict.fromkeys([*failed.arguments, *worked.arguments]):
         was, now = failed.arguments.get(name), worked.arguments.get(name)
         if isinstance(was, str) and isinstance(now, str):
@@ -77,7 +77,7 @@ def _changes(failed: ToolUse, worked: ToolUse) -> Iterator[Remedy]:
             yield Remedy("unset", name)
 
 
-def _is_plain(failed: ToolUse, remedy: Remedy) -> bool:
+def _is_plain(failed: HarnessCall, remedy: Remedy) -> bool:
     return bool(IDENTIFIER.fullmatch(failed.tool) and IDENTIFIER.fullmatch(remedy.subject))
 
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 
 from etude.learn.lessons.effects import only_looks
-from etude.learn.lessons.events import CommandRun, LogPlace, SessionEvent, ToolUse, in_project
+from etude.learn.lessons.events import CommandRun, HarnessCall, LogPlace, SessionEvent, in_project
 from etude.learn.lessons.failures import ABSENT
 from etude.learn.lessons.history import History
 from etude.learn.lessons.lesson import MIN_CONVERSATIONS, Lesson, conversations_in
@@ -28,7 +28,7 @@ class PathUse:
 def path_uses(events: Sequence[SessionEvent]) -> Iterator[PathUse]:
     """Yield each use of a path that shows whether it exists. A search that works shows nothing."""
     for event in events:
-        if isinstance(event, ToolUse) and event.path:
+        if isinstance(event, HarnessCall) and event.path:
             path = PurePosixPath(event.path)
             if event.error is None and (path.suffix or path.name.startswith(".")):
                 yield PathUse(event.place, path, exists=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from etude.learn.lessons.effects import command_name, is_general
-from etude.learn.lessons.events import CommandRun, ToolUse, is_edit
+from etude.learn.lessons.events import CommandRun, HarnessCall, is_edit
 from etude.learn.lessons.history import History
 from etude.learn.lessons.risks import (
     INSTALL,
@@ -60,7 +60,7 @@ def step_runs(history: History) -> Iterator[StepRun]:
                     for scene, step in _own_steps(event.steps):
                         yield StepRun(event, scene, step, edited, follows_edit)
                 folder = event.ends_in or folder
-            elif isinstance(event, ToolUse) and event.changes_files and event.path:
+            elif isinstance(event, HarnessCall) and event.changes_files and event.path:
                 edited |= {event.path}
             follows_edit = follows_edit or is_edit(event)
 

@@ -11,7 +11,7 @@ from etude.runtime.candidates import key_of, written
 from etude.runtime.checks import leaves
 from etude.runtime.decision_point import MAX_TURNS, DecisionPoint
 from etude.runtime.mentions import neighbours
-from etude.skills.odds import Choice, Origin
+from etude.skills.odds import ArgumentOrigin, Choice
 from etude.synth.costs import MIN_TASKS_SHARING
 from etude.synth.fragments.decisions import RecordedDecision
 from etude.text.tokens import has_han
@@ -30,7 +30,7 @@ class ArgumentUse(NamedTuple):
     task: str
     instructions: str
     value: Value
-    origins: frozenset[Origin]
+    origins: frozenset[ArgumentOrigin]
 
 
 def use_of(value: Value, decision: RecordedDecision) -> ArgumentUse:
@@ -52,12 +52,12 @@ def choices_for(uses: Sequence[ArgumentUse]) -> list[Choice]:
             fixed[key] = use.value
     for key in sorted(fixed, key=lambda key: (-len(tasks[key]), key))[:MAX_FIXED]:
         is_omitted = fixed[key] is OMITTED
-        origin = Origin(source="omitted" if is_omitted else "fixed")
+        origin = ArgumentOrigin(source="omitted" if is_omitted else "fixed")
         chosen.append(Choice(origin=origin, value=None if is_omitted else fixed[key]))
     return chosen
 
 
-def _cover(uses: Sequence[ArgumentUse]) -> Iterator[Origin]:
+def _cover(uses: Sequence[ArgumentUse]) -> Iterator[ArgumentOrigin]:
     """Yield the origins that hold the most values not yet covered, by greedy set cover."""
     left = list(uses)
     for _ in range(MAX_ORIGINS):
@@ -75,12 +75,12 @@ def _cover(uses: Sequence[ArgumentUse]) -> Iterator[Origin]:
         left = [use for use in left if best not in use.origins]
 
 
-def _fewest(origin: Origin) -> int:
+def _fewest(origin: ArgumentOrigin) -> int:
     """Return the tasks that must show an origin: more if it holds someone's words."""
     return MIN_TASKS_SHARING if origin.between else MIN_TASKS
 
 
-def _is_direct(origin: Origin) -> tuple[bool, ...]:
+def _is_direct(origin: ArgumentOrigin) -> tuple[bool, ...]:
     """Return a sort key that is greater for a likelier origin.
 
     What the user said or a result held is a likelier origin than the agent's echo of it.
@@ -103,7 +103,7 @@ def _may_be_fixed(value: Value, uses: Sequence[ArgumentUse]) -> bool:
     return not (is_given and is_data)
 
 
-def _origins_of(value: Value, point: DecisionPoint) -> Iterator[Origin]:
+def _origins_of(value: Value, point: DecisionPoint) -> Iterator[ArgumentOrigin]:
     """Yield each place in the conversation that holds the value, and how it is written there."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         return
@@ -111,7 +111,7 @@ def _origins_of(value: Value, point: DecisionPoint) -> Iterator[Origin]:
     if is_a_phrase:
         for text in point.said[-MAX_TURNS:]:
             if words := neighbours(text, str(value)):
-                yield Origin(source="user", between=words)
+                yield ArgumentOrigin(source="user", between=words)
     cores = {str(value).lower(): ("", "")}
     if isinstance(value, str) and value[1:2].isalnum() and not value[0].isalnum():
         cores[value[1:].lower()] = value[0], ""
@@ -121,7 +121,7 @@ def _origins_of(value: Value, point: DecisionPoint) -> Iterator[Origin]:
         for (path, form), mentions in places.items():
             for found in (m.value for m in mentions if str(m.value).lower() in cores):
                 prefix, suffix = cores[str(found).lower()]
-                plain = Origin(
+                plain = ArgumentOrigin(
                     source=source, tool=tool, path=path, form=form, prefix=prefix, suffix=suffix
                 )
                 ways = ("as it is", "title case", "lower case", "number", "string")

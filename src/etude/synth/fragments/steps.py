@@ -21,7 +21,6 @@ from etude.synth.arguments.search import explain
 from etude.synth.arguments.targets import UNEXPLAINED
 from etude.synth.costs import MIN_TASKS_SHARING
 from etude.synth.fragments.decisions import RecordedDecision, tasks_with_each
-from etude.synth.preconditions.definitions import commonest, templates_for
 from etude.synth.preconditions.bounds import amount_ranges
 from etude.synth.preconditions.definitions import commonest, templates_for
 from etude.synth.preconditions.shapes import ObservedRun, shapes_of

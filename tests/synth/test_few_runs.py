@@ -100,4 +100,5 @@ def test_no_filter_is_fitted_to_the_one_run_that_did_not_take_the_cheapest():
     usual = learned(map(booking, IDS))
     assert [name for name, _ in writes(usual, "Book trip 3333", list_flights=flights)] == ["book"]
     library = learned([*map(booking, IDS), booking(7777, is_odd=True)], folder="odd")
+    flights[1]["seats"] = 1
     assert writes(library, "Book trip 3333", list_flights=flights) == []

@@ -28,8 +28,8 @@ _NEXT_STEPS = {
     Cause.BROKEN_SETTINGS: ("etude.toml could not be read", "`etude status` says why."),
     Cause.AUDITED: ("It was audited", "The model made the write, to compare. Nothing is wrong."),
     Cause.TAUGHT_OTHERWISE: (
-        "A strategy speaks of its write",
-        "If the two agree, approve the pipeline again.",
+        "A strategy, or a user's preference, speaks of its write",
+        "If a strategy agrees with it, approve the pipeline again.",
     ),
     Cause.WRITE_REPEATED: ("The same write had been made before", ""),
     Cause.UNEXPECTED_WRITE: ("The model had made another write", ""),

@@ -254,7 +254,8 @@ class ActivePipelines:
                 reason = f"{tool} is described otherwise than in the examples"
                 return HandBack(reason, cause=Cause.PRECONDITION_FAILED)
         earlier = EarlierTasks.of(self._store, proposal.conversation, proposal.scope)
-        return self.taught.objection(skill, proposal.scope, policy) or earlier.repeat(write)
+        objection = self.taught.objection(skill, proposal.scope, policy, proposal.conversation)
+        return objection or earlier.repeat(write)
 
     def _withheld(self, skill: Runnable, proposal: Proposal) -> Use | None:
         if not (self._store.settings.holdout and skill.is_learned):

@@ -4,6 +4,7 @@ import csv
 import json
 import math
 from collections.abc import Sequence
+from decimal import Decimal
 
 from etude.runtime.checks import HEADROOM
 from etude.text.tokens import fold
@@ -24,7 +25,7 @@ def are_plain(values: Sequence[object]) -> bool:
 
 def as_typed(value: object) -> str:
     if isinstance(value, float):
-        return f"{value:.12g}"
+        return format(Decimal(f"{value:.15g}"), "f")  # with no exponent, and no rounding noise
     return value if isinstance(value, str) else json.dumps(value)
 
 

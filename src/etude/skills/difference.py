@@ -17,7 +17,7 @@ MAX_WORDS = 2_000
 MIN_SIMILARITY = 0.5
 """Of changed lines, for their words to be marked."""
 
-_WORD = re.compile(rf"{ALPHANUMERIC}+|\s+|.")
+_WORD = re.compile(rf"\d+\.\d+|{ALPHANUMERIC}+|\s+|.")
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ def rules_in(text: str) -> list[str]:
             bool(rules) and not _BULLET.match(line.strip()) and _is_unfinished(rules[-1], line)
         )
         for sentence in said:
-            if goes_on or (sentence is not said[0] and not _opens_a_rule(sentence)):
+            if goes_on or (sentence is not said[0] and not _opens_a_rule(sentence, rules[-1])):
                 rules[-1] += sentence if has_han(sentence) else f" {sentence}"
             else:
                 rules.append(sentence)
@@ -72,8 +72,7 @@ def split(rule: str) -> SentenceParts | None:
     """Return a rule's parts, or None if it has no form that is known here."""
     text = " ".join(rule.replace("’", "'").split()).strip(_STOPS)
     is_standing = bool(_STANDING.search(text))
-    while lead_in := _LEAD_IN.match(text):
-        text = text[lead_in.end() :]
+    text = _without_lead_in(text)
     is_standing = is_standing or bool(_STANDING.search(text) or _MANNER.match(text))
     parts = _leading(text) or _parent(text) or _trailing(text)
     if not parts and not _STANDING.match(text) and not _MANNER.match(text):
@@ -108,9 +107,26 @@ def _is_unfinished(rule: str, next_line: str) -> bool:
     )
 
 
-def _opens_a_rule(sentence: str) -> bool:
+def _opens_a_rule(sentence: str, previous: str) -> bool:
+    """Return whether a sentence has a situation of its own.
+
+    After "当X时，Y。", one with no opening word, such as 态度要好, only says more of what to do.
+    """
     parts = None if _FOLLOWS_ON.match(sentence) else split(sentence)
-    return parts is not None and parts.when != ALWAYS
+    if parts is None or parts.when == ALWAYS:
+        return False
+    return _is_marked(sentence) or bool(_SPEAKER.match(sentence)) or not _is_marked(previous)
+
+
+def _is_marked(sentence: str) -> bool:
+    text = _without_lead_in(sentence)
+    return bool(_leading(text) or _parent(text) or _trailing(text))
+
+
+def _without_lead_in(text: str) -> str:
+    while lead_in := _LEAD_IN.match(text):
+        text = text[lead_in.end() :]
+    return text
 
 
 def _leading(text: str) -> SentenceParts | None:

@@ -57,7 +57,7 @@ A workflow | {learn.workflows.drafts.MAX_STEPS} steps, of {learn.workflows.conso
 A task that is planned with no model | {text.templates.MAX_TEXT} characters | It fits no workflow
 Episodes for `etude create` | {learn.guides.MAX_EPISODES} | They are refused
 
-[Strategies and facts](memory.md)
+[Strategies](strategies.md)
 A strategy; all that is taught at once | {strategies.normalise.MAX_RULE} characters; {strategies.normalise.MAX_TEXT} | It is refused
 A person's standing rules, in one scope | {strategies.teach.MAX_STANDING} characters | `teach` refuses
 Learned standing rules in a prompt | {strategies.goals.MAX_LEARNED_STANDING} | The rest are left out
@@ -66,8 +66,13 @@ Turns that a goal lasts; with no `conversation` | {strategies.persistence.MAX_TU
 Model calls for one `advise` | {strategies.advisor.MAX_CALLS} | Recall decides the rest
 A goal for `etude plan` | {strategies.planner.MAX_GOAL} characters | It is refused
 Dialogues for `etude teach --watch` | {strategies.demonstrations.MAX_DIALOGUES} | The rest are not read
+
+[Memory](memory.md)
 A fact | {memory.facts.MAX_FACT} characters | It is refused
 Facts in a prompt | {memory.facts.PROMPT_TOKENS} tokens | The rest are left out
+Model calls for the facts of one `advise` | {library.memory.MAX_CALLS} | The rest wait for `remember` or `etude learn`
+Earlier conversations that are searched | A user's newest {memory.passages.MAX_CONVERSATIONS}, to {memory.passages.MAX_MESSAGE} characters of each message | The rest is not found
+A request to forget | {memory.topics.MAX_REQUEST} characters in its sentence | It erases nothing
 
 [The agent](agent.md)
 Repairs in one task | {agent.loop.MAX_REPAIRS} | The task fails

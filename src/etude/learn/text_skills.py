@@ -65,11 +65,10 @@ def name_from(text: str, otherwise: str) -> str:
 
     Chinese is put into English word by word.
     """
-    english = (
-        translated(_CHINESE_DENIAL.sub(" not ", text), lambda sense: int(" " not in sense)) or text
-    )
-    found = (word for word in words(english) if word.isascii() and word not in GRAMMAR)
-    telling = list(dict.fromkeys(found) if english != text else found)
+    plain = _CHINESE_DENIAL.sub(" not ", text)
+    english = translated(plain, lambda sense: int(" " not in sense))  # Senses of one word first
+    found = words(text) if english is None else dict.fromkeys(words(english))
+    telling = [word for word in found if word.isascii() and word not in GRAMMAR]
     if all(map(str.isdigit, telling)):
         return otherwise
     return "-".join(telling[:MAX_NAME_WORDS])[:MAX_NAME].strip("-") or otherwise

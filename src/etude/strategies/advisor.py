@@ -132,6 +132,7 @@ class Advisor:
             [step.request for step in steps if step.request],
             rulings,
             models.spent.calls,
+            forgotten=heard.erased,
         )
 
     def kept(self, conversation: str, scope: Scope) -> StoredState:

@@ -10,6 +10,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from etude.llm.questions import Question
+from etude.store.facts import Fact
 from etude.strategies.conditions import answered, claim_of, measured, stated, value_in
 from etude.strategies.index import IndexedStrategy
 from etude.strategies.state import Suspended
@@ -112,7 +113,7 @@ def _decide(turn: AdvisorTurn, claim: str) -> bool | None:
     earlier = [] if limit_in(claim) else [*recent.said[topical:], recent.briefing]
     verdicts += [stated(claim, text) for text in (*recent.results[::-1], *earlier)]
     if all(verdict is None for verdict in verdicts):
-        verdicts += [stated(claim, fact) for fact in _facts(turn, claim)]
+        verdicts += [stated(claim, fact.text) for fact in _facts(turn, claim)]
     return next((verdict for verdict in verdicts if verdict is not None), None)
 
 
@@ -121,7 +122,7 @@ def _ask_model(turn: AdvisorTurn, claims: Sequence[str]) -> Work[dict[str, bool 
     if not (claims and turn.has_model):
         return {}
     recent = turn.recent
-    facts = dict.fromkeys(fact for claim in claims for fact in _facts(turn, claim))
+    facts = dict.fromkeys(fact.dated for claim in claims for fact in _facts(turn, claim))
     lines = [*facts, *(f"User: {text}" for text in recent.said[2:0:-1])]
     lines += [f"Agent: {question}" for question in recent.questions[-1:]]
     lines += [f"User: {recent.message}", *(f"Tool: {result}" for result in recent.results)]
@@ -149,7 +150,7 @@ def _look_up(turn: AdvisorTurn, variable: str) -> bool:
     said = [value_in(name, text) for text in turn.recent.said]
     found = [*said[:1], values.get(variable), *said[1:], value_in(name, turn.recent.briefing)]
     if not any(found):
-        found = [value_in(name, fact) for fact in _facts(turn, name.replace("_", " "))]
+        found = [value_in(name, fact.text) for fact in _facts(turn, name.replace("_", " "))]
     if value := next(filter(None, found), None):
         values[variable] = _one_line(value)
     return variable in values
@@ -181,10 +182,10 @@ def _suspend(turn: AdvisorTurn, entry: IndexedStrategy, need: str) -> None:
     turn.state.suspended.append(suspended)
 
 
-def _facts(turn: AdvisorTurn, text: str) -> list[str]:
+def _facts(turn: AdvisorTurn, text: str) -> list[Fact]:
     """Return the facts that bear on a text, but for the agent's guesses, which settle nothing."""
     found = turn.facts.search(text, FACTS, turn.scope, turn.conversation)
-    return [fact.text for fact in found if fact.author != "agent"]
+    return [fact for fact in found if fact.author != "agent"]
 
 
 def _is_among(need: str, questions: Sequence[str]) -> bool:

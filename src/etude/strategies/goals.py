@@ -145,8 +145,8 @@ def _think(turn: AdvisorTurn, entry: IndexedStrategy, steps: Sequence[GoalStep])
     for fact in found:
         if fact.author == "agent" and fingerprint(fact.quote) == fingerprint(question):
             return [fact.text.removeprefix(fact.quote).strip()]
-    facts = [fact.text for fact in found if fact.author != "agent"]
-    known = [*(fact.text for fact in found), *(line for step in steps for line in step.known)]
+    facts = [fact.dated for fact in found if fact.author != "agent"]
+    known = [*(fact.dated for fact in found), *(line for step in steps for line in step.known)]
     data = {"known": "\n".join(known), "messages": "\n".join(turn.recent.said[2::-1]), "step": task}
     asked = Question("think", "agent", {k: v for k, v in data.items() if v}, Thought, None, 200)
     thought = yield from turn.ask(asked)

@@ -94,7 +94,7 @@ class Planner:
 
     def _find_out(self, question: str, plan: StrategyPlan) -> None:
         found = self.facts.search(question, 2, self.keeper.scope)
-        if facts := [fact.text for fact in found if fact.author != "agent"]:
+        if facts := [fact.dated for fact in found if fact.author != "agent"]:
             plan.background += [fact for fact in facts if fact not in plan.background]
         elif answer := self.answer(question).strip():
             plan.background.append(f"{question} {answer}")

@@ -58,6 +58,7 @@ class Preferences:
     notes: list[str] = field(default_factory=list)
     beyond: list[str] = field(default_factory=list)
     """Lasting instructions that would permit something, which only the operator can."""
+    erased: list[Fact] = field(default_factory=list)
 
     def hear(self, message: str, previous: str = "") -> None:
         """Take in what a message asks for or takes back. `previous` is the user's one before."""
@@ -118,8 +119,9 @@ def hear_preferences(
     if owner and keep and preferences.standing != [preference.text for preference in stored]:
         source = f"conversation {conversation}" if conversation else "a message"
         digest = message_digest(scope, conversation or messages[0], messages[0])
+        preferences.erased = [old for old in stored if old.text not in preferences.standing]
         with store.writing() as db:
-            db.facts.erase([old.id for old in stored if old.text not in preferences.standing])
+            db.facts.erase([old.id for old in preferences.erased])
             known = {old.text for old in stored_preferences(db.facts, scope, conversation)}
             for text in preferences.standing:
                 if text not in known and all(text != old.text for old in stored):

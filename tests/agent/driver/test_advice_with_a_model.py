@@ -5,6 +5,7 @@ import pytest
 from scripted_model import outage
 
 import etude
+from etude.settings import save_settings
 
 REFUND = "When a customer asks for a refund, ask for the order number."
 MEMBERS = "When a customer asks for a discount, if they are a member, give 10%."
@@ -21,6 +22,7 @@ def said(*texts):
 @pytest.fixture
 def taught(scripted):
     def teach(*sentences):
+        save_settings(Path("library"), learning={"facts": False})
         etude.Library("library").teach("\n".join(sentences))
         return etude.Library("library", scripted.name)
 

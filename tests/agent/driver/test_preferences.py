@@ -45,7 +45,8 @@ def test_a_preference_holds_at_once_for_its_user_until_it_is_taken_back(library,
     assert wish in later(etude.Library("library"))
     assert later(library, BOB) == later(library, {}) == ""
     assert not list(Path("library").glob("skills/*"))
-    assert tell(library, retraction).text == later(library) == ""
+    assert wish not in tell(library, retraction).text
+    assert later(library) == ""
 
 
 def test_the_opposite_replaces_a_preference_and_a_repeat_keeps_it(library):

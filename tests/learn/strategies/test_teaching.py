@@ -109,6 +109,11 @@ def test_several_sentences_are_parted_where_a_new_rule_starts():
     ]
 
 
+def test_a_chinese_sentence_with_no_opening_word_may_only_continue_a_rule():
+    assert rules_in("当客户生气时，道歉。态度要好。") == ["当客户生气时，道歉。态度要好。"]
+    assert rules_in("天冷就关窗。下雨就收衣服。") == ["天冷就关窗。", "下雨就收衣服。"]
+
+
 def test_standing_rules_that_no_prompt_could_hold_are_refused_and_none_is_dropped():
     library = etude.Library("library")
     rules = [f"Never say {letter * 900}." for letter in "abcdefg"]

@@ -124,7 +124,7 @@ def advise(
         redacted = _redacted(opened, turns)
         for at in latest:
             answered(hearing.forget(redacted[at].text), models)
-        notice = ERASED if hearing.forgotten else NOT_STORED
+        notice = ERASED if hearing.forgotten or advice.forgotten else NOT_STORED
     # Recalled first, since the model has the last message before it and needs no copy.
     recalled = recollect(facts, message, scope, conversation)
     if hearing and conversation and opened.store.settings.learning.facts:
@@ -140,7 +140,7 @@ def advise(
         model_calls=advice.model_calls + models.spent.calls,
         facts=recalled.facts,
         learned=hearing.learned if hearing else [],
-        forgotten=hearing.forgotten if hearing else [],
+        forgotten=[*advice.forgotten, *(hearing.forgotten if hearing else [])],
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from etude.episodes.episode import Scope, applies
+from etude.episodes.episode import Scope
 from etude.errors import EtudeError
 from etude.memory.history import History
 from etude.memory.reconcile import fingerprint
@@ -59,7 +59,8 @@ class Facts:
                 owned = db.facts.load(owner=owner, superseded_by=None)
                 cached.clear()
                 cached[revision] = owned
-        return [fact for fact in reversed(owned) if applies(fact.scope, scope)]
+        labels = scope.items()  # As `applies` does, which is too slow for thousands at each turn
+        return [fact for fact in reversed(owned) if fact.scope.items() <= labels]
 
     def repeated(self, new: Fact) -> Fact | None:
         """Return the standing fact, other than a guess, that has the same text, if any."""

@@ -9,6 +9,8 @@ from reviewing import pay_back, paying_library
 from skill_samples import current, rewrite, write_folder
 
 import etude
+from etude.episodes.episode import Call, Episode, Turn
+from etude.lifecycle.outcomes import add_episodes
 
 FOLDER = Path(".etude/skills/pay-back")
 RAISE = ("edit", "pay-back", "price.at_most=150", "price.at_least=150.01")
@@ -107,3 +109,21 @@ def test_a_strategys_action_cannot_leave_its_words_unnoticed(cli):
     assert drift(cli, name) == [] and "10%" not in file.with_name("SKILL.md").read_text()
     cli("edit", name, "do=give 30% off", "words=When a parcel is late, give 30% off.", "--yes")
     assert drift(cli, name) == [] and "25%" not in file.with_name("SKILL.md").read_text()
+
+
+def test_a_step_in_mid_task_is_replayed_too(cli):
+    ask = {"name": "ask", "tool": "escalate", "when": {"just_after": ["get_item"]}}
+    steps = {
+        "format": 2,
+        "setting": {"clauses": ["the lamp is broken"]},
+        "steps": [ask | {"arguments": {"team": "a"}}],
+    }
+    files = {"pipeline.json": json.dumps(steps).encode()}
+    paying_library().add(write_folder(Path("in", "step"), files=files))
+    Path(".etude/etude.toml").write_text('format = 2\nread_only = ["get_*"]\n')
+    asked = Turn(role="user", text="The lamp is broken")
+    read = Turn(role="assistant", calls=(Call(name="get_item", result="{}"),))
+    done = Turn(role="assistant", text="Done.")
+    add_episodes(etude.Library()._store, [Episode(turns=(asked, read, done), success=True)])
+    shown = cli("edit", "step", "ask.team=b", "--dry-run").stdout
+    assert "before:   escalate(team='a')\n    after:    escalate(team='b')" in shown

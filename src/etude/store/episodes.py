@@ -47,7 +47,8 @@ from etude.store.schema import (
     versions,
 )
 from etude.store.skills import IN_USE
-from etude.text.search import distinct_words, search_terms, searchable
+from etude.text.search import distinct_words, search_terms
+from etude.text.tokens import fold
 
 LOADED_TOGETHER = 100
 MIN_ID_SEARCHED = 6
@@ -166,13 +167,14 @@ class EpisodeRepository(Repository):
         ).all()
 
     @reads
-    def count(self) -> int:
-        return self._db.execute(select(func.count()).select_from(episodes)).scalar_one()
+    def count(self, *wanted: ColumnElement[bool]) -> int:
+        query = select(func.count()).select_from(episodes).where(*wanted)
+        return self._db.execute(query).scalar_one()
 
     @reads
     def ids_with_task(self, words: str) -> set[str]:
-        sought, tasks = searchable(words), self._db.execute(select(episodes.c.id, episodes.c.task))
-        return {id for id, task in tasks if sought in searchable(task)}
+        sought, tasks = fold(words), self._db.execute(select(episodes.c.id, episodes.c.task))
+        return {id for id, task in tasks if sought in fold(task)}
 
     @reads
     def load(self, ids: Sequence[str]) -> Iterator[Episode]:
@@ -309,8 +311,12 @@ class EpisodeRepository(Repository):
         served = select(uses.c.episode).filter_by(skill=used_by, withheld=False)
         if source_of or used_by:
             wanted.append(c.id.in_(union_all(sources, served)))
-        total = self._db.scalar(select(func.count()).select_from(episodes).where(*wanted)) or 0
-        return total, self.summaries(*wanted, start=start, count=count)
+        # The words are scanned once, for the count and the page together.
+        matching = select(c.id, func.count().over()).where(*wanted).order_by(c.moment.desc(), c.id)
+        page = self._db.execute(matching.offset(start).limit(count)).all()
+        if not page:
+            return (self.count(*wanted) if start or not count else 0), []
+        return page[0][1], self.summaries(c.id.in_([id for id, _ in page]))
 
     @reads
     def ids(self) -> set[str]:

@@ -14,12 +14,18 @@ MAX_SEARCHED = 20_000
 MIN_STEM = 3  # characters
 
 _RUN = re.compile(rf"{ALPHANUMERIC}+|[{HAN}]+")
+_OTHER_WIDTH = re.compile("[\uff10-\uff19\uff21-\uff3a\uff41-\uff5a\uff66-\uff9f]")
 _VAGUE = frozenset(lexicon.text("guides.vague").split())
 
 
 def searchable(text: str) -> str:
-    """Return a text with its case and width folded. It is quicker than `fold` on a long one."""
-    return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
+    """Return a text with the case and the width of its words folded.
+
+    Unlike `fold`, it may leave punctuation wide, since narrowing that in Chinese is slow.
+    """
+    if text.isascii():
+        return text.lower()
+    return unicodedata.normalize("NFKC" if _OTHER_WIDTH.search(text) else "NFC", text).casefold()
 
 
 def distinct_words(texts: Iterable[str]) -> str:

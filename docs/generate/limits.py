@@ -110,6 +110,9 @@ A file to show or edit | {lifecycle.edits.MAX_TEXT_BYTES:size} | Use `skills/`
 Markdown on a skill's page | {serve.review.render.MAX_MARKDOWN} characters | A link leads to the file
 One text of an episode | {serve.review.episodes.MAX_TEXT} characters | `etude episodes show ID --full` has the rest
 Episodes replayed for one page | {verify.traffic.MAX_EPISODES}, and {verify.traffic.MAX_BYTES:size} | The newest are taken
+Episodes replayed for a change to a pipeline | {verify.impact.MAX_REPLAYED} of its own and as many others, and {verify.impact.MAX_REPLAYED_BYTES:size} | The newest are taken
+Characters of an episode that a search looks at | {text.search.MAX_SEARCHED} of each message or call, and of its distinct words in all | The user's words come first
+A `SKILL.md` that is compared with its steps | {skills.drift.MAX_LINES} lines | Only its numbers are compared
 Words in a search | {store.catalogue.MAX_WORDS} | The rest are ignored
 
 [Upkeep](upkeep.md)

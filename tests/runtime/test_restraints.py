@@ -103,3 +103,12 @@ def test_an_earlier_request_that_denied_something_stops_the_writes(library):
     assert solve(library, ASKED, conversation="c")[1] == REFUND
     solve(library, "Just tell me what you would do next. Change nothing.", conversation="c")
     assert solve(library, "Refund order 4444", conversation="c")[1] == []
+
+
+def test_an_edit_of_a_learned_pipeline_does_not_exempt_it_from_later_rules(library):
+    notes = library._store.folder / "skills/refund-order/SKILL.md"
+    notes.write_text(notes.read_text() + "\nAnn looks after this.\n")
+    library = etude.Library("library", "none", ["get_*"], ["*"])
+    assert solve(library, ASKED)[1] == REFUND
+    library.teach("Ask a manager before any refund.")
+    assert solve(library, "Refund order 3334")[1] == []

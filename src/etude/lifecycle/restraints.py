@@ -44,12 +44,23 @@ class TaughtRules:
     def against(self, skill: Runnable, policy: Policy) -> list[StoredRule]:
         """Return the rules, of any scope, that stop a pipeline's writes."""
         verbs = _verbs_of(skill, policy)
-        if not verbs or not skill.is_learned:
+        if not verbs:
             return []
         by_word = self._by_word()
         speaking = [rule for verb in sorted(verbs) for rule in by_word.get(verb, ())]
-        approved_at = self._store.approvals.latest(skill.name) if speaking else 0
-        return [rule for rule in speaking if rule.taught_at > approved_at]
+        read_at = self._last_read(skill) if speaking else 0
+        return [rule for rule in speaking if rule.taught_at > read_at]
+
+    def _last_read(self, skill: Runnable) -> float:
+        """Return when a person last approved or edited a pipeline. Their own is never stopped."""
+        approved_at = self._store.approvals.latest(skill.name)
+        if skill.is_learned:
+            return approved_at
+        head = self._store.versions.head(skill.name)
+        if not (head and head.learner):
+            return float("inf")
+        history = self._store.versions.history(skill.name)
+        return max([approved_at, *(e.created_at for e in history if e.version == skill.version)])
 
     def objection(
         self, skill: Runnable, scope: Scope, policy: Policy, conversation: str | None = None

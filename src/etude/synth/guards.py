@@ -15,6 +15,8 @@ SIMPLE_COST = 2
 """A guard this cheap is about one test, and no disjunction is sought in its place."""
 LEAST_COST_A_PART = 1.5
 """No conjunction is sought once the best guard costs less than this for each of its parts."""
+MANY_ROWS = 16
+MIN_ROWS_AN_ALTERNATIVE = 3
 MAX_CATEGORIES_SPLIT = 3
 MIN_ROWS_A_CATEGORY = 8
 
@@ -30,7 +32,9 @@ def learn_guard(table: Table, yes: Rows, no: Rows, own_only: bool = False) -> Ex
     found = list(_conjunctions(table, yes, no, own_only))
     if not found or min(guard.cost for guard in found) > SIMPLE_COST:
         # "A or B" is "not (not A and not B)".
-        opposite = _conjunctions(table, no, yes, own_only)
+        # Some alternative lets in the one item that an agent chose by a slip.
+        fewest = MIN_ROWS_AN_ALTERNATIVE if own_only and len(yes) >= MANY_ROWS else 1
+        opposite = _conjunctions(table, no, yes, own_only, fewest)
         found += [
             Explanation(negation(guard.term), guard.cost + costs.NEGATION) for guard in opposite
         ]
@@ -62,8 +66,13 @@ def _by_category(table: Table, yes: Rows, no: Rows, own_only: bool) -> Explanati
     return None
 
 
-def _conjunctions(table: Table, yes: Rows, no: Rows, own_only: bool) -> Iterator[Explanation]:
-    """Yield the conjunctions of one to three predicates that rule out every `no` row."""
+def _conjunctions(
+    table: Table, yes: Rows, no: Rows, own_only: bool, fewest: int = 1
+) -> Iterator[Explanation]:
+    """Yield the conjunctions of one to three predicates that rule out every `no` row.
+
+    Each predicate must be the only one to rule out at least `fewest` of them.
+    """
     tests = sorted(predicates_for(table, yes, no, own_only), key=lambda test: test.cost)
     whole = [test for test in tests if len(test.rules_out) == len(no)]
     yield from (Explanation(test.build(no), test.cost) for test in whole)
@@ -74,6 +83,8 @@ def _conjunctions(table: Table, yes: Rows, no: Rows, own_only: bool) -> Iterator
         if best <= LEAST_COST_A_PART * size:
             return
         for parts in _covers(partial[: MAX_TESTS if size == 2 else MAX_TESTS // 2], size, len(no)):
+            if fewest > 1 and any(len(_ruled_out_alone(part, parts)) < fewest for part in parts):
+                continue
             cost = sum(part.cost for part in parts) + costs.CONJUNCT * (size - 1)
             best = min(best, cost)
             yield Explanation(

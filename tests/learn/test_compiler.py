@@ -24,6 +24,7 @@ def learned(folder, runs):
     log.write_text("".join(json.dumps(run) + "\n" for run in runs))
     library = etude.Library(Path(folder, "library"), read_only=["get_*"], may_write=["*"])
     library.learn(log)
+    assert_no_faults(library)
     return library
 
 
@@ -48,10 +49,8 @@ def outcomes(library, procedure, count=20):
 def test_a_learned_procedure_behaves_as_its_teacher_does(seed):
     procedure = Procedure.drawn(seed)
     with tempfile.TemporaryDirectory() as folder:
-        library = learned(folder, taught(procedure))
-        assert_no_faults(library)
         # A threshold's gap is a rightful hand-back, and by bad luck it can be wide.
-        assert outcomes(library, procedure)["done"] >= 14
+        assert outcomes(learned(folder, taught(procedure)), procedure)["done"] >= 14
 
 
 @pytest.mark.parametrize("chinese", [False, True])

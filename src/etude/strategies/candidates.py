@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from etude.strategies.denials import speaks_against
-from etude.strategies.index import AS_GOOD, IndexedStrategy, StrategyHit
+from etude.strategies.index import AS_GOOD, CLOSE, IndexedStrategy, StrategyHit
 from etude.strategies.selector import first_and_last
 from etude.strategies.turn import AdvisorTurn
 from etude.text import lexicon
 from etude.text.choices import meant_by, options_in
-from etude.text.clauses import sentences
+from etude.text.clauses import sentences, telling_words
 from etude.text.moods import shows, without_courtesies
 from etude.text.stance import Clause, Stance, tagged_clauses
 from etude.text.tokens import words
@@ -92,7 +92,29 @@ def distinct(found: Iterable[StrategyHit]) -> list[StrategyHit]:
     return list(first.values())
 
 
-def riders(found: Sequence[StrategyHit], said: Set[str]) -> dict[frozenset[str], IndexedStrategy]:
+def take_closest(
+    turn: AdvisorTurn, near: Sequence[StrategyHit], bar: float
+) -> list[IndexedStrategy]:
+    """Return the nearest strategy if it reaches the bar, with any that are about as close."""
+    if not near or near[0].likeness < bar:
+        return []
+    found = [hit for hit in near if hit.leads or hit.entry.topic == near[0].entry.topic]
+    recent = turn.recent
+    riding = _riders(found, telling_words(" ".join([*recent.said[:2], recent.error or ""])))
+    for hit in found:
+        if better := riding.get(hit.entry.topic):
+            turn.rule(hit.entry, "not triggered", f"{better.name} fits better")
+        else:
+            turn.rule(hit.entry, "active", f"its likeness is {hit.likeness:.2f}")
+    return [hit.entry for hit in found if hit.entry.topic not in riding]
+
+
+def has_clear_winner(near: Sequence[StrategyHit]) -> bool:
+    best, *others = (hit.likeness for hit in distinct(near))
+    return best >= CLOSE and all(other < AS_GOOD * best for other in others)
+
+
+def _riders(found: Sequence[StrategyHit], said: Set[str]) -> dict[frozenset[str], IndexedStrategy]:
     """Return each topic that is close only through another: what sets it apart was not said."""
     kept: list[IndexedStrategy] = []
     riding = {}

@@ -32,8 +32,8 @@ OTHER_LANGUAGE = 0.7
 """In a library of two languages, the one that the user speaks is preferred."""
 LOWEST_BAR, BAR_PER_TENFOLD, FEW = 0.19, 0.062, 4
 """The likeness that chance seldom reaches. It rises with the number of strategies."""
-GLOSSED_BAR = 0.8
-"""Of the bar. An embedder that reads Chinese through a dictionary finds all of it less alike."""
+GLOSSED = 0.8
+"""An embedder that reads Chinese through a dictionary finds all of it less alike."""
 CLOSE = 0.55
 """A likeness at which two phrases say much the same."""
 AS_GOOD = 0.88
@@ -136,7 +136,7 @@ class ActiveStrategies(Collection):
                 when = situation_of(strategy.when)
                 is_vouched_for = PERSON in (author, approver)
                 entry = IndexedStrategy(
-                    strategy, scope, at, is_vouched_for, when, _moods(when), version
+                    strategy, scope, at, is_vouched_for, when, moods_in(when), version
                 )
                 known = entry, _document(entry), entry.watches_length
             entry, _, watches_length = read[key] = known
@@ -191,10 +191,14 @@ class StrategyIndex:
         sizes = self._collection.catalogue.sizes.items()
         size = sum(count for labels, count in sizes if applies(dict(labels), scope))
         bar = LOWEST_BAR + BAR_PER_TENFOLD * math.log10(max(size / FEW, 1))
-        if not (size and has_han(text)):
-            return bar
+        return bar * self.reach(text) if size else bar
+
+    def reach(self, text: str) -> float:
+        """Return the likeness that a text reaches, as a share of what English would."""
+        if not has_han(text):
+            return 1
         embedder = load_embedder(self._store.settings.embedder, self._store.folder)
-        return GLOSSED_BAR * bar if embedder and embedder.legibility(text) < 1 else bar
+        return GLOSSED if embedder and embedder.legibility(text) < 1 else 1
 
     def refresh(self, progress: Progress) -> None:
         self._index.refresh(progress)
@@ -207,7 +211,8 @@ def situation_of(when: str) -> str:
     return (text.replace(limit.text, "").strip() if limit else "") or text
 
 
-def _moods(situation: str) -> tuple[Mood, ...]:
+def moods_in(situation: str) -> tuple[Mood, ...]:
+    """Return the moods that are the whole of a situation."""
     named = tuple(mood for mood in MOODS if mood.names.search(situation))
     for mood in named:
         situation = mood.names.sub(" ", situation)

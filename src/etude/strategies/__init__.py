@@ -10,7 +10,8 @@ serves `advisor` (a conversation), `lessons` (a coding agent) and `guidance` (Et
 `Advisor.advise` takes three steps, which share a `turn` and keep `state` for the next one:
 
 1. `triggers` finds the strategies that the last messages call for. It weighs `candidates`,
-   leaves out `denials`, and keeps a goal for as long as `persistence` says.
+   leaves out `denials`, has a model settle doubts by `restatement`, and keeps a goal for as long
+   as `persistence` says.
 2. `checks` decides their `conditions`, and suspends a strategy to ask about one that is unknown.
 3. `goals` ranks the rest, and breaks the winners down by `inheritance`, as `motivation` allows.
 

@@ -58,6 +58,19 @@ def test_the_model_settles_a_doubt_and_sees_only_what_recall_found(taught, scrip
     assert "refund" in scripted.requests[1].text and "volcano" not in scripted.requests[1].text
 
 
+def test_a_chinese_message_is_restated_with_a_gloss(taught, scripted):
+    scripted.on("restate", {"situation": "wants a refund"})
+    advice = taught(REFUND).advise(said("把钱还给我"))
+    assert (REFUND in advice.text, advice.model_calls) == (True, 1)
+    assert "return" in scripted.requests[0].data["word_by_word"]
+
+
+def test_a_restatement_that_denies_is_no_match(taught, scripted):
+    scripted.on("restate", {"situation": "does not want a refund"})
+    scripted.on("trigger", case_of())
+    assert taught(REFUND).advise(said(DOUBTFUL)).text == ""
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("reply", [lambda request: {"nonsense": 9}, outage()])
 def test_recall_decides_when_the_model_fails(taught, scripted, reply):

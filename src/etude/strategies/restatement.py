@@ -31,6 +31,8 @@ from etude.tools.effects import Work
 
 RESTATED_WEIGHT = 0.6
 """The rest is the message's own likeness."""
+SAME = 0.7
+"""The likeness at which a restatement is a situation in other words, and leaves no choice."""
 MAX_CONTEXT = 300  # characters at each end of what the agent asked
 
 _ANY_REQUEST = lexicon.regex("situations.request_opening")
@@ -59,7 +61,8 @@ def by_restating(
     if not near:
         return []
     best = near[0].entry
-    is_named = bool(named) and has_clear_winner(named) and named[0].entry.topic == best.topic
+    is_named = bool(named) and named[0].entry.topic == best.topic and named[0].likeness >= SAME
+    is_named = is_named and has_clear_winner(named)
     clauses = tagged_clauses(f"{message}\n{restated.situation}")
     is_denied = any(speaks_against(clause, best) for clause in clauses)
     chosen = None

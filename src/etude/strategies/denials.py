@@ -1,6 +1,7 @@
 """Whether a clause speaks against a strategy's situation. Likeness cannot tell."""
 
 from collections.abc import Set
+from itertools import groupby
 
 from etude.strategies.index import IndexedStrategy
 from etude.text import lexicon
@@ -50,5 +51,10 @@ def rules_out(clause: Clause, entry: IndexedStrategy) -> bool:
 
 def _named(entry: IndexedStrategy, text: str) -> Set[str]:
     """Return the words of a situation that a text uses."""
-    roots = {word[:SAME_ROOT] for word in telling_words(text)}
-    return {word for word in entry.topic if word[:SAME_ROOT] in roots}
+    roots = set(map(_root, telling_words(text)))
+    return {word for word in entry.topic if _root(word) in roots}
+
+
+def _root(word: str) -> str:
+    """Return a stem's first letters, with none doubled, as "jammed" doubles one."""
+    return "".join(letter for letter, _ in groupby(word))[:SAME_ROOT]

@@ -94,8 +94,9 @@ def _by_likeness(
     """
     candidates = candidates_for(turn, back)
     bar = turn.index.bar(turn.labels, turn.recent.said[back])
-    near = candidates.near
-    doubted = [hit for hit in candidates.doubted if hit.likeness >= FAINT * bar]
+    near, doubted = candidates.near, [hit for hit in candidates.doubted if hit.likeness >= bar]
+    nearest = max((hit.likeness for hit in (*near, *candidates.doubted)), default=0)
+    is_doubted = bool(doubted) and doubted[0].likeness >= nearest
     bar = (bar + CLOSE) / 2 if is_explained or candidates.is_aside else bar
     for hit in distinct(near)[: turn.motivation().recalled]:
         reason = f"its likeness is {hit.likeness:.2f}, and {bar:.2f} is needed"
@@ -103,9 +104,9 @@ def _by_likeness(
             reason = f"its likeness is {hit.likeness:.2f}, and {near[0].entry.name} fits better"
         turn.rule(hit.entry, "not triggered", reason)
     chosen = None
-    if may_ask and doubted:
+    if may_ask and is_doubted:
         plausible = [*doubted, *(hit for hit in near if hit.likeness >= bar)]
         chosen = yield from chosen_by_model(turn, back, turn.selector.recall(plausible))
-    elif may_ask and near and near[0].likeness >= FAINT * bar and not has_clear_winner(near):
+    elif may_ask and nearest >= FAINT * bar and not (near and has_clear_winner(near)):
         chosen = yield from by_restating(turn, back, near, bar)
     return take_closest(turn, near, bar) if chosen is None else chosen

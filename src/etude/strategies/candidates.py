@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field, replace
 
-from etude.strategies.denials import speaks_against
+from etude.strategies.denials import rules_out, speaks_against
 from etude.strategies.index import AS_GOOD, CLOSE, IndexedStrategy, StrategyHit
 from etude.strategies.selector import first_and_last
 from etude.strategies.turn import AdvisorTurn
@@ -32,7 +32,7 @@ class Candidates:
     near: list[StrategyHit]
     """Best first."""
     doubted: list[StrategyHit] = field(default_factory=list)
-    """Those that only a model may choose: the message denies them, or may be picking one."""
+    """Those that only a model may choose: the message may be denying them, or picking one."""
     is_aside: bool = False
     """Whether all that is near is so through a remark beside a denial."""
 
@@ -56,7 +56,9 @@ def candidates_for(turn: AdvisorTurn, back: int) -> Candidates:
         for hit in alike(turn, text)
         if hit.likeness >= AS_GOOD * likeness_denied.get(hit.entry.name, 0)
     ]
-    doubted = [] if meant else against
+    # A weak model chooses whatever shares a word, so a denial that names its situation is final.
+    is_final = any(hits and rules_out(clause, hits[0].entry) for clause, hits in denied.items())
+    doubted = [] if meant or is_final else against
     if not meant and _is_a_choice(turn, back) and (options := options_in(asked)):
         doubted = turn.selector.recall([*doubted, *alike(turn, "\n".join(options))])
     is_asking = any(clause.stance is Stance.ASKED or clause in meant for clause in kept)

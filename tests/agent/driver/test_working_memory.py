@@ -62,10 +62,12 @@ def test_a_situation_that_is_itself_a_denial_fires_on_one():
 
 
 @pytest.mark.parametrize("chosen", [[], ["a customer asks for a refund"]])
-def test_a_model_settles_a_denial(scripted, chosen):
+def test_a_model_settles_a_denial_unless_it_names_the_situation(scripted, chosen):
     taught(REFUND)
     scripted.on("trigger", {"situations": chosen})
-    advice = etude.Library("library", scripted.name).advise(said("I don't want a partial refund."))
+    library = etude.Library("library", scripted.name)
+    assert (active(library, "I don't want a refund."), scripted.requests) == ([], [])
+    advice = library.advise(said("I don't want my money back."))
     assert (len(advice.strategies), advice.model_calls) == (len(chosen), 1)
 
 

@@ -24,7 +24,8 @@ Expansion of a compressed file, beyond its first {episodes.files.FREE_EXPANSION:
 Records or bad lines before the first record of a known format | {episodes.readers.recognition.MAX_UNKNOWN} | The file is refused
 Nesting of arguments and structured results | {episodes.results.MAX_DEPTH} levels | The record is reported as bad
 A tree of goals | {episodes.episode.MAX_GOAL_DEPTH} levels | The record is reported as bad
-Bad lines listed for one file | {episodes.log.MAX_LISTED} | The rest are counted
+Problems listed for one file | {episodes.log.MAX_LISTED} | The rest are counted
+Rows above the header of a CSV file | Under {episodes.tables.MAX_TITLE_ROWS} | The file is refused
 Log between two spans of one trace | About {episodes.readers.traces.MAX_HELD:size} | The trace is read in two parts
 Conversations interleaved in a log of model calls | {episodes.incremental.MAX_OPEN}, or {episodes.incremental.MAX_HELD:size} | The earlier part is an episode too, until the library replaces it with the later
 
@@ -33,6 +34,9 @@ A request; the calls of a run | {synth.examples.MAX_REQUEST} characters; {synth.
 Steps; nested loops | {synth.procedure.induction.MAX_STEPS}; {synth.procedure.induction.MAX_LOOP_DEPTH} | The kind of task is not learned
 Runs learned from, in one scope | {learn.sample.MAX_ALIKE} with the same tools and outcome, and {learn.sample.MAX_BYTES:size} in all | The newest are taken from the last {learn.sample.LOOKS_BACK}, 100 at a time for each way of opening a request. The rest stay stored
 Model turns that teach reads and steps | {learn.fragments.MAX_TURNS}, and {learn.fragments.MAX_BYTES:size} of results | An even sample is taken
+Further runs that teach steps, where the user assented | {learn.fragments.MAX_FURTHER_RUNS} | The latest are taken
+A reply that can be assent; the statement before it | {text.assent.MAX_REPLY} characters; {text.assent.MAX_STATEMENT} | The model gets the turn
+Earlier tasks of a conversation that restrain a write | The latest {lifecycle.restraints.MAX_EARLIER_TASKS} | Older ones do not
 Runs in a forecast | {learn.forecast.MAX_EPISODES} | The first are taken
 Wordings of a kind that no one procedure explains | {synth.grouping.clusters.MAX_WORDINGS} | The kind is not parted
 Turns, and characters of each, that the odds of a read look at | The latest {runtime.decision_point.MAX_TURNS}; {runtime.mentions.MAX_TEXT} | The rest give no sign and no value
@@ -82,6 +86,7 @@ A guide's script, by `skill_run` | {agent.scripts.TIMEOUT} seconds; {agent.scrip
 One skill | {skills.folder.MAX_BYTES:size}, in under {skills.folder.MAX_ENTRIES} files and folders | The folder is refused
 Depth of its paths, and of its YAML | {skills.standard.MAX_DEPTH} levels | The folder is refused
 `SKILL.md` | {skills.folder.MAX_MAIN_BYTES:size}, with {skills.front_matter.MAX_CHARACTERS} characters of front matter | The folder is refused
+Episodes in which a skill's words are counted | Its sources, and the newest {workdir.clearance.MAX_NEWEST}, up to {workdir.clearance.MAX_NEWEST_BYTES:size} | Older ones do not count
 Fetching a git URL | {workdir.git.MAX_SECONDS} seconds | An error. Clone it yourself, and add the folder
 Waiting for another writer | {store.database.LOCK_WAIT_SECONDS} seconds | An error, with nothing lost
 Waiting for PostgreSQL | 10 seconds to connect, and 30 on an open connection | An error, with nothing lost

@@ -245,7 +245,8 @@ def _each(path: str, keys: str) -> str:
 JSON_KEYS = {
     "learn": f"{_each('skills', 'name state change support precision')} episodes problems refused "
     "suggested_read_only model.calls dry_run",
-    "forecast": "runs turns saved_turns tokens saved_tokens precision wrong_writes",
+    "forecast": "runs turns saved_turns tokens saved_tokens precision wrong_writes "
+    "money saved_money assumptions",
     "skills": _each("", f"{_SKILL} proposal suspended"),
     "show": f"{_SKILL} text files episodes verified_by",
     "episodes": _each("", "id task outcome scope date"),

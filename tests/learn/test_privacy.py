@@ -254,7 +254,10 @@ def test_a_table_of_people_is_used_and_stays_in_the_library_until_it_is_approved
     assert writes(library, "Send file 7777", get_file={"party": people[0]}) == [sent]
     assert "Kept out of skills/" in cli("show", name, "--library", "library").stdout
     assert name in cli("export", "export", "--library", "library").stdout
-    assert cli("approve", name, "--library", "library").returncode == 0
+    assert cli("retire", name, "--library", "library").returncode == 0
+    assert "It stays out of skills/" in cli("approve", name, "--library", "library").stdout
+    assert not Path("library/skills", name).exists()
+    assert "It is now in skills/" in cli("approve", name, "--library", "library").stdout
     library.learn()
     assert table[people[0]] in written_out(library)
 

@@ -222,6 +222,12 @@ def _report(decision: "Approval", as_json: bool, remark: str = "") -> None:
     say(f"{skill.name} is {state}, at version {skill.version}. {remark}".strip())
     if skill.state != "active":
         say(f"`etude approve {skill.name}` makes it active.")
+    if decision.private and decision.stays_private:
+        say(
+            f"It stays out of skills/, since {decision.private}. To write it out, approve it again."
+        )
+    elif decision.private:
+        say(f"It is now in skills/, though {decision.private}. Read it before you commit it.")
 
 
 def _scope(skill: "Skill") -> str:

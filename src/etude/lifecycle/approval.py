@@ -22,12 +22,16 @@ class Approval:
     """As it is now."""
     proposal: int | None = None
     """The proposed version that was settled, if it was about one."""
+    private: str = ""
+    """Why it was kept out of `skills/`, if it was."""
+    stays_private: bool = False
 
 
 def approve(db: Transaction, name: str, version: int | None = None) -> Approval:
     """Make a skill active: with its proposed version if it has one, and otherwise as it is.
 
-    A person has read it, so that version is written to `skills/`, whatever its text.
+    A person has read it, so that version is written to `skills/`, whatever its text. But a
+    pipeline is mostly put to use unread, so it takes an approval for that alone.
     """
     head = _head(db, name)
     proposal = _proposal(db, head, version)
@@ -38,15 +42,19 @@ def approve(db: Transaction, name: str, version: int | None = None) -> Approval:
     if proposal:
         new = replace(new, version=proposal, held=True)
     db.versions.move_head(head, new)
-    db.clearances.save(name, new.version, Clearance(approved=True))
     db.approvals.note(name, new.version, time.time())
     skill = db.skills.find(name)
+    private = db.clearances.private([name]).get(name, "")
+    is_put_to_use = head.state != "active" or proposal is not None
+    stays_private = skill.form == "pipeline" and is_put_to_use
+    if not stays_private:
+        db.clearances.save(name, new.version, Clearance(approved=True))
     called = program_of(skill).callees if skill.form == "program" else ()
     if called:
         for callee in db.skills.load(state="candidate", form="program"):
             if callee.author == REFACTORING and function_name(callee.name) in called:
                 approve(db, callee.name)  # It holds code that was taken out of this skill.
-    return Approval(skill, proposal)
+    return Approval(skill, proposal, "" if proposal else private, stays_private)
 
 
 def reject(db: Transaction, name: str, version: int | None = None) -> Approval:

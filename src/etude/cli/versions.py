@@ -223,9 +223,7 @@ def _report(decision: "Approval", as_json: bool, remark: str = "") -> None:
     if skill.state != "active":
         say(f"`etude approve {skill.name}` makes it active.")
     if decision.private and decision.stays_private:
-        say(
-            f"It stays out of skills/, since {decision.private}. To write it out, approve it again."
-        )
+        say(f"It stays out of skills/, since {decision.private}. Approving it again writes it.")
     elif decision.private:
         say(f"It is now in skills/, though {decision.private}. Read it before you commit it.")
 

@@ -118,6 +118,8 @@ def test_json_has_its_public_keys(demo_shop, cli):
         facts add The shop closes at six.
         facts
         status
+        pause
+        resume
         check
         copy .etude backup
         forget --user nobody --dry-run

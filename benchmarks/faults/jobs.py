@@ -40,8 +40,8 @@ def requests() -> list[str]:
 
 def write_sources(place: Place) -> None:
     """Logs to learn from, and two versions of each guide."""
-    write_log(place.root / "first.jsonl", [*runs("cancel", 5), *SESSIONS[:3]])
-    write_log(place.root / "second.jsonl", [*runs("cancel", 12)[5:], *runs("track", 4)])
+    write_log(place.root / "first.jsonl", [*runs("cancel", 12), *SESSIONS[:3]])
+    write_log(place.root / "second.jsonl", [*runs("cancel", 14)[12:], *runs("track", 4)])
     for version in ("old", "new"):
         for name in GUIDES:
             write_guide(place.root / version / name, f"The {version} way with {name}.")

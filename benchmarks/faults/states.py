@@ -23,13 +23,15 @@ def inspect(place: Place) -> tuple[State, list[str]]:
                 [e.version, e.author, e.digest, e.mark] for e in db.versions.history(skill.name)
             ]
             state[f"skill {skill.name}"] = [skill.state, skill.version, versions]
+        private = db.clearances.private()
         state |= Counter(f"fact {fact.text}" for fact in db.facts.load())
     state |= Counter(f"write {line}" for line in place.writes())
     for folder in place.root.glob("out*/*"):
         state[f"export {folder.relative_to(place.root)}"] = _digest(folder)
     for file in (*place.folder.glob("skills/*/.git/*"), *place.folder.glob(".gitignore")):
         state[f"file {file.relative_to(place.folder)}"] = file.read_text()
-    return state, [*problems, *_disagreements(place.folder / "skills", skills)]
+    shared = [skill for skill in skills if skill.name not in private]
+    return state, [*problems, *_disagreements(place.folder / "skills", shared)]
 
 
 def strays(before: State, after: State, found: State) -> list[str]:
@@ -58,7 +60,7 @@ def _terms(record: SkillRecord | None, skill: Any) -> tuple[str, str]:
 
 def _disagreements(root: Path, skills: list[Any]) -> Iterator[str]:
     for name in {path.name for path in root.iterdir()} - {skill.name for skill in skills}:
-        yield f"skills/{name} belongs to no skill"
+        yield f"skills/{name} belongs to no skill that may be shared"
     for skill in skills:
         found = files_in(root / skill.name)
         if not found and skill.state == "retired":

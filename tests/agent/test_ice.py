@@ -304,16 +304,19 @@ def test_no_part_runs_until_every_part_is_accounted_for(library, tools, scripted
 def test_a_paraphrase_that_someone_vouches_for_becomes_a_wording(
     library, tools, scripted, written, cli, is_vouched_for, calls_then
 ):
-    scripted.on("interpret", *(use("cancel-order", order_id=str(order)) for order in (A, B)))
+    change("UPDATE orders SET status = 'pending', parcel = NULL")
+    orders = (1001, 1002, 1003, 1004)
+    scripted.on("interpret", *(use("cancel-order", order_id=str(order)) for order in orders))
     scripted.on("compare", lambda request: SAME)
-    id = library.solve(f"Order {A} was a mistake, please scrap it", tools).episode.id
-    if is_vouched_for:
-        assert cli("episodes", "outcome", id, "success", "--library", "library").returncode == 0
+    for order in orders[:3]:  # Words that fewer tasks had may be someone's own
+        id = library.solve(f"Order {order} was a mistake, please scrap it", tools).episode.id
+        if is_vouched_for:
+            assert cli("episodes", "outcome", id, "success", "--library", "library").returncode == 0
     etude.Library("library", "none").learn()
     assert (
-        library.solve(f"Order {B} was a mistake, please scrap it", tools).model_calls == calls_then
+        library.solve("Order 1004 was a mistake, please scrap it", tools).model_calls == calls_then
     )
-    assert written == [("cancel_order", A), ("cancel_order", B)]
+    assert written == [("cancel_order", order) for order in orders]
 
 
 @pytest.mark.slow
@@ -431,7 +434,7 @@ def test_recoveries_become_a_branch_once_there_are_three(library, tools, scripte
         return plain.solve("Cancel order 1300", tools)
 
     change("UPDATE orders SET status = 'disputed', parcel = NULL")
-    assert "fewer than 3 examples called escalate" in recover(1001).reason
+    assert '"disputed", which the examples never showed' in recover(1001).reason
     assert [recover(order).status for order in (1002, 1003)] == ["handed_back", "done"]
     assert written[-1] == ("escalate", 1300, "billing")
 

@@ -250,7 +250,9 @@ def test_a_caller_that_a_change_breaks_goes_out_of_use_until_it_is_mended(cli):
     with pytest.raises(etude.EtudeError, match="undo is not active"):
         opened().run("undo", TOOLS, name="Al")
     assert "since a skill that it calls changed" in cli("show", "undo", "--library", "lib").stdout
-    assert "undo: no fault found" in cli("add", "own/find", "--library", "lib").stdout
+    write_program(Path("own"), "find", FIND.replace("[0]", "[:1][0]"))
+    mended = cli("add", "own/find", "--prefer", "theirs", "--library", "lib")
+    assert "undo: no fault found" in mended.stdout
     assert opened().run("undo", TOOLS, name="Al") == {"cancelled": "C-Al-pending-0"}
     assert stored("undo").evidence == Evidence(support=20)
 

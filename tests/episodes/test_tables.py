@@ -104,7 +104,7 @@ def test_a_bad_row_is_reported_and_the_rest_is_read(row, cause):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("name,price\nmug,3\n", "it is CSV, but has none of the columns"),
+        ("name,price\nmug,3\n", "it is CSV, but no log: it has none of the columns"),
         ("input,price\nmug,3\n", "it is CSV, but not a log in a known format"),
         (table([[*row[:4], "1/2/2026 3:04", *row[5:]] for row in ROWS]), "is no clear date"),
     ],

@@ -36,7 +36,7 @@ def test_spoiled_inputs(measure, server):
     ("sabotage", "part", "sizes", "sign"),
     [
         ("late-journal", "kills", {"counts": {"solving": 5}}, "is 2, and should be 1"),
-        ("folders-in-place", "kills", {"counts": {"exporting": 3}}, "export out"),
+        ("folders-in-place", "kills", {"counts": {"exporting": 8}}, "export out"),
     ],
 )
 def test_a_broken_etude_is_found_out(measure, sabotage, part, sizes, sign):

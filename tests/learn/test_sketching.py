@@ -56,7 +56,7 @@ def test_one_leaf_becomes_a_candidate_that_a_person_may_approve(
     assert (asked.data["request"], asked.data["writes"]) == ("Renew loan L-1001", "renew")
     [(name, skill)] = skills(cli).items()
     assert skill["state"] == "candidate"
-    assert "1001" not in Path("library/skills", name, "pipeline.json").read_text()
+    assert b"1001" not in library._store.skills.find(name).files["pipeline.json"]
     cli("approve", name, "--library", "library")
     scripted.on("choose", {"edge": "A"})
     assert library.solve("Renew loan L-2002", tools).model_calls == 1

@@ -57,7 +57,7 @@ def header_in(opening: str, file: Path) -> Header | None:
                     return Header(number, delimiter, columns)
     if is_named:
         raise EtudeError(
-            f"it is CSV, but has none of the columns {', '.join(CONTENT_COLUMNS)}. "
+            f"it is CSV, but no log: it has none of the columns {', '.join(CONTENT_COLUMNS)}. "
             "Export it again, with each run's input and output"
         )
     return None

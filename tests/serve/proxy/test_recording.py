@@ -46,7 +46,8 @@ def test_a_conversation_is_one_episode(kind, stream, proxy, empty, task, stored)
     ]
     assert [(call.id, call.name, call.arguments) for call in episode.calls] == agent.calls
     assert all(call.result for call in episode.calls)
-    usage = Usage(input_tokens=INPUT_TOKENS, output_tokens=OUTPUT_TOKENS)
+    cached = 0 if "Responses" in type(agent).__name__ else None  # Only that reply gives a count
+    usage = Usage(input_tokens=INPUT_TOKENS, output_tokens=OUTPUT_TOKENS, cached_tokens=cached)
     assert [turn.usage for turn in episode.turns[2:]] == [usage] * 3
     assert (episode.scope, episode.conversation) == ({"shop": "中,", "user": "42"}, "t-1")
     assert episode.success is True

@@ -192,9 +192,10 @@ def test_no_marker_that_a_model_or_an_agent_repeats_is_written_out(language, scr
     assert {"strategy", "workflow"} <= {admission.skill.form for admission in report.admissions}
     manage = library.skill_tools()[2]
     assert "approve" in manage("create", "cancelling", "How to cancel.", f"Ask {markers.word()}.")
-    rule = {"en": "Whenever I mention {}, apologise.", "zh": "每次我提到{}的时候，就先道歉。"}[
-        language
-    ]
+    rule = {
+        "en": "Whenever I ask for a refund, pay {} double.",
+        "zh": "每当我要求退款，就给{}付双倍。",
+    }[language]
     advised = new_library()
     advised.advise(opening(rule.format(markers.word())), conversation="chat")
     assert "conversation" in {skill.author for skill in advised._store.skills.load()}

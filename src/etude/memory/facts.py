@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from etude.episodes.episode import Scope
 from etude.errors import EtudeError
-from etude.memory.history import History
+from etude.memory.history import MessageHistory
 from etude.memory.reconcile import fingerprint
 from etude.store.database import Store
 from etude.store.facts import EVERYONE, Fact, owner_in
@@ -29,7 +29,7 @@ class Facts:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.history = History(store)
+        self.history = MessageHistory(store)
         self._cache_of = lru_cache(OPEN_INDEXES)(_new_cache)
         self._index_of = lru_cache(OPEN_INDEXES)(self._new_index)
 

@@ -43,7 +43,7 @@ OTHER_SPEAKER = 0.7  # the weight of a user's message for "what did you say", an
 SPARE_PASSAGES = 100  # since some are of one message, or of the current conversation
 
 
-class History:
+class MessageHistory:
     """The earlier conversations of a library's users. Threads may share one."""
 
     def __init__(self, store: Store) -> None:

@@ -5,6 +5,8 @@ from runs import IDS, OK, learned, opening, run, writes
 
 import etude
 
+pytestmark = pytest.mark.slow
+
 ASKED = "Refund order 3333"
 REFUND = [("refund", {"id": 3333})]
 

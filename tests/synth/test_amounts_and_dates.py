@@ -7,6 +7,8 @@ from datetime import date, timedelta
 import pytest
 from runs import IDS, OK, learned, run, writes
 
+pytestmark = pytest.mark.slow
+
 CLOSE = [("close", {"id": 3333})]
 ASKED = "Close case 3333"
 MONDAY = date(2027, 1, 4)

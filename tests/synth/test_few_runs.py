@@ -7,6 +7,8 @@ from runs import IDS, OK, calls, learned, made, opening, run, said, writes
 
 import etude
 
+pytestmark = pytest.mark.slow
+
 ASKED = "Refund order 3333"
 REFUND = [("refund", {"id": 3333})]
 MORE_IDS = [*IDS, *(id + 5000 for id in IDS)]

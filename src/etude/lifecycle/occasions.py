@@ -65,13 +65,13 @@ def turn_keys(turns: Sequence[Turn], scope: Scope, conversation: str | None) -> 
     instructions and the calls' ids are left out, since clients rewrite them.
     """
     keys, start = {}, request_start(turns)
-    key = thread_of(conversation or "", scope)
-    for at, turn in enumerate(turns):
-        if turn.role == "assistant" and at >= start:
+    before = [(t.text, [call.key for call in t.calls]) for t in turns[:start] if t.role != "system"]
+    key = digest(thread_of(conversation or "", scope), before)
+    for at, turn in enumerate(turns[start:], start):
+        if turn.role == "assistant":
             keys[key] = at
         if turn.role != "system":
-            results = [call.result for call in turn.calls] if at >= start else []
-            key = digest(key, turn.text, [call.key for call in turn.calls], results)
+            key = digest(key, turn.text, [(call.key, call.result) for call in turn.calls])
     return keys
 
 

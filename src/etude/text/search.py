@@ -31,7 +31,8 @@ def searchable(text: str) -> str:
 def distinct_words(texts: Iterable[str]) -> str:
     """Return each word of some texts once, in which a term of `search_terms` can be sought."""
     whole = searchable(" ".join(text[:MAX_SEARCHED] for text in texts))
-    return " ".join(dict.fromkeys(_RUN.findall(whole)))[:MAX_SEARCHED]
+    chunks = " ".join(dict.fromkeys(whole.split()))  # Splitting is far quicker than the pattern
+    return " ".join(dict.fromkeys(_RUN.findall(chunks)))[:MAX_SEARCHED]
 
 
 def search_terms(query: str) -> list[str]:

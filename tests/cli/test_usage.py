@@ -35,7 +35,7 @@ def test_help_opens_with_the_common_commands_and_lists_all_under_headings(cli):
     )
     listed = [name for _, names in others for name in names]
     assert heading == "Most used" and common[0] == "learn" and len(common) == 10
-    assert len(listed) == len(set(listed)) == 47 and set(common) < set(listed)
+    assert len(listed) == len(set(listed)) == 48 and set(common) < set(listed)
 
 
 def test_help_loads_no_store_and_no_use_case():

@@ -89,7 +89,7 @@ def test_bounds_that_are_out_of_order_are_refused():
     }
     from etude.skills.pipeline import parse_pipeline
 
-    with pytest.raises(etude.EtudeError, match=r"'price' needs .* less than"):
+    with pytest.raises(etude.EtudeError, match=r"price: the bounds are out of order"):
         parse_pipeline(json.dumps(pipeline).encode(), "pipeline.json")
 
 

@@ -3,12 +3,16 @@
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from etude.errors import EtudeError
 from etude.lifecycle.monitor import suspensions
 from etude.location import shown
 from etude.store.audits import AuditCounts
 from etude.store.database import Store, library_exists, writing_unopened
+
+if TYPE_CHECKING:
+    from etude.library.opened import OpenLibrary
 
 MAX_CAUSES = 3
 
@@ -53,8 +57,8 @@ def set_paused(location: str, is_paused: bool) -> bool:
         return db.controls.set_paused(is_paused, time.time())
 
 
-def is_paused(store: Store) -> bool:
-    return store.controls.paused_at() is not None
+def is_paused(opened: "OpenLibrary") -> bool:
+    return opened.store.controls.paused_at() is not None
 
 
 def operations_at(location: str) -> Operations | None:

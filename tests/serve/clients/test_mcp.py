@@ -162,7 +162,7 @@ def test_a_fact_stored_with_no_user_reaches_no_users_prompt(library):
     assert "no receipt" in ask(
         mcp_server(library._opened, {}), "fact_search", query="refunds receipt"
     )
-    assert library._solver.facts.for_prompt("refunds receipt", ANN) == ""
+    assert library._solver.facts.for_prompt("refunds receipt", ANN) == []
 
 
 def test_another_users_things_are_out_of_reach(library):

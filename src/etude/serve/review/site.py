@@ -46,7 +46,7 @@ class Site:
     def page(self, template: str, status: int = 200, /, **values: object) -> Response:
         count = count_waiting(self.opened)
         common = {"waiting": count, "token": self._token, "library": self.opened.name}
-        common["is_paused"] = is_paused(self.opened.store)
+        common["is_paused"] = is_paused(self.opened)
         # Episodes must not outlast `etude forget` in a browser's cache.
         headers = {"Cache-Control": "no-store"}
         return HTMLResponse(render(template, common | values), status, headers)

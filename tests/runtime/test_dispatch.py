@@ -14,8 +14,9 @@ from etude.lifecycle.approval import approve, retire
 from etude.match.cues import CueIndex
 from etude.match.parser import understand
 from etude.runtime.decision_point import DecisionPoint
-from etude.runtime.dispatch import Dispatcher, Runnable
+from etude.runtime.dispatch import Dispatcher
 from etude.runtime.read_ahead import read_ahead
+from etude.runtime.runnable import Runnable
 from etude.skills.pipeline import FILE_NAME, Loop, Pipeline, Step, dump_pipeline
 from etude.skills.request import Request, Slot
 from etude.skills.skill import PERSON, Skill, skill_markdown

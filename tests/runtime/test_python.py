@@ -21,8 +21,8 @@ from etude.episodes.episode import Turn
 from etude.runtime.codegen.function import as_python
 from etude.runtime.codegen.terms import IDIOMS, REFERENCES
 from etude.runtime.decision_point import DecisionPoint
-from etude.runtime.dispatch import PipelineMatch
 from etude.runtime.read_ahead import read_ahead
+from etude.runtime.runnable import PipelineMatch
 from etude.runtime.sandbox.builtins import OUTSIDE
 from etude.runtime.sandbox.linker import Catalogue, link
 from etude.runtime.sandbox.programs import drive, run_linked

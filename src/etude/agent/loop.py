@@ -33,7 +33,8 @@ from etude.match.parts import needs_a_plan
 from etude.memory.dialogue import Dialogue
 from etude.runtime.causes import Cause
 from etude.runtime.checks import leaves
-from etude.runtime.dispatch import Dispatcher, PipelineMatch, Runnable, check_tools_offered
+from etude.runtime.dispatch import Dispatcher
+from etude.runtime.runnable import PipelineMatch, Runnable, check_tools_offered
 from etude.runtime.stepper import Done, HandBack
 from etude.strategies.preferences import hear_preferences, preferences_text, without_overruled
 from etude.text.requests import qualifiers

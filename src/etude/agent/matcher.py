@@ -12,7 +12,8 @@ from etude.episodes.episode import Turn, applies
 from etude.match.parts import Part, are_separate_tasks, parts_of
 from etude.match.templates import Templates
 from etude.runtime.causes import Cause
-from etude.runtime.dispatch import Dispatcher, PipelineMatch, Runnable, check_tools_offered
+from etude.runtime.dispatch import Dispatcher
+from etude.runtime.runnable import PipelineMatch, Runnable, check_tools_offered
 from etude.runtime.stepper import HandBack
 from etude.tools.effects import Work
 

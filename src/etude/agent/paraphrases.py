@@ -21,7 +21,8 @@ from etude.llm.errors import BadReply
 from etude.llm.questions import Question
 from etude.match.slots import place_of, slot_value
 from etude.runtime.conversation import bindings_for
-from etude.runtime.dispatch import PipelineMatch, Runnable, clock
+from etude.runtime.matching import clock
+from etude.runtime.runnable import PipelineMatch, Runnable
 from etude.skills.pipeline import exprs_in
 from etude.skills.request import Slot, pieces_of
 from etude.text.idioms import in_plain_words, without_its_reason

@@ -14,9 +14,9 @@ from etude.llm.questions import Question
 from etude.llm.transcripts import transcript
 from etude.match.slots import place_of
 from etude.runtime.conversation import with_ids
-from etude.runtime.dispatch import PipelineMatch
 from etude.runtime.driver import run_pipeline
 from etude.runtime.holes import BranchHole, Hole, ValueHole
+from etude.runtime.runnable import PipelineMatch
 from etude.runtime.stepper import Done, HandBack, NextCalls
 from etude.text.values import to_number
 from etude.tools.effects import Work

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence, Set
 
 from etude.match.slots import slot_value
 from etude.match.templates import Templates
-from etude.runtime.dispatch import Runnable
+from etude.runtime.runnable import Runnable
 from etude.text.idioms import in_plain_words
 from etude.text.requests import values_in
 from etude.text.tokens import Token, tokenize, words

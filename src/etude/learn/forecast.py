@@ -13,7 +13,8 @@ from etude.learn.repeats import SharedHistory
 from etude.learn.tasks import TASKS
 from etude.lifecycle.active import runnable
 from etude.progress import Progress, silently
-from etude.runtime.dispatch import Dispatcher, Runnable
+from etude.runtime.dispatch import Dispatcher
+from etude.runtime.runnable import Runnable
 from etude.store.database import Store
 from etude.tools.policy import Policy
 from etude.verify.conversations import ReplaySavings, recorded_reads, replay_conversation

@@ -1,6 +1,6 @@
 """Telling the agent how to behave, and seeing what it was told."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from etude.dsl.phrases import listed
@@ -8,6 +8,7 @@ from etude.episodes.episode import Scope
 from etude.episodes.openai_chat import turns_from
 from etude.episodes.reader import read_episodes
 from etude.errors import EtudeError
+from etude.library.holds import Hold, holds_on
 from etude.library.opened import OpenLibrary
 from etude.progress import Progress
 from etude.skills.strategy import Stored
@@ -33,19 +34,13 @@ def teach_rules(
     checked_rules(text)
     opened = OpenLibrary(location, model)
     taught = teach(opened.advisor.keeper(scope), text, priority, progress)
-    return [_with_its_effect(opened, strategy) for strategy in taught]
+    holds = holds_on(opened)
+    return [_with_its_effect(strategy, holds) for strategy in taught]
 
 
-def _with_its_effect(opened: OpenLibrary, strategy: Stored) -> Stored:
+def _with_its_effect(strategy: Stored, holds: Mapping[str, Hold]) -> Stored:
     """Return the strategy, with a note of the pipelines whose writes it stops."""
-    pipelines = opened.solver.pipelines
-    stopped = [
-        skill.name
-        for skill in pipelines.active()
-        if any(
-            rule.name == strategy.name for rule in pipelines.taught.against(skill, opened.policy)
-        )
-    ]
+    stopped = [name for name, hold in holds.items() if strategy.name in hold.rules]
     if not stopped:
         return strategy
     effect = (

@@ -17,7 +17,9 @@ from etude.lifecycle.uses import drawn, record_misfit, record_uses
 from etude.match.definitions import changed_tool
 from etude.runtime.causes import Cause
 from etude.runtime.conversation import with_ids
-from etude.runtime.dispatch import Dispatcher, PipelineMove, Runnable, clock
+from etude.runtime.dispatch import Dispatcher
+from etude.runtime.matching import clock
+from etude.runtime.runnable import PipelineMove, Runnable
 from etude.runtime.stepper import Done, HandBack
 from etude.runtime.tool_schemas import is_valid, schema_mismatch
 from etude.skills.call_graph import lacks_preconditions, pipeline_of

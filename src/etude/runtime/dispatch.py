@@ -13,20 +13,11 @@ from etude.runtime.conversation import (
     sole_request,
 )
 from etude.runtime.decision_point import DecisionPoint
-from etude.runtime.matching import RequestMatcher, clock
+from etude.runtime.matching import RequestMatcher
 from etude.runtime.read_ahead import fits_setting, is_mention, read_ahead
 from etude.runtime.runnable import PipelineMatch, PipelineMove, Runnable, check_tools_offered
 from etude.runtime.stepper import Done, HandBack, NextCalls, StepperResult, step
 from etude.tools.policy import Policy
-
-__all__ = [
-    "Dispatcher",
-    "PipelineMatch",
-    "PipelineMove",
-    "Runnable",
-    "check_tools_offered",
-    "clock",
-]
 
 MAX_READS_AHEAD = 20
 

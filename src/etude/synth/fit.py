@@ -8,8 +8,9 @@ from functools import cached_property
 from etude.dsl.terms import expr, walk
 from etude.episodes.episode import Episode
 from etude.match.clauses import content_of
-from etude.runtime.dispatch import Dispatcher, Runnable
+from etude.runtime.dispatch import Dispatcher
 from etude.runtime.preconditions import segment_of
+from etude.runtime.runnable import Runnable
 from etude.skills.pipeline import Pipeline, Step, exprs_in, nodes_in, steps_in, with_steps
 from etude.skills.preconditions import Preconditions
 from etude.skills.request import Request

@@ -6,7 +6,8 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from etude.episodes.episode import Call, Episode, Turn
-from etude.runtime.dispatch import Dispatcher, PipelineMove, Runnable
+from etude.runtime.dispatch import Dispatcher
+from etude.runtime.runnable import PipelineMove, Runnable
 from etude.tools.policy import Policy
 
 MAX_ROUNDS = 30

@@ -12,7 +12,8 @@ from etude.episodes.goals import subepisodes
 from etude.episodes.redaction import MARKER
 from etude.progress import Progress, silently
 from etude.runtime.checks import STAND_INS
-from etude.runtime.dispatch import Dispatcher, PipelineMove, Runnable
+from etude.runtime.dispatch import Dispatcher
+from etude.runtime.runnable import PipelineMove, Runnable
 from etude.runtime.stepper import UNRECORDED, Frame, Walk
 from etude.skills.call_graph import pipeline_of
 from etude.skills.pipeline import rewritten

@@ -14,9 +14,10 @@ from etude.episodes.episode import Call, Episode
 from etude.episodes.redaction import MARKER
 from etude.episodes.results import data_in
 from etude.runtime.checks import STAND_INS, leaves
-from etude.runtime.dispatch import Dispatcher, PipelineMatch
+from etude.runtime.dispatch import Dispatcher
 from etude.runtime.driver import PipelineRun, run_pipeline
 from etude.runtime.holes import ValueHole
+from etude.runtime.runnable import PipelineMatch
 from etude.runtime.stepper import UNRECORDED, Done, NextCalls, doubts_the_request
 from etude.skills.pipeline import Pipeline, steps_in
 from etude.text.lexicon import CAUTION, words_among

@@ -13,8 +13,9 @@ from etude.dsl.terms import Term
 from etude.episodes.episode import Call, Episode
 from etude.episodes.goals import subepisodes
 from etude.runtime.decision_point import DecisionPoint
-from etude.runtime.dispatch import Dispatcher, Runnable
+from etude.runtime.dispatch import Dispatcher
 from etude.runtime.read_ahead import read_ahead
+from etude.runtime.runnable import Runnable
 from etude.runtime.stepper import Frame, Walk
 from etude.skills.call_graph import pipeline_of
 from etude.skills.outline import Branch, OutlineEntry, OutlinePlace, outline

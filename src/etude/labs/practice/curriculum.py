@@ -17,7 +17,8 @@ from etude.lifecycle.active import runnable
 from etude.llm.errors import BadReply
 from etude.llm.models import Models
 from etude.llm.questions import Question
-from etude.runtime.dispatch import Dispatcher, PipelineMatch
+from etude.runtime.dispatch import Dispatcher
+from etude.runtime.runnable import PipelineMatch
 from etude.store.database import Store
 from etude.tools.environment import Task
 from etude.tools.policy import Policy

@@ -18,7 +18,8 @@ from etude.lifecycle.admission import learned_by
 from etude.llm.prompt_text import request_for
 from etude.progress import Progress
 from etude.runtime.codegen.function import as_python
-from etude.runtime.dispatch import Dispatcher, PipelineMatch
+from etude.runtime.dispatch import Dispatcher
+from etude.runtime.runnable import PipelineMatch
 from etude.runtime.sandbox.linker import Catalogue, link
 from etude.skills.call_graph import pipeline_of, program_of
 from etude.skills.program import function_name

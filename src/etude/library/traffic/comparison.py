@@ -9,7 +9,7 @@ from etude.episodes.redaction import Redactor
 from etude.library.traffic.exchange import Exchange
 from etude.lifecycle.active import ActivePipelines
 from etude.lifecycle.occasions import turn_keys
-from etude.runtime.dispatch import Runnable
+from etude.runtime.runnable import Runnable
 from etude.skills.pipeline import Loop, steps_in
 from etude.store.audits import Agreement
 from etude.tools.policy import Policy

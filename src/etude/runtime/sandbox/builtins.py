@@ -26,7 +26,7 @@ from etude.episodes.openai_chat import turns_from
 from etude.runtime.candidates import likely_calls
 from etude.runtime.checks import check_write
 from etude.runtime.decision_point import DecisionPoint
-from etude.runtime.dispatch import clock
+from etude.runtime.matching import clock
 from etude.skills.odds import Odds
 from etude.skills.pipeline import AmountRange, Step
 from etude.text.values import to_rank

@@ -23,8 +23,8 @@ from etude.errors import EtudeError
 from etude.runtime.arguments import called_by_name, check_arguments, parameters_of, slot_bindings
 from etude.runtime.causes import Cause
 from etude.runtime.checks import error_of, leaves, text_of_leaves
-from etude.runtime.dispatch import clock
 from etude.runtime.driver import run_pipeline
+from etude.runtime.matching import clock
 from etude.runtime.preconditions import check_results
 from etude.runtime.sandbox.builtins import MODULE, OUTSIDE, PREFIX
 from etude.runtime.sandbox.interpreter import (

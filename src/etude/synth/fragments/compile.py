@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from etude.episodes.episode import Episode
 from etude.progress import Progress
-from etude.runtime.dispatch import Dispatcher, Runnable
+from etude.runtime.dispatch import Dispatcher
+from etude.runtime.runnable import Runnable
 from etude.skills.pipeline import Pipeline
 from etude.skills.skill import Evidence
 from etude.synth.fragments.agreed_steps import learn_agreed_steps

@@ -112,7 +112,7 @@ def allowances(write: ObservedWrite) -> Iterator[Term]:
             continue
         for column, numbers in amounts.items():
             if is_a_limit(numbers, amounts_in(allowed, rows), ALPHA_AMONG_MANY):
-                yield where_present(expr("instructions"), at_most(column.term, term))
+                yield where_present([expr("instructions")], at_most(column.term, term))
 
 
 def _numbers_in(prompt: str) -> set[int | float]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from etude.dsl.evaluate import is_present
-from etude.dsl.terms import Term, expr, is_op, negation, walk
+from etude.dsl.terms import Term, is_op, walk
 from etude.synth.preconditions.bounds import (
     allowances,
     hidden_amounts,
@@ -36,7 +36,7 @@ from etude.synth.preconditions.labels import (
 )
 from etude.synth.preconditions.lists import among_the_chosen, equal_lists, never_empty, within_lists
 from etude.synth.preconditions.memberships import memberships
-from etude.synth.preconditions.observations import FEW_VALUES, ObservedWrite
+from etude.synth.preconditions.observations import FEW_VALUES, ObservedWrite, where_present
 from etude.synth.preconditions.relations import equalities, never_equal, request_and_results
 from etude.synth.values.column import MISSING
 
@@ -64,7 +64,7 @@ def _where_given(write: ObservedWrite) -> Iterator[Term]:
         subset = replace(write, rows=given)
         for test in (test for infer in _ALSO_WHERE_GIVEN for test in infer(subset)):
             if about := [term for term in optional[given] if term in walk(test)]:
-                yield expr("or", *(negation(expr("present", term)) for term in about), test)
+                yield where_present(about, test)
 
 
 KINDS: tuple[ExpectationKind, ...] = (

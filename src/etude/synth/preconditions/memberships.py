@@ -34,7 +34,7 @@ def memberships(write: ObservedWrite) -> Iterator[Term]:
         rows = [row for row in write.rows if whole.values[row] is not MISSING]
         for test in _tests_against(whole, table, rows, subjects, fields):
             is_always_known = len(rows) == len(write.rows) and not is_op(whole.term, "instructions")
-            yield test if is_always_known else where_present(whole.term, test)
+            yield test if is_always_known else where_present([whole.term], test)
 
 
 def _collections(table: Table) -> list[Column]:

@@ -68,9 +68,9 @@ def at_most(small: Term, large: Term) -> Term:
     return negation(expr("less", large, small))
 
 
-def where_present(value: Term, test: Term) -> Term:
-    """Return a condition that is checked only when a value is there."""
-    return expr("or", negation(expr("present", value)), test)
+def where_present(values: Sequence[Term], test: Term) -> Term:
+    """Return a condition that is checked only when all these values are there."""
+    return expr("or", *(negation(expr("present", value)) for value in values), test)
 
 
 def items_in(table: Table, rows: Rows, whole: Column) -> list[tuple[int, int]]:

@@ -81,7 +81,7 @@ def _told(column: Column, prompts: Sequence[Value], given: Sequence[Value]) -> I
     if _each_holds_its_own(prompts, given):
         lead = _words_before(prompts, given)
         told = expr("text", lead, column.term) if lead else column.term
-        yield where_present(expr("instructions"), expr("contains", expr("instructions"), told))
+        yield where_present([expr("instructions")], expr("contains", expr("instructions"), told))
 
 
 def _could_not_agree_by_chance(column: Column, rows: Rows) -> bool:

@@ -20,8 +20,8 @@ from etude.learn.executor import DividedWork, Executor, LocalExecutor, bundles
 from etude.learn.report import Report
 from etude.lifecycle.outcomes import add_episodes, add_timed
 from etude.progress import Progress, silently
+from etude.store.arrivals import Arrival
 from etude.store.database import Store
-from etude.store.episodes import Arrival
 
 STORED_TOGETHER = 8_000_000  # bytes of logs
 

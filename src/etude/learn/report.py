@@ -15,7 +15,7 @@ from etude.llm.budget import Spent
 from etude.llm.errors import ModelError, ModelUnavailable
 from etude.skills.call_graph import pipeline_of
 from etude.skills.skill import Evidence
-from etude.store.episodes import Arrival
+from etude.store.arrivals import Arrival
 from etude.synth.examples import NO_OUTCOME
 from etude.text.lexicon import sounds_like_a_read
 from etude.text.tokens import counted

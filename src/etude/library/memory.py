@@ -22,7 +22,7 @@ from etude.memory.extraction import Hearing, live_hearing
 from etude.memory.passages import EarlierMessage
 from etude.memory.recollection import ERASED, NOT_STORED, recollect
 from etude.memory.topics import ForgetRequest, forget_requests
-from etude.store.episodes import epoch_seconds
+from etude.store.episode_rows import epoch_seconds
 from etude.store.facts import EVERYONE, Fact, day_of, owner_in, user_in
 from etude.text.tokens import fold
 

@@ -15,8 +15,9 @@ from etude.episodes.episode import Episode
 from etude.lifecycle.attribution import attribute_uses, traces_of
 from etude.lifecycle.monitor import watch_episodes
 from etude.lifecycle.projects import ProjectFolders
+from etude.store.arrivals import Arrival
 from etude.store.database import Store
-from etude.store.episodes import Arrival, EpisodeRow, epoch_seconds
+from etude.store.episode_rows import EpisodeRow, epoch_seconds
 from etude.store.transaction import Transaction
 from etude.store.uses import DAY
 
@@ -67,11 +68,11 @@ def set_models_outcome(db: Transaction, id: str, success: bool) -> None:
 
 def _add_all(spool: IO[bytes], count: int, db: Transaction) -> Counter[Arrival]:
     spool.seek(0)
-    any_forgotten = db.episodes.any_forgotten()
+    any_forgotten = db.arrivals.any_forgotten()
     arrivals, traced = Counter[Arrival](), []
     for _ in range(count):
         row, traces = pickle.load(spool)
-        arrival, has_own_row = db.episodes.add(row, any_forgotten)
+        arrival, has_own_row = db.arrivals.add(row, any_forgotten)
         arrivals[arrival] += 1
         if traces:  # There are none in a library where no skill was ever used.
             traced.append(row.id)

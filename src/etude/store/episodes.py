@@ -1,18 +1,12 @@
-"""Storing, finding and loading episodes.
-
-An episode's id is that of its redacted form. It is also known by its *marks*: the ids that it had
-at each moment before redaction.
-"""
+"""Finding and loading episodes, and setting their outcomes. `arrivals.py` stores new ones."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from itertools import groupby, starmap
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any
 
 from sqlalchemy import (
-    BindParameter,
     ColumnElement,
     Select,
     Text,
@@ -21,25 +15,22 @@ from sqlalchemy import (
     delete,
     exists,
     func,
-    insert,
     select,
     tuple_,
     union_all,
     update,
 )
 
-from etude.episodes.episode import Episode, Judge, Scope, applies, scope_key
-from etude.episodes.redaction import Redactor
+from etude.episodes.episode import Episode, Judge, Scope, applies
 from etude.errors import EtudeError
-from etude.serialisation import compressed, decompressed, digest
+from etude.serialisation import decompressed, digest
 from etude.store.catalogue import MAX_WORDS
-from etude.store.columns import batches, insert_each
+from etude.store.columns import batches
+from etude.store.episode_rows import DIGESTS, WHOLE, standing_of
 from etude.store.repository import Repository, reads, writes
 from etude.store.schema import (
     episode_prefixes,
     episodes,
-    feedback,
-    forgotten,
     heard,
     provenance,
     skills,
@@ -47,14 +38,12 @@ from etude.store.schema import (
     versions,
 )
 from etude.store.skills import IN_USE
-from etude.text.search import distinct_words, search_terms
+from etude.text.search import search_terms
 from etude.text.tokens import fold
 
 LOADED_TOGETHER = 100
 MIN_ID_SEARCHED = 6
 """In characters. With fewer, an order's number would often be the start of some episode's id."""
-WHOLE = "="
-"""Starts the mark of a whole episode. Any episode that passes through that moment extends it."""
 
 
 @dataclass(frozen=True)
@@ -81,56 +70,9 @@ _SUMMARIES: Select[Any] = select(
     *episodes.c["judged_by", "moment", "by_etude"],
 )
 
-Arrival = Literal["new", "extended", "known", "forgotten", "expired"]
-_Outcome = tuple[bool | None, Judge | None]
-DIGESTS = 32  # characters of `alike`, before the standing
-
-
-class EpisodeRow(NamedTuple):
-    """An episode that is redacted and compressed, ready to be stored."""
-
-    id: str
-    marks: list[str]
-    success: bool | None
-    judged_by: Judge | None
-    columns: dict[str, Any]
-    findings: dict[str, Any]
-    """Its `tools` and `incomplete`, where set. Another copy of the same run may lack them."""
-
-    @classmethod
-    def of(cls, raw: Episode, at: float, redactor: Redactor) -> "EpisodeRow":
-        marks = raw.prefix_ids()
-        episode = redactor.episode(raw)
-        judged_by = raw.judged_by or (None if raw.success is None else "log")
-        id = marks[-1] if episode is raw else episode.id
-        columns = _columns(episode)
-        columns["conversation"] = raw.conversation and digest(raw.conversation)
-        columns["stored_at"] = at
-        columns["moment"] = at if raw.started_at is None else columns["started_at"]
-        return cls(id, marks, raw.success, judged_by, columns, _findings(episode))
-
-
-def _findings(episode: Episode) -> dict[str, Any]:
-    found = {"tools": episode.tools, "incomplete": episode.incomplete}
-    return {name: value for name, value in found.items() if value}
-
-
-def epoch_seconds(moment: datetime) -> float:
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-
-
-# These run for each of a log's episodes, so they are built once.
-_ASKED: BindParameter[str] = bindparam("marks", expanding=True)
-_TOMBSTONES = select(forgotten.c.digest).where(forgotten.c.digest.in_(_ASKED))
-_MARKED = select(episode_prefixes).where(episode_prefixes.c.prefix.in_(_ASKED))
-_ONE = episodes.c.id == bindparam("episode")
-_OUTCOME = select(episodes.c.success, episodes.c.judged_by, episodes.c.stored_at).where(_ONE)
-_UPDATE = update(episodes).where(_ONE)
-_INSERT = insert(episodes)
-
 
 class EpisodeRepository(Repository):
-    """The redacted episodes. `lifecycle/outcomes.py` stores new ones and sets outcomes."""
+    """The redacted episodes. `lifecycle/outcomes.py` does what follows from a new outcome."""
 
     @reads
     def summaries(
@@ -334,142 +276,15 @@ class EpisodeRepository(Repository):
         for part in batches(sorted(ids)):
             self._db.execute(checked.where(episodes.c.id.in_(part)))
 
-    @reads
-    def any_forgotten(self) -> bool:
-        return self._db.execute(select(forgotten).limit(1)).first() is not None
-
-    @writes
-    def add(self, new: EpisodeRow, any_forgotten: bool) -> tuple[Arrival, bool]:
-        """Store an episode. Return how it arrived, and whether a row now has its id.
-
-        A later turn can show that an earlier one held a password, and a person can add a pattern.
-        Neither may make a known episode look new, so it is known by its marks, not its id.
-        """
-        *earlier, own = new.marks
-        itself = {WHOLE + own, WHOLE + new.id}
-        asked = list(batches([own, *itself, *(WHOLE + mark for mark in earlier)]))
-        if any_forgotten and any(
-            self._db.execute(_TOMBSTONES, {"marks": part}).all() for part in asked
-        ):
-            return "forgotten", False
-        found = [row for part in asked for row in self._db.execute(_MARKED, {"marks": part})]
-        same = {id for mark, id in found if mark in itself}
-        if new.id in same:
-            self._meet_again(new)
-            return "known", True
-        if any(mark == own for mark, _ in found):
-            return "known", False
-        # What is left is a shorter form of this episode, or this one redacted by other patterns.
-        replaced = sorted({id for _, id in found})
-        said = [self._db.execute(_OUTCOME, {"episode": id}).one()[:2] for id in replaced]
-        said = [(success, by) for success, by in said if by == "person" or same]
-        success, judged_by = _most_trusted([(new.success, new.judged_by), *said])
-        self._db.execute(
-            _INSERT,
-            _judged(new.columns | {"id": new.id, "success": success, "judged_by": judged_by}),
-        )
-        insert_each(self._db, episode_prefixes, "prefix", [*earlier, *itself], episode=new.id)
-        for old in replaced:
-            self._replace(old, new.id)
-        if same:
-            return "known", True
-        return "extended" if replaced else "new", True
-
     @writes
     def set_outcome(
         self, id: str, success: bool | None, by: Judge | None, *, if_unjudged: bool = False
     ) -> None:
         only = [episodes.c.judged_by.is_(None)] if if_unjudged else []
-        alike = func.substr(episodes.c.alike, 1, DIGESTS).concat(_standing(success, by))
-        change = _UPDATE.where(*only).values(success=success, judged_by=by, alike=alike)
-        if self._db.execute(change, {"episode": id}).rowcount:
+        alike = func.substr(episodes.c.alike, 1, DIGESTS).concat(standing_of(success, by))
+        change = update(episodes).where(episodes.c.id == id, *only)
+        if self._db.execute(change.values(success=success, judged_by=by, alike=alike)).rowcount:
             self._owner.rounds.note_news()
-
-    @writes
-    def rescope(self, id: str, scope: Scope) -> None:
-        """Change an episode's scope, and so its id. Its marks stay, so its log is still known."""
-        (episode,) = self.load([id])
-        moved, c = episode.model_copy(update={"scope": dict(scope)}), episode_prefixes.c
-        if self._db.execute(_OUTCOME, {"episode": moved.id}).first() is None:
-            row = self._db.execute(select(episodes).where(_ONE), {"episode": id}).one()._asdict()
-            self._db.execute(_INSERT, _judged(row | {"id": moved.id} | _columns(moved)))
-            old: Sequence[str] = self._db.scalars(select(c.prefix).where(c.episode == id)).all()
-            *earlier, own = moved.prefix_ids()
-            marks = {*old, *(mark.removeprefix(WHOLE) for mark in old), *earlier, WHOLE + own}
-            insert_each(self._db, episode_prefixes, "prefix", sorted(marks), episode=moved.id)
-        self._replace(id, moved.id)
-        self._owner.rounds.note_news()
-
-    def _meet_again(self, new: EpisodeRow) -> None:
-        """Keep the first copy's details and the latest copy's outcome, whichever came first."""
-        success, judged_by, stored_at = self._db.execute(_OUTCOME, {"episode": new.id}).one()
-        said = [(new.success, new.judged_by), (success, judged_by)]
-        later = new.findings
-        if new.columns["stored_at"] < stored_at:
-            said.reverse()
-            later = _findings(next(self.load([new.id])))
-            row = _judged(new.columns | {"success": success, "judged_by": judged_by})
-            self._db.execute(_UPDATE, row | {"episode": new.id})
-        if later:
-            self._add_findings(new.id, later)
-        if (outcome := _most_trusted(said)) != (success, judged_by):
-            self.set_outcome(new.id, *outcome)
-
-    def _add_findings(self, id: str, findings: dict[str, Any]) -> None:
-        """Give a stored episode the tools or the loss that only a later copy of it shows."""
-        (stored,) = self.load([id])
-        if news := {name: value for name, value in findings.items() if not getattr(stored, name)}:
-            columns = _columns(stored.model_copy(update=news))
-            self._db.execute(_UPDATE, {"episode": id} | {k: columns[k] for k in ("body", "size")})
-            self._owner.rounds.note_news()
-
-    def _replace(self, old: str, new: str) -> None:
-        c = provenance.c
-        citing = select(c.skill, c.version).where(c.episode == bindparam("id"))
-        moved = set(self._db.execute(citing, {"id": old})) - set(
-            self._db.execute(citing, {"id": new})
-        )
-        if moved:
-            rows = [
-                {"skill": skill, "version": version, "episode": new} for skill, version in moved
-            ]
-            self._db.execute(insert(provenance), rows)
-        self._db.execute(delete(provenance).where(c.episode == old))
-        for table in (uses, feedback):
-            self._db.execute(update(table).where(table.c.episode == old).values(episode=new))
-        self._db.execute(delete(episodes).where(episodes.c.id == old))
-
-
-def _columns(episode: Episode) -> dict[str, Any]:
-    # The standard library's JSON reads back whatever it wrote: NaN, half an emoji, any nesting.
-    values = episode.model_dump(exclude_defaults=True, exclude={"success", "judged_by"})
-    body = json.dumps(values, default=datetime.isoformat).encode()
-    tools = json.dumps(sorted({call.name for call in episode.calls}))
-    by_etude = {turn.by_etude for turn in episode.turns if turn.calls} == {True}
-    return {
-        "started_at": episode.started_at and epoch_seconds(episode.started_at),
-        "task": episode.task,
-        "words": searched_words(values.get("turns", ())),
-        "scope": episode.scope,
-        "tools": tools,
-        "by_etude": by_etude,
-        "alike": digest(scope_key(episode.scope))[:16] + digest(f"{tools} {by_etude}")[:16],
-        "size": len(body),
-        "body": compressed(body),
-    }
-
-
-def _standing(success: bool | None, judged_by: Judge | None) -> str:
-    letter = {True: "s", False: "f", None: "u"}[success]
-    return f"{letter}m" if judged_by == "model" else letter
-
-
-def _judged(row: dict[str, Any]) -> dict[str, Any]:
-    return row | {"alike": row["alike"] + _standing(row["success"], row["judged_by"])}
-
-
-def _most_trusted(latest_first: Sequence[_Outcome]) -> _Outcome:
-    return max(latest_first, key=lambda outcome: (None, *get_args(Judge)).index(outcome[1]))
 
 
 def _holds(term: str) -> ColumnElement[bool]:
@@ -477,15 +292,3 @@ def _holds(term: str) -> ColumnElement[bool]:
     if len(term) >= MIN_ID_SEARCHED:
         return found | episodes.c.id.startswith(term, autoescape=True)
     return found
-
-
-def searched_words(turns: Sequence[dict[str, Any]]) -> str:
-    """Return the words that find an episode: its user's, and then its agent's and its calls'.
-
-    It takes the turns as they are stored, so that a migration need not load whole episodes.
-    """
-    asked = [turn.get("text", "") for turn in turns if turn["role"] == "user"]
-    answered = [turn.get("text", "") for turn in turns if turn["role"] == "assistant"]
-    calls = [call for turn in turns for call in turn.get("calls", ())]
-    given = [f"{call['name']} {list(call.get('arguments', {}).values())}" for call in calls]
-    return distinct_words([*asked, *answered, *given])

@@ -19,7 +19,7 @@ from sqlalchemy import (
 from etude.episodes.episode import Scope
 from etude.skills.skill import PERSON, Skill
 from etude.store.columns import batches
-from etude.store.episodes import WHOLE
+from etude.store.episode_rows import WHOLE
 from etude.store.repository import Repository, reads, writes
 from etude.store.schema import (
     counters,

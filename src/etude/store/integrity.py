@@ -16,7 +16,7 @@ from etude.store import schema
 from etude.store.backend import Backend
 from etude.store.copies import streamed
 from etude.store.database import Store, backend_for
-from etude.store.episodes import WHOLE
+from etude.store.episode_rows import WHOLE
 from etude.store.schema import episode_prefixes, episodes, files, skills, versions
 from etude.store.skills import IN_USE, of_version
 from etude.store.transaction import Transaction

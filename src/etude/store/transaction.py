@@ -3,6 +3,7 @@
 from sqlalchemy import Connection
 
 from etude.store.approvals import ApprovalRepository
+from etude.store.arrivals import ArrivalRepository
 from etude.store.audits import AuditRepository
 from etude.store.catalogue import CatalogueRepository
 from etude.store.checkouts import CheckoutRepository
@@ -67,6 +68,10 @@ class Repositories:
     @property
     def episodes(self) -> EpisodeRepository:
         return EpisodeRepository(self)
+
+    @property
+    def arrivals(self) -> ArrivalRepository:
+        return ArrivalRepository(self)
 
     @property
     def uses(self) -> UseRepository:

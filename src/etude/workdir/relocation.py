@@ -25,7 +25,7 @@ def follow_move(store: Store) -> None:
             for summary in db.episodes.summaries():
                 if (project := Path(summary.scope.get("project", ""))).is_relative_to(old):
                     label = str(home / project.relative_to(old))
-                    db.episodes.rescope(summary.id, {**summary.scope, "project": label})
+                    db.arrivals.rescope(summary.id, {**summary.scope, "project": label})
             for name in db.clearances.private():
                 _move_private_skill(db, name, old, home)
         db.checkouts.set_home(home)

@@ -25,7 +25,7 @@ from etude.library.traffic.intercept import Interceptor
 from etude.library.traffic.metrics import Metrics
 from etude.library.traffic.wire.responses import RESPONSES, items_of
 from etude.lifecycle.outcomes import add_episodes, set_outcome
-from etude.store.episodes import Arrival
+from etude.store.arrivals import Arrival
 
 RETRY_SECONDS = 0.5
 MAX_MARKS = 30_000

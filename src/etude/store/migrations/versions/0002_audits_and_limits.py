@@ -12,7 +12,7 @@ from alembic import op
 from etude.errors import Damaged
 from etude.serialisation import decompressed
 from etude.store.columns import Integer, StoredText, batches
-from etude.store.episodes import searched_words
+from etude.store.episode_rows import searched_words
 
 revision = "0002"
 down_revision = "0001"

@@ -51,9 +51,9 @@ class Proxy:
 
 
 @contextmanager
-def proxy(library: Path, upstream: str, mode: str) -> Iterator[Proxy]:
+def proxy(library: Path, upstream: str, mode: str, read_only=WORLD.read_only) -> Iterator[Proxy]:
     flags = ["--library", library, "--port", "0", "--upstream", upstream, "--mode", mode]
-    flags += ["--read-only", ",".join(WORLD.read_only), "--may-write", "*"]
+    flags += ["--read-only", ",".join(read_only), "--may-write", "*"]
     command = [sys.executable, "-m", "etude", "proxy", *flags]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         running = Proxy(re.search(r"http://[\d.:]+", process.stderr.readline())[0])

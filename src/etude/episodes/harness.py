@@ -1,7 +1,7 @@
 """What a harness adds to a conversation: text in the user's name, and exit codes in results."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from itertools import groupby
 
 from etude.episodes.blocks import TextPiece, names_a_harness, pieces_of
@@ -34,6 +34,7 @@ INJECTED_MESSAGES = (
     "This session is being continued from a previous conversation",
     "Warning: apply_patch was requested via",
 )
+IDE_CONTEXT = "# Context from my IDE setup"
 
 # A harness states the code before a command's output or after it, never inside.
 EXIT_BEFORE = re.compile(
@@ -49,8 +50,10 @@ def as_injected(text: str) -> str:
     return f"<{OWN_TAG}>\n{inert}\n</{OWN_TAG}>"
 
 
-def split_injected(parts: Iterable[str]) -> tuple[str, str]:
+def split_injected(parts: Sequence[str]) -> tuple[str, str]:
     """Return a user message as the harness's text and the person's words. Either may be empty."""
+    if not any(map(_may_be_injected, parts)):  # Nearly every message, so it is kept quick
+        return "", "\n".join(filter(None, parts))
     divided = [_pieces(part) for part in parts]
     said = "\n".join(p.text for pieces in divided for p in pieces if p.author == "person").strip()
     injected, words = [], []
@@ -73,10 +76,14 @@ def is_aside(message: str, request: str) -> bool:
     return all(piece.author == "either" and not piece.is_meant_by(request) for piece in pieces)
 
 
+def _may_be_injected(text: str) -> bool:
+    return "</" in text or text.lstrip().startswith((*INJECTED_MESSAGES, IDE_CONTEXT))
+
+
 def _pieces(text: str) -> list[TextPiece]:
     if text.lstrip().startswith(INJECTED_MESSAGES):
         return [TextPiece(text, "harness")]
-    if text.startswith("# Context from my IDE setup"):
+    if text.startswith(IDE_CONTEXT):
         context, _, request = text.partition("## My request for Codex:")
         return [TextPiece(context.strip(), "harness"), TextPiece(request, "person")]
     return pieces_of(text)

@@ -108,17 +108,18 @@ class _Catalogue:
         for tool in _listed(request.get("tools")):
             self._define(tool)
         for message in _listed(first(request, "input", "messages")):
-            self._apply_item(message)
+            if at(message, "type") in TOOL_CHANGES:
+                self._apply_item(message)
             for block in _listed(at(message, "content")):
                 self._apply_block(block)
 
-    def _apply_item(self, item: Any) -> None:
+    def _apply_item(self, item: Record) -> None:
         """Apply an item of OpenAI's Responses API."""
-        kind, tools = at(item, "type"), at(item, "tools")
-        if kind in ("additional_tools", "tool_search_output"):
+        kind, tools = item["type"], item.get("tools")
+        if kind != "configuration_update":
             for tool in _listed(tools):
                 self._define(tool, is_loaded=kind == "tool_search_output")
-        elif kind == "configuration_update":
+        else:
             if at(tools, "replace") is not None:
                 self.active.clear()
             for entry in _listed(at(tools, "replace")) + _listed(at(tools, "add")):

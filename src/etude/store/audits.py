@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import func, insert, select, update
+from sqlalchemy import bindparam, func, insert, select, update
 
 from etude.store.columns import batches
 from etude.store.repository import Repository, reads, writes
@@ -16,6 +16,9 @@ Agreement = Literal["same", "partly", "different"]
 """Whether the model made Etude's calls, only some of them or others besides, or none."""
 
 _IS_COMPARED = audits.c.agreement.is_not(None)
+_AMONG = select(*audits.c["key", "skill", "agreement"]).where(  # It runs for each request
+    audits.c.key.in_(bindparam("keys", expanding=True))
+)
 
 
 @dataclass(frozen=True)
@@ -61,9 +64,7 @@ class AuditRepository(Repository):
     @reads
     def among(self, keys: Sequence[str]) -> dict[str, tuple[str, Agreement | None]]:
         """Return the skill and the agreement so far of each audit with one of these keys."""
-        c = audits.c
-        queries = (select(c.key, c.skill, c.agreement).where(c.key.in_(b)) for b in batches(keys))
-        rows = (row for query in queries for row in self._db.execute(query))
+        rows = (row for part in batches(keys) for row in self._db.execute(_AMONG, {"keys": part}))
         return {key: (skill, agreement) for key, skill, agreement in rows}
 
     @reads

@@ -3,10 +3,12 @@
 import hashlib
 import json
 
-from sqlalchemy import delete, insert, select
+from sqlalchemy import bindparam, delete, insert, select
 
 from etude.store.repository import Repository, reads, writes
 from etude.store.schema import keys
+
+_VALUE = select(keys.c.value).where(keys.c.name == bindparam("key"))  # It runs for each request
 
 
 class QuirkRepository(Repository):
@@ -15,7 +17,7 @@ class QuirkRepository(Repository):
     @reads
     def last_seen(self, model: str) -> dict[str, float]:
         """Return each quirk of a model, with the time at which it last showed."""
-        stored = self._db.scalar(select(keys.c.value).filter_by(name=_key(model)))
+        stored = self._db.scalar(_VALUE, {"key": _key(model)})
         return dict(json.loads(stored)) if stored else {}
 
     @writes

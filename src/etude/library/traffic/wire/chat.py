@@ -47,9 +47,10 @@ def _thinks_aloud(request: Record) -> bool:
 
 
 def _has_reasoning(message: Any) -> bool:
-    calls = list_of(at(message, "tool_calls") or None, "`tool_calls`")
-    kept = at(message, "reasoning_content") or at(message, "reasoning_details")
-    return bool(calls and kept) or any(at(call, "extra_content") for call in calls)
+    if not (calls := at(message, "tool_calls")):
+        return False
+    is_signed = any(at(call, "extra_content") for call in list_of(calls, "`tool_calls`"))
+    return is_signed or bool(message.get("reasoning_content") or message.get("reasoning_details"))
 
 
 def _reply(request: Record, calls: Sequence[Call], tag: str) -> Record:

@@ -11,7 +11,7 @@ from runs import calls, learned, said, states
 from benchmarks import confirm
 from etude.dsl.naming import named
 from etude.dsl.naming import states as quotes
-from etude.text.assent import assent_in
+from etude.text.assent import assent_in, without_pleasantries
 
 STATEMENTS = {
     "en": "I will cancel order A-17 for you. Is that right?",
@@ -24,6 +24,12 @@ def test_a_reply_is_assent_only_if_all_of_it_is(language):
     words, statement = confirm.WORDS[language], STATEMENTS[language]
     assert [reply for reply in words["assents"] if not assent_in(reply, statement)] == []
     assert [reply for reply in words["not_assent"] if assent_in(reply, statement)] == []
+
+
+def test_a_name_is_a_pleasantry_only_beside_one():
+    names = {"ann", "kettle"}
+    assert without_pleasantries("Thanks, Ann. I will go.", names).strip() == "I will go."
+    assert without_pleasantries("Kettle. I will go.", names) == "Kettle. I will go."
 
 
 def test_a_reply_may_repeat_what_was_proposed_and_not_the_alternative():

@@ -67,5 +67,5 @@ def test_a_chinese_name_takes_in_nothing_else():
     )
     for name in ("王小明", "欧阳锋", "李开"):
         assert writes(library, f"给{name}发50元红包") == [("pay", {"to": name, "amount": 50})]
-    for other in ("王伟补", "每个人", "王伟李芳"):
+    for other in ("王伟补", "王伟少", "王伟停", "王伟妈", "每个人", "王伟李芳"):
         assert writes(library, f"给{other}发50元红包") == [], other

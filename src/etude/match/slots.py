@@ -34,6 +34,7 @@ _UNIT = re.compile(rf"[{HAN}]|[^\s{HAN}]+")
 _PART_OF_A_WORD = re.compile(r"(?<=[^\W\d])[-'’&](?=[^\W\d])|\b[A-Z][a-z]?(\.)(?= [A-Z])")
 _PARTICLES = lexicon.regex("names.particles")
 _ALSO_NAMES = lexicon.word_set("names.also_grammar")
+_ENDS_A_NAME = frozenset(lexicon.text("names.given"))
 _COMMA = re.compile(r"\s*(?:,(?!\d{3}\b)|[、，])\s*")
 _INFLECTED = re.compile(r"..(?:[^e]ed|[^r]ing|[^su]s)$")
 _AND_SO_ON = re.compile(r"[\s,，、]*(?:\.\.|…)")
@@ -140,10 +141,10 @@ def openings_of_orders(value: str) -> set[str]:
 
 
 def _runs_on(text: str, start: int, end: int) -> bool:
-    """Return whether a name's last character could as well begin the next word."""
+    """Return whether a name's last character could as well be, or begin, the next word."""
     could_end_sooner = end - start > MIN_NAME
     begins_a_word = has_han(text[end : end + 1]) and is_word(text[end - 1 : end + 1])
-    return could_end_sooner and (begins_a_word or text[end - 1] in GRAMMAR)
+    return could_end_sooner and (begins_a_word or text[end - 1] not in _ENDS_A_NAME)
 
 
 def _fits(slot: Slot, value: str) -> bool:

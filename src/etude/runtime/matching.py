@@ -22,6 +22,7 @@ from etude.runtime.decision_point import DecisionPoint
 from etude.runtime.runnable import PipelineMatch, Runnable
 from etude.runtime.stepper import HandBack
 from etude.skills.pipeline import Pipeline, steps_in
+from etude.text.dates import misnamed_day
 from etude.text.tokens import tokenize
 from etude.tools.policy import Policy
 
@@ -147,6 +148,8 @@ class RequestMatcher:
             )
         wording = without_slots(request, [place[1:] for place in reading.places])
         known = bindings_for(reading.values, wording, turns, today)
+        if misnamed := misnamed_day(request, known.get(expr("today"))):
+            doubt = f"the request {misnamed}"
         return PipelineMatch(skill, known | {expr("said"): [request]}, doubt)
 
     def _rival_of(self, skill: Runnable, request: str, scope: Scope) -> Runnable | None:

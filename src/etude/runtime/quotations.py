@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence, Set
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from etude.dsl.functions import Value
@@ -10,10 +10,10 @@ from etude.dsl.naming import MAX_MARK, is_identifier
 from etude.episodes.episode import Call
 from etude.runtime.decision_point import DecisionPoint
 from etude.text import lexicon
-from etude.text.assent import RESERVATIONS
+from etude.text.assent import RESERVATIONS, without_pleasantries
 from etude.text.clauses import sentences
 from etude.text.lexicon import COURTESY, GRAMMAR
-from etude.text.quoting import Terms, is_number, spellings_of, terms_of
+from etude.text.quoting import Terms, figures_in, is_number, spellings_of, terms_of
 from etude.text.tokens import fold, has_han
 from etude.text.values import CHUNK
 
@@ -26,6 +26,7 @@ HAN_PHRASE = 3
 Field = tuple[str, Value]
 """A plain value, with the name that it stands under."""
 
+_EDGE = "."
 _IDLE = frozenset(terms_of(" ".join([*COURTESY, lexicon.text("assent.links")])))
 _GRAMMAR = frozenset(terms_of(" ".join(GRAMMAR))) - RESERVATIONS
 _YES_OR_NO = lexicon.regex("assent.yes_or_no")
@@ -38,10 +39,8 @@ class Leftover:
     """What a statement says besides the values of a call and of its records."""
 
     words: list[str] = field(default_factory=list)
-    asked: set[str] = field(default_factory=set)
-    """Those of the words that stand in a question."""
     phrases: set[str] = field(default_factory=set)
-    """Each reservation and each number, with the word after it."""
+    """Each reservation and number with the word after it, and how amounts are marked: `$#`."""
 
 
 def leftover(point: DecisionPoint, call: Call, quotes: Collection[str]) -> Leftover:
@@ -49,26 +48,60 @@ def leftover(point: DecisionPoint, call: Call, quotes: Collection[str]) -> Lefto
 
     Of the numbers and ids in the call's records, only those of the fields in `quotes` count.
     """
-    values = [value for _, value in fields_in(call.arguments)]
-    for name, value in fields_about(point, call.arguments):
-        if name in quotes or not any(map(str.isdigit, str(value))):
-            values.append(value)
-    runs = {run for value in values for run in spellings_of(value)}
+    runs = _roles(point, call, quotes)
     known = {term for run in runs for term in run} - RESERVATIONS
-    names = set(terms_of(" ".join(_NAME.findall("\n".join(point.said))))) - terms_in_results(point)
-    found = Leftover()
+    phrases = {run: VALUE for run in runs if len(run) > 1}  # One may hold a "no"
+    names, found = names_given(point), Leftover()
     for sentence in sentences(_NUMBERING.sub("", point.statement)):
         text = _YES_OR_NO.sub(" ", fold(sentence))
-        terms = _masked(terms_of(text), runs)
+        found.phrases.update(figure.marks for figure in figures_in(text) if figure.marks)
+        terms = masked(terms_of(text), phrases)
         terms = [VALUE if term in known else term for term in terms if term not in _IDLE]
         for at, term in enumerate(terms):
             if term in RESERVATIONS or is_number(term):
                 found.phrases.add(_phrase_at(terms, at))
             elif term != VALUE and term not in names:
                 found.words.append(term)
-                if "?" in text:
-                    found.asked.add(term)
     return found
+
+
+def wording_of(point: DecisionPoint, call: Call, quotes: Collection[str]) -> set[str]:
+    """Return the statement's trigrams, with each value's role in its place: "to #recipient ."."""
+    roles = _roles(point, call, quotes)
+    parts = {t: role for run, role in reversed(roles.items()) for t in run if _is_telling(t)}
+    given = names_given(point)
+    parts |= dict.fromkeys(given, VALUE)
+    fields = fields_about(point, call.arguments)
+    names = given | terms_in([value for name, value in fields if "name" in name])
+    found: set[str] = set()
+    for sentence in sentences(without_pleasantries(_NUMBERING.sub("", point.statement), names)):
+        said = (parts.get(term, term) for term in masked(terms_of(sentence), roles))
+        terms = [_EDGE, *said, _EDGE]
+        found.update(" ".join(terms[at : at + 3]) for at in range(len(terms) - 2))
+    return found
+
+
+def _roles(point: DecisionPoint, call: Call, quotes: Collection[str]) -> dict[Terms, str]:
+    """Return each way to quote a value, with its argument as `#name` or its field as `#.name`."""
+    given = [(f"{VALUE}{name}", value) for name, value in fields_in(call.arguments)]
+    for name, value in fields_about(point, call.arguments):
+        if name in quotes or not any(map(str.isdigit, str(value))):
+            given.append((f"{VALUE}.{name.replace(' ', '_')}", value))
+    roles: dict[Terms, str] = {}
+    for role, value in given:
+        for run in spellings_of(value):
+            roles.setdefault(run, role)
+    return roles
+
+
+def _is_telling(term: str) -> bool:
+    """Return whether a part of a value may stand for the whole, as "lamp" does for "desk lamp"."""
+    return not has_han(term) and term not in _GRAMMAR and term not in RESERVATIONS
+
+
+def names_given(point: DecisionPoint) -> set[str]:
+    """Return the terms of the names that the user gave, and no record has."""
+    return set(terms_of(" ".join(_NAME.findall("\n".join(point.said))))) - terms_in_results(point)
 
 
 def _phrase_at(terms: Sequence[str], at: int) -> str:
@@ -77,15 +110,15 @@ def _phrase_at(terms: Sequence[str], at: int) -> str:
     return " ".join([term for term in terms[at:] if term not in _GRAMMAR][:length])
 
 
-def _masked(terms: Terms, runs: Set[Terms]) -> list[str]:
-    """Return the terms with a mark for each value of several words, which may hold a "no"."""
-    lengths = sorted({len(run) for run in runs if len(run) > 1}, reverse=True)
-    masked, at = [], 0
+def masked(terms: Terms, marks: Mapping[Terms, str]) -> list[str]:
+    """Return the terms with its mark in place of each of these runs, the longest first."""
+    lengths = sorted(set(map(len, marks)), reverse=True)
+    found, at = [], 0
     while at < len(terms):
-        length = next((n for n in lengths if terms[at : at + n] in runs), 0)
-        masked.append(VALUE if length else terms[at])
-        at += length or 1
-    return masked
+        run = next((terms[at : at + n] for n in lengths if terms[at : at + n] in marks), ())
+        found.append(marks[run] if run else terms[at])
+        at += len(run) or 1
+    return found
 
 
 def fields_about(point: DecisionPoint, arguments: Value) -> list[Field]:

@@ -1,11 +1,13 @@
 """Checking that the user agreed to this very call. Each check raises `CheckFailed`.
 
 The reply is assent already. What is left to show is that the statement proposes the call and
-nothing else, that the reply takes nothing back, and that the call was not made before.
+nothing else, that neither the reply nor an earlier wish asks for another, and that the call was
+not made before.
 """
 
+import re
 from collections.abc import Collection, Iterator, Mapping
-from itertools import takewhile
+from itertools import chain, takewhile
 
 from etude.dsl.functions import Value
 from etude.dsl.naming import is_identifier, states
@@ -14,15 +16,16 @@ from etude.episodes.episode import Call
 from etude.episodes.results import data_in
 from etude.runtime.causes import Cause, CheckFailed
 from etude.runtime.decision_point import DecisionPoint
-from etude.runtime.quotations import fields_about, fields_in, leftover, terms_in, terms_in_results
+from etude.runtime.quotations import fields_in, leftover, wording_of
+from etude.runtime.replies import doubts_about_reply
+from etude.runtime.wishes import doubts_about_wishes
 from etude.skills.statement import Statement
 from etude.text import lexicon
+from etude.text.dates import misnamed_day
 from etude.text.quoting import is_number, terms_of
-from etude.text.stemming import uninflected
 from etude.text.tokens import fold
 
 _ABOUT_THE_PAST = lexicon.regex("assent.about_the_past")
-_FORMER = lexicon.regex("assent.former")
 
 
 def names_the_action(usual: Statement, statement: str) -> bool:
@@ -34,9 +37,13 @@ def check_agreement(usual: Statement, call: Call, point: DecisionPoint) -> None:
     written = earlier_writes(call, point, usual.labels)
     if not all(is_preview(write, usual.previews) for write in written):
         raise CheckFailed("that record has been written to already", Cause.WRITE_REPEATED)
-    for doubts in (_doubts_about_words, _doubts_about_labels, _doubts_about_reply):
-        for doubt in doubts(usual, call, point):
-            raise CheckFailed(doubt, Cause.UNCLEAR_REQUEST)
+    for doubt in chain(
+        _doubts_about_words(usual, call, point),
+        _doubts_about_labels(usual, call, point),
+        doubts_about_reply(call, point),
+        doubts_about_wishes(usual, call, point),
+    ):
+        raise CheckFailed(doubt, Cause.UNCLEAR_REQUEST)
 
 
 def earlier_writes(call: Call, point: DecisionPoint, labels: Collection[str]) -> list[Call]:
@@ -63,17 +70,21 @@ def is_preview(write: Call, previews: Mapping[str, Mapping[str, Scalar]]) -> boo
 def _doubts_about_words(usual: Statement, call: Call, point: DecisionPoint) -> Iterator[str]:
     if _ABOUT_THE_PAST.search(fold(point.statement)):
         yield "the statement asks what has happened"
+    if misnamed := misnamed_day(point.statement, point.today):
+        yield f"the statement {misnamed}"
     left = leftover(point, call, usual.quotes)
     for phrase in sorted(left.phrases.difference(usual.phrases)):
         yield f"the statement says {phrase}, which the call does not account for"
-    new = [word for word in left.words if word not in usual.words]
-    if len(new) > usual.novelty * len(left.words):
-        yield f"the statement says {new[0]}, and more that the examples did not"
-    telling = left.asked | terms_in_results(point)
-    reserved = set(map(uninflected, usual.reserved))
-    for word in new:
-        if word in telling or uninflected(word) in reserved:
-            yield f"the statement says {word}, which may be about something else"
+    for words in sorted(wording_of(point, call, usual.quotes).difference(usual.wording)):
+        yield f'the statement says "{words}", which the examples did not'
+    for name, forms in usual.forms.items():
+        if form_of(call.arguments.get(name)) not in forms:
+            yield f"the {name} is not written as in the examples"
+
+
+def form_of(value: Value) -> str:
+    """Return a value with `9` for each digit and `a` for each run of letters: `99:99`."""
+    return re.sub(r"[^\W\d_]+", "a", re.sub(r"\d", "9", str(value)))
 
 
 def _doubts_about_labels(usual: Statement, call: Call, point: DecisionPoint) -> Iterator[str]:
@@ -103,36 +114,3 @@ def is_settled(value: Value, labels: Mapping[str, tuple[str, ...]], point: Decis
     calls = (c for turn in takewhile(lambda t: t.role != "user", before) for c in turn.calls)
     shown = [[call.arguments, data_in(call.result or "")] for call in calls]
     return any(other == value for _, other in fields_in(shown))
-
-
-def _doubts_about_reply(usual: Statement, call: Call, point: DecisionPoint) -> Iterator[str]:
-    """Yield each way in which a reply, by what it repeats, may ask for another call."""
-    if point.assent is None:
-        yield "the reply is not just assent"
-        return
-    repeats = point.assent.repeats
-    if not point.assent.says_yes and all(map(repeats.isdisjoint, usual.needs)):
-        yield "the reply neither says yes nor names the action"
-    arguments = list(fields_in(call.arguments))
-    others = repeats - terms_in([value for _, value in arguments])
-    if others.intersection(terms_of(" ".join(_FORMER.findall(fold(point.statement))))):
-        yield "the reply repeats what is to be replaced"
-    if any(type(v) in (int, float) and not is_identifier(name, v) for name, v in arguments):
-        fields = fields_about(point, call.arguments)
-        ids = terms_in([value for name, value in fields if is_identifier(name, value)])
-        if any(map(is_number, others - ids)):
-            yield "the reply has an amount that is not the call's"
-    for name, items in call.arguments.items():
-        if isinstance(items, list) and len(set(_are_repeated(items, call, name, point))) > 1:
-            yield f"the reply repeats only some of the {name}"
-
-
-def _are_repeated(
-    items: list[Value], call: Call, name: str, point: DecisionPoint
-) -> Iterator[bool]:
-    """Yield for each item of an argument whether the reply has a term that is that item's alone."""
-    about = [fields_about(point, call.arguments | {name: item}) for item in items]
-    terms = [terms_in([value for _, value in fields]) for fields in about]
-    repeats = point.assent.repeats if point.assent else frozenset()
-    for at, own in enumerate(terms):
-        yield not repeats.isdisjoint(own.difference(*terms[:at], *terms[at + 1 :]))

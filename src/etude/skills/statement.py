@@ -17,14 +17,15 @@ class Statement(Frozen):
 
     needs: tuple[tuple[str, ...], ...] = Field(min_length=1)
     """It has a word of each of these groups, which say what the action is."""
-    words: tuple[str, ...] = ()
-    """The words that many tasks' statements had."""
+    wording: tuple[str, ...] = ()
+    """The runs of three words that it may have, with each value's role in its place."""
     phrases: tuple[str, ...] = ()
-    """Each reservation or stray number that they had, with the word after it: "cannot undone"."""
-    novelty: float = Field(default=0, ge=0, le=1)
-    """The share of its words that may be new, outside its questions."""
-    reserved: tuple[str, ...] = ()
-    """The words of other writes, which may not be new."""
+    """Each reservation or stray number that they had, with the word after it: "cannot undone".
+    Also how they marked amounts: "$#"."""
+    forms: dict[str, tuple[str, ...]] = {}
+    """How each argument that is cut out of it was written, as in `99:99`."""
+    heard: tuple[str, ...] = ()
+    """The words that many tasks' users had said before it."""
     quotes: tuple[str, ...] = ()
     """The fields of the call's records whose numbers and ids it may quote."""
     labels: dict[str, dict[str, tuple[str, ...]]] = {}
@@ -38,15 +39,14 @@ class Statement(Frozen):
 def doubts_about(statement: Statement) -> Iterator[str]:
     """Yield, in plain words, each case in which a statement or its reply is left to the model."""
     yield 'the reply has anything but words of assent and words of the statement, such as "but"'
+    yield "the reply agrees to something of the statement's other than the action"
     yield "the reply repeats only some of the items, or a value that is not the call's"
     needs = [" or ".join(map(show, group)) for group in statement.needs]
     if len(needs) > MAX_NEEDS_SHOWN:
         needs[MAX_NEEDS_SHOWN:] = [f"{len(needs) - MAX_NEEDS_SHOWN} more usual words"]
     yield f"the statement lacks any of these: {'; '.join(needs)}"
-    if statement.novelty:
-        yield f"the statement asks in new words, or has over {statement.novelty:.0%} new words"
-    else:
-        yield "the statement has a word that the examples' statements did not"
+    yield "the statement has words, or values, or an order of them, that the examples did not"
+    yield "earlier, the user set a condition, or may have wished for what the statement leaves out"
     yield "the statement denies something, or offers a choice, in a way that theirs did not"
     yield "the statement asks what has happened"
     quoted = listed(["the call's arguments", *(f"its {spoken(f)}" for f in statement.quotes)])

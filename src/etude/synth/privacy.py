@@ -123,7 +123,8 @@ def _request(request: Request, private: Set[str]) -> Request:
 def _statement(statement: Statement, private: Set[str]) -> Statement:
     """Return it with fewer familiar words. What it bars or needs may not shrink to nothing."""
     update = {
-        "words": _clean(statement.words, private),
+        "heard": _clean(statement.heard, private),
+        "wording": _clean(statement.wording, private),
         "phrases": _clean(statement.phrases, private),
         "needs": tuple(_clean(group, private) or group for group in statement.needs),
     }

@@ -11,7 +11,7 @@ from etude.text import lexicon
 from etude.text.tokens import fold
 from etude.text.values import DATE, to_date, to_number, to_time
 
-READINGS = ("this year", "coming", "past", "first day", "last day")
+READINGS = ("this year", "coming", "past", "nearest", "first day", "last day")
 """How to settle what the words leave open: which December 6, which Friday, or which end of a week.
 
 Examples may fit several. All of those are kept, and they must agree when a pipeline runs.
@@ -42,6 +42,12 @@ DURATION = re.compile(
     rf"(\d{{1,5}}(?:\.\d+)?|\ban?(?= )|半)[ -]?个?({'|'.join(_MINUTES_IN)})s?(?![a-z])",
     re.IGNORECASE,
 )
+_ANY_DATE = re.compile(rf"{DATE}|{DAY_OF_YEAR.pattern}", re.IGNORECASE)
+_DAY_NAME = re.compile(
+    rf"(?<![a-z])({'|'.join(name[:3] for name in _WEEKDAYS)})(?:[a-z]{{0,3}}day|r?s)?(?![a-z])"
+    rf"|(?:周|星期|礼拜)([{_WEEKDAYS_IN_CHINESE}天])"
+)
+_BESIDE = re.compile(r"[\s.,()-]{0,3}(?:the )?")
 _TODAY = re.compile(rf"(?i:{lexicon.pattern('dates.present')})[^\n\d]{{0,40}}?({DATE})")
 
 
@@ -61,6 +67,45 @@ def to_relative_date(text: str, reading: str, today: date) -> date | None:
         return _day_of_year(text, reading, today)
     written = to_date(text)
     return date.fromisoformat(written) if written == to_date(text, True) and written else None
+
+
+def misnamed_day(text: str, today: str | None) -> str | None:
+    """Return a doubt in words, if a text has a weekday beside a date that falls on another.
+
+    A date with no year is taken to be the nearest such day.
+    """
+    if not today:
+        return None
+    text, now = fold(text), date.fromisoformat(today)
+    dates = list(_ANY_DATE.finditer(text))
+    for name in _DAY_NAME.finditer(text):
+        beside = [
+            written
+            for written in dates
+            if _BESIDE.fullmatch(text, name.end(), written.start())
+            or _BESIDE.fullmatch(text, written.end(), name.start())
+        ]
+        days = [day for written in beside for day in _days_meant(written[0], now)]
+        if days and all(day.weekday() != _number_of_day(name[1] or name[2]) for day in days):
+            both = text[min(name.start(), beside[0].start()) : max(name.end(), beside[0].end())]
+            return f'says "{both}", and that date is another day of the week'
+    return None
+
+
+def _days_meant(written: str, today: date) -> list[date]:
+    if days := [day for day_first in (False, True) if (day := to_date(written, day_first))]:
+        return list(map(date.fromisoformat, days))
+    try:
+        return list(filter(None, [to_relative_date(written, "nearest", today)]))
+    except (ValueError, OverflowError):  # No such day, as February 30
+        return []
+
+
+def _number_of_day(name: str) -> int:
+    """Return 0 for "monday", "mon" or 一, and so on."""
+    if name.isascii():
+        return [day[:3] for day in _WEEKDAYS].index(name[:3])
+    return _WEEKDAYS_IN_CHINESE.index(name.replace("天", "日"))
 
 
 @lru_cache(maxsize=64)
@@ -96,6 +141,9 @@ def _day_of_year(text: str, reading: str, today: date) -> date | None:
     day: date = parser.parse(spelled, default=datetime(today.year, 1, 1)).date()
     if day.year != today.year:  # "May 45" is read as a year
         return None
+    if reading == "nearest":
+        around: list[date] = [day + relativedelta(years=shift) for shift in (0, -1, 1)]
+        return min(around, key=lambda other: abs(other - today))
     if reading == "coming" and day < today:
         return day.replace(year=day.year + 1)
     if reading == "past" and day > today:
@@ -105,10 +153,7 @@ def _day_of_year(text: str, reading: str, today: date) -> date | None:
 
 def _weekday(written: re.Match[str], reading: str, today: date) -> date | None:
     """Return the day named. People differ on "next Friday", so both of its senses must agree."""
-    if written[2]:
-        shift, number = written[1], _WEEKDAYS.index(written[2])
-    else:
-        shift, number = written[3], _WEEKDAYS_IN_CHINESE.index(written[4].replace("天", "日"))
+    shift, number = written[1] or written[3], _number_of_day(written[2] or written[4])
     ahead = number - today.weekday()
     if not shift:
         days = {"coming": ahead % 7, "past": ahead % 7 - 7}.get(reading)

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from etude.text import lexicon
+from etude.text.dates import DAY_OF_YEAR
 from etude.text.stemming import singular, stems
 from etude.text.tokens import ALPHANUMERIC, HAN, LETTER, has_han, name_words, words
-from etude.text.values import CHUNK, DATE, EMAIL, NUMBER
+from etude.text.values import CHUNK, DATE, EMAIL, NUMBER, TIME
 
 _NAME = r"[A-ZÀ-Þ][a-zß-ÿ]+(?:[-']?[A-Z][a-zß-ÿ]+)?"
 
@@ -20,6 +21,8 @@ _MASKS = {"a": "[a-z]++", "A": "[A-Z]++", "9": r"\d++"}
 FORMS = {
     "email address": EMAIL,
     "date": DATE,
+    "day of the year": f"(?i:{DAY_OF_YEAR.pattern})",
+    "time of day": rf"(?i:{TIME})|\d\d?:\d\d",
     "digits": r"\d+",
     "number": NUMBER,
     "number in groups": r"\+?\(?\d{1,4}\)?(?:[ -]\d{2,5}){2,4}",

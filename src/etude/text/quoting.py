@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import date
 from functools import lru_cache
+from typing import NamedTuple
 
 from etude.text import lexicon
 from etude.text.stemming import singular
@@ -17,6 +18,25 @@ _MONTH = lexicon.regex("dates.month")
 _MONTHS = lexicon.text("dates.months").split()
 _WEEKDAYS = lexicon.text("dates.weekdays", "en").split()
 _TIME = re.compile(r"(?<![\d:])([01]?\d|2[0-3]):([0-5]\d)")
+_FIGURE = re.compile(
+    r"((?<![a-z\d])[-+−])?([$€£¥])?(\d(?:[\d.,:/-]*\d)?)( ?%)?",
+)
+
+
+class WrittenNumber(NamedTuple):
+    """A number, a date or a time, whole."""
+
+    terms: Terms
+    marks: str
+    """Its sign, currency and percent sign, around a `#`. Empty if it has none."""
+
+
+def figures_in(text: str) -> list[WrittenNumber]:
+    found = []
+    for sign, currency, digits, percent in _FIGURE.findall(fold(text)):
+        marks = f"{sign}{currency}#{percent.strip()}"
+        found.append(WrittenNumber(terms_of(digits), "" if marks == "#" else marks))
+    return found
 
 
 @cache_by_length(8192)

@@ -15,20 +15,22 @@ from etude.dsl.terms import Expr, Term, expr, is_op, joined, walk
 from etude.episodes.episode import Call, call_key
 from etude.runtime.preconditions import as_structure, given_in
 from etude.runtime.read_ahead import read_ahead
+from etude.runtime.statements import form_of
 from etude.skills.pipeline import Pipeline, RecordShape, Step, with_steps
 from etude.synth.arguments.targets import UNEXPLAINED, gives
 from etude.synth.fragments.decisions import RecordedDecision
 from etude.synth.fragments.stated_arguments import (
-    STATEMENT,
     explain_stated,
     record_of,
     rows_for,
     table_for,
 )
+from etude.synth.fragments.stated_values import STATEMENT
 from etude.synth.fragments.statements import Agreement, is_always_stated, labels_of, statement_of
 from etude.synth.fragments.steps import MAX_FAILED, MIN_TASKS, result_shapes, step_preconditions
 from etude.synth.guards import learn_guard
 from etude.synth.preconditions.bounds import amount_ranges
+from etude.synth.preconditions.closed_sets import MAX_FORMS
 from etude.synth.preconditions.expectations import expectations
 from etude.synth.preconditions.observations import FEW_VALUES, ObservedWrite
 from etude.synth.preconditions.shapes import shape_of
@@ -40,10 +42,17 @@ from etude.text.values import is_distinctive
 MAX_EXAMPLES = 120
 
 
+class _NoStep(Exception):
+    """The message says why a kind of write has no step."""
+
+
 def learn_agreed_steps(
     decisions: Sequence[RecordedDecision], kinds: Collection[str] | None = None
-) -> dict[str, Pipeline]:
-    """Return a pipeline for each kind of write that assent has a rule for, or each of `kinds`."""
+) -> tuple[dict[str, Pipeline], list[str]]:
+    """Return a pipeline for each kind of write that assent determines, and why others have none.
+
+    With `kinds`, only those are tried.
+    """
     agreements = defaultdict(list)
     for decision in decisions:
         point, writes = decision.point, decision.next_writes
@@ -53,15 +62,19 @@ def learn_agreed_steps(
         if is_next and (point.assent or says_yes(point.said[-1])):
             agreements[_kind_of(writes[0])].append(Agreement(decision, writes[0]))
     shapes = cache(lambda: result_shapes([d for d in decisions if d.is_vouched_for]))
-    learned = {}
+    learned, refusals = {}, []
     for kind in sorted(agreements if kinds is None else agreements.keys() & kinds):
         examples = _single_actions(agreements[kind])
-        if pipeline := _rule(examples, decisions):
+        if not _are_enough(examples):
+            continue
+        try:
+            pipeline = _rule(examples, decisions)
             held = step_preconditions([example.decision for example in examples], shapes())
             pipeline = pipeline.model_copy(update={"preconditions": held})
-            if restrained := _restrained(pipeline, [d for d in decisions if d.point.assent]):
-                learned[kind] = restrained
-    return learned
+            learned[kind] = _restrained(pipeline, [d for d in decisions if d.point.assent])
+        except _NoStep as reason:
+            refusals.append(f"{examples[0].write.name} is not made after a yes: {reason}.")
+    return learned, refusals
 
 
 def _kind_of(write: Call) -> str:
@@ -82,10 +95,8 @@ def _are_enough(examples: Sequence[Agreement]) -> bool:
     return len({example.task for example in examples if example.point.assent}) >= MIN_TASKS
 
 
-def _rule(examples: list[Agreement], decisions: Sequence[RecordedDecision]) -> Pipeline | None:
-    """Return the pipeline for one kind of write, or None if the statements do not determine it."""
-    if not _are_enough(examples):
-        return None
+def _rule(examples: list[Agreement], decisions: Sequence[RecordedDecision]) -> Pipeline:
+    """Return the pipeline for one kind of write, if the statements determine it."""
     tool = examples[0].write.name
     writes = [
         (decision.task, call)
@@ -99,19 +110,36 @@ def _rule(examples: list[Agreement], decisions: Sequence[RecordedDecision]) -> P
     for name in examples[0].write.arguments:
         arguments[name] = explain_stated(table, examples, name, labels.get(name, {}))
         if UNEXPLAINED in walk(arguments[name]):
-            return None
+            raise _NoStep(f"the agent's statements do not determine its {name}")
     explained = [
         example
         for row, example in enumerate(examples)
         if all(gives(t, table, row, example.write.arguments[k]) for k, t in arguments.items())
     ]
     if not _are_enough(explained):
-        return None
-    if not (
-        statement := statement_of(examples, explained, labels, {call.name for _, call in writes})
-    ):
-        return None
+        raise _NoStep("too few of the agent's statements give all of its arguments")
+    statement = statement_of(examples, explained, labels, {call.name for _, call in writes})
+    if not statement:
+        raise _NoStep("the agent's statements have no word for it in common")
+    statement = statement.model_copy(update={"forms": dict(_forms(explained, arguments))})
     return Pipeline(statement=statement, steps=(_step(explained, arguments),))
+
+
+def _forms(
+    examples: Sequence[Agreement], arguments: dict[str, Term]
+) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Yield each text that is cut out of the statement with its forms, if it had only a few."""
+    for name, term in arguments.items():
+        values = [example.write.arguments[name] for example in examples]
+        if _is_cut_out(term) and all(isinstance(value, str) for value in values):
+            forms = Counter(map(form_of, values))
+            if len(forms) <= MAX_FORMS and min(forms.values()) > 1:
+                yield name, tuple(sorted(forms))
+
+
+def _is_cut_out(term: Term) -> bool:
+    """Return whether a term takes a piece of a text."""
+    return any(part.op == "find" for part in walk(term))
 
 
 def _step(examples: Sequence[Agreement], arguments: dict[str, Term]) -> Step:
@@ -146,10 +174,14 @@ def _records(tools: Sequence[str], terms: Sequence[Term], rows: Sequence[Row]) -
         return all(isinstance(value_in(term, row), dict) for row in rows)
 
     for tool in tools:
+        chosen = [p for p in parts if p.op == "only" and p.args[0] == expr("calls", tool)]
         usable = list(filter(is_always_there, record_of(tool, rows)))
-        yield from ([record for record in usable if record in parts] or usable)[:1]
+        usual = ([record for record in usable if record in parts] or usable)[:1]
+        yield from list(filter(is_always_there, chosen)) or usual
     for part in parts:
-        is_an_item = part.op == "only" and part.args[1] != "call" and is_op(part.args[0], "named")
+        is_an_item = (
+            part.op == "only" and part.args[1] != "call" and not is_op(part.args[0], "find")
+        )
         if is_an_item and is_always_there(part):
             yield part
 
@@ -170,6 +202,7 @@ def _always_said(
     """Yield checks that a value is in the statement, or came from the user, if it always was.
 
     The second is how an order is known to be this user's, where they gave their own id or address.
+    It also shows where a text that is cut out of the statement ends.
     """
     terms = [term for term in arguments.values() if isinstance(term, Expr)]
     fields = [column for column in table.columns if not column.cost and is_op(column.term, "get")]
@@ -181,27 +214,24 @@ def _always_said(
         seen.add(key)
         if is_always_stated(column.values, examples):
             yield expr("states", STATEMENT, column.term)
+        is_cut_out = _is_cut_out(column.term)
         is_personal = all(
-            is_identifier(column.name, v) and is_distinctive(v) for v in column.values
+            (is_identifier(column.name, v) and is_distinctive(v)) or (is_cut_out and type(v) is str)
+            for v in column.values
         )
         pairs = zip(column.values, examples, strict=True)
         if is_personal and all(occurs(value, example.point.said) for value, example in pairs):
             yield expr("occurs", column.term, expr("said"))
 
 
-def _restrained(pipeline: Pipeline, assents: Sequence[RecordedDecision]) -> Pipeline | None:
-    """Return the pipeline, narrowed until no run contradicts it, or None if that cannot be.
-
-    First no new word is allowed in a statement. Then a guard is sought, such as a limit.
-    """
-    assert pipeline.statement
+def _restrained(pipeline: Pipeline, assents: Sequence[RecordedDecision]) -> Pipeline:
+    """Return the pipeline, with a guard such as a limit if some runs contradict it."""
     right, contrary = _replayed(pipeline, assents)
-    if contrary and pipeline.statement.novelty:
-        strict = pipeline.statement.model_copy(update={"novelty": 0})
-        return _restrained(pipeline.model_copy(update={"statement": strict}), assents)
     failed = sum(decision.episode.success is False for decision in right)
-    if len({decision.task for decision in right}) < MIN_TASKS or failed > MAX_FAILED * len(right):
-        return None
+    if len({decision.task for decision in right}) < MIN_TASKS:
+        raise _NoStep("too few of the agent's statements are alike")
+    if failed > MAX_FAILED * len(right):
+        raise _NoStep(f"{failed} of the {len(right)} runs that made it then failed")
     if not contrary:
         return pipeline
     table = Table(rows_for([decision.point for decision in (*right, *contrary)]))
@@ -212,7 +242,11 @@ def _restrained(pipeline: Pipeline, assents: Sequence[RecordedDecision]) -> Pipe
     guard = learn_guard(table, range(len(right)), range(len(right), len(table.rows)))
     tasks = len({decision.task for decision in contrary})
     if not guard or tasks < MIN_TASKS or not guard.is_shown_by(tasks):
-        return None
+        id = contrary[-1].episode.id
+        raise _NoStep(
+            f"in episode {id}, the agent did something else after such a yes. "
+            f"If that was its mistake, run `etude episodes outcome {id} failure`"
+        )
     return with_steps(
         pipeline, lambda s: s.model_copy(update={"expects": (*s.expects, guard.term)})
     )

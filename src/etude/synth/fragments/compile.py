@@ -67,7 +67,7 @@ def compile_fragments(
     trust_judge: bool,
     progress: Progress,
 ) -> tuple[list[Fragment], list[str]]:
-    """Return the reads to make ahead and the single steps, and why any other read is not one.
+    """Return the reads to make ahead and the single steps, and why any other is not one.
 
     The `further` runs teach steps alone, which need more runs than reads do.
     """
@@ -84,7 +84,7 @@ def compile_fragments(
     sampled = set(map(id, sample))
     learner = ReadLearner([d for d in decisions if id(d.episode) in sampled], private)
     reads = {tool: learner.learn(tool, tasks) for tool in learner.tools}
-    steps = _steps(decisions, private)
+    steps, refusals = _steps(decisions, private)
     tools = [tool for tool in reads if reads[tool]]
     outcomes: defaultdict[str, list[_Outcome]] = defaultdict(list)
     if tools or steps:
@@ -101,7 +101,7 @@ def compile_fragments(
                     proposed = replay_conversation(dispatcher, run, results, ReplaySavings())
                     for skill, chance, used in proposed:
                         outcomes[skill.name].append(_Outcome(task, chance, used))
-    fragments, refusals = [], []
+    fragments = []
     cost = _detour_cost([outcomes[tool] for tool in tools], len(tasks))
     for tool, odds in reads.items():
         least, _, evidence = _best_chance(outcomes[tool], cost, len(tasks))
@@ -136,7 +136,7 @@ def _step_folds(
     for held_out in [unseen] if are_many else parts:
         tasks = {task for task, _ in held_out}
         known = [decision for decision in decisions if decision.task not in tasks]
-        steps = _steps(known, private, kinds)
+        steps, _ = _steps(known, private, kinds)
         yield held_out, [Runnable(kind, steps[kind], {}) for kind in kinds if kind in steps]
 
 
@@ -144,10 +144,11 @@ def _steps(
     decisions: Sequence[RecordedDecision],
     private: PrivateTerms,
     kinds: Collection[str] | None = None,
-) -> dict[str, Pipeline]:
-    """Return the steps that answer to a result, and those that answer to the user's assent."""
-    steps = learn_steps(decisions) | learn_agreed_steps(decisions, kinds)
-    return {kind: private.left_out_of(step) for kind, step in steps.items()}
+) -> tuple[dict[str, Pipeline], list[str]]:
+    """Return the steps that answer to a result or to assent, and why a write has none."""
+    agreed, refusals = learn_agreed_steps(decisions, kinds)
+    steps = learn_steps(decisions) | agreed
+    return {kind: private.left_out_of(step) for kind, step in steps.items()}, refusals
 
 
 def _reads(learner: ReadLearner, tools: Sequence[str], tasks: set[str]) -> Iterator[Runnable]:

@@ -5,27 +5,26 @@ and its standard: a term need not fit every example, since a statement may say t
 much. It is the whole step, with its checks of the statement, that may never be wrong.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import islice
 
 from etude.dsl.functions import occurs, same
-from etude.dsl.naming import is_identifier
-from etude.dsl.terms import Expr, Term, expr, is_op, joined, walk
+from etude.dsl.naming import is_identifier, states
+from etude.dsl.terms import Expr, Term, expr, is_op, joined, substitute, walk
 from etude.runtime.decision_point import DecisionPoint
 from etude.runtime.statements import label_of
 from etude.synth import costs
 from etude.synth.arguments.search import best_guess, explain
 from etude.synth.arguments.targets import UNEXPLAINED, Targets
+from etude.synth.fragments.stated_values import MAX_WORDINGS, STATEMENT, by_place, first_present
 from etude.synth.fragments.statements import Agreement
 from etude.synth.values.column import MISSING, Column, is_scalar
 from etude.synth.values.table import Row, Table, value_in
 
-STATEMENT = expr("statement")
 MAX_NAMINGS = 2
 """A record that the statement names, and then an item in that record."""
-MAX_WORDINGS = 6
 WRONG_COST = 2
 """In the examples that a term gets right."""
 MIN_COVERAGE = 0.5
@@ -100,11 +99,15 @@ def explain_stated(
         values = [value_in(term, row) for row in table.rows]
         right = {at for at in targets if same(values[at], targets[at])}
         wrong = [at for at in plain.keys() - right if values[at] is not MISSING]
-        is_by_position = any(part.op in ("first", "last") for part in walk(term))
+        picks = (part for part in walk(term) if part.op in ("first", "last"))
+        is_by_position = any(not is_op(pick.args[0], "find") for pick in picks)
         if is_by_position or len(plain.keys() & right) < MIN_COVERAGE * len(plain):
             return 0
         return max(len(right) - WRONG_COST * len(wrong), 0)
 
+    # Which of two records was read last is an accident, so the statement's words come first.
+    if chosen := next(filter(score, _among_several(table, examples, plain)), None):
+        return chosen
     copies = [
         *_copies(table, targets, plain, name),
         *islice(filter(score, _labels(targets, labels)), 1),
@@ -119,8 +122,32 @@ def explain_stated(
     )
     if recorded >= MIN_COVERAGE * len(plain) or not all(map(is_scalar, plain.values())):
         return UNEXPLAINED
-    worked_out = _by_wording(table, plain, name)
+    worked_out = max(_by_wording(table, plain, name), by_place(table.rows, plain), key=score)
     return worked_out if score(worked_out) else UNEXPLAINED
+
+
+def _among_several(table: Table, examples: Sequence[Agreement], targets: Targets) -> Iterator[Term]:
+    """Yield terms for the id of one of several records that the statement names.
+
+    In "from M1 to M2", only the words around an id tell the sender from the recipient.
+    """
+    tools = sorted({tool for example in examples for tool in example.point.records})
+    lists = [table.column_for(expr("calls", tool)) for tool in tools]
+    lists += [whole for whole in table.own_lists if not whole.cost and is_op(whole.term, "get")]
+    stated = cache(lambda: by_place(table.rows, targets))
+    for whole in lists:
+        inner = table.items(whole)
+        for field in (field for field in inner.own if not field.cost):
+            quoted = defaultdict(set)
+            for row, value in zip(inner.rows, field.values, strict=True):
+                if is_identifier(field.name, value) and states(row.known[STATEMENT], value):
+                    quoted[row.parent].add(value)
+            rivalled = [
+                at for at in targets if len(quoted[at]) > 1 and targets[at] in [*quoted[at]]
+            ]
+            if len(rivalled) >= MIN_COVERAGE * len(targets):
+                chosen = expr("only", whole.term, inner.item, expr("equal", field.term, stated()))
+                yield substitute(field.term, expr("item", inner.item), chosen)
 
 
 def _copies(table: Table, targets: Targets, plain: Targets, name: str) -> Iterator[Term]:
@@ -165,7 +192,4 @@ def _by_wording(table: Table, targets: Targets, name: str) -> Term:
             break
         terms.append(term)
         left = {row: left[row] for row in left if value_in(term, table.rows[row]) is MISSING}
-    choice = terms.pop() if terms else UNEXPLAINED
-    for term in reversed(terms):
-        choice = expr("if", expr("present", term), term, choice)
-    return choice
+    return first_present(terms)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from math import comb
 from typing import NamedTuple
 
@@ -11,8 +11,17 @@ from etude.dsl.naming import states
 from etude.dsl.terms import Scalar
 from etude.episodes.episode import Call
 from etude.runtime.decision_point import DecisionPoint
-from etude.runtime.quotations import Leftover, fields_about, fields_in, leftover, terms_in
+from etude.runtime.quotations import (
+    Leftover,
+    fields_about,
+    fields_in,
+    leftover,
+    terms_in,
+    wording_of,
+)
+from etude.runtime.replies import words_of_tool
 from etude.runtime.statements import earlier_writes, is_settled, label_of
+from etude.runtime.wishes import words_heard
 from etude.skills.statement import Statement
 from etude.synth.costs import MIN_TASKS_SHARING
 from etude.synth.fragments.decisions import MAX_LABELS, RecordedDecision, tasks_with_each
@@ -20,11 +29,8 @@ from etude.text.assent import RESERVATIONS
 from etude.text.lexicon import GRAMMAR
 from etude.text.quoting import is_number, terms_of
 from etude.text.stemming import search_stem
-from etude.text.tokens import name_words
 from etude.text.values import is_plain
 
-MAX_NOVELTY = 0.35
-NOVELTY_QUANTILE = 0.75
 MIN_TASKS_QUOTING = 2
 MAX_STRAY_DIGITS = 2
 """A longer number that no record explains may be someone's own, and is not stored."""
@@ -71,21 +77,22 @@ def statement_of(
     words = _shared([(example.task, rest.words) for example, rest in left])
     tool = examples[0].write.name
     called = {call.name for example in examples for call in example.point.calls}
-    nouns = {word for read in called.difference(tools) for word in _words_of(read)}
-    if not (needs := tuple(_needs(examples, set(words) - _GRAMMAR, _words_of(tool) - nouns))):
+    nouns = {word for read in called.difference(tools) for word in words_of_tool(read)}
+    if not (
+        needs := tuple(_needs(examples, set(words) - _GRAMMAR, {*words_of_tool(tool)} - nouns))
+    ):
         return None
-    others = {word for other in tools for word in _words_of(other)}
+    worded = [(e, wording_of(e.point, e.write, quotes)) for e in explained]
     return Statement(
         needs=needs,
-        words=words,
+        wording=_shared([(example.task, _storable(own)) for example, own in worded]),
         phrases=_shared(
             [
                 (example.task, _harmless(example, rest, example in explained))
                 for example, rest in left
             ]
         ),
-        novelty=_novelty(left),
-        reserved=tuple(sorted(others.difference(words, _words_of(tool)))),
+        heard=_shared([(e.task, _storable(words_heard(e.point))) for e in explained]),
         quotes=quotes,
         labels=labels,
         settles=tuple(name for name in labels if _is_usually_settled(name, labels, examples)),
@@ -98,10 +105,6 @@ def _shared(
 ) -> tuple[str, ...]:
     """Return the texts that enough tasks had to be nobody's own."""
     return tuple(sorted(t for t, tasks in tasks_with_each(rows).items() if len(tasks) >= fewest))
-
-
-def _words_of(tool: str) -> set[str]:
-    return set(terms_of(" ".join(name_words(tool.rpartition("__")[2])))) - GRAMMAR
 
 
 def _fields_quoted(example: Agreement) -> set[str]:
@@ -119,23 +122,20 @@ def _harmless(example: Agreement, rest: Leftover, is_explained: bool) -> list[st
     make. "Yes, the first" settles an "or", and "all except the lamp" changes the call.
     """
     assent = example.point.assent
-    is_bare = is_explained and assent is not None and not assent.repeats
+    is_bare = is_explained and assent is not None and not assent.restatements
     return [
         phrase
-        for phrase in rest.phrases
+        for phrase in _storable(rest.phrases)
         if is_bare or phrase.split()[0] not in RESERVATIONS
-        if all(len(term) <= MAX_STRAY_DIGITS for term in phrase.split() if is_number(term))
     ]
 
 
-def _novelty(left: Sequence[tuple[Agreement, Leftover]]) -> float:
-    """Return the share of new words that most statements stay within, each held out in turn."""
-    tasks = tasks_with_each((example.task, rest.words) for example, rest in left)
-    shares = sorted(
-        sum(len(tasks[word]) <= MIN_TASKS_SHARING for word in rest.words) / max(len(rest.words), 1)
-        for _, rest in left
-    )
-    return round(min(shares[int(NOVELTY_QUANTILE * len(shares))], MAX_NOVELTY), 2)
+def _storable(phrases: Iterable[str]) -> list[str]:
+    return [
+        phrase
+        for phrase in phrases
+        if all(len(term) <= MAX_STRAY_DIGITS for term in phrase.split() if is_number(term))
+    ]
 
 
 def _needs(

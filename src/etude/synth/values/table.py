@@ -206,7 +206,7 @@ class Table:
             self.own.append(column)
             texts = [value for value in given if isinstance(value, str)]
             parts += text_parts(term, texts)
-            if is_op(term, "slot"):
+            if is_op(term, "slot") or _is_stated(term):
                 parts += self._times(column, texts)
             is_a_date = column.is_dated or column.is_timestamp
             if is_a_date and is_op(term, "get") and expr("today") in self.rows[0].known:
@@ -217,7 +217,7 @@ class Table:
             self._expand(part, self._values_of(part, column), cost + extra, depth + 1)
 
     def _times(self, slot: Column, texts: list[str]) -> Iterator[tuple[Expr, float]]:
-        """Yield the days or minutes that a slot names.
+        """Yield the days or minutes that a slot, or a piece of the statement, names.
 
         Readings that no row tells apart must agree.
         """
@@ -289,6 +289,12 @@ class Table:
             yield expr("count", expr("each", term, inner.item, match, True)), costs.SUMMARY
             if unique:
                 yield expr("only", term, inner.item, match), costs.MATCHED_ITEM
+
+
+def _is_stated(term: Expr) -> bool:
+    """Return whether a term cuts one value out of the agent's statement."""
+    found = term.args[0] if is_op(term, "only", "last") else None
+    return isinstance(found, Expr) and found.op == "find" and found.args[0] == expr("statement")
 
 
 def _matches(inner: Table, lists: int) -> Iterator[tuple[Expr, bool]]:

@@ -9,6 +9,12 @@ from runs import IDS, OK, learned, made, opening, run, said, writes
 
 LIMIT = "Refunds over $100 need a manager."
 NOTES = ["Ring the bell", "Dog in the yard", "Use the side entrance", "Gift wrap please"]
+YESES = ["yes", "yep", "yeah", "ok", "okay", "sure", "agreed", "fine", "good", "certainly", "right"]
+
+
+def full_name(n):
+    first = ["Ann", "Bo", "Cy", "Dee", "Eli", "Fay"][n % 6]
+    return f"{first} {['Quill', 'Marsh', 'Dorn', 'Lark', 'Wu'][n % 5]}"
 
 
 def user(n):
@@ -26,6 +32,68 @@ def others(n, form):
 # The request, the prompt and the record of example n. Then a new request and prompt, with a record
 # that allows the write and one that does not.
 KINDS = {
+    "in one wording, the owner is the one signed in": (
+        lambda n: (
+            "Close my case {}" if n % 2 else "As a moderator close case {}",
+            f"Customer id: {100 + 20 * n}.",
+            {"owner": 100 + 20 * n if n % 2 else 700 - 19 * n},
+        ),
+        ("Close my case 3333", "Customer id: 500.", {"owner": 500}, {"owner": 520}),
+    ),
+    "with one word of the prompt, the owner is the one signed in": (
+        lambda n: (
+            "Close case {}",
+            f"Customer id: {100 + 20 * n}. Role: {'Member' if n % 2 else 'Admin'}.",
+            {"owner": 100 + 20 * n if n % 2 else 700 - 19 * n},
+        ),
+        ("Close case 3333", "Customer id: 500. Role: Member.", {"owner": 500}, {"owner": 520}),
+    ),
+    "with one label, the owner is the one signed in": (
+        lambda n: (
+            "Close case {}",
+            f"Customer id: {100 + 20 * n}.",
+            {"private": bool(n % 2), "owner": 100 + 20 * n if n % 2 else 700 - 19 * n},
+        ),
+        (
+            "Close case 3333",
+            "Customer id: 500.",
+            {"private": False, "owner": 520},
+            {"private": True, "owner": 520},
+        ),
+    ),
+    "in one wording, an amount is high": (
+        lambda n: (
+            "关闭超时的工单{}" if n % 2 else "关闭重复的工单{}",
+            None,
+            {"days": 20 + n if n % 2 else 1 + n % 9},
+        ),
+        ("关闭超时的工单3333", None, {"days": 30}, {"days": 3}),
+    ),
+    "a rare label went with one other": (
+        lambda n: (
+            "Close case {}",
+            None,
+            {"kind": ["meal", "travel", "kit"][n % 3], "receipt": bool(n % 3 or n > 15)},
+        ),
+        (
+            "Close case 3333",
+            None,
+            {"kind": "kit", "receipt": True},
+            {"kind": "kit", "receipt": False},
+        ),
+    ),
+    "a name is a full one": (
+        lambda n: ("Close case {}", None, {"customer": full_name(n)}),
+        ("Close case 3333", None, {"customer": "Zoe Kay"}, {"customer": "Guest"}),
+    ),
+    "a name is there": (
+        lambda n: ("Close case {}", None, {"customer": full_name(n)}),
+        ("Close case 3333", None, {"customer": "Zoe Kay"}, {"customer": ""}),
+    ),
+    "of many labels, none denied": (
+        lambda n: ("Close case {}", None, {"reply": YESES[n if n < len(YESES) else n % 3]}),
+        ("Close case 3333", None, {"reply": "gladly"}, {"reply": "nope"}),
+    ),
     "the owner is the one signed in": (
         lambda n: ("Close case {}", f"Customer id: {100 + 20 * n}.", {"owner": 100 + 20 * n}),
         ("Close case 3333", "Customer id: 500.", {"owner": 500}, {"owner": 520}),
@@ -161,6 +229,19 @@ def test_a_day_with_no_year_is_no_constant(wording, day):
     assert writes(library, wording.format(3333), "Today is 2026-12-25.") == []
 
 
+def test_a_day_just_over_new_year_is_not_taken_for_this_years():
+    def leave(id, day):
+        return f"Log leave for {id} on {day:%B} {day.day}"
+
+    days = [date(2026, 6, 1) + timedelta(n - 12) for n in range(30)]
+    library = learned(
+        run(leave(id, day), ("log", {"id": id, "day": str(day)}, OK), system="Today is 2026-06-01.")
+        for id, day in zip(IDS, days, strict=True)
+    )
+    assert writes(library, leave(3333, date(2026, 12, 20)), "Today is 2026-12-28.")
+    assert writes(library, leave(3333, date(2027, 1, 3)), "Today is 2026-12-28.") == []
+
+
 def test_a_read_from_logs_with_no_clock_takes_no_date_from_the_clock():
     days = [str(born(n)) for n in range(30)]
     library = learned(
@@ -190,6 +271,60 @@ def test_the_dates_of_a_request_keep_their_order_their_distance_and_their_side_o
     assert writes(library, asked(3333, soon, 9), prompt) == [("book", stay)]
     for start, nights in [(soon, -2), (soon, 0), (soon, 367), (date(2025, 11, 3), 2)]:
         assert writes(library, asked(3333, start, nights), prompt) == []
+
+
+@pytest.mark.parametrize("customer", [full_name, "C-{:04}".format])
+@pytest.mark.parametrize("guests", [0, 6])
+def test_a_guest_is_not_one_more_customer(customer, guests):
+    prompt = "Be brief.\nCustomer: {}".format
+    closed = [
+        run(f"Close case {id}", ("close", {"id": id}, OK), system=prompt(customer(n)))
+        for n, id in enumerate(IDS)
+    ]
+    asked = [
+        run(f"Is branch {n} open", ("get_hours", {"branch": n}, "9 to 5"), system=prompt("Guest"))
+        for n in range(guests)
+    ]
+    library = learned(closed + asked)
+    assert writes(library, "Close case 3333", prompt(customer(41))) == [("close", {"id": 3333})]
+    assert writes(library, "Close case 3333", prompt("Guest")) == []
+
+
+@pytest.mark.parametrize(
+    "wording",
+    [
+        "Send {id} on {named:%A}, {day:%B} {day.day}",
+        "Send {id} on {day} ({named:%a})",
+        "{id}请在{day.month}月{day.day}日（周{chinese}）送出",
+    ],
+)
+def test_a_weekday_must_be_that_of_the_date_beside_it(wording):
+    def asked(id, day, named):
+        return wording.format(
+            id=id, day=day, named=named, chinese="一二三四五六日"[named.weekday()]
+        )
+
+    prompt, days = "Today is 2026-03-04.", [date(2026, 3, 5) + timedelta(n) for n in range(30)]
+    library = learned(
+        run(asked(id, day, day), ("send", {"id": id, "on": str(day)}, OK), system=prompt)
+        for id, day in zip(IDS, days, strict=True)
+    )
+    sent = [("send", {"id": 3333, "on": "2026-03-20"})]
+    assert writes(library, asked(3333, days[15], days[15]), prompt) == sent
+    assert writes(library, asked(3333, days[15], days[18]), prompt) == []
+
+
+@pytest.mark.slow
+def test_a_rare_word_keeps_its_label_among_many_commoner_words():
+    runs = []
+    for n, id in enumerate(random.Random(1).sample(range(1000, 9000), 113)):
+        wording = f"{'bcdfghjklmnpqrtvwz'[n % 18]}oop case" if n < 108 else "boop euro case"
+        record = {"id": id, "currency": "EUR" if n >= 108 or n % 19 == 0 else "USD"}
+        steps = ("get_case", {"id": id}, record), ("close", {"id": id}, OK)
+        runs.append(run(f"{wording} {id}", *steps))
+    library = learned(runs)
+    assert writes(library, "boop euro case 4444", get_case={"id": 4444, "currency": "EUR"})
+    assert not writes(library, "boop euro case 4444", get_case={"id": 4444, "currency": "USD"})
 
 
 def test_two_values_that_always_differed_still_do():

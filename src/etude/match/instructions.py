@@ -2,9 +2,9 @@
 
 Instructions are fixed text with variable stretches. A skill keeps only a template of digests, one
 for each sentence, such as `1f3a09c2 77b0e5d1:0,2 *`. After a colon come the places, among the
-sentence's names and numbers, that varied, as in `2` or, for an amount and its range, `2=1..700`.
-A star stands for sentences that were each run's own,
-and a plus for such sentences with no word that denies or restricts.
+sentence's names and numbers, that varied, as in `2`. An amount has its range, `2=1..700`, and
+`2=full` takes a full name or an id, but no bare word. A star stands for sentences that were each
+run's own, and a plus for such sentences with no word that denies or restricts.
 """
 
 import hashlib
@@ -22,8 +22,9 @@ from etude.text.values import CAPITALISED, CHUNK, to_number
 
 ANY = "*"
 ANY_PLAIN = "+"
+FULL_NAME = "full"
 
-_PLACE = re.compile(r"(\d{1,6})(?:=(\d+(?:\.\d+)?\.\.\d+(?:\.\d+)?))?")
+_PLACE = re.compile(rf"(\d{{1,6}})(?:=({FULL_NAME}|\d+(?:\.\d+)?\.\.\d+(?:\.\d+)?))?")
 _SENTENCE_END = re.compile(r"\n+|(?<=[.!?])\s+|(?<=[。！？])")
 _VALUE = re.compile(
     rf"(?<![^\W{HAN}])(?=[^\s{HAN}]{{0,60}}[\d@_]){CHUNK}"
@@ -42,22 +43,25 @@ class Sentence(NamedTuple):
         return not words_among(self.skeleton, CAUTION)
 
     def entry(self, free: Mapping[int, str]) -> str:
-        """Return its digest without the values at these places, each of which may have a range."""
+        """Return its digest without the values at these places, each of which may have bounds."""
         fixed = [value for at, value in enumerate(self.values) if at not in free]
         digest = hashlib.sha256(ascii((self.skeleton, fixed)).encode()).hexdigest()[:8]
         places = (f"{at}={free[at]}" if free[at] else str(at) for at in sorted(free))
         return f"{digest}:{','.join(places)}" if free else digest
 
     def fits(self, entry: str) -> bool:
-        """Return whether it has an entry's digest, and amounts within the entry's ranges."""
+        """Return whether it has an entry's digest, and values within the entry's bounds."""
         free = {int(at): bounds for at, bounds in _PLACE.findall(entry.partition(":")[2])}
-        if self.entry(free) != entry:
-            return False
-        for value, bounds in ((v, free[at]) for at, v in enumerate(self.values) if free.get(at)):
-            low, high = map(float, bounds.split(".."))
-            if (number := to_number(value)) is None or not low <= number <= high:
-                return False
-        return True
+        return self.entry(free) == entry and all(
+            _is_within(value, free[at]) for at, value in enumerate(self.values) if free.get(at)
+        )
+
+
+def _is_within(value: str, bounds: str) -> bool:
+    if bounds == FULL_NAME:
+        return not value.isalpha()
+    low, high = map(float, bounds.split(".."))
+    return (number := to_number(value)) is not None and low <= number <= high
 
 
 def instructions_in(turns: Sequence[Turn]) -> str:

@@ -36,6 +36,8 @@ from etude.tools.policy import LIBRARY_TOOLS
 
 OTHER_LINES = "~"
 ANY_KEY = "*"
+PHRASE = "# #"
+"""The pattern of any text that has several words."""
 VALUES_SHOWN = 6
 MAX_TEXT = 20_000  # characters
 MAX_QUANTITY = 40  # characters
@@ -194,8 +196,8 @@ def quantity_in(value: Value) -> Quantity | None:
 
 def pattern_of(text: str) -> str:
     """Return the punctuation of an identifier, with `#` for each word or number."""
-    if len(text.split()) != 1:
-        return "# #"
+    if len(text.split()) > 1:
+        return PHRASE
     return "#@#" if kinds_in(text) == {"email"} else _WORD_OR_NUMBER.sub("#", text)
 
 

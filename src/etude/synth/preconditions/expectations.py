@@ -5,7 +5,7 @@ looked for. To add one, write a function like those, and put it in the list.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 from etude.dsl.evaluate import is_present
@@ -32,18 +32,20 @@ from etude.synth.preconditions.labels import (
     labels_never_together,
     labels_seen,
     side_of_a_gap,
-    words_with_labels,
 )
 from etude.synth.preconditions.lists import among_the_chosen, equal_lists, never_empty, within_lists
 from etude.synth.preconditions.memberships import memberships
-from etude.synth.preconditions.observations import FEW_VALUES, ObservedWrite, where_present
+from etude.synth.preconditions.observations import (
+    FEW_VALUES,
+    ExpectationKind,
+    ObservedWrite,
+    where_present,
+)
 from etude.synth.preconditions.relations import equalities, never_equal, request_and_results
+from etude.synth.preconditions.splits import by_label, by_wording
 from etude.synth.values.column import MISSING
 
 MAX_SUBSETS = 6
-
-ExpectationKind = Callable[[ObservedWrite], Iterator[Term]]
-"""Yields the conditions of one kind that held in every row where the write was made."""
 
 
 def expectations(write: ObservedWrite) -> tuple[Term, ...]:
@@ -62,9 +64,17 @@ def _where_given(write: ObservedWrite) -> Iterator[Term]:
                 optional[given].append(column.term)
     for given in sorted(optional, key=len, reverse=True)[:MAX_SUBSETS]:
         subset = replace(write, rows=given)
-        for test in (test for infer in _ALSO_WHERE_GIVEN for test in infer(subset)):
+        for test in (test for infer in RELATIONS for test in infer(subset)):
             if about := [term for term in optional[given] if term in walk(test)]:
                 yield where_present(about, test)
+
+
+def _where_worded(write: ObservedWrite) -> Iterator[Term]:
+    return by_wording(write, (side_of_a_gap, memberships, *RELATIONS))
+
+
+def _where_labelled(write: ObservedWrite) -> Iterator[Term]:
+    return by_label(write, (memberships, *RELATIONS))
 
 
 KINDS: tuple[ExpectationKind, ...] = (
@@ -94,11 +104,12 @@ KINDS: tuple[ExpectationKind, ...] = (
     labels_never_together,  # it is not both "large" and "not approved"
     labels_in_lists,  # some review is "approved"
     amounts_with_labels,  # if it is not approved, it is small
-    words_with_labels,  # if the request says "euros", the currency is EUR
+    _where_worded,  # if the request says "euros", the currency is EUR
+    _where_labelled,  # if the user is no admin, they are the owner
 )
 """In the order in which a step stores its conditions."""
 
-_ALSO_WHERE_GIVEN: tuple[ExpectationKind, ...] = (
+RELATIONS: tuple[ExpectationKind, ...] = (
     request_and_results,
     sides_of_today,
     equalities,
@@ -106,4 +117,4 @@ _ALSO_WHERE_GIVEN: tuple[ExpectationKind, ...] = (
     limits_within_results,
     order_of_dates,
 )
-"""The kinds that are tried again on just the rows that have an optional value."""
+"""The kinds that are tried again on parts of the rows."""

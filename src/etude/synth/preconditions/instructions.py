@@ -3,19 +3,28 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import cycle, groupby, islice
 
 from etude.episodes.episode import Episode
-from etude.match.instructions import ANY, ANY_PLAIN, Sentence, instructions_in, sentences_of
+from etude.match.instructions import (
+    ANY,
+    ANY_PLAIN,
+    FULL_NAME,
+    Sentence,
+    instructions_in,
+    sentences_of,
+)
 from etude.synth.costs import MIN_TASKS_SHARING
 from etude.synth.preconditions.ranges import allowed_range
 from etude.synth.preconditions.significance import MIN_SUPPORT
 from etude.text.dates import today_in
 from etude.text.values import CAPITALISED, to_number
 
-MIN_AMOUNTS = 5
-"""An amount that took fewer values, as a limit that moved once did, is part of the policy."""
+MIN_VALUES = 5
+"""An amount that took fewer, as a limit that moved once did, is part of the policy. So are fewer
+bare words, such as "Guest", where other prompts have a full name or an id."""
 
 _OF_THE_CLOCK = re.compile(rf"[\dT:.+/Z-]+|\d+(?:st|nd|rd|th|[ap]m)|{CAPITALISED}")
 
@@ -32,7 +41,7 @@ def templates_of(texts: Sequence[str], tasks: Sequence[str]) -> list[str]:
         users[text].add(task)
     prompts = {text: sentences_of(text) for text in users}
     having: defaultdict[str, set[str]] = defaultdict(set)
-    values: defaultdict[tuple[str, int], set[str]] = defaultdict(set)
+    places: dict[tuple[str, int], _Place] = {}
     for text, sentences in prompts.items():
         seen: dict[str, int] = {}
         for sentence in sentences:
@@ -40,7 +49,8 @@ def templates_of(texts: Sequence[str], tasks: Sequence[str]) -> list[str]:
             # Two sentences of one prompt may share a skeleton, and still neither varies.
             seen[sentence.skeleton] = times = seen.get(sentence.skeleton, 0) + 1
             for at, value in enumerate(sentence.values):
-                values[f"{times} {sentence.skeleton}", at].add(value)
+                place = _Place(having[sentence.skeleton])
+                places.setdefault((f"{times} {sentence.skeleton}", at), place).values.add(value)
     fewest = min(MIN_TASKS_SHARING, len(set(tasks)))
     own = (s for prompt in prompts.values() for s in prompt if len(having[s.skeleton]) < fewest)
     wildcard = ANY_PLAIN if all(sentence.is_plain for sentence in own) else ANY
@@ -50,13 +60,8 @@ def templates_of(texts: Sequence[str], tasks: Sequence[str]) -> list[str]:
         for sentence in sentences:
             seen[sentence.skeleton] += 1
             key = f"{seen[sentence.skeleton]} {sentence.skeleton}"
-            free = {
-                at: ""
-                if _tells_the_time(sentence, at)
-                else _range_of(frozenset(values[key, at]), len(having[sentence.skeleton]))
-                for at in range(len(sentence.values))
-                if _varies(values[key, at], sentence, at)
-            }
+            bounds = (places[key, at].bounds(sentence, at) for at in range(len(sentence.values)))
+            free = {at: own for at, own in enumerate(bounds) if own is not None}
             entries.append(
                 sentence.entry(free) if len(having[sentence.skeleton]) >= fewest else wildcard
             )
@@ -68,22 +73,40 @@ def templates_of(texts: Sequence[str], tasks: Sequence[str]) -> list[str]:
     return [templates[text] for text in texts]
 
 
-@lru_cache(maxsize=256)
-def _range_of(seen: frozenset[str], tasks: int) -> str:
-    """Return the bounds of an amount that varied, such as an allowance, or else nothing."""
-    numbers = [number for value in seen if (number := to_number(value)) is not None]
-    if len(numbers) < len(seen) or len(seen) < MIN_SUPPORT:
-        return ""
-    # Each task counts once, since numbers that never repeat may be ids.
-    repeats = list(islice(cycle(numbers), max(tasks - len(numbers), 0)))
-    low, high = allowed_range(numbers + repeats) or (None, None)
-    return "" if low is None or high is None else f"{low:.2f}..{high:.2f}".replace(".00", "")
+@dataclass
+class _Place:
+    """One name or number of a sentence, in all the prompts that have the sentence."""
 
+    tasks: set[str]
+    values: set[str] = field(default_factory=set)
 
-def _varies(seen: set[str], sentence: Sentence, at: int) -> bool:
-    if all(to_number(value) is not None for value in seen) and len(seen) < MIN_AMOUNTS:
-        return _tells_the_time(sentence, at)
-    return len(seen) > 1 or _tells_the_time(sentence, at)
+    def bounds(self, sentence: Sentence, at: int) -> str | None:
+        """Return what may stand here in this prompt: `""` for anything, None for just its value."""
+        if _tells_the_time(sentence, at):
+            return ""
+        return self._bounds if sentence.values[at] in self._varied else None
+
+    @cached_property
+    def _varied(self) -> set[str]:
+        full = {value for value in self.values if not value.isalpha()}
+        if len(full) >= MIN_SUPPORT and len(self.values - full) < MIN_VALUES:
+            return full
+        are_amounts = all(to_number(value) is not None for value in self.values)
+        return self.values if len(self.values) >= (MIN_VALUES if are_amounts else 2) else set()
+
+    @cached_property
+    def _bounds(self) -> str:
+        if len(self._varied) < MIN_SUPPORT or any(map(str.isalpha, self._varied)):
+            return ""
+        numbers = [number for value in self._varied if (number := to_number(value)) is not None]
+        if len(numbers) < len(self._varied):
+            return FULL_NAME
+        # Each task counts once, since numbers that never repeat may be ids.
+        repeats = list(islice(cycle(numbers), max(len(self.tasks) - len(numbers), 0)))
+        low, high = allowed_range(numbers + repeats) or (None, None)
+        if low is None or high is None:
+            return FULL_NAME
+        return f"{low:.2f}..{high:.2f}".replace(".00", "")
 
 
 def _tells_the_time(sentence: Sentence, at: int) -> bool:

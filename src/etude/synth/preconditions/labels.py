@@ -1,6 +1,6 @@
 """Which labels stood where whenever a write was made, if other places or times had others."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 from math import prod
@@ -9,7 +9,6 @@ from etude.dsl.evaluate import is_present
 from etude.dsl.functions import Value
 from etude.dsl.terms import Term, expr, is_op, negation, substitute
 from etude.synth import costs
-from etude.synth.costs import MIN_TASKS_SHARING
 from etude.synth.preconditions.observations import (
     ObservedWrite,
     is_observed,
@@ -21,15 +20,13 @@ from etude.synth.preconditions.observations import (
 from etude.synth.preconditions.significance import (
     ALPHA_AMONG_MANY,
     LABEL_ALPHA,
-    MIN_EXPECTED_TOGETHER,
+    LIMIT_ALPHA,
     MIN_SUPPORT,
     is_unlikely_split,
     is_unlikely_streak,
 )
 from etude.synth.values.column import MISSING, Column, is_scalar
 from etude.synth.values.table import Rows, Table
-from etude.text.lexicon import GRAMMAR
-from etude.text.stemming import stems
 
 MAX_LABELS_PAIRED = 12
 
@@ -92,23 +89,35 @@ def labels_never_together(write: ObservedWrite) -> Iterator[Term]:
     table, rows = write.table, write.rows
     if len(rows) < MIN_SUPPORT:
         return
-    fields = observed_fields(table, rows) + table.slots
-    yield from map(negation, _unseen_pairs(fields, rows))
+    yield from map(negation, _unseen_pairs(label_columns(write), rows))
     for whole in observed_lists(table.lists, rows):
         inner, places = table.items(whole), [at for at, _ in items_in(table, rows, whole)]
-        for pair in _unseen_pairs(inner.own, places):
+        for pair in _unseen_pairs(_labelled(inner.own, places), places):
             yield negation(some_item(whole, inner, pair))
 
 
-def _unseen_pairs(columns: Sequence[Column], rows: Rows) -> Iterator[Term]:
-    """Yield a test for each pair of labels that never met, though by chance they would have."""
-    labelled = [c for c in columns if not c.cost and _has_labels(c, rows)][:MAX_LABELS_PAIRED]
+def _unseen_pairs(labelled: Sequence[Column], rows: Rows) -> Iterator[Term]:
+    """Yield a test for each pair of labels that never met, though by chance they would have.
+
+    The labels that one never met count together: a claim with no receipt was always for a meal.
+    """
     for first, second in combinations(labelled, 2):
-        seen = {(first.values[row], second.values[row]) for row in rows}
-        left, right = (Counter(c.values[row] for row in rows) for c in (first, second))
-        for a, b in product(left, right):
-            if (a, b) not in seen and left[a] * right[b] / len(rows) >= MIN_EXPECTED_TOGETHER:
-                yield expr("and", expr("equal", first.term, a), expr("equal", second.term, b))
+        seen = Counter((first.values[row], second.values[row]) for row in rows)
+        swapped = Counter({(b, a): count for (a, b), count in seen.items()})
+        unseen = [*_never_met(seen), *((a, b) for b, a in _never_met(swapped))]
+        for a, b in dict.fromkeys(unseen):
+            yield expr("and", expr("equal", first.term, a), expr("equal", second.term, b))
+
+
+def _never_met(seen: Counter[tuple[Value, Value]]) -> Iterator[tuple[Value, Value]]:
+    """Yield the pairs that are missing, where a first label kept to a few second ones."""
+    left, right = (Counter(pair[side] for pair in seen.elements()) for side in (0, 1))
+    for a, times in left.items():
+        met = [b for b in right if (a, b) in seen]
+        share = sum(right[b] for b in met) / seen.total()
+        # The first time with each label shows nothing, since it is how that label came to count.
+        if is_unlikely_streak(share, times - len(met), LIMIT_ALPHA):
+            yield from ((a, b) for b in right if b not in met)
 
 
 def amounts_with_labels(write: ObservedWrite) -> Iterator[Term]:
@@ -116,8 +125,7 @@ def amounts_with_labels(write: ObservedWrite) -> Iterator[Term]:
     table, rows = write.table, write.rows
     plain = [column for column in table.columns if not column.cost]
     amounts = [c for c in plain if c.is_amount and all(c.numbers[r] is not None for r in rows)]
-    labelled = [column for column in plain if _has_labels(column, rows)][:MAX_LABELS_PAIRED]
-    for column, amount in product(labelled, amounts):
+    for column, amount in product(_labelled(plain, rows), amounts):
         for label in dict.fromkeys(column.values[row] for row in rows):
             here = [amount.numbers[row] or 0 for row in rows if column.values[row] == label]
             others = [amount.numbers[row] or 0 for row in rows if column.values[row] != label]
@@ -125,28 +133,6 @@ def amounts_with_labels(write: ObservedWrite) -> Iterator[Term]:
             if is_rule and max(here) < min(others):
                 is_large = negation(expr("less", amount.term, min(others)))
                 yield negation(expr("and", expr("equal", column.term, label), is_large))
-
-
-def words_with_labels(write: ObservedWrite) -> Iterator[Term]:
-    """Yield checks that a word of the request goes with its one label, as "euros" with EUR."""
-    table, rows = write.table, write.rows
-    fields = observed_fields(table, rows)
-    labelled = [column for column in fields if not column.cost and _has_labels(column, rows)]
-    if not labelled:
-        return
-    having = defaultdict(list)
-    for row in rows:
-        for word in set(stems(table.rows[row].known.get(expr("request"), ""))) - GRAMMAR:
-            having[word].append(row)
-    for column, (word, own) in product(labelled[:MAX_LABELS_PAIRED], sorted(having.items())):
-        label = column.values[own[0]]
-        share = sum(column.values[row] == label for row in rows) / len(rows)
-        is_rule = all(column.values[row] == label for row in own) and len(own) >= MIN_TASKS_SHARING
-        if is_rule and is_unlikely_streak(share, len(own) - 1, ALPHA_AMONG_MANY):
-            is_said = expr(
-                "and", expr("present", expr("request")), expr("contains", expr("request"), word)
-            )
-            yield negation(expr("and", is_said, negation(expr("equal", column.term, label))))
 
 
 def labels_in_lists(write: ObservedWrite) -> Iterator[Term]:
@@ -175,6 +161,15 @@ def labels_in_lists(write: ObservedWrite) -> Iterator[Term]:
                     item = expr("get", whole.term, end)
                     there = substitute(field.term, expr("item", inner.item), item)
                     yield negation(expr("equal", there, label))
+
+
+def label_columns(write: ObservedWrite) -> list[Column]:
+    """Return the fields and slots that had one of a few labels in every row."""
+    return _labelled(observed_fields(write.table, write.rows) + write.table.slots, write.rows)
+
+
+def _labelled(columns: Sequence[Column], rows: Rows) -> list[Column]:
+    return [c for c in columns if not c.cost and _has_labels(c, rows)][:MAX_LABELS_PAIRED]
 
 
 def _has_labels(column: Column, rows: Rows) -> bool:

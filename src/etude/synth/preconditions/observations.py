@@ -1,6 +1,6 @@
 """What preconditions are inferred from, and the columns and tests that several kinds share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from etude.dsl.terms import Expr, Term, expr, is_op, negation, walk
@@ -30,6 +30,10 @@ class ObservedWrite:
     def parts(self) -> list[Expr]:
         """Every subterm of the guard and the arguments."""
         return [part for term in (self.guard, *self.arguments) for part in walk(term)]
+
+
+ExpectationKind = Callable[[ObservedWrite], Iterator[Term]]
+"""Yields the conditions of one kind that held in every row where the write was made."""
 
 
 def is_observed(column: Column, rows: Rows) -> bool:

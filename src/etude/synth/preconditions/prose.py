@@ -9,12 +9,20 @@ from operator import and_
 from statistics import median
 from typing import Any
 
-from etude.runtime.preconditions import OTHER_LINES, is_telling, own_words, pattern_of, terms_in
+from etude.runtime.preconditions import (
+    OTHER_LINES,
+    PHRASE,
+    is_telling,
+    own_words,
+    pattern_of,
+    terms_in,
+)
 from etude.synth.costs import MIN_TASKS_SHARING
 from etude.synth.preconditions.closed_sets import (
     ObservedValue,
     closed_forms,
     count_tasks,
+    is_label,
     tasks_by_value,
 )
 from etude.synth.preconditions.significance import MIN_SUPPORT
@@ -43,7 +51,8 @@ def text_invariants(samples: Sequence[ObservedValue], path: str, is_rare: bool) 
     if always or is_prose:
         return _prose_invariants(samples, is_rare) | {"includes": always}
     if max(spaced) <= 1 and (patterns := closed_forms(samples, pattern_of)):
-        return {"patterns": patterns}
+        are_labels = all(map(is_label, texts))
+        return {"patterns": patterns} | (_telling_word_invariants(samples) if are_labels else {})
     longest = LENGTH_FACTOR * max(len(words(text)) for text in texts) + SPARE_WORDS
     are_remarks = 2 * sum(map(_is_a_remark, texts)) > len(texts)
     # A phrase that every record has, such as "blue rug", is more likely a name than a remark.
@@ -52,7 +61,14 @@ def text_invariants(samples: Sequence[ObservedValue], path: str, is_rare: bool) 
     has_values = max(spaced) > 1 and any(map(str.isdigit, "".join(texts)))
     if is_a_note or (has_values and path.endswith("[]")):
         return {"longest": longest} | _prose_invariants(samples, is_rare)
-    return {"longest": longest} | (_telling_word_invariants(samples) if are_remarks else {})
+    found: dict[str, Any] = {"longest": longest}
+    patterns = closed_forms(samples, pattern_of)
+    are_full_names = count_tasks(samples) >= MIN_SUPPORT and set(patterns) - {""} == {PHRASE}
+    if are_full_names:
+        found["patterns"] = patterns  # Among them, "Guest" is none
+    if are_remarks or are_full_names or all(map(is_label, texts)):
+        found |= _telling_word_invariants(samples)
+    return found
 
 
 def _always_said(samples: Sequence[ObservedValue]) -> tuple[str, ...]:

@@ -185,6 +185,9 @@ def _value_invariants(samples: Sequence[ObservedValue], path: str, is_rare: bool
     found = text_invariants(texts, path, is_rare) if texts else {}
     if is_asked_about:  # It is written as the request writes it
         found.pop("patterns", None)
+    if is_asked_about and all(is_label(text.value) and " " not in text.value for text in texts):
+        found.pop("novelty", None)  # The button "No" is the one that was asked for
+        found.pop("words", None)
     return found
 
 

@@ -94,3 +94,19 @@ def test_too_few_conversations_leave_candidates_that_say_what_they_lack(tmp_path
         library.record(conversation(seed, "english"))
     assert "10 of the 15 distinct tasks" in str(library.learn())
     assert library.next_calls(conversation(99, "english")[:3]) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("asked", "unrelated"),
+    [("Where is order {}?", "I was born in {}."), ("请查一下订单{}", "我出生于{}年")],
+)
+def test_a_number_is_read_only_after_the_words_that_came_before_it(asked, unrelated):
+    library = etude.Library("library", "none", ["get_*"])
+    for number in random.Random(0).sample(range(1000, 9999), 30):
+        read = call("get_order", {"id": number}, {"late": False})
+        library.record([*said("user", asked.format(number)), *read, *said("assistant", "Soon.")])
+    library.learn()
+    (made,) = library.next_calls(said("user", "Hello") + said("user", asked.format(1985)))
+    assert made.arguments == {"id": 1985}
+    assert library.next_calls(said("user", unrelated.format(1985))) == []

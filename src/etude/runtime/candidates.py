@@ -10,7 +10,7 @@ from etude.dsl.functions import CONVERTERS, OMITTED, Unsure, Value, as_text
 from etude.episodes.episode import Call
 from etude.runtime.decision_point import DecisionPoint, vocabulary
 from etude.runtime.mentions import Mention
-from etude.skills.odds import ArgumentOrigin, Choice, Odds, chance, log_odds
+from etude.skills.odds import ArgumentOrigin, Choice, Odds, chance, log_odds, sign_of_following
 
 MIN_ARGUMENTS_CHANCE = 0.1
 MAX_ARGUMENTS_CHANCE = 0.98
@@ -57,7 +57,10 @@ def ranked(found: Sequence[tuple[Choice, Sequence[Candidate]]]) -> list[tuple[fl
     """Return an argument's values with their chances, likeliest first."""
     best: dict[str, tuple[float, Value]] = {}
     for choice, options in found:
+        needed = set(map(sign_of_following, choice.after))
         for value, key, signs in options:
+            if needed and needed.isdisjoint(signs):
+                continue
             probability = chance(choice.odds.score(signs))
             if probability >= best.get(key, (MIN_ARGUMENTS_CHANCE,))[0]:
                 best[key] = probability, value

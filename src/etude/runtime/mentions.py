@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from etude.dsl.functions import Value
 from etude.episodes.results import data_in, yaml_in
+from etude.skills.odds import sign_of_following
 from etude.text.dates import RELATIVE_DATE, to_relative_date
 from etude.text.extraction import mask_of
 from etude.text.lexicon import is_content
@@ -98,7 +99,7 @@ def _in_text(text: str, today: str | None) -> MentionPlaces:
         earlier, before, _, after = said[at : at + 4]
         if has_han(text[chunk.start() - 1 : chunk.start()]):
             earlier, before = "", text[max(chunk.start() - 2, 0) : chunk.start()]
-        around = (f"after “{before}”", f"after “{earlier} {before}”", f"before “{after}”")
+        around = (*map(sign_of_following, (before, f"{earlier} {before}")), f"before “{after}”")
         found["", _form_of(chunk[0])].append(Mention(chunk[0], around))
     for form, pattern in _LONGER_FORMS.items():
         for match in pattern.finditer(text):
@@ -123,9 +124,13 @@ def _form_of(chunk: str) -> str:
     return f"{len(chunk)} digits" if chunk.isdigit() and len(chunk) > 3 else mask_of(chunk)
 
 
+def is_a_number(form: str) -> bool:
+    return form == mask_of("1") or form.endswith(" digits")
+
+
 def _word_before(text: str, start: int) -> tuple[str, ...]:
     before = re.findall(CHUNK, text[max(start - LOOK_BACK, 0) : start])
-    return tuple(f"after “{word}”" for word in map(_as_context, before[-1:]))
+    return tuple(sign_of_following(_as_context(word)) for word in before[-1:])
 
 
 def _dates(text: str, today: str | None) -> Iterator[tuple[str, str, int]]:

@@ -47,6 +47,13 @@ class Choice(Frozen):
     value: JsonValue = None
     """If it is `fixed`."""
     odds: Scorecard = Scorecard()
+    after: tuple[str, ...] = ()
+    """If any are given, the value must follow one of these words: "born in 1985" names no order."""
+
+
+def sign_of_following(word: str) -> str:
+    """Return the sign of a value that comes just after a word."""
+    return f"after “{word}”"
 
 
 class Odds(Frozen):

@@ -66,7 +66,9 @@ def _describe_origin(choice: Choice) -> str:
         text = f"{_FORMS.get(origin.form, like)}, in {text}"
     elif origin.path:
         text = f"`{origin.path.removeprefix('.')}` in {text}"
+    words = [f'"{word}"' if word else "nothing" for word in choice.after]
     details = [
+        f"if it follows {listed(words, 'or')}" if words else "",
         f"in {origin.written}" if origin.written.endswith("case") else "",
         f'after "{origin.prefix}"' if origin.prefix else "",
         f'followed by "{origin.suffix}"' if origin.suffix else "",

@@ -5,6 +5,7 @@ the tool is called. The second scores a whole call, from that and the signs of t
 """
 
 import random
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
@@ -15,7 +16,8 @@ from numpy.typing import NDArray
 from etude.dsl.functions import OMITTED
 from etude.dsl.terms import expr, negation
 from etude.runtime.candidates import Candidate, candidates, key_of, ranked, whole_calls
-from etude.skills.odds import Choice, Odds, Scorecard
+from etude.runtime.mentions import is_a_number
+from etude.skills.odds import Choice, Odds, Scorecard, sign_of_following
 from etude.skills.pipeline import Pipeline, Step
 from etude.skills.preconditions import Preconditions
 from etude.statistics.logistic import Array, fit
@@ -27,6 +29,7 @@ from etude.text.stemming import stems
 
 MAX_SIGNS = 1200
 MIN_OTHERS = 300
+MIN_FAMILIAR = 0.95
 MIN_POINTS = 0.02
 """A sign that is worth less is left off a scorecard."""
 
@@ -55,6 +58,9 @@ SPREADS = {
 FIXED_VALUE_FACTOR = 1.5
 
 Matrix = NDArray[np.float32]
+_ValueRow = tuple[str, frozenset[str], bool]
+"""A task, the signs of a value that it might have passed, and whether it did."""
+_FOLLOWING = re.compile(sign_of_following(r"(\S*)"))
 
 
 class ReadLearner:
@@ -185,9 +191,30 @@ class ReadLearner:
                 for candidate in some
             ]
             if rows:
-                yield choice.model_copy(update={"odds": self._scorecard_of_values(rows)})
+                odds, after = self._scorecard_of_values(rows), self._words_before(choice, rows)
+                yield choice.model_copy(update={"odds": odds, "after": after})
 
-    def _scorecard_of_values(self, rows: Sequence[tuple[str, frozenset[str], bool]]) -> Scorecard:
+    def _words_before(self, choice: Choice, rows: Sequence[_ValueRow]) -> tuple[str, ...]:
+        """Return the words that came before a number of the user's, if nearly all had one of a few.
+
+        A bare number may be anything, which no scorecard learns from runs that had no other.
+        """
+        if choice.origin.source != "user" or not is_a_number(choice.origin.form):
+            return ()
+        passed = [
+            (task, {found[1] for sign in signs if (found := _FOLLOWING.fullmatch(sign))})
+            for task, signs, was_passed in rows
+            if was_passed
+        ]
+        tasks = tasks_with_each(passed)
+        shared = {word for word in tasks if len(tasks[word]) >= MIN_TASKS_SHARING}
+        shared = set(filter(self._private.allows, shared))
+        # Each example is measured as a new one would be, without its own vote for its word.
+        elsewhere = {word for word in shared if len(tasks[word]) > MIN_TASKS_SHARING}
+        familiar = sum(not elsewhere.isdisjoint(own) for _, own in passed)
+        return tuple(sorted(shared)) if familiar >= MIN_FAMILIAR * len(passed) else ()
+
+    def _scorecard_of_values(self, rows: Sequence[_ValueRow]) -> Scorecard:
         """Return the logistic regression of "it was passed" on the signs of each value."""
         labels = np.array([label for *_, label in rows], float)
         tasks = tasks_with_each((task, signs) for task, signs, _ in rows if 0 < labels.mean() < 1)

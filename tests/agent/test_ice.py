@@ -569,6 +569,23 @@ def test_a_task_that_wrote_is_not_tried_again(novice, tools, scripted):
     assert "reflect" not in prompts(scripted)
 
 
+def test_a_success_that_holds_what_its_user_had_forgotten_is_not_shown(novice, tools, scripted):
+    scope, fact = {"user": "1"}, "I am allergic to walnuts."
+    said = [
+        {"role": "user", "content": f"{NOVEL} {fact}"},
+        {"role": "assistant", "content": "Acme"},
+    ]
+    novice.record(said, True, scope=scope)
+    keeper = etude.Library(novice._store.folder, "none")
+    keeper.remember(fact, scope=scope)
+    scripted.on("act", "Acme.", "Acme.")
+    novice.solve("Which suppliers stock a steel kettle?", tools, scope=scope)
+    assert "walnuts" in scripted.requests[-1].data["similar_task"]
+    assert keeper.forget_facts("walnuts", scope=scope)
+    novice.solve("Which suppliers stock a copper kettle?", tools, scope=scope)
+    assert "walnuts" not in str(scripted.requests[-1].data)
+
+
 def test_a_similar_success_is_shown_and_stays_in_its_scope(novice, tools, scripted):
     for user, word, success in [("1", "Acme", True), ("1", "Bogus", False), ("2", "Hush", True)]:
         said = [{"role": "user", "content": NOVEL}, {"role": "assistant", "content": word}]

@@ -167,13 +167,15 @@ class TaskContext:
         ]
 
     def _examples(self, goal: str) -> str:
+        from etude.memory.passages import holds_forgotten
         from etude.recall.episodes import SUCCESS
 
         if "episode" not in self.approach.memory:
             return ""
         found = self.indexes.episodes.search(goal, self.approach.items, self.scope, form=SUCCESS)
         with self.indexes.store.reading() as db:
-            episodes = list(db.episodes.load([document.name for document, _ in found]))
+            loaded = list(db.episodes.load([document.name for document, _ in found]))
+            episodes = [episode for episode in loaded if not holds_forgotten(db, episode)]
         return "\n\n".join(
             transcript(episode, TOKENS["episode"] // len(episodes)) for episode in episodes
         )

@@ -6,13 +6,13 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
-from etude.episodes.episode import Scope, Turn, applies
+from etude.episodes.episode import Episode, Scope, Turn, applies
 from etude.memory.archive import passages
-from etude.memory.topics import FORGOTTEN, Topic, struck, without_forgotten
+from etude.memory.topics import FORGOTTEN, Topic, forget_requests, struck, without_forgotten
 from etude.recall.collection import Collection, Document
 from etude.serialisation import digest
 from etude.store.conversations import EXCHANGE, MESSAGE, StoredConversation, key_of
-from etude.store.facts import day_of, owner_in
+from etude.store.facts import day_of, owner_in, user_in
 from etude.store.transaction import Repositories, Transaction
 
 MAX_CONVERSATIONS = 200
@@ -150,6 +150,17 @@ def is_spoken(turn: Turn) -> bool:
 
 def tombstones_of(db: Repositories, user: str) -> list[Tombstone]:
     return db.conversations.load_for_user(user, TOMBSTONE, Tombstone)
+
+
+def holds_forgotten(db: Repositories, episode: Episode) -> bool:
+    """Return whether an episode tells of something that its user has asked to have forgotten."""
+    if any(forget_requests(turn.text) for turn in episode.turns if turn.role == "user"):
+        return True
+    user = user_in(episode.scope)
+    topics = withheld_topics(tombstones_of(db, user), episode.scope, 0) if user else []
+    texts = [turn.text for turn in episode.turns]
+    texts += [f"{call.arguments} {call.result}" for call in episode.calls]
+    return any(struck(text, topics) != text for text in texts)
 
 
 def withheld_topics(tombstones: Sequence[Tombstone], scope: Scope, said_at: float) -> list[Topic]:

@@ -24,7 +24,7 @@ def spend(library, purpose, role, model="openai:gpt-4o", days_ago=0):
 
 @pytest.mark.slow
 def test_savings_are_net_of_detours_prompts_and_learning(cli):
-    library = desk("[prices]\ninput = 2\noutput = 10")
+    library = desk('[prices]\nmodel = "openai:gpt-4o"\ninput = 2\noutput = 10')
     library.record(converse(library, 1), success=True)
     library.record(converse(library, 2), success=False)
     library.solve("Close ticket 3", TOOLS | {"get_ticket": lambda id: 1 / 0})
@@ -98,6 +98,12 @@ def test_each_rate_is_the_users_or_else_the_lists(cli, settings, rates):
     said = " ".join(found["assumptions"])
     assert ("taken to cost a tenth" in said) == (settings == "input = 2\noutput = 8")
     assert "For 2 of 2 turns, no counts showed what the cache held" in said
+
+
+@pytest.mark.parametrize("agent", ["", 'model = "openai:gpt-4o-mini"\n'])
+def test_the_agents_prices_are_not_another_models(cli, agent):
+    spend(opened(f"{agent}[prices]\ninput = 0.1\noutput = 0.1"), "lessons", "learner")
+    assert stats(cli)["learning"]["money"] == pytest.approx((1000 * 2.5 + 100 * 10) / 1e6)
 
 
 def test_etudes_own_calls_are_priced_with_their_cached_tokens(cli):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from etude.cli.output import say, say_table
+from etude.text.tokens import counted
 
 if TYPE_CHECKING:
     from etude.library.results import Balance, Holdout, Spending, UseCounts
@@ -64,7 +65,7 @@ def say_forecast(found: "PricedForecast") -> None:
     rows["Wrong writes"] = f"{savings.wrong_writes:,}"
     if ends := replay.whole_tasks.most_common():
         rows["Whole tasks"] = ", ".join(f"{count:,} {verdict}" for verdict, count in ends)
-    say(f"Replayed {replay.runs:,} runs {how}.\n")
+    say(f"Replayed {counted(replay.runs, 'run')} {how}.\n")
     for title, figures in rows.items():
         say(f"  {title:<19}{figures}")
     _say_assumptions(found.assumptions)

@@ -23,6 +23,7 @@ from etude.verify.prices import Price, agents_model, list_price, price_of
 from etude.verify.replayed_bills import ReplayedBills
 from etude.verify.savings import Balance, Savings, Spending, savings
 
+_SET_PRICES = f"set `input` and `output`, or a known `model`, under [prices] in {FILE_NAME}"
 WHAT_A_TURN_SAVES = (
     "A turn that Etude makes saves its output, and one reading of a prompt that the model's next "
     "turn is still sent."
@@ -102,7 +103,9 @@ def forecast_savings(
         notes.append("No tool is named read-only, so nothing can be read ahead. Use --read-only.")
     elif not policy.may_write:
         notes.append("No write is allowed, so only reads are counted. Try --may-write '*'.")
-    if not price:
+    if not price and (named := agents_model(settings)):
+        notes.append(f"No list price is known for {named!r}. To see money, {_SET_PRICES}.")
+    elif not price:
         notes.append("To see money, name the agent's model, as in --model openai:gpt-5.")
     bills = found.bills
     balance, paid = (
@@ -122,18 +125,22 @@ def stats_assumptions(saved: Savings) -> list[str]:
             "Where the provider gave no counts, tokens are estimated at four characters each."
         )
     if saved.price and (assumed := round(saved.turns_assumed_cached)):
+        share = saved.share_assumed_cached
+        like_others = f"{share:.0%} of the prompt is taken to be cached, as in the other turns."
         lines.append(
             f"For {assumed:,} of {counted(round(total.made.turns), 'turn')}, no counts showed what "
-            f"the cache held, so {ALL_CACHED}"
+            f"the cache held, so {ALL_CACHED if share == 1 else like_others}"
         )
     if total.audits.turns:
         worth = f", worth ~{dollars(total.audits.money)}" if total.audits.money else ""
         turns = counted(round(total.audits.turns), "turn")
         lines.append(f"Audits left {turns} to the model{worth}. Those are not counted as saved.")
     if total.net.money is None or not saved.price:
-        advice = f"set `input` and `output`, or `model`, under [prices] in {FILE_NAME}"
-        return [*lines, f"To see money, {advice}."]
-    return lines + _price_lines(saved.price)
+        return [*lines, f"To see money, {_SET_PRICES}."]
+    lines += _price_lines(saved.price)
+    if total.learning.tokens or total.steering.tokens:
+        lines.append("Etude's own calls to any other model are at that model's list price.")
+    return lines
 
 
 def dollars(amount: float) -> str:

@@ -207,22 +207,33 @@ class UsageRepository(Repository):
         return dict(found)
 
     @reads
-    def totals_by_day(self, since: float) -> dict[int, UseTotals]:
-        return self._totals(cast(uses.c.at // DAY, Integer), since)
+    def usual_cached_share(self, since: float) -> float:
+        """Return the share of the prompts that was cached, where counts showed it, or else 1."""
+        c = uses.c
+        sums = select(func.sum(c.input_tokens * c.cached_share), func.sum(c.input_tokens))
+        cached, sent = self._db.execute(sums.where(c.at >= since, c.cached_share >= 0)).one()
+        return float(cached) / float(sent) if sent else 1
 
     @reads
-    def totals_by_skill(self, since: float, names: Sequence[str] | None) -> dict[str, UseTotals]:
-        return self._totals(uses.c.skill, since, *named(uses.c.skill, names))
+    def totals_by_day(self, since: float, share: float) -> dict[int, UseTotals]:
+        """`share` is how much of a prompt counts as cached, where its own counts do not say."""
+        return self._totals(cast(uses.c.at // DAY, Integer), since, share)
 
     @reads
-    def audits_by_day(self, since: float) -> dict[int, TokenTotals]:
-        """Return what the turns that audits left to the model would have saved, all cached."""
+    def totals_by_skill(
+        self, since: float, share: float, names: Sequence[str] | None
+    ) -> dict[str, UseTotals]:
+        return self._totals(uses.c.skill, since, share, *named(uses.c.skill, names))
+
+    @reads
+    def audits_by_day(self, since: float, share: float) -> dict[int, TokenTotals]:
+        """Return what the turns that audits left to the model would have saved."""
         c = audits.c
         day = cast(c.at // DAY, Integer)
         query = select(day, *map(func.sum, (c.turns, c.input_tokens, c.output_tokens)))
         rows = self._db.execute(query.where(c.at >= since).group_by(day))
         return {
-            number: TokenTotals(float(turns), float(sent), float(sent), 0, float(output))
+            number: TokenTotals(float(turns), float(sent), float(sent) * share, 0, float(output))
             for number, turns, sent, output in rows
         }
 
@@ -272,14 +283,14 @@ class UsageRepository(Repository):
         return Occasions((form, thread, scope, at) for form, thread, scope, at in rows)
 
     def _totals(
-        self, key: ColumnElement[Any], since: float, *only: ColumnElement[bool]
+        self, key: ColumnElement[Any], since: float, share: float, *only: ColumnElement[bool]
     ) -> dict[Any, UseTotals]:
         c = uses.c
         is_lost = c.ending.in_(["handed_back", "broke"]) | BLAMED
         waste = case((is_lost, 1.0), else_=1 - c.odds)
         is_text = case((c.turns == 0, 1.0), else_=0.0)
         turns, sent, output = c.taken * c.turns, c.taken * c.input_tokens, c.taken * c.output_tokens
-        cached = sent * func.coalesce(c.cached_share, 1.0)
+        cached = sent * func.coalesce(c.cached_share, float(share))
         sums = {
             "turns": turns,
             "input": sent,

@@ -10,12 +10,12 @@ from datetime import UTC, date, datetime
 
 from etude.lifecycle.bills import Tokens
 from etude.lifecycle.outcomes import retention_cutoff
-from etude.settings import Prices
+from etude.settings import Prices, Settings
 from etude.store.database import Store
 from etude.store.model_calls import DailyCalls
 from etude.store.usage import TokenTotals, UseTotals
 from etude.store.uses import DAY
-from etude.verify.prices import Price, agents_model, price_of
+from etude.verify.prices import Price, agents_model, list_price, price_of
 
 THE_TASK_ITSELF = ("act", "chat", "summarise")
 """Any agent makes such calls, with a library or without."""
@@ -75,6 +75,8 @@ class Savings:
     """Of the agent's model."""
     turns_assumed_cached: float
     """Those of the turns made for which no counts showed how much of the prompt was cached."""
+    share_assumed_cached: float
+    """Of their prompts, and of the audited turns'."""
 
     @property
     def total(self) -> Balance:
@@ -89,21 +91,22 @@ def savings(store: Store, since: float = 0, *, by_skill: bool | list[str] = Fals
     days: defaultdict[int, Balance] = defaultdict(Balance)
     skills, assumed = {}, 0.0
     with store.reading() as db:
-        for number, totals in db.usage.totals_by_day(since).items():
+        share = db.usage.usual_cached_share(since)
+        for number, totals in db.usage.totals_by_day(since, share).items():
             days[number] = _of_uses(totals, price)
             assumed += totals.turns_assumed_cached
         if by_skill:
             names = by_skill if isinstance(by_skill, list) else None
-            for name, totals in db.usage.totals_by_skill(since, names).items():
+            for name, totals in db.usage.totals_by_skill(since, share, names).items():
                 skills[name] = _of_uses(totals, price)
         for calls in db.model_calls.daily(since, without=THE_TASK_ITSELF):
-            days[calls.day] += _of_model_calls(store.settings.prices, calls)
+            days[calls.day] += _of_model_calls(store.settings, calls)
         for number, tokens in db.usage.prompt_tokens_by_day(since).items():
             days[number] += Balance(prompt=Spending.of(0, Tokens(written=tokens), price))
-        for number, audited in db.usage.audits_by_day(since).items():
+        for number, audited in db.usage.audits_by_day(since, share).items():
             days[number] += Balance(audits=_priced(audited, price))
     dated = {datetime.fromtimestamp(n * DAY, UTC).date(): days[n] for n in sorted(days)}
-    return Savings(dated, skills, price, assumed)
+    return Savings(dated, skills, price, assumed, share)
 
 
 def _of_uses(totals: UseTotals, price: Price | None) -> Balance:
@@ -114,8 +117,11 @@ def _of_uses(totals: UseTotals, price: Price | None) -> Balance:
     )
 
 
-def _of_model_calls(own: Prices, calls: DailyCalls) -> Balance:
-    price = price_of(calls.model, own if own.model in (None, calls.model) else Prices())
+def _of_model_calls(settings: Settings, calls: DailyCalls) -> Balance:
+    """Price Etude's own calls. `[prices]` is for the agent's model, and may not be for theirs."""
+    agents = agents_model(settings)
+    is_the_agents = agents == calls.model if agents else not list_price(calls.model)
+    price = price_of(calls.model, settings.prices if is_the_agents else Prices())
     spent = _priced(calls.totals, price)
     return Balance(steering=spent) if calls.is_in_a_task else Balance(learning=spent)
 

@@ -80,11 +80,11 @@ def _with_dotted_keys(value: object) -> object:
 
 
 Globs = Annotated[tuple[str, ...], BeforeValidator(_from_text)]
-_Largest = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_Largest = Annotated[float, Field(ge=0)]
 
 
 class _Table(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class RoleModels(_Table):
@@ -256,4 +256,7 @@ def _parse_toml(text: str, path: str) -> tomlkit.TOMLDocument:
     try:
         return tomlkit.parse(text)
     except TOMLKitError as error:
-        raise EtudeError(f"{path} is not valid TOML: {error}. Correct that line.") from None
+        cause = str(error).replace(
+            "character: '\\x00'", "end, with a bracket or a quote still open,"
+        )
+        raise EtudeError(f"{path} is not valid TOML: {cause}. Correct that line.") from None

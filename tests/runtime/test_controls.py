@@ -13,7 +13,7 @@ from skill_samples import write_folder
 
 import etude
 from etude.episodes.episode import Call
-from etude.settings import FORMAT, parse_settings
+from etude.settings import FORMAT, ToolLimits, parse_settings
 from etude.tools.limits import breach
 
 PROGRAM = b'''\
@@ -126,6 +126,14 @@ def test_broken_settings_stop_everything_until_they_are_mended(text, library, ca
     assert by_next_calls(given, 2000)
 
 
+def test_resume_and_status_say_that_broken_settings_still_stop_it(library, cli):
+    assert "Active pipelines: " in cli("status", "--library", "lib").stdout
+    Path("lib/etude.toml").write_text("may_write = [")
+    resumed, status = cli("resume", "--library", "lib"), cli("status", "--library", "lib")
+    assert resumed.returncode == 1 and "cannot act yet" in resumed.stderr
+    assert "etude.toml" in status.stdout and "coding agent" not in status.stdout
+
+
 def test_a_tool_taken_out_of_the_file_stops_whatever_the_program_was_given(library):
     configure(library, text='read_only = ["get_*"]\n')
     given, barred = etude.Library("lib", may_write=["*"]), etude.Library("lib", may_write=[])
@@ -191,9 +199,15 @@ def test_a_limit_reaches_into_records_and_each_must_have_the_field():
     assert not is_held('[limits."退款"]\nmax."金额" = 9', {"金额": 9}, "退款")
 
 
+def test_the_advice_for_a_namespaced_tool_is_valid_toml():
+    reason = breach({"refund": ToolLimits(per_hour=9)}, Call(name="billing.refund"), [])
+    advised = reason.rpartition("add ")[2].rstrip(")")
+    assert not is_held(f"[limits.refund]\nper_hour = 9\n{advised}", {}, "billing.refund")
+
+
 def test_a_misspelt_limit_holds_the_write():
     assert is_held("[limits.refund]\nmax.ammount = 200", {"amount": 1})
-    for name in ("refnud", "Refund", "refunds"):
+    for name in ("refnud", "Refund", "refunds", "refund-after-yes", '"refund,cancel_order"'):
         assert is_held(f"[limits.{name}]\nper_hour = 9", {})
     assert is_held("[limits.refund]\nper_hour = 9", {}, "mcp__shop__refund")
     assert not is_held("[limits.refunds]\nper_hour = 9", {}, tools=["refunds"])
@@ -210,6 +224,8 @@ def test_a_misspelt_limit_holds_the_write():
         ("[limits.refund]\nmax.amount = -1", "limits.refund.max.amount: give 0"),
         ("[limits.refund]\nmax.amount = nan", "give a number"),
         ("[limits.refund]\nper_hour = true", "give a whole number"),
+        ("[prices]\ninput = inf\noutput = 1", "prices.input: give a number"),
+        ('may_write = ["refund"', "a bracket or a quote still open"),
         ("audit = 5", "audit: give 1"),
         (f"format = {FORMAT + 1}", "Upgrade Etude"),
     ],

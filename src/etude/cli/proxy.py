@@ -53,6 +53,7 @@ def proxy(
     Set the agent's base URL to the proxy's. --read-only and --may-write hold for this run alone.
     SIGHUP makes it read etude.toml and skills/ again.
     """
+    import gc
     import logging
     import os
     import sys
@@ -84,6 +85,7 @@ def proxy(
         log.getChild("proxy").setLevel(logging.INFO)
         # A request needs the GIL many times, and each time would wait 5 ms for the recorder.
         sys.setswitchinterval(SWITCH_SECONDS)
+        gc.freeze()  # Else each full collection walks all that was imported, while requests wait
         path = "/v1" if target.url.path.rstrip("/").endswith("/v1") else ""
         lines = [
             f"Set the client's base URL to {{address}}{path}",
@@ -118,9 +120,11 @@ def pause(library: LibraryOption = DEFAULT_LIBRARY, as_json: JsonOption = False)
 @commands.command()
 def resume(library: LibraryOption = DEFAULT_LIBRARY, as_json: JsonOption = False) -> None:
     """Let Etude act again, after `pause`."""
-    from etude.library.operations import set_paused
+    from etude.library.operations import set_paused, settings_problem
 
     is_new = set_paused(library, False)
+    if problem := settings_problem(library):
+        raise EtudeError(f"The pause is lifted, but Etude cannot act yet. {problem}")
     if as_json:
         return say_json({"paused": False, "changed": is_new})
     if is_new:

@@ -43,10 +43,15 @@ def status(
         say_json(_as_data(found) | (_operations_as_data(operations) if operations else {}))
     else:
         _say_set_up(found)
+        if found.pipelines:
+            say(f"\nActive pipelines: {first_few(found.pipelines, SHOWN)}.")
         if operations:
             _say_operations(operations)
-        if found.is_open and (found.installations or found.lessons or found.waiting):
+        if found.is_open and (found.installations or found.lessons):
             _say_lessons(found)
+        if found.waiting:
+            names = first_few(found.waiting, SHOWN)
+            say(f"\nWaiting for you: {names}. See `etude show NAME`, then approve or reject it.")
         if found.problems:
             say("\nProblems:")
         for problem in found.problems:
@@ -122,9 +127,6 @@ def _say_lessons(found: "SetupStatus") -> None:
         say("A lesson needs the same fix, or the same command, in two conversations.")
     if len(found.lessons) > SHOWN:
         say(f"and {len(found.lessons) - SHOWN:,} more. `etude skills` lists them all.")
-    if found.waiting:
-        names = first_few(found.waiting, SHOWN)
-        say(f"\nWaiting for you: {names}. See `etude show NAME`, then approve or reject it.")
     if not found.added:
         say("\nNothing has been added to a prompt yet.")
     else:
@@ -164,6 +166,7 @@ def _as_data(found: "SetupStatus") -> dict[str, object]:
         "queued": found.queued,
         "learning": found.is_learning,
         "lessons": [{"name": s.name, "description": s.description} for s in found.lessons],
+        "pipelines": found.pipelines,
         "waiting": found.waiting,
         "added": [{"at": _iso(u.at), "name": u.skill, "withheld": u.withheld} for u in found.added],
         "problems": found.problems,

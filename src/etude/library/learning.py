@@ -75,7 +75,9 @@ def run_round(
 def news_in(report: Report) -> list[str]:
     """Return a line for a log about each skill that a round put to use, changed or retired."""
     return [
-        f"{admission.skill.name} {_NEWS[admission.skill.state]} ({admission.change})."
+        f"{admission.skill.name} is retired: the runs no longer support it. See `etude learn`."
+        if admission.change == "withdrawn"
+        else f"{admission.skill.name} {_NEWS[admission.skill.state]} ({admission.change})."
         for admission in report.admissions
         if admission.change != "unchanged" and admission.skill.state in _NEWS
     ]

@@ -57,6 +57,15 @@ def set_paused(location: str, is_paused: bool) -> bool:
         return db.controls.set_paused(is_paused, time.time())
 
 
+def settings_problem(location: str) -> str | None:
+    """Return why a library cannot be opened, which stops Etude as a pause does."""
+    try:
+        Store(location)
+    except EtudeError as error:
+        return str(error)
+    return None
+
+
 def is_paused(opened: "OpenLibrary") -> bool:
     return opened.store.controls.paused_at() is not None
 

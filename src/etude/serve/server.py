@@ -15,7 +15,7 @@ from starlette.types import ASGIApp
 from etude.errors import EtudeError
 
 LOOPBACK = "127.0.0.1"
-GRACE = 10  # seconds that requests in flight get, once the server is told to stop
+GRACE = 30  # seconds that requests in flight get, once the server is told to stop
 MEANT = (
     "ASGI callable returned without completing response",
     "Unsupported upgrade request",

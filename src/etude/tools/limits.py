@@ -4,10 +4,12 @@ from collections.abc import Collection, Iterator, Mapping
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
+import tomlkit
 from pydantic import JsonValue
 
 from etude.episodes.episode import Call
 from etude.settings import ToolLimits
+from etude.text.tokens import name_words
 from etude.text.values import to_number
 
 MIN_LIKENESS = 0.8
@@ -29,8 +31,8 @@ def breach(limits: Limits, call: Call, tools: Collection[str]) -> str | None:
     """
     if misspelt := _misspelling_of(call.name, limits, tools):
         return (
-            f"[limits.{misspelt}] names no tool here, and may be meant for {call.name} "
-            f"(correct it, or add [limits.{call.name}])"
+            f"{_table(misspelt)} names no tool here, and may be meant for {call.name} "
+            f"(correct it, or add {_table(call.name)})"
         )
     for name, limit in _applying(limits, call.name).items():
         for path, largest in limit.max.items():
@@ -60,7 +62,31 @@ def _misspelling_of(tool: str, limits: Limits, tools: Collection[str]) -> str | 
     for name in (tool, tool.rpartition("__")[2], tool.rpartition(".")[2]):
         if close := get_close_matches(name.casefold(), unused, 1, MIN_LIKENESS):
             return unused[close[0]]
+        # Such as the name of its skill, a list of tools, or just its verb.
+        for glob in unused.values():
+            own, other = set(name_words(name)), set(name_words(glob))
+            if other and (own <= other or other <= own):
+                return glob
     return None
+
+
+def idle_limits(limits: Limits, may_write: Collection[str]) -> list[str]:
+    """Return a sentence about each limit that fits nothing in `may_write`, unless that is empty."""
+    return [
+        f"{_table(glob)} fits no tool in may_write."
+        for glob in limits
+        if may_write and not any(_may_overlap(glob, allowed) for allowed in may_write)
+    ]
+
+
+def _table(name: str) -> str:
+    """Return a limit's heading as TOML has it, with quotes if the name needs them."""
+    return f"[limits.{tomlkit.key(name).as_string()}]"
+
+
+def _may_overlap(first: str, second: str) -> bool:
+    are_globs = all(set(glob) & set("*?[") for glob in (first, second))
+    return are_globs or fnmatchcase(first, second) or fnmatchcase(second, first)
 
 
 def _values_at(data: JsonValue, path: str) -> Iterator[JsonValue]:

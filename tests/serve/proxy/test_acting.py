@@ -1,6 +1,8 @@
 import json
 import sqlite3
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -39,6 +41,20 @@ def test_only_the_final_reply_goes_upstream(kind, stream, proxy, skilled, provid
             db.usage.tallies()["cancel-order"].uses,
             db.usage.tallies()["cancel-order"].turns,
         ) == (1, 2)
+
+
+@pytest.mark.slow
+def test_a_chain_goes_on_at_a_proxy_before_another_has_stored_it(proxy, skilled, provider, task):
+    first, second = proxy(skilled, "act"), proxy(skilled, "act")
+    agent = ChainedResponses(task.request, task.fresh_tools())
+    with ThreadPoolExecutor(1) as thread:
+        with skilled._store.writing():  # It holds the first one's recorder up
+            agent.turn(agent.client(first.url))
+            answer = thread.submit(agent.run, agent.client(second.url))
+            while not (provider.seen or answer.done()):
+                time.sleep(0.01)
+        assert answer.result().endswith("is cancelled.")
+    assert provider.seen[0].json["previous_response_id"].startswith("resp_etude_")
 
 
 @pytest.mark.slow

@@ -246,6 +246,15 @@ def test_the_controls_reach_a_running_proxy_and_show_in_its_metrics(library, pro
     assert health_of(library._store, "refund-order").hand_backs == {"past a limit": 1}
 
 
+def test_each_cause_of_a_held_write_is_logged_once(library, proxy, model, caplog):
+    server = proxy(library, "act")
+    for limit in ("[limits.refund]\nmax.amount = 1", "[limits.refnud]\nper_hour = 9"):
+        configure(library, f"audit = 0\n{limit}")
+        assert converse(2000, server) == converse(2001, server) == ["get_order"]
+    assert caplog.text.count("is past limits.refund") == caplog.text.count("[limits.refnud]") == 1
+    assert server.relay.standing().endswith("[limits.refnud] fits no tool in may_write.")
+
+
 def test_a_wrapped_client_names_the_skill_and_is_paused_too(library, provider, model, cli):
     configure(library, "audit = 0")
     client = openai.OpenAI(base_url=f"{provider.url}/v1", api_key="key")

@@ -8,7 +8,10 @@ from etude.store.database import Store
 
 
 class Auditor:
-    """It keeps nothing in memory, so the turns of one task may pass through different proxies."""
+    """It keeps nothing in memory, so the turns of one task may pass through different proxies.
+
+    That needs each request to hold its history, which a chain in the Responses API does not.
+    """
 
     def __init__(self, store: Store, pipelines: ActivePipelines, metrics: Metrics) -> None:
         self._store, self._pipelines, self._metrics = store, pipelines, metrics

@@ -19,7 +19,7 @@ class Backlog:
         self._changed = threading.Condition()
         self._hurry = threading.Event()
 
-    def add(self, exchange: Exchange) -> bool:
+    def add(self, exchange: Exchange, is_urgent: bool) -> bool:
         """Add an exchange without waiting, and return whether there was room."""
         with self._changed:
             if self.bytes and self.bytes + exchange.size > MAX_WAITING:
@@ -30,7 +30,7 @@ class Backlog:
             self._waiting.append(exchange)
             self._added += 1
             self.bytes += exchange.size
-            if self.bytes > MAX_WAITING / 8:
+            if is_urgent or self.bytes > MAX_WAITING / 8:
                 self._hurry.set()
         return True
 

@@ -7,6 +7,7 @@ The names of the provider's own are looked up only to record the whole conversat
 import json
 import re
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -21,6 +22,7 @@ from etude.store.database import Store
 
 MAX_HELD = 64 * 1024 * 1024
 OVERHEAD = 300  # bytes that an entry takes, apart from its items
+MAX_WAIT_SECONDS, POLL_SECONDS = 2, 0.05
 ROUTES = re.compile(r"/responses(/compact|/input_tokens)?/?$")
 OWN_NAMES = OWN_ITEM.encode(), OWN_RESPONSE.encode()
 LEFT_OUT = re.compile(r"\[(image|file|audio)\]")
@@ -57,7 +59,7 @@ class Chains:
         """Return the request without the names that only Etude knows."""
         spelled, items = dict(request), items_of(request)
         previous = str(request.get("previous_response_id"))
-        if previous.startswith(OWN_RESPONSE) and (
+        if _follows_own(request) and (
             earlier := self._recalled(previous) or self._recorded(previous, request)
         ):
             del spelled["previous_response_id"]
@@ -65,6 +67,18 @@ class Chains:
         elif not any(map(_is_own, items)):
             return request
         return spelled | {"input": [self._nameless(i) if _is_own(i) else i for i in items]}
+
+    def awaited(self, request: Record) -> Record | None:
+        """Return a request spelled out, once another proxy has stored the response that it names.
+
+        Returns None if it names none of Etude's, or that does not come in time.
+        """
+        deadline = time.monotonic() + MAX_WAIT_SECONDS
+        while _follows_own(request) and time.monotonic() < deadline:
+            if not _follows_own(spelled := self.spelled_out(request)):
+                return spelled
+            time.sleep(POLL_SECONDS)
+        return None
 
     def _nameless(self, item: Record) -> Record:
         """Return a call without its id, by which the provider would look for its reasoning."""
@@ -108,6 +122,10 @@ def _instructions(request: Record) -> str:
 
 def _conversation_of(request: Record) -> Any:
     return at(request, "conversation", "id") or request.get("conversation")
+
+
+def _follows_own(request: Record) -> bool:
+    return str(request.get("previous_response_id")).startswith(OWN_RESPONSE)
 
 
 def _is_own(item: Any) -> bool:

@@ -9,7 +9,9 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from etude.episodes.values import Malformed
 from etude.errors import EtudeError
 
-QUIET_SECONDS = 60  # before the same kind of trouble is logged again
+QUIET_SECONDS = 60  # before the same trouble is logged again
+MAX_LINES = 10
+"""Of one kind in that time, since a cause may differ with each request."""
 
 log = logging.getLogger("etude.proxy")
 
@@ -42,13 +44,17 @@ class Metrics:
             buckets=(0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1),
             registry=self.registry,
         )
-        self._quiet_until: dict[str, float] = {}
+        self._logged: dict[str, tuple[float, set[str]]] = {}
 
     def trouble(self, kind: str, consequence: str, cause: Exception | str) -> None:
         self._troubles.labels(kind).inc()
-        if time.monotonic() >= self._quiet_until.get(kind, 0):
-            self._quiet_until[kind] = time.monotonic() + QUIET_SECONDS
-            log.warning("etude: %s: %s.", consequence, _told(cause).rstrip("."))
+        until, lines = self._logged.get(kind, (0, set()))
+        if time.monotonic() >= until:
+            _, lines = self._logged[kind] = time.monotonic() + QUIET_SECONDS, set()
+        line = f"{consequence}: {_told(cause).rstrip('.')}"
+        if line not in lines and len(lines) < MAX_LINES:
+            lines.add(line)
+            log.warning("etude: %s.", line)
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"etude_{name}", meaning, labels, registry=self.registry)

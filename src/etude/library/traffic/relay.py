@@ -39,6 +39,7 @@ from etude.library.traffic.wire.bodies import decompressed, object_in, readable_
 from etude.library.traffic.wire.responses import RESPONSES
 from etude.lifecycle.active import Proposal
 from etude.runtime.causes import Cause
+from etude.tools.limits import idle_limits
 
 Mode = Literal["record", "shadow", "act"]
 
@@ -152,6 +153,10 @@ class Relay:
         """
         assert passage.exchange
         try:
+            if spelled := self._chains.awaited(passage.exchange.request()):
+                passage.rewrite(spelled)
+                passage.exchange.asked, passage.exchange.asked_coding = passage.body, ""
+                return True
             model, repaired = self._strict_models.heed(
                 passage.exchange, decompressed(refusal, coding)
             )
@@ -167,8 +172,12 @@ class Relay:
 
     def finish(self, exchange: Exchange) -> None:
         self.metrics.turns.labels(exchange.wire.name, "etude" if exchange.made else "model").inc()
+        # Until an audit is compared, its skill goes on writing. Until a response of Etude's is
+        # stored, no other proxy can go on from it.
+        is_audited = exchange.proposal is not None and exchange.proposal.audited is not None
+        is_named = bool(exchange.made) and exchange.wire is RESPONSES
         try:
-            if not self._backlog.add(exchange):
+            if not self._backlog.add(exchange, is_urgent=is_audited or is_named):
                 raise EtudeError("too much is waiting to be stored")
         except Exception as error:
             self.metrics.trouble("dropped", "A turn was not recorded", error)
@@ -187,14 +196,15 @@ class Relay:
         log.info("Reloaded. %s", self.standing())
 
     def standing(self) -> str:
-        """Return a sentence that says what Etude may write, as the rules were last read."""
+        """Return what Etude may write, in words, as the rules were last read."""
         rules = self._opened.controls.rules
         if rules.stop:
             return f"Etude makes no turn, since {rules.stop.reason}."
         if self.mode != "act" or not rules.policy.may_write:
             return "Etude makes no write."
         writes = ", ".join(rules.policy.may_write)
-        return f"Etude may write with {writes}, and {rules.audit * 100:g}% of that is audited."
+        said = f"Etude may write with {writes}, and {rules.audit * 100:g}% of that is audited."
+        return " ".join([said, *idle_limits(rules.limits, rules.policy.may_write)])
 
     def close(self) -> None:
         if not self.flush():

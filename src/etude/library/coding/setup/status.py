@@ -31,6 +31,8 @@ class SetupStatus:
     is_learning: bool
     is_open: bool = False
     has_pipelines: bool = False
+    pipelines: list[str] = field(default_factory=list)
+    """The active ones."""
     episodes: int = 0
     lessons: list[Skill] = field(default_factory=list)
     """The active strategies."""
@@ -53,7 +55,8 @@ def status_of(library: Path, installations: list[Installation]) -> SetupStatus:
             status.problems.append(str(error))
         said = tuple(status.problems)
         status.problems += [problem for problem in problems_at(spool) if not problem.endswith(said)]
-    if not (installations or status.has_pipelines):
+    is_unread = library.exists() and not status.is_open
+    if not (installations or status.has_pipelines or is_unread):
         status.problems.insert(
             0,
             "No coding agent here uses Etude. "
@@ -73,6 +76,7 @@ def _read_library(status: SetupStatus) -> None:
         status.added = db.usage.recent("hook", MAX_USES)
     status.lessons = [s for s in skills if (s.form, s.state) == ("strategy", "active")]
     status.has_pipelines = any(skill.form == "pipeline" for skill in skills)
+    status.pipelines = [s.name for s in skills if (s.form, s.state) == ("pipeline", "active")]
     status.is_open = True
     name = store.settings.embedder
     # Hooks never download it, so this is where a missing one is fetched.

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
-from refunds import SETTINGS, Shop, answered, asking, before_the_write, configure, copy_of_taught
+from refunds import SETTINGS, Shop, before_the_write, configure, copy_of_taught
 from skill_samples import write_folder
 
 import etude
@@ -86,21 +86,20 @@ def test_the_hourly_limit_has_no_race(made_once, location):
 
 
 def test_a_retry_is_not_counted_again_and_the_hour_passes(library, monkeypatch):
+    def writes(number):
+        return bool(library.next_calls(before_the_write(number), conversation=f"about {number}"))
+
     configure(library, "[limits.refund]\nper_hour = 2")
     asked = [2000, 2000, 2000, 2001, 2002, 2000]
-    assert [by_next_calls(library, n) for n in asked] == [True, True, True, True, False, True]
+    assert list(map(writes, asked)) == [True, True, True, True, False, True]
     later = time.time() + 3601
     monkeypatch.setattr(time, "time", lambda: later)
-    assert by_next_calls(library, 2002)
+    assert writes(2002)
 
 
-def test_the_same_words_again_count_once_the_first_write_was_made(library):
-    configure(library, "[limits.refund]\nper_hour = 1")
-    messages = before_the_write(2000)
-    [call] = library.next_calls(messages)
-    write = asking((call.name, call.arguments), ids=[call.id])
-    assert library.next_calls(messages + answered(write, {"ok": True})) == []
-    assert library.next_calls(messages) == []
+def test_a_job_that_loops_in_the_same_words_meets_the_hourly_limit(library):
+    configure(library, "[limits.refund]\nper_hour = 2")
+    assert [by_next_calls(library, 2000) for _ in range(4)] == [True, True, False, False]
 
 
 @pytest.mark.slow

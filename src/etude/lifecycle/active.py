@@ -165,7 +165,10 @@ class ActivePipelines:
             if not hold and audits and self._is_audited(proposal, write):
                 hold = HandBack("it is audited", is_final=True, cause=Cause.AUDITED)
                 proposal.audited = self._use(proposal, skill, calls)
-            hold = hold or self.controls.admit(write, self._known_tools(proposal), in_a_turn=True)
+            # Without a conversation's id, a job that loops looks just like a retry.
+            key = None if proposal.conversation is None else write.id
+            tools = self._known_tools(proposal)
+            hold = hold or self.controls.admit(write, tools, in_a_turn=True, key=key)
         if not hold:
             return list(calls)
         proposal.hold = hold
@@ -182,9 +185,6 @@ class ActivePipelines:
         calls = self.permitted(proposal, proposal.calls) if calls is None else list(calls)
         for skill, reason in proposal.misfits.items():
             record_misfit(self._store, skill.name, skill.version, reason)
-        # Without an id, a second conversation in the same words gets the first one's call ids.
-        if proposal.conversation is None and proposal.turns and proposal.turns[-1].by_etude:
-            self.controls.note_results(proposal.turns[-1].calls)
         if not calls and not proposal.idle:
             self._store.note()  # any that a lock kept waiting
             return calls

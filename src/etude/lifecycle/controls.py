@@ -5,7 +5,7 @@ Every write passes `Controls.admit`. Those that a client makes for Etude come fr
 """
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from etude.episodes.episode import Call
@@ -71,20 +71,20 @@ class Controls:
         *,
         is_confirmed: bool = False,
         in_a_turn: bool = False,
+        key: str | None = None,
     ) -> HandBack | None:
         """Return why a write may not be made now. With None it may, and it has been counted.
 
         A person's confirmation stands in for `may_write`, and for nothing else. A write `in_a_turn`
-        is for a client to make, which may ask for it again.
+        is for a client to make, which is waiting. Those with one `key` are retries, and count once.
         """
         rules = self.read()
         hold = rules.stop or rules.hold(write, tools, is_confirmed)
-        return hold or self._count(write, rules, in_a_turn)
+        return hold or self._count(write, key, rules, in_a_turn)
 
-    def note_results(self, calls: Sequence[Call]) -> None:
-        """Note that a client has made these calls, so that their ids no longer mark a retry."""
-
-    def _count(self, write: Call, rules: Rules, in_a_turn: bool) -> HandBack | None:
+    def _count(
+        self, write: Call, key: str | None, rules: Rules, in_a_turn: bool
+    ) -> HandBack | None:
         return None
 
 
@@ -115,11 +115,6 @@ class LiveControls(Controls):
         self.rules = rules
         return rules
 
-    def note_results(self, calls: Sequence[Call]) -> None:
-        limits = self.rules.limits
-        if ids := [call.id for call in calls if per_hour(limits, call.name) is not None]:
-            self._store.note(lambda db: db.controls.close_writes(ids))
-
     def _from_settings(self) -> Rules:
         settings, (read_only, may_write) = self._store.settings, self.given
         self._once_in_file.update(dict.fromkeys(settings.may_write))
@@ -135,14 +130,16 @@ class LiveControls(Controls):
             once_in_file=tuple(self._once_in_file),
         )
 
-    def _count(self, write: Call, rules: Rules, in_a_turn: bool) -> HandBack | None:
+    def _count(
+        self, write: Call, key: str | None, rules: Rules, in_a_turn: bool
+    ) -> HandBack | None:
         """Count a write against its hourly limit, in one transaction so that no two can race."""
         if (most := per_hour(rules.limits, write.name)) is None:
             return None
-        call_id, wait = (write.id, COUNT_WAIT_SECONDS) if in_a_turn else (None, None)
+        wait = COUNT_WAIT_SECONDS if in_a_turn else None
         try:
             is_within = self._store.alongside(
-                lambda db: db.controls.count_write(write.name, call_id, most, time.time()), wait
+                lambda db: db.controls.count_write(write.name, key, most, time.time()), wait
             )
         except EtudeError as error:
             cause = "the library is busy or away" if isinstance(error, Unavailable) else error

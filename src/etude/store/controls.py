@@ -1,8 +1,6 @@
 """What every process must agree on before it writes: the pause, and the last hour's writes."""
 
-from collections.abc import Sequence
-
-from sqlalchemy import delete, func, insert, select, update
+from sqlalchemy import delete, func, insert, select
 
 from etude.store.repository import Repository, reads, writes
 from etude.store.schema import counters, recent_writes
@@ -46,12 +44,6 @@ class ControlRepository(Repository):
             return False
         self._db.execute(insert(recent_writes).values(tool=tool, at=now, call=call))
         return True
-
-    @writes
-    def close_writes(self, calls: Sequence[str]) -> None:
-        """Forget these calls' ids, so that a call with the same id counts as a new write."""
-        closing = update(recent_writes).where(recent_writes.c.call.in_(calls)).values(call=None)
-        self._db.execute(closing)
 
     @reads
     def writes_in_last_hour(self, now: float) -> dict[str, int]:

@@ -342,7 +342,7 @@ recent_writes = Table(
     Column("id", Integer, primary_key=True),
     Column("tool", StoredText, nullable=False),
     Column("at", Float, nullable=False),
-    Column("call", StoredText, index=True),  # its id, for as long as a retry may bring it again
+    Column("call", StoredText, index=True),  # its id, if a retry can be told by that
     Index("ix_recent_writes_tool", "tool", "at"),
 )
 

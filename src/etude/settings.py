@@ -65,6 +65,17 @@ def _none_as_empty(value: object) -> object:
     return "" if value == "none" else value
 
 
+def _not_true_or_false(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("give a whole number")
+    return value
+
+
+def _from_percent(value: object) -> object:
+    percent = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*[%％]\s*", str(value))
+    return float(percent[1]) / 100 if percent else value
+
+
 def _with_dotted_keys(value: object) -> object:
     """Return a table with its inner tables flattened, since TOML reads `a.b = 1` as one."""
     if not isinstance(value, dict):
@@ -80,6 +91,7 @@ def _with_dotted_keys(value: object) -> object:
 
 
 Globs = Annotated[tuple[str, ...], BeforeValidator(_from_text)]
+_Share = Annotated[float, BeforeValidator(_from_percent)]
 _Largest = Annotated[float, Field(ge=0)]
 
 
@@ -122,7 +134,7 @@ class Limits(_Table):
 class ToolLimits(_Table):
     """For Etude's writes to one tool."""
 
-    per_hour: int | None = Field(default=None, ge=0, strict=True)
+    per_hour: Annotated[int | None, BeforeValidator(_not_true_or_false)] = Field(default=None, ge=0)
     """In any 60 minutes, by all that use the library."""
     max: Annotated[dict[str, _Largest], BeforeValidator(_with_dotted_keys)] = {}
     """The largest value of each argument, whatever its sign. `a.b` is the field `b` of `a`."""
@@ -174,9 +186,9 @@ class Settings(_Table):
     may_write: Globs = ()
     redact: tuple[re.Pattern[str], ...] = ()
     retention_days: int | None = Field(default=None, gt=0)
-    holdout: float = Field(default=0, ge=0, le=0.5)
+    holdout: _Share = Field(default=0, ge=0, le=0.5)
     """The share of conversations from which each learned skill is withheld."""
-    audit: float = Field(default=0.05, ge=0, le=1)
+    audit: _Share = Field(default=0.05, ge=0, le=1)
     """In `act` mode, the share of conversations whose writes go to the model, for comparison."""
     limits: dict[str, ToolLimits] = {}
     """By the name of a tool, or a glob."""
@@ -215,7 +227,10 @@ def parse_settings(text: str, path: str) -> Settings:
         is_a_limit = place[0] == "limits"
         table = ToolLimits() if is_a_limit else getattr(Settings(), place[0], None)
         known = ", ".join(dict(table) if isinstance(table, _Table) else Settings.model_fields)
-        if first["type"] == "extra_forbidden":
+        if first["type"] == "extra_forbidden" and is_a_limit and isinstance(first["input"], dict):
+            name = ".".join(place[1:])
+            cause = f'no such setting; if {name} is a tool, write [limits."{name}"]'
+        elif first["type"] == "extra_forbidden":
             cause = f"no such setting; the settings are {known}"
         elif first["type"] == "model_type":
             name = "limits.TOOL" if is_a_limit else place[0]

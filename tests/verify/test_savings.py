@@ -43,7 +43,7 @@ def test_savings_are_net_of_detours_prompts_and_learning(cli):
     assert [(s["name"], s["uses"], s["hand_backs"]) for s in found["skills"]] == [(NAME, 4, 1)]
     assert stats(cli, "--days", 2)["learning"]["turns"] == 0
     lines = {line[:8]: line.split() for line in cli("stats").stdout.splitlines()}
-    assert lines["Learning"][1:] == ["-1", "-1,100", "~-$0.0030"]
+    assert lines["Learning"][1:] == ["-1", "-1,100", "-~$0.0030"]
     assert lines["Detours "][1] == "~-3"
 
 

@@ -53,6 +53,11 @@ def proxy(
     Set the agent's base URL to the proxy's. --read-only and --may-write hold for this run alone.
     SIGHUP makes it read etude.toml and skills/ again.
     """
+    import signal
+
+    if hasattr(signal, "SIGHUP"):  # Until the server takes it over, it would end the process
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+
     import gc
     import logging
     import os

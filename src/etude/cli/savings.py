@@ -179,7 +179,7 @@ def _figure(number: float, is_estimate: bool) -> str:
 def _money(amount: float | None) -> str:
     from etude.library.savings import dollars
 
-    return f"~{dollars(amount)}" if amount else "$0"
+    return f"{'-' if amount < 0 else ''}~{dollars(abs(amount))}" if amount else "$0"
 
 
 def _share(part: float, whole: float) -> str:

@@ -49,14 +49,19 @@ class GrowingEpisodes:
 
 
 def _merge_continuation(earlier: Episode, later: Episode) -> Episode:
-    """Return the later episode, with the earlier one's start and token counts.
+    """Return the later episode, with the earlier one's start, token counts and marks of Etude's.
 
-    A history has no token counts, so each comes from the record that first held its turn.
+    A history has no token counts, and its client may have replaced the ids that mark Etude's calls.
+    So each comes from the record that first held its turn.
     """
     turns = list(later.turns)
     for index, turn in enumerate(earlier.turns):
         if turn.usage and not turns[index].usage:
             turns[index] = turns[index].model_copy(update={"usage": turn.usage})
+        if turn.by_etude and not turns[index].by_etude:
+            pairs = zip(turns[index].calls, turn.calls, strict=True)
+            calls = tuple(call.model_copy(update={"id": first.id}) for call, first in pairs)
+            turns[index] = turns[index].model_copy(update={"calls": calls})
     start = {"source": earlier.source, "started_at": earlier.started_at}
     tools = {tool.name: tool for tool in (*earlier.tools, *later.tools)}
     return later.model_copy(update={"turns": tuple(turns), "tools": (*tools.values(),), **start})

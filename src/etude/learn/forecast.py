@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from etude.episodes.episode import Episode, scope_key
 from etude.errors import EtudeError
@@ -16,11 +17,13 @@ from etude.progress import Progress, silently
 from etude.runtime.dispatch import Dispatcher
 from etude.runtime.runnable import Runnable
 from etude.store.database import Store
+from etude.tools.limits import Limits
 from etude.tools.policy import Policy
+from etude.verify.bill_changes import CallSizes
 from etude.verify.conversations import ReplaySavings, recorded_reads, replay_conversation
 from etude.verify.gate import FOLDS, Verdict, folds, tasks_of
 from etude.verify.replay import replay_task
-from etude.verify.replayed_bills import CallSizes, ReplayedBills
+from etude.verify.replayed_bills import ReplayedBills
 
 MAX_EPISODES = 2000
 MIN_UNSEEN = 0.9  # the share of a log that must be new, for it to test the library's own skills
@@ -44,10 +47,11 @@ def forecast(
     found = Forecast(len(episodes), ReplayedBills(CallSizes(episodes)))
     skills, seen = _library(store)
     unseen = [episode for episode in episodes if episode.task[:200] not in seen]
-    results, history = recorded_reads(episodes, policy), SharedHistory()
+    limits = store.settings.limits if store else {}
+    replay = partial(_replay, recorded_reads(episodes, policy), SharedHistory(), limits, found)
     if skills and len(unseen) >= MIN_UNSEEN * len(episodes):
         found.runs = len(unseen)
-        _replay(Dispatcher(skills, policy), unseen, results, history, found)
+        replay(Dispatcher(skills, policy), unseen)
         return found
     runs = sorted(zip(tasks_of(episodes, policy), episodes, strict=True), key=lambda run: run[0])
     splits = list(folds(runs, lambda run: run[0]))
@@ -58,7 +62,7 @@ def forecast(
     for done, (known, held_out) in enumerate(splits):
         progress("Learning from part of the log, and replaying the rest", done, FOLDS)
         dispatcher = Dispatcher(_learned([run for _, run in known], policy), policy)
-        _replay(dispatcher, [run for _, run in held_out], results, history, found)
+        replay(dispatcher, [run for _, run in held_out])
     found.folds = len(splits)
     return found
 
@@ -84,15 +88,16 @@ def _learned(episodes: Sequence[Episode], policy: Policy) -> list[Runnable]:
 
 
 def _replay(
-    dispatcher: Dispatcher,
-    episodes: Sequence[Episode],
     results: Mapping[str, str],
     history: SharedHistory,
+    limits: Limits,
     found: Forecast,
+    dispatcher: Dispatcher,
+    episodes: Sequence[Episode],
 ) -> None:
     for episode in episodes:
         start = history.add(episode)
-        replay_conversation(dispatcher, episode, results, found.savings, start)
+        replay_conversation(dispatcher, episode, results, found.savings, start, limits)
         found.bills.add(episode, found.savings.replayed, start, dispatcher.policy)
         if start and not any(turn.calls for turn in episode.turns[start:]):
             continue  # Its task was done before it forked.

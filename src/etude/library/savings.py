@@ -12,14 +12,15 @@ from etude.learn.repeats import distinct_runs
 from etude.library.learning import LogSource
 from etude.library.opened import OpenLibrary
 from etude.lifecycle.monitor import suspensions
+from etude.llm.quirks import REFUSING_EVERY_TURN, quirks_of
 from etude.progress import Progress
-from etude.settings import FILE_NAME, Settings, split_globs
+from etude.settings import FILE_NAME, Prices, Settings, split_globs
 from etude.store.database import library_exists
 from etude.store.usage import Holdout, UseCounts
 from etude.store.uses import DAY
 from etude.text.tokens import counted
 from etude.tools.policy import Policy
-from etude.verify.prices import Price, agents_model, list_price, price_of
+from etude.verify.prices import Price, agents_model, price_of
 from etude.verify.replayed_bills import ReplayedBills
 from etude.verify.savings import Balance, Savings, Spending, savings
 
@@ -78,13 +79,17 @@ def forecast_savings(
     model: str | None,
     progress: Progress,
 ) -> PricedForecast:
-    """Replay logs, with or without a library, at the list price of `model` if one is named."""
+    """Replay logs, with or without a library, at the prices of `model` or else the agent's.
+
+    The settings' prices hold unless they are for another model.
+    """
     store, settings = None, Settings()
     policy = Policy(split_globs(read_only or ()), split_globs(may_write or ()))
     if library_exists(location):
         opened = OpenLibrary(location, None, read_only, may_write)
         store, settings, policy = opened.store, opened.store.settings, opened.policy
-    price = list_price(model) if model else price_of(agents_model(settings), settings.prices)
+    is_another = model and agents_model(settings) not in (None, model)
+    price = price_of(model or agents_model(settings), Prices() if is_another else settings.prices)
     if model and not price:
         raise EtudeError(
             f"No list price is known for {model!r}. Name it as in openai:gpt-5, or leave out "
@@ -107,11 +112,13 @@ def forecast_savings(
         notes.append(f"No list price is known for {named!r}. To see money, {_SET_PRICES}.")
     elif not price:
         notes.append("To see money, name the agent's model, as in --model openai:gpt-5.")
+    if any(limit.per_hour for limit in settings.limits.values()):
+        notes.append("Hourly limits are not applied. Past one, the model would get the turn.")
+    if (named := model or agents_model(settings)) and quirks_of(named) & REFUSING_EVERY_TURN:
+        notes.append(f"{named} may refuse calls that it did not make. A proxy then saves nothing.")
     bills = found.bills
-    balance, paid = (
-        bills.balance(price, settings.audit),
-        Spending.of(bills.turns, bills.paid, price),
-    )
+    balance = bills.balance(price, settings.audit)
+    paid = Spending.of(bills.turns, bills.paid, price)
     assumptions = _forecast_assumptions(bills, price, settings.audit)
     return PricedForecast(found, paid, balance, price, assumptions, notes)
 

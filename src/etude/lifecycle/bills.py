@@ -21,6 +21,10 @@ from etude.text.tokens import base_tokens
 
 CACHE_BLOCK = 128
 """A cache holds whole blocks of up to this many tokens, so a full hit may fall short by one."""
+FRAMING = 30  # tokens that a provider may put around a call and its result
+MAX_UNSEEN_SHARE = 0.25
+MAX_DENSITY = 4
+"""A prompt that grew faster than this took in something else, such as a picture."""
 
 
 @dataclass(frozen=True)
@@ -163,7 +167,7 @@ def bill_of(episode: Episode) -> Bill:
         previous = prompts[place]
     if _caches_only_the_opening(turns):
         turns = [replace(turn, is_hit=False, is_written=False) for turn in turns]
-    return Bill(turns, prompts, _density(estimates, counts))
+    return Bill(turns, prompts, _density(estimates, {place: usages[place] for place in counts}))
 
 
 def tokens_of(call: Call) -> int:
@@ -226,13 +230,17 @@ def _calibrated(estimates: Sequence[int], counts: dict[int, int]) -> list[float]
     return prompts + [last_count + estimate - last_estimate for estimate in after]
 
 
-def _density(estimates: Sequence[int], counts: dict[int, int]) -> float:
+def _density(estimates: Sequence[int], usages: dict[int, Usage]) -> float:
     """Return how much faster the counted prompts grew than their estimates, and at least 1.
 
-    JSON and Chinese take more tokens than their length suggests. A prompt that shrank was
-    compacted, and says nothing of that.
+    JSON and Chinese take more tokens than their length suggests. Only a prompt that grew mostly by
+    results shows that: a small step is the framing of calls, and reasoning that the log leaves out.
+    One that shrank was compacted.
     """
-    grown = [(a, b) for a, b in pairwise(counts) if counts[b] > counts[a]]
-    counted = sum(counts[b] - counts[a] for a, b in grown)
-    estimated = sum(estimates[b] - estimates[a] for a, b in grown)
-    return max(counted / estimated, 1) if estimated else 1
+    counted = estimated = 0
+    for before, after in pairwise(usages):
+        growth = usages[after].input_tokens - usages[before].input_tokens
+        estimate = estimates[after] - estimates[before]
+        if growth > 0 and estimate * MAX_UNSEEN_SHARE >= usages[before].output_tokens + FRAMING:
+            counted, estimated = counted + growth, estimated + estimate
+    return min(max(counted / estimated, 1), MAX_DENSITY) if estimated else 1

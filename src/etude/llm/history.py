@@ -17,7 +17,7 @@ from pydantic_ai.models.openai import OpenAIChatModel
 
 from etude.episodes.episode import Turn
 from etude.llm.prompt_text import as_json, sendable
-from etude.llm.quirks import NO_REASONING, NO_SIGNATURE, Quirk
+from etude.llm.quirks import NO_REASONING, NO_SIGNATURE, Quirk, short_id
 
 MAX_KEPT_CALLS = 5000
 
@@ -66,6 +66,8 @@ def history_of(
                 if part.tool_call_id in taken:
                     part.tool_call_id = f"call_at_{position}_{number}"
                 taken.add(part.tool_call_id)
+                if Quirk.NEEDS_SHORT_IDS in quirks:
+                    part.tool_call_id = short_id(part.tool_call_id)
                 result = "(no result)" if call.result is None else sendable(call.result)
                 waiting.append(messages.ToolReturnPart(call.name, result, part.tool_call_id))
             yield response

@@ -5,6 +5,7 @@ its provider refuses a request. Providers give no code for these, so this is the
 reads such words.
 """
 
+import hashlib
 import re
 from dataclasses import dataclass
 from enum import StrEnum
@@ -54,7 +55,9 @@ _SIGNS = {
         refusal=r"expected.{0,3}thinking|start with a.{0,3}thinking.{0,3}block",
     ),
     # Mistral, Codestral, Mixtral and their kin.
-    Quirk.NEEDS_SHORT_IDS: _Signs(models=r"[sx]tral(?![a-z])", refusal=r"tool.?call.?id was"),
+    Quirk.NEEDS_SHORT_IDS: _Signs(
+        models=r"[sx]tral(?![a-z])", refusal=r"tool.?call.?id(s should be alphanumeric| was)"
+    ),
     Quirk.REFUSES_REASONING: _Signs(
         models=r"claude|gpt-\d|^o\d",
         refusal=(
@@ -70,10 +73,21 @@ _SIGNS = {
     ),
 }
 
+REFUSING_EVERY_TURN = {Quirk.NEEDS_REASONING, Quirk.NEEDS_SIGNATURES, Quirk.NEEDS_SHORT_IDS}
+"""Those with which a provider refuses any call that its model did not make."""
+
+SHORT_ID = 9  # characters
 NO_REASONING = " "
 """Stands for the reasoning of a turn that no model made. Some servers refuse an empty one."""
 NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 """The `extra_content` that Google prescribes for a call that its model did not make."""
+
+
+def short_id(id: str) -> str:
+    """Return a call's id as nine letters and digits, and the same ones each time."""
+    if len(id) == SHORT_ID and id.isascii() and id.isalnum():
+        return id
+    return hashlib.sha256(ascii(id).encode()).hexdigest()[:SHORT_ID]
 
 
 def quirks_of(model: str) -> set[Quirk]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from etude.episodes.episode import Call, Episode, Turn
 from etude.runtime.dispatch import Dispatcher
 from etude.runtime.runnable import PipelineMove, Runnable
+from etude.tools.limits import Limits, breach, per_hour
 from etude.tools.policy import Policy
 
 MAX_ROUNDS = 30
@@ -17,6 +18,7 @@ class ProposedCall(NamedTuple):
     """A call that a skill made in a replayed conversation."""
 
     skill: Runnable
+    key: str
     chance: float
     was_used: bool
 
@@ -71,14 +73,15 @@ def replay_conversation(
     results: Mapping[str, str],
     total: ReplaySavings,
     start: int = 0,
+    limits: Limits | None = None,
 ) -> list[ProposedCall]:
     """Return the calls proposed before each of the agent's turns, and add their worth to the tally.
 
     A read is used if the agent makes it before its next write, and a write if the agent makes it
     before it next speaks. A write that a failed run lacks is not judged. The turns before
-    `start` are replayed and not counted.
+    `start` are replayed and not counted. A turn with an argument past its limit is the model's.
     """
-    replay = _Conversation(dispatcher, episode, results, total)
+    replay = _Conversation(dispatcher, episode, results, total, limits or {})
     total.replayed = []
     ahead = [_Ahead(turn, list(turn.calls)) for turn in episode.turns]
     for index, now in enumerate(ahead):
@@ -102,6 +105,7 @@ class _Conversation:
     episode: Episode
     results: Mapping[str, str]
     tally: ReplaySavings
+    limits: Limits
     history: list[Turn] = field(default_factory=list)
     attempts: list[ProposedCall] = field(default_factory=list)
 
@@ -112,11 +116,20 @@ class _Conversation:
                 return
             episode = self.episode
             moves = self.dispatcher.moves(tuple(self.history), episode.scope, episode.day)
+            if any(self._is_past_a_limit(call) for move in moves for call in move.calls):
+                return
             answered = [self._answer(move, call, ahead) for move in moves for call in move.calls]
             if made := tuple(filter(None, answered)):
                 self.history.append(Turn(role="assistant", calls=made))
             if not answered or None in answered:
                 return
+
+    def _is_past_a_limit(self, call: Call) -> bool:
+        if not (self.limits and self.dispatcher.policy.is_write(call.name)):
+            return False
+        tools = {other.name for other in (call, *self.episode.calls)}
+        tools.update(tool.name for tool in self.episode.tools)
+        return per_hour(self.limits, call.name) == 0 or bool(breach(self.limits, call, tools))
 
     def _answer(self, move: PipelineMove, call: Call, ahead: list[_Ahead]) -> Call | None:
         """Tally a proposed call, and return it answered, or None for a write never made."""
@@ -128,13 +141,13 @@ class _Conversation:
                 self.tally.used += 1
                 self.tally.writes += is_write(call.name)
                 if not turn.turn.by_etude:  # Agreeing with itself is no evidence
-                    self.attempts.append(ProposedCall(move.skill, move.chance, True))
+                    self.attempts.append(ProposedCall(move.skill, call.key, move.chance, True))
                 return other
             if is_write(other.name) and not is_write(call.name):
                 break
         if is_write(call.name) and self.episode.success is False:
             return None
-        self.attempts.append(ProposedCall(move.skill, move.chance, False))
+        self.attempts.append(ProposedCall(move.skill, call.key, move.chance, False))
         if is_write(call.name):
             self.tally.wrong_writes += 1
             return None

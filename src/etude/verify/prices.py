@@ -33,6 +33,10 @@ class Price:
         ) / MILLION
 
 
+USUAL_PRICE = Price(1, USUAL_CACHED_RATE, 1.25, 5, "the usual proportions")
+"""For the gate. Only its proportions matter, and a skill outlives the model that it was for."""
+
+
 def agents_model(settings: Settings) -> str | None:
     general = os.environ.get("ETUDE_MODEL") or settings.model
     return settings.prices.model or settings.models.agent or general

@@ -5,15 +5,14 @@ from datetime import UTC, datetime
 from functools import cached_property
 
 from etude.episodes.episode import Call
-from etude.episodes.values import Record
+from etude.episodes.values import Record, at
 from etude.library.traffic.labels import Labels
 from etude.library.traffic.wire.bodies import MAX_BODY, decompressed, events_in, object_in
 from etude.library.traffic.wire.protocol import Wire
 from etude.lifecycle.active import Proposal
 
 OVERHEAD = 2000  # bytes that an exchange takes, apart from its bodies
-REFUSALS = (400, 422)
-"""The statuses with which a provider may refuse a turn of Etude's."""
+MAX_ERROR = 10_000  # bytes of a reply that are searched for an error's cause
 
 
 @dataclass(eq=False)
@@ -52,5 +51,20 @@ class Exchange:
     def reply(self) -> Record | None:
         """Return the model's whole reply, or None if the stream broke off."""
         body = self.reply_body()
-        is_whole = body.lstrip().startswith(b"{")  # Some servers give a stream no content type
-        return object_in(body) if is_whole else self.wire.assembled(events_in(body))
+        return object_in(body) if _is_whole(body) else self.wire.assembled(events_in(body))
+
+    def late_error(self) -> object:
+        """Return the error in a reply with the status 200, which a gateway may send at once."""
+        if self.made or self.status != 200 or not 0 < len(self.heard) <= MAX_ERROR:
+            return None
+        body = self.reply_body()
+        for event in [object_in(body)] if _is_whole(body) else events_in(body):
+            if error := event.get("error") or at(event, "response", "error"):
+                return error
+            if event.get("type") == "error":
+                return event
+        return None
+
+
+def _is_whole(body: bytes) -> bool:
+    return body.lstrip().startswith(b"{")  # Some servers give a stream no content type

@@ -35,7 +35,7 @@ class Metrics:
         self.in_flight = Gauge("etude_in_flight", "Turns under way.", registry=self.registry)
         self.stopped = Gauge(
             "etude_stopped",
-            "1 if the library was paused or its settings were broken, when last read.",
+            "1 if the library is paused or its settings are broken.",
             registry=self.registry,
         )
         self.deciding = Histogram(

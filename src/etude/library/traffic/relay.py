@@ -2,7 +2,7 @@
 
     passage = relay.open(method, path, headers, body)
     answer = relay.answer(passage.exchange)  # or else send the passage upstream, and hear the reply
-    relay.repair(passage, refusal)  # if that reply is a refusal: whether to send it once more
+    relay.repair(passage, refusal)  # if that reply is an error: whether to send it once more
     relay.finish(passage.exchange)
 
 None of these raises: whatever goes wrong, the request goes upstream.
@@ -12,6 +12,7 @@ import asyncio
 import json
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 from urllib.parse import quote
@@ -93,11 +94,11 @@ class Relay:
         self.recorder = Recorder(
             opened, self._interceptor, self._chains, self.learning, self._observe, self.metrics
         )
-        self._backlog = Backlog(self.recorder.record)
+        self._backlog = Backlog(self._record)
         self._threads = ThreadPoolExecutor(DECIDERS, "etude-decider")
         self._overdue: set[Future[Decided]] = set()
         self.metrics.waiting.set_function(lambda: self._backlog.bytes)
-        self.metrics.stopped.set_function(lambda: bool(opened.controls.rules.stop))
+        self.metrics.stopped.set_function(self._is_stopped)
         if mode == "act":
             pipelines.dispatcher()  # so that the first request need not load it
         self.learning.nudge()  # The last proxy may have stopped before its round
@@ -157,15 +158,10 @@ class Relay:
                 passage.rewrite(spelled)
                 passage.exchange.asked, passage.exchange.asked_coding = passage.body, ""
                 return True
-            model, repaired = self._strict_models.heed(
-                passage.exchange, decompressed(refusal, coding)
-            )
+            repaired = self._heed(passage.exchange, decompressed(refusal, coding))
         except Exception as error:
             self.metrics.trouble("unreadable", "A refusal was only passed on", error)
             return False
-        if model is not None:
-            cause = "its provider refused a conversation that held one"
-            self.metrics.trouble("refused", f"Etude holds back its turns for {model!r}", cause)
         if repaired:
             passage.rewrite(repaired)
         return bool(repaired)
@@ -173,11 +169,14 @@ class Relay:
     def finish(self, exchange: Exchange) -> None:
         self.metrics.turns.labels(exchange.wire.name, "etude" if exchange.made else "model").inc()
         # Until an audit is compared, its skill goes on writing. Until a response of Etude's is
-        # stored, no other proxy can go on from it.
+        # stored, no other proxy can go on from it. Until a write is, a client that trims its
+        # history could be given it again.
         is_audited = exchange.proposal is not None and exchange.proposal.audited is not None
         is_named = bool(exchange.made) and exchange.wire is RESPONSES
+        is_write = self._opened.controls.rules.policy.is_write
+        has_written = exchange.labels.conversation and any(is_write(c.name) for c in exchange.made)
         try:
-            if not self._backlog.add(exchange, is_urgent=is_audited or is_named):
+            if not self._backlog.add(exchange, bool(is_audited or is_named or has_written)):
                 raise EtudeError("too much is waiting to be stored")
         except Exception as error:
             self.metrics.trouble("dropped", "A turn was not recorded", error)
@@ -211,6 +210,27 @@ class Relay:
             self.metrics.trouble("lost", "The last turns were not recorded", "the library is busy")
         self.learning.stop()
         self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def _heed(self, exchange: Exchange, refusal: bytes) -> Record | None:
+        """Remember a refusal if it is of Etude's turn, and return any repaired request."""
+        model, repaired = self._strict_models.heed(exchange, refusal)
+        if model is not None:
+            cause = "its provider refused a conversation that held one"
+            self.metrics.trouble("refused", f"Etude holds back its turns for {model!r}", cause)
+        return repaired
+
+    def _record(self, batch: Sequence[Exchange]) -> None:
+        for exchange in batch:
+            with suppress(Exception):  # The recorder reports a reply that cannot be read
+                if error := exchange.late_error():
+                    self._heed(exchange, json.dumps(error).encode())
+        self.recorder.record(batch)
+
+    def _is_stopped(self) -> bool:
+        """Return whether Etude is stopped now or, if the library is away, was when last read."""
+        with suppress(EtudeError, TimeoutError):
+            self._threads.submit(self._opened.controls.read).result(DEADLINE)
+        return bool(self._opened.controls.rules.stop)
 
     def _observe(self, exchange: Exchange, turns: Sequence[Turn]) -> None:
         """Compare a model's turn, which ends `turns`, with what Etude would have done."""

@@ -51,10 +51,8 @@ class Shadow:
         if decision.reason:
             self._metrics.passed.labels(decision.reason).inc()
         followed = [old for key in earlier for old in self._followed.get(key, ())]
-        self._followed.pop(latest, None)
-        if new := [
-            t for t in self._to_follow(decision) if not any(_covers(o, t) for o in followed)
-        ]:
+        new = [t for t in self._to_follow(decision) if not any(_covers(o, t) for o in followed)]
+        if new and latest not in self._followed:  # Or else this request is a retry
             self._followed[latest] = new
         tools = decision.proposal.tools if decision.proposal else None
         for key, start in places.items():

@@ -11,20 +11,18 @@ from functools import partial
 
 from etude.episodes.episode import Turn
 from etude.episodes.values import Record, at
-from etude.library.traffic.exchange import Exchange
+from etude.library.traffic.exchange import MAX_ERROR, Exchange
 from etude.library.traffic.wire.anthropic import MESSAGES
 from etude.library.traffic.wire.protocol import Forbidden, Wire
 from etude.library.traffic.wire.repairs import repaired
-from etude.llm.quirks import Quirk, quirks_in, quirks_of
+from etude.llm.quirks import REFUSING_EVERY_TURN, Quirk, quirks_in, quirks_of
 from etude.store.database import Store
 from etude.store.transaction import Transaction
 
 REMEMBERED_DAYS = 30
 """After this a model is tried again, since a gateway may have given its name to another."""
-MAX_REFUSAL = 10_000  # bytes of an error that are searched for its cause
 DAY = 24 * 60 * 60
 
-REFUSING_EVERY_TURN = {Quirk.NEEDS_REASONING, Quirk.NEEDS_SIGNATURES, Quirk.NEEDS_SHORT_IDS}
 REFUSING = {*REFUSING_EVERY_TURN, Quirk.OPENS_WITH_THINKING}
 THINKING_VARIANT = re.compile(r"[-:]thinking", re.IGNORECASE)
 
@@ -54,7 +52,7 @@ class StrictModels:
 
         The model is None if the refusal has another cause, and the request if no repair is known.
         """
-        quirks = quirks_in(refusal[:MAX_REFUSAL].decode(errors="replace")) & REFUSING
+        quirks = quirks_in(refusal[:MAX_ERROR].decode(errors="replace")) & REFUSING
         if not quirks:
             return None, None
         request = exchange.request()

@@ -11,7 +11,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from etude.library.traffic.exchange import REFUSALS
 from etude.library.traffic.labels import TOKEN
 from etude.library.traffic.relay import Passage, Relay, answer_headers
 from etude.library.traffic.wire.bodies import MAX_BODY
@@ -97,7 +96,7 @@ class _Proxy:
     ) -> None:
         try:
             response = await self._send(scope["method"], url, passage)
-            if passage.exchange and response.status_code in REFUSALS:
+            if passage.exchange and response.is_error:
                 response = await self._recover(url, passage, response)
         except (httpx2.HTTPError, OSError) as error:
             cause = self._report(error)

@@ -17,7 +17,7 @@ from etude.episodes.reader import Location
 from etude.errors import EtudeError
 from etude.library.facade import Library, opened_by
 from etude.library.opened import OpenLibrary
-from etude.library.traffic.exchange import REFUSALS, Exchange
+from etude.library.traffic.exchange import Exchange
 from etude.library.traffic.intercept import Answer
 from etude.library.traffic.labels import aws_signer, without_labels
 from etude.library.traffic.relay import Mode, Passage, Relay, answer_headers, relay_key
@@ -180,7 +180,7 @@ class _SyncClient(_Relaying, httpx2.Client):
             response = self._made(request, exchange, answer)
         else:
             response = self.inner.send(request, stream=True, **rest)
-            if exchange and response.status_code in REFUSALS:
+            if exchange and response.is_error:
                 with closing(response):
                     refusal = response.read()
                 if self._repair(passage, refusal):
@@ -210,7 +210,7 @@ class _AsyncClient(_Relaying, httpx2.AsyncClient):
             response = self._made(request, exchange, answer)
         else:
             response = await self.inner.send(request, stream=True, **rest)
-            if exchange and response.status_code in REFUSALS:
+            if exchange and response.is_error:
                 async with aclosing(response):
                     refusal = await response.aread()
                 if await asyncio.to_thread(self._repair, passage, refusal):

@@ -67,7 +67,8 @@ class OwnRoutes:
     async def _health(self, _: Request) -> Response:
         return JSONResponse({"status": "ok", "mode": self._relay.mode})
 
-    async def _metrics(self, _: Request) -> Response:
+    def _metrics(self, _: Request) -> Response:
+        """Starlette calls this in a thread, which may wait for the library."""
         return Response(
             generate_latest(self._relay.metrics.registry), media_type=CONTENT_TYPE_LATEST
         )

@@ -3,7 +3,7 @@
 They are tested together, since each call that one makes changes what the others see.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from etude.synth.fragments.steps import learn_steps
 from etude.synth.preconditions.instructions import instruction_templates
 from etude.synth.privacy import PrivateTerms
 from etude.tools.policy import Policy
+from etude.verify.bill_changes import BilledReplay, CallSizes
 from etude.verify.conversations import ReplaySavings, recorded_reads, replay_conversation
 from etude.verify.gate import (
     ENOUGH_READ_TASKS,
@@ -31,6 +32,7 @@ from etude.verify.gate import (
     judge_step,
     tasks_of,
 )
+from etude.verify.prices import USUAL_PRICE
 
 FOLDS = 3
 STEP_FOLDS = 4
@@ -41,6 +43,7 @@ DETOUR_COSTS = (0.3, 0.5, 0.7, 1, 1.5, 2)
 """As a share of the turn that a read saves. Every later turn has to read a detour's result."""
 TARGET_PRECISION = 0.78
 """The lowest of those costs is taken at which this share of all the reads are used."""
+COSTS_MORE = "its early and unused results add more to the bill than it saves"
 
 _Run = tuple[str, Episode]
 """A run, with its task."""
@@ -58,6 +61,8 @@ class _Outcome(NamedTuple):
     task: str
     chance: float
     was_used: bool
+    money: float
+    """What it saved on the bill, or lost. It is 0 if the log does not show the bill."""
 
 
 def compile_fragments(
@@ -88,7 +93,7 @@ def compile_fragments(
     tools = [tool for tool in reads if reads[tool]]
     outcomes: defaultdict[str, list[_Outcome]] = defaultdict(list)
     if tools or steps:
-        results = recorded_reads(episodes, policy)
+        results, sizes = recorded_reads(episodes, policy), CallSizes(episodes)
         tested = runs if steps else runs[: len(sample)]
         splits = folds(sorted(tested, key=lambda run: run[0]), lambda run: run[0], FOLDS)
         for done, (known, unseen) in enumerate(splits):
@@ -98,9 +103,8 @@ def compile_fragments(
                 skills = [*read_skills, *step_skills]
                 dispatcher = Dispatcher(skills, Policy(policy.read_only, ("*",)))
                 for task, run in held_out:
-                    proposed = replay_conversation(dispatcher, run, results, ReplaySavings())
-                    for skill, chance, used in proposed:
-                        outcomes[skill.name].append(_Outcome(task, chance, used))
+                    for name, outcome in _replayed(dispatcher, task, run, results, sizes):
+                        outcomes[name].append(outcome)
     fragments = []
     cost = _detour_cost([outcomes[tool] for tool in tools], len(tasks))
     for tool, odds in reads.items():
@@ -116,6 +120,21 @@ def compile_fragments(
         evidence = judge_step(_by_task(outcomes[kind]), len(tasks))
         fragments.append(Fragment(kind, pipeline, evidence, _calling(pipeline.tools[0], episodes)))
     return fragments, refusals
+
+
+def _replayed(
+    dispatcher: Dispatcher, task: str, run: Episode, results: Mapping[str, str], sizes: CallSizes
+) -> Iterator[tuple[str, _Outcome]]:
+    """Yield each call that a skill makes in a run, by the skill's name."""
+    tally = ReplaySavings()
+    if proposed := replay_conversation(dispatcher, run, results, tally):
+        gains = defaultdict[str, float](float)
+        # Without the provider's counts, the saving is only a lower bound, and proves no loss.
+        if any(turn.usage and turn.usage.cached_tokens is not None for turn in run.turns):
+            gains = BilledReplay(run, tally.replayed, sizes).gains(USUAL_PRICE)
+        times = Counter(call.key for call in proposed)
+        for skill, key, chance, was_used in proposed:
+            yield skill.name, _Outcome(task, chance, was_used, gains[key] / times[key])
 
 
 def _step_folds(
@@ -166,8 +185,9 @@ def _best_chance(
         made = [outcome for outcome in outcomes if outcome.chance >= least]
         gain = sum(1 if outcome.was_used else -detour_cost for outcome in made)
         evidence = judge_reads(_by_task(made), tasks)
-        if gain <= 0 and not evidence.lacks:
-            evidence = evidence.model_copy(update={"lacks": "its detours cost more than it saves"})
+        pays = gain > 0 and sum(outcome.money for outcome in made) >= 0
+        if not (pays or evidence.lacks):
+            evidence = evidence.model_copy(update={"lacks": COSTS_MORE})
         options.append(((not evidence.lacks, gain, least), made, evidence))
     (_, _, least), made, evidence = max(options, key=lambda option: option[0])
     return least, made, evidence
@@ -194,6 +214,8 @@ def _why_not(evidence: Evidence, tasks: int) -> str | None:
         return None
     if evidence.support < ENOUGH_READ_TASKS:
         return "the agent is seldom likely enough to call it"
+    if evidence.lacks == COSTS_MORE:
+        return f"on unseen tasks, {COSTS_MORE}"
     return "on unseen tasks, too few of the reads made ahead were used"
 
 

@@ -106,15 +106,19 @@ class _StreamedCall:
     def ends_before(self, id: str | None, name: str | None, piece: str) -> bool:
         """Return whether a fragment at this call's index starts another call.
 
-        Some servers give every call the same index, or none, and some of those give no ids.
+        Some servers give every call the same index, or none. Some of those give no ids, or the
+        same id to each call, and others give a new id to each fragment.
         """
-        if name and id:
-            return id != self.id
-        if self.id:
+        if self.id and not (id and name):
             return False
         if name and self.name and name != self.name:
             return True
+        if name and id and id != self.id:
+            return not self._is_unfinished() if self.pieces else not piece
         return piece.lstrip().startswith("{") and self._has_whole_arguments()
+
+    def _is_unfinished(self) -> bool:
+        return self.pieces[0].lstrip().startswith("{") and not self._has_whole_arguments()
 
     def _has_whole_arguments(self) -> bool:
         is_closed = bool(self.pieces) and self.pieces[-1].rstrip().endswith("}")

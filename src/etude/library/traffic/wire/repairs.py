@@ -3,7 +3,6 @@
 Each repair changes the same conversation in the same way, so the provider's cache stays valid.
 """
 
-import hashlib
 from collections.abc import Callable, Collection, Iterator
 from copy import deepcopy
 from typing import Any
@@ -14,9 +13,7 @@ from etude.library.traffic.wire.anthropic import MESSAGES
 from etude.library.traffic.wire.chat import CHAT
 from etude.library.traffic.wire.protocol import Wire
 from etude.library.traffic.wire.responses import RESPONSES
-from etude.llm.quirks import NO_REASONING, NO_SIGNATURE, Quirk
-
-SHORT_ID = 9  # characters
+from etude.llm.quirks import NO_REASONING, NO_SIGNATURE, Quirk, short_id
 
 Request = dict[str, Any]
 
@@ -62,15 +59,12 @@ def _add_signature(request: Request) -> None:
 
 
 def _shorten_ids(request: Request) -> None:
-    def shortened(id: str) -> str:
-        return hashlib.sha256(ascii(id).encode()).hexdigest()[:SHORT_ID] if _is_own(id) else id
-
     for message in _own_turns(request, "tool_calls"):
         for call in message["tool_calls"]:
-            call["id"] = shortened(call["id"])
+            call["id"] = short_id(call["id"])
     for message in request["messages"]:
-        if at(message, "tool_call_id"):
-            message["tool_call_id"] = shortened(message["tool_call_id"])
+        if _is_own(at(message, "tool_call_id")):
+            message["tool_call_id"] = short_id(message["tool_call_id"])
 
 
 def _stop_thinking(request: Request) -> None:

@@ -121,6 +121,14 @@ def deepseek(body):
     return None
 
 
+def mistral(body):
+    asked = [call["id"] for message in calling(body) for call in message["tool_calls"]]
+    results = [message["tool_call_id"] for message in body["messages"] if message["role"] == "tool"]
+    if asked != results or not all(id.isalnum() and len(id) == 9 for id in asked):
+        return "Tool call IDs should be alphanumeric strings with length 9!"
+    return None
+
+
 def gemini(body):
     if not all("extra_content" in message["tool_calls"][0] for message in calling(body)):
         return "Function call is missing a thought_signature in functionCall parts."
@@ -161,6 +169,8 @@ def test_a_thought_signature_is_sent_back(server, name):
         ("gemini-3-pro", gemini, 0),
         ("renamed", deepseek, 1),
         ("renamed", gemini, 1),
+        ("mistral-large", mistral, 0),
+        ("renamed", mistral, 1),
     ],
 )
 def test_a_strict_model_goes_on_from_a_pipelines_turn(server, name, rule, refusals):

@@ -218,6 +218,7 @@ def test_a_misspelt_limit_holds_the_write():
     ("text", "message"),
     [
         ("[limits.refund]\nper_day = 1", "no such setting; the settings are per_hour, max"),
+        ("[limits.billing.refund]\nper_hour = 1", r'write \[limits."billing.refund"\]'),
         ("[limits]\nper_hour = 1", r"this is a table, \[limits.TOOL\]"),
         ("[limits.refund]\nmax = 5", "limits.refund.max: give a table"),
         ("[limits.refund]\nmax.amount = -1", "limits.refund.max.amount: give 0"),
@@ -232,6 +233,11 @@ def test_a_misspelt_limit_holds_the_write():
 def test_a_wrong_setting_is_explained(text, message):
     with pytest.raises(etude.EtudeError, match=message):
         parse_settings(text, "etude.toml")
+
+
+def test_a_percentage_and_a_quoted_number_mean_what_they_say():
+    typed = parse_settings('audit = "5 %"\nholdout = "10％"\nlimits.refund.per_hour = "200"', "")
+    assert typed == parse_settings("audit = 0.05\nholdout = 0.1\nlimits.refund.per_hour = 200", "")
 
 
 def test_settings_of_the_first_format_mean_the_same():

@@ -72,6 +72,21 @@ def test_streamed_calls_without_ids_are_told_apart(id, fragments, expected):
     assert [(call.name, call.arguments) for call in calls_in(reply)] == expected
 
 
+@pytest.mark.parametrize(
+    ("fragments", "expected"),
+    [
+        ([("0", '{"n": 1}'), ("0", '{"n": 2}')], [{"n": 1}, {"n": 2}]),
+        ([("a", ""), ("b", '{"n"'), ("c", ": 1}")], [{"n": 1}]),
+    ],
+    ids=["one id for each call", "an id for each fragment"],
+)
+def test_streamed_calls_are_told_apart_when_their_ids_mislead(fragments, expected):
+    pieces = [{"id": id, "function": {"name": "a", "arguments": text}} for id, text in fragments]
+    events = [{"choices": [{"delta": {"tool_calls": [piece]}}]} for piece in pieces]
+    reply = CHAT.assembled([*events, {"choices": [{"finish_reason": "tool_calls"}]}])
+    assert [call.arguments for call in calls_in(reply)] == expected
+
+
 def test_a_body_is_not_inflated_past_the_limit(monkeypatch):
     monkeypatch.setattr(bodies, "MAX_BODY", 1000)
     with pytest.raises(Malformed, match="larger"):

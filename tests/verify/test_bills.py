@@ -11,11 +11,13 @@ from dataclasses import dataclass, field
 import pytest
 from tickets import CLOSING, answered, learn_pipeline, opened
 
-from etude.episodes.episode import Episode, ToolDefinition, Turn, Usage
+from etude.episodes.episode import Call, Episode, ToolDefinition, Turn, Usage
 from etude.episodes.openai_chat import turns_from
 from etude.learn.forecast import forecast
 from etude.lifecycle.bills import bill_of
 from etude.lifecycle.outcomes import add_episodes
+from etude.progress import silently
+from etude.synth.fragments.compile import compile_fragments
 from etude.tools.policy import Policy
 from etude.verify.prices import list_price
 from etude.verify.savings import savings
@@ -233,3 +235,28 @@ def test_a_cache_that_expires_after_a_turn_does_not_make_that_turn_dear():
     first, second = bill.skipped(0, output=0), bill.skipped(1, output=0)
     assert (first.cached, first.uncached) == (4000, 1000)
     assert (second.cached, second.uncached) == (6000, 0)
+
+
+@pytest.mark.parametrize(
+    ("result", "growth", "density"),
+    [("r" * 8000, 4000, 2), ("ok", 4000, 1), ("r" * 8000, 90_000, 4)],
+    ids=["dense text", "unlogged reasoning", "a picture"],
+)
+def test_only_a_large_result_shows_how_many_tokens_text_takes(result, growth, density):
+    first, second = (Usage(input_tokens=sent, output_tokens=20) for sent in (1000, 1000 + growth))
+    turns = [
+        Turn(role="assistant", calls=(Call(name="get", result=result),), usage=first),
+        Turn(role="assistant", text="Done.", usage=second),
+    ]
+    assert bill_of(Episode(turns=turns)).density == pytest.approx(density, rel=0.01)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("characters", "is_made"), [(400, True), (60_000, False)])
+def test_a_read_is_made_ahead_only_if_that_lowers_the_bill(characters, is_made, monkeypatch):
+    monkeypatch.setitem(RESULTS, "get_queue", "q" * characters)
+    provider = Provider("last message")
+    runs = [hold(provider, n, ("get_queue",) if n % 8 else ()) for n in range(100, 148)]
+    fragments, refusals = compile_fragments(runs, [], POLICY, False, silently)
+    assert any(f.pipeline.tools == ["get_queue"] for f in fragments) == is_made
+    assert any("add more to the bill" in refusal for refusal in refusals) != is_made

@@ -44,7 +44,7 @@ def test_savings_are_net_of_detours_prompts_and_learning(cli):
     assert stats(cli, "--days", 2)["learning"]["turns"] == 0
     lines = {line[:8]: line.split() for line in cli("stats").stdout.splitlines()}
     assert lines["Learning"][1:] == ["-1", "-1,100", "-~$0.0030"]
-    assert lines["Detours "][1] == "~-3"
+    assert lines["Detours "][1] == "-~3"
 
 
 def test_reads_made_ahead_count_by_their_measured_odds(cli):
@@ -181,6 +181,26 @@ def test_a_forecast_takes_the_list_price_of_a_model_that_is_named(cli):
     assert "--model" in cli("forecast", log).stdout
     assert forecast(cli, log, "--model", "openai:gpt-4o")["price"]["input"] == 2.5
     assert "No list price is known for 'my-own'" in cli("forecast", log, "--model", "my-own").stderr
+
+
+@pytest.mark.parametrize(("agent", "price"), [("", 2), ("openai:gpt-4o", 2), ("openai:o3", 2.5)])
+def test_a_forecast_keeps_the_users_prices_unless_they_are_another_models(cli, agent, price):
+    desk("[prices]\ninput = 2\noutput = 8\n" + (agent and f'model = "{agent}"'))
+    assert forecast(cli, log_of(closed(1)), "--model", "openai:gpt-4o")["price"]["input"] == price
+
+
+@pytest.mark.parametrize(
+    ("limit", "writes"), [("max.id = 9", 2), ("max.id = 1", 1), ("per_hour = 0", 0)]
+)
+def test_a_forecast_leaves_a_write_past_a_limit_to_the_model(cli, limit, writes):
+    desk(f"[limits.close_ticket]\n{limit}")
+    assert forecast(cli, log_of(closed(1), closed(2)))["writes"] == writes
+
+
+def test_a_forecast_says_what_may_keep_its_savings_from_coming_true(cli):
+    desk('[limits.close_ticket]\nper_hour = 1\n[prices]\nmodel = "google:gemini-3-pro-preview"')
+    printed = " ".join(cli("forecast", log_of(closed(1))).stdout.split())
+    assert "Hourly limits are not applied" in printed and "may refuse calls" in printed
 
 
 @pytest.mark.parametrize(

@@ -129,7 +129,7 @@ def forecast(
         str | None,
         typer.Option(
             metavar="PROVIDER:NAME",
-            help="The agent's model, for its list price. It is not called.",
+            help="The agent's model, for its prices. It is not called.",
         ),
     ] = None,
     library: LibraryOption = DEFAULT_LIBRARY,

@@ -172,8 +172,8 @@ def _skill_row(
 
 
 def _figure(number: float, is_estimate: bool) -> str:
-    mark = "~" if is_estimate else ""
-    return f"{mark}{round(number):,}" if round(number) else "0"
+    sign, mark = "-" if number < 0 else "", "~" if is_estimate else ""
+    return f"{sign}{mark}{round(abs(number)):,}" if round(number) else "0"
 
 
 def _money(amount: float | None) -> str:

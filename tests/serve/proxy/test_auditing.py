@@ -230,14 +230,35 @@ def test_shadow_compares_a_tasks_writes(library, proxy, model):
     assert audits(library).total == 0
 
 
+def test_a_retried_turn_is_one_shadow_report(library, proxy, model):
+    server = proxy(library, "shadow")
+    model(halving)
+    for _ in range(2):
+        ask(server, before_the_write(2000))
+        server.settle()
+    report = server.http.get("/etude/shadow").json()
+    assert report["writes"] == {"same": 0, "partly": 0, "different": 1}
+
+
+def test_etudes_turns_stay_its_own_if_the_client_renames_their_calls(library, proxy, model, stored):
+    configure(library, "audit = 0")
+    server, messages = proxy(library, "act"), before_the_write(2000)
+    refund = ask(server, messages).json()["choices"][0]["message"]
+    refund["tool_calls"][0]["id"] = "renamed"
+    ask(server, messages + answered(refund, {"ok": True}))
+    server.stop()
+    episodes = [episode for episode in stored(library) if "2000" in episode.task]
+    assert [[t.calls[0].name for t in e.turns if t.by_etude] for e in episodes] == [["refund"]]
+
+
 def test_the_controls_reach_a_running_proxy_and_show_in_its_metrics(library, proxy, model, cli):
     configure(library, "audit = 0\n[limits.refund]\nper_hour = 1")
     server = proxy(library, "act")
     assert converse(2000, server) == ["get_order", "refund"]
     assert converse(2001, server) == ["get_order"]
     cli("pause", "--library", "library")
-    assert converse(2002, server) == []
     assert "etude_stopped 1.0" in server.http.get("/etude/metrics").text
+    assert converse(2002, server) == []
     write = {"skill": "refund-order", "tool": "refund", "kind": "write"}
     assert server.count("calls", **write) == 1
     assert server.count("calls", **write | {"tool": "get_order", "kind": "read"}) == 2

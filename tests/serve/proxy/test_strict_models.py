@@ -52,11 +52,11 @@ def claude_with_a_budget(body):
     return None
 
 
-def enforce(provider, rule):
+def enforce(provider, rule, status=400):
     async def strictly(request):
         if complaint := rule(await request.json()):
             body = gzip.compress(json.dumps({"error": {"message": complaint}}).encode())
-            return Response(body, 400, {"content-encoding": "gzip"}, "application/json")
+            return Response(body, status, {"content-encoding": "gzip"}, "application/json")
         return await provider.respond(request)
 
     provider.instead = strictly
@@ -95,14 +95,31 @@ def test_a_refused_conversation_recovers_and_the_refusal_outlives_the_proxy(
     assert by_etude(kind(task.request, task.fresh_tools()).turn(client)) == ["get_order"]
 
 
-@pytest.mark.parametrize("is_async", [False, True])
-def test_a_wrapped_client_recovers_too(is_async, skilled, provider, task):
-    enforce(provider, mimo)
+@pytest.mark.parametrize(("is_async", "status"), [(False, 400), (True, 422), (False, 500)])
+def test_a_wrapped_client_recovers_too(is_async, status, skilled, provider, task):
+    enforce(provider, mimo, status)
     client = etude.wrap(Chat.client(provider.url, is_async), skilled, mode="act")
     agent = Chat(task.request, task.fresh_tools(), RENAMED)
     answer = asyncio.run(agent.arun(client)) if is_async else agent.run(client)
     assert answer.endswith("is cancelled.")
     assert len(provider.seen) == 2
+
+
+@pytest.mark.slow
+def test_a_refusal_inside_a_stream_is_remembered(proxy, skilled, provider, task):
+    async def strictly(request):
+        if complaint := mimo(await request.json()):
+            event = json.dumps({"error": {"message": complaint}})
+            return Response(f"data: {event}\n\n", media_type="text/event-stream")
+        return await provider.respond(request)
+
+    provider.instead = strictly
+    server = proxy(skilled, "act")
+    client = Chat.client(server.url)
+    with pytest.raises(Exception, match="must be passed back"):
+        Chat(task.request, task.fresh_tools(), RENAMED, stream=True).run(client)
+    server.settle()
+    assert by_etude(Chat(task.request, task.fresh_tools(), RENAMED).turn(client)) == []
 
 
 def test_a_refusal_is_forgotten_in_time(skilled, provider, task, monkeypatch):

@@ -197,6 +197,13 @@ def test_a_forecast_leaves_a_write_past_a_limit_to_the_model(cli, limit, writes)
     assert forecast(cli, log_of(closed(1), closed(2)))["writes"] == writes
 
 
+def test_a_forecast_says_which_writes_repeat_a_failed_runs(cli):
+    desk()
+    runs = ({"success": n > 1, "messages": closed(n)} for n in (1, 2, 3))
+    Path("runs.jsonl").write_text("\n".join(map(json.dumps, runs)))
+    assert "3, of which 1 as in runs that failed" in cli("forecast", "runs.jsonl").stdout
+
+
 def test_a_forecast_says_what_may_keep_its_savings_from_coming_true(cli):
     desk('[limits.close_ticket]\nper_hour = 1\n[prices]\nmodel = "google:gemini-3-pro-preview"')
     printed = " ".join(cli("forecast", log_of(closed(1))).stdout.split())

@@ -40,6 +40,7 @@ def forecast_json(found: "PricedForecast") -> dict[str, object]:
         "precision": round(savings.used / savings.made, 3) if savings.made else None,
         "detours": savings.detours,
         "writes": savings.writes,
+        "writes_in_failed_runs": savings.writes_in_failed_runs,
         "wrong_writes": savings.wrong_writes,
         "whole_tasks": {end.replace(" ", "_"): count for end, count in ends.items()},
         "assumptions": found.assumptions,
@@ -62,6 +63,8 @@ def say_forecast(found: "PricedForecast") -> None:
     needed = f"{savings.used:,} ({_share(savings.used, savings.made)})"
     rows["Calls made"] = f"{savings.made:,}, of which the agent needed {needed}"
     rows["Writes made"] = f"{savings.writes:,}"
+    if repeated := savings.writes_in_failed_runs:
+        rows["Writes made"] += f", of which {repeated:,} as in runs that failed"
     rows["Wrong writes"] = f"{savings.wrong_writes:,}"
     if ends := replay.whole_tasks.most_common():
         rows["Whole tasks"] = ", ".join(f"{count:,} {verdict}" for verdict, count in ends)

@@ -25,6 +25,10 @@ from etude.verify.replayed_bills import ReplayedBills
 from etude.verify.savings import Balance, Savings, Spending, savings
 
 _SET_PRICES = f"set `input` and `output`, or a known `model`, under [prices] in {FILE_NAME}"
+BORROWED_RESULTS = (
+    "A detour gives what the same call gave elsewhere in the log. Where that is untrue, a write "
+    "that rests on it is counted as wrong."
+)
 WHAT_A_TURN_SAVES = (
     "A turn that Etude makes saves its output, and one reading of a prompt that the model's next "
     "turn is still sent."
@@ -120,6 +124,8 @@ def forecast_savings(
     balance = bills.balance(price, settings.audit)
     paid = Spending.of(bills.turns, bills.paid, price)
     assumptions = _forecast_assumptions(bills, price, settings.audit)
+    if found.savings.detours:
+        assumptions.insert(1, BORROWED_RESULTS)
     return PricedForecast(found, paid, balance, price, assumptions, notes)
 
 

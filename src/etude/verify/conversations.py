@@ -42,6 +42,8 @@ class ReplaySavings:
     used: int = 0
     writes: int = 0
     """Of those used."""
+    writes_in_failed_runs: int = 0
+    """Of those writes. The agent made them too, and they may be why it failed."""
     detours: int = 0
     wrong_writes: int = 0
     replayed: list[ReplayedTurn] = field(default_factory=list)
@@ -139,7 +141,9 @@ class _Conversation:
             if other.name == call.name and other.key == call.key:
                 turn.calls.remove(other)
                 self.tally.used += 1
-                self.tally.writes += is_write(call.name)
+                if is_write(call.name):
+                    self.tally.writes += 1
+                    self.tally.writes_in_failed_runs += self.episode.success is False
                 if not turn.turn.by_etude:  # Agreeing with itself is no evidence
                     self.attempts.append(ProposedCall(move.skill, call.key, move.chance, True))
                 return other

@@ -27,7 +27,7 @@ from etude.verify.savings import Balance, Savings, Spending, savings
 _SET_PRICES = f"set `input` and `output`, or a known `model`, under [prices] in {FILE_NAME}"
 BORROWED_RESULTS = (
     "A detour gives what the same call gave elsewhere in the log. Where that is untrue, a write "
-    "that rests on it is counted as wrong."
+    "that rests on it may be counted as wrong."
 )
 WHAT_A_TURN_SAVES = (
     "A turn that Etude makes saves its output, and one reading of a prompt that the model's next "

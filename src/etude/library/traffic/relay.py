@@ -228,7 +228,7 @@ class Relay:
 
     def _is_stopped(self) -> bool:
         """Return whether Etude is stopped now or, if the library is away, was when last read."""
-        with suppress(EtudeError, TimeoutError):
+        with suppress(EtudeError, TimeoutError, RuntimeError):  # The last, after shutting down
             self._threads.submit(self._opened.controls.read).result(DEADLINE)
         return bool(self._opened.controls.rules.stop)
 

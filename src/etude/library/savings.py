@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from etude.episodes.intake import in_scope
@@ -19,6 +20,7 @@ from etude.store.database import library_exists
 from etude.store.usage import Holdout, UseCounts
 from etude.store.uses import DAY
 from etude.text.tokens import counted
+from etude.tools.limits import Limits
 from etude.tools.policy import Policy
 from etude.verify.prices import Price, agents_model, price_of
 from etude.verify.replayed_bills import ReplayedBills
@@ -92,8 +94,9 @@ def forecast_savings(
     if library_exists(location):
         opened = OpenLibrary(location, None, read_only, may_write)
         store, settings, policy = opened.store, opened.store.settings, opened.policy
-    is_another = model and agents_model(settings) not in (None, model)
-    price = price_of(model or agents_model(settings), Prices() if is_another else settings.prices)
+    agents = agents_model(settings)
+    named = model or agents
+    price = price_of(named, settings.prices if agents in (None, named) else Prices())
     if model and not price:
         raise EtudeError(
             f"No list price is known for {model!r}. Name it as in openai:gpt-5, or leave out "
@@ -108,18 +111,7 @@ def forecast_savings(
         notes.append(f"Left out {counted(runs.repeats, 'run')} that another repeats or continues.")
     if runs.is_cut:
         notes.append(f"Only the first {MAX_EPISODES:,} runs were used.")
-    if not policy.read_only:
-        notes.append("No tool is named read-only, so nothing can be read ahead. Use --read-only.")
-    elif not policy.may_write:
-        notes.append("No write is allowed, so only reads are counted. Try --may-write '*'.")
-    if not price and (named := agents_model(settings)):
-        notes.append(f"No list price is known for {named!r}. To see money, {_SET_PRICES}.")
-    elif not price:
-        notes.append("To see money, name the agent's model, as in --model openai:gpt-5.")
-    if any(limit.per_hour for limit in settings.limits.values()):
-        notes.append("Hourly limits are not applied. Past one, the model would get the turn.")
-    if (named := model or agents_model(settings)) and quirks_of(named) & REFUSING_EVERY_TURN:
-        notes.append(f"{named} may refuse calls that it did not make. A proxy then saves nothing.")
+    notes += _notes_on_the_set_up(policy, settings.limits, named, price)
     bills = found.bills
     balance = bills.balance(price, settings.audit)
     paid = Spending.of(bills.turns, bills.paid, price)
@@ -127,6 +119,23 @@ def forecast_savings(
     if found.savings.detours:
         assumptions.insert(1, BORROWED_RESULTS)
     return PricedForecast(found, paid, balance, price, assumptions, notes)
+
+
+def _notes_on_the_set_up(
+    policy: Policy, limits: Limits, model: str | None, price: Price | None
+) -> Iterator[str]:
+    if not policy.read_only:
+        yield "No tool is named read-only, so nothing can be read ahead. Use --read-only."
+    elif not policy.may_write:
+        yield "No write is allowed, so only reads are counted. Try --may-write '*'."
+    if not price and model:
+        yield f"No list price is known for {model!r}. To see money, {_SET_PRICES}."
+    elif not price:
+        yield "To see money, name the agent's model, as in --model openai:gpt-5."
+    if any(limit.per_hour for limit in limits.values()):
+        yield "Hourly limits are not applied. Past one, the model would get the turn."
+    if model and quirks_of(model) & REFUSING_EVERY_TURN:
+        yield f"{model} may refuse calls that it did not make. A proxy then saves nothing."
 
 
 def stats_assumptions(saved: Savings) -> list[str]:

@@ -168,15 +168,8 @@ class Relay:
 
     def finish(self, exchange: Exchange) -> None:
         self.metrics.turns.labels(exchange.wire.name, "etude" if exchange.made else "model").inc()
-        # Until an audit is compared, its skill goes on writing. Until a response of Etude's is
-        # stored, no other proxy can go on from it. Until a write is, a client that trims its
-        # history could be given it again.
-        is_audited = exchange.proposal is not None and exchange.proposal.audited is not None
-        is_named = bool(exchange.made) and exchange.wire is RESPONSES
-        is_write = self._opened.controls.rules.policy.is_write
-        has_written = exchange.labels.conversation and any(is_write(c.name) for c in exchange.made)
         try:
-            if not self._backlog.add(exchange, bool(is_audited or is_named or has_written)):
+            if not self._backlog.add(exchange, self._is_urgent(exchange)):
                 raise EtudeError("too much is waiting to be stored")
         except Exception as error:
             self.metrics.trouble("dropped", "A turn was not recorded", error)
@@ -210,6 +203,15 @@ class Relay:
             self.metrics.trouble("lost", "The last turns were not recorded", "the library is busy")
         self.learning.stop()
         self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def _is_urgent(self, exchange: Exchange) -> bool:
+        if exchange.proposal and exchange.proposal.audited:
+            return True  # Until it is compared, its skill goes on writing.
+        if exchange.made and exchange.wire is RESPONSES:
+            return True  # Until it is stored, no other proxy can go on from it.
+        # Until a write is stored, a client that trims its history could be given it again.
+        is_write = self._opened.controls.rules.policy.is_write
+        return bool(exchange.labels.conversation) and any(is_write(c.name) for c in exchange.made)
 
     def _heed(self, exchange: Exchange, refusal: bytes) -> Record | None:
         """Remember a refusal if it is of Etude's turn, and return any repaired request."""
